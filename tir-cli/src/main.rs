@@ -1,0 +1,3 @@
+//! The `tir` command.
+
+fn main() {}
