@@ -1,0 +1,117 @@
+//! The intermediate representation.
+//!
+//! Values are immutable, cheap to clone, and `Send + Sync`. Constructors never simplify and never
+//! check: [`verify`] holds the contract, and everything that runs or compiles a module calls it.
+//!
+//! ```
+//! use tir_core::ir::{Buffer, Module, Param, PrimFunc, Range, Scalar, Stmt, Var, verify};
+//!
+//! let (n, i) = (Var::index("n"), Var::index("i"));
+//! let x = Buffer::new("x", Scalar::F32, [&n]);
+//! let body = Stmt::serial(i.clone(), Range::up_to(&n), x.store([&i], x.load([&i]) * 2));
+//! verify(&Module::from(PrimFunc::new("double", vec![Param::output(x)], body)))?;
+//! # Ok::<(), tir_core::Error>(())
+//! ```
+
+mod attr;
+mod block;
+mod buffer;
+mod build;
+mod expr;
+mod func;
+mod number;
+mod ops;
+mod rewrite;
+mod stmt;
+mod substitute;
+mod types;
+mod var;
+mod verify;
+mod visit;
+
+pub use attr::{Attr, Attrs};
+pub use block::{Axis, AxisKind, Block, BlockId, MatchBuffer};
+pub use buffer::{Buffer, BufferInfo, Range, Region, Scope};
+pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
+pub use func::{Module, Param, PrimFunc, TypeParam};
+pub use number::{DivisionError, Number};
+pub use ops::{BinaryOp, Builtin, Math, UnaryOp};
+pub use rewrite::Rewriter;
+pub use stmt::{Assert, Dim, Loop, LoopKind, Stmt, StmtKind, Store, ThreadAxis};
+pub use substitute::Substitution;
+pub use types::{DType, Scalar, TypeBound};
+pub use var::{Var, VarKind};
+pub use verify::verify;
+
+/// Declares an enum whose variants have a spelling, with `name`, `from_name` and `ALL`.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[doc = concat!("`", $text, "`.")] $(#[$doc])* $variant,)+
+        }
+
+        impl $name {
+            /// Every variant.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// How it is written.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)+ }
+            }
+
+            /// The variant that is written `name`.
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.name() == name)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+/// Compares, orders and hashes a type by its `id()`.
+macro_rules! identified_by_id {
+    ($name:ident) => {
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                self.id() == other.id()
+            }
+        }
+
+        impl Eq for $name {}
+
+        impl Ord for $name {
+            fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+                self.id().cmp(&other.id())
+            }
+        }
+
+        impl PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+
+        impl std::hash::Hash for $name {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+                state.write_u64(self.id());
+            }
+        }
+    };
+}
+use identified_by_id;
+
+/// A number that no other variable, buffer or block has.
+fn fresh_id() -> u64 {
+    use std::sync::atomic::{AtomicU64, Ordering};
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}

@@ -1,0 +1,70 @@
+//! What schedules and lowering know about the machine: sizes and abilities, never instructions.
+
+/// The family of back end that will consume a lowered program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// Machine code or C for a CPU.
+    Cpu,
+    /// CUDA C for an NVIDIA GPU.
+    Cuda,
+}
+
+/// The registers, caches and abilities of a machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Machine {
+    /// CPU or GPU.
+    pub device: Device,
+    /// Bytes in one vector register.
+    pub vector_bytes: usize,
+    /// Vector registers that a loop can keep values in.
+    pub vector_registers: usize,
+    /// Whether `a * b + c` is one instruction.
+    pub fma: bool,
+    /// Whether a `u8`×`i8` dot product is one instruction.
+    pub dot_u8_i8: bool,
+    /// Whether a `bf16` dot product is one instruction.
+    pub dot_bf16: bool,
+    /// Bytes of first-level data cache for each core.
+    pub l1_bytes: usize,
+    /// Bytes of second-level cache for each core.
+    pub l2_bytes: usize,
+    /// Threads that a parallel loop runs on.
+    pub threads: usize,
+}
+
+impl Machine {
+    /// A CPU with vectors of `vector_bytes`, and what such a CPU usually has besides.
+    pub fn cpu(vector_bytes: usize) -> Self {
+        Self {
+            device: Device::Cpu,
+            vector_bytes,
+            vector_registers: if vector_bytes >= 64 { 32 } else { 16 },
+            fma: vector_bytes >= 32,
+            dot_u8_i8: false,
+            dot_bf16: false,
+            l1_bytes: 32 << 10,
+            l2_bytes: if vector_bytes >= 64 {
+                1 << 20
+            } else {
+                512 << 10
+            },
+            threads: 1,
+        }
+    }
+
+    /// An NVIDIA GPU.
+    pub fn cuda() -> Self {
+        Self {
+            device: Device::Cuda,
+            fma: true,
+            ..Self::cpu(16)
+        }
+    }
+
+    /// How many elements of `ty` fill a vector register.
+    pub fn lanes(&self, ty: crate::ir::Scalar) -> i64 {
+        (self.vector_bytes / ty.bytes()).max(1) as i64
+    }
+}
