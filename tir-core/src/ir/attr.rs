@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::Expr;
+
 /// Annotations by key. They are hints: none of them changes what a program computes.
 pub type Attrs = BTreeMap<String, Attr>;
 
@@ -15,6 +17,8 @@ pub enum Attr {
     Int(i64),
     /// A float.
     Float(f64),
+    /// A scalar constant that states its type, such as `2_i64` or TVM's `T.bool(True)`.
+    Typed(Expr),
     /// Any text.
     Str(String),
     /// A list of values.
@@ -29,6 +33,7 @@ impl Attr {
         match *self {
             Self::Bool(flag) => Some(flag.into()),
             Self::Int(value) => Some(value),
+            Self::Typed(ref value) => value.as_int().or(value.as_bool().map(i64::from)),
             _ => None,
         }
     }
