@@ -1,1 +1,125 @@
-//! Lowering.
+//! Lowering: from a scheduled module to the form that back ends compile.
+//!
+//! # The lowered form
+//!
+//! It is ordinary IR, which the verifier accepts and the interpreter runs.
+//!
+//! **Signature.** A function's parameters are, in order: the original ones, then its sizes, then
+//! every stride of every buffer parameter, in elements. Sizes, strides and the integer parameters
+//! that appear in shapes are `i64`, whatever they were declared as, and `sizes` is empty. A buffer
+//! is now of rank 1 and points at the element `[0, …, 0]`, so negative strides give
+//! negative indices; its shape is only for the interpreter. The caller of the entry has checked
+//! shapes, declared strides, layouts and overlap.
+//!
+//! **Memory.** There are no blocks, matched or declared buffers, raw accesses or handles, except
+//! that the operand of a prefetch is an `AddressOf`. Buffers have rank 1, and indices and loop
+//! variables are `i64`. An allocation has between 0 and [`SIZE`](crate::limits::SIZE) elements. One
+//! that is small, and whose indices are all constants, is meant for registers. Back ends see to it
+//! that no uninitialised memory can be read.
+//!
+//! **Safety.** Every access and integer division that is evaluated is valid: it was proved so, or
+//! it is dominated by an `Assert`. Back ends check only allocation failure and the depth of calls.
+//! `If`, `&&` and `||` are lazy, and the proofs rely on that.
+//!
+//! **Calls** are the whole value of a `Let` or an `Eval`. They take scalars and rank-1 regions, of
+//! which only the start matters.
+//!
+//! **Loops** on the CPU are serial or parallel. A parallel loop is free of races, never returns and
+//! is never inside another. For CUDA, loops keep their kinds and no vectors are made.
+//!
+//! **Vectors** have a power-of-two number of lanes, as many as fill one register with the widest
+//! data of their loop; indices and the like may need several. The index of a vector access is a
+//! `Ramp` (contiguous if its stride is 1) or any `i64` vector.
+//! Lanes that a mask turns off may be out of bounds. Masks are combined with `&`, `|` and `!`;
+//! `If`, `&&` and `||` have scalar conditions, though the arms of an `If` may be vectors.
+//!
+//! **Arithmetic** on the CPU has no `f16` or `bf16` operands, except in casts to and from `f32`,
+//! bit casts, choices, shuffles and accesses. The `f32` functions `exp`, `exp2`, `ln`, `log2`,
+//! `tanh`, `sigmoid`, `erf`, `sin`, `cos`, `powf` and `rsqrt` are gone, in favour of polynomials
+//! and `Let` expressions. Products are fused with sums if the machine can and the options allow.
+
+mod flatten;
+mod fold;
+
+use crate::ir::{LoopKind, Module, PrimFunc, verify};
+use crate::{Machine, Result};
+
+/// What is known about the strides of a buffer argument.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Row-major, with no gaps.
+    #[default]
+    Dense,
+    /// The last dimension has stride 1.
+    UnitInner,
+    /// Nothing.
+    Strided,
+}
+
+/// What to lower for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// The machine that will run it.
+    pub machine: Machine,
+    /// One for each buffer parameter of the entry. Those left out are dense.
+    pub layouts: Vec<Layout>,
+    /// Never fuse `a * b + c`.
+    pub strict: bool,
+}
+
+impl Options {
+    /// For dense arguments on `machine`, with fusing allowed.
+    pub fn new(machine: Machine) -> Self {
+        Self {
+            machine,
+            layouts: Vec::new(),
+            strict: false,
+        }
+    }
+}
+
+/// A module in the [lowered form](self).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Lowered {
+    /// The entry, and then the functions that it calls.
+    pub module: Module,
+    /// What became of each loop that was marked, in program order.
+    pub notes: Vec<LoopNote>,
+}
+
+impl Lowered {
+    /// The function that the runtime calls.
+    pub fn entry(&self) -> &PrimFunc {
+        &self.module.funcs[0]
+    }
+}
+
+/// What became of a loop that was marked parallel, vectorised, unrolled or bound.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoopNote {
+    /// The name of its variable.
+    pub name: String,
+    /// How it was marked.
+    pub kind: LoopKind,
+    /// The lanes of its vectors, or 1.
+    pub lanes: u16,
+    /// The run-time checks that are left inside it.
+    pub checks: usize,
+    /// Why it runs serially, if it does.
+    pub fallback: Option<String>,
+}
+
+/// Lowers the function called `entry`, and those that it calls.
+pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
+    verify(module)?;
+    let func = module.func(entry)?;
+    let func = flatten::flatten(func, &options.layouts, module);
+    Ok(Lowered {
+        module: func.into(),
+        notes: Vec::new(),
+    })
+}

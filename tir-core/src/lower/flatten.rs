@@ -1,0 +1,290 @@
+//! Gives every buffer rank 1, and every function its lowered signature.
+
+use rustc_hash::FxHashMap;
+
+use super::{Layout, fold};
+use crate::ir::{
+    Arg, BinaryOp, Buffer, Call, Callee, Expr, ExprKind, Load, MatchBuffer, Math, Module, Param,
+    PrimFunc, Range, Region, Rewriter, Stmt, StmtKind, Store, Var,
+};
+
+/// Flattens `func`, whose callees are in `module`.
+pub(super) fn flatten(func: &PrimFunc, layouts: &[Layout], module: &Module) -> PrimFunc {
+    let mut flattener = Flattener {
+        flat: FxHashMap::default(),
+        module,
+    };
+    let mut layouts = layouts.iter().copied();
+    let mut func = func.clone();
+    let mut strides = Vec::new();
+    for param in &mut func.params {
+        if let Param::Buffer { buffer, .. } = param {
+            let passed: Vec<Var> = (0..buffer.rank())
+                .map(|dim| Var::index(format!("{}_stride{dim}", buffer.name)))
+                .collect();
+            let flat = Flat::parameter(buffer, &passed, layouts.next().unwrap_or_default());
+            *buffer = flattener.define(buffer, flat);
+            strides.extend(passed);
+        }
+    }
+    let scalars = func.sizes.drain(..).chain(strides);
+    func.params.extend(scalars.map(Param::Scalar));
+    func.body = flattener.stmt(&func.body);
+    func
+}
+
+/// The strides of a buffer of this shape that has no gaps.
+pub(super) fn row_major_strides(shape: &[Expr]) -> Vec<Expr> {
+    let mut strides = vec![Expr::from(1); shape.len()];
+    for dim in (1..shape.len()).rev() {
+        strides[dim - 1] = fold::mul(&strides[dim], &shape[dim]);
+    }
+    strides
+}
+
+/// Where a buffer's elements lie.
+struct Flat {
+    buffer: Buffer,
+    strides: Vec<Expr>,
+    is_dense: bool,
+}
+
+impl Flat {
+    fn parameter(buffer: &Buffer, passed: &[Var], layout: Layout) -> Self {
+        let mut strides: Vec<Expr> = passed.iter().map(Var::expr).collect();
+        match (layout, strides.last_mut()) {
+            (Layout::Dense, _) => return Self::new(buffer, None),
+            (Layout::UnitInner, Some(last)) => *last = 1.into(),
+            _ => {}
+        }
+        for (stride, declared) in strides.iter_mut().zip(&buffer.strides) {
+            if declared.as_int().is_some() {
+                *stride = declared.clone();
+            }
+        }
+        Self::new(buffer, Some(strides))
+    }
+
+    fn allocation(buffer: &Buffer) -> Self {
+        let declared = Some(buffer.strides.clone());
+        Self::new(buffer, declared.filter(|strides| !strides.is_empty()))
+    }
+
+    fn new(buffer: &Buffer, strides: Option<Vec<Expr>>) -> Self {
+        let len = match &strides {
+            Some(strides) => span(&buffer.shape, strides),
+            None => product(&buffer.shape),
+        };
+        Self {
+            is_dense: strides.is_none(),
+            strides: strides.unwrap_or_else(|| row_major_strides(&buffer.shape)),
+            buffer: buffer
+                .with(|info| (info.shape, info.strides, info.offset) = (vec![len], vec![], None)),
+        }
+    }
+
+    fn index(&self, shape: &[Expr], indices: &[Expr]) -> Expr {
+        let mut indices = indices.to_vec();
+        if self.is_dense {
+            join_digits(&mut indices, shape);
+        }
+        let terms = indices.iter().zip(&self.strides);
+        terms.fold(0.into(), |sum, (index, stride)| {
+            fold::add(&sum, &fold::mul(index, stride))
+        })
+    }
+}
+
+fn product(factors: &[Expr]) -> Expr {
+    (factors.iter()).fold(1.into(), |product, factor| fold::mul(&product, factor))
+}
+
+/// How many elements lie between the first and the last of a box, both included.
+fn span(extents: &[Expr], strides: &[Expr]) -> Expr {
+    let (mut span, mut has_elements) = (Expr::from(1), Expr::from(true));
+    for (extent, stride) in extents.iter().zip(strides) {
+        let step = match stride.as_int() {
+            Some(stride) => stride.wrapping_abs().into(),
+            None => Expr::math(Math::Abs, [stride.clone()]),
+        };
+        span = fold::add(&span, &fold::mul(&fold::sub(extent, &1.into()), &step));
+        let is_positive = fold::binary(BinaryOp::Gt, extent, &0.into());
+        has_elements = fold::binary(BinaryOp::And, &has_elements, &is_positive);
+    }
+    fold::root(Expr::select(has_elements, span, 0.into()))
+}
+
+/// Turns `[f / n, f % n]` on rows of `n` into `[0, f]`, so that a fused loop reads in order.
+fn join_digits(indices: &mut [Expr], shape: &[Expr]) {
+    let Some(last) = indices.len().checked_sub(1) else {
+        return;
+    };
+    let ExprKind::Binary(BinaryOp::FloorMod, whole, _) = indices[last].kind() else {
+        return;
+    };
+    let whole = whole.clone();
+    let mut below = Product::default();
+    for dim in (0..=last).rev() {
+        let digit = Digit::of(&indices[dim], &whole);
+        let Some(digit) = digit.filter(|digit| digit.divisor == below) else {
+            return;
+        };
+        below = below.times(&shape[dim]);
+        let joined = match digit.modulus {
+            None => whole.clone(),
+            Some(modulus) if modulus == below => whole.mod_floor(product(&shape[dim..])),
+            Some(_) => return,
+        };
+        indices[dim] = 0.into();
+        indices[last] = joined;
+        if indices[last].same(&whole) {
+            return;
+        }
+    }
+}
+
+/// `whole % modulus / divisor`.
+struct Digit {
+    divisor: Product,
+    modulus: Option<Product>,
+}
+
+impl Digit {
+    fn of(index: &Expr, whole: &Expr) -> Option<Self> {
+        if index == whole {
+            let (divisor, modulus) = Default::default();
+            return Some(Self { divisor, modulus });
+        }
+        let ExprKind::Binary(op, inner, by) = index.kind() else {
+            return None;
+        };
+        let Self { divisor, modulus } = index.descend(|| Self::of(inner, whole))?;
+        match (op, &modulus) {
+            (BinaryOp::FloorDiv, _) => {
+                let divisor = divisor.times(by);
+                Some(Self { divisor, modulus })
+            }
+            (BinaryOp::FloorMod, None) => {
+                let modulus = Some(divisor.clone().times(by));
+                Some(Self { divisor, modulus })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Factors, in no particular order. Constants are multiplied out.
+#[derive(Clone, Default, PartialEq)]
+struct Product {
+    constant: Option<i64>,
+    powers: FxHashMap<Expr, usize>,
+}
+
+impl Product {
+    fn times(mut self, factor: &Expr) -> Self {
+        match (factor.kind(), factor.as_int()) {
+            (_, Some(1)) => {}
+            (_, Some(n)) => self.constant = Some(self.constant.unwrap_or(1).saturating_mul(n)),
+            (ExprKind::Binary(BinaryOp::Mul, a, b), _) => {
+                return factor.descend(|| self.times(a).times(b));
+            }
+            _ => *self.powers.entry(factor.clone()).or_default() += 1,
+        }
+        self
+    }
+}
+
+struct Flattener<'a> {
+    flat: FxHashMap<Buffer, Flat>,
+    module: &'a Module,
+}
+
+impl Flattener<'_> {
+    fn define(&mut self, buffer: &Buffer, flat: Flat) -> Buffer {
+        let defined = flat.buffer.clone();
+        self.flat.insert(buffer.clone(), flat);
+        defined
+    }
+
+    fn element(&mut self, buffer: &Buffer, indices: &[Expr]) -> (Buffer, Vec<Expr>) {
+        let indices = self.exprs(indices);
+        let flat = &self.flat[buffer];
+        let index = flat.index(&buffer.shape, &indices);
+        (flat.buffer.clone(), vec![index])
+    }
+
+    /// The strides that a call of `callee` passes after its other arguments.
+    fn stride_args(&self, callee: &PrimFunc, args: &[Arg]) -> Vec<Arg> {
+        let mut strides = Vec::new();
+        for (param, arg) in callee.params.iter().zip(args) {
+            if let (Some(buffer), Arg::Buffer(region)) = (param.as_buffer(), arg) {
+                let source = &self.flat[&region.buffer].strides;
+                let dims = MatchBuffer::source_dims(buffer, region);
+                strides.extend(dims.into_iter().map(|dim| Arg::Value(source[dim].clone())));
+            }
+        }
+        strides
+    }
+}
+
+impl Rewriter for Flattener<'_> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        match expr.kind() {
+            _ if expr.is_index() => expr.clone(),
+            ExprKind::Load(load) => {
+                let (buffer, indices) = expr.descend(|| self.element(&load.buffer, &load.indices));
+                Expr::from(Load {
+                    buffer,
+                    indices,
+                    mask: None,
+                })
+            }
+            ExprKind::AddressOf(buffer, indices) => {
+                let (buffer, indices) = self.element(buffer, indices);
+                buffer.address_of(indices)
+            }
+            ExprKind::Call(Call {
+                callee: callee @ Callee::Func(name),
+                args,
+            }) => {
+                let strides = self.module.func(name).map(|f| self.stride_args(f, args));
+                let args = args.iter().map(|arg| match arg {
+                    Arg::Value(value) => Arg::Value(self.expr(value)),
+                    Arg::Buffer(region) => Arg::Buffer(self.region(region)),
+                });
+                let args = args.chain(strides.into_iter().flatten()).collect();
+                Expr::call(callee.clone(), args, expr.dtype())
+            }
+            _ => self.walk_expr(expr),
+        }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let StmtKind::Store(store) = stmt.kind() else {
+            return self.walk_stmt(stmt);
+        };
+        let (buffer, indices) = self.element(&store.buffer, &store.indices);
+        Stmt::from(Store {
+            buffer,
+            indices,
+            value: self.expr(&store.value),
+            mask: None,
+            streaming: store.streaming,
+        })
+    }
+
+    fn region(&mut self, region: &Region) -> Region {
+        let ranges = region.ranges.iter().map(|range| self.range(range));
+        let (mins, extents): (Vec<_>, Vec<_>) = ranges.map(|r| (r.min, r.extent)).unzip();
+        let flat = &self.flat[&region.buffer];
+        let start = flat.index(&region.buffer.shape, &mins);
+        Region {
+            buffer: flat.buffer.clone(),
+            ranges: vec![Range::new(start, span(&extents, &flat.strides))],
+        }
+    }
+
+    fn define_buffer(&mut self, buffer: &Buffer) -> Buffer {
+        self.define(buffer, Flat::allocation(buffer))
+    }
+}

@@ -1,0 +1,179 @@
+//! Constant folding that needs no context, for the passes that copy code many times.
+//!
+//! Every rule holds for wrapping arithmetic as well as for exact. Sums keep their constant last,
+//! so that the copies of an unrolled access differ only in that constant.
+
+use crate::ir::{BinaryOp, Expr, ExprKind, Load, Number, Scalar, Stmt, StmtKind, Store, UnaryOp};
+
+/// `expr` as something else plus a constant.
+pub(super) fn split_constant(expr: &Expr) -> (Option<&Expr>, i64) {
+    match (expr.kind(), expr.as_int()) {
+        (_, Some(constant)) => (None, constant),
+        (ExprKind::Binary(BinaryOp::Add, rest, last), _) => {
+            last.as_int().map_or((Some(expr), 0), |c| (Some(rest), c))
+        }
+        _ => (Some(expr), 0),
+    }
+}
+
+fn plus_constant(rest: Option<Expr>, constant: i64, ty: Scalar) -> Expr {
+    let constant = Expr::from(Number::from_int(constant.into(), ty));
+    match rest {
+        None => constant,
+        Some(rest) if constant.as_int() == Some(0) => rest,
+        Some(rest) => Expr::binary(BinaryOp::Add, rest, constant),
+    }
+}
+
+/// `a + b`, for scalar integers of one type.
+pub(super) fn add(a: &Expr, b: &Expr) -> Expr {
+    let ((x, c), (y, d)) = (split_constant(a), split_constant(b));
+    let rest = match (x, y) {
+        (Some(x), Some(y)) => Some(x + y),
+        _ => x.or(y).cloned(),
+    };
+    plus_constant(rest, c.wrapping_add(d), a.scalar())
+}
+
+/// `a - b`, for scalar integers of one type.
+pub(super) fn sub(a: &Expr, b: &Expr) -> Expr {
+    let ((x, c), (y, d)) = (split_constant(a), split_constant(b));
+    let rest = match (x, y) {
+        (x, None) => x.cloned(),
+        (Some(x), Some(y)) => Some(x - y),
+        (None, Some(y)) => Some(y.like(0) - y),
+    };
+    plus_constant(rest, c.wrapping_sub(d), a.scalar())
+}
+
+/// `a * b`, for scalar integers of one type.
+pub(super) fn mul(a: &Expr, b: &Expr) -> Expr {
+    let (value, factor) = match (a.as_int(), b.as_int()) {
+        (_, Some(factor)) => (a, factor),
+        (Some(factor), _) => (b, factor),
+        _ => return a * b,
+    };
+    let (rest, constant) = split_constant(value);
+    let rest = match factor {
+        0 if !value.has_call() => None,
+        1 => rest.cloned(),
+        _ => rest.map(|rest| rest * factor),
+    };
+    plus_constant(rest, constant.wrapping_mul(factor), a.scalar())
+}
+
+/// `a op b`, for operands of one type.
+pub(super) fn binary(op: BinaryOp, a: &Expr, b: &Expr) -> Expr {
+    use BinaryOp::*;
+    let is_integer = a.lanes() == 1 && a.scalar().is_int();
+    if let (Some(x), Some(y), true) = (a.as_number(), b.as_number(), is_integer)
+        && let Ok(value) = x.binary(op, y)
+    {
+        return value.into();
+    }
+    match (op, truth(a), truth(b)) {
+        (Add, ..) if is_integer => add(a, b),
+        (Sub, ..) if is_integer => sub(a, b),
+        (Mul, ..) if is_integer => mul(a, b),
+        (Div | FloorDiv, ..) if b.as_int() == Some(1) => a.clone(),
+        (And | BitAnd, Some(true), _) | (Or | BitOr, Some(false), _) => b.clone(),
+        (And | BitAnd, _, Some(true)) | (Or | BitOr, _, Some(false)) => a.clone(),
+        (And | BitAnd | Or | BitOr, Some(_), _) => a.clone(),
+        (And | BitAnd | Or | BitOr, _, Some(_)) => b.clone(),
+        _ => compare_lanes(op, a, b).unwrap_or_else(|| Expr::binary(op, a.clone(), b.clone())),
+    }
+}
+
+/// `!condition`.
+pub(super) fn not(condition: &Expr) -> Expr {
+    match (condition.kind(), truth(condition)) {
+        (_, Some(value)) => condition.like((!value).into()),
+        (ExprKind::Unary(UnaryOp::Not, inner), _) => inner.clone(),
+        _ => !condition,
+    }
+}
+
+/// The value of a condition that is the same constant in every lane.
+pub(super) fn truth(condition: &Expr) -> Option<bool> {
+    match condition.kind() {
+        ExprKind::Broadcast(lane) => lane.as_bool(),
+        _ => condition.as_bool(),
+    }
+}
+
+/// The comparison of a constant ramp with a constant, if every lane gives the same answer.
+fn compare_lanes(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
+    let (ExprKind::Ramp(base, stride), ExprKind::Broadcast(limit)) = (a.kind(), b.kind()) else {
+        return None;
+    };
+    let (base, stride, limit) = (base.as_int()?, stride.as_int()?, limit.as_number()?);
+    let mut answers = (0..a.lanes()).map(|lane| {
+        let value = i128::from(base) + i128::from(stride) * i128::from(lane);
+        Number::from_int(value, a.scalar()).binary(op, limit).ok()
+    });
+    let first = answers.next()?.filter(|_| op.is_comparison())?;
+    answers
+        .all(|answer| answer == Some(first))
+        .then(|| Expr::from(first).broadcast(a.lanes()))
+}
+
+/// Folds the root of an expression whose operands are folded already.
+pub(super) fn root(expr: Expr) -> Expr {
+    let folded = match expr.kind() {
+        ExprKind::Binary(op, a, b) if !expr.scalar().is_float() => Some(binary(*op, a, b)),
+        ExprKind::Unary(UnaryOp::Not, a) if a.scalar() == Scalar::Bool => Some(not(a)),
+        ExprKind::Unary(op, a) => a.as_number().map(|a| a.unary(*op).into()),
+        ExprKind::Cast(a) => a.as_number().map(|a| a.cast(expr.scalar()).into()),
+        ExprKind::Select(condition, a, b) | ExprKind::If(condition, a, b) => {
+            truth(condition).map(|holds| if holds { a } else { b }.clone())
+        }
+        ExprKind::Reduce(BinaryOp::BitAnd | BinaryOp::BitOr, mask) => truth(mask).map(Expr::from),
+        ExprKind::Load(load) => load.mask.as_ref().and_then(truth).map(|on| match on {
+            true => Expr::from(Load {
+                mask: None,
+                ..load.clone()
+            }),
+            false => expr.like(0),
+        }),
+        _ => None,
+    };
+    folded.unwrap_or(expr)
+}
+
+/// Folds a statement whose parts are folded already.
+pub(super) fn statement(stmt: Stmt) -> Stmt {
+    let folded = match stmt.kind() {
+        StmtKind::If(condition, then, otherwise) => match truth(condition) {
+            Some(true) => Some(then.clone()),
+            Some(false) => Some(otherwise.clone().unwrap_or_else(Stmt::empty)),
+            None => (then.is_empty() && otherwise.iter().all(Stmt::is_empty)).then(Stmt::empty),
+        },
+        StmtKind::For(inner) => {
+            let never = inner.range.extent.as_int().is_some_and(|n| n <= 0);
+            (never || inner.body.is_empty()).then(Stmt::empty)
+        }
+        StmtKind::Assert(check) => (truth(&check.cond) == Some(true)).then(Stmt::empty),
+        StmtKind::Store(store) => store.mask.as_ref().and_then(truth).map(|on| match on {
+            true => Stmt::from(Store {
+                mask: None,
+                ..store.clone()
+            }),
+            false => Stmt::empty(),
+        }),
+        _ => None,
+    };
+    folded.unwrap_or(stmt)
+}
+
+/// Replaces the outermost expressions for which `replace` gives something, and folds around them.
+pub(super) fn replace(stmt: &Stmt, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Stmt {
+    fn in_expr(expr: &Expr, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Expr {
+        if let Some(new) = replace(expr) {
+            return in_expr(&new, replace);
+        }
+        let new = expr.map_children(|child| in_expr(child, replace));
+        if new.same(expr) { new } else { root(new) }
+    }
+    let stmt = stmt.map_own_exprs(|expr| in_expr(expr, replace));
+    statement(stmt.map_children(|child| self::replace(child, replace)))
+}
