@@ -13,11 +13,11 @@ use crate::limits::with_stack;
 ///
 /// `==` and `Hash` compare the whole tree, with variables and buffers by identity, and are quick.
 #[derive(Clone)]
-pub struct Expr(Arc<Node>);
+pub struct Expr(pub(super) Arc<Node>);
 
-struct Node {
+pub(super) struct Node {
     kind: ExprKind,
-    dtype: DType,
+    pub dtype: DType,
     hash: u64,
     summary: Summary,
 }

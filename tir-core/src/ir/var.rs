@@ -19,13 +19,13 @@ pub enum VarKind {
 
 /// An immutable variable. Two are equal only if one is a clone of the other, whatever their names.
 #[derive(Clone)]
-pub struct Var(Arc<VarInfo>);
+pub struct Var(pub(super) Arc<VarInfo>);
 
-struct VarInfo {
+pub(super) struct VarInfo {
     id: u64,
     name: String,
-    dtype: DType,
-    kind: VarKind,
+    pub dtype: DType,
+    pub kind: VarKind,
 }
 
 identified_by_id!(Var);
