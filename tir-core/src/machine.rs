@@ -32,6 +32,8 @@ pub struct Machine {
     pub l2_bytes: usize,
     /// Threads that a parallel loop runs on.
     pub threads: usize,
+    /// A GPU's compute capability, such as 80 for 8.0. Zero on a CPU.
+    pub compute_capability: u32,
 }
 
 impl Machine {
@@ -51,6 +53,7 @@ impl Machine {
                 512 << 10
             },
             threads: 1,
+            compute_capability: 0,
         }
     }
 
@@ -59,6 +62,7 @@ impl Machine {
         Self {
             device: Device::Cuda,
             fma: true,
+            compute_capability: 80,
             ..Self::cpu(16)
         }
     }
