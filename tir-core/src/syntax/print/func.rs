@@ -1,0 +1,157 @@
+//! Modules and functions.
+
+use super::Printer;
+use super::names::{Names, name_attribute};
+use super::stmt::Position;
+use crate::ir::{Block, Buffer, Module, Param, PrimFunc, Scalar, Var};
+use crate::syntax::rules::{has_blocks, parameter_kind};
+
+impl<'a> Printer<'a> {
+    pub(super) fn module(&mut self, module: &'a Module) {
+        let mut names = Names::default();
+        for func in &module.funcs {
+            let identifier = names.claim(&func.name);
+            self.funcs.insert(&func.name, (func, identifier));
+        }
+        for constant in &module.consts {
+            let identifier = self.names.define(constant.id(), constant.name());
+            self.lines(Vec::from_iter(name_attribute(&identifier, constant.name())));
+            self.line(format!("const {identifier}: {};", constant.dtype()));
+        }
+        for func in &module.funcs {
+            if !self.out.is_empty() {
+                self.out.push('\n');
+            }
+            self.scoped(|this| this.func(func));
+        }
+    }
+
+    pub(super) fn func_name(&self, name: &str) -> String {
+        let known = self.funcs.get(name);
+        known.map_or(name, |(_, identifier)| identifier).into()
+    }
+
+    fn func(&mut self, func: &PrimFunc) {
+        let (name, index_type) = (self.func_name(&func.name), index_type(func));
+        self.index_type = Some(index_type);
+        self.lines(Vec::from_iter(name_attribute(&name, &func.name)));
+        if func.private {
+            self.line("#[private]");
+        }
+        if index_type != Scalar::I64 {
+            self.line(format!("#[index({index_type})]"));
+        }
+        self.annotations(&func.attrs);
+
+        let visibility = if func.private { "" } else { "pub " };
+        let generics = self.generics(func);
+        let params = self.params(func);
+        let result = func.ret.map(|ty| format!(" -> {}", self.type_name(ty)));
+        let close = format!("){} {{", result.unwrap_or_default());
+        self.list(
+            &format!("{visibility}fn {name}{generics}("),
+            &params,
+            &close,
+        );
+        self.indented(|this| match func.root().filter(|root| is_implied(root)) {
+            Some(root) => {
+                root.allocs.iter().for_each(|buffer| this.alloc(buffer));
+                this.stmts(&root.body, Position::Function);
+            }
+            None => this.stmts(&func.body, Position::Unblocked),
+        });
+        self.line("}");
+    }
+
+    fn generics(&mut self, func: &PrimFunc) -> String {
+        self.declare_type_params(&func.type_params);
+        let types = self.type_params.iter().zip(&func.type_params);
+        let types = types.map(|(name, param)| format!("{name}: {}", param.bound));
+        let mut generics: Vec<String> = types.collect();
+        for size in &func.sizes {
+            let declared = self.size(size);
+            let identifier = self.var(size);
+            generics.push(with_attributes(
+                name_attribute(&identifier, size.name()),
+                declared,
+            ));
+        }
+        match generics.is_empty() {
+            true => String::new(),
+            false => format!("<{}>", generics.join(", ")),
+        }
+    }
+
+    /// Defines a size, and gives its declaration.
+    pub(super) fn size(&mut self, size: &Var) -> String {
+        let name = self.names.define(size.id(), size.name());
+        match self.index_type {
+            Some(usual) if size.dtype() != usual => format!("{name}: {}", size.dtype()),
+            _ => name,
+        }
+    }
+
+    fn params(&mut self, func: &PrimFunc) -> Vec<String> {
+        // Shapes may use scalars that come later in the list.
+        let define = |param: &Param| match param {
+            Param::Scalar(var) => self.names.define(var.id(), var.name()),
+            Param::Buffer { buffer, .. } => self.names.define(buffer.id(), &buffer.name),
+        };
+        let names: Vec<String> = func.params.iter().map(define).collect();
+        let declare = |(param, name): (&Param, String)| {
+            let (attributes, ty) = match param {
+                Param::Scalar(var) => {
+                    let mut layouts = func.buffers().flat_map(Buffer::layout_exprs);
+                    let in_layout = layouts.any(|extent| extent.uses_var(var));
+                    let implied = parameter_kind(var.dtype().scalar, in_layout);
+                    (self.kind_attributes(var, implied), self.var_type(var))
+                }
+                Param::Buffer { buffer, mutable } => {
+                    (self.layout(buffer), self.buffer_type(buffer, *mutable))
+                }
+            };
+            let attributes = name_attribute(&name, param.name())
+                .into_iter()
+                .chain(attributes);
+            with_attributes(attributes, format!("{name}: {ty}"))
+        };
+        func.params.iter().zip(names).map(declare).collect()
+    }
+}
+
+fn with_attributes(attributes: impl IntoIterator<Item = String>, declaration: String) -> String {
+    let parts: Vec<String> = attributes.into_iter().chain([declaration]).collect();
+    parts.join(" ")
+}
+
+/// Whether the parser would make this root block by itself.
+fn is_implied(root: &Block) -> bool {
+    let only_child_is_root = root
+        .body
+        .as_block()
+        .is_some_and(|only| only.name == Block::ROOT);
+    root.name == Block::ROOT
+        && has_blocks(&root.body)
+        && !only_child_is_root
+        && (root.axes.is_empty() && root.matches.is_empty() && root.attrs.is_empty())
+        && (root.reads.is_empty() && root.writes.is_empty())
+        && (root.predicate.is_none() && root.init.is_none())
+}
+
+/// The type that most of the function's extents have.
+fn index_type(func: &PrimFunc) -> Scalar {
+    let mut lead_of_i32 = 0_i64;
+    let mut vote = |ty: Scalar| lead_of_i32 += if ty == Scalar::I32 { 1 } else { -1 };
+    let shapes = func.buffers().flat_map(|buffer| &buffer.shape);
+    shapes.for_each(|dim| vote(dim.scalar()));
+    func.body.visit(|stmt| {
+        if let Some(inner) = stmt.as_loop() {
+            vote(inner.var.dtype().scalar);
+        }
+    });
+    if lead_of_i32 > 0 {
+        Scalar::I32
+    } else {
+        Scalar::I64
+    }
+}
