@@ -1,1 +1,5 @@
-//! Regions and dependences.
+//! What a program reads and writes, and the checks that decide whether a rewrite keeps its result.
+
+mod regions;
+
+pub use regions::infer_regions;
