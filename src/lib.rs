@@ -1,1 +1,19 @@
-//! tir
+//! Tensor kernels in Rust syntax, scheduled and compiled in milliseconds.
+
+#![forbid(unsafe_code)]
+
+pub use half::{bf16, f16};
+#[cfg(feature = "tvmscript")]
+pub use tir_core::tvmscript;
+pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result};
+pub use tir_core::{interp, ir, limits, schedule, syntax, te, transform};
+pub use tir_runtime::{
+    Argument, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target, View,
+    ViewMut,
+};
+
+/// What the code that `tir!` generates needs. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use tir_runtime::Function;
+}

@@ -1,0 +1,84 @@
+//! How compiled code is called, and the services that it calls in turn.
+//!
+//! Each parameter of the lowered entry takes one slot: a buffer's pointer, an integer extended by
+//! its sign, or the bits of a float or a `bool` in the low end.
+
+use tir_core::ir::Assert;
+use tir_core::{Error, ErrorKind, Result, limits};
+
+pub(crate) use crate::scratch::{acquire, release};
+pub(crate) use crate::threads::parallel_for;
+
+/// A compiled function. It returns 0, or the [`Sites`] code of the check that failed.
+pub(crate) type Entry = unsafe extern "C" fn(slots: *const u64, context: *mut Context) -> u32;
+
+/// The outlined body of a parallel loop, which runs the iterations `begin..end`.
+pub(crate) type Body =
+    unsafe extern "C" fn(captures: *const u64, context: *mut Context, begin: i64, end: i64) -> u32;
+
+/// What one thread of one call writes besides its outputs.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Context {
+    /// What a failed check reports.
+    pub values: [i64; limits::FAULT_VALUES],
+    /// The function's result, in the form of a slot.
+    pub result: u64,
+    /// The most threads that a parallel loop may use.
+    pub threads: usize,
+}
+
+/// The messages of the places where a compiled function can fail.
+#[derive(Debug, Default)]
+pub(crate) struct Sites(Vec<(String, usize)>);
+
+impl Sites {
+    /// The code, never 0, of a new site whose message takes that many of [`Context::values`].
+    pub fn add(&mut self, message: impl Into<String>, values: usize) -> u32 {
+        self.0.push((message.into(), values));
+        self.0.len() as u32
+    }
+
+    /// The error for a code that compiled code returned.
+    #[cold]
+    pub fn error(&self, code: u32, values: &[i64]) -> Error {
+        let site = (code as usize).checked_sub(1).and_then(|at| self.0.get(at));
+        let message = site.map_or_else(
+            || format!("the kernel stopped with code {code}"),
+            |(message, count)| Assert::render(message, values.iter().take(*count)),
+        );
+        Error::new(ErrorKind::Fault, message)
+    }
+}
+
+/// What a back end makes of a lowered module.
+pub(crate) trait Executable: std::any::Any + Send + Sync {
+    /// Runs it on at most `threads` threads, and gives its result in the form of a slot.
+    ///
+    /// # Safety
+    /// `slots` are arguments that were checked against the function that was lowered, with the
+    /// layouts that it was lowered for, and stay valid throughout.
+    unsafe fn run(&self, slots: &[u64], threads: usize) -> Result<u64>;
+}
+
+/// Calls native code, and afterwards frees any scratch memory that a failure left behind.
+///
+/// # Safety
+/// As for [`Executable::run`]; and `entry` is live code, compiled from that lowered function.
+#[inline]
+pub(crate) unsafe fn call(
+    entry: Entry,
+    sites: &Sites,
+    slots: &[u64],
+    threads: usize,
+) -> Result<u64> {
+    let mut context = Context {
+        threads,
+        ..Context::default()
+    };
+    // SAFETY: the caller vouches for the code and the slots, and the context outlives the call.
+    match crate::scratch::scoped(|| unsafe { entry(slots.as_ptr(), &raw mut context) }) {
+        0 => Ok(context.result),
+        code => Err(sites.error(code, &context.values)),
+    }
+}

@@ -1,0 +1,197 @@
+//! Slices with a shape.
+
+use super::{Argument, Element, Input, Output};
+
+/// A slice seen as an array of `RANK` dimensions, for a kernel to read.
+///
+/// The call checks that the shape fits the slice.
+///
+/// ```
+/// use tir_runtime::View;
+///
+/// let data = [0.0_f32; 6];
+/// let matrix = View::new(&data, [2, 3]);
+/// assert_eq!(matrix.permuted([1, 0]).shape(), [3, 2]);
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a, T, const RANK: usize> {
+    data: &'a [T],
+    grid: Grid<RANK>,
+}
+
+/// Like [`View`], for a kernel to write. The call also checks that no element is seen twice.
+#[derive(Debug)]
+pub struct ViewMut<'a, T, const RANK: usize> {
+    data: &'a mut [T],
+    grid: Grid<RANK>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Grid<const RANK: usize> {
+    shape: [usize; RANK],
+    /// `None` is row-major over the whole slice.
+    strides: Option<[isize; RANK]>,
+    problem: Option<&'static str>,
+}
+
+macro_rules! constructors {
+    ($view:ident, $slice:ty) => {
+        impl<'a, T: Element, const RANK: usize> $view<'a, T, RANK> {
+            /// All of `data`, in row-major order.
+            #[inline]
+            pub fn new(data: $slice, shape: [usize; RANK]) -> Self {
+                Self {
+                    data,
+                    grid: Grid {
+                        shape,
+                        strides: None,
+                        problem: None,
+                    },
+                }
+            }
+
+            /// Part of `data`, with `strides` in elements. The view's lowest address is the start of
+            /// `data`, so a negative stride runs back towards it.
+            #[inline]
+            pub fn strided(data: $slice, shape: [usize; RANK], strides: [isize; RANK]) -> Self {
+                Self {
+                    data,
+                    grid: Grid {
+                        shape,
+                        strides: Some(strides),
+                        problem: None,
+                    },
+                }
+            }
+
+            /// The same elements with the dimensions in this order: `[1, 0]` transposes a matrix.
+            #[must_use]
+            pub fn permuted(self, order: [usize; RANK]) -> Self {
+                Self {
+                    grid: self.grid.permuted(order, self.data.len()),
+                    data: self.data,
+                }
+            }
+
+            /// The same slice with another shape. The view must have come from `new`.
+            pub fn reshaped<const NEW: usize>(self, shape: [usize; NEW]) -> $view<'a, T, NEW> {
+                let problem = self
+                    .grid
+                    .strides
+                    .map(|_| "a view with strides cannot be reshaped");
+                $view {
+                    data: self.data,
+                    grid: Grid {
+                        shape,
+                        strides: None,
+                        problem: self.grid.problem.or(problem),
+                    },
+                }
+            }
+
+            /// The length of each dimension.
+            pub fn shape(&self) -> [usize; RANK] {
+                self.grid.shape
+            }
+        }
+
+        impl<T: Element, const RANK: usize> Input<T, RANK> for $view<'_, T, RANK> {
+            #[inline]
+            fn as_input(&self) -> Argument<'_> {
+                // SAFETY: the slice is borrowed for as long as the argument lives.
+                unsafe {
+                    self.grid
+                        .argument(self.data.as_ptr().cast_mut(), self.data.len(), false)
+                }
+            }
+        }
+    };
+}
+constructors!(View, &'a [T]);
+constructors!(ViewMut, &'a mut [T]);
+
+impl<T: Element, const RANK: usize> Output<T, RANK> for ViewMut<'_, T, RANK> {
+    #[inline]
+    fn as_output(&mut self) -> Argument<'_> {
+        // SAFETY: the slice is borrowed uniquely for as long as the argument lives.
+        unsafe {
+            self.grid
+                .argument(self.data.as_mut_ptr(), self.data.len(), true)
+        }
+    }
+}
+
+impl<const RANK: usize> Grid<RANK> {
+    fn permuted(mut self, order: [usize; RANK], len: usize) -> Self {
+        let product = |dims: &[usize]| {
+            dims.iter()
+                .fold(1_usize, |all, &dim| all.saturating_mul(dim))
+        };
+        if !(0..RANK).all(|axis| order.contains(&axis)) {
+            self.problem = Some("the order given to `permuted` must name each dimension once");
+        } else if self.strides.is_some() || product(&self.shape) == len {
+            let row_major =
+                || std::array::from_fn(|axis| product(&self.shape[axis + 1..]) as isize);
+            let strides = self.strides.unwrap_or_else(row_major);
+            (self.shape, self.strides) = (
+                order.map(|axis| self.shape[axis]),
+                Some(order.map(|axis| strides[axis])),
+            );
+        }
+        self
+    }
+
+    /// # Safety
+    /// `data` is a slice of `len` elements that is borrowed for `'a`, uniquely if `mutable`.
+    #[inline]
+    unsafe fn argument<'a, T: Element>(
+        &self,
+        data: *mut T,
+        len: usize,
+        mutable: bool,
+    ) -> Argument<'a> {
+        let shape = &self.shape;
+        match (self.problem, &self.strides) {
+            (Some(problem), _) => Argument::invalid(problem.into()),
+            // SAFETY: the caller's promise.
+            (None, None) => unsafe { Argument::dense(data.cast(), len, mutable, T::SCALAR, shape) },
+            (None, Some(strides)) => match first_element(shape, strides, len, mutable) {
+                // SAFETY: the caller's promise, and every element was just found to lie in the slice.
+                Ok(first) => unsafe {
+                    Argument::strided(data.add(first).cast(), mutable, T::SCALAR, shape, strides)
+                },
+                Err(why) => Argument::invalid(format!(
+                    "its shape {shape:?} with strides {strides:?} {why}"
+                )),
+            },
+        }
+    }
+}
+
+/// Where index `[0, …, 0]` lies in a slice of `len` elements.
+fn first_element<const RANK: usize>(
+    shape: &[usize; RANK],
+    strides: &[isize; RANK],
+    len: usize,
+    mutable: bool,
+) -> Result<usize, String> {
+    if shape.contains(&0) {
+        return Ok(0);
+    }
+    let mut axes: [_; RANK] = std::array::from_fn(|axis| (strides[axis], shape[axis] - 1));
+    axes.sort_unstable_by_key(|(stride, _)| stride.unsigned_abs());
+    let (mut first, mut last) = (0_usize, 0_usize);
+    for (stride, steps) in axes.into_iter().filter(|&(_, steps)| steps > 0) {
+        // Elements are distinct if each stride steps over all that the smaller ones reach.
+        if mutable && stride.unsigned_abs() <= last {
+            return Err("overlaps itself, which an output must not".into());
+        }
+        let reach = stride.unsigned_abs().saturating_mul(steps);
+        last = last.saturating_add(reach);
+        first = first.saturating_add(if stride < 0 { reach } else { 0 });
+    }
+    if last >= len {
+        return Err(format!("reaches element {last}, but its data has {len}"));
+    }
+    Ok(first)
+}

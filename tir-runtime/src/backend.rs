@@ -1,0 +1,39 @@
+//! From a module to the code of the target's back end.
+
+use tir_core::ir::{Module, verify};
+use tir_core::lower::{Layout, Lowered, Options, lower};
+use tir_core::{Result, bail};
+
+use crate::Target;
+use crate::abi::Executable;
+use crate::target::Backend;
+
+impl Target {
+    /// Lowers `entry` as compiling for this target does, for buffers with these `layouts`.
+    #[doc(hidden)]
+    pub fn lower(&self, module: &Module, entry: &str, layouts: &[Layout]) -> Result<Lowered> {
+        let mut options = Options::new(self.machine());
+        options.layouts = layouts.to_vec();
+        options.strict = self.strict;
+        let lowered = lower(module, entry, &options)?;
+        // Only now are writes through handles plain stores, which must not reach an input.
+        verify(&lowered.module)?;
+        Ok(lowered)
+    }
+
+    pub(crate) fn compile(&self, lowered: &Lowered) -> Result<Box<dyn Executable>> {
+        match self.backend {
+            Backend::Interpreter => bail!(
+                Compile,
+                "the interpreter does not compile `{}`",
+                lowered.entry().name
+            ),
+            Backend::Cpu(_) => bail!(Compile, "there is no back end for `{self}`"),
+        }
+    }
+
+    /// Whether its code can read arguments where they lie, whatever their strides.
+    pub(crate) fn takes_strides(&self) -> bool {
+        !matches!(self.machine().device, tir_core::Device::Cuda)
+    }
+}

@@ -1,0 +1,197 @@
+//! Compiled functions.
+
+mod check;
+mod indirect;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tir_core::ir::{Module, Number, PrimFunc, verify};
+use tir_core::lower::{Layout, LoopNote};
+use tir_core::{Result, ensure};
+
+pub(crate) use self::check::{Checker, Slots};
+use crate::abi::Executable;
+use crate::cache::Cache;
+use crate::target::Backend;
+use crate::{Argument, Target};
+
+/// The most layouts besides the dense one that a kernel keeps code for.
+const STRIDED_VARIANTS: usize = 16;
+
+/// What can be compiled: a module, a function of one, or a schedule.
+pub trait Program {
+    /// The module, and the name of the function to call.
+    fn entry(&self) -> Result<(Module, String)>;
+}
+
+/// Its only public function, or else `main`.
+impl Program for Module {
+    fn entry(&self) -> Result<(Module, String)> {
+        Ok((self.clone(), Module::entry(self)?.name.clone()))
+    }
+}
+
+impl Program for PrimFunc {
+    fn entry(&self) -> Result<(Module, String)> {
+        Ok((self.into(), self.name.clone()))
+    }
+}
+
+/// The function with that name.
+impl Program for (&Module, &str) {
+    fn entry(&self) -> Result<(Module, String)> {
+        Ok((self.0.clone(), self.1.into()))
+    }
+}
+
+impl<P: Program + ?Sized> Program for &P {
+    fn entry(&self) -> Result<(Module, String)> {
+        P::entry(self)
+    }
+}
+
+/// A compiled function, whose arguments are checked at each call.
+///
+/// It is cheap to clone and safe to call from many threads at once. Its code is freed with the last clone.
+///
+/// ```
+/// use tir_runtime::{Argument, Kernel, Target};
+///
+/// let module = tir_core::syntax::parse(
+///     "fn scale<N>(factor: f32, x: &mut Buffer<f32, N>) { for i in 0..N { x[i] *= factor; } }",
+/// )?;
+/// let kernel = Kernel::compile(&module, Target::host())?;
+/// let mut x = [1.0_f32, 2.0];
+/// kernel.call(&mut [Argument::scalar(3.0_f32), Argument::output(&mut x)])?;
+/// assert_eq!(x, [3.0, 6.0]);
+/// # Ok::<(), tir_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kernel(pub(crate) Arc<Compiled>);
+
+pub(crate) struct Compiled {
+    pub module: Module,
+    pub checker: Checker,
+    pub target: Target,
+    pub notes: Vec<LoopNote>,
+    /// For dense arguments. The interpreter has none.
+    pub code: Option<Box<dyn Executable>>,
+    /// Compiled when first needed; `None` where the function needs dense arguments.
+    strided: Cache<Vec<Layout>, Option<Arc<dyn Executable>>>,
+}
+
+impl Kernel {
+    /// Compiles `program` as it stands, with no automatic schedule.
+    pub fn compile(program: &(impl Program + ?Sized), target: Target) -> Result<Self> {
+        let (module, entry) = program.entry()?;
+        Self::build(module, &entry, target)
+    }
+
+    fn build(module: Module, entry: &str, target: Target) -> Result<Self> {
+        target.available()?;
+        verify(&module)?;
+        let func = module.func(entry)?;
+        let generic = !func.type_params.is_empty() || !module.consts.is_empty();
+        ensure!(
+            !generic,
+            Compile,
+            "`{entry}` has type parameters or constants that are not bound"
+        );
+        let (code, notes) = if target.backend == Backend::Interpreter {
+            (None, Vec::new())
+        } else {
+            let lowered = target.lower(&module, entry, &[])?;
+            (Some(target.compile(&lowered)?), lowered.notes)
+        };
+        let (checker, strided) = (Checker::new(func), Cache::new(STRIDED_VARIANTS));
+        Ok(Self(Arc::new(Compiled {
+            module,
+            checker,
+            target,
+            notes,
+            code,
+            strided,
+        })))
+    }
+
+    /// Runs it on `args`, one for each parameter, and gives its result if it has one.
+    ///
+    /// Arguments with unusual strides make it compile again for those, once.
+    #[inline]
+    pub fn call(&self, args: &mut [Argument]) -> Result<Option<Number>> {
+        let Compiled { checker, code, .. } = &*self.0;
+        let mut slots = Slots::new();
+        let all_dense = checker.check(args, &mut slots)?;
+        match code {
+            // SAFETY: the arguments were just checked, and are as dense as this code expects.
+            Some(code) if all_dense => unsafe { self.run(&**code, &slots) },
+            Some(_) => self.call_strided(args, &slots),
+            None => self.interpret(args),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Executable::run`].
+    #[inline]
+    unsafe fn run(&self, code: &dyn Executable, slots: &Slots) -> Result<Option<Number>> {
+        // SAFETY: the caller's promise.
+        let bits = unsafe { code.run(bytemuck::cast_slice(slots), self.0.target.threads) }?;
+        Ok(self
+            .func()
+            .ret
+            .map(|ty| Number::from_bits(bits & u64::MAX >> (64 - ty.bits()), ty)))
+    }
+
+    fn call_strided(&self, args: &mut [Argument], slots: &Slots) -> Result<Option<Number>> {
+        let Compiled {
+            module,
+            target,
+            strided,
+            ..
+        } = &*self.0;
+        let layouts: Vec<Layout> = check::arrays(args).map(|array| array.layout).collect();
+        let code = strided.get_or_insert_with(&layouts, || {
+            let lowered = target
+                .takes_strides()
+                .then(|| target.lower(module, &self.func().name, &layouts))?;
+            lowered
+                .and_then(|lowered| target.compile(&lowered))
+                .ok()
+                .map(Arc::from)
+        });
+        match code {
+            // SAFETY: the caller checked the arguments, and this code was lowered for their layouts.
+            Some(code) => unsafe { self.run(&*code, slots) },
+            None => self.call_on_copies(args),
+        }
+    }
+
+    /// The function that it was compiled from.
+    pub fn func(&self) -> &PrimFunc {
+        &self.0.checker.func
+    }
+
+    /// What it was compiled for.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let params: Vec<_> = self
+            .func()
+            .params
+            .iter()
+            .map(|param| param.name())
+            .collect();
+        write!(
+            f,
+            "Kernel({}({}) for {})",
+            self.func().name,
+            params.join(", "),
+            self.target()
+        )
+    }
+}

@@ -1,0 +1,285 @@
+//! Parallel loops, on the calling thread and on helpers from its `rayon` pool.
+//!
+//! The caller never waits for a helper to arrive, only for iterations that one has begun. So a busy
+//! pool costs no more than running serially, and nothing can deadlock.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::abi::{Body, Context};
+use crate::scratch;
+
+/// Enough to even out threads of unequal speed.
+const CHUNKS_PER_THREAD: usize = 16;
+/// A loop that takes less gains nothing from another thread.
+const WORTH_SHARING: Duration = Duration::from_micros(6);
+/// How long a helper waits for the caller's next loop, since waking it again costs about as much.
+const LINGER: Duration = Duration::from_micros(150);
+
+thread_local! {
+    static CREW: Arc<Crew> = Arc::default();
+    /// Bodies, by a hash of their address, that were brief the last time that they ran here.
+    static BRIEF: [Cell<usize>; 64] = const { [const { Cell::new(0) }; 64] };
+}
+
+/// Runs `body` over `0..count`, and returns 0 or the code of a failure, whose values are in `context`.
+///
+/// # Safety
+/// `context` is valid, and `body` may run disjoint ranges at once with these `captures`.
+pub(crate) unsafe extern "C" fn parallel_for(
+    context: *mut Context,
+    body: Body,
+    captures: *const u64,
+    count: i64,
+) -> u32 {
+    // SAFETY: the caller passes its own context, and does not touch it until this returns.
+    let context = unsafe { &mut *context };
+    let task = Task { body, captures };
+    let threads = match context.threads.min(count.max(0) as usize) {
+        0 | 1 => return task.run(context, 0, count),
+        most => most.min(rayon::current_num_threads()),
+    };
+
+    let (address, started) = (body as usize, Instant::now());
+    let slot = (address >> 4) % 64;
+    let mut done = 0;
+    if threads == 1 || BRIEF.with(|brief| brief[slot].get()) == address {
+        // Sizes change between calls, so time a few iterations before trusting the last call.
+        done = (count / CHUNKS_PER_THREAD as i64).max(1);
+        let code = task.run(context, 0, done);
+        if code != 0 {
+            return code;
+        }
+        if threads == 1 || started.elapsed() < WORTH_SHARING.mul_f64(done as f64 / count as f64) {
+            return task.run(context, done, count);
+        }
+    }
+
+    let job = Arc::new(Job::new(task, done..count, threads));
+    // While this thread exits it has no crew, and does all the work itself.
+    let _ = CREW.try_with(|crew| Crew::post(crew, &job));
+    let (working, own_chunks) = (Instant::now(), job.work(0));
+    let whole = working
+        .elapsed()
+        .mul_f64(job.chunks as f64 / own_chunks.max(1) as f64);
+    BRIEF.with(|brief| brief[slot].set(if whole < WORTH_SHARING { address } else { 0 }));
+    job.finish(context)
+}
+
+#[derive(Clone, Copy)]
+struct Task {
+    body: Body,
+    captures: *const u64,
+}
+
+// SAFETY: a task is run only for a chunk that was claimed, and `parallel_for` does not return until
+// every chunk has finished; its caller allows chunks to run at once.
+unsafe impl Send for Task {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Task {}
+
+impl Task {
+    fn run(self, context: &mut Context, begin: i64, end: i64) -> u32 {
+        if begin >= end {
+            return 0;
+        }
+        // SAFETY: the contract of `parallel_for`, which is still in progress.
+        scratch::scoped(|| unsafe { (self.body)(self.captures, context, begin, end) })
+    }
+}
+
+/// On a cache line of its own.
+#[repr(align(64))]
+struct Counter(AtomicUsize);
+
+/// One parallel loop. Each thread has its own run of chunks, so that it meets the same data in
+/// successive loops, and takes from the others' when that is done.
+struct Job {
+    task: Task,
+    range: std::ops::Range<i64>,
+    chunks: usize,
+    next_chunk: Vec<Counter>,
+    seats_taken: AtomicUsize,
+    finished: AtomicUsize,
+    /// The earliest chunk that failed, so that the error is the one that a serial loop gives.
+    failure: Mutex<Option<(usize, u32, Context)>>,
+}
+
+impl Job {
+    fn new(task: Task, range: std::ops::Range<i64>, threads: usize) -> Self {
+        let chunks = (threads * CHUNKS_PER_THREAD).min((range.end - range.start) as usize);
+        let next_chunk = (0..threads)
+            .map(|seat| Counter((seat * chunks / threads).into()))
+            .collect();
+        Self {
+            task,
+            range,
+            chunks,
+            next_chunk,
+            seats_taken: 1.into(),
+            finished: 0.into(),
+            failure: None.into(),
+        }
+    }
+
+    /// Runs chunks until none is left to claim, and says how many.
+    fn work(&self, seat: usize) -> usize {
+        let (threads, mut claimed) = (self.next_chunk.len(), 0);
+        for owner in (seat..threads).chain(0..seat) {
+            let claim = || self.next_chunk[owner].0.fetch_add(1, Ordering::Relaxed);
+            let end = (owner + 1) * self.chunks / threads;
+            for chunk in std::iter::repeat_with(claim).take_while(|&chunk| chunk < end) {
+                self.run(chunk);
+                claimed += 1;
+            }
+        }
+        self.finished.fetch_add(claimed, Ordering::Release);
+        claimed
+    }
+
+    fn run(&self, chunk: usize) {
+        let length = (self.range.end - self.range.start) as i128;
+        let bound =
+            |chunk: usize| self.range.start + (length * chunk as i128 / self.chunks as i128) as i64;
+        let mut context = Context {
+            threads: 1,
+            ..Context::default()
+        };
+        let code = self.task.run(&mut context, bound(chunk), bound(chunk + 1));
+        if code != 0 {
+            let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+            if failure.is_none_or(|(earliest, ..)| chunk < earliest) {
+                *failure = Some((chunk, code, context));
+            }
+        }
+    }
+
+    fn finish(&self, context: &mut Context) -> u32 {
+        spin_until(|| self.finished.load(Ordering::Acquire) == self.chunks);
+        let failure = *self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+        failure.map_or(0, |(_, code, failed)| {
+            context.values = failed.values;
+            code
+        })
+    }
+}
+
+/// The helpers of one calling thread.
+#[derive(Default)]
+struct Crew {
+    job: Mutex<Option<Arc<Job>>>,
+    jobs_posted: AtomicU64,
+    helpers: AtomicUsize,
+}
+
+impl Crew {
+    fn post(crew: &Arc<Self>, job: &Arc<Job>) {
+        *crew.job.lock().unwrap_or_else(PoisonError::into_inner) = Some(job.clone());
+        crew.jobs_posted.fetch_add(1, Ordering::Release);
+        for _ in crew.helpers.load(Ordering::Relaxed) + 1..job.next_chunk.len() {
+            crew.helpers.fetch_add(1, Ordering::Relaxed);
+            let crew = crew.clone();
+            rayon::spawn(move || crew.help());
+        }
+    }
+
+    fn help(&self) {
+        let mut seen = 0;
+        while self.jobs_posted.load(Ordering::Acquire) != seen {
+            seen = self.jobs_posted.load(Ordering::Acquire);
+            let job = self
+                .job
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone();
+            if let Some(job) = job {
+                let seat = job.seats_taken.fetch_add(1, Ordering::Relaxed);
+                if seat < job.next_chunk.len() {
+                    job.work(seat);
+                }
+            }
+            let idle = Instant::now();
+            spin_until(|| {
+                self.jobs_posted.load(Ordering::Relaxed) != seen || idle.elapsed() > LINGER
+            });
+        }
+        self.helpers.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Spins, and soon starts to yield, since the thread that is awaited may need this core.
+fn spin_until(done: impl Fn() -> bool) {
+    let mut spins = 0_u32;
+    while !done() {
+        spins = spins.saturating_add(1);
+        if spins < 512 {
+            std::hint::spin_loop()
+        } else {
+            std::thread::yield_now()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts each iteration in the captured counters, and fails at every multiple of 700 but 0.
+    unsafe extern "C" fn count(
+        captures: *const u64,
+        context: *mut Context,
+        begin: i64,
+        end: i64,
+    ) -> u32 {
+        for at in begin..end {
+            if at > 0 && at % 700 == 0 {
+                // SAFETY: the context is this thread's own.
+                unsafe { (*context).values[0] = at };
+                return 7;
+            }
+            // SAFETY: the captures are as many atomic counters as there are iterations.
+            unsafe { &*captures.cast::<AtomicU64>().add(at as usize) }
+                .fetch_add(1, Ordering::Relaxed);
+        }
+        0
+    }
+
+    fn run(iterations: usize) -> (u32, i64, Vec<u64>) {
+        let counters: Vec<_> = (0..iterations).map(|_| AtomicU64::new(0)).collect();
+        let mut context = Context {
+            threads: 4,
+            ..Context::default()
+        };
+        // SAFETY: `count` touches only the counters of its own range.
+        let code = unsafe {
+            parallel_for(
+                &raw mut context,
+                count,
+                counters.as_ptr().cast(),
+                iterations as i64,
+            )
+        };
+        (
+            code,
+            context.values[0],
+            counters.into_iter().map(AtomicU64::into_inner).collect(),
+        )
+    }
+
+    #[test]
+    fn every_iteration_runs_once() {
+        for iterations in (0..700).step_by(3).chain([1, 2, 1, 700]) {
+            assert_eq!(run(iterations), (0, 0, vec![1; iterations]));
+        }
+    }
+
+    #[test]
+    fn the_earliest_failure_is_reported() {
+        for _ in 0..20 {
+            let (code, value, _) = run(50_000);
+            assert_eq!((code, value), (7, 700));
+        }
+    }
+}
