@@ -236,6 +236,11 @@ impl Analyzer {
         self.residue(expr, Meaning::Wrapping)
     }
 
+    /// Whether index arithmetic has the same value where it would wrap.
+    pub(crate) fn is_exact_as_data(&self, expr: &Expr) -> bool {
+        self.value(expr, Meaning::Wrapping) == self.index(expr)
+    }
+
     /// `(stride, base)` with `expr = stride * var + base`, where neither depends on `var`.
     pub fn stride_of(&self, expr: &Expr, var: &Var) -> Option<(Expr, Expr)> {
         let (stride, base) = self.index(expr).divide(&Atom::var(var).into());

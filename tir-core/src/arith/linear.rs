@@ -63,6 +63,11 @@ impl Linear {
         }
     }
 
+    /// This less its term in `var`.
+    pub(crate) fn without(&self, var: &Var) -> Self {
+        self.partition(|atom, _| atom.as_var() == Some(var)).1
+    }
+
     pub(super) fn uses_any(&self, test: &dyn Fn(&Var) -> bool) -> bool {
         self.terms.iter().any(|(atom, _)| atom.uses_any(test))
     }

@@ -24,8 +24,7 @@ impl Analyzer {
         }
         let simplified = self.data(expr);
         // What wrapped must not become exact by losing its last piece of data.
-        let keeps_value = !simplified.is_index()
-            || self.value(&simplified, Meaning::Wrapping) == self.index(&simplified);
+        let keeps_value = !simplified.is_index() || self.is_exact_as_data(&simplified);
         if keeps_value {
             simplified
         } else {
