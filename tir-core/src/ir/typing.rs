@@ -115,7 +115,7 @@ pub(super) fn is_well_typed(expr: &Expr) -> bool {
                 .sum();
             is_element(scalar)
                 && vectors.iter().all(|vector| vector.scalar() == scalar)
-                && chosen.len() == lanes.into()
+                && chosen.len() == usize::from(lanes)
                 && chosen.iter().all(|&lane| usize::from(lane) < available)
         }
         ExprKind::Reduce(op, a) => {

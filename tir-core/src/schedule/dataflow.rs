@@ -1,0 +1,475 @@
+//! Questions about who reads and writes a buffer, asked of sites. The proofs are in `analysis`.
+
+use super::site::{BlockSite, Site};
+use super::step::{OrHelp, Step, refuse};
+use super::tree::{
+    allocation_of, axis_domains, holds_return, is_movable, is_risky_division, unproved_bounds,
+    within,
+};
+use crate::analysis::{Access, Accesses};
+use crate::arith::Analyzer;
+use crate::ir::{Block, BlockId, Buffer, Expr, ExprKind, PrimFunc, Range, Stmt, StmtKind, Var};
+use crate::{Result, ensure};
+
+/// Neighbouring statements within which a block moves.
+///
+/// What runs before and after them is unaffected, and the loops around them take no part, so
+/// analyses of one run of the span decide whether the move is legal.
+pub(super) struct Span {
+    /// The statement whose child the sequence is, which an edit inside leaves in place.
+    fence: Site,
+    before: usize,
+    after: usize,
+}
+
+impl Span {
+    /// The smallest span that holds every instance of `block` in its scope, and all of `others`.
+    pub(super) fn around(block: &BlockSite, others: &[&Site]) -> Result<Self> {
+        let scope = block.enclosing()?;
+        if let Some(outside) = others.iter().find(|other| !scope.encloses(other)) {
+            return Err(refuse(
+                format!("{outside} is outside the enclosing {}", *scope),
+                "schedule the enclosing block as a whole",
+            ));
+        }
+        let shared = others
+            .iter()
+            .map(|other| block.common_ancestor(other).depth());
+        let shared = shared.min().unwrap_or(block.depth());
+        // A loop that the block ignores repeats the whole computation, like a loop over time.
+        let repeats = |stmt: &&Stmt| {
+            stmt.as_loop()
+                .is_none_or(|outer| !selects_instances(block, &outer.var))
+        };
+        let held = block.ancestors[scope.depth()..shared]
+            .iter()
+            .take_while(repeats)
+            .count();
+        let mut fence = block.at_depth(scope.depth() + held - 1);
+        while !matches!(
+            fence.stmt.kind(),
+            StmtKind::For(_) | StmtKind::While(..) | StmtKind::Block(_)
+        ) {
+            fence = fence.at_depth(fence.depth() - 1);
+        }
+        let body = fence.child(body_of(&fence.stmt));
+        let sites = || others.iter().copied().chain([&**block]);
+        for site in sites() {
+            let in_body = body.is(site) || body.encloses(site);
+            let between = site.ancestors.iter().skip(body.depth());
+            let repeated = between
+                .into_iter()
+                .any(|stmt| matches!(stmt.kind(), StmtKind::While(..)));
+            ensure!(
+                in_body && !repeated,
+                Schedule,
+                "{site} is inside a `while` loop or an `init`"
+            );
+        }
+        let positions = || sites().map(|site| body.position_of(site).unwrap_or(0));
+        let span = Self {
+            before: positions().min().unwrap_or(0),
+            after: body.stmt.as_slice().len() - 1 - positions().max().unwrap_or(0),
+            fence,
+        };
+        ensure!(
+            !holds_return(&span.stmt(&span.fence)),
+            Schedule,
+            "a `return` lies in the way"
+        );
+        Ok(span)
+    }
+
+    fn stmt(&self, fence: &Site) -> Stmt {
+        let stmts = body_of(&fence.stmt).as_slice();
+        Stmt::seq(stmts[self.before..stmts.len() - self.after].iter().cloned())
+    }
+
+    /// The accesses of one run, in the step's function as it is now.
+    pub(super) fn accesses(&self, step: &Step) -> Accesses {
+        let is_fence = |stmt: &Stmt| match (stmt.kind(), self.fence.stmt.kind()) {
+            (StmtKind::For(a), StmtKind::For(b)) => a.var == b.var,
+            (StmtKind::Block(a), StmtKind::Block(b)) => a.id == b.id,
+            _ => false,
+        };
+        let fence = Site::root(&step.func).outermost(is_fence).pop();
+        let fence = fence.expect("edits within a span leave its fence");
+        let body = fence.child(body_of(&fence.stmt));
+        Accesses::under(&self.stmt(&fence), &body.analyzer(&step.func))
+    }
+
+    /// Whether `buffer` is a temporary that holds nothing when a run of the span starts.
+    pub(super) fn starts_afresh(&self, func: &PrimFunc, buffer: &Buffer) -> bool {
+        is_fresh_in(func, buffer, &self.fence)
+    }
+}
+
+fn body_of(fence: &Stmt) -> &Stmt {
+    match fence.kind() {
+        StmtKind::For(inner) => &inner.body,
+        StmtKind::Block(block) => &block.body,
+        _ => fence,
+    }
+}
+
+/// Whether `var` has a say in which instances of the block run.
+fn selects_instances(block: &BlockSite, var: &Var) -> bool {
+    let mut found = false;
+    for stmt in block.path().skip(block.scope_depth()) {
+        stmt.for_each_expr(|expr| found |= expr.uses_var(var));
+    }
+    found
+}
+
+/// Whether `buffer` is allocated anew for each run of the body of `site`.
+pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool {
+    allocation_of(func, buffer).is_some_and(|allocation| {
+        let shared = allocation.common_ancestor(site).depth();
+        let repeats = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..));
+        !site.path().skip(shared + 1).any(repeats)
+    })
+}
+
+/// The buffers that `block` reads, or that it writes, less its own temporaries.
+pub(super) fn buffers_of(accesses: &Accesses, block: &Block, written: bool) -> Vec<Buffer> {
+    let mut own = block.allocs.clone();
+    block.body.visit(|stmt| match stmt.kind() {
+        StmtKind::Alloc(buffer) => own.push(buffer.clone()),
+        StmtKind::Block(inner) => own.extend_from_slice(&inner.allocs),
+        _ => {}
+    });
+    let mut buffers = Vec::new();
+    for access in accesses
+        .inside(block.id)
+        .filter(|access| access.is_write == written)
+    {
+        if !buffers.contains(&access.buffer) && !own.contains(&access.buffer) {
+            buffers.push(access.buffer.clone());
+        }
+    }
+    buffers
+}
+
+pub(super) fn is_in(access: &Access, block: BlockId) -> bool {
+    access.blocks.contains(&block)
+}
+
+/// Checks that the reads of `buffer` that `chosen` picks see the value that it ends up with.
+pub(super) fn check_sees_final(
+    accesses: &Accesses,
+    buffer: &Buffer,
+    chosen: impl Fn(&Access) -> bool,
+) -> Result<()> {
+    let (writes, reads): (Vec<&Access>, Vec<&Access>) =
+        (accesses.iter().filter(|access| access.buffer == *buffer))
+            .partition(|access| access.is_write);
+    let outermost = |access: &Access| access.loops.first().map(|(var, _)| var.clone());
+    let mut checked = Vec::new();
+    for read in reads.into_iter().filter(|read| chosen(read)) {
+        let is_over = |write: &&Access| {
+            write.order < read.order
+                && (read.loops.is_empty() || outermost(write) != outermost(read))
+        };
+        let reader = read.blocks.last();
+        if writes.iter().all(is_over) || checked.contains(&reader) {
+            continue;
+        }
+        let Some(&block) = reader else {
+            return Err(refuse(
+                format!(
+                    "a statement outside any block reads `{}` while it changes",
+                    buffer.name
+                ),
+                "use `wrap_in_blocks` first",
+            ));
+        };
+        accesses.check_reads_final(block, buffer)?;
+        checked.push(reader);
+    }
+    Ok(())
+}
+
+/// Checks that `block` sees the final value of what it reads, and others that of what it writes.
+///
+/// If that holds before and after a block moves, every read gives what it gave.
+pub(super) fn check_pipeline(accesses: &Accesses, block: &Block) -> Result<()> {
+    let outputs = buffers_of(accesses, block, true);
+    for input in buffers_of(accesses, block, false) {
+        if !outputs.contains(&input) {
+            check_sees_final(accesses, &input, |read| is_in(read, block.id))?;
+        }
+    }
+    let check_output = |output| check_sees_final(accesses, output, |read| !is_in(read, block.id));
+    outputs.iter().try_for_each(check_output)
+}
+
+/// The accesses of one instance of a block, in terms of its axes, and what is known of the axes.
+pub(super) fn instance_accesses(func: &PrimFunc, block: &BlockSite) -> (Accesses, Analyzer) {
+    let analyzer = within(
+        &block.at_depth(block.scope_depth()).analyzer(func),
+        &axis_domains(block.node()),
+    );
+    let instance = block.node().with(|block| {
+        (block.axes, block.predicate) = (Vec::new(), None);
+        block.body = Stmt::seq(block.init.take().into_iter().chain([block.body.clone()]));
+    });
+    (Accesses::under(&instance.into(), &analyzer), analyzer)
+}
+
+/// Whether some instance in the block's domain might stop the kernel, whatever its inputs hold.
+pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
+    let is_gather = |indices: &[Expr]| !indices.iter().all(Expr::is_index);
+    let risky = |expr: &Expr| match expr.kind() {
+        ExprKind::Load(load) => is_gather(&load.indices),
+        ExprKind::Call(_) | ExprKind::RawLoad(..) => true,
+        _ => is_risky_division(expr),
+    };
+    let stops = |stmt: &Stmt| match stmt.kind() {
+        StmtKind::Store(store) => is_gather(&store.indices),
+        kind => matches!(
+            kind,
+            StmtKind::Assert(_) | StmtKind::While(..) | StmtKind::RawStore(..)
+        ),
+    };
+    let mut parts = block.node().init.iter().chain([&block.node().body]);
+    if parts.any(|part| part.any(stops) || part.any_expr(|expr| expr.any(risky))) {
+        return true;
+    }
+    let (accesses, analyzer) = instance_accesses(func, block);
+    accesses.iter().any(|access| {
+        let mut analyzer = within(&analyzer, &access.loops);
+        access
+            .guards
+            .iter()
+            .for_each(|guard| analyzer.assume(guard));
+        access
+            .region
+            .iter()
+            .zip(&access.buffer.shape)
+            .any(|(range, extent)| {
+                !analyzer.can_prove_le(&extent.like(0), &range.min)
+                    || !analyzer.can_prove_le(&range.end(), extent)
+            })
+    })
+}
+
+/// Checks that the axes keep to fixed domains, which are only hints otherwise.
+pub(super) fn check_within_domain(func: &PrimFunc, block: &BlockSite) -> Result<()> {
+    let mut analyzer = block.analyzer(func);
+    block
+        .node()
+        .predicate
+        .iter()
+        .for_each(|guard| analyzer.assume(guard));
+    let loops = block.loop_ranges();
+    for axis in &block.node().axes {
+        let end = axis.domain.end();
+        let varies = !is_movable(&end) || loops.iter().any(|(var, _)| end.uses_var(var));
+        if varies || !unproved_bounds(&axis.value, &axis.domain, &analyzer).is_empty() {
+            return Err(refuse(
+                format!(
+                    "axis `{}` is not known to keep to one fixed domain",
+                    axis.var
+                ),
+                "declare a domain that holds every value, or guard the block",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The name of what `declaration` declares, if `user` uses it.
+fn declared_and_used<'a>(declaration: &'a Stmt, user: &Stmt) -> Option<&'a str> {
+    match declaration.kind() {
+        StmtKind::Let(var, _) => user.uses_var(var).then(|| var.name()),
+        StmtKind::Alloc(buffer) | StmtKind::DeclBuffer(buffer, _) => {
+            user.uses_buffer(buffer).then_some(&buffer.name)
+        }
+        _ => None,
+    }
+}
+
+/// Whether `stmt` may write `buffer`: directly, through a view, or in a call.
+pub(super) fn may_write(stmt: &Stmt, buffer: &Buffer) -> bool {
+    let escapes = |expr: &Expr| {
+        let mut named = false;
+        expr.kind()
+            .for_each_buffer(|other| named |= other == buffer);
+        named && expr.as_load().is_none()
+    };
+    let stores = |inner: &Stmt| {
+        inner
+            .as_store()
+            .is_some_and(|store| store.buffer == *buffer)
+    };
+    stmt.any(|inner| stores(inner) || views(inner, buffer).any(|view| may_write(inner, view)))
+        || stmt.any_expr(|expr| expr.uses_buffer(buffer) && expr.any(escapes))
+}
+
+/// Whether `stmt` may read `buffer`: directly, through a view, or in a call.
+pub(super) fn may_read(stmt: &Stmt, buffer: &Buffer) -> bool {
+    stmt.any_expr(|expr| expr.uses_buffer(buffer))
+        || stmt.any(|inner| views(inner, buffer).any(|view| may_read(inner, view)))
+}
+
+fn views<'a>(stmt: &'a Stmt, buffer: &'a Buffer) -> impl Iterator<Item = &'a Buffer> {
+    let matches = stmt.as_block().into_iter().flat_map(|block| &block.matches);
+    matches
+        .filter(move |matched| matched.source.buffer == *buffer)
+        .map(|matched| &matched.buffer)
+}
+
+/// The outermost statements, apart from `block`, that themselves name `buffer`.
+pub(super) fn other_users(func: &PrimFunc, block: &BlockSite, buffer: &Buffer) -> Vec<Site> {
+    let mut users = Site::root(func).outermost(|stmt| {
+        let mut named = stmt.same(&block.stmt) || views(stmt, buffer).next().is_some();
+        stmt.for_each_expr(|expr| named |= expr.uses_buffer(buffer));
+        named || stmt.as_store().is_some_and(|store| store.buffer == *buffer)
+    });
+    users.retain(|user| !user.is(block));
+    users
+}
+
+/// Checks that nothing which the site uses is declared by a statement that does not reach it.
+pub(super) fn check_declarations_reach(func: &PrimFunc, site: &Site) -> Result<()> {
+    let used_name = |stmt: &Stmt| declared_and_used(stmt, &site.stmt).map(str::to_owned);
+    let declarations =
+        Site::root(func).outermost(|stmt| stmt.same(&site.stmt) || used_name(stmt).is_some());
+    for declaration in declarations.iter().filter(|found| !found.is(site)) {
+        let sequence = declaration.common_ancestor(site);
+        let reaches = sequence.depth() + 1 == declaration.depth()
+            && sequence.position_of(declaration) < sequence.position_of(site);
+        if let (false, Some(name)) = (reaches, used_name(&declaration.stmt)) {
+            return Err(refuse(
+                format!("`{name}` is not defined at the new place"),
+                "define it earlier, outside the loops",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that within `scope`, no buffer that `block` uses also goes by a name given outside.
+pub(super) fn check_unaliased(func: &PrimFunc, scope: &BlockSite, block: &Site) -> Result<()> {
+    let mut aliases = Vec::new();
+    for matched in scope
+        .path()
+        .filter_map(Stmt::as_block)
+        .flat_map(|outer| &outer.matches)
+    {
+        let earlier = aliases
+            .iter()
+            .find(|(view, _)| *view == matched.source.buffer);
+        let root = earlier
+            .map_or(&matched.source.buffer, |(_, root)| root)
+            .clone();
+        aliases.push((matched.buffer.clone(), root));
+    }
+    let body = &scope.node().body;
+    let mut shared = aliases.iter().find_map(|(view, root)| {
+        let siblings = aliases
+            .iter()
+            .filter(|(other, same)| other != view && same == root);
+        let mut others = siblings.map(|(other, _)| other).chain([root]);
+        (body.uses_buffer(view) && others.any(|other| body.uses_buffer(other)))
+            .then(|| root.clone())
+    });
+    func.body.walk(&mut |stmt| {
+        stmt.for_each_expr(|expr| {
+            expr.visit(|expr| match expr.kind() {
+                ExprKind::AddressOf(buffer, _) | ExprKind::Data(buffer)
+                    if block.stmt.uses_buffer(buffer) =>
+                {
+                    shared = Some(buffer.clone());
+                }
+                _ => {}
+            });
+        });
+        // The analyses see through handles that are made and used inside the block.
+        !stmt.same(&block.stmt)
+    });
+    match shared {
+        None => Ok(()),
+        Some(buffer) => Err(refuse(
+            format!(
+                "`{}` is also reached through a view or a handle",
+                buffer.name
+            ),
+            "access the buffer by one name",
+        )),
+    }
+}
+
+/// The blocks in `stmt` whose `init` must run even if the loop over `var` is empty.
+pub(super) fn reductions_over<'a>(stmt: &'a Stmt, var: &Var) -> Vec<&'a Block> {
+    let (mut feeding, mut found) = (vec![var], Vec::new());
+    stmt.visit(|stmt| {
+        let Some(block) = stmt.as_block() else { return };
+        let is_fed = |value: &Expr| feeding.iter().any(|var| value.uses_var(var));
+        if block.init.is_some() && block.reduce_axes().any(|axis| is_fed(&axis.value)) {
+            found.push(block);
+        }
+        let fed: Vec<&Var> = block
+            .axes
+            .iter()
+            .filter(|axis| is_fed(&axis.value))
+            .map(|axis| &axis.var)
+            .collect();
+        feeding.extend(fed);
+    });
+    found
+}
+
+pub(super) fn may_be_empty(range: &Range, analyzer: &Analyzer) -> bool {
+    match range.extent.as_int() {
+        Some(extent) => extent <= 0,
+        None => !analyzer.can_prove_lt(&range.extent.like(0), &range.extent),
+    }
+}
+
+/// The refusal for an edit that is wrong when a reduction has no terms.
+pub(super) fn empty_reduction(block: &Block, over: &Var) -> crate::Error {
+    refuse(
+        format!(
+            "loop `{over}` may be empty, and block `{}` must run its `init` even then",
+            block.name
+        ),
+        "use `decompose_reduction` first, or assert that the size is positive",
+    )
+}
+
+/// Checks that whenever the `init` of `block` runs, the statements around `site` run too.
+pub(super) fn check_runs_with_init(func: &PrimFunc, site: &Site, block: BlockId) -> Result<()> {
+    for (depth, stmt) in site.path().enumerate() {
+        let Some(outer) = stmt.as_loop().filter(|_| depth < site.depth()) else {
+            continue;
+        };
+        let reductions = reductions_over(stmt, &outer.var);
+        if let Some(reduction) = reductions.iter().find(|reduction| reduction.id == block)
+            && may_be_empty(&outer.range, &site.at_depth(depth).analyzer(func))
+        {
+            return Err(empty_reduction(reduction, &outer.var));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that running every instance in the block's domain does no more than its old ones did.
+pub(super) fn check_may_run_whole(
+    func: &PrimFunc,
+    span: &Span,
+    accesses: &Accesses,
+    block: &BlockSite,
+) -> Result<()> {
+    let covers = accesses.check_covers_domain(block.node().id);
+    let is_scratch = |output: &Buffer| span.starts_afresh(func, output);
+    if covers.is_err()
+        && buffers_of(accesses, block.node(), true)
+            .iter()
+            .all(is_scratch)
+        && !can_fail(func, block)
+    {
+        return Ok(());
+    }
+    covers.or_help("declare the domain that the block really runs over")
+}

@@ -1,0 +1,267 @@
+//! Reading a buffer through a copy.
+
+use super::prelude::*;
+use super::staging::{Cache, Direction, Gap, Style, box_contains, check_cacheable};
+
+primitive! {
+    /// Adds a block that copies a buffer which `block` reads into `storage_scope`, and has its readers
+    /// use the copy. Block and copy are named after both, as in `a_local`. It returns the new block.
+    ///
+    /// The copy is made as soon as the data is ready; [`compute_at`](Self::compute_at) brings it
+    /// closer. Readers that need other values of the buffer keep the original. `block` must not write
+    /// the buffer, or take a handle to it.
+    ///
+    /// EXAMPLE scale
+    /// let copy = s.cache_read("y", 0, "local")?;
+    /// AFTER
+    pub fn cache_read(
+        block: impl IntoBlock => input(Target),
+        read_buffer_index: usize => attr(Plain),
+        storage_scope: &str => attr(Plain),
+    ) -> BlockRef;
+    /// [`cache_read`](Self::cache_read), for only the readers in `consumer_blocks`, unless that is empty.
+    pub fn cache_read_with(.., consumer_blocks: impl List<BlockRef> = [0_i64; 0] => input(Consumers));
+    static CACHE_READ = ("CacheRead", cache_read).attempt("cache what {} reads");
+}
+
+fn cache_read(
+    step: &mut Step,
+    block: BlockSite,
+    index: usize,
+    storage: Scope,
+    mut readers: Vec<BlockSite>,
+) -> Result<BlockId> {
+    let scope = block.enclosing()?;
+    let buffer = &block.region(BufferIndex::Read(index))?.buffer;
+    let mut anchor = readers.first().unwrap_or(&block).clone();
+    readers
+        .iter()
+        .chain([&anchor])
+        .try_for_each(|reader| check_only_reads(reader, buffer))?;
+    if readers.is_empty() {
+        readers = scope.child_blocks();
+        readers.retain(|reader| {
+            reader.is(&block) || may_read(&reader.stmt, buffer) && !may_write(&reader.stmt, buffer)
+        });
+    }
+    check_cacheable(&step.func, &scope, &readers, buffer)?;
+
+    // If every write is copied soon after, the cache of a temporary mirrors it from then on.
+    let writes = |stmt: &Stmt| may_write(stmt, buffer);
+    let first = scope
+        .outermost(|stmt| readers.iter().any(|reader| reader.stmt.same(stmt)))
+        .remove(0);
+    let gap = Gap::beside(&scope, &first, writes);
+    let mut rest = step.clone();
+    rest.replace(
+        &gap.sequence,
+        Stmt::seq(gap.stmts()[gap.position..].iter().cloned()),
+    );
+    let is_mirror = is_fresh_in(&step.func, buffer, &scope) && !writes(&rest.func.body);
+    if let (true, Some(first)) = (is_mirror, first.into_block()) {
+        anchor = first;
+    }
+
+    let window = Window::around(Gap::beside(&scope, &anchor, writes), buffer, &readers);
+    let served = if is_mirror { &readers } else { &window.served };
+    let needed = || window.needed(&step.func, buffer);
+    let analyzer = window.gap.sequence.analyzer(&step.func);
+    let earlier = &window.gap.stmts()[..window.gap.position];
+    let (mut gap, mut region) = (window.gap.clone(), None);
+    if earlier.iter().any(writes) {
+        region = Some(gap.footprint(&step.func, earlier, buffer, false, |access| access.is_write));
+    } else if gap.is_outermost() {
+        let declared = scope
+            .node()
+            .reads
+            .iter()
+            .find(|region| region.buffer == *buffer);
+        (gap, region) = (
+            gap.earliest(),
+            Some(
+                declared
+                    .cloned()
+                    .unwrap_or_else(|| buffer.full_region())
+                    .ranges,
+            ),
+        );
+    }
+    let whole = buffer.full_region().ranges;
+    let suffices = |region: &Vec<Range>| {
+        *region == whole || is_mirror || box_contains(region, &needed(), &analyzer)
+    };
+    let region = region.filter(suffices).unwrap_or_else(needed);
+    let cache = Cache::new(&step.func, buffer, storage, region, &gap).compacted(&scope, needed);
+    install(step, &cache, &scope, &gap, served, Style::Elements)
+}
+
+primitive! {
+    /// Like [`cache_read`](Self::cache_read), but copies what one iteration of `loop` reads, inside
+    /// that loop. The new block holds the copying loops, and is annotated `auto_copy`.
+    ///
+    /// `block` must be under the loop, and its nest there must not write the buffer.
+    ///
+    /// EXAMPLE transpose
+    /// let [i, j] = s.get_loops("y")?;
+    /// let copy = s.read_at(i, "y", 0, "local")?;
+    /// AFTER
+    pub fn read_at(
+        r#loop: LoopRef => input(Target),
+        block: impl IntoBlock => input(Target),
+        read_buffer_index: usize => attr(Plain),
+        storage_scope: &str => attr(Plain),
+    ) -> BlockRef;
+    static READ_AT = ("ReadAt", read_at).attempt("cache at {} what {} reads");
+}
+
+fn read_at(
+    step: &mut Step,
+    target: LoopSite,
+    block: BlockSite,
+    index: usize,
+    storage: Scope,
+) -> Result<BlockId> {
+    let buffer = &block.region(BufferIndex::Read(index))?.buffer;
+    let (scope, gap) = gap_in(&target, &block)?;
+    if may_write(&gap.stmts()[gap.position], buffer) {
+        return Err(refuse(
+            format!("`{}` changes while it is read there", buffer.name),
+            "choose a loop further in",
+        ));
+    }
+    let mut readers = target.child_blocks();
+    readers.retain(|reader| may_read(&reader.stmt, buffer) || reader.is(&block));
+    let window = Window::around(gap, buffer, &readers);
+    check_cacheable(&step.func, &scope, &window.served, buffer)?;
+    let cache = Cache::new(
+        &step.func,
+        buffer,
+        storage,
+        window.needed(&step.func, buffer),
+        &window.gap,
+    );
+    install(
+        step,
+        &cache,
+        &scope,
+        &window.gap,
+        &window.served,
+        Style::Whole,
+    )
+}
+
+/// The block around `target`, and the gap in the loop's body before `block`.
+pub(super) fn gap_in(target: &LoopSite, block: &BlockSite) -> Result<(BlockSite, Gap)> {
+    match target.scope().filter(|_| target.encloses(block)) {
+        Some(scope) => Ok((scope, Gap::before(target.child(&target.node().body), block))),
+        None => Err(refuse(
+            "the block is not under the loop",
+            "choose one of the block's own loops",
+        )),
+    }
+}
+
+fn check_only_reads(reader: &BlockSite, buffer: &Buffer) -> Result<()> {
+    if may_write(&reader.stmt, buffer) {
+        return Err(refuse(
+            format!("{} also writes `{}`", **reader, buffer.name),
+            "use `cache_inplace` or `cache_write`",
+        ));
+    }
+    Ok(())
+}
+
+fn install(
+    step: &mut Step,
+    cache: &Cache,
+    scope: &BlockSite,
+    gap: &Gap,
+    served: &[BlockSite],
+    style: Style,
+) -> Result<BlockId> {
+    for reader in served
+        .iter()
+        .filter(|reader| gap.sequence.is(reader) || gap.sequence.encloses(reader))
+    {
+        check_runs_with_init_if_read(step, gap, reader, &cache.original)?;
+    }
+    let (id, copy) = cache.copy(&cache.buffer.name, Direction::In, style);
+    cache.install(step, scope, vec![(gap.position, copy)], served)?;
+    step.check_marked_loops(&*step.block(id)?)?;
+    Ok(id)
+}
+
+/// An `init` that reads the cache needs the copy, even when its reduction is empty.
+fn check_runs_with_init_if_read(
+    step: &Step,
+    gap: &Gap,
+    reader: &BlockSite,
+    buffer: &Buffer,
+) -> Result<()> {
+    let mut blocks = Vec::new();
+    reader.stmt.visit(|stmt| blocks.extend(stmt.as_block()));
+    blocks.retain(|block| {
+        block
+            .init
+            .as_ref()
+            .is_some_and(|init| may_read(init, buffer))
+    });
+    blocks
+        .iter()
+        .try_for_each(|block| check_runs_with_init(&step.func, &gap.sequence, block.id))
+}
+
+/// Neighbouring statements during which a buffer does not change.
+struct Window {
+    /// Before the first of them that holds a reader.
+    gap: Gap,
+    /// The readers among them.
+    served: Vec<BlockSite>,
+    end: usize,
+}
+
+impl Window {
+    fn around(gap: Gap, buffer: &Buffer, readers: &[BlockSite]) -> Self {
+        let writes = |stmt: &Stmt| may_write(stmt, buffer);
+        let start = gap.stmts()[..gap.position]
+            .iter()
+            .rposition(writes)
+            .map_or(0, |last| last + 1);
+        let end = gap.position
+            + 1
+            + gap.stmts()[gap.position + 1..]
+                .iter()
+                .take_while(|stmt| !writes(stmt))
+                .count();
+        let position = |reader: &BlockSite| {
+            let is_inside = gap.sequence.is(reader) || gap.sequence.encloses(reader);
+            is_inside
+                .then(|| Gap::before(gap.sequence.clone(), reader).position)
+                .filter(|at| (start..end).contains(at))
+        };
+        Self {
+            served: readers
+                .iter()
+                .filter(|reader| position(reader).is_some())
+                .cloned()
+                .collect(),
+            gap: gap.at(readers
+                .iter()
+                .filter_map(position)
+                .min()
+                .unwrap_or(gap.position)),
+            end,
+        }
+    }
+
+    /// The box that the served readers read.
+    fn needed(&self, func: &PrimFunc, buffer: &Buffer) -> Vec<Range> {
+        let stmts = &self.gap.stmts()[self.gap.position..self.end];
+        let is_served = |access: &Access| {
+            self.served
+                .iter()
+                .any(|reader| is_in(access, reader.node().id))
+        };
+        self.gap.footprint(func, stmts, buffer, false, is_served)
+    }
+}

@@ -1,0 +1,138 @@
+//! Fusing a nest of loops into one.
+
+use super::prelude::*;
+use super::split::check_replaceable;
+
+primitive! {
+    /// Replaces directly nested loops, outermost first, by one serial loop with the same order.
+    ///
+    /// Each must be all that the one before it holds, with bounds that do not depend on the others,
+    /// and with no annotation or thread binding.
+    ///
+    /// EXAMPLE transpose
+    /// let [i, j] = s.get_loops("y")?;
+    /// let both = s.fuse([i, j])?;
+    /// AFTER
+    pub fn fuse(loops: impl List<LoopRef> => input(Loops)) -> LoopRef;
+    /// [`fuse`](Self::fuse). Without `preserve_unit_iters`, loops of one iteration drop out of the
+    /// axes' values.
+    pub fn fuse_with(.., preserve_unit_iters: bool = true => attr(Flag));
+    static FUSE = ("Fuse", fuse);
+}
+
+fn fuse(step: &mut Step, sites: Vec<LoopSite>, preserve_unit_iters: bool) -> Result<Var> {
+    let [outermost, ..] = &sites[..] else {
+        return Err(refuse(
+            "there are no loops",
+            "pass the loops, outermost first",
+        ));
+    };
+    let loops: Vec<&Loop> = sites.iter().map(LoopSite::node).collect();
+    let analyzer = outermost.analyzer(&step.func);
+    check_rectangular_nest(&sites)?;
+    check_inits_survive(&loops, &analyzer)?;
+
+    // Two empty loops must not make a product that is positive.
+    let extents = loops.iter().map(|old| match &old.range.extent {
+        extent if analyzer.can_prove_le(&extent.like(0), extent) => extent.clone(),
+        extent => extent.max(0),
+    });
+    let mut extents: Vec<Expr> = extents.collect();
+    let constants = extents.iter().filter_map(Expr::as_int);
+    let least = constants.fold(1_i64, i64::saturating_mul);
+    let limit = crate::limits::SIZE;
+    ensure!(
+        least <= limit,
+        Limit,
+        "the fused loop is past the limit of {limit} iterations"
+    );
+    let widest = loops.iter().map(|old| old.var.dtype().scalar).max();
+    let scalar = widest
+        .filter(|_| least <= i32::MAX.into())
+        .unwrap_or(Scalar::I64);
+    extents
+        .iter_mut()
+        .for_each(|extent| *extent = extent.cast(scalar));
+
+    let names: Vec<&str> = loops.iter().map(|old| old.var.name()).collect();
+    let fused = Var::new(format!("{}_fused", names.join("_")), scalar, VarKind::Index);
+    let (mut values, mut stride) = (Substitution::new(), fused.expr().like(1));
+    for (position, (old, extent)) in loops.iter().zip(&extents).enumerate().rev() {
+        let period = analyzer.simplify_index(&times(&stride, extent));
+        let mut offset = fused.expr();
+        if position > 0 {
+            offset = offset.mod_floor(&period);
+        }
+        if stride.as_int() != Some(1) {
+            offset = offset.div_floor(&stride);
+        }
+        if extent.as_int() == Some(1) {
+            offset = offset.like(0);
+        }
+        values.set_var(
+            &old.var,
+            plus(&old.range.min, &offset).cast(old.var.dtype().scalar),
+        );
+        stride = period;
+    }
+    let body = values.stmt(&loops[loops.len() - 1].body);
+    let new = Stmt::serial(fused.clone(), Range::up_to(stride), body);
+    step.replace(
+        outermost,
+        simplify_bindings(&new, outermost, &step.func, preserve_unit_iters),
+    );
+    Ok(fused)
+}
+
+fn check_rectangular_nest(sites: &[LoopSite]) -> Result<()> {
+    for (position, site) in sites.iter().enumerate() {
+        let Loop { var, range, .. } = site.node();
+        check_replaceable(site.node())?;
+        let outer = &sites[..position];
+        if let Some(parent) = outer
+            .last()
+            .filter(|parent| !parent.node().body.same(&site.stmt))
+        {
+            return Err(refuse(
+                format!("loop `{var}` is not all that {} holds", **parent),
+                "pass directly nested loops, outermost first; `reorder` can bring them together",
+            ));
+        }
+        let varies = |bound: &Expr| outer.iter().any(|outer| bound.uses_var(&outer.node().var));
+        if varies(&range.min) || varies(&range.extent) {
+            return Err(refuse(
+                format!("the bounds of loop `{var}` depend on an outer one"),
+                "fuse only loops whose bounds are independent",
+            ));
+        }
+        if !range.extent.is_index() || position > 0 && !is_movable(&range.extent) {
+            return Err(refuse(
+                format!("the extent of loop `{var}` is computed from data"),
+                "take the extent from a size",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Once a spatial loop is fused with an empty reduction loop, it cannot be run for `init` alone.
+fn check_inits_survive(loops: &[&Loop], analyzer: &Analyzer) -> Result<()> {
+    let body = &loops[loops.len() - 1].body;
+    for old in loops
+        .iter()
+        .filter(|old| may_be_empty(&old.range, analyzer))
+    {
+        for reduction in reductions_over(body, &old.var) {
+            let is_reduced = |other: &&Loop| {
+                other.range.extent.as_int() == Some(1)
+                    || reductions_over(body, &other.var)
+                        .iter()
+                        .any(|block| block.id == reduction.id)
+            };
+            if !loops.iter().all(is_reduced) {
+                return Err(empty_reduction(reduction, &old.var));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,364 @@
+//! Dissolving a block into its consumers, or into its producer.
+
+use super::prelude::*;
+use crate::analysis::Part;
+use crate::limits;
+
+primitive! {
+    /// Replaces each read of a block's buffer by the block's formula, and removes block and buffer.
+    ///
+    /// The block must have no `init`, and be one store, perhaps after `let`s, to an element that
+    /// determines its axes. The buffer must be a temporary that nothing else writes or views. What
+    /// the block reads must not change before its consumers have run.
+    ///
+    /// EXAMPLE stages
+    /// s.compute_inline("t")?;
+    /// AFTER
+    pub fn compute_inline(block: impl IntoBlock => input(Target));
+    static COMPUTE_INLINE = ("ComputeInline", compute_inline).attempt("inline {}");
+}
+
+pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
+    let scope = block.enclosing()?;
+    let store = formula(block.node())?;
+    let buffer = &store.buffer;
+    check_temporary(&step.func, buffer)?;
+    let users = other_users(&step.func, &block, buffer);
+    let span = Span::around(&block, &users.iter().collect::<Vec<_>>())?;
+    check_unaliased(&step.func, &scope, &block)?;
+
+    let accesses = span.accesses(step);
+    let id = block.node().id;
+    accesses
+        .check_recomputable(id)
+        .and_then(|()| check_pipeline(&accesses, block.node()))
+        .or_help(KEEP)?;
+    let axes = axes_at_element(&step.func, &block, &store.indices)?;
+    let is_total = || is_whole_buffer(block.node(), &store) && !can_fail(&step.func, &block);
+    if !(span.starts_afresh(&step.func, buffer) && is_total()) {
+        accesses
+            .check_written_before_read(buffer, Part::All)
+            .or_help(KEEP)?;
+    }
+
+    step.remove(&block);
+    let mut inliner = Inliner {
+        store: &store,
+        axes: &axes,
+        block: block.node(),
+        nodes: 0,
+    };
+    step.func.body = inliner.stmt(&step.func.body);
+    let limit = limits::CODE_NODES;
+    ensure!(
+        inliner.nodes <= limit,
+        Limit,
+        "the result is past the limit of {limit} nodes in a function"
+    );
+    if step.func.body.uses_buffer(buffer) {
+        return Err(refuse(
+            format!("`{}` is also used other than by plain reads", buffer.name),
+            KEEP,
+        ));
+    }
+    let readers = accesses
+        .iter()
+        .filter(|access| access.buffer == *buffer && !access.is_write);
+    let readers: Vec<_> = readers.map(|read| read.blocks.last()).collect();
+    let inlined = span.accesses(step);
+    for input in buffers_of(&accesses, block.node(), false) {
+        check_sees_final(&inlined, &input, |read| {
+            readers.contains(&read.blocks.last())
+        })
+        .or_help(KEEP)?;
+    }
+    deallocate(step, buffer);
+    step.check_marked_loops(&*step.block(scope.node().id)?)
+}
+
+const KEEP: &str = "keep the block, and bring it closer with `compute_at`";
+
+primitive! {
+    /// Folds a consumer into the block that produces its input, and removes the buffer between them.
+    ///
+    /// Both must be one store with no `init`. The consumer must read one element of one produced
+    /// buffer, which determines its axes. That buffer must be a temporary with no other user. Where
+    /// the consumer needs only part of it, the producer gains a guard.
+    ///
+    /// EXAMPLE stages
+    /// s.reverse_compute_inline("y")?;
+    /// AFTER
+    pub fn reverse_compute_inline(block: impl IntoBlock => input(Target));
+    static REVERSE_COMPUTE_INLINE =
+        ("ReverseComputeInline", reverse_compute_inline).attempt("inline {} into its producer");
+}
+
+pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
+    let scope = block.enclosing()?;
+    let store = formula(block.node())?;
+    let (producer, read) = sole_input(&step.func, &scope, &block, &store)?;
+    let produced = formula(producer.node()).map_err(|error| {
+        (error.context(format_args!("its producer is {}", *producer)))
+            .with_help("use `reverse_compute_at`, or `fuse_reduction_epilogue` after a reduction")
+    })?;
+    let span = Span::around(&block, &[&producer])?;
+    check_unaliased(&step.func, &scope, &block)?;
+    check_within_domain(&step.func, &block)?;
+    let accesses = span.accesses(step);
+    (accesses.check_recomputable(block.node().id))
+        .and_then(|()| accesses.check_recomputable(producer.node().id))
+        .and_then(|()| check_pipeline(&accesses, block.node()))
+        .or_help("use `reverse_compute_at`")?;
+    check_may_run_whole(&step.func, &span, &accesses, &block)?;
+    if !span.starts_afresh(&step.func, &read.buffer) {
+        accesses
+            .check_written_before_read(&read.buffer, Part::All)
+            .or_help("use `reverse_compute_at`")?;
+    }
+
+    let axes = axes_at_element(&step.func, &block, &read.indices)?;
+    let values = apply_map(&axes, &produced.indices)?;
+    let mut at_producer = bind_axes(block.node(), &values);
+    let mut bindings = bind_axes(
+        producer.node(),
+        &producer
+            .node()
+            .axes
+            .iter()
+            .map(|a| a.value.clone())
+            .collect::<Vec<_>>(),
+    );
+    let mut known = producer.analyzer(&step.func);
+    producer
+        .node()
+        .predicate
+        .iter()
+        .for_each(|guard| known.assume(guard));
+    let mut guards = Vec::new();
+    for (axis, value) in block.node().axes.iter().zip(&values) {
+        guards.extend(unproved_bounds(&bindings.expr(value), &axis.domain, &known));
+    }
+    for (index, written) in read.indices.iter().zip(&produced.indices) {
+        guards.push(bindings.expr(&at_producer.expr(index).equals(written)));
+    }
+    guards.retain(|guard| !known.can_prove(guard));
+    let guards = guards.iter().map(|guard| known.simplify_index(guard));
+
+    // The producer's value takes the place of the read only now, so that its own variables stay.
+    let placeholder = Var::data("produced", read.buffer.elem);
+    let is_read = |expr: &Expr| expr.as_load() == Some(&read);
+    let value = store
+        .value
+        .replace(&mut |expr| is_read(expr).then(|| placeholder.expr()));
+    let value = at_producer
+        .expr(&value)
+        .substitute(&placeholder, &produced.value);
+    let fused = producer.node().with(|fused| {
+        fused.predicate = conjunction(fused.predicate.take().into_iter().chain(guards));
+        fused.body = store.buffer.store(at_producer.exprs(&store.indices), value);
+    });
+    step.replace(&producer, with_inferred_regions(fused).into());
+    step.remove(&*step.block(block.node().id)?);
+    let fused = step.block(producer.node().id)?;
+    check_declarations_reach(&step.func, &fused)?;
+    check_pipeline(&span.accesses(step), fused.node()).or_help("use `reverse_compute_at`")?;
+    step.check_marked_loops(&fused)?;
+    deallocate(step, &read.buffer);
+    Ok(())
+}
+
+/// The one block whose result `block` reads, and that read.
+fn sole_input(
+    func: &PrimFunc,
+    scope: &BlockSite,
+    block: &BlockSite,
+    store: &Store,
+) -> Result<(BlockSite, Load)> {
+    let mut reads: Vec<&Load> = Vec::new();
+    store
+        .value
+        .visit(|expr| reads.extend(expr.as_load().filter(|load| !reads.contains(load))));
+    reads.retain(|read| may_write(&scope.node().body, &read.buffer));
+    let [read] = reads[..] else {
+        return Err(refuse(
+            format!(
+                "it reads {} elements that other blocks compute, not one",
+                reads.len()
+            ),
+            "inline its producers with `compute_inline`",
+        ));
+    };
+    check_temporary(func, &read.buffer)?;
+    let users = other_users(func, block, &read.buffer);
+    let is_plain = read.mask.is_none()
+        && read.indices.iter().all(Expr::is_index)
+        && !store
+            .indices
+            .iter()
+            .any(|index| index.uses_buffer(&read.buffer));
+    let producer = match &users[..] {
+        [user] if is_plain && user.stmt.as_store().is_some() => user.scope(),
+        _ => None,
+    };
+    match producer.filter(|producer| producer.scope().is_some_and(|other| other.is(scope))) {
+        Some(producer) => Ok((producer, read.clone())),
+        None => Err(refuse(
+            format!(
+                "`{}` is not written by one block beside it, and read by it alone",
+                read.buffer.name
+            ),
+            "use `reverse_compute_at`",
+        )),
+    }
+}
+
+/// The store that is all a block does, with any `let`s folded into its value.
+fn formula(block: &Block) -> Result<Store> {
+    if block.init.is_some() {
+        return Err(refuse(
+            "it has an `init`, so it is a reduction",
+            "use `compute_at`",
+        ));
+    }
+    let folded = || {
+        let (last, lets) = block.body.as_slice().split_last()?;
+        let mut store = last.as_store()?.clone();
+        for stmt in lets.iter().rev() {
+            let StmtKind::Let(var, value) = stmt.kind() else {
+                return None;
+            };
+            if store.indices.iter().any(|index| index.uses_var(var)) {
+                return None;
+            }
+            store.value = Expr::let_in(var.clone(), value.clone(), store.value);
+        }
+        let is_simple = store.mask.is_none() && store.value.lanes() == 1;
+        (is_simple && block.allocs.is_empty() && block.matches.is_empty()).then_some(store)
+    };
+    folded().ok_or_else(|| refuse("its body is not a single store", "use `compute_at`"))
+}
+
+fn check_temporary(func: &PrimFunc, buffer: &Buffer) -> Result<()> {
+    allocation_of(func, buffer).map(drop).ok_or_else(|| {
+        refuse(
+            format!(
+                "`{}` is an output, so it must still be written",
+                buffer.name
+            ),
+            "use `merge` or `reverse_compute_at` to compute both in one loop",
+        )
+    })
+}
+
+/// The map from the element at `indices` to the values of the block's axes that lead there.
+fn axes_at_element(func: &PrimFunc, block: &BlockSite, indices: &[Expr]) -> Result<IndexMap> {
+    let params: Vec<Var> = indices.iter().map(|index| index_var("at", index)).collect();
+    let at: Vec<Expr> = params.iter().map(Var::expr).collect();
+    let direct = block.node().axes.iter().map(|axis| {
+        let position = indices
+            .iter()
+            .position(|index| index.as_var() == Some(&axis.var))?;
+        Some(at[position].clone())
+    });
+    if let Some(values) = direct.collect() {
+        return Ok(IndexMap::new(params, values));
+    }
+    check_within_domain(func, block)?;
+    let values = Analyzer::for_func(func).inverse(indices, &axis_domains(block.node()), &at);
+    let values = values.ok_or_else(|| {
+        refuse(
+            "the element does not determine its axes",
+            "use `compute_at`",
+        )
+    })?;
+    Ok(IndexMap::new(params, values))
+}
+
+/// Whether the block's domain is all of the buffer that it stores to.
+fn is_whole_buffer(block: &Block, store: &Store) -> bool {
+    let is_whole = |(axis, (index, extent)): (&Axis, (&Expr, &Expr))| {
+        index.as_var() == Some(&axis.var) && axis.domain == Range::up_to(extent)
+    };
+    block.axes.len() == store.indices.len()
+        && block
+            .axes
+            .iter()
+            .zip(store.indices.iter().zip(&store.buffer.shape))
+            .all(is_whole)
+}
+
+/// Replaces the axes of `block` by `values`, and gives the `let`s that it meets new variables.
+fn bind_axes(block: &Block, values: &[Expr]) -> Substitution {
+    let mut substitution = Substitution::fresh();
+    for (axis, value) in block.axes.iter().zip(values) {
+        substitution.set_var(&axis.var, value.cast(axis.var.dtype().scalar));
+    }
+    substitution
+}
+
+fn deallocate(step: &mut Step, buffer: &Buffer) {
+    let Some(site) = allocation_of(&step.func, buffer) else {
+        return;
+    };
+    let rest = match site.stmt.as_block() {
+        Some(block) => block
+            .with(|block| block.allocs.retain(|other| other != buffer))
+            .into(),
+        None => Stmt::empty(),
+    };
+    step.replace(&site, rest);
+}
+
+/// Replaces the reads of what `store` writes by its value.
+struct Inliner<'a> {
+    store: &'a Store,
+    block: &'a Block,
+    axes: &'a IndexMap,
+    /// The size of what it has inserted. Past the limit it stops.
+    nodes: usize,
+}
+
+impl Rewriter for Inliner<'_> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        if !expr.uses_buffer(&self.store.buffer) {
+            return expr.clone();
+        }
+        let expr = self.walk_expr(expr);
+        let is_plain_read = |load: &&Load| {
+            let is_plain = |index: &Expr| index.lanes() == 1 && !index.has_call();
+            load.buffer == self.store.buffer
+                && load.mask.is_none()
+                && load.indices.iter().all(is_plain)
+        };
+        let Some(load) = expr
+            .as_load()
+            .filter(is_plain_read)
+            .filter(|_| self.nodes <= limits::CODE_NODES)
+        else {
+            return expr;
+        };
+        let params = self.axes.params.iter().zip(&load.indices);
+        let indices: Vec<Expr> = params
+            .map(|(param, index)| index.cast(param.dtype().scalar))
+            .collect();
+        let value = bind_axes(self.block, &self.axes.apply(&indices)).expr(&self.store.value);
+        self.nodes = self.nodes.saturating_add(value.nodes());
+        value
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let new = self.walk_stmt(stmt);
+        let is_stale = |block: &&Block| {
+            block
+                .reads
+                .iter()
+                .chain(&block.writes)
+                .any(|r| r.buffer == self.store.buffer)
+        };
+        new.as_block()
+            .filter(is_stale)
+            .map_or(new.clone(), |block| {
+                with_inferred_regions(block.clone()).into()
+            })
+    }
+}

@@ -1,0 +1,164 @@
+//! Cutting a loop into consecutive pieces.
+
+use super::prelude::*;
+use super::split::{check_factors, check_replaceable};
+
+primitive! {
+    /// Replaces a loop by several in a row, of these lengths, each with its own copy of the body.
+    ///
+    /// One length may be `None`, and takes what the others leave; without one, a last piece does.
+    /// The lengths must add up to less than the extent. For loop `i` around block `y`, the copies are
+    /// named `y_i0`, `y_i1`, …, each within a block `y_i0_partition`, and all within `y_i_common`.
+    ///
+    /// EXAMPLE scale
+    /// let [i] = s.get_loops("y")?;
+    /// let [head, rest] = s.loop_partition(i, [4])?;
+    /// AFTER
+    pub fn loop_partition<R: Handles<LoopRef>>(
+        r#loop: LoopRef => input(Target),
+        factors: impl Factors => input(Factors),
+    ) -> R;
+    /// [`loop_partition`](Self::loop_partition), with an option that TVM records and that has no effect.
+    pub fn loop_partition_with(.., preserve_unit_iters: bool = true => attr(Flag));
+    static LOOP_PARTITION = ("LoopPartition", loop_partition).many().attempt("partition {}");
+}
+
+fn loop_partition(
+    step: &mut Step,
+    target: LoopSite,
+    lengths: Vec<Option<i64>>,
+    _: bool,
+) -> Result<Vec<Var>> {
+    let old = target.node();
+    check_replaceable(old)?;
+    let analyzer = target.analyzer(&step.func);
+    let pieces = pieces(old, lengths, &analyzer)?;
+    let limit = crate::limits::CODE_NODES;
+    let fits = old.body.nodes().saturating_mul(pieces.len()) <= limit;
+    ensure!(
+        fits,
+        Limit,
+        "the result is past the limit of {limit} nodes in a function"
+    );
+
+    let first_block = target.child_blocks().into_iter().next();
+    let name = format!(
+        "{}_{}",
+        first_block
+            .as_ref()
+            .map_or("loop", |block| &block.node().name),
+        old.var
+    );
+    let (mut vars, mut partitions) = (Vec::new(), Vec::new());
+    for (position, range) in pieces.into_iter().enumerate() {
+        let var = old.var.renamed(format!("{}{position}", old.var));
+        let body = Substitution::fresh()
+            .set_var(&old.var, &var)
+            .stmt(&old.body);
+        let inside = within(&analyzer, &[(var.clone(), range.clone())]);
+        let body = narrowed(&body, &var, &range, (position > 0).then_some(&inside));
+        if let Some(reduction) = reductions_over(&body, &var).first()
+            && position > 0
+            && may_be_empty(&range, &analyzer)
+        {
+            return Err(empty_reduction(reduction, &old.var));
+        }
+        let piece = Stmt::serial(var.clone(), range, body);
+        partitions.push(Block::new(format!("{name}{position}_partition"), piece).into());
+        vars.push(var);
+    }
+    if step.func.root().is_none() {
+        step.replace(
+            &target,
+            Stmt::seq(
+                partitions
+                    .iter()
+                    .filter_map(Stmt::as_block)
+                    .map(|b| b.body.clone()),
+            ),
+        );
+    } else {
+        step.replace(
+            &target,
+            Block::new(format!("{name}_common"), Stmt::seq(partitions)).into(),
+        );
+    }
+    Ok(vars)
+}
+
+/// The range of each piece. A loop that turns out shorter than the lengths leaves some empty.
+fn pieces(old: &Loop, mut lengths: Vec<Option<i64>>, analyzer: &Analyzer) -> Result<Vec<Range>> {
+    let Range { min, extent } = &old.range;
+    let total = check_factors(&lengths, &old.var.expr(), i64::checked_add, 0)?;
+    if analyzer.can_prove_le(extent, &extent.like(total)) {
+        return Err(refuse(
+            format!(
+                "the lengths add up to {total}, which leaves nothing of its {extent} iterations"
+            ),
+            "leave out the last length",
+        ));
+    }
+    if !lengths.contains(&None) {
+        lengths.push(None);
+    }
+    let mut start = extent.like(0);
+    let mut ranges = Vec::new();
+    for (position, length) in lengths.iter().enumerate() {
+        let end = match length {
+            _ if position + 1 == lengths.len() => extent.clone(),
+            Some(length) => (&start + *length).min(extent),
+            None => (extent - lengths[position + 1..].iter().flatten().sum::<i64>()).max(&start),
+        };
+        let end = analyzer.simplify_index(&end);
+        let [from, length] =
+            [plus(min, &start), &end - &start].map(|bound| analyzer.simplify_index(&bound));
+        ranges.push(Range::new(from, length));
+        start = end;
+    }
+    Ok(ranges)
+}
+
+/// Renames the blocks of a piece, and narrows each axis that is just the loop's variable.
+///
+/// In all but the first piece, `later` knows the loop's range: there a reduction that has begun
+/// must not begin again.
+fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> Stmt {
+    if let (Some(inner), Some(analyzer)) = (stmt.as_loop(), later) {
+        let analyzer = within(analyzer, &[(inner.var.clone(), inner.range.clone())]);
+        return stmt.map_children(|child| narrowed(child, var, range, Some(&analyzer)));
+    }
+    let stmt = stmt.map_children(|child| narrowed(child, var, range, later));
+    let Some(mut block) = stmt.as_block().cloned() else {
+        return stmt;
+    };
+    block.name = format!("{}_{var}", block.name);
+    let has_begun =
+        |axis: &Axis| later.is_some_and(|known| known.can_prove_lt(&axis.domain.min, &axis.value));
+    if block.reduce_axes().any(has_begun) {
+        block.init = None;
+    }
+    let keeps_start = |axis: &Axis| {
+        axis.kind != AxisKind::Reduce || block.init.is_none() || axis.domain.min == range.min
+    };
+    let own = block
+        .axes
+        .iter()
+        .position(|axis| axis.value.as_var() == Some(var) && keeps_start(axis));
+    if let Some(own) = own {
+        block.axes[own].domain = range.clone();
+        // TVM declares what the whole piece touches.
+        let domain_of = |range: &Range| {
+            let axis = block
+                .axes
+                .iter()
+                .find(|axis| range.min.as_var() == Some(&axis.var))?;
+            (range.extent.as_int() == Some(1)).then(|| axis.domain.clone())
+        };
+        for region in block.reads.iter_mut().chain(&mut block.writes) {
+            if let Some(ranges) = region.ranges.iter().map(domain_of).collect() {
+                region.ranges = ranges;
+            }
+        }
+    }
+    block.into()
+}

@@ -1,0 +1,81 @@
+//! The primitives. Each is declared once, in its own file or that of its family, and listed here.
+
+mod annotate;
+mod cache_index;
+mod cache_read;
+mod cache_write;
+mod compute_at;
+mod fuse;
+mod inline;
+mod loop_kind;
+mod loop_partition;
+mod merge;
+mod query;
+mod reindex;
+mod reorder;
+mod sample;
+mod set_scope;
+mod solve;
+mod split;
+mod staging;
+mod wrap;
+
+pub(super) use annotate::ENTER_POSTPROC;
+pub(super) use query::GET_BLOCK;
+
+pub(super) static ALL: &[&super::declare::Primitive] = &[
+    &annotate::ANNOTATE,
+    &annotate::ENTER_POSTPROC,
+    &annotate::UNANNOTATE,
+    &cache_index::CACHE_INDEX,
+    &cache_read::CACHE_READ,
+    &cache_read::READ_AT,
+    &cache_write::CACHE_INPLACE,
+    &cache_write::CACHE_WRITE,
+    &cache_write::WRITE_AT,
+    &compute_at::COMPUTE_AT,
+    &compute_at::REVERSE_COMPUTE_AT,
+    &fuse::FUSE,
+    &inline::COMPUTE_INLINE,
+    &inline::REVERSE_COMPUTE_INLINE,
+    &loop_kind::BIND,
+    &loop_kind::PARALLEL,
+    &loop_kind::UNROLL,
+    &loop_kind::VECTORIZE,
+    &loop_partition::LOOP_PARTITION,
+    &merge::MERGE,
+    &query::GET_BLOCK,
+    &query::GET_CHILD_BLOCKS,
+    &query::GET_CONSUMERS,
+    &query::GET_LOOPS,
+    &query::GET_OUTPUT_BLOCKS,
+    &query::GET_PRODUCERS,
+    &reindex::REINDEX,
+    &reindex::REINDEX_CACHE_READ,
+    &reindex::REINDEX_CACHE_WRITE,
+    &reorder::REORDER,
+    &reorder::REORDER_BLOCK_ITER_VAR,
+    &sample::SAMPLE_CATEGORICAL,
+    &sample::SAMPLE_COMPUTE_LOCATION,
+    &sample::SAMPLE_PARTITIONED_TILE,
+    &sample::SAMPLE_PERFECT_TILE,
+    &set_scope::SET_SCOPE,
+    &split::ADD_UNIT_LOOP,
+    &split::SPLIT,
+    &wrap::WRAP_IN_BLOCKS,
+];
+
+/// What nearly every primitive needs.
+mod prelude {
+    pub(super) use crate::analysis::{Access, Accesses};
+    pub(super) use crate::arith::{Analyzer, IndexMap};
+    pub(super) use crate::ir::*;
+    pub(super) use crate::schedule::arguments::*;
+    pub(super) use crate::schedule::dataflow::*;
+    pub(super) use crate::schedule::declare::primitive;
+    pub(super) use crate::schedule::site::{BlockSite, LoopSite, Site};
+    pub(super) use crate::schedule::step::{OrHelp, Step, refuse};
+    pub(super) use crate::schedule::tree::*;
+    pub(super) use crate::schedule::{BlockRef, Handles, LoopRef};
+    pub(super) use crate::{Result, ensure};
+}

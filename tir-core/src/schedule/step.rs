@@ -1,0 +1,171 @@
+//! The working copy that one primitive edits.
+
+use super::arguments::Encode;
+use super::handle::Referent;
+use super::site::{BlockSite, LoopSite, Site};
+use super::{Operand, Schedule};
+use crate::analysis::Accesses;
+use crate::ir::{
+    Block, BlockId, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, ThreadAxis, Var,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// A function under one primitive. It replaces the schedule's only if the primitive succeeds, so a
+/// primitive may edit first and then check the result.
+#[derive(Clone)]
+pub(super) struct Step<'a> {
+    pub(super) func: PrimFunc,
+    /// The module before this step.
+    pub(super) module: &'a Module,
+    pub(super) random: fastrand::Rng,
+    schedule: &'a Schedule,
+    amendments: Vec<(&'static str, Operand)>,
+}
+
+/// A refusal: why, and a way out. The schedule adds what was attempted, and shows where.
+pub(super) fn refuse(reason: impl Into<String>, help: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Schedule, reason).with_help(help)
+}
+
+pub(super) trait OrHelp {
+    /// Adds a way out to the refusal of an analysis.
+    fn or_help(self, help: &str) -> Self;
+}
+
+impl<T> OrHelp for Result<T> {
+    fn or_help(self, help: &str) -> Self {
+        self.map_err(|error| error.with_help(help))
+    }
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn new(schedule: &'a Schedule, func: PrimFunc) -> Self {
+        Self {
+            func,
+            module: &schedule.module,
+            random: schedule.random.clone(),
+            schedule,
+            amendments: Vec::new(),
+        }
+    }
+
+    pub(super) fn finish(self) -> (PrimFunc, fastrand::Rng, Vec<(&'static str, Operand)>) {
+        (self.func, self.random, self.amendments)
+    }
+
+    pub(super) fn referent(&self, operand: &Operand) -> Option<&Referent> {
+        let (_, referent) = self.schedule.referents.get(&operand.handle()?)?;
+        Some(referent)
+    }
+
+    /// Has the trace hold `value` for a parameter, such as a decision, in place of what was passed.
+    pub(super) fn record(&mut self, parameter: &'static str, value: impl Encode) {
+        self.amendments.push((parameter, value.encode()));
+    }
+
+    pub(super) fn accesses(&self) -> Accesses {
+        Accesses::of(&self.func)
+    }
+
+    fn find(&self, test: impl FnMut(&Stmt) -> bool) -> Option<Site> {
+        Site::root(&self.func).outermost(test).pop()
+    }
+
+    pub(super) fn block(&self, id: BlockId) -> Result<BlockSite> {
+        let found = self.find(|stmt| stmt.as_block().is_some_and(|block| block.id == id));
+        found.and_then(Site::into_block).ok_or_else(|| {
+            refuse(
+                "the block no longer exists",
+                "an earlier primitive inlined or replaced it: look up the block that took its place",
+            )
+        })
+    }
+
+    pub(super) fn find_loop(&self, var: &Var) -> Result<LoopSite> {
+        let found = self.find(|stmt| stmt.as_loop().is_some_and(|inner| inner.var == *var));
+        found.and_then(Site::into_loop).ok_or_else(|| {
+            refuse(
+                format!("loop `{var}` no longer exists"),
+                "an earlier primitive replaced it: use the loops that it returned, or `get_loops`",
+            )
+        })
+    }
+
+    /// Puts `new` in the place of the site's statement. Every site is stale afterwards.
+    pub(super) fn replace(&mut self, site: &Site, new: Stmt) {
+        debug_assert!(site.at_depth(0).stmt.same(&self.func.body), "a stale site");
+        let (mut old, mut new) = (&site.stmt, new);
+        for parent in site.ancestors.iter().rev() {
+            new = match parent.kind() {
+                StmtKind::For(outer) => outer.with_body(new).into(),
+                _ => {
+                    parent.map_children(|child| if child.same(old) { &new } else { child }.clone())
+                }
+            };
+            old = parent;
+        }
+        self.func.body = new;
+    }
+
+    /// Removes the site's statement, with the loops and conditions that held nothing else.
+    pub(super) fn remove(&mut self, site: &Site) {
+        let holds_one =
+            |stmt: &&Stmt| matches!(stmt.kind(), StmtKind::For(_) | StmtKind::If(_, _, None));
+        let emptied = site.ancestors.iter().rev().take_while(holds_one).count();
+        self.replace(&site.at_depth(site.depth() - emptied), Stmt::empty());
+    }
+
+    /// Inserts `new` before statement `position` of a sequence. Any other statement counts as a
+    /// sequence of one.
+    pub(super) fn insert(&mut self, sequence: &Site, position: usize, new: Stmt) {
+        let mut stmts = sequence.stmt.as_slice().to_vec();
+        stmts.insert(position, new);
+        self.replace(sequence, Stmt::seq(stmts));
+    }
+
+    pub(super) fn edit_block(&mut self, id: BlockId, edit: impl FnOnce(&mut Block)) -> Result<()> {
+        let site = self.block(id)?;
+        self.replace(&site, site.node().with(edit).into());
+        Ok(())
+    }
+
+    /// Checks that the edits so far have put no race into a parallel, vector or bound loop around
+    /// or inside `site`, which is a site of the edited function.
+    pub(super) fn check_marked_loops(&self, site: &Site) -> Result<()> {
+        let mut loops: Vec<&Loop> = site.ancestors.iter().filter_map(Stmt::as_loop).collect();
+        site.stmt.visit(|stmt| loops.extend(stmt.as_loop()));
+        loops.retain(|inner| !matches!(inner.kind, LoopKind::Serial | LoopKind::Unrolled));
+        if loops.is_empty() {
+            return Ok(());
+        }
+        let accesses = self.accesses();
+        for marked in loops {
+            let Err(race) = check_kind(&accesses, &marked.var, marked.kind) else {
+                continue;
+            };
+            // What the author marked with no proof is for lowering to judge, as it was before.
+            let old = self.module.func(&self.func.name)?;
+            let existed = old
+                .body
+                .any(|stmt| stmt.as_loop().is_some_and(|l| l.var == marked.var));
+            if !existed || check_kind(&Accesses::of(old), &marked.var, marked.kind).is_ok() {
+                return Err(race
+                    .context(format_args!("loop `{}` would have a race", marked.var))
+                    .with_help("choose a place outside that loop, or leave the loop serial"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks that a loop of this kind computes what a serial one does.
+pub(super) fn check_kind(accesses: &Accesses, var: &Var, kind: LoopKind) -> Result<()> {
+    match kind {
+        LoopKind::Serial | LoopKind::Unrolled => Ok(()),
+        // Lanes, and the threads of one block, can combine partial results.
+        LoopKind::Vectorized | LoopKind::Bound(ThreadAxis::Thread(_)) => {
+            accesses.check_race_free_but_reductions(var)
+        }
+        LoopKind::Parallel | LoopKind::Bound(_) => accesses.check_race_free(var),
+    }
+}

@@ -1,0 +1,233 @@
+//! Loops that visit a box of indices, cut to a bound by guards or by their extents.
+
+use super::site::Site;
+use super::tree::{conjunction, index_var, plus, unproved_bounds};
+use crate::analysis::Access;
+use crate::arith::{Analyzer, Interval};
+use crate::ir::{Buffer, Expr, Range, Rewriter, Stmt, Substitution, Var, VarKind};
+
+/// New loops `ax0`, `ax1`, …, and the point that each iteration stands for.
+pub(super) struct Tile {
+    pub(super) loops: Vec<(Var, Range)>,
+    pub(super) point: Vec<Expr>,
+    pub(super) guards: Vec<Expr>,
+    /// Knows the new loops too.
+    pub(super) analyzer: Analyzer,
+}
+
+impl Tile {
+    /// Visits the points of `wanted` that lie in `bounds`. A dimension of one point has a loop only
+    /// if `unit_loops` is set.
+    pub(super) fn new(
+        wanted: &[Range],
+        bounds: &[Range],
+        unit_loops: bool,
+        analyzer: &Analyzer,
+    ) -> Self {
+        let mut tile = Self {
+            loops: Vec::new(),
+            point: Vec::new(),
+            guards: Vec::new(),
+            analyzer: analyzer.clone(),
+        };
+        for (wanted, bound) in wanted.iter().zip(bounds) {
+            let Range { min, extent } = clipped(wanted, bound, analyzer);
+            let scalar = bound.extent.scalar().max(min.scalar());
+            let mut value = min.cast(scalar);
+            if unit_loops || extent.as_int() != Some(1) {
+                let var = index_var(format!("ax{}", tile.loops.len()), &value);
+                let range = Range::up_to(extent.cast(var.dtype().scalar));
+                value = plus(&value, &var.expr());
+                tile.analyzer.bind_range(&var, &range);
+                tile.loops.push((var, range));
+            }
+            if (&min, &extent) != (&bound.min, &bound.extent) {
+                tile.require_within(&value, bound);
+            }
+            tile.point.push(value);
+        }
+        tile
+    }
+
+    /// Skips the iterations in which `value` is outside `range`.
+    pub(super) fn require_within(&mut self, value: &Expr, range: &Range) {
+        for bound in unproved_bounds(value, range, &self.analyzer) {
+            let guard = self.analyzer.simplify_index(&bound);
+            self.analyzer.assume(&guard);
+            self.guards.push(guard);
+        }
+    }
+
+    pub(super) fn predicate(&self) -> Option<Expr> {
+        conjunction(self.guards.iter().cloned())
+    }
+}
+
+/// `wanted` cut to `bound`, if that leaves a plain range. A tile that sticks out only in some
+/// iterations keeps its constant extent, which serves vectors and registers better.
+pub(super) fn clipped(wanted: &Range, bound: &Range, analyzer: &Analyzer) -> Range {
+    if wanted == bound {
+        return bound.clone();
+    }
+    let constant = |range: &Range| Some((range.min.as_int()?, range.end().as_int()?));
+    if let (Some((min, end)), Some((lowest, highest))) = (constant(wanted), constant(bound)) {
+        let (min, end) = (min.max(lowest), end.min(highest));
+        return Range::new(
+            wanted.min.like(min),
+            wanted.extent.like(end.saturating_sub(min).max(0)),
+        );
+    }
+    let is_small = wanted.extent.as_int() == Some(1);
+    if !is_small && contains(wanted, bound, analyzer) {
+        bound
+    } else {
+        wanted
+    }
+    .clone()
+}
+
+pub(super) fn contains(outer: &Range, inner: &Range, analyzer: &Analyzer) -> bool {
+    outer == inner
+        || analyzer.can_prove_le(&outer.min, &inner.min)
+            && analyzer.can_prove_le(&inner.end(), &outer.end())
+}
+
+/// Finds the box of a buffer that accesses touch during one run of a statement.
+pub(super) struct Footprint {
+    /// What is known as that run starts.
+    pub(super) analyzer: Analyzer,
+    /// The loop variables and axes that are fixed during the run.
+    fixed: Vec<Var>,
+    /// Outer loops that count as varying all the same.
+    relaxed: Vec<(Var, Range)>,
+    unit_loops: Vec<(Var, Expr)>,
+    /// Whether to heed guards that depend on the fixed variables, which make extents vary.
+    pub(super) exact: bool,
+}
+
+impl Footprint {
+    pub(super) fn at(site: &Site, analyzer: Analyzer) -> Self {
+        let loops = || site.ancestors.iter().filter_map(Stmt::as_loop);
+        let axes = site
+            .ancestors
+            .iter()
+            .filter_map(Stmt::as_block)
+            .flat_map(|block| &block.axes);
+        let unit_loops = loops().filter(|outer| outer.range.extent.as_int() == Some(1));
+        Self {
+            analyzer,
+            fixed: loops()
+                .map(|l| &l.var)
+                .chain(axes.map(|axis| &axis.var))
+                .cloned()
+                .collect(),
+            relaxed: Vec::new(),
+            unit_loops: unit_loops
+                .map(|l| (l.var.clone(), l.range.min.clone()))
+                .collect(),
+            exact: false,
+        }
+    }
+
+    /// Takes in every iteration of an outer loop.
+    pub(super) fn relax(&mut self, var: &Var, range: &Range) {
+        self.fixed.retain(|fixed| fixed != var);
+        self.relaxed.push((var.clone(), range.clone()));
+    }
+
+    /// The box around `accesses`, which are to `buffer`. It may stick out of the buffer.
+    pub(super) fn of(&self, buffer: &Buffer, accesses: &[&Access]) -> Vec<Range> {
+        let mut unit_loops: Substitution = self.unit_loops.iter().cloned().collect();
+        let dimension = |(dim, extent): (usize, &Expr)| {
+            let intervals = accesses.iter().map(|access| self.interval(access, dim));
+            let hull = intervals.reduce(|a, b| self.analyzer.union(&a, &b));
+            let Some(Interval { min, max }) = hull else {
+                return Range::up_to(extent);
+            };
+            let min = unit_loops.expr(&min.unwrap_or_else(|| extent.like(0)));
+            let max = unit_loops.expr(&max.unwrap_or_else(|| extent - 1));
+            between(&min, &max, &self.analyzer)
+        };
+        buffer.shape.iter().enumerate().map(dimension).collect()
+    }
+
+    fn interval(&self, access: &Access, dim: usize) -> Interval {
+        let is_inner = |(var, _): &&(Var, Range)| {
+            !self.fixed.contains(var) && !self.relaxed.iter().any(|(relaxed, _)| relaxed == var)
+        };
+        let varying: Vec<_> = self
+            .relaxed
+            .iter()
+            .chain(access.loops.iter().filter(is_inner))
+            .cloned()
+            .collect();
+        let is_heeded =
+            |guard: &Expr| self.exact || !self.fixed.iter().any(|var| guard.uses_var(var));
+        let guards: Vec<Expr> = access
+            .guards
+            .iter()
+            .flat_map(Expr::conjuncts)
+            .filter(is_heeded)
+            .collect();
+        let Range { min, extent } = &access.region[dim];
+        let first = self.analyzer.bounds_under(min, &varying, &guards);
+        let last = match extent.as_int() {
+            Some(1) => first.max,
+            _ => {
+                self.analyzer
+                    .bounds_under(&(min + extent - 1), &varying, &guards)
+                    .max
+            }
+        };
+        // A bound that depends on data is not known before the run.
+        Interval {
+            min: first.min.filter(Expr::is_index),
+            max: last.filter(Expr::is_index),
+        }
+    }
+
+    /// The guards of all of `accesses` that have one value throughout the run.
+    pub(super) fn shared_guards(&self, accesses: &[&Access]) -> Vec<Expr> {
+        let guards = |access: &Access| {
+            access
+                .guards
+                .iter()
+                .flat_map(Expr::conjuncts)
+                .collect::<Vec<_>>()
+        };
+        let mut shared = accesses
+            .first()
+            .map(|first| guards(first))
+            .unwrap_or_default();
+        for access in accesses {
+            let inner = || {
+                access
+                    .loops
+                    .iter()
+                    .map(|(var, _)| var)
+                    .filter(|var| !self.fixed.contains(var))
+            };
+            let own = guards(access);
+            shared.retain(|guard| own.contains(guard) && !inner().any(|var| guard.uses_var(var)));
+        }
+        shared.retain(|guard| {
+            guard
+                .free_vars()
+                .iter()
+                .all(|var| var.kind() == VarKind::Index)
+                && !self.analyzer.can_prove(guard)
+        });
+        shared
+    }
+}
+
+/// The range from `min` to `max`, inclusive.
+pub(super) fn between(min: &Expr, max: &Expr, analyzer: &Analyzer) -> Range {
+    if min == max {
+        return Range::point(analyzer.simplify_index(min));
+    }
+    Range::new(
+        analyzer.simplify_index(min),
+        analyzer.simplify_index(&(max - min + 1)),
+    )
+}
