@@ -26,9 +26,13 @@ impl Accesses {
             "block `{}` has no `init`",
             instance.block().name
         );
+        self.check_reduction_within(instance, instance.outer.0)
+    }
+
+    fn check_reduction_within(&self, instance: &Instance, shared: usize) -> Result<()> {
         self.check_only_axes_vary(instance, instance.outer.0)?;
-        self.check_accumulates(instance, instance.outer.0)?;
-        if let Some(read) = self.read_from_before(instance, instance.outer.0) {
+        self.check_accumulates(instance, shared)?;
+        if let Some(read) = self.read_from_before(instance, shared) {
             bail!(
                 Schedule,
                 "{} may be updated before its `init` has run",
@@ -38,11 +42,12 @@ impl Accesses {
         Ok(())
     }
 
-    /// The block is a pure map or a proper reduction, and nothing else writes what it writes.
+    /// The block is a pure map, or a reduction that goes through its whole domain each time that it
+    /// starts. Nothing else writes what it writes.
     pub fn check_recomputable(&self, id: BlockId) -> Result<()> {
         let instance = self.instance(id)?;
         if instance.block().init.is_some() {
-            self.check_reduction(id)?
+            self.check_whole_reduction(instance)?
         } else {
             self.check_pure_map(id)?
         }
@@ -59,6 +64,25 @@ impl Accesses {
                 instance.block().name
             );
         }
+        Ok(())
+    }
+
+    /// Like [`Accesses::check_reduction`], but loops outside those of the reduction may repeat it.
+    fn check_whole_reduction(&self, instance: &Instance) -> Result<()> {
+        let (at, block) = (&instance.at, instance.block());
+        let feeds = |(var, _): &(Var, Range)| {
+            let mut values = block.axes.iter().zip(&at.region);
+            values.any(|(axis, value)| axis.kind == AxisKind::Reduce && value.min.uses_var(var))
+        };
+        let tile = at.loops.iter().position(feeds).unwrap_or(at.loops.len());
+        let tile = tile.max(instance.outer.0);
+        self.check_reduction_within(instance, tile)?;
+        ensure!(
+            self.reduces_whole_domain(instance, tile),
+            Schedule,
+            "the loops around block `{}` may skip part of its reduction",
+            block.name
+        );
         Ok(())
     }
 

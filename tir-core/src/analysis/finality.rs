@@ -98,6 +98,7 @@ impl Accesses {
         writers
             .iter()
             .all(|writer| self.computes_whole_values(writer, outermost, tile))
+            && self.is_written_before(read, &writes, outermost)
             && writers.iter().all(is_self_contained)
             && writers
                 .iter()
@@ -153,7 +154,7 @@ impl Accesses {
     }
 
     /// Whether each spatial point that a tile visits goes through the whole domain of the reduction there.
-    fn reduces_whole_domain(&self, writer: &Instance, tile: usize) -> bool {
+    pub(super) fn reduces_whole_domain(&self, writer: &Instance, tile: usize) -> bool {
         let at = &writer.at;
         let mut analyzer = self.facts(&at.loops, &at.guards);
         let mut point = at.indices();

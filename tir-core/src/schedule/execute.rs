@@ -76,6 +76,8 @@ impl Schedule {
         let function = primitive
             .names_function
             .then(|| function.unwrap_or(&func.name).to_owned());
+        self.changed_signature |=
+            primitive.kind != "Specialize" && func.params != self.module.funcs[position].params;
         (self.module.funcs[position], self.random) = (func, random);
         let mut outputs = Vec::with_capacity(referents.len());
         for referent in referents {

@@ -36,7 +36,6 @@ mod trace;
 mod tree;
 
 use std::fmt;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -61,10 +60,10 @@ use site::{BlockSite, LoopSite};
 /// error and leaves the schedule as it was. Cloning is cheap, and handles work in the clone too.
 #[derive(Clone)]
 pub struct Schedule {
-    original: Arc<Module>,
     module: Module,
     /// The function that names are looked up in, if it is not the module's entry.
     working_on: Option<usize>,
+    changed_signature: bool,
     trace: Trace,
     /// For each handle, its function's position in the module and what it stands for.
     referents: FxHashMap<u64, (usize, Referent)>,
@@ -74,10 +73,9 @@ pub struct Schedule {
 impl Schedule {
     /// Starts from `module` as it is written.
     pub fn new(module: impl Into<Module>) -> Self {
-        let module = module.into();
         Self {
-            original: Arc::new(module.clone()),
-            module,
+            module: module.into(),
+            changed_signature: false,
             working_on: None,
             trace: Trace::new(),
             referents: FxHashMap::default(),
@@ -97,9 +95,10 @@ impl Schedule {
         &self.module
     }
 
-    /// The program that it started from.
-    pub fn original(&self) -> &Module {
-        &self.original
+    /// Whether a function now takes other arguments than it did, beyond fixing their sizes.
+    #[doc(hidden)]
+    pub fn changed_signature(&self) -> bool {
+        self.changed_signature
     }
 
     /// The primitives that were applied, with their decisions.
