@@ -1,1 +1,136 @@
-//! Passes.
+//! Passes: rewrites of a whole function or module, under TVM's names.
+//!
+//! Each is a function, and a variant of [`Pass`]. Compilation runs the same code, but on the
+//! accesses that a program really makes; only [`compact_buffer_allocation`] trusts a hint.
+//!
+//! ```
+//! use tir_core::syntax::parse;
+//! use tir_core::transform::Pass;
+//!
+//! let module = parse("fn f(x: &mut Buffer<i64, 2>) { #[unroll] for i in 0..2 { x[i] = i + 1; } }")?;
+//! let module = Pass::UnrollLoop.run(&module)?;
+//! let module = "Simplify".parse::<Pass>()?.run(&module)?;
+//! assert!(module.to_string().contains("x[1] = 2;"));
+//! # Ok::<(), tir_core::Error>(())
+//! ```
+
+mod call_graph;
+mod compact_buffer_allocation;
+mod convert_blocks_to_opaque;
+pub(crate) mod facts;
+mod footprint;
+mod inline_private_functions;
+mod lower_init_block;
+mod lower_match_buffer;
+mod lower_opaque_block;
+mod plan_allocations;
+mod returns;
+mod stmt_simplify;
+mod unroll_loop;
+mod views;
+
+use std::cell::LazyCell;
+use std::str::FromStr;
+
+pub use compact_buffer_allocation::compact_buffer_allocation;
+pub use convert_blocks_to_opaque::convert_blocks_to_opaque;
+pub(crate) use inline_private_functions::inline_calls;
+pub use inline_private_functions::inline_private_functions;
+pub use lower_init_block::lower_init_block;
+pub use lower_match_buffer::lower_match_buffer;
+pub use lower_opaque_block::lower_opaque_block;
+pub use plan_allocations::plan_and_update_buffer_allocation_location;
+pub use stmt_simplify::simplify;
+pub(crate) use stmt_simplify::simplify_stmt;
+pub use unroll_loop::unroll_loop;
+
+use crate::analysis::Accesses;
+use crate::ir::{Module, PrimFunc, named_enum, verify};
+use crate::{Error, Result, error};
+
+/// The annotation of a block whose body a hardware instruction may replace.
+pub(crate) const INTRINSIC: &str = "tir.intrinsic";
+
+/// The annotation that `storage_align` leaves: `[write index, axis, factor, offset]` for each use.
+pub(crate) const DIM_ALIGN: &str = "buffer_dim_align";
+
+/// The annotations that list the `reads` and the `writes` set by `annotate_buffer_access`.
+pub(crate) const EXPLICIT_REGIONS: [&str; 2] = ["explicit_read_region", "explicit_write_region"];
+
+named_enum! {
+    /// A pass, by TVM's name.
+    Pass {
+        /// See [`compact_buffer_allocation`].
+        CompactBufferAllocation = "CompactBufferAllocation",
+        /// See [`convert_blocks_to_opaque`].
+        ConvertBlocksToOpaque = "ConvertBlocksToOpaque",
+        /// See [`inline_private_functions`].
+        InlinePrivateFunctions = "InlinePrivateFunctions",
+        /// See [`lower_init_block`].
+        LowerInitBlock = "LowerInitBlock",
+        /// See [`lower_match_buffer`].
+        LowerMatchBuffer = "LowerMatchBuffer",
+        /// See [`lower_opaque_block`].
+        LowerOpaqueBlock = "LowerOpaqueBlock",
+        /// See [`plan_and_update_buffer_allocation_location`].
+        PlanAndUpdateBufferAllocationLocation = "PlanAndUpdateBufferAllocationLocation",
+        /// See [`simplify`]. It is also parsed from `Simplify`.
+        StmtSimplify = "StmtSimplify",
+        /// See [`unroll_loop`].
+        UnrollLoop = "UnrollLoop",
+    }
+}
+
+impl Pass {
+    /// Verifies `module`, and runs the pass on each of its functions.
+    pub fn run(self, module: &Module) -> Result<Module> {
+        verify(module)?;
+        module.try_map(match self {
+            Self::InlinePrivateFunctions => return inline_private_functions(module),
+            Self::CompactBufferAllocation => compact_buffer_allocation,
+            Self::ConvertBlocksToOpaque => convert_blocks_to_opaque,
+            Self::LowerInitBlock => lower_init_block,
+            Self::LowerMatchBuffer => lower_match_buffer,
+            Self::LowerOpaqueBlock => lower_opaque_block,
+            Self::PlanAndUpdateBufferAllocationLocation => {
+                plan_and_update_buffer_allocation_location
+            }
+            Self::StmtSimplify => simplify,
+            Self::UnrollLoop => unroll_loop,
+        })
+    }
+}
+
+impl FromStr for Pass {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let older = (name == "Simplify").then_some(Self::StmtSimplify);
+        older.or_else(|| Self::from_name(name)).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|pass| pass.name()).collect();
+            error!(Syntax, "there is no pass `{name}`")
+                .with_help(format!("name one of {}", names.join(", ")))
+        })
+    }
+}
+
+/// Turns blocks into plain statements, with each temporary as far inside and as small as it can be.
+///
+/// No hint is trusted, and no access that was out of bounds comes into bounds. Blocks that are
+/// annotated with [`INTRINSIC`] stay, as bare markers.
+pub(crate) fn lower_blocks(func: &PrimFunc) -> Result<PrimFunc> {
+    let func = lower_init_block::hoist_inits(func);
+    let func = convert_blocks_to_opaque::substitute_axes(&func);
+    let func = lower_match_buffer::resolve_matches(&func, views::Indices::Checked)?;
+    let alignments = compact_buffer_allocation::alignments(&func);
+    let func =
+        lower_opaque_block::remove_blocks(&func, |block| block.attrs.contains_key(INTRINSIC));
+    // Moving an allocation changes no access, so one collection serves both steps.
+    let accesses = LazyCell::new(|| Accesses::of(&func));
+    let placed = plan_allocations::sink(&func, |buffer, var| accesses.is_private(buffer, var));
+    Ok(compact_buffer_allocation::compact_to_tiles(
+        &placed,
+        &accesses,
+        &alignments,
+    ))
+}
