@@ -1,125 +1,14 @@
 //! Questions about who reads and writes a buffer, asked of sites. The proofs are in `analysis`.
 
 use super::site::{BlockSite, Site};
-use super::step::{OrHelp, Step, refuse};
+use super::step::refuse;
 use super::tree::{
-    allocation_of, axis_domains, holds_return, is_movable, is_risky_division, unproved_bounds,
-    within,
+    allocation_of, axis_domains,  is_movable, is_risky_division, unproved_bounds,
 };
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
 use crate::ir::{Block, BlockId, Buffer, Expr, ExprKind, PrimFunc, Range, Stmt, StmtKind, Var};
 use crate::{Result, ensure};
-
-/// Neighbouring statements within which a block moves.
-///
-/// What runs before and after them is unaffected, and the loops around them take no part, so
-/// analyses of one run of the span decide whether the move is legal.
-pub(super) struct Span {
-    /// The statement whose child the sequence is, which an edit inside leaves in place.
-    fence: Site,
-    before: usize,
-    after: usize,
-}
-
-impl Span {
-    /// The smallest span that holds every instance of `block` in its scope, and all of `others`.
-    pub(super) fn around(block: &BlockSite, others: &[&Site]) -> Result<Self> {
-        let scope = block.enclosing()?;
-        if let Some(outside) = others.iter().find(|other| !scope.encloses(other)) {
-            return Err(refuse(
-                format!("{outside} is outside the enclosing {}", *scope),
-                "schedule the enclosing block as a whole",
-            ));
-        }
-        let shared = others
-            .iter()
-            .map(|other| block.common_ancestor(other).depth());
-        let shared = shared.min().unwrap_or(block.depth());
-        // A loop that the block ignores repeats the whole computation, like a loop over time.
-        let repeats = |stmt: &&Stmt| {
-            stmt.as_loop()
-                .is_none_or(|outer| !selects_instances(block, &outer.var))
-        };
-        let held = block.ancestors[scope.depth()..shared]
-            .iter()
-            .take_while(repeats)
-            .count();
-        let mut fence = block.at_depth(scope.depth() + held - 1);
-        while !matches!(
-            fence.stmt.kind(),
-            StmtKind::For(_) | StmtKind::While(..) | StmtKind::Block(_)
-        ) {
-            fence = fence.at_depth(fence.depth() - 1);
-        }
-        let body = fence.child(body_of(&fence.stmt));
-        let sites = || others.iter().copied().chain([&**block]);
-        for site in sites() {
-            let in_body = body.is(site) || body.encloses(site);
-            let between = site.ancestors.iter().skip(body.depth());
-            let repeated = between
-                .into_iter()
-                .any(|stmt| matches!(stmt.kind(), StmtKind::While(..)));
-            ensure!(
-                in_body && !repeated,
-                Schedule,
-                "{site} is inside a `while` loop or an `init`"
-            );
-        }
-        let positions = || sites().map(|site| body.position_of(site).unwrap_or(0));
-        let span = Self {
-            before: positions().min().unwrap_or(0),
-            after: body.stmt.as_slice().len() - 1 - positions().max().unwrap_or(0),
-            fence,
-        };
-        ensure!(
-            !holds_return(&span.stmt(&span.fence)),
-            Schedule,
-            "a `return` lies in the way"
-        );
-        Ok(span)
-    }
-
-    fn stmt(&self, fence: &Site) -> Stmt {
-        let stmts = body_of(&fence.stmt).as_slice();
-        Stmt::seq(stmts[self.before..stmts.len() - self.after].iter().cloned())
-    }
-
-    /// The accesses of one run, in the step's function as it is now.
-    pub(super) fn accesses(&self, step: &Step) -> Accesses {
-        let is_fence = |stmt: &Stmt| match (stmt.kind(), self.fence.stmt.kind()) {
-            (StmtKind::For(a), StmtKind::For(b)) => a.var == b.var,
-            (StmtKind::Block(a), StmtKind::Block(b)) => a.id == b.id,
-            _ => false,
-        };
-        let fence = Site::root(&step.func).outermost(is_fence).pop();
-        let fence = fence.expect("edits within a span leave its fence");
-        let body = fence.child(body_of(&fence.stmt));
-        Accesses::under(&self.stmt(&fence), &body.analyzer(&step.func))
-    }
-
-    /// Whether `buffer` is a temporary that holds nothing when a run of the span starts.
-    pub(super) fn starts_afresh(&self, func: &PrimFunc, buffer: &Buffer) -> bool {
-        is_fresh_in(func, buffer, &self.fence)
-    }
-}
-
-fn body_of(fence: &Stmt) -> &Stmt {
-    match fence.kind() {
-        StmtKind::For(inner) => &inner.body,
-        StmtKind::Block(block) => &block.body,
-        _ => fence,
-    }
-}
-
-/// Whether `var` has a say in which instances of the block run.
-fn selects_instances(block: &BlockSite, var: &Var) -> bool {
-    let mut found = false;
-    for stmt in block.path().skip(block.scope_depth()) {
-        stmt.for_each_expr(|expr| found |= expr.uses_var(var));
-    }
-    found
-}
 
 /// Whether `buffer` is allocated anew for each run of the body of `site`.
 pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool {
@@ -154,60 +43,9 @@ pub(super) fn is_in(access: &Access, block: BlockId) -> bool {
     access.blocks.contains(&block)
 }
 
-/// Checks that the reads of `buffer` that `chosen` picks see the value that it ends up with.
-pub(super) fn check_sees_final(
-    accesses: &Accesses,
-    buffer: &Buffer,
-    chosen: impl Fn(&Access) -> bool,
-) -> Result<()> {
-    let (writes, reads): (Vec<&Access>, Vec<&Access>) =
-        (accesses.iter().filter(|access| access.buffer == *buffer))
-            .partition(|access| access.is_write);
-    let outermost = |access: &Access| access.loops.first().map(|(var, _)| var.clone());
-    let mut checked = Vec::new();
-    for read in reads.into_iter().filter(|read| chosen(read)) {
-        let is_over = |write: &&Access| {
-            write.order < read.order
-                && (read.loops.is_empty() || outermost(write) != outermost(read))
-        };
-        let reader = read.blocks.last();
-        if writes.iter().all(is_over) || checked.contains(&reader) {
-            continue;
-        }
-        let Some(&block) = reader else {
-            return Err(refuse(
-                format!(
-                    "a statement outside any block reads `{}` while it changes",
-                    buffer.name
-                ),
-                "use `wrap_in_blocks` first",
-            ));
-        };
-        accesses.check_reads_final(block, buffer)?;
-        checked.push(reader);
-    }
-    Ok(())
-}
-
-/// Checks that `block` sees the final value of what it reads, and others that of what it writes.
-///
-/// If that holds before and after a block moves, every read gives what it gave.
-pub(super) fn check_pipeline(accesses: &Accesses, block: &Block) -> Result<()> {
-    let outputs = buffers_of(accesses, block, true);
-    for input in buffers_of(accesses, block, false) {
-        if !outputs.contains(&input) {
-            check_sees_final(accesses, &input, |read| is_in(read, block.id))?;
-        }
-    }
-    let check_output = |output| check_sees_final(accesses, output, |read| !is_in(read, block.id));
-    outputs.iter().try_for_each(check_output)
-}
-
 /// The accesses of one instance of a block, in terms of its axes, and what is known of the axes.
 pub(super) fn instance_accesses(func: &PrimFunc, block: &BlockSite) -> (Accesses, Analyzer) {
-    let analyzer = within(
-        &block.at_depth(block.scope_depth()).analyzer(func),
-        &axis_domains(block.node()),
+    let analyzer = block.at_depth(block.scope_depth()).analyzer(func).with_ranges(&axis_domains(block.node()),
     );
     let instance = block.node().with(|block| {
         (block.axes, block.predicate) = (Vec::new(), None);
@@ -237,7 +75,7 @@ pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
     }
     let (accesses, analyzer) = instance_accesses(func, block);
     accesses.iter().any(|access| {
-        let mut analyzer = within(&analyzer, &access.loops);
+        let mut analyzer = analyzer.with_ranges(&access.loops);
         access
             .guards
             .iter()
@@ -454,22 +292,3 @@ pub(super) fn check_runs_with_init(func: &PrimFunc, site: &Site, block: BlockId)
     Ok(())
 }
 
-/// Checks that running every instance in the block's domain does no more than its old ones did.
-pub(super) fn check_may_run_whole(
-    func: &PrimFunc,
-    span: &Span,
-    accesses: &Accesses,
-    block: &BlockSite,
-) -> Result<()> {
-    let covers = accesses.check_covers_domain(block.node().id);
-    let is_scratch = |output: &Buffer| span.starts_afresh(func, output);
-    if covers.is_err()
-        && buffers_of(accesses, block.node(), true)
-            .iter()
-            .all(is_scratch)
-        && !can_fail(func, block)
-    {
-        return Ok(());
-    }
-    covers.or_help("declare the domain that the block really runs over")
-}

@@ -30,6 +30,7 @@ mod execute;
 mod handle;
 mod primitives;
 mod site;
+mod span;
 mod step;
 mod tile;
 mod trace;

@@ -49,6 +49,18 @@ impl Tile {
         tile
     }
 
+    /// Visits all of `domains`, with loops that count as they do.
+    pub(super) fn over(domains: &[Range], analyzer: &Analyzer) -> Self {
+        let axis = |(at, domain): (usize, &Range)| (index_var(format!("ax{at}"), &domain.extent), domain.clone());
+        let loops: Vec<_> = domains.iter().enumerate().map(axis).collect();
+        Self {
+            point: loops.iter().map(|(var, _)| var.expr()).collect(),
+            guards: Vec::new(),
+            analyzer: analyzer.with_ranges(&loops),
+            loops,
+        }
+    }
+
     /// Skips the iterations in which `value` is outside `range`.
     pub(super) fn require_within(&mut self, value: &Expr, range: &Range) {
         for bound in unproved_bounds(value, range, &self.analyzer) {

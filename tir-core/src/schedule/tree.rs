@@ -85,14 +85,7 @@ pub(super) fn axis_domains(block: &Block) -> Vec<(Var, Range)> {
         .collect()
 }
 
-/// `analyzer`, knowing also that each variable lies in its range.
-pub(super) fn within(analyzer: &Analyzer, ranges: &[(Var, Range)]) -> Analyzer {
-    let mut analyzer = analyzer.clone();
-    for (var, range) in ranges {
-        analyzer.bind_range(var, range);
-    }
-    analyzer
-}
+
 
 /// The block, with `reads` and `writes` that describe its body.
 pub(super) fn with_inferred_regions(mut block: Block) -> Block {

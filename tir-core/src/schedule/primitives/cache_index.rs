@@ -55,7 +55,7 @@ fn cache_index(
         let table = Buffer::new(format!("index_var_{number}"), index.scalar(), shape)
             .with(|info| info.scope = storage);
 
-        let tile = Tile::new(&domains, &domains, true, &analyzer);
+        let tile = Tile::over(&domains, &analyzer);
         let axes = spatial_axes(&domains, &tile.point);
         let at: Vec<Expr> = axes.iter().map(|axis| axis.var.expr()).collect();
         let value = vars
@@ -100,7 +100,7 @@ fn costly_indices(block: &Block, value: &Expr, threshold: usize, analyzer: &Anal
             .for_each(|index| index.visit(|expr| count += usize::from(expr == part)));
         count
     };
-    let analyzer = within(analyzer, &axis_domains(block));
+    let analyzer = analyzer.with_ranges(&axis_domains(block));
     let is_tabulable = |part: &Expr| {
         let is_axis = |var: &Var| {
             let is_plain =

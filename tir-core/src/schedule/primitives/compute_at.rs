@@ -6,6 +6,7 @@ use super::prelude::*;
 use super::solve::{Relation, instances_for};
 use crate::analysis::Part;
 use crate::schedule::decode::Location;
+use crate::schedule::span::{Span, stale_input};
 use crate::schedule::tile::{Footprint, Tile, between};
 
 primitive! {
@@ -73,19 +74,17 @@ pub(super) fn compute_at(
     }
     let needs = |access: &&Access| !access.is_write && outputs.contains(&access.buffer);
     let needed: Vec<&Access> = accesses.inside(&target.node().var).filter(needs).collect();
-    if needed.is_empty() {
-        return Err(refuse(
-            "nothing under the loop reads what it writes",
-            "choose a loop of one of its consumers",
-        ));
-    }
+    
     for init in needed.iter().filter(|read| read.in_init) {
         let body = target.child(&target.node().body);
         init.blocks
             .iter()
             .try_for_each(|&reader| check_runs_with_init(&step.func, &body, reader))?;
     }
-    moving.apply(step, &needed, Relation::Overlaps, |_| Ok(()))
+    // Its consumers need no check: it computes all that they read, just before they do.
+    moving.apply(step, &needed, Relation::Overlaps, |step, accesses, moved| {
+        stale_input(accesses, moved).map_or(Ok(()), |_| span.check_pipeline(step, accesses, moved))
+    })
 }
 
 fn check_read_only_under(
@@ -124,8 +123,8 @@ primitive! {
     /// Moves a consumer under a loop of its producer, where it computes what that iteration makes possible.
     ///
     /// The block must be a pure map or a whole reduction that runs over all of its domain, and the
-    /// only writer of its buffers. At its new place everything that it reads must be final: it cannot
-    /// go inside the loop of a reduction whose result it needs.
+    /// only writer of its buffers. At its new place everything that it reads must be final, at least
+    /// the last time that it computes each element.
     ///
     /// EXAMPLE stages
     /// let [i] = s.get_loops("t")?;
@@ -163,25 +162,17 @@ fn reverse_compute_at(
         accesses,
         ..
     } = &moving;
-    check_may_run_whole(&step.func, span, accesses, block)?;
+    span.check_may_run_whole(&step.func, accesses, block)?;
     let inputs = buffers_of(accesses, block.node(), false);
     let feeds = |access: &&Access| access.is_write && inputs.contains(&access.buffer);
     let mut produced: Vec<&Access> = accesses.inside(&target.node().var).filter(feeds).collect();
-    let Some(&last) = produced.last() else {
-        return Err(refuse(
-            "nothing under the loop writes what it reads",
-            "choose a loop of one of its producers",
-        ));
-    };
-    produced.retain(|write| write.buffer == last.buffer);
-    let (id, is_reduction) = (block.node().id, block.node().init.is_some());
-    moving.apply(step, &produced, Relation::EndsIn, |moved| {
-        moved.check_covers_domain(id)?;
-        if is_reduction {
-            moved.check_reduction(id)
-        } else {
-            Ok(())
-        }
+    if let Some(&last) = produced.last() {
+        produced.retain(|write| write.buffer == last.buffer);
+    }
+    moving.apply(step, &produced, Relation::EndsIn, |step, accesses, moved| {
+        span.check_pipeline(step, accesses, moved)?;
+        accesses.check_covers_domain(moved.id)?;
+        accesses.check_recomputable(moved.id)
     })
 }
 
@@ -224,7 +215,7 @@ impl Move {
         (accesses.check_recomputable(block.node().id)).or_help(
             "move a block before `decompose_reduction` or `loop_partition` divides its work",
         )?;
-        check_pipeline(&accesses, block.node()).or_help("leave the block where it is")?;
+        span.check_pipeline(step, &accesses, block.node()).or_help("leave the block where it is")?;
         Ok(Self {
             block,
             target,
@@ -242,7 +233,7 @@ impl Move {
         step: &mut Step,
         others: &[&Access],
         relation: Relation,
-        check: impl Fn(&Accesses) -> Result<()>,
+        check: impl Fn(&Step, &Accesses, &Block) -> Result<()>,
     ) -> Result<()> {
         let position = self.position()?;
         let attempt = |exact: bool| -> Result<PrimFunc> {
@@ -255,7 +246,7 @@ impl Move {
             let moved = step.block(self.block.node().id)?;
             check_declarations_reach(&step.func, &moved)?;
             let accesses = self.span.accesses(&step);
-            (check_pipeline(&accesses, moved.node()).and_then(|()| check(&accesses)))
+            check(&step, &accesses, moved.node())
                 .or_help("choose a loop further out")?;
             step.check_marked_loops(&moved)?;
             check_axes_distinct(&step.func, &moved)?;

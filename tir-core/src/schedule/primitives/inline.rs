@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::analysis::Part;
 use crate::limits;
+use crate::schedule::span::{Span, stale_read};
 
 primitive! {
     /// Replaces each read of a block's buffer by the block's formula, and removes block and buffer.
@@ -31,7 +32,7 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
     let id = block.node().id;
     accesses
         .check_recomputable(id)
-        .and_then(|()| check_pipeline(&accesses, block.node()))
+        .and_then(|()| span.check_pipeline(step, &accesses, block.node()))
         .or_help(KEEP)?;
     let axes = axes_at_element(&step.func, &block, &store.indices)?;
     let is_total = || is_whole_buffer(block.node(), &store) && !can_fail(&step.func, &block);
@@ -65,13 +66,10 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
         .iter()
         .filter(|access| access.buffer == *buffer && !access.is_write);
     let readers: Vec<_> = readers.map(|read| read.blocks.last()).collect();
-    let inlined = span.accesses(step);
-    for input in buffers_of(&accesses, block.node(), false) {
-        check_sees_final(&inlined, &input, |read| {
-            readers.contains(&read.blocks.last())
-        })
-        .or_help(KEEP)?;
-    }
+    let inputs = buffers_of(&accesses, block.node(), false);
+    let is_inlined = |read: &Access| readers.contains(&read.blocks.last());
+    let stale = |inlined: &Accesses| inputs.iter().find_map(|input| stale_read(inlined, input, is_inlined));
+    span.check_none_stale(step, &span.accesses(step), stale).or_help(KEEP)?;
     deallocate(step, buffer);
     step.check_marked_loops(&*step.block(scope.node().id)?)
 }
@@ -107,9 +105,9 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     let accesses = span.accesses(step);
     (accesses.check_recomputable(block.node().id))
         .and_then(|()| accesses.check_recomputable(producer.node().id))
-        .and_then(|()| check_pipeline(&accesses, block.node()))
+        .and_then(|()| span.check_pipeline(step, &accesses, block.node()))
         .or_help("use `reverse_compute_at`")?;
-    check_may_run_whole(&step.func, &span, &accesses, &block)?;
+    span.check_may_run_whole(&step.func, &accesses, &block)?;
     if !span.starts_afresh(&step.func, &read.buffer) {
         accesses
             .check_written_before_read(&read.buffer, Part::All)
@@ -157,11 +155,11 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
         fused.predicate = conjunction(fused.predicate.take().into_iter().chain(guards));
         fused.body = store.buffer.store(at_producer.exprs(&store.indices), value);
     });
-    step.replace(&producer, with_inferred_regions(fused).into());
+    step.replace(&producer, with_updated_regions(fused).into());
     step.remove(&*step.block(block.node().id)?);
     let fused = step.block(producer.node().id)?;
     check_declarations_reach(&step.func, &fused)?;
-    check_pipeline(&span.accesses(step), fused.node()).or_help("use `reverse_compute_at`")?;
+    span.check_pipeline(step, &span.accesses(step), fused.node()).or_help("use `reverse_compute_at`")?;
     step.check_marked_loops(&fused)?;
     deallocate(step, &read.buffer);
     Ok(())
@@ -296,6 +294,29 @@ fn bind_axes(block: &Block, values: &[Expr]) -> Substitution {
     substitution
 }
 
+/// The block with the regions that TVM declares after inlining, by whose positions traces name
+/// buffers: tidied, and with a buffer of indices before the one that it indexes.
+fn with_updated_regions(block: Block) -> Block {
+    fn list<'a>(expr: &'a Expr, buffers: &mut Vec<&'a Buffer>) {
+        expr.descend(|| expr.kind().for_each_child(|child| list(child, buffers)));
+        expr.kind().for_each_buffer(|buffer| buffers.push(buffer));
+    }
+    let mut block = with_inferred_regions(block);
+    let is_gather = |expr: &Expr| expr.as_load().is_some_and(|load| load.indices.iter().any(Expr::reads_memory));
+    if block.body.any_expr(|expr| expr.any(is_gather)) {
+        let mut order = Vec::new();
+        block.body.visit(|stmt| stmt.for_each_expr(|expr| list(expr, &mut order)));
+        block.reads.sort_by_key(|region| order.iter().position(|buffer| **buffer == region.buffer));
+    }
+    let analyzer = Analyzer::new();
+    for range in block.reads.iter_mut().chain(&mut block.writes).flat_map(|region| &mut region.ranges) {
+        if range.extent.as_int() == Some(1) && range.min.is_index() {
+            range.min = analyzer.simplify_index(&range.min);
+        }
+    }
+    block
+}
+
 fn deallocate(step: &mut Step, buffer: &Buffer) {
     let Some(site) = allocation_of(&step.func, buffer) else {
         return;
@@ -358,7 +379,7 @@ impl Rewriter for Inliner<'_> {
         new.as_block()
             .filter(is_stale)
             .map_or(new.clone(), |block| {
-                with_inferred_regions(block.clone()).into()
+                with_updated_regions(block.clone()).into()
             })
     }
 }

@@ -55,7 +55,7 @@ fn loop_partition(
         let body = Substitution::fresh()
             .set_var(&old.var, &var)
             .stmt(&old.body);
-        let inside = within(&analyzer, &[(var.clone(), range.clone())]);
+        let inside = analyzer.with_ranges(&[(var.clone(), range.clone())]);
         let body = narrowed(&body, &var, &range, (position > 0).then_some(&inside));
         if let Some(reduction) = reductions_over(&body, &var).first()
             && position > 0
@@ -124,7 +124,7 @@ fn pieces(old: &Loop, mut lengths: Vec<Option<i64>>, analyzer: &Analyzer) -> Res
 /// must not begin again.
 fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> Stmt {
     if let (Some(inner), Some(analyzer)) = (stmt.as_loop(), later) {
-        let analyzer = within(analyzer, &[(inner.var.clone(), inner.range.clone())]);
+        let analyzer = analyzer.with_ranges(&[(inner.var.clone(), inner.range.clone())]);
         return stmt.map_children(|child| narrowed(child, var, range, Some(&analyzer)));
     }
     let stmt = stmt.map_children(|child| narrowed(child, var, range, later));

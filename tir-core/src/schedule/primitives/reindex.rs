@@ -229,7 +229,7 @@ impl<'a> Element<'a> {
         indices: &[Expr],
     ) -> Result<Buffer> {
         let domains = domains(axes);
-        let inside = within(&self.analyzer, &domains);
+        let inside = self.analyzer.with_ranges(&domains);
         let extent = |index: &Expr| {
             let last = self.analyzer.bounds_over(index, &domains).max;
             let last = last
@@ -357,7 +357,7 @@ impl<'a> Element<'a> {
         guard: bool,
     ) -> (BlockId, Stmt) {
         let domains: Vec<Range> = axes.iter().map(|axis| axis.domain.clone()).collect();
-        let mut tile = Tile::new(&domains, &domains, true, &self.analyzer);
+        let mut tile = Tile::over(&domains, &self.analyzer);
         let new_axes = spatial_axes(&domains, &tile.point);
         let old_vars = || axes.iter().map(|axis| axis.var.clone());
         let mut at_loops: Substitution = old_vars().zip(tile.point.clone()).collect();

@@ -57,7 +57,7 @@ fn split(
 
     let mut body = body.substitute(var, plus(&range.min, &offset));
     let guard = offset.lt(&range.extent);
-    if !divides_exactly(&range.extent, &extents) && !within(&analyzer, &loops).can_prove(&guard) {
+    if !divides_exactly(&range.extent, &extents) && !analyzer.with_ranges(&loops).can_prove(&guard) {
         body = guarded(&body, &guard);
     }
     let new = simplify_bindings(

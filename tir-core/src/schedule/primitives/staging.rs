@@ -328,17 +328,7 @@ impl Cache {
     }
 
     fn redirect(&self, stmt: &Stmt) -> Stmt {
-        let is_shifted = self.is_compact
-            && self
-                .region
-                .iter()
-                .any(|range| range.min.as_int() != Some(0));
-        let stmt = if is_shifted {
-            Shift(self).stmt(stmt)
-        } else {
-            stmt.clone()
-        };
-        swap_buffer(&stmt, &self.original, &self.buffer)
+        swap_buffer(&Shift(self).stmt(stmt), &self.original, &self.buffer)
     }
 }
 
@@ -390,7 +380,8 @@ pub(super) fn spatial_axes(domains: &[Range], values: &[Expr]) -> Vec<Axis> {
     domains.iter().zip(values).enumerate().map(axis).collect()
 }
 
-/// Counts the indices into a cache's original from the start of its region.
+/// Counts the indices into the original of a compact cache from the start of its region. Like TVM, it
+/// tidies them for any cache that is filled outside the loops.
 struct Shift<'a>(&'a Cache);
 
 impl Shift<'_> {
@@ -399,7 +390,11 @@ impl Shift<'_> {
             .zip(&self.0.region)
             .filter(|_| *buffer == self.0.original)
         {
-            *index = self.0.analyzer.simplify_index(&(&*index - &range.min));
+            if self.0.is_compact {
+                *index = self.0.analyzer.simplify_index(&(&*index - &range.min));
+            } else if index.is_index() && self.0.gap.is_outermost() {
+                *index = self.0.analyzer.simplify_index(index);
+            }
         }
     }
 }
@@ -425,10 +420,8 @@ impl Rewriter for Shift<'_> {
 
     fn region(&mut self, region: &Region) -> Region {
         let mut region = self.walk_region(region);
-        self.shift(
-            &region.buffer,
-            region.ranges.iter_mut().map(|range| &mut range.min),
-        );
+        let moves = |range: &&mut Range| self.0.is_compact || range.extent.as_int() == Some(1);
+        self.shift(&region.buffer, region.ranges.iter_mut().filter(moves).map(|range| &mut range.min));
         region
     }
 }
