@@ -2,13 +2,11 @@
 
 use super::site::{BlockSite, Site};
 use super::step::refuse;
-use super::tree::{
-    allocation_of, axis_domains,  is_movable, is_risky_division, unproved_bounds,
-};
+use super::tree::{allocation_of, axis_domains, is_movable, is_risky_division, unproved_bounds};
+use crate::Result;
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
 use crate::ir::{Block, BlockId, Buffer, Expr, ExprKind, PrimFunc, Range, Stmt, StmtKind, Var};
-use crate::{Result, ensure};
 
 /// Whether `buffer` is allocated anew for each run of the body of `site`.
 pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool {
@@ -45,8 +43,10 @@ pub(super) fn is_in(access: &Access, block: BlockId) -> bool {
 
 /// The accesses of one instance of a block, in terms of its axes, and what is known of the axes.
 pub(super) fn instance_accesses(func: &PrimFunc, block: &BlockSite) -> (Accesses, Analyzer) {
-    let analyzer = block.at_depth(block.scope_depth()).analyzer(func).with_ranges(&axis_domains(block.node()),
-    );
+    let analyzer = block
+        .at_depth(block.scope_depth())
+        .analyzer(func)
+        .with_ranges(&axis_domains(block.node()));
     let instance = block.node().with(|block| {
         (block.axes, block.predicate) = (Vec::new(), None);
         block.body = Stmt::seq(block.init.take().into_iter().chain([block.body.clone()]));
@@ -291,4 +291,3 @@ pub(super) fn check_runs_with_init(func: &PrimFunc, site: &Site, block: BlockId)
     }
     Ok(())
 }
-
