@@ -315,7 +315,7 @@ impl Accesses {
     }
 
     /// Refuses a part whose effects cannot be listed.
-    pub(super) fn check_transparent(&self, part: &Part) -> Result<()> {
+    pub(crate) fn check_transparent(&self, part: &Part) -> Result<()> {
         match self.of_buffer_in(&self.anything, part).next() {
             Some(_) => Err(error!(
                 Schedule,

@@ -29,6 +29,13 @@ impl Accesses {
         self.check_reduction_within(instance, instance.outer.0)
     }
 
+    /// [`Accesses::check_reduction`], for a block that may take its starting values from elsewhere.
+    pub fn check_accumulation(&self, id: BlockId) -> Result<()> {
+        let instance = self.instance(id)?;
+        self.check_only_axes_vary(instance, instance.outer.0)?;
+        self.check_accumulates(instance, instance.outer.0)
+    }
+
     fn check_reduction_within(&self, instance: &Instance, shared: usize) -> Result<()> {
         self.check_only_axes_vary(instance, instance.outer.0)?;
         self.check_accumulates(instance, shared)?;

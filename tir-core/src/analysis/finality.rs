@@ -109,11 +109,7 @@ impl Accesses {
 
     fn rewrite(&self, read: &Access, write: &Access) -> Rewrite {
         let common = read.common_depth(write);
-        let same: Vec<_> = read.loops[..common]
-            .iter()
-            .map(|(var, _)| (var.clone(), Relation::Same))
-            .collect();
-        if write.order > read.order && self.may_meet(read, write, &same) {
+        if self.may_precede(read, write, common) {
             return Rewrite::Soon;
         }
         let mut carrying =

@@ -90,6 +90,18 @@ impl Accesses {
         pair.may_meet_when(apart)
     }
 
+    /// Whether `a` may touch an element before `b` does, in one iteration of the first `shared` loops.
+    pub fn may_precede(&self, a: &Access, b: &Access, shared: usize) -> bool {
+        let common = a.common_depth(b);
+        let meets_in_one_iteration = || {
+            pinned_loops(a, b, common).is_some()
+                && self.pair(a, b, common).may_meet_when(true.into())
+        };
+        a.buffer == b.buffer
+            && ((shared..common).any(|depth| self.is_carried(a, b, depth, Relation::Before))
+                || (a.order < b.order && meets_in_one_iteration()))
+    }
+
     /// Each pair of a write and an access of one buffer in a part, once.
     fn conflicts<'a>(
         &'a self,

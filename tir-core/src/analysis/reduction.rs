@@ -164,6 +164,8 @@ pub struct Selection {
     pub value: Expr,
     /// The candidate's index.
     pub index: Expr,
+    /// The condition under which the candidate is taken.
+    pub takes: Expr,
     /// Whether the larger value wins.
     pub is_max: bool,
     /// What decides between equal values.
@@ -234,6 +236,7 @@ impl Selection {
             at: at.clone(),
             value: value.clone(),
             index: index.clone(),
+            takes: takes_index.clone(),
             is_max,
             tie,
             skips_nan,

@@ -211,7 +211,7 @@ fn sole_input(
 }
 
 /// The store that is all a block does, with any `let`s folded into its value.
-fn formula(block: &Block) -> Result<Store> {
+pub(super) fn formula(block: &Block) -> Result<Store> {
     if block.init.is_some() {
         return Err(refuse(
             "it has an `init`, so it is a reduction",

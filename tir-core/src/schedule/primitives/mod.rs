@@ -5,14 +5,19 @@ mod cache_index;
 mod cache_read;
 mod cache_write;
 mod compute_at;
+mod decompose_reduction;
 mod fuse;
+mod fuse_reduction_epilogue;
 mod inline;
 mod loop_kind;
 mod loop_partition;
 mod merge;
+mod partials;
 mod query;
+mod reduction_nest;
 mod reindex;
 mod reorder;
+mod rfactor;
 mod sample;
 mod set_scope;
 mod solve;
@@ -35,7 +40,9 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &cache_write::WRITE_AT,
     &compute_at::COMPUTE_AT,
     &compute_at::REVERSE_COMPUTE_AT,
+    &decompose_reduction::DECOMPOSE_REDUCTION,
     &fuse::FUSE,
+    &fuse_reduction_epilogue::FUSE_REDUCTION_EPILOGUE,
     &inline::COMPUTE_INLINE,
     &inline::REVERSE_COMPUTE_INLINE,
     &loop_kind::BIND,
@@ -55,6 +62,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &reindex::REINDEX_CACHE_WRITE,
     &reorder::REORDER,
     &reorder::REORDER_BLOCK_ITER_VAR,
+    &rfactor::RFACTOR,
     &sample::SAMPLE_CATEGORICAL,
     &sample::SAMPLE_COMPUTE_LOCATION,
     &sample::SAMPLE_PARTITIONED_TILE,

@@ -1,0 +1,188 @@
+//! The loops and guards around a reduction block, as the reduction primitives see them.
+
+use super::prelude::*;
+
+/// What lies between one loop and a block below it, that loop included.
+pub(super) struct ReductionNest<'a> {
+    pub(super) block: &'a Block,
+    /// Outermost first.
+    pub(super) loops: Vec<&'a Loop>,
+    /// The parts of the conditions of `if`s, and of the block's predicate.
+    pub(super) guards: Vec<Expr>,
+}
+
+impl<'a> ReductionNest<'a> {
+    pub(super) fn new(top: &LoopSite, site: &'a BlockSite) -> Result<Self> {
+        if !top.encloses(site) || top.depth() < site.scope_depth() {
+            return Err(refuse(
+                format!("{} is not one of the loops of {}", **top, **site),
+                "choose a loop from `get_loops`",
+            ));
+        }
+        let mut nest = Self {
+            block: site.node(),
+            loops: Vec::new(),
+            guards: Vec::new(),
+        };
+        for (stmt, child) in site
+            .ancestors
+            .iter()
+            .zip(site.path().skip(1))
+            .skip(top.depth())
+        {
+            match stmt.kind() {
+                StmtKind::For(inner) => nest.loops.push(inner),
+                StmtKind::If(condition, then, _) if then.same(child) => {
+                    nest.guards.extend(condition.conjuncts())
+                }
+                StmtKind::If(condition, ..) => nest.guards.push(!condition),
+                StmtKind::While(..) => {
+                    return Err(refuse(
+                        "a `while` loop lies in the way",
+                        "choose a loop inside it",
+                    ));
+                }
+                _ => {}
+            }
+        }
+        nest.guards
+            .extend(nest.block.predicate.iter().flat_map(Expr::conjuncts));
+        let bounds = nest
+            .loops
+            .iter()
+            .flat_map(|inner| [&inner.range.min, &inner.range.extent]);
+        let spatial = nest.spatial_axes().map(|axis| &axis.value);
+        let is_copied = |expr: &&Expr| !nest.steps().any(|step| expr.uses_var(&step.var));
+        let changes = |expr: &Expr| {
+            expr.has_call()
+                || expr.any(|node| {
+                    node.as_load()
+                        .is_some_and(|load| may_write(&top.stmt, &load.buffer))
+                })
+        };
+        if bounds
+            .chain(spatial)
+            .chain(&nest.guards)
+            .filter(is_copied)
+            .any(changes)
+        {
+            return Err(refuse(
+                "its loops or guards read memory that changes in the loop",
+                "choose a loop further in",
+            ));
+        }
+        Ok(nest)
+    }
+
+    pub(super) fn spatial_axes(&self) -> impl Iterator<Item = &'a Axis> + use<'a> {
+        self.block
+            .axes
+            .iter()
+            .filter(|axis| axis.kind != AxisKind::Reduce)
+    }
+
+    pub(super) fn is_spatial(&self, inner: &Loop) -> bool {
+        self.spatial_axes()
+            .any(|axis| axis.value.uses_var(&inner.var))
+    }
+
+    pub(super) fn reduces(&self, inner: &Loop) -> bool {
+        self.block
+            .reduce_axes()
+            .any(|axis| axis.value.uses_var(&inner.var))
+    }
+
+    /// The loops that have no say in the spatial point.
+    pub(super) fn steps(&self) -> impl Iterator<Item = &'a Loop> + Clone {
+        self.loops
+            .iter()
+            .copied()
+            .filter(|inner| !self.is_spatial(inner))
+    }
+
+    /// The guards that hold or fail for a whole spatial point.
+    pub(super) fn point_guards(&self) -> Vec<Expr> {
+        let is_about_point = |guard: &&Expr| !self.steps().any(|step| guard.uses_var(&step.var));
+        self.guards.iter().filter(is_about_point).cloned().collect()
+    }
+
+    /// Checks that the reduction starts at each point that the spatial loops and [`Self::point_guards`]
+    /// allow, so that those alone can start it. `outside` holds the facts around the nest.
+    pub(super) fn check_starts_every_point(&self, outside: &Analyzer) -> Result<()> {
+        let skips = || {
+            refuse(
+                "its loops or guards may skip the first step of the reduction",
+                "decompose the reduction before adding them",
+            )
+        };
+        let mut known = outside.clone();
+        let (mut copies, mut twins) = (Substitution::new(), Vec::new());
+        for inner in &self.loops {
+            if self.is_spatial(inner) {
+                let depends_on_step = |step: &Loop| {
+                    inner.range.min.uses_var(&step.var) || inner.range.extent.uses_var(&step.var)
+                };
+                if self.steps().any(depends_on_step) {
+                    return Err(skips());
+                }
+                known.bind_range(&inner.var, &inner.range);
+            }
+            if self.is_spatial(inner) && !self.reduces(inner) {
+                continue;
+            }
+            let mut range = copies.range(&inner.range);
+            // An empty reduction starts all the same, so only the others are in question.
+            if !self.is_spatial(inner) && self.reduces(inner) {
+                if range.extent.reads_memory() {
+                    range.extent = range.extent.like(1);
+                }
+                known.assume(&range.extent.ge(1));
+            }
+            let twin = inner.var.renamed(inner.var.name());
+            copies.set_var(&inner.var, &twin);
+            twins.push((twin, range));
+        }
+        let point_guards = self.point_guards();
+        point_guards.iter().for_each(|guard| known.assume(guard));
+        let guards: Vec<Expr> = self
+            .guards
+            .iter()
+            .filter(|guard| is_changed_by(guard, &copies))
+            .cloned()
+            .collect();
+        let axes =
+            self.block.axes.iter().filter(|axis| {
+                axis.kind == AxisKind::Reduce || is_changed_by(&axis.value, &copies)
+            });
+        let target = |axis: &Axis| {
+            if axis.kind == AxisKind::Reduce {
+                axis.domain.min.clone()
+            } else {
+                axis.value.clone()
+            }
+        };
+        let (values, targets): (Vec<Expr>, Vec<Expr>) =
+            axes.map(|axis| (axis.value.clone(), target(axis))).unzip();
+        let (_, starts) = known.reaches(
+            &copies.exprs(&values),
+            &twins,
+            &copies.exprs(&guards),
+            &targets,
+        );
+        if known.can_prove(&starts) {
+            Ok(())
+        } else {
+            Err(skips())
+        }
+    }
+}
+
+/// Whether `expr` uses a variable that `copies` replaces.
+fn is_changed_by(expr: &Expr, copies: &Substitution) -> bool {
+    expr.any(|node| node.as_var().is_some_and(|var| copies.get(var).is_some()))
+}
+
+/// Copies of `loops`, outermost first, around `body`.
+pub(super) fn around<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) -> Stmt {
+    loops.rfold(body, |body, outer| outer.with_body(body).into())
+}
