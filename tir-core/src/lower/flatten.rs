@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Layout, fold};
 use crate::ir::{
     Arg, BinaryOp, Buffer, Call, Callee, Expr, ExprKind, Load, MatchBuffer, Math, Module, Param,
-    PrimFunc, Range, Region, Rewriter, Stmt, StmtKind, Store, Var,
+    PrimFunc, Range, Region, Rewriter, Scalar, Stmt, StmtKind, Store, Var,
 };
 
 /// Flattens `func`, whose callees are in `module`.
@@ -20,7 +20,7 @@ pub(super) fn flatten(func: &PrimFunc, layouts: &[Layout], module: &Module) -> P
     for param in &mut func.params {
         if let Param::Buffer { buffer, .. } = param {
             let passed: Vec<Var> = (0..buffer.rank())
-                .map(|dim| Var::index(format!("{}_stride{dim}", buffer.name)))
+                .map(|dim| Var::data(format!("{}_stride{dim}", buffer.name), Scalar::I64))
                 .collect();
             let flat = Flat::parameter(buffer, &passed, layouts.next().unwrap_or_default());
             *buffer = flattener.define(buffer, flat);
@@ -57,11 +57,6 @@ impl Flat {
             (Layout::UnitInner, Some(last)) => *last = 1.into(),
             _ => {}
         }
-        for (stride, declared) in strides.iter_mut().zip(&buffer.strides) {
-            if declared.as_int().is_some() {
-                *stride = declared.clone();
-            }
-        }
         Self::new(buffer, Some(strides))
     }
 
@@ -73,7 +68,10 @@ impl Flat {
     fn new(buffer: &Buffer, strides: Option<Vec<Expr>>) -> Self {
         let len = match &strides {
             Some(strides) => span(&buffer.shape, strides),
-            None => product(&buffer.shape),
+            None => {
+                let clamp = |dim| fold::binary(BinaryOp::Max, dim, &0.into());
+                product(&buffer.shape.iter().map(clamp).collect::<Vec<_>>())
+            }
         };
         Self {
             is_dense: strides.is_none(),

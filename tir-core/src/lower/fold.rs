@@ -165,15 +165,17 @@ pub(super) fn statement(stmt: Stmt) -> Stmt {
     folded.unwrap_or(stmt)
 }
 
-/// Replaces the outermost expressions for which `replace` gives something, and folds around them.
-pub(super) fn replace(stmt: &Stmt, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Stmt {
-    fn in_expr(expr: &Expr, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Expr {
-        if let Some(new) = replace(expr) {
-            return in_expr(&new, replace);
-        }
-        let new = expr.map_children(|child| in_expr(child, replace));
-        if new.same(expr) { new } else { root(new) }
+/// Replaces the outermost nodes for which `replace` gives something, and folds around them.
+pub(super) fn in_expr(expr: &Expr, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Expr {
+    if let Some(new) = replace(expr) {
+        return in_expr(&new, replace);
     }
+    let new = expr.map_children(|child| in_expr(child, replace));
+    if new.same(expr) { new } else { root(new) }
+}
+
+/// [`in_expr`], on every expression in `stmt`.
+pub(super) fn replace(stmt: &Stmt, replace: &dyn Fn(&Expr) -> Option<Expr>) -> Stmt {
     let stmt = stmt.map_own_exprs(|expr| in_expr(expr, replace));
     statement(stmt.map_children(|child| self::replace(child, replace)))
 }

@@ -38,11 +38,23 @@
 //! `tanh`, `sigmoid`, `erf`, `sin`, `cos`, `powf` and `rsqrt` are gone, in favour of polynomials
 //! and `Let` expressions. Products are fused with sums if the machine can and the options allow.
 
+mod context;
 mod flatten;
 mod fold;
+mod loops;
+mod math;
+mod notes;
+mod pipeline;
+mod prepare;
+mod safety;
+mod vector;
 
-use crate::ir::{LoopKind, Module, PrimFunc, verify};
-use crate::{Machine, Result};
+pub use notes::LoopNote;
+pub use pipeline::lower;
+pub(crate) use vector::{vectorize_expr, vectorize_loop};
+
+use crate::Machine;
+use crate::ir::{Module, PrimFunc};
 
 /// What is known about the strides of a buffer argument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,31 +107,4 @@ impl Lowered {
     pub fn entry(&self) -> &PrimFunc {
         &self.module.funcs[0]
     }
-}
-
-/// What became of a loop that was marked parallel, vectorised, unrolled or bound.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LoopNote {
-    /// The name of its variable.
-    pub name: String,
-    /// How it was marked.
-    pub kind: LoopKind,
-    /// The lanes of its vectors, or 1.
-    pub lanes: u16,
-    /// The run-time checks that are left inside it.
-    pub checks: usize,
-    /// Why it runs serially, if it does.
-    pub fallback: Option<String>,
-}
-
-/// Lowers the function called `entry`, and those that it calls.
-pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
-    verify(module)?;
-    let func = module.func(entry)?;
-    let func = flatten::flatten(func, &options.layouts, module);
-    Ok(Lowered {
-        module: func.into(),
-        notes: Vec::new(),
-    })
 }

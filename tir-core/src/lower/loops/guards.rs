@@ -1,0 +1,150 @@
+//! Turns the guard around a loop's body into the loop's own bounds, or moves it outside.
+//!
+//! ```text
+//! for i in 0..8 { if o + i < n && p < m { a } }   =>   if p < m { for i in 0..8.min(n - o) { a } }
+//! for i in 0..t { if i < s { a } else { b } }     =>   for i in 0..s { a }  for i in s..t { b }
+//! ```
+
+use crate::arith::Analyzer;
+use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind};
+use crate::lower::context::{self, excess, is_tile, when_all};
+use crate::lower::fold;
+
+/// A larger body hides the cost of a branch, and is not worth copying.
+const PEELED_NODES: usize = 1000;
+
+pub(crate) fn lift_guards(func: &PrimFunc) -> PrimFunc {
+    func.with_body(lift(&func.body, &mut context::on_entry(func)))
+}
+
+fn lift(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    if !stmt.any(|inner| inner.as_loop().is_some_and(|inner| guarded_body(inner).is_some())) {
+        return stmt.clone();
+    }
+    let stmt = context::map_children(stmt, facts, &mut lift);
+    let lifted = stmt.as_loop().and_then(|inner| {
+        let (guard, then, otherwise) = guarded_body(inner)?;
+        let guard = Guard::new(inner, guard, facts);
+        match otherwise {
+            None => guard.tighten(then),
+            Some(otherwise) => guard.peel(then, otherwise),
+        }
+    });
+    lifted.unwrap_or(stmt)
+}
+
+/// The condition and arms of the `if` that is all that a loop does.
+fn guarded_body(inner: &Loop) -> Option<(&Expr, Stmt, Option<&Stmt>)> {
+    let (last, before) = inner.body.as_slice().split_last()?;
+    let StmtKind::If(guard, then, otherwise) = last.kind() else {
+        return None;
+    };
+    let only_allocates = |stmt: &Stmt| {
+        otherwise.is_none() && matches!(stmt.kind(), StmtKind::Alloc(buffer) if !guard.uses_buffer(buffer))
+    };
+    before.iter().all(only_allocates).then(|| {
+        let then = match before {
+            [] => then.clone(),
+            _ => Stmt::seq(before.iter().chain([then]).cloned()),
+        };
+        (guard, then, otherwise.as_ref())
+    })
+}
+
+/// A guard, sorted by what its parts say about a loop.
+struct Guard<'a> {
+    inner: &'a Loop,
+    facts: &'a Analyzer,
+    invariant: Vec<Expr>,
+    /// The guard fails before each of these iterations.
+    starts: Vec<Expr>,
+    /// The guard fails from each of these iterations on.
+    ends: Vec<Expr>,
+    others: Vec<Expr>,
+}
+
+impl<'a> Guard<'a> {
+    fn new(inner: &'a Loop, condition: &Expr, facts: &'a Analyzer) -> Self {
+        let [invariant, starts, ends, others] = Default::default();
+        let mut guard = Self { inner, facts, invariant, starts, ends, others };
+        for part in condition.conjuncts() {
+            if !context::is_total(&part, facts) {
+                guard.others.push(part);
+            } else if !part.uses_var(&inner.var) {
+                guard.invariant.push(part);
+            } else if is_tile(inner) || guard.add_bound(&part).is_none() {
+                guard.others.push(part);
+            }
+        }
+        guard
+    }
+
+    fn add_bound(&mut self, part: &Expr) -> Option<()> {
+        let (step, base) = self.facts.stride_of(&excess(part)?, &self.inner.var)?;
+        match step.as_int()? {
+            0 | i64::MIN => return None,
+            step @ 1.. => self.ends.push((base.like(step) - base).div_floor(step)),
+            step => self.starts.push((base - step - 1).div_floor(-step)),
+        }
+        Some(())
+    }
+
+    /// The start and end of the iterations that pass the bounds. The end may be the smaller.
+    fn bounds(&self) -> (Expr, Expr) {
+        let range = &self.inner.range;
+        let start = self.starts.iter().fold(range.min.clone(), |a, b| a.max(b));
+        let end = self.ends.iter().fold(range.end(), |a, b| a.min(b));
+        (start, end)
+    }
+
+    fn is_bounded(&self) -> bool {
+        !(self.starts.is_empty() && self.ends.is_empty())
+    }
+
+    /// The loop over `start..end`, around `body`.
+    fn part(&self, start: &Expr, end: &Expr, body: Stmt) -> Stmt {
+        let simple = |bound: &Expr| match bound.is_index() {
+            true => self.facts.simplify_index(bound),
+            false => bound.clone(),
+        };
+        let extent = if start == end { 0.into() } else { simple(&fold::sub(end, start)) };
+        let range = Range::new(simple(start), extent);
+        if range.extent.as_int() == Some(1) && range.min.is_index() {
+            return super::unroll::iteration(&body, &self.inner.var, &range.min);
+        }
+        fold::statement(Loop { range, body, ..self.inner.clone() }.into())
+    }
+
+    fn tighten(self, body: Stmt) -> Option<Stmt> {
+        if self.invariant.is_empty() && !self.is_bounded() {
+            return None;
+        }
+        let body = when_all(self.others.iter().cloned(), body);
+        let (start, end) = self.bounds();
+        let tight = match self.is_bounded() {
+            true => self.part(&start, &end, body),
+            false => self.inner.with_body(body).into(),
+        };
+        Some(when_all(self.invariant, tight))
+    }
+
+    fn peel(self, then: Stmt, otherwise: &Stmt) -> Option<Stmt> {
+        let has_loops = then.any(|stmt| stmt.as_loop().is_some_and(|inner| !is_tile(inner)));
+        let is_small = !has_loops && context::unrolled_size(&then) <= PEELED_NODES;
+        if !(self.inner.kind == LoopKind::Serial && self.is_bounded() && self.others.is_empty() && is_small) {
+            return None;
+        }
+        let (first, past) = (self.inner.range.min.clone(), self.inner.range.end());
+        let (mut start, mut end) = self.bounds();
+        if !self.starts.is_empty() {
+            start = self.facts.simplify_index(&start.min(&past));
+        }
+        end = self.facts.simplify_index(&end.max(&start));
+        if !self.invariant.is_empty() {
+            end = Expr::select(Expr::all(self.invariant.iter().cloned()), end, start.clone());
+        }
+        let before = self.part(&first, &start, otherwise.clone());
+        let after = self.part(&end, &past, otherwise.clone());
+        Some(Stmt::seq([before.duplicate(), self.part(&start, &end, then), after.duplicate()]))
+    }
+}

@@ -1,0 +1,13 @@
+//! Reshapes loops so that whole tiles run as straight-line code with no guards.
+
+mod guards;
+mod hints;
+mod speculate;
+mod unroll;
+mod version;
+
+pub(super) use guards::lift_guards;
+pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
+pub(super) use speculate::drop_harmless_guards;
+pub(super) use unroll::{mark_unrolled, unroll};
+pub(super) use version::version_tiles;

@@ -1,0 +1,248 @@
+//! Chooses loops to unroll besides the marked ones, and writes them all out.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{
+    Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind, Var, mention,
+};
+use crate::limits::{CODE_NODES, UNROLLED_COPIES};
+use crate::lower::context::{copies, is_tile, unrolled_size};
+use crate::lower::fold;
+use crate::{Machine, Result, ensure, error};
+
+/// The most nodes that a loop may grow to, in order to keep a buffer in registers.
+const NODES_FOR_REGISTERS: usize = 12_000;
+
+/// The most nodes that an innermost loop may grow to, just to save its overhead.
+const NODES_FOR_OVERHEAD: usize = 320;
+
+/// The annotation under which TVM unrolls loops of up to so many stores.
+const MAX_STEP: &str = "pragma_auto_unroll_max_step";
+
+/// Marks the short loops, and those that would keep a small buffer out of registers.
+pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
+    let mut small = SmallBuffers::default();
+    small.stmt(&func.body);
+    let fitting = small.uses.into_values().filter(|uses| {
+        uses.is_static && uses.elements <= uses.lanes * machine.vector_registers as i64
+    });
+    let wanted = fitting.flat_map(|uses| uses.loops).collect();
+    func.with_body(mark(&func.body, &wanted, 0))
+}
+
+fn mark(stmt: &Stmt, wanted: &FxHashSet<Var>, mut max_step: i64) -> Stmt {
+    if let Some(step) = stmt.as_loop().and_then(|inner| inner.attrs.get(MAX_STEP)?.as_int()) {
+        max_step = step;
+    }
+    let stmt = stmt.map_children(|child| mark(child, wanted, max_step));
+    let Some(inner) = stmt.as_loop().filter(|inner| inner.kind == LoopKind::Serial) else {
+        return stmt;
+    };
+    let Some(extent @ 0..=1024) = inner.range.extent.as_int() else {
+        return stmt;
+    };
+    let is_innermost = !inner.body.any(|stmt| match stmt.kind() {
+        StmtKind::For(inner) => !is_tile(inner),
+        kind => matches!(kind, StmtKind::While(..)),
+    });
+    let is_requested = is_innermost && extent.saturating_mul(stores(&inner.body)) <= max_step;
+    let most_nodes = match () {
+        _ if inner.attrs.contains_key(super::hints::PREFETCH) => 0,
+        _ if wanted.contains(&inner.var) || is_requested => NODES_FOR_REGISTERS,
+        _ if is_innermost => NODES_FOR_OVERHEAD,
+        _ => 0,
+    };
+    match unrolled_size(&inner.body).saturating_mul(extent as usize) <= most_nodes {
+        true => inner.with_kind(LoopKind::Unrolled).into(),
+        false => stmt,
+    }
+}
+
+fn stores(stmt: &Stmt) -> i64 {
+    let mut count = i64::from(stmt.as_store().is_some());
+    stmt.for_each_child(|child| count = count.saturating_add(stores(child)));
+    count.saturating_mul(stmt.as_loop().map_or(1, copies) as i64)
+}
+
+struct Uses {
+    elements: i64,
+    /// How many loops are around its allocation.
+    depth: usize,
+    /// The most elements that one access takes.
+    lanes: i64,
+    /// The loops that its indices depend on.
+    loops: Vec<Var>,
+    /// Whether unrolling them makes every index a constant.
+    is_static: bool,
+}
+
+#[derive(Default)]
+struct SmallBuffers<'a> {
+    uses: FxHashMap<&'a Buffer, Uses>,
+    around: Vec<&'a Loop>,
+}
+
+impl<'a> SmallBuffers<'a> {
+    fn stmt(&mut self, stmt: &'a Stmt) {
+        if !self.uses.is_empty() {
+            stmt.for_each_expr(|expr| {
+                expr.walk(&mut |node| {
+                    if let ExprKind::Load(load) = node.kind() {
+                        self.access(&load.buffer, &load.indices);
+                    }
+                    node.reads_memory()
+                });
+            });
+        }
+        match stmt.kind() {
+            StmtKind::Alloc(buffer) => self.allocation(buffer),
+            StmtKind::Store(store) => self.access(&store.buffer, &store.indices),
+            _ => {}
+        }
+        let depth = self.around.len();
+        self.around.extend(stmt.as_loop());
+        stmt.for_each_child(|child| self.stmt(child));
+        self.around.truncate(depth);
+    }
+
+    fn allocation(&mut self, buffer: &'a Buffer) {
+        let elements = buffer.const_shape().and_then(|shape| shape.into_iter().try_fold(1, i64::checked_mul));
+        if let Some(elements @ 2..=4096) = elements {
+            let (depth, loops) = (self.around.len(), Vec::new());
+            let uses = Uses { elements, depth, lanes: 1, loops, is_static: true };
+            self.uses.insert(buffer, uses);
+        }
+    }
+
+    fn access(&mut self, buffer: &Buffer, indices: &[Expr]) {
+        let Some(uses) = self.uses.get_mut(buffer).filter(|uses| uses.is_static) else {
+            return;
+        };
+        for var in indices.iter().flat_map(Expr::free_vars) {
+            let inner = self.around[uses.depth..].iter().find(|inner| inner.var == var);
+            match inner.map(|inner| (inner.kind, inner.range.min.as_int(), inner.range.extent.as_int())) {
+                Some((LoopKind::Vectorized, Some(_), Some(lanes))) => uses.lanes = uses.lanes.max(lanes),
+                Some((LoopKind::Serial | LoopKind::Unrolled, Some(_), Some(_))) => uses.loops.push(var),
+                _ => uses.is_static = false,
+            }
+        }
+    }
+}
+
+/// Writes out every unrolled loop.
+pub(crate) fn unroll(func: &PrimFunc) -> Result<PrimFunc> {
+    check_copies(&func.body, 1)?;
+    ensure!(
+        unrolled_size(&func.body) <= CODE_NODES,
+        Limit,
+        "`{}` unrolls to more than the limit of {CODE_NODES} nodes of code",
+        func.name
+    );
+    Ok(func.with_body(Unroller { unrolls: true, ..Unroller::default() }.stmt(&func.body)))
+}
+
+fn check_copies(stmt: &Stmt, outer: usize) -> Result<()> {
+    let made = outer.saturating_mul(stmt.as_loop().map_or(1, copies));
+    if let Some(inner) = stmt.as_loop().filter(|_| made > UNROLLED_COPIES) {
+        let var = &inner.var;
+        let reason = error!(Limit, "unrolling `{var}` makes {made} copies, past the limit of {UNROLLED_COPIES}");
+        return Err(reason.with_help("split the loop, and unroll only its inner part"));
+    }
+    let mut result = Ok(());
+    stmt.for_each_child(|child| {
+        if result.is_ok() {
+            result = check_copies(child, made);
+        }
+    });
+    result
+}
+
+/// A copy of `body` for one value of `var`.
+pub(super) fn iteration(body: &Stmt, var: &Var, value: &Expr) -> Stmt {
+    let mut unroller = Unroller { is_copying: true, ..Unroller::default() };
+    unroller.set(var, value.clone());
+    unroller.stmt(body)
+}
+
+/// Substitutes, renames and folds in one walk, since this is where most of the code is made.
+#[derive(Default)]
+struct Unroller {
+    values: FxHashMap<Var, Expr>,
+    buffers: FxHashMap<Buffer, Buffer>,
+    mentions: u64,
+    unrolls: bool,
+    is_copying: bool,
+}
+
+impl Unroller {
+    fn set(&mut self, var: &Var, value: Expr) {
+        self.mentions |= mention(var.id());
+        self.values.insert(var.clone(), value);
+    }
+
+    fn write_out(&mut self, inner: &Loop) -> Stmt {
+        let (first, outer) = (self.expr(&inner.range.min), (self.mentions, self.is_copying));
+        self.is_copying = true;
+        let bodies: Vec<Stmt> = (0..copies(inner) as i64)
+            .map(|step| {
+                self.set(&inner.var, fold::add(&first, &step.into()));
+                self.stmt(&inner.body)
+            })
+            .collect();
+        (self.mentions, self.is_copying) = outer;
+        Stmt::seq(bodies)
+    }
+}
+
+impl Rewriter for Unroller {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        match expr.kind() {
+            _ if !expr.may_mention(self.mentions) => expr.clone(),
+            ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
+            ExprKind::Binary(op, a, b) if expr.is_index() => {
+                expr.descend(|| fold::binary(*op, &self.expr(a), &self.expr(b)))
+            }
+            _ => fold::root(self.walk_expr(expr)),
+        }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        match stmt.kind() {
+            StmtKind::For(inner) if self.unrolls && inner.kind == LoopKind::Unrolled => {
+                crate::limits::with_stack(|| self.write_out(inner))
+            }
+            StmtKind::Let(var, value) if self.is_copying => {
+                let value = self.expr(value);
+                if value.as_int().is_some() {
+                    self.set(var, value);
+                    return Stmt::empty();
+                }
+                Stmt::bind(self.define_var(var), value)
+            }
+            _ => fold::statement(self.walk_stmt(stmt)),
+        }
+    }
+
+    fn buffer(&mut self, buffer: &Buffer) -> Buffer {
+        self.buffers.get(buffer).unwrap_or(buffer).clone()
+    }
+
+    fn define_buffer(&mut self, buffer: &Buffer) -> Buffer {
+        if !self.is_copying {
+            return buffer.clone();
+        }
+        let copy = self.walk_layout(buffer).with(|_| {});
+        self.mentions |= mention(buffer.id());
+        self.buffers.insert(buffer.clone(), copy.clone());
+        copy
+    }
+
+    fn define_var(&mut self, var: &Var) -> Var {
+        if !self.is_copying {
+            return var.clone();
+        }
+        let copy = var.renamed(var.name());
+        self.set(var, copy.expr());
+        copy
+    }
+}

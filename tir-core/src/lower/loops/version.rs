@@ -1,0 +1,213 @@
+//! Gives each tile a second copy without its guards, for when they all hold.
+//!
+//! A *tile* is a nest of unrolled and vectorised loops. The guards of uneven splits, padding and
+//! clamps inside it hold for all of it, except at the edges. One test of the whole tile chooses
+//! between the copies, and it sits outside the serial loops that it does not depend on.
+
+use rustc_hash::FxHashMap;
+
+use crate::arith::Analyzer;
+use crate::ir::{
+    BinaryOp, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, UnaryOp, Var,
+};
+use crate::limits::with_stack;
+use crate::lower::context::{self, excess, is_tile};
+use crate::lower::fold;
+
+pub(crate) fn version_tiles(func: &PrimFunc) -> PrimFunc {
+    let mut facts = context::on_entry(func);
+    let (body, likely) = Tile::default().stmt(&func.body, &mut facts);
+    func.with_body(version(body, likely, &facts))
+}
+
+/// An expression that is simpler away from the edges.
+struct Likely {
+    general: Expr,
+    simpler: Expr,
+    /// They are equal where this is at most zero.
+    excess: Expr,
+    /// The loops that the test must cover, innermost first.
+    loops: Vec<(Var, Range)>,
+}
+
+impl Likely {
+    fn depends_on(&self, var: &Var) -> bool {
+        let bounds = |(_, range): &(Var, Range)| range.min.uses_var(var) || range.extent.uses_var(var);
+        self.excess.uses_var(var) || self.loops.iter().any(bounds)
+    }
+}
+
+/// `if all of likely { simpler stmt } else { stmt }`.
+fn version(stmt: Stmt, likely: Vec<Likely>, facts: &Analyzer) -> Stmt {
+    let (mut tests, mut simpler) = (Vec::new(), FxHashMap::default());
+    for mut case in likely {
+        if simpler.contains_key(&case.general) {
+            continue;
+        }
+        case.loops.reverse();
+        let Some(worst) = facts.bounds_over(&case.excess, &case.loops).max else {
+            continue;
+        };
+        let test = facts.simplify(&worst.le(0));
+        if !context::is_total(&test, facts) || facts.can_prove(&!&test) {
+            continue;
+        }
+        if !tests.contains(&test) && !facts.can_prove(&test) {
+            tests.push(test);
+        }
+        simpler.insert(case.general, case.simpler);
+    }
+    if simpler.is_empty() {
+        return stmt;
+    }
+    let interior = fold::replace(&stmt, &|expr| simpler.get(expr).cloned());
+    if tests.is_empty() {
+        return interior;
+    }
+    StmtKind::If(Expr::all(tests), interior, Some(stmt.duplicate())).into()
+}
+
+#[derive(Default)]
+struct Tile {
+    /// The variables of the tile's loops around the statement in hand.
+    vars: Vec<Var>,
+    /// No test can go inside a vectorised loop.
+    is_in_vector: bool,
+}
+
+impl Tile {
+    /// Gives what is still to be tested, further out.
+    fn stmt(&mut self, stmt: &Stmt, facts: &mut Analyzer) -> (Stmt, Vec<Likely>) {
+        let mut likely = Vec::new();
+        let stmt = match stmt.kind() {
+            StmtKind::For(inner) => return with_stack(|| self.in_loop(inner, facts)),
+            StmtKind::Seq(stmts) => return with_stack(|| self.in_sequence(stmts, facts)),
+            _ if self.vars.is_empty() => context::map_children(stmt, facts, &mut |child, facts| {
+                let (child, likely) = self.stmt(child, facts);
+                version(child, likely, facts)
+            }),
+            _ => {
+                self.find_in_statement(stmt, &mut likely);
+                stmt.map_children(|child| {
+                    let (child, inner) = self.stmt(child, facts);
+                    likely.extend(inner);
+                    child
+                })
+            }
+        };
+        (stmt, likely)
+    }
+
+    fn in_loop(&mut self, inner: &Loop, facts: &mut Analyzer) -> (Stmt, Vec<Likely>) {
+        let (depth, was_in_vector) = (self.vars.len(), self.is_in_vector);
+        let is_covered = is_tile(inner) || was_in_vector;
+        self.vars.extend(is_covered.then(|| inner.var.clone()));
+        self.is_in_vector |= inner.kind == LoopKind::Vectorized;
+        let (body, likely) = facts.scoped(|facts| {
+            if !is_covered {
+                facts.bind_range(&inner.var, &inner.range);
+            }
+            let (body, mut likely) = self.stmt(&inner.body, facts);
+            if is_covered {
+                for case in likely.iter_mut().filter(|case| case.depends_on(&inner.var)) {
+                    case.loops.push((inner.var.clone(), inner.range.clone()));
+                }
+            } else if likely.iter().any(|case| case.depends_on(&inner.var)) {
+                return (version(body, likely, facts), Vec::new());
+            }
+            (body, likely)
+        });
+        self.vars.truncate(depth);
+        self.is_in_vector = was_in_vector;
+        (inner.with_body(body).into(), likely)
+    }
+
+    fn in_sequence(&mut self, stmts: &[Stmt], facts: &mut Analyzer) -> (Stmt, Vec<Likely>) {
+        let parts: Vec<_> = stmts.iter().map(|stmt| self.stmt(stmt, facts)).collect();
+        if parts.iter().all(|(_, likely)| likely.is_empty()) {
+            return (Stmt::seq(parts.into_iter().map(|(stmt, _)| stmt)), Vec::new());
+        }
+        let defined = stmts.iter().filter_map(|stmt| match stmt.kind() {
+            StmtKind::Let(var, _) => Some(var),
+            _ => None,
+        });
+        let defined: Vec<&Var> = defined.collect();
+        let is_local = |case: &Likely| defined.iter().any(|var| case.depends_on(var));
+        let size = |has_cases: bool| -> usize {
+            let chosen = parts.iter().filter(|(_, likely)| likely.is_empty() != has_cases);
+            chosen.map(|(stmt, _)| context::unrolled_size(stmt)).fold(0, usize::saturating_add)
+        };
+        // One test serves them all, unless it would copy more than it simplifies.
+        let has_local = parts.iter().flat_map(|(_, likely)| likely).any(is_local);
+        if self.vars.is_empty() && (has_local || size(false) > size(true) / 2) {
+            let parts = parts.into_iter().map(|(stmt, likely)| version(stmt, likely, facts));
+            return (Stmt::seq(parts), Vec::new());
+        }
+        let (stmts, likely): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let likely = likely.into_iter().flatten().filter(|case| !is_local(case));
+        (Stmt::seq(stmts), likely.collect())
+    }
+
+    fn find_in_statement(&self, stmt: &Stmt, likely: &mut Vec<Likely>) {
+        if let StmtKind::If(condition, then, otherwise) = stmt.kind() {
+            let is_usual = otherwise.as_ref().is_none_or(|arm| arm.nodes() <= then.nodes());
+            expect(condition, usual_value(condition, is_usual), likely);
+        }
+        stmt.for_each_expr(|expr| {
+            expr.visit(|node| match node.kind() {
+                ExprKind::If(condition, a, b) | ExprKind::Select(condition, a, b) => {
+                    expect(condition, usual_value(condition, b.nodes() <= a.nodes()), likely);
+                }
+                ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) if node.is_index() => {
+                    likely.extend(self.clamp(node, *op, a, b));
+                }
+                _ => {}
+            });
+        });
+    }
+
+    /// A clamp usually leaves alone the side that moves within the tile.
+    fn clamp(&self, node: &Expr, op: BinaryOp, a: &Expr, b: &Expr) -> Option<Likely> {
+        let moves = |side: &Expr| self.vars.iter().any(|var| side.uses_var(var));
+        let (value, limit) = match (moves(a), moves(b)) {
+            (true, false) => (a, b),
+            (false, true) => (b, a),
+            _ => return None,
+        };
+        Some(Likely {
+            general: node.clone(),
+            simpler: value.clone(),
+            excess: excess(&if op == BinaryOp::Min { value.le(limit) } else { value.ge(limit) })?,
+            loops: Vec::new(),
+        })
+    }
+}
+
+/// The interior is where all of `a && b` holds, or none of `a || b`, or else the larger arm runs.
+fn usual_value(condition: &Expr, then_is_larger: bool) -> bool {
+    match condition.kind() {
+        ExprKind::Binary(BinaryOp::And, ..) => true,
+        ExprKind::Binary(BinaryOp::Or, ..) => false,
+        ExprKind::Unary(UnaryOp::Not, inner) => inner.descend(|| !usual_value(inner, !then_is_larger)),
+        _ => then_is_larger,
+    }
+}
+
+fn expect(condition: &Expr, value: bool, likely: &mut Vec<Likely>) {
+    condition.descend(|| match (condition.kind(), value) {
+        (ExprKind::Binary(BinaryOp::And, a, b), true) | (ExprKind::Binary(BinaryOp::Or, a, b), false) => {
+            expect(a, value, likely);
+            expect(b, value, likely);
+        }
+        (ExprKind::Unary(UnaryOp::Not, inner), _) => expect(inner, !value, likely),
+        _ => {
+            let holds = if value { condition.clone() } else { !condition };
+            likely.extend(excess(&holds).map(|excess| Likely {
+                general: condition.clone(),
+                simpler: value.into(),
+                excess,
+                loops: Vec::new(),
+            }));
+        }
+    });
+}

@@ -1,0 +1,130 @@
+//! Floating-point arithmetic in terms of what a CPU has: `f32` and `f64` operators and `mul_add`.
+
+mod exponential;
+mod extrema;
+mod formula;
+mod logarithm;
+mod trigonometric;
+
+use rustc_hash::FxHashMap;
+
+pub(super) use extrema::simplify_extrema;
+use formula::Formula;
+
+use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar, UnaryOp};
+
+/// Expands functions, computes half precision in `f32`, and forms `mul_add` if `fuses`.
+pub(super) fn expand_math(func: &PrimFunc, fuses: bool) -> PrimFunc {
+    let mut expander = Expander { fuses, done: FxHashMap::default() };
+    func.with_body(expander.stmt(&func.body))
+}
+
+struct Expander {
+    fuses: bool,
+    /// Imported programs repeat their subexpressions, which are expanded once.
+    done: FxHashMap<Expr, Expr>,
+}
+
+/// Smaller expressions are quicker to expand again than to look up.
+const REMEMBERED_DEPTH: usize = 8;
+
+impl Rewriter for Expander {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        if expr.is_index() || expr.as_load().is_some_and(|load| load.indices.iter().all(Expr::is_index)) {
+            return expr.clone();
+        }
+        if let Some(known) = self.done.get(expr) {
+            return known.clone();
+        }
+        let walked = self.walk_expr(expr);
+        let expanded = self.in_single_precision(&walked).unwrap_or_else(|| self.node(walked));
+        if expr.depth() >= REMEMBERED_DEPTH {
+            self.done.insert(expr.clone(), expanded.clone());
+        }
+        expanded
+    }
+}
+
+fn is_half(ty: Scalar) -> bool {
+    matches!(ty, Scalar::F16 | Scalar::BF16)
+}
+
+impl Expander {
+    /// An operation on half-precision values, as one on `f32` and a rounding.
+    fn in_single_precision(&self, expr: &Expr) -> Option<Expr> {
+        let operand = match expr.kind() {
+            ExprKind::Cast(value) if value.scalar() == Scalar::F32 || expr.scalar() == Scalar::F32 => return None,
+            ExprKind::Cast(value) if is_half(value.scalar()) || is_half(expr.scalar()) => {
+                return Some(value.cast(Scalar::F32).cast(expr.scalar()));
+            }
+            ExprKind::Unary(_, a) | ExprKind::Binary(_, a, _) | ExprKind::Reduce(_, a) => a,
+            ExprKind::Math(_, args) => args.first()?,
+            _ => return None,
+        };
+        if !is_half(operand.scalar()) {
+            return None;
+        }
+        if let ExprKind::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::FloorMod), a, b) = expr.kind() {
+            // Each step rounds.
+            let half = |step: Expr| self.in_single_precision(&step).unwrap_or(step);
+            let quotient = half(Expr::math(Math::Floor, [half(a / b)]));
+            return Some(if *op == BinaryOp::FloorDiv { quotient } else { half(a - half(quotient * b)) });
+        }
+        let single = self.node(expr.map_children(|operand| operand.cast(Scalar::F32)));
+        Some(single.cast(expr.scalar()))
+    }
+
+    fn node(&self, expr: Expr) -> Expr {
+        match expr.kind() {
+            ExprKind::Math(function, args) => self.function(*function, args).unwrap_or(expr),
+            ExprKind::Binary(op, a, b) if self.fuses && expr.scalar().is_float() => {
+                fused(*op, a, b).unwrap_or(expr)
+            }
+            _ => expr,
+        }
+    }
+
+    fn function(&self, function: Math, args: &[Expr]) -> Option<Expr> {
+        let x = args.first()?;
+        let expand = match (function, x.scalar()) {
+            (Math::Rsqrt, _) => return Some(x.like(1) / Expr::math(Math::Sqrt, [x.clone()])),
+            (Math::Exp, Scalar::F32) => exponential::exp,
+            (Math::Exp2, Scalar::F32) => exponential::exp2,
+            (Math::Sigmoid, Scalar::F32) => exponential::sigmoid,
+            (Math::Tanh, Scalar::F32) => exponential::tanh,
+            (Math::Erf, Scalar::F32) => exponential::erf,
+            (Math::Ln, Scalar::F32) => logarithm::ln,
+            (Math::Log2, Scalar::F32) => logarithm::log2,
+            (Math::Sin, Scalar::F32) => trigonometric::sin,
+            (Math::Cos, Scalar::F32) => trigonometric::cos,
+            (Math::Pow, Scalar::F32) => {
+                return Some(Formula::build(self.fuses, |f| {
+                    let (x, y) = (f.bind(x.clone()), f.bind(args[1].clone()));
+                    logarithm::pow(f, &x, &y)
+                }));
+            }
+            _ => return None,
+        };
+        Some(Formula::build(self.fuses, |f| {
+            let x = f.bind(x.clone());
+            expand(f, &x)
+        }))
+    }
+}
+
+/// `a ± b` as a `mul_add`, if either side is a product.
+fn fused(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
+    let factors = |expr: &Expr| match expr.kind() {
+        ExprKind::Binary(BinaryOp::Mul, x, y) => Some((x.clone(), y.clone())),
+        _ => None,
+    };
+    let negated = |value: &Expr| Expr::unary(UnaryOp::Neg, value.clone());
+    let operands = match (op, factors(a), factors(b)) {
+        (BinaryOp::Add, _, Some((x, y))) => [x, y, a.clone()],
+        (BinaryOp::Add, Some((x, y)), _) => [x, y, b.clone()],
+        (BinaryOp::Sub, _, Some((x, y))) => [negated(&x), y, a.clone()],
+        (BinaryOp::Sub, Some((x, y)), _) => [x, y, negated(b)],
+        _ => return None,
+    };
+    Some(Expr::math(Math::Fma, operands))
+}

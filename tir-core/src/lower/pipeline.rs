@@ -1,0 +1,124 @@
+//! The order of the passes.
+
+use rustc_hash::FxHashSet;
+
+use super::flatten::flatten;
+use super::notes::Notes;
+use super::{Layout, Lowered, Options, loops, math, prepare, safety, vector};
+use crate::ir::{LoopKind, Module, PrimFunc, Stmt, verify};
+use crate::{Device, Machine, Result, bail, ensure, gpu, transform};
+
+/// Lowers the function called `entry`, and those that it calls.
+///
+/// ```
+/// use tir_core::lower::{Options, lower};
+/// use tir_core::{Machine, syntax};
+///
+/// let module = syntax::parse(
+///     "fn double<N>(x: &mut Buffer<f32, N>) { #[vectorize] for i in 0..N { x[i] *= 2.0; } }",
+/// )?;
+/// let lowered = lower(&module, "double", &Options::new(Machine::cpu(32)))?;
+/// assert_eq!((lowered.notes[0].lanes, lowered.notes[0].checks), (8, 0));
+/// # Ok::<(), tir_core::Error>(())
+/// ```
+pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
+    verify(module)?;
+    check_entry(module.func(entry)?, module)?;
+    let module = transform::inline_calls(module)?;
+    let (module, is_recursive) = prepare_reachable(&module, entry, &options.machine)?;
+    let callees = &module.funcs[usize::from(!is_recursive)..];
+    let callees_are_serial = !callees.iter().any(|func| func.body.any(is_concurrent));
+
+    let mut notes = Notes::default();
+    let lowered = module.try_map(|func| {
+        let any_layout = vec![Layout::Strided; func.buffers().count()];
+        let is_called = is_recursive || func.name != entry;
+        let layouts = if is_called { &any_layout } else { &options.layouts };
+        let func = prepare::pass_sizes(func, &module)?;
+        match options.machine.device {
+            Device::Cuda => for_gpu(&func, layouts, &module),
+            Device::Cpu => {
+                let func = safety::settle_loop_kinds(&func, callees_are_serial, &mut notes);
+                for_cpu(&func, layouts, &module, options, &mut notes)
+            }
+        }
+    })?;
+    Ok(Lowered { module: lowered, notes: notes.0 })
+}
+
+fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
+    let func = transform::lower_blocks(func)?;
+    let func = prepare::resolve_handles(&func)?;
+    let func = prepare::scalarize(&func)?;
+    let func = prepare::widen(&func);
+    let func = match machine.device {
+        Device::Cuda => gpu::map_to_threads(&func, machine)?,
+        Device::Cpu => loops::apply_block_hints(&func),
+    };
+    let func = transform::simplify(&func)?;
+    Ok(prepare::untangle(&func))
+}
+
+fn for_cpu(func: &PrimFunc, layouts: &[Layout], module: &Module, options: &Options, notes: &mut Notes) -> Result<PrimFunc> {
+    let machine = &options.machine;
+    let func = loops::stream_stores(func);
+    let func = vector::strip_mine(&func, machine);
+    let func = loops::mark_unrolled(&func, machine);
+
+    // From here on, each pass must keep accesses valid by itself.
+    let func = safety::insert_checks(&func);
+    let func = safety::hoist_checks(&func, false);
+    let func = safety::pretest_checks(&func);
+    notes.count_checks(&func.body);
+
+    let func = loops::drop_harmless_guards(&func);
+    let func = loops::lift_guards(&func);
+    let func = loops::version_tiles(&func);
+    let func = loops::lift_guards(&func);
+    // After the last pass that makes up index arithmetic.
+    let func = safety::exclude_overflow(&func)?;
+
+    let func = flatten(&func, layouts, module);
+    let func = vector::vectorize(&func, machine, notes);
+    let func = math::simplify_extrema(&func);
+    let func = math::expand_math(&func, machine.fma && !options.strict);
+    let func = loops::unroll(&func)?;
+    let func = vector::stage_transposed_loads(&func);
+    Ok(loops::prefetch(&func))
+}
+
+fn for_gpu(func: &PrimFunc, layouts: &[Layout], module: &Module) -> Result<PrimFunc> {
+    let func = safety::insert_checks(func);
+    let func = safety::hoist_checks(&func, true);
+    let func = safety::exclude_overflow(&func)?;
+    Ok(flatten(&func, layouts, module))
+}
+
+fn check_entry(entry: &PrimFunc, module: &Module) -> Result<()> {
+    let name = &entry.name;
+    let is_generic = !entry.type_params.is_empty() || !module.consts.is_empty();
+    ensure!(!is_generic, Invalid, "`{name}` has type parameters or constants that are not bound");
+    if let Some(handle) = entry.params.iter().find(|param| prepare::is_handle_param(param)) {
+        bail!(Compile, "`{name}` takes the pointer `{}`, whose extent cannot be checked", handle.name());
+    }
+    Ok(())
+}
+
+/// Prepares the entry and then the functions that it reaches, and says whether it reaches itself.
+fn prepare_reachable(module: &Module, entry: &str, machine: &Machine) -> Result<(Module, bool)> {
+    let mut funcs = vec![prepare(module.func(entry)?, machine)?];
+    let (mut called, mut next) = (FxHashSet::default(), 0);
+    while let Some(caller) = funcs.get(next).cloned() {
+        for name in prepare::callees(&caller.body)? {
+            if called.insert(name.to_owned()) && name != entry {
+                funcs.push(prepare(module.func(name)?, machine)?);
+            }
+        }
+        next += 1;
+    }
+    Ok((Module::new(funcs), called.contains(entry)))
+}
+
+fn is_concurrent(stmt: &Stmt) -> bool {
+    stmt.as_loop().is_some_and(|inner| matches!(inner.kind, LoopKind::Parallel | LoopKind::Bound(_)))
+}

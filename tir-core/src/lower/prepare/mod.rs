@@ -1,0 +1,13 @@
+//! Brings a function with no blocks to the small language that the later passes work on.
+
+mod calls;
+mod handles;
+mod scalarize;
+mod untangle;
+mod widen;
+
+pub(super) use calls::{callees, pass_sizes};
+pub(super) use handles::{is_handle_param, resolve_handles};
+pub(super) use scalarize::scalarize;
+pub(super) use untangle::untangle;
+pub(super) use widen::widen;

@@ -1,0 +1,149 @@
+//! Decides how each marked loop runs on a CPU. What is not proved safe runs serially.
+
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashSet;
+
+use crate::analysis::Accesses;
+use crate::ir::{
+    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
+    Substitution, ThreadAxis,
+};
+use crate::limits::with_stack;
+use crate::lower::context::may_return;
+use crate::lower::notes::Notes;
+
+/// The most elements that a temporary may have, if each lane is to have its own.
+const LANE_PRIVATE_ELEMENTS: i64 = 4096;
+
+/// `callees_are_serial` says that no function which can be called has a parallel loop.
+pub(crate) fn settle_loop_kinds(func: &PrimFunc, callees_are_serial: bool, notes: &mut Notes) -> PrimFunc {
+    let mut settler = Settler {
+        func,
+        accesses: OnceCell::new(),
+        callees_are_serial,
+        notes,
+    };
+    func.with_body(settler.stmt(&func.body, false))
+}
+
+struct Settler<'a> {
+    func: &'a PrimFunc,
+    accesses: OnceCell<Accesses>,
+    callees_are_serial: bool,
+    notes: &'a mut Notes,
+}
+
+/// The temporaries that each iteration needs a copy of, or why the loop must be serial.
+type Verdict = Result<Vec<Buffer>, String>;
+
+impl Settler<'_> {
+    fn accesses(&self) -> &Accesses {
+        self.accesses.get_or_init(|| Accesses::of(self.func))
+    }
+
+    /// `is_nested` says that a parallel or vectorised loop is around `stmt`.
+    fn stmt(&mut self, stmt: &Stmt, is_nested: bool) -> Stmt {
+        match stmt.kind() {
+            StmtKind::For(marked) if marked.kind != LoopKind::Serial => self.settle(marked, is_nested),
+            StmtKind::Eval(call) if callee(call) == Some(&Callee::Builtin(Builtin::Barrier)) => {
+                Stmt::empty()
+            }
+            _ => stmt.map_children(|child| self.stmt(child, is_nested)),
+        }
+    }
+
+    fn settle(&mut self, marked: &Loop, is_nested: bool) -> Stmt {
+        let mut settled = marked.clone();
+        self.notes.open(&mut settled);
+        let verdict = match marked.kind {
+            LoopKind::Unrolled if marked.range.extent.as_int().is_some() => Ok(Vec::new()),
+            LoopKind::Unrolled => Err("its extent is not a constant".into()),
+            LoopKind::Vectorized => self.check_vectorized(marked),
+            LoopKind::Parallel | LoopKind::Bound(ThreadAxis::Block(_)) => {
+                settled.kind = LoopKind::Parallel;
+                self.check_parallel(marked, is_nested)
+            }
+            _ => Err("a CPU has no such threads".into()),
+        };
+        let private = verdict.unwrap_or_else(|reason| {
+            self.notes.fall_back(&mut settled, reason);
+            Vec::new()
+        });
+        let is_concurrent = matches!(settled.kind, LoopKind::Parallel | LoopKind::Vectorized);
+        settled.body = with_stack(|| self.stmt(&marked.body, is_nested || is_concurrent));
+        for shared in private {
+            let own = shared.with(|_| {});
+            let body = Substitution::new().set_buffer(&shared, own.clone()).stmt(&settled.body);
+            settled.body = Stmt::seq([StmtKind::Alloc(own).into(), body]);
+        }
+        settled.into()
+    }
+
+    fn check_parallel(&self, marked: &Loop, is_nested: bool) -> Verdict {
+        if is_nested {
+            return Err("it is inside a parallel or vectorised loop".into());
+        }
+        if may_return(&marked.body) {
+            return Err("it may return".into());
+        }
+        if !self.callees_are_serial && marked.body.any_expr(calls_function) {
+            return Err("it may call a function that has a parallel loop".into());
+        }
+        let race_free = self.accesses().check_race_free(&marked.var);
+        race_free.map_err(|error| error.message().to_owned())?;
+        Ok(self.temporaries(marked).1)
+    }
+
+    fn check_vectorized(&self, marked: &Loop) -> Verdict {
+        let body = &marked.body;
+        if body.any(|stmt| stmt.as_loop().is_some_and(|inner| inner.kind == LoopKind::Vectorized)) {
+            return Err("a loop inside it is vectorised".into());
+        }
+        if may_return(body) || body.any_expr(calls_function) {
+            return Err("it returns or calls a function".into());
+        }
+        let race_free = self.accesses().check_race_free_but_reductions(&marked.var);
+        race_free.map_err(|error| error.message().to_owned())?;
+        let (inside, private) = self.temporaries(marked);
+        match inside.iter().chain(&private).find(|buffer| !fits_in_each_lane(buffer)) {
+            Some(large) => Err(format!("each lane would need all of `{}`", large.name)),
+            None => Ok(private),
+        }
+    }
+
+    /// The buffers that a loop allocates, and the others that are private to its iterations.
+    fn temporaries(&self, marked: &Loop) -> (Vec<Buffer>, Vec<Buffer>) {
+        let mut inside = Vec::new();
+        marked.body.visit(|stmt| {
+            if let StmtKind::Alloc(buffer) = stmt.kind() {
+                inside.push(buffer.clone());
+            }
+        });
+        let accesses = self.accesses();
+        let mut seen: FxHashSet<&Buffer> = self.func.buffers().chain(&inside).collect();
+        let written = accesses.inside(&marked.var).filter(|access| access.is_write);
+        let private = written
+            .map(|access| &access.buffer)
+            .filter(|buffer| seen.insert(buffer) && accesses.is_private(buffer, &marked.var));
+        let private = private.cloned().collect();
+        (inside, private)
+    }
+}
+
+fn fits_in_each_lane(buffer: &Buffer) -> bool {
+    let shape = buffer.const_shape().filter(|_| buffer.strides.is_empty());
+    let elements = shape.and_then(|shape| shape.into_iter().try_fold(1, i64::checked_mul));
+    elements.is_some_and(|elements| elements <= LANE_PRIVATE_ELEMENTS)
+}
+
+fn callee(expr: &Expr) -> Option<&Callee> {
+    match expr.kind() {
+        ExprKind::Call(call) => Some(&call.callee),
+        _ => None,
+    }
+}
+
+fn calls_function(expr: &Expr) -> bool {
+    callee(expr).is_some_and(|callee| !matches!(callee, Callee::Builtin(_)))
+}

@@ -1,0 +1,252 @@
+//! Vector forms of expressions. What is the same in every lane stays a scalar, and what is linear
+//! in the lane stays a `Ramp`.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Scalar, UnaryOp, Var};
+use crate::lower::context::integer_divisor;
+use crate::lower::fold;
+
+pub(super) struct Lanes {
+    pub count: u16,
+    /// The type in which lane numbers are compared, so that masks are as wide as the data.
+    pub counter: Scalar,
+    /// The variables that differ from lane to lane.
+    pub values: FxHashMap<Var, Expr>,
+    /// Buffers that each lane has its own of, interleaved in the last dimension.
+    pub private: FxHashMap<Buffer, Buffer>,
+    /// The lanes that are running, if not all are.
+    pub mask: Option<Expr>,
+    /// Whether code under the mask does something once for all lanes, which is valid only if at
+    /// least one of them is running.
+    pub needs_a_lane: bool,
+}
+
+/// The first lane and the step between lanes, of a scalar or a `Ramp`.
+pub(super) fn affine(value: &Expr) -> Option<(Expr, Expr)> {
+    match value.kind() {
+        ExprKind::Ramp(base, stride) => Some((base.clone(), stride.clone())),
+        _ => (value.lanes() == 1 && value.scalar().is_int()).then(|| (value.clone(), value.like(0))),
+    }
+}
+
+/// Whether any lane of a mask is on.
+pub(super) fn any(mask: &Expr) -> Expr {
+    match mask.kind() {
+        ExprKind::Binary(BinaryOp::Lt, lanes, count) if is_lane_numbers(lanes) => match count.kind() {
+            ExprKind::Broadcast(count) => fold::binary(BinaryOp::Gt, count, &count.like(0)),
+            _ => Expr::reduce(BinaryOp::BitOr, mask.clone()),
+        },
+        _ => fold::root(Expr::reduce(BinaryOp::BitOr, mask.clone())),
+    }
+}
+
+fn is_lane_numbers(expr: &Expr) -> bool {
+    matches!(expr.kind(), ExprKind::Ramp(base, stride) if (base.as_int(), stride.as_int()) == (Some(0), Some(1)))
+}
+
+impl Lanes {
+    /// For a loop whose variable takes the values `first..first + count`.
+    pub fn new(var: &Var, first: Expr, count: u16, counter: Scalar) -> Self {
+        let ty = var.dtype().scalar;
+        let ramp = Expr::ramp(first.cast(ty), Expr::int(1, ty), count);
+        Self {
+            count,
+            counter,
+            values: [(var.clone(), ramp)].into_iter().collect(),
+            private: FxHashMap::default(),
+            mask: None,
+            needs_a_lane: false,
+        }
+    }
+
+    pub fn spread(&self, value: &Expr) -> Expr {
+        value.broadcast(self.count)
+    }
+
+    /// 0, 1, 2, …
+    pub fn numbers(&self, ty: Scalar) -> Expr {
+        Expr::ramp(Expr::int(0, ty), Expr::int(1, ty), self.count)
+    }
+
+    /// The running lanes where `condition` holds.
+    pub fn running(&self, condition: &Expr) -> Expr {
+        let condition = self.spread(condition);
+        (self.mask.as_ref()).map_or(condition.clone(), |mask| fold::binary(BinaryOp::BitAnd, mask, &condition))
+    }
+
+    /// Builds something for the running lanes where `condition` holds. Also gives the test that
+    /// must come before it, if it needs one.
+    pub fn under<T>(&mut self, condition: &Expr, build: impl FnOnce(&mut Self) -> T) -> (T, Option<Expr>) {
+        let mask = self.running(condition);
+        let outer = (self.mask.replace(mask.clone()), std::mem::take(&mut self.needs_a_lane));
+        let built = build(self);
+        let test = self.needs_a_lane.then(|| any(&mask));
+        (self.mask, self.needs_a_lane) = outer;
+        (built, test)
+    }
+
+    pub fn expr(&mut self, expr: &Expr) -> Expr {
+        expr.descend(|| match expr.kind() {
+            ExprKind::Int(_) | ExprKind::Float(_) => expr.clone(),
+            ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
+            ExprKind::Load(load) => self.load(load),
+            ExprKind::If(condition, a, b) => self.choice(condition, a, b),
+            ExprKind::Binary(BinaryOp::And, a, b) => self.choice(a, b, &false.into()),
+            ExprKind::Binary(BinaryOp::Or, a, b) => self.choice(a, &true.into(), b),
+            ExprKind::Binary(op, a, b) => {
+                let is_exact = a.is_index() && b.is_index();
+                let (x, y) = (self.expr(a), self.expr(b));
+                if integer_divisor(expr).is_some_and(|by| by.as_int() < Some(1)) {
+                    return self.divide(*op, x, y);
+                }
+                match (x.lanes(), y.lanes()) {
+                    (1, 1) if x.same(a) && y.same(b) => expr.clone(),
+                    (1, 1) => Expr::combine(*op, x, y),
+                    _ => (self.linear(*op, &x, &y, is_exact))
+                        .unwrap_or_else(|| Expr::combine(*op, self.spread(&x), self.spread(&y))),
+                }
+            }
+            ExprKind::Let(var, value, body) => {
+                let value = self.expr(value);
+                let own = var.retyped(value.dtype());
+                self.values.insert(var.clone(), own.expr());
+                Expr::let_in(own, value, self.expr(body))
+            }
+            _ => self.lane_wise(expr),
+        })
+    }
+
+    fn lane_wise(&mut self, expr: &Expr) -> Expr {
+        let mut operands = Vec::new();
+        expr.kind().for_each_child(|operand| operands.push(self.expr(operand)));
+        let count = operands.iter().map(Expr::lanes).max().unwrap_or(1);
+        match (expr.kind(), &operands[..]) {
+            (ExprKind::Bitcast(_), [value]) => return value.bitcast(expr.scalar().x(count)),
+            (ExprKind::Cast(_), [value]) if count > 1 && expr.scalar().is_int() => {
+                // Narrowing keeps a ramp a ramp, since both wrap.
+                let is_narrower = expr.scalar().bytes() <= value.scalar().bytes();
+                if let Some((base, stride)) = affine(value).filter(|_| is_narrower) {
+                    return Expr::ramp(base.cast(expr.scalar()), stride.cast(expr.scalar()), count);
+                }
+            }
+            (ExprKind::Unary(UnaryOp::Neg, _), [value]) if count > 1 && value.scalar().is_int() => {
+                if let Some(negated) = self.linear(BinaryOp::Sub, &expr.like(0), value, false) {
+                    return negated;
+                }
+            }
+            _ => {}
+        }
+        let mut operands = operands.into_iter();
+        expr.map_children(|old| operands.next().map_or_else(|| old.clone(), |new| new.broadcast(count)))
+    }
+
+    /// Arithmetic on ramps that gives a ramp, and exact comparisons of them.
+    fn linear(&self, op: BinaryOp, x: &Expr, y: &Expr, is_exact: bool) -> Option<Expr> {
+        use BinaryOp::*;
+        let ((a, a_step), (b, b_step)) = (affine(x)?, affine(y)?);
+        let (base, stride) = match op {
+            _ if x.scalar() != y.scalar() => return None,
+            Add | Sub => (fold::binary(op, &a, &b), fold::binary(op, &a_step, &b_step)),
+            Mul if y.lanes() == 1 => (fold::mul(&a, &b), fold::mul(&a_step, &b)),
+            Mul if x.lanes() == 1 => (fold::mul(&a, &b), fold::mul(&a, &b_step)),
+            Lt | Le if is_exact => return self.prefix(op == Le, (a, a_step), (b, b_step)),
+            Gt | Ge if is_exact => return self.prefix(op == Ge, (b, b_step), (a, a_step)),
+            _ => return None,
+        };
+        Some(if stride.as_int() == Some(0) { base } else { Expr::ramp(base, stride, self.count) })
+    }
+
+    /// `low < high` as a count of leading lanes, which needs no 64-bit vectors.
+    fn prefix(&self, or_equal: bool, low: (Expr, Expr), high: (Expr, Expr)) -> Option<Expr> {
+        use BinaryOp::*;
+        let step = low.1.as_int()?.checked_sub(high.1.as_int()?)?;
+        let reach = step.checked_abs().filter(|step| (1..1 << 32).contains(step))? * i64::from(self.count);
+        let constant = |value| low.0.like(value);
+        // The condition is `step * lane < room` or, for a falling ramp, its opposite.
+        let (room, or_equal) = match step > 0 {
+            true => (fold::sub(&high.0, &low.0), or_equal),
+            false => (fold::sub(&low.0, &high.0), !or_equal),
+        };
+        let (least, most) = (-i64::from(or_equal), reach - i64::from(or_equal));
+        let room = fold::binary(Min, &fold::binary(Max, &room, &constant(least)), &constant(most));
+        let rounded_up = fold::add(&room, &constant(step.abs() - 1 - least));
+        let count = fold::binary(FloorDiv, &rounded_up, &constant(step.abs())).cast(self.counter);
+        Some(fold::binary(if step > 0 { Lt } else { Ge }, &self.numbers(self.counter), &self.spread(&count)))
+    }
+
+    /// A division whose divisor was checked only for the running lanes.
+    fn divide(&mut self, op: BinaryOp, dividend: Expr, divisor: Expr) -> Expr {
+        match (&self.mask, dividend.lanes().max(divisor.lanes())) {
+            (Some(mask), 2..) => {
+                let divisor = self.spread(&divisor);
+                let safe = Expr::select(mask.clone(), divisor.clone(), divisor.like(1));
+                Expr::combine(op, self.spread(&dividend), safe)
+            }
+            _ => {
+                self.needs_a_lane = true;
+                Expr::combine(op, dividend, divisor)
+            }
+        }
+    }
+
+    /// The buffer and indices that the lanes access.
+    pub fn element(&mut self, buffer: &Buffer, indices: &[Expr]) -> (Buffer, Vec<Expr>) {
+        let mut indices: Vec<Expr> = indices.iter().map(|index| self.expr(index)).collect();
+        let Some(interleaved) = self.private.get(buffer).cloned() else {
+            return (buffer.clone(), indices);
+        };
+        let last = indices.pop().unwrap_or_else(|| 0.into());
+        let (scale, lanes) = (Expr::int(self.count.into(), last.scalar()), self.numbers(last.scalar()));
+        let linear = |op, a: &Expr, b: &Expr| self.linear(op, a, b, false);
+        let index = linear(BinaryOp::Mul, &last, &scale).and_then(|scaled| linear(BinaryOp::Add, &scaled, &lanes));
+        indices.push(index.unwrap_or_else(|| last * scale + lanes));
+        (interleaved, indices)
+    }
+
+    fn load(&mut self, load: &Load) -> Expr {
+        let (buffer, indices) = self.element(&load.buffer, &load.indices);
+        let is_fixed_inside = |(index, extent): (&Expr, &Expr)| {
+            index.as_int().zip(extent.as_int()).is_some_and(|(index, extent)| (0..extent).contains(&index))
+        };
+        let is_always_valid = load.indices.iter().zip(&load.buffer.shape).all(is_fixed_inside);
+        let is_vector = indices.iter().any(|index| index.lanes() > 1);
+        self.needs_a_lane |= !is_vector && !is_always_valid;
+        let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);
+        fold::root(Load { buffer, indices, mask }.into())
+    }
+
+    fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
+        let condition = self.expr(condition);
+        if let Some(holds) = fold::truth(&condition) {
+            return self.expr(if holds { then } else { otherwise });
+        }
+        if condition.lanes() == 1 {
+            let (a, b) = (self.expr(then), self.expr(otherwise));
+            let count = a.lanes().max(b.lanes());
+            return match (a.as_bool(), b.as_bool(), count) {
+                (_, Some(false), 1) => condition.and(a),
+                (Some(true), _, 1) => condition.or(b),
+                _ => Expr::if_else(condition, a.broadcast(count), b.broadcast(count)),
+            };
+        }
+        let (a, b) = (self.arm(&condition, then), self.arm(&fold::not(&condition), otherwise));
+        let is_zero = otherwise.as_number().is_some_and(|number| number.to_bits() == 0);
+        match (fold::truth(&a), fold::truth(&b)) {
+            (_, Some(false)) => fold::binary(BinaryOp::BitAnd, &condition, &a),
+            (Some(true), _) => fold::binary(BinaryOp::BitOr, &condition, &b),
+            // A masked load gives zero by itself.
+            _ if is_zero && then.as_load().is_some() && a.as_load().is_some_and(|load| load.mask.is_some()) => a,
+            _ => Expr::select(condition, a, b),
+        }
+    }
+
+    fn arm(&mut self, condition: &Expr, arm: &Expr) -> Expr {
+        let (value, test) = self.under(condition, |this| this.expr(arm));
+        let value = match test {
+            Some(test) => fold::root(Expr::if_else(test, value.clone(), value.like(0))),
+            None => value,
+        };
+        self.spread(&value)
+    }
+}

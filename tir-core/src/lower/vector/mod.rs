@@ -1,0 +1,13 @@
+//! Turns vectorised loops into vector statements.
+
+mod dot;
+mod lanes;
+mod reductions;
+mod strip;
+mod transpose;
+mod statements;
+
+pub(crate) use statements::{vectorize_expr, vectorize_loop};
+pub(super) use strip::strip_mine;
+pub(super) use transpose::stage_transposed_loads;
+pub(super) use statements::vectorize;

@@ -1,0 +1,247 @@
+//! Vector forms of statements. A condition that differs from lane to lane becomes a mask.
+
+use super::lanes::{Lanes, affine, any};
+use super::reductions::Reduction;
+use super::{dot, strip};
+use crate::Machine;
+use crate::ir::{
+    Assert, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range,
+    Scalar, Stmt, StmtKind, Store, Var,
+};
+use crate::limits::{LANES, with_stack};
+use crate::lower::fold;
+use crate::lower::notes::Notes;
+
+/// Why a loop has no vector form.
+type Refusal = &'static str;
+
+/// Vectorises the marked loops of a flat function, whose lanes are known to be independent.
+pub(crate) fn vectorize(func: &PrimFunc, machine: &Machine, notes: &mut Notes) -> PrimFunc {
+    func.with_body(func.body.replace(&mut |stmt| {
+        let inner = stmt.as_loop().filter(|inner| inner.kind == LoopKind::Vectorized)?;
+        let vectors = vectorize_loop(inner, Some(machine));
+        let mut serial = inner.clone();
+        match (&vectors, notes.of(inner), inner.range.extent.as_int()) {
+            (Ok(_), Some(note), Some(lanes)) => note.lanes = lanes as u16,
+            (Err(reason), ..) => notes.fall_back(&mut serial, *reason),
+            _ => {}
+        }
+        Some(vectors.unwrap_or_else(|_| serial.into()))
+    }))
+}
+
+/// The body of a loop, with one lane for each of its iterations.
+pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    let count = match inner.range.extent.as_int() {
+        Some(..=0) => return Ok(Stmt::empty()),
+        Some(1) => return Ok(inner.body.substitute(&inner.var, &inner.range.min)),
+        extent => extent.and_then(|extent| u16::try_from(extent).ok()).filter(|&count| count <= LANES),
+    };
+    let count = count.ok_or("its extent is not a small constant")?;
+    let counter = match machine.map(|_| strip::widest_data(inner)) {
+        Some(1) if count < 128 => Scalar::I8,
+        Some(2) => Scalar::I16,
+        Some(8) => Scalar::I64,
+        _ => Scalar::I32,
+    };
+    let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
+    statement(&inner.body, lanes, machine)
+}
+
+/// `expr` for the values `0..count` of `var`.
+pub(crate) fn vectorize_expr(expr: &Expr, var: &Var, count: u16) -> Expr {
+    let mut lanes = Lanes::new(var, 0.into(), count, Scalar::I32);
+    lanes.expr(expr).broadcast(count)
+}
+
+fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    with_stack(|| Ok(match stmt.kind() {
+        StmtKind::Seq(_) => stmt.try_map_children(|child| statement(child, lanes, machine))?,
+        StmtKind::Let(var, value) => binding(var, value, lanes),
+        StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
+        StmtKind::Assert(check) => assertion(check, lanes),
+        StmtKind::Store(own) => store(own, lanes)?,
+        StmtKind::If(condition, then, otherwise) => {
+            let mut stmts = Vec::new();
+            let condition = held(lanes.expr(condition), &mut stmts);
+            if condition.lanes() == 1 {
+                let then = statement(then, lanes, machine)?;
+                let otherwise = otherwise.as_ref().map(|arm| statement(arm, lanes, machine));
+                stmts.push(fold::statement(StmtKind::If(condition, then, otherwise.transpose()?).into()));
+            } else {
+                stmts.push(masked(&condition, then, lanes, machine)?);
+                if let Some(otherwise) = otherwise {
+                    stmts.push(masked(&fold::not(&condition), otherwise, lanes, machine)?);
+                }
+            }
+            Stmt::seq(stmts)
+        }
+        StmtKind::For(inner) => match machine.and_then(|machine| dot::product(inner, lanes, machine)) {
+            Some(product) => product,
+            None => inner_loop(inner, lanes, machine)?,
+        },
+        StmtKind::While(condition, body) => repeat(condition, body, lanes, machine)?,
+        StmtKind::Eval(call) => prefetch(call, lanes)?,
+        _ => return Err("it holds a statement that has no vector form"),
+    }))
+}
+
+fn masked(condition: &Expr, body: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    let (body, test) = lanes.under(condition, |lanes| statement(body, lanes, machine));
+    Ok(match test {
+        Some(test) => fold::statement(Stmt::when(test, body?)),
+        None => body?,
+    })
+}
+
+/// `value` as it is now, whatever is stored later.
+fn held(value: Expr, stmts: &mut Vec<Stmt>) -> Expr {
+    if value.lanes() == 1 || !value.reads_memory() {
+        return value;
+    }
+    let var = Var::data("lanes", value.dtype());
+    stmts.push(Stmt::bind(var.clone(), value));
+    var.into()
+}
+
+fn binding(var: &Var, value: &Expr, lanes: &mut Lanes) -> Stmt {
+    let value = lanes.expr(value);
+    match value.kind() {
+        _ if value.lanes() == 1 => Stmt::bind(var.clone(), value),
+        ExprKind::Ramp(base, stride) if stride.depth() == 1 && !stride.reads_memory() => {
+            let first = var.renamed(var.name());
+            lanes.values.insert(var.clone(), Expr::ramp(first.expr(), stride.clone(), lanes.count));
+            Stmt::bind(first, base.clone())
+        }
+        _ => {
+            let vector = Var::data(var.name(), value.dtype());
+            lanes.values.insert(var.clone(), vector.expr());
+            Stmt::bind(vector, value)
+        }
+    }
+}
+
+fn interleave(buffer: &Buffer, lanes: &mut Lanes) -> Result<Buffer, Refusal> {
+    let shape = buffer.const_shape().filter(|_| buffer.strides.is_empty());
+    let mut shape = shape.ok_or("it allocates a buffer whose size is not a constant")?;
+    let last = shape.pop().unwrap_or(1);
+    shape.push(last.saturating_mul(lanes.count.into()));
+    let interleaved = buffer.with(|info| info.shape = shape.into_iter().map(Expr::from).collect());
+    lanes.private.insert(buffer.clone(), interleaved.clone());
+    Ok(interleaved)
+}
+
+/// Reports the values of the first lane that fails.
+fn assertion(check: &Assert, lanes: &mut Lanes) -> Stmt {
+    let cond = lanes.expr(&check.cond);
+    let values: Vec<Expr> = check.values.iter().map(|value| lanes.expr(value)).collect();
+    if values.iter().chain([&cond]).all(|part| part.lanes() == 1) {
+        lanes.needs_a_lane = true;
+        return Stmt::assert(cond, &check.message, values);
+    }
+    let failing = Var::data("failing", Scalar::Bool.x(lanes.count));
+    let numbers = lanes.numbers(lanes.counter);
+    let beyond = numbers.like(lanes.count.into());
+    let first = Expr::reduce(BinaryOp::Min, Expr::select(failing.expr(), numbers.clone(), beyond));
+    let of_first = |value: Expr| match value.lanes() {
+        1 => value,
+        _ => Expr::reduce(BinaryOp::Add, Expr::select(numbers.equals(&first), value.clone(), value.like(0))),
+    };
+    let values = values.into_iter().map(of_first).collect();
+    Stmt::seq([
+        Stmt::bind(failing.clone(), lanes.running(&fold::not(&cond))),
+        Stmt::assert(fold::not(&any(&failing.expr())), &check.message, values),
+    ])
+}
+
+fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
+    let (buffer, mut indices) = lanes.element(&store.buffer, &store.indices);
+    let moves = |index: &Expr| affine(index).and_then(|(_, step)| step.as_int()).is_some_and(|step| step != 0);
+    if !indices.iter().any(moves) {
+        let is_shared = indices.iter().all(|index| index.lanes() == 1);
+        match (Reduction::of(store), is_shared) {
+            (Some(reduction), true) => return Ok(combine(&buffer, indices, &reduction, lanes)),
+            (Some(_), false) => return Err("several lanes may update one element"),
+            (None, true) => {
+                let last = indices.last_mut().ok_or("its lanes all write one element")?;
+                *last = lanes.spread(last);
+            }
+            (None, false) => {}
+        }
+    }
+    let value = lanes.expr(&store.value);
+    Ok(fold::statement(Stmt::from(Store {
+        buffer,
+        indices,
+        value: lanes.spread(&value),
+        mask: lanes.mask.clone(),
+        streaming: store.streaming,
+    })))
+}
+
+/// Adds all the running lanes into one element.
+fn combine(buffer: &Buffer, indices: Vec<Expr>, reduction: &Reduction, lanes: &mut Lanes) -> Stmt {
+    let term = lanes.expr(&reduction.term);
+    let mut terms = lanes.spread(&term);
+    if let Some(mask) = &lanes.mask {
+        terms = fold::root(Expr::select(mask.clone(), terms, lanes.spread(&reduction.identity())));
+    }
+    lanes.needs_a_lane = true;
+    let total = Expr::binary(reduction.op, buffer.load(&indices), Expr::reduce(reduction.op, terms));
+    buffer.store(indices, total)
+}
+
+/// If the lanes disagree on a loop's extent, it runs for the longest, and the others wait.
+fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    let (min, extent) = (lanes.expr(&inner.range.min), lanes.expr(&inner.range.extent));
+    if min.lanes() == 1 && extent.lanes() == 1 {
+        lanes.needs_a_lane |= extent.as_int().is_none();
+        let body = statement(&inner.body, lanes, machine)?;
+        return Ok(Loop { range: Range::new(min, extent), body, ..inner.clone() }.into());
+    }
+    let mut stmts = Vec::new();
+    let (min, extent) = (held(min, &mut stmts), held(extent, &mut stmts));
+    let step = inner.var.renamed(inner.var.name());
+    let value = match affine(&min) {
+        Some((base, stride)) if min.lanes() > 1 => Expr::ramp(base + &step, stride, lanes.count),
+        _ => min + &step,
+    };
+    lanes.values.insert(inner.var.clone(), value);
+    let (longest, body) = if extent.lanes() == 1 {
+        lanes.needs_a_lane = true;
+        (extent, statement(&inner.body, lanes, machine)?)
+    } else {
+        let running = Expr::select(lanes.running(&true.into()), extent.clone(), extent.like(0));
+        let body = masked(&step.expr().lt(extent), &inner.body, lanes, machine)?;
+        (Expr::reduce(BinaryOp::Max, fold::root(running)), body)
+    };
+    let kind = if longest.as_int().is_some() { inner.kind } else { LoopKind::Serial };
+    stmts.push(Loop::new(step, Range::up_to(longest), body).with_kind(kind).into());
+    Ok(Stmt::seq(stmts))
+}
+
+/// A `while` runs until no lane wants to. The condition of a lane that has stopped stays false,
+/// since nothing that it reads is then written.
+fn repeat(condition: &Expr, body: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    let condition = lanes.expr(condition);
+    let mut stmts = Vec::new();
+    let wanting = held(lanes.spread(&condition), &mut stmts);
+    stmts.push(lanes.under(&wanting, |lanes| statement(body, lanes, machine)).0?);
+    Ok(StmtKind::While(any(&lanes.running(&condition)), Stmt::seq(stmts)).into())
+}
+
+/// One prefetch, for the first lane.
+fn prefetch(call: &Expr, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
+    let mut address = None;
+    call.kind().for_each_child(|operand| address = Some(operand));
+    match (call.kind(), address.map(Expr::kind)) {
+        (ExprKind::Call(own), Some(ExprKind::AddressOf(buffer, indices)))
+            if own.callee == Callee::Builtin(Builtin::Prefetch) =>
+        {
+            let (buffer, indices) = lanes.element(buffer, indices);
+            let first = |index: &Expr| affine(index).map_or_else(|| Expr::shuffle(vec![index.clone()], vec![0]), |(base, _)| base);
+            Ok(StmtKind::Eval(call.map_children(|_| buffer.address_of(indices.iter().map(first)))).into())
+        }
+        _ => Err("it calls a function"),
+    }
+}

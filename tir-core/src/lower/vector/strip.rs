@@ -1,0 +1,104 @@
+//! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
+
+use super::reductions::{self, reduction};
+use crate::Machine;
+use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, Var};
+use crate::lower::fold;
+
+/// Independent vectors that hide the latency of a reduction's operator.
+const ACCUMULATORS: i64 = 4;
+
+pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
+    let mut has_reductions = false;
+    let body = map_vectorized(&func.body, &mut |inner| {
+        let count = reductions_in(inner);
+        has_reductions |= count > 0;
+        (count > 0).then(|| strip(inner, lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1)))
+    });
+    let mut func = func.with_body(body);
+    if has_reductions {
+        func = reductions::keep_partial_results(&func, machine);
+    }
+    func.with_body(map_vectorized(&func.body, &mut |inner| Some(strip(inner, lanes(inner, machine)))))
+}
+
+fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
+    stmt.replace(&mut |stmt| map(stmt.as_loop().filter(|inner| inner.kind == LoopKind::Vectorized)?))
+}
+
+fn reductions_in(inner: &Loop) -> usize {
+    let mut count = 0;
+    inner.body.visit(|stmt| count += usize::from(stmt.as_store().and_then(|store| reduction(store, inner)).is_some()));
+    count
+}
+
+/// A serial loop around a vectorised one over `0..lanes`, where `lanes` is at most `most`.
+fn strip(inner: &Loop, most: i64) -> Stmt {
+    let Range { min, extent } = &inner.range;
+    let known = extent.as_int().map(|extent| extent.clamp(1, most));
+    let lanes = known.map_or(most, |extent| (extent as u64).next_power_of_two() as i64);
+    if (min.as_int(), extent.as_int()) == (Some(0), Some(lanes)) {
+        return inner.clone().into();
+    }
+    let (strip, lane) = (Var::index(format!("{}_strip", inner.var)), inner.var.renamed(inner.var.name()));
+    let is_single = extent.as_int().is_some_and(|extent| extent <= lanes);
+    let position = if is_single { lane.expr() } else { &strip * lanes + &lane };
+    let mut body = inner.body.substitute(&inner.var, fold::add(&position, min));
+    if extent.as_int().is_none_or(|extent| extent <= 0 || extent % lanes != 0) {
+        body = guarded(position.lt(extent), body);
+    }
+    let vector = Loop { var: lane, range: Range::up_to(lanes), body, ..inner.clone() };
+    if is_single {
+        return vector.into();
+    }
+    let strips = match extent.as_int() {
+        Some(extent) => ((extent - 1) / lanes + 1).into(),
+        None => (extent + (lanes - 1)).div_floor(lanes),
+    };
+    let mut outer = Loop::new(strip, Range::up_to(strips), vector.into());
+    outer.attrs = crate::lower::notes::without_note(&inner.attrs);
+    outer.into()
+}
+
+fn guarded(guard: Expr, body: Stmt) -> Stmt {
+    match body.kind() {
+        crate::ir::StmtKind::If(own, then, None) => Stmt::when(guard.and(own), then.clone()),
+        _ => Stmt::when(guard, body),
+    }
+}
+
+/// How many iterations fill a register with the loop's widest data.
+pub(super) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
+    (machine.vector_bytes / widest_data(inner)).max(2) as i64
+}
+
+/// The bytes in the widest value that differs from lane to lane, indices aside.
+pub(super) fn widest_data(inner: &Loop) -> usize {
+    let mut widest = 1;
+    inner.body.visit(|stmt| {
+        stmt.for_each_expr(|expr| widest = widest.max(widest_in(expr, &inner.var).unwrap_or(1)));
+        if let Some(store) = stmt.as_store() {
+            widest = widest.max(store.buffer.elem.bytes());
+        }
+    });
+    widest
+}
+
+/// `None` if `expr` is the same in every lane.
+fn widest_in(expr: &Expr, lane: &Var) -> Option<usize> {
+    let own = match (expr.kind(), expr.scalar()) {
+        _ if expr.is_index() => return expr.uses_var(lane).then_some(1),
+        (ExprKind::Var(_), _) => return Some(1),
+        (ExprKind::Load(load), ty) => {
+            let varies = load.indices.iter().any(|index| !index.is_index() || index.uses_var(lane));
+            return varies.then_some(ty.bytes());
+        }
+        (ExprKind::Math(Math::Pow, _), _) => 8,
+        (ExprKind::Binary(..) | ExprKind::Math(..), Scalar::F16 | Scalar::BF16) => 4,
+        (_, Scalar::I64) => 1,
+        (_, ty) => ty.bytes(),
+    };
+    let mut widest = None;
+    expr.descend(|| expr.kind().for_each_child(|child| widest = widest.max(widest_in(child, lane))));
+    widest.map(|widest| widest.max(own))
+}
