@@ -37,6 +37,7 @@ pub use attr::{Attr, Attrs};
 pub use block::{Axis, AxisKind, Block, BlockId, MatchBuffer};
 pub use buffer::{Buffer, BufferInfo, Range, Region, Scope};
 pub use compare::{Difference, Structural, structural_equal, structural_hash};
+pub(crate) use expr::mention;
 pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
 pub use func::{Module, Param, PrimFunc, TypeParam};
 pub use number::{DivisionError, Number};

@@ -51,7 +51,7 @@ mod vector;
 
 pub use notes::LoopNote;
 pub use pipeline::lower;
-pub(crate) use vector::{vectorize_expr, vectorize_loop};
+pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
 
 use crate::Machine;
 use crate::ir::{Module, PrimFunc};

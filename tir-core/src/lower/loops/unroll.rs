@@ -239,6 +239,7 @@ impl Rewriter for Unroller {
 
     fn define_var(&mut self, var: &Var) -> Var {
         if !self.is_copying {
+            self.values.remove(var);
             return var.clone();
         }
         let copy = var.renamed(var.name());

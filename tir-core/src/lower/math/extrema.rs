@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, Stmt, StmtKind, Store, Var};
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, StmtKind, Store, Var};
 
 pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
     let (mut running, mut others) = (FxHashSet::default(), func.buffers().collect::<FxHashSet<&Buffer>>());

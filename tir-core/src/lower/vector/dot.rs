@@ -55,7 +55,7 @@ fn packed(load: &Load, inner: &Loop, depth: u16, word: Scalar, lanes: &mut Lanes
     let (base, lane_step) = affine(&indices[0]).filter(|_| step.as_int() == Some(1) && buffer == load.buffer)?;
     let words = match lane_step.as_int()? {
         0 => 1,
-        step if step == depth.into() => lanes.count,
+        step if step == i64::from(depth) => lanes.count,
         _ => return None,
     };
     let elements = buffer.load([Expr::ramp(base, 1.into(), words * depth)]);

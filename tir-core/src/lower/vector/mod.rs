@@ -7,7 +7,7 @@ mod strip;
 mod transpose;
 mod statements;
 
-pub(crate) use statements::{vectorize_expr, vectorize_loop};
+pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};
 pub(super) use strip::strip_mine;
 pub(super) use transpose::stage_transposed_loads;
 pub(super) use statements::vectorize;

@@ -8,7 +8,7 @@
 
 use super::strip;
 use crate::Machine;
-use crate::analysis::{Combiner, Update};
+use crate::analysis::Update;
 use crate::arith::Analyzer;
 use crate::ir::{
     BinaryOp, Buffer, Expr, Loop, LoopKind, Number, PrimFunc, Range, Rewriter, Scalar, Scope, Stmt,
@@ -25,16 +25,7 @@ pub(super) struct Reduction {
 impl Reduction {
     pub fn of(store: &Store) -> Option<Self> {
         let Update { op, term, .. } = Update::of(store)?;
-        let op = match op {
-            Combiner::Sum => BinaryOp::Add,
-            Combiner::Product => BinaryOp::Mul,
-            Combiner::Min => BinaryOp::Min,
-            Combiner::Max => BinaryOp::Max,
-            Combiner::And => BinaryOp::BitAnd,
-            Combiner::Or => BinaryOp::BitOr,
-            Combiner::Xor => BinaryOp::BitXor,
-        };
-        (!term.uses_buffer(&store.buffer)).then_some(Self { op, term })
+        Some(Self { op: op.op(), term })
     }
 
     /// The value that leaves every other unchanged.

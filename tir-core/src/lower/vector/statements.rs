@@ -38,6 +38,11 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
         extent => extent.and_then(|extent| u16::try_from(extent).ok()).filter(|&count| count <= LANES),
     };
     let count = count.ok_or("its extent is not a small constant")?;
+    // Lowering has brought the loop to such a form already.
+    let is_masked = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.mask.is_some());
+    if machine.is_none() && (inner.body.any(is_masked) || inner.body.any_expr(|expr| !has_vector_form(expr))) {
+        return Err("it holds vectors, handles or calls");
+    }
     let counter = match machine.map(|_| strip::widest_data(inner)) {
         Some(1) if count < 128 => Scalar::I8,
         Some(2) => Scalar::I16,
@@ -46,6 +51,15 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
     statement(&inner.body, lanes, machine)
+}
+
+/// Whether an expression is scalar, and names memory only by loading elements of buffers.
+pub(crate) fn has_vector_form(expr: &Expr) -> bool {
+    !expr.any(|node| match node.kind() {
+        ExprKind::Call(_) | ExprKind::RawLoad(..) | ExprKind::Reduce(..) | ExprKind::Shuffle(..) => true,
+        ExprKind::Load(load) if load.mask.is_some() => true,
+        _ => node.lanes() > 1 || node.scalar() == Scalar::Handle,
+    })
 }
 
 /// `expr` for the values `0..count` of `var`.
