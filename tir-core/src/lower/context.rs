@@ -61,9 +61,8 @@ pub(super) fn excess(condition: &Expr) -> Option<Expr> {
         _ => return None,
     };
     // Folding wraps, so constants near the ends of the range are left where they are.
-    let is_plain = |side: &Expr| {
-        side.is_index() && fold::split_constant(side).1.unsigned_abs() < 1 << 60
-    };
+    let is_plain =
+        |side: &Expr| side.is_index() && fold::split_constant(side).1.unsigned_abs() < 1 << 60;
     (is_plain(low) && is_plain(high)).then(|| fold::add(&fold::sub(low, high), &low.like(gap)))
 }
 

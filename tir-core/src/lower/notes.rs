@@ -27,7 +27,9 @@ pub(crate) struct Notes(pub(super) Vec<LoopNote>);
 impl Notes {
     /// Starts a note for `marked`.
     pub(super) fn open(&mut self, marked: &mut Loop) {
-        marked.attrs.insert(KEY.into(), Attr::Int(self.0.len() as i64));
+        marked
+            .attrs
+            .insert(KEY.into(), Attr::Int(self.0.len() as i64));
         self.0.push(LoopNote {
             name: marked.var.name().into(),
             kind: marked.kind,

@@ -33,7 +33,11 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
     let lowered = module.try_map(|func| {
         let any_layout = vec![Layout::Strided; func.buffers().count()];
         let is_called = is_recursive || func.name != entry;
-        let layouts = if is_called { &any_layout } else { &options.layouts };
+        let layouts = if is_called {
+            &any_layout
+        } else {
+            &options.layouts
+        };
         let func = prepare::pass_sizes(func, &module)?;
         match options.machine.device {
             Device::Cuda => for_gpu(&func, layouts, &module),
@@ -43,7 +47,10 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
             }
         }
     })?;
-    Ok(Lowered { module: lowered, notes: notes.0 })
+    Ok(Lowered {
+        module: lowered,
+        notes: notes.0,
+    })
 }
 
 fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
@@ -59,7 +66,13 @@ fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
     Ok(prepare::untangle(&func))
 }
 
-fn for_cpu(func: &PrimFunc, layouts: &[Layout], module: &Module, options: &Options, notes: &mut Notes) -> Result<PrimFunc> {
+fn for_cpu(
+    func: &PrimFunc,
+    layouts: &[Layout],
+    module: &Module,
+    options: &Options,
+    notes: &mut Notes,
+) -> Result<PrimFunc> {
     let machine = &options.machine;
     let func = loops::stream_stores(func);
     let func = vector::strip_mine(&func, machine);
@@ -97,9 +110,21 @@ fn for_gpu(func: &PrimFunc, layouts: &[Layout], module: &Module) -> Result<PrimF
 fn check_entry(entry: &PrimFunc, module: &Module) -> Result<()> {
     let name = &entry.name;
     let is_generic = !entry.type_params.is_empty() || !module.consts.is_empty();
-    ensure!(!is_generic, Invalid, "`{name}` has type parameters or constants that are not bound");
-    if let Some(handle) = entry.params.iter().find(|param| prepare::is_handle_param(param)) {
-        bail!(Compile, "`{name}` takes the pointer `{}`, whose extent cannot be checked", handle.name());
+    ensure!(
+        !is_generic,
+        Invalid,
+        "`{name}` has type parameters or constants that are not bound"
+    );
+    if let Some(handle) = entry
+        .params
+        .iter()
+        .find(|param| prepare::is_handle_param(param))
+    {
+        bail!(
+            Compile,
+            "`{name}` takes the pointer `{}`, whose extent cannot be checked",
+            handle.name()
+        );
     }
     Ok(())
 }
@@ -120,5 +145,6 @@ fn prepare_reachable(module: &Module, entry: &str, machine: &Machine) -> Result<
 }
 
 fn is_concurrent(stmt: &Stmt) -> bool {
-    stmt.as_loop().is_some_and(|inner| matches!(inner.kind, LoopKind::Parallel | LoopKind::Bound(_)))
+    stmt.as_loop()
+        .is_some_and(|inner| matches!(inner.kind, LoopKind::Parallel | LoopKind::Bound(_)))
 }

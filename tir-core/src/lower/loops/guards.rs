@@ -18,7 +18,11 @@ pub(crate) fn lift_guards(func: &PrimFunc) -> PrimFunc {
 }
 
 fn lift(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
-    if !stmt.any(|inner| inner.as_loop().is_some_and(|inner| guarded_body(inner).is_some())) {
+    if !stmt.any(|inner| {
+        inner
+            .as_loop()
+            .is_some_and(|inner| guarded_body(inner).is_some())
+    }) {
         return stmt.clone();
     }
     let stmt = context::map_children(stmt, facts, &mut lift);
@@ -40,7 +44,8 @@ fn guarded_body(inner: &Loop) -> Option<(&Expr, Stmt, Option<&Stmt>)> {
         return None;
     };
     let only_allocates = |stmt: &Stmt| {
-        otherwise.is_none() && matches!(stmt.kind(), StmtKind::Alloc(buffer) if !guard.uses_buffer(buffer))
+        otherwise.is_none()
+            && matches!(stmt.kind(), StmtKind::Alloc(buffer) if !guard.uses_buffer(buffer))
     };
     before.iter().all(only_allocates).then(|| {
         let then = match before {
@@ -66,7 +71,14 @@ struct Guard<'a> {
 impl<'a> Guard<'a> {
     fn new(inner: &'a Loop, condition: &Expr, facts: &'a Analyzer) -> Self {
         let [invariant, starts, ends, others] = Default::default();
-        let mut guard = Self { inner, facts, invariant, starts, ends, others };
+        let mut guard = Self {
+            inner,
+            facts,
+            invariant,
+            starts,
+            ends,
+            others,
+        };
         for part in condition.conjuncts() {
             if !context::is_total(&part, facts) {
                 guard.others.push(part);
@@ -107,12 +119,23 @@ impl<'a> Guard<'a> {
             true => self.facts.simplify_index(bound),
             false => bound.clone(),
         };
-        let extent = if start == end { 0.into() } else { simple(&fold::sub(end, start)) };
+        let extent = if start == end {
+            0.into()
+        } else {
+            simple(&fold::sub(end, start))
+        };
         let range = Range::new(simple(start), extent);
         if range.extent.as_int() == Some(1) && range.min.is_index() {
             return super::unroll::iteration(&body, &self.inner.var, &range.min);
         }
-        fold::statement(Loop { range, body, ..self.inner.clone() }.into())
+        fold::statement(
+            Loop {
+                range,
+                body,
+                ..self.inner.clone()
+            }
+            .into(),
+        )
     }
 
     fn tighten(self, body: Stmt) -> Option<Stmt> {
@@ -131,7 +154,11 @@ impl<'a> Guard<'a> {
     fn peel(self, then: Stmt, otherwise: &Stmt) -> Option<Stmt> {
         let has_loops = then.any(|stmt| stmt.as_loop().is_some_and(|inner| !is_tile(inner)));
         let is_small = !has_loops && context::unrolled_size(&then) <= PEELED_NODES;
-        if !(self.inner.kind == LoopKind::Serial && self.is_bounded() && self.others.is_empty() && is_small) {
+        if !(self.inner.kind == LoopKind::Serial
+            && self.is_bounded()
+            && self.others.is_empty()
+            && is_small)
+        {
             return None;
         }
         let (first, past) = (self.inner.range.min.clone(), self.inner.range.end());
@@ -141,10 +168,18 @@ impl<'a> Guard<'a> {
         }
         end = self.facts.simplify_index(&end.max(&start));
         if !self.invariant.is_empty() {
-            end = Expr::select(Expr::all(self.invariant.iter().cloned()), end, start.clone());
+            end = Expr::select(
+                Expr::all(self.invariant.iter().cloned()),
+                end,
+                start.clone(),
+            );
         }
         let before = self.part(&first, &start, otherwise.clone());
         let after = self.part(&end, &past, otherwise.clone());
-        Some(Stmt::seq([before.duplicate(), self.part(&start, &end, then), after.duplicate()]))
+        Some(Stmt::seq([
+            before.duplicate(),
+            self.part(&start, &end, then),
+            after.duplicate(),
+        ]))
     }
 }

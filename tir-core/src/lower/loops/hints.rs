@@ -37,8 +37,13 @@ pub(crate) fn apply_block_hints(func: &PrimFunc) -> PrimFunc {
 
 pub(crate) fn stream_stores(func: &PrimFunc) -> PrimFunc {
     let stream = &mut |stmt: &Stmt| {
-        let store = stmt.as_store().filter(|store| func.buffers().any(|output| *output == store.buffer))?;
-        Some(Stmt::from(Store { streaming: true, ..store.clone() }))
+        let store = stmt
+            .as_store()
+            .filter(|store| func.buffers().any(|output| *output == store.buffer))?;
+        Some(Stmt::from(Store {
+            streaming: true,
+            ..store.clone()
+        }))
     };
     func.with_body(func.body.replace(&mut |stmt| {
         let is_marked = stmt.as_loop()?.attrs.get(STREAM)?.as_int()? != 0;
@@ -50,10 +55,14 @@ pub(crate) fn stream_stores(func: &PrimFunc) -> PrimFunc {
 pub(crate) fn prefetch(func: &PrimFunc) -> PrimFunc {
     fn visit(stmt: &Stmt) -> Stmt {
         let stmt = stmt.map_children(visit);
-        let marked = stmt.as_loop().and_then(|inner| Some((inner, inner.attrs.get(PREFETCH)?.as_int()?)));
+        let marked = stmt
+            .as_loop()
+            .and_then(|inner| Some((inner, inner.attrs.get(PREFETCH)?.as_int()?)));
         match marked {
             Some((inner, distance)) => {
-                let body = prefetches(inner, distance).into_iter().chain([inner.body.clone()]);
+                let body = prefetches(inner, distance)
+                    .into_iter()
+                    .chain([inner.body.clone()]);
                 inner.with_body(Stmt::seq(body)).into()
             }
             None => stmt,
@@ -71,7 +80,10 @@ fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
             local.insert(buffer);
         }
     });
-    let (mut lines, mut stmts) = (FxHashSet::<(&Buffer, Option<Expr>, i64)>::default(), Vec::new());
+    let (mut lines, mut stmts) = (
+        FxHashSet::<(&Buffer, Option<Expr>, i64)>::default(),
+        Vec::new(),
+    );
     inner.body.visit_exprs(|expr| {
         let Some(load) = expr.as_load().filter(|load| !local.contains(&load.buffer)) else {
             return;
@@ -80,15 +92,24 @@ fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
             ExprKind::Ramp(base, _) => base,
             _ => &load.indices[0],
         };
-        let divides = first.any(|node| context::integer_divisor(node).is_some_and(|by| by.as_int() < Some(1)));
-        if first.lanes() > 1 || divides || !first.uses_var(&inner.var) || context::uses_any(first, &defined) {
+        let divides = first
+            .any(|node| context::integer_divisor(node).is_some_and(|by| by.as_int() < Some(1)));
+        if first.lanes() > 1
+            || divides
+            || !first.uses_var(&inner.var)
+            || context::uses_any(first, &defined)
+        {
             return;
         }
         let (base, offset) = fold::split_constant(first);
         let line = offset.div_euclid(CACHE_LINE_BYTES / load.buffer.elem.bytes() as i64);
         if lines.insert((&load.buffer, base.cloned(), line)) {
-            let ahead = load.buffer.address_of([first.substitute(&inner.var, &inner.var + distance)]);
-            stmts.push(StmtKind::Eval(Expr::builtin(Builtin::Prefetch, [ahead], Scalar::Void)).into());
+            let ahead = load
+                .buffer
+                .address_of([first.substitute(&inner.var, &inner.var + distance)]);
+            stmts.push(
+                StmtKind::Eval(Expr::builtin(Builtin::Prefetch, [ahead], Scalar::Void)).into(),
+            );
         }
     });
     stmts

@@ -8,17 +8,25 @@
 use rustc_hash::FxHashMap;
 
 use crate::arith::{Analyzer, Linear};
-use crate::ir::{Buffer, Expr, ExprKind, Load, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, Store, Var};
+use crate::ir::{
+    Buffer, Expr, ExprKind, Load, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, Store, Var,
+};
 use crate::lower::context::{self, assuming, excess, is_tile, is_within, when_all};
 
 pub(crate) fn drop_harmless_guards(func: &PrimFunc) -> PrimFunc {
     let is_temporary = |buffer: &Buffer| func.buffers().all(|param| param != buffer);
-    if !func.body.any(|stmt| guarded_store(stmt).is_some_and(|(_, store)| is_temporary(&store.buffer))) {
+    if !func
+        .body
+        .any(|stmt| guarded_store(stmt).is_some_and(|(_, store)| is_temporary(&store.buffer)))
+    {
         return func.clone();
     }
     let mut survey = Survey::default();
     survey.stmt(&func.body);
-    let mut speculator = Speculator { survey, tile: Vec::new() };
+    let mut speculator = Speculator {
+        survey,
+        tile: Vec::new(),
+    };
     func.with_body(speculator.stmt(&func.body, &mut context::on_entry(func)))
 }
 
@@ -54,15 +62,25 @@ impl<'a> Survey<'a> {
         match stmt.kind() {
             StmtKind::Alloc(buffer) => {
                 let (is_in_parallel, loads) = (self.is_in_parallel, Vec::new());
-                self.temporaries.insert(buffer, Temporary { time, is_in_parallel, loads });
+                self.temporaries.insert(
+                    buffer,
+                    Temporary {
+                        time,
+                        is_in_parallel,
+                        loads,
+                    },
+                );
             }
             StmtKind::Let(var, _) | StmtKind::For(Loop { var, .. }) => {
                 self.times.insert(var, time);
-                self.is_in_parallel |= stmt.as_loop().is_some_and(|inner| inner.kind == LoopKind::Parallel);
+                self.is_in_parallel |= stmt
+                    .as_loop()
+                    .is_some_and(|inner| inner.kind == LoopKind::Parallel);
             }
             // Threads might meet on a dead element.
             StmtKind::Store(Store { buffer, .. })
-                if (self.temporaries.get(buffer)).is_some_and(|shared| shared.is_in_parallel != self.is_in_parallel) =>
+                if (self.temporaries.get(buffer))
+                    .is_some_and(|shared| shared.is_in_parallel != self.is_in_parallel) =>
             {
                 self.temporaries.remove(buffer);
             }
@@ -82,7 +100,9 @@ impl<'a> Survey<'a> {
                         temporary.loads.push((load, self.guards.clone()));
                     }
                 }
-                ExprKind::Call(_) => node.kind().for_each_buffer(|passed| drop(self.temporaries.remove(passed))),
+                ExprKind::Call(_) => node
+                    .kind()
+                    .for_each_buffer(|passed| drop(self.temporaries.remove(passed))),
                 _ => {}
             }
             node.reads_memory()
@@ -105,14 +125,24 @@ impl<'a> Survey<'a> {
             weights.push(weight.unwrap_or(0));
             rest = rest - &(index * weight.unwrap_or(0));
         }
-        let is_fixed = |var: &Var| self.times.get(var).is_none_or(|&time| time < temporary.time);
+        let is_fixed = |var: &Var| {
+            self.times
+                .get(var)
+                .is_none_or(|&time| time < temporary.time)
+        };
         let is_guarded = |(load, guards): &(&Load, Vec<&Expr>)| {
             let weighted = load.indices.iter().zip(&weights);
-            let at_load: Linear = weighted.fold(rest.clone(), |sum, (index, &weight)| sum + &(plain.linear(index) * weight));
-            let mut known = guards.iter().flat_map(|guard| guard.conjuncts()).filter_map(|part| context::excess(&part));
+            let at_load: Linear = weighted.fold(rest.clone(), |sum, (index, &weight)| {
+                sum + &(plain.linear(index) * weight)
+            });
+            let mut known = guards
+                .iter()
+                .flat_map(|guard| guard.conjuncts())
+                .filter_map(|part| context::excess(&part));
             known.any(|known| (plain.linear(&known) - &at_load).as_constant() >= Some(0))
         };
-        rest.terms().all(|(term, _)| term.free_vars().iter().all(is_fixed))
+        rest.terms()
+            .all(|(term, _)| term.free_vars().iter().all(is_fixed))
             && store.indices.iter().all(Expr::is_index)
             && temporary.loads.iter().all(is_guarded)
     }
@@ -127,18 +157,25 @@ struct Speculator<'a> {
 impl Speculator<'_> {
     fn stmt(&mut self, stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         if let Some((guard, store)) = guarded_store(stmt) {
-            return self.unguarded(guard, store, facts).unwrap_or_else(|| stmt.clone());
+            return self
+                .unguarded(guard, store, facts)
+                .unwrap_or_else(|| stmt.clone());
         }
         let depth = self.tile.len();
         let inner = stmt.as_loop().filter(|inner| is_tile(inner));
-        self.tile.extend(inner.map(|inner| (inner.var.clone(), inner.range.clone(), inner.kind)));
+        self.tile
+            .extend(inner.map(|inner| (inner.var.clone(), inner.range.clone(), inner.kind)));
         let stmt = context::map_children(stmt, facts, &mut |child, facts| self.stmt(child, facts));
         self.tile.truncate(depth);
         stmt
     }
 
     fn unguarded(&self, guard: &Expr, store: &Store, facts: &mut Analyzer) -> Option<Stmt> {
-        let loops: Vec<_> = self.tile.iter().map(|(var, range, _)| (var.clone(), range.clone())).collect();
+        let loops: Vec<_> = self
+            .tile
+            .iter()
+            .map(|(var, range, _)| (var.clone(), range.clone()))
+            .collect();
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
         for part in guard.conjuncts() {
             if !context::is_total(&part, facts) {
@@ -146,7 +183,10 @@ impl Speculator<'_> {
             }
             // A guard on the tile's variables alone is decided by unrolling.
             let vars = part.free_vars();
-            let in_tile = vars.iter().filter(|var| loops.iter().any(|(own, _)| own == *var)).count();
+            let in_tile = vars
+                .iter()
+                .filter(|var| loops.iter().any(|(own, _)| own == *var))
+                .count();
             let excess = excess(&part).filter(|excess| {
                 (1..vars.len()).contains(&in_tile) && self.survey.is_dead_if_positive(excess, store)
             });
@@ -166,7 +206,14 @@ impl Speculator<'_> {
                 && context::divides_safely(&store.value, facts);
             is_safe.then(|| self.safe_value(&store.value, &dropped, facts))
         })?;
-        Some(when_all(kept, Store { value, ..store.clone() }.into()))
+        Some(when_all(
+            kept,
+            Store {
+                value,
+                ..store.clone()
+            }
+            .into(),
+        ))
     }
 
     /// `value`, with each load that relied on the `dropped` guards made safe without them.
@@ -176,9 +223,14 @@ impl Speculator<'_> {
             ExprKind::Load(load) if is_inside(&load.buffer, &load.indices, facts) => value.clone(),
             ExprKind::Load(load) => self.clamped(load, facts).unwrap_or_else(|| {
                 let mut alone = dropped.iter().filter(|guard| {
-                    assuming(facts, guard, |facts| is_inside(&load.buffer, &load.indices, facts))
+                    assuming(facts, guard, |facts| {
+                        is_inside(&load.buffer, &load.indices, facts)
+                    })
                 });
-                let guard = alone.next().cloned().unwrap_or_else(|| Expr::all(dropped.iter().cloned()));
+                let guard = alone
+                    .next()
+                    .cloned()
+                    .unwrap_or_else(|| Expr::all(dropped.iter().cloned()));
                 Expr::if_else(guard, value.clone(), value.like(0))
             }),
             _ => value.map_children(|operand| self.safe_value(operand, dropped, facts)),
@@ -188,15 +240,21 @@ impl Speculator<'_> {
     /// A load that repeats the last row, which costs nothing in a loop that stays on one row.
     fn clamped(&self, load: &Load, facts: &Analyzer) -> Option<Expr> {
         let moves_by_lane = |index: &Expr| {
-            (self.tile.iter()).any(|(var, _, kind)| *kind == LoopKind::Vectorized && index.uses_var(var))
+            (self.tile.iter())
+                .any(|(var, _, kind)| *kind == LoopKind::Vectorized && index.uses_var(var))
         };
-        let indices = load.indices.iter().zip(&load.buffer.shape).map(|(index, extent)| {
-            if is_within(index, extent, facts) {
-                return Some(index.clone());
-            }
-            let clamped = index.min(extent - 1);
-            (index.is_index() && !moves_by_lane(index) && is_within(&clamped, extent, facts)).then_some(clamped)
-        });
+        let indices = load
+            .indices
+            .iter()
+            .zip(&load.buffer.shape)
+            .map(|(index, extent)| {
+                if is_within(index, extent, facts) {
+                    return Some(index.clone());
+                }
+                let clamped = index.min(extent - 1);
+                (index.is_index() && !moves_by_lane(index) && is_within(&clamped, extent, facts))
+                    .then_some(clamped)
+            });
         Some(load.buffer.load(indices.collect::<Option<Vec<_>>>()?))
     }
 }

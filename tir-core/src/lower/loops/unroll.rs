@@ -31,11 +31,17 @@ pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
 }
 
 fn mark(stmt: &Stmt, wanted: &FxHashSet<Var>, mut max_step: i64) -> Stmt {
-    if let Some(step) = stmt.as_loop().and_then(|inner| inner.attrs.get(MAX_STEP)?.as_int()) {
+    if let Some(step) = stmt
+        .as_loop()
+        .and_then(|inner| inner.attrs.get(MAX_STEP)?.as_int())
+    {
         max_step = step;
     }
     let stmt = stmt.map_children(|child| mark(child, wanted, max_step));
-    let Some(inner) = stmt.as_loop().filter(|inner| inner.kind == LoopKind::Serial) else {
+    let Some(inner) = stmt
+        .as_loop()
+        .filter(|inner| inner.kind == LoopKind::Serial)
+    else {
         return stmt;
     };
     let Some(extent @ 0..=1024) = inner.range.extent.as_int() else {
@@ -106,10 +112,18 @@ impl<'a> SmallBuffers<'a> {
     }
 
     fn allocation(&mut self, buffer: &'a Buffer) {
-        let elements = buffer.const_shape().and_then(|shape| shape.into_iter().try_fold(1, i64::checked_mul));
+        let elements = buffer
+            .const_shape()
+            .and_then(|shape| shape.into_iter().try_fold(1, i64::checked_mul));
         if let Some(elements @ 2..=4096) = elements {
             let (depth, loops) = (self.around.len(), Vec::new());
-            let uses = Uses { elements, depth, lanes: 1, loops, is_static: true };
+            let uses = Uses {
+                elements,
+                depth,
+                lanes: 1,
+                loops,
+                is_static: true,
+            };
             self.uses.insert(buffer, uses);
         }
     }
@@ -119,10 +133,22 @@ impl<'a> SmallBuffers<'a> {
             return;
         };
         for var in indices.iter().flat_map(Expr::free_vars) {
-            let inner = self.around[uses.depth..].iter().find(|inner| inner.var == var);
-            match inner.map(|inner| (inner.kind, inner.range.min.as_int(), inner.range.extent.as_int())) {
-                Some((LoopKind::Vectorized, Some(_), Some(lanes))) => uses.lanes = uses.lanes.max(lanes),
-                Some((LoopKind::Serial | LoopKind::Unrolled, Some(_), Some(_))) => uses.loops.push(var),
+            let inner = self.around[uses.depth..]
+                .iter()
+                .find(|inner| inner.var == var);
+            match inner.map(|inner| {
+                (
+                    inner.kind,
+                    inner.range.min.as_int(),
+                    inner.range.extent.as_int(),
+                )
+            }) {
+                Some((LoopKind::Vectorized, Some(_), Some(lanes))) => {
+                    uses.lanes = uses.lanes.max(lanes)
+                }
+                Some((LoopKind::Serial | LoopKind::Unrolled, Some(_), Some(_))) => {
+                    uses.loops.push(var)
+                }
                 _ => uses.is_static = false,
             }
         }
@@ -138,14 +164,23 @@ pub(crate) fn unroll(func: &PrimFunc) -> Result<PrimFunc> {
         "`{}` unrolls to more than the limit of {CODE_NODES} nodes of code",
         func.name
     );
-    Ok(func.with_body(Unroller { unrolls: true, ..Unroller::default() }.stmt(&func.body)))
+    Ok(func.with_body(
+        Unroller {
+            unrolls: true,
+            ..Unroller::default()
+        }
+        .stmt(&func.body),
+    ))
 }
 
 fn check_copies(stmt: &Stmt, outer: usize) -> Result<()> {
     let made = outer.saturating_mul(stmt.as_loop().map_or(1, copies));
     if let Some(inner) = stmt.as_loop().filter(|_| made > UNROLLED_COPIES) {
         let var = &inner.var;
-        let reason = error!(Limit, "unrolling `{var}` makes {made} copies, past the limit of {UNROLLED_COPIES}");
+        let reason = error!(
+            Limit,
+            "unrolling `{var}` makes {made} copies, past the limit of {UNROLLED_COPIES}"
+        );
         return Err(reason.with_help("split the loop, and unroll only its inner part"));
     }
     let mut result = Ok(());
@@ -159,7 +194,10 @@ fn check_copies(stmt: &Stmt, outer: usize) -> Result<()> {
 
 /// A copy of `body` for one value of `var`.
 pub(super) fn iteration(body: &Stmt, var: &Var, value: &Expr) -> Stmt {
-    let mut unroller = Unroller { is_copying: true, ..Unroller::default() };
+    let mut unroller = Unroller {
+        is_copying: true,
+        ..Unroller::default()
+    };
     unroller.set(var, value.clone());
     unroller.stmt(body)
 }
@@ -181,7 +219,10 @@ impl Unroller {
     }
 
     fn write_out(&mut self, inner: &Loop) -> Stmt {
-        let (first, outer) = (self.expr(&inner.range.min), (self.mentions, self.is_copying));
+        let (first, outer) = (
+            self.expr(&inner.range.min),
+            (self.mentions, self.is_copying),
+        );
         self.is_copying = true;
         let bodies: Vec<Stmt> = (0..copies(inner) as i64)
             .map(|step| {

@@ -32,7 +32,8 @@ struct Likely {
 
 impl Likely {
     fn depends_on(&self, var: &Var) -> bool {
-        let bounds = |(_, range): &(Var, Range)| range.min.uses_var(var) || range.extent.uses_var(var);
+        let bounds =
+            |(_, range): &(Var, Range)| range.min.uses_var(var) || range.extent.uses_var(var);
         self.excess.uses_var(var) || self.loops.iter().any(bounds)
     }
 }
@@ -125,7 +126,10 @@ impl Tile {
     fn in_sequence(&mut self, stmts: &[Stmt], facts: &mut Analyzer) -> (Stmt, Vec<Likely>) {
         let parts: Vec<_> = stmts.iter().map(|stmt| self.stmt(stmt, facts)).collect();
         if parts.iter().all(|(_, likely)| likely.is_empty()) {
-            return (Stmt::seq(parts.into_iter().map(|(stmt, _)| stmt)), Vec::new());
+            return (
+                Stmt::seq(parts.into_iter().map(|(stmt, _)| stmt)),
+                Vec::new(),
+            );
         }
         let defined = stmts.iter().filter_map(|stmt| match stmt.kind() {
             StmtKind::Let(var, _) => Some(var),
@@ -134,13 +138,19 @@ impl Tile {
         let defined: Vec<&Var> = defined.collect();
         let is_local = |case: &Likely| defined.iter().any(|var| case.depends_on(var));
         let size = |has_cases: bool| -> usize {
-            let chosen = parts.iter().filter(|(_, likely)| likely.is_empty() != has_cases);
-            chosen.map(|(stmt, _)| context::unrolled_size(stmt)).fold(0, usize::saturating_add)
+            let chosen = parts
+                .iter()
+                .filter(|(_, likely)| likely.is_empty() != has_cases);
+            chosen
+                .map(|(stmt, _)| context::unrolled_size(stmt))
+                .fold(0, usize::saturating_add)
         };
         // One test serves them all, unless it would copy more than it simplifies.
         let has_local = parts.iter().flat_map(|(_, likely)| likely).any(is_local);
         if self.vars.is_empty() && (has_local || size(false) > size(true) / 2) {
-            let parts = parts.into_iter().map(|(stmt, likely)| version(stmt, likely, facts));
+            let parts = parts
+                .into_iter()
+                .map(|(stmt, likely)| version(stmt, likely, facts));
             return (Stmt::seq(parts), Vec::new());
         }
         let (stmts, likely): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
@@ -150,13 +160,19 @@ impl Tile {
 
     fn find_in_statement(&self, stmt: &Stmt, likely: &mut Vec<Likely>) {
         if let StmtKind::If(condition, then, otherwise) = stmt.kind() {
-            let is_usual = otherwise.as_ref().is_none_or(|arm| arm.nodes() <= then.nodes());
+            let is_usual = otherwise
+                .as_ref()
+                .is_none_or(|arm| arm.nodes() <= then.nodes());
             expect(condition, usual_value(condition, is_usual), likely);
         }
         stmt.for_each_expr(|expr| {
             expr.visit(|node| match node.kind() {
                 ExprKind::If(condition, a, b) | ExprKind::Select(condition, a, b) => {
-                    expect(condition, usual_value(condition, b.nodes() <= a.nodes()), likely);
+                    expect(
+                        condition,
+                        usual_value(condition, b.nodes() <= a.nodes()),
+                        likely,
+                    );
                 }
                 ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) if node.is_index() => {
                     likely.extend(self.clamp(node, *op, a, b));
@@ -177,7 +193,11 @@ impl Tile {
         Some(Likely {
             general: node.clone(),
             simpler: value.clone(),
-            excess: excess(&if op == BinaryOp::Min { value.le(limit) } else { value.ge(limit) })?,
+            excess: excess(&if op == BinaryOp::Min {
+                value.le(limit)
+            } else {
+                value.ge(limit)
+            })?,
             loops: Vec::new(),
         })
     }
@@ -188,14 +208,17 @@ fn usual_value(condition: &Expr, then_is_larger: bool) -> bool {
     match condition.kind() {
         ExprKind::Binary(BinaryOp::And, ..) => true,
         ExprKind::Binary(BinaryOp::Or, ..) => false,
-        ExprKind::Unary(UnaryOp::Not, inner) => inner.descend(|| !usual_value(inner, !then_is_larger)),
+        ExprKind::Unary(UnaryOp::Not, inner) => {
+            inner.descend(|| !usual_value(inner, !then_is_larger))
+        }
         _ => then_is_larger,
     }
 }
 
 fn expect(condition: &Expr, value: bool, likely: &mut Vec<Likely>) {
     condition.descend(|| match (condition.kind(), value) {
-        (ExprKind::Binary(BinaryOp::And, a, b), true) | (ExprKind::Binary(BinaryOp::Or, a, b), false) => {
+        (ExprKind::Binary(BinaryOp::And, a, b), true)
+        | (ExprKind::Binary(BinaryOp::Or, a, b), false) => {
             expect(a, value, likely);
             expect(b, value, likely);
         }

@@ -12,14 +12,41 @@ use crate::ir::{Expr, Math, Scalar};
 pub(super) const LN_2_HIGH: f64 = 0.693_359_375;
 
 /// `exp(r)`.
-const EXP: [f64; 6] = [0.008290096, 0.041898955, 0.16667646, 0.49999142, 0.9999997, 1.0];
+const EXP: [f64; 6] = [
+    0.008290096,
+    0.041898955,
+    0.16667646,
+    0.49999142,
+    0.9999997,
+    1.0,
+];
 /// `exp2(r)`, for `r` within ±1/2.
-const EXP2: [f64; 6] = [0.0013269406, 0.009671294, 0.055507112, 0.24022247, LN_2 - 1.8e-7, 1.0];
+const EXP2: [f64; 6] = [
+    0.0013269406,
+    0.009671294,
+    0.055507112,
+    0.24022247,
+    LN_2 - 1.8e-7,
+    1.0,
+];
 /// `(exp(r) - 1 - r) / r²`.
-const EXP_M1: [f64; 5] = [0.0013869788, 0.008366433, 0.041667446, 0.16666545, 0.49999997];
+const EXP_M1: [f64; 5] = [
+    0.0013869788,
+    0.008366433,
+    0.041667446,
+    0.16666545,
+    0.49999997,
+];
 /// `-ln(erfc(x)) / x - 1`, for `x` up to 4.
 const ERF: [f64; 8] = [
-    4.0379728e-5, -3.7881586e-4, 1.2461678e-3, 2.1262355e-4, -0.01932603, 0.10281569, 0.63661635, 0.12837921,
+    4.0379728e-5,
+    -3.7881586e-4,
+    1.2461678e-3,
+    2.1262355e-4,
+    -0.01932603,
+    0.10281569,
+    0.63661635,
+    0.12837921,
 ];
 
 /// What [`scaled`] needs added to its exponent: the bias of two floats.
@@ -70,7 +97,10 @@ fn exp_m1(f: &mut Formula, x: Expr) -> Expr {
     let x = f.bind(x);
     let rounded = f.bind(f.mul_add(&x, LOG2_E, ROUNDER + BIAS));
     let r = f.bind(f.mul_add(&(&rounded - (ROUNDER + BIAS)), -LN_2, x));
-    let power = f.bind(bits_as(&(bits_as(&rounded, Scalar::I32) << 23), Scalar::F32));
+    let power = f.bind(bits_as(
+        &(bits_as(&rounded, Scalar::I32) << 23),
+        Scalar::F32,
+    ));
     let near_zero = f.mul_add(&f.polynomial(&r, &EXP_M1), &r * &r, &r);
     f.mul_add(&power, near_zero, &power - 1.0)
 }

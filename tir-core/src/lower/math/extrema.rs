@@ -8,13 +8,17 @@ use rustc_hash::FxHashSet;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, StmtKind, Store, Var};
 
 pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
-    let (mut running, mut others) = (FxHashSet::default(), func.buffers().collect::<FxHashSet<&Buffer>>());
+    let (mut running, mut others) = (
+        FxHashSet::default(),
+        func.buffers().collect::<FxHashSet<&Buffer>>(),
+    );
     func.body.visit(|stmt| match stmt.kind() {
-        StmtKind::Store(store) if extremum(store).is_some() => drop(running.insert(&store.buffer)),
+        StmtKind::Store(store) if extremum(store).is_some() => running.extend([&store.buffer]),
         StmtKind::Store(store) if is_number(&store.value) => {}
-        StmtKind::Store(store) => drop(others.insert(&store.buffer)),
+        StmtKind::Store(store) => others.extend([&store.buffer]),
         StmtKind::Let(_, call) | StmtKind::Eval(call) if call.has_call() => {
-            call.kind().for_each_buffer(|passed| drop(others.insert(passed)));
+            call.kind()
+                .for_each_buffer(|passed| others.extend([passed]));
         }
         _ => {}
     });
@@ -22,12 +26,24 @@ pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
         return func.clone();
     }
     func.with_body(func.body.replace(&mut |stmt| {
-        let store = stmt.as_store().filter(|store| !others.contains(&store.buffer))?;
+        let store = stmt
+            .as_store()
+            .filter(|store| !others.contains(&store.buffer))?;
         let (beats, so_far, term) = extremum(store)?;
         let next = Var::data("next", term.dtype());
-        let choice = Expr::select(Expr::binary(beats, next.expr(), so_far.clone()), next.expr(), so_far.clone());
+        let choice = Expr::select(
+            Expr::binary(beats, next.expr(), so_far.clone()),
+            next.expr(),
+            so_far.clone(),
+        );
         let value = Expr::let_in(next, term.clone(), choice);
-        Some(Store { value, ..store.clone() }.into())
+        Some(
+            Store {
+                value,
+                ..store.clone()
+            }
+            .into(),
+        )
     }))
 }
 
@@ -46,6 +62,11 @@ fn extremum(store: &Store) -> Option<(BinaryOp, &Expr, &Expr)> {
         ExprKind::Binary(BinaryOp::Max, a, b) => (BinaryOp::Gt, a, b),
         _ => return None,
     };
-    let is_own = |side: &Expr| side.as_load().is_some_and(|load| load.buffer == store.buffer);
-    [(beats, a, b), (beats, b, a)].into_iter().find(|(_, so_far, _)| is_own(so_far))
+    let is_own = |side: &Expr| {
+        side.as_load()
+            .is_some_and(|load| load.buffer == store.buffer)
+    };
+    [(beats, a, b), (beats, b, a)]
+        .into_iter()
+        .find(|(_, so_far, _)| is_own(so_far))
 }

@@ -12,9 +12,13 @@ pub(super) struct Formula {
 
 impl Formula {
     pub fn build(fuses: bool, result: impl FnOnce(&mut Self) -> Expr) -> Expr {
-        let mut formula = Self { steps: Vec::new(), fuses };
+        let mut formula = Self {
+            steps: Vec::new(),
+            fuses,
+        };
         let result = result(&mut formula);
-        (formula.steps.into_iter()).rfold(result, |body, (var, value)| Expr::let_in(var, value, body))
+        (formula.steps.into_iter())
+            .rfold(result, |body, (var, value)| Expr::let_in(var, value, body))
     }
 
     /// A name for a value that is used more than once.
@@ -32,14 +36,20 @@ impl Formula {
         if !self.fuses {
             return a * b + c;
         }
-        let typed = |value: Expr| value.as_float().map_or(value, |constant| Expr::float(constant, a.dtype()));
+        let typed = |value: Expr| {
+            value
+                .as_float()
+                .map_or(value, |constant| Expr::float(constant, a.dtype()))
+        };
         Expr::math(Math::Fma, [a.clone(), typed(b.into()), typed(c.into())])
     }
 
     /// The polynomial in `x` with these coefficients, the highest power's first.
     pub fn polynomial(&self, x: &Expr, coefficients: &[f64]) -> Expr {
         let highest = Expr::float(coefficients[0], x.dtype());
-        coefficients[1..].iter().fold(highest, |sum, &next| self.mul_add(&sum, x, next))
+        coefficients[1..]
+            .iter()
+            .fold(highest, |sum, &next| self.mul_add(&sum, x, next))
     }
 }
 
@@ -57,7 +67,11 @@ pub(super) fn at_least(x: &Expr, limit: f64) -> Expr {
 
 /// `if condition { constant } else { otherwise }`.
 pub(super) fn unless(condition: Expr, constant: f64, otherwise: Expr) -> Expr {
-    Expr::select(condition, Expr::float(constant, otherwise.dtype()), otherwise)
+    Expr::select(
+        condition,
+        Expr::float(constant, otherwise.dtype()),
+        otherwise,
+    )
 }
 
 /// The same bits in each lane, as another type.
@@ -71,5 +85,8 @@ pub(super) fn abs(x: &Expr) -> Expr {
 
 /// `value`, negated where the top bit of the `i32` in `sign` is set.
 pub(super) fn flip_sign(value: &Expr, sign: &Expr) -> Expr {
-    bits_as(&(bits_as(value, Scalar::I32) ^ (sign & i64::from(i32::MIN))), Scalar::F32)
+    bits_as(
+        &(bits_as(value, Scalar::I32) ^ (sign & i64::from(i32::MIN))),
+        Scalar::F32,
+    )
 }

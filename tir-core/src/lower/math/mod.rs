@@ -15,7 +15,10 @@ use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar, Unar
 
 /// Expands functions, computes half precision in `f32`, and forms `mul_add` if `fuses`.
 pub(super) fn expand_math(func: &PrimFunc, fuses: bool) -> PrimFunc {
-    let mut expander = Expander { fuses, done: FxHashMap::default() };
+    let mut expander = Expander {
+        fuses,
+        done: FxHashMap::default(),
+    };
     func.with_body(expander.stmt(&func.body))
 }
 
@@ -30,14 +33,20 @@ const REMEMBERED_DEPTH: usize = 8;
 
 impl Rewriter for Expander {
     fn expr(&mut self, expr: &Expr) -> Expr {
-        if expr.is_index() || expr.as_load().is_some_and(|load| load.indices.iter().all(Expr::is_index)) {
+        if expr.is_index()
+            || expr
+                .as_load()
+                .is_some_and(|load| load.indices.iter().all(Expr::is_index))
+        {
             return expr.clone();
         }
         if let Some(known) = self.done.get(expr) {
             return known.clone();
         }
         let walked = self.walk_expr(expr);
-        let expanded = self.in_single_precision(&walked).unwrap_or_else(|| self.node(walked));
+        let expanded = self
+            .in_single_precision(&walked)
+            .unwrap_or_else(|| self.node(walked));
         if expr.depth() >= REMEMBERED_DEPTH {
             self.done.insert(expr.clone(), expanded.clone());
         }
@@ -53,7 +62,11 @@ impl Expander {
     /// An operation on half-precision values, as one on `f32` and a rounding.
     fn in_single_precision(&self, expr: &Expr) -> Option<Expr> {
         let operand = match expr.kind() {
-            ExprKind::Cast(value) if value.scalar() == Scalar::F32 || expr.scalar() == Scalar::F32 => return None,
+            ExprKind::Cast(value)
+                if value.scalar() == Scalar::F32 || expr.scalar() == Scalar::F32 =>
+            {
+                return None;
+            }
             ExprKind::Cast(value) if is_half(value.scalar()) || is_half(expr.scalar()) => {
                 return Some(value.cast(Scalar::F32).cast(expr.scalar()));
             }
@@ -64,11 +77,16 @@ impl Expander {
         if !is_half(operand.scalar()) {
             return None;
         }
-        if let ExprKind::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::FloorMod), a, b) = expr.kind() {
+        if let ExprKind::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::FloorMod), a, b) = expr.kind()
+        {
             // Each step rounds.
             let half = |step: Expr| self.in_single_precision(&step).unwrap_or(step);
             let quotient = half(Expr::math(Math::Floor, [half(a / b)]));
-            return Some(if *op == BinaryOp::FloorDiv { quotient } else { half(a - half(quotient * b)) });
+            return Some(if *op == BinaryOp::FloorDiv {
+                quotient
+            } else {
+                half(a - half(quotient * b))
+            });
         }
         let single = self.node(expr.map_children(|operand| operand.cast(Scalar::F32)));
         Some(single.cast(expr.scalar()))

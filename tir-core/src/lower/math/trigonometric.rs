@@ -16,11 +16,21 @@ const COS: [f64; 5] = [2.4430088e-5, -0.0013887298, 0.041666646, -0.5, 1.0];
 /// Parts of π/2, and the largest argument that they serve, when products are not rounded.
 const FUSED_PARTS: (&[f64], f64) = (&[FRAC_PI_2, -4.371139e-8, -1.7151245e-15], 100_000.0);
 /// The same when they are: each part but the last has eleven bits.
-const SHORT_PARTS: (&[f64], f64) = (&[1.5703125, 4.837513e-4, 7.5495336e-8, 2.563344e-12], 8192.0);
+const SHORT_PARTS: (&[f64], f64) = (
+    &[1.5703125, 4.837513e-4, 7.5495336e-8, 2.563344e-12],
+    8192.0,
+);
 
 /// The bits of 2/π, after a word of zeros.
 const TWO_OVER_PI: [u32; 8] = [
-    0, 0xa2f9_836e, 0x4e44_1529, 0xfc27_57d1, 0xf534_ddc0, 0xdb62_9599, 0x3c43_9041, 0xfe51_63ab,
+    0,
+    0xa2f9_836e,
+    0x4e44_1529,
+    0xfc27_57d1,
+    0xf534_ddc0,
+    0xdb62_9599,
+    0x3c43_9041,
+    0xfe51_63ab,
 ];
 
 pub(super) fn sin(f: &mut Formula, x: &Expr) -> Expr {
@@ -37,12 +47,18 @@ fn sine_of_size(f: &mut Formula, x: &Expr, quarters: i64) -> Expr {
     let size = f.bind(abs(x));
     let rounded = f.bind(f.mul_add(&size, FRAC_2_PI, ROUNDER));
     let n = f.bind(&rounded - ROUNDER);
-    let r = parts.iter().fold(size.clone(), |r, part| f.mul_add(&n, -part, r));
+    let r = parts
+        .iter()
+        .fold(size.clone(), |r, part| f.mul_add(&n, -part, r));
     let usual = in_quadrant(f, bits_as(&rounded, Scalar::I32) + quarters, r);
     let (usual, is_large) = (f.bind(usual), f.bind(size.gt(limit)));
     let careful = Formula::build(f.fuses, |f| {
         let (n, r) = reduce_exactly(f, &size);
-        let large = unless(size.equals(f64::INFINITY), f64::NAN, in_quadrant(f, n + quarters, r));
+        let large = unless(
+            size.equals(f64::INFINITY),
+            f64::NAN,
+            in_quadrant(f, n + quarters, r),
+        );
         Expr::select(is_large.clone(), large, usual.clone())
     });
     let any_is_large = match is_large.lanes() {
@@ -75,9 +91,8 @@ fn reduce_exactly(f: &mut Formula, size: &Expr) -> (Expr, Expr) {
         });
         f.bind(chosen)
     });
-    let [high, middle, low] = [0, 1, 2].map(|at| {
-        f.bind(&words[at] << &shift | &words[at + 1] >> 1 >> (&shift ^ 31))
-    });
+    let [high, middle, low] =
+        [0, 1, 2].map(|at| f.bind(&words[at] << &shift | &words[at + 1] >> 1 >> (&shift ^ 31)));
 
     let partial = f.bind(&mantissa * &middle);
     let fraction = f.bind(&partial + high_product(&mantissa, &low));
@@ -90,14 +105,32 @@ fn reduce_exactly(f: &mut Formula, size: &Expr) -> (Expr, Expr) {
     // The coarse part has few enough bits for its product with the first part of π/2 to be exact.
     let coarse = f.bind((&rest + (1 << 14)) & (-1 << 15));
     let fine = (rest - &coarse).cast(Scalar::F32);
-    let fine = f.mul_add(&bits_as(&fraction, Scalar::I32).cast(Scalar::F32), 0.5f64.powi(32), fine);
-    let (coarse, unit, first_part) = (f.bind(coarse.cast(Scalar::F32)), 0.5f64.powi(30), SHORT_PARTS.0[0]);
-    let small = f.mul_add(&fine, FRAC_PI_2 * unit, &coarse * ((FRAC_PI_2 - first_part) * unit));
-    (bits_as(&n, Scalar::I32), f.mul_add(&coarse, first_part * unit, small))
+    let fine = f.mul_add(
+        &bits_as(&fraction, Scalar::I32).cast(Scalar::F32),
+        0.5f64.powi(32),
+        fine,
+    );
+    let (coarse, unit, first_part) = (
+        f.bind(coarse.cast(Scalar::F32)),
+        0.5f64.powi(30),
+        SHORT_PARTS.0[0],
+    );
+    let small = f.mul_add(
+        &fine,
+        FRAC_PI_2 * unit,
+        &coarse * ((FRAC_PI_2 - first_part) * unit),
+    );
+    (
+        bits_as(&n, Scalar::I32),
+        f.mul_add(&coarse, first_part * unit, small),
+    )
 }
 
 /// `(a * b) >> 32`, for an `a` of 24 bits.
 fn high_product(a: &Expr, b: &Expr) -> Expr {
     let byte = |at: i64| a * (b >> at & 0xff);
-    [8, 16, 24].into_iter().fold(byte(0), |carry, at| byte(at) + (carry >> 8)) >> 8
+    [8, 16, 24]
+        .into_iter()
+        .fold(byte(0), |carry, at| byte(at) + (carry >> 8))
+        >> 8
 }

@@ -87,8 +87,15 @@ impl Site {
         }
         for (buffer, declared, actual) in dims {
             let declared = self.values.expr(&declared);
-            let message = format!("`{}` has a dimension of {{}}, but is given {{}}", buffer.name);
-            self.prelude.push(Stmt::assert(declared.equals(&actual), message, vec![declared, actual]));
+            let message = format!(
+                "`{}` has a dimension of {{}}, but is given {{}}",
+                buffer.name
+            );
+            self.prelude.push(Stmt::assert(
+                declared.equals(&actual),
+                message,
+                vec![declared, actual],
+            ));
         }
         for (at, (first, writes)) in slices.iter().enumerate() {
             for (second, also_writes) in &slices[..at] {
@@ -104,9 +111,11 @@ impl Site {
     fn bind(&mut self, var: &Var, value: Expr, least: i64) -> Arg {
         let own = var.renamed(var.name());
         let within = own.expr().ge(least).and(own.expr().le(SIZE));
-        let message = format!("size `{var}` is {{}}, which is negative or past the limit of {SIZE}");
+        let message =
+            format!("size `{var}` is {{}}, which is negative or past the limit of {SIZE}");
         self.prelude.push(Stmt::bind(own.clone(), value));
-        self.prelude.push(Stmt::assert(within, message, vec![own.expr()]));
+        self.prelude
+            .push(Stmt::assert(within, message, vec![own.expr()]));
         self.values.set_var(var, &own);
         Arg::Value(own.into())
     }
@@ -124,11 +133,16 @@ impl Site {
 /// Each dimension of `region`, as `buffer` declares it and as it is.
 fn dimensions<'a>(buffer: &'a Buffer, region: &Region) -> Vec<(&'a Buffer, Expr, Expr)> {
     let mut declared = vec![Expr::from(1); region.ranges.len()];
-    for (dim, extent) in MatchBuffer::source_dims(buffer, region).into_iter().zip(&buffer.shape) {
+    for (dim, extent) in MatchBuffer::source_dims(buffer, region)
+        .into_iter()
+        .zip(&buffer.shape)
+    {
         declared[dim] = extent.clone();
     }
     let pairs = declared.into_iter().zip(&region.ranges);
-    pairs.map(|(declared, range)| (buffer, declared, range.extent.clone())).collect()
+    pairs
+        .map(|(declared, range)| (buffer, declared, range.extent.clone()))
+        .collect()
 }
 
 /// The callee's proofs take what it writes to overlap nothing else.

@@ -98,16 +98,22 @@ impl Resolver {
             _ => {}
         });
         let elem = elem.ok_or_else(|| {
-            error!(Compile, "the handle `{var}` of `{}` has no element type", func.name)
+            error!(
+                Compile,
+                "the handle `{var}` of `{}` has no element type", func.name
+            )
         })?;
         let [len, offset] = ["len", "offset"].map(|what| Var::index(format!("{var}_{what}")));
         let writable = Var::data(format!("{var}_writable"), Scalar::Bool);
         let root = Buffer::new(var.name(), elem, [&len]);
         self.writable.insert(root.clone(), writable.expr());
-        self.handles.insert(var.clone(), Place::start_of(&root).plus(&offset.expr()));
+        self.handles
+            .insert(var.clone(), Place::start_of(&root).plus(&offset.expr()));
         resolved.sizes.push(len);
         resolved.params.push(Param::output(root));
-        resolved.params.extend([offset, writable].map(Param::Scalar));
+        resolved
+            .params
+            .extend([offset, writable].map(Param::Scalar));
         Ok(())
     }
 
@@ -133,7 +139,10 @@ impl Resolver {
         let place = self.place(handle);
         let (name, held) = (&place.root.name, place.root.elem);
         if held != elem && self.error.is_none() {
-            self.error = Some(error!(Compile, "`{name}` holds {held}, but is accessed as {elem}"));
+            self.error = Some(error!(
+                Compile,
+                "`{name}` holds {held}, but is accessed as {elem}"
+            ));
         }
         place
     }
@@ -150,15 +159,17 @@ impl Resolver {
 
     fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Place {
         let wide = |exprs: &[Expr]| exprs.iter().map(|e| e.cast(Scalar::I64)).collect();
-        let strides: Vec<Expr> = match self.views.contains_key(buffer) && !buffer.strides.is_empty() {
+        let strides: Vec<Expr> = match self.views.contains_key(buffer) && !buffer.strides.is_empty()
+        {
             true => wide(&buffer.strides),
             false => row_major_strides(&wide(&buffer.shape)),
         };
         let first = self.views.get(buffer).cloned();
         let steps = indices.iter().zip(strides);
-        steps.fold(first.unwrap_or_else(|| Place::start_of(buffer)), |place, (index, stride)| {
-            place.plus(&(index.cast(Scalar::I64) * stride))
-        })
+        steps.fold(
+            first.unwrap_or_else(|| Place::start_of(buffer)),
+            |place, (index, stride)| place.plus(&(index.cast(Scalar::I64) * stride)),
+        )
     }
 
     /// An element of a view. Its own shape is checked where that is easy, and its memory always.
@@ -166,7 +177,8 @@ impl Resolver {
         let indices = self.exprs(indices);
         for (dim, index) in indices.iter().enumerate() {
             if !self.is_nested && mask.is_none() && index.lanes() == 1 && !index.has_call() {
-                self.prelude.push(in_bounds(view, dim, &index.cast(Scalar::I64)).into());
+                self.prelude
+                    .push(in_bounds(view, dim, &index.cast(Scalar::I64)).into());
             }
         }
         self.element(view, &indices)
@@ -226,8 +238,12 @@ impl Resolver {
 
     fn refuse_argument(&mut self, buffer: &Buffer) {
         let name = &buffer.name;
-        let reason = error!(Compile, "`{name}` reaches a call that is not inlined by a handle");
-        self.error = Some(reason.with_help("pass a slice of a buffer, or a handle into one of rank 1"));
+        let reason = error!(
+            Compile,
+            "`{name}` reaches a call that is not inlined by a handle"
+        );
+        self.error =
+            Some(reason.with_help("pass a slice of a buffer, or a handle into one of rank 1"));
     }
 
     fn declare(&mut self, view: &Buffer, mut first: Place) {
@@ -243,7 +259,8 @@ impl Resolver {
         self.declare(buffer, Place::start_of(buffer));
         let last: Vec<Expr> = buffer.shape.iter().map(|extent| extent - 1).collect();
         let len = self.element(buffer, &last).offset + 1;
-        let root = buffer.with(|info| (info.shape, info.strides, info.offset) = (vec![len], vec![], None));
+        let root =
+            buffer.with(|info| (info.shape, info.strides, info.offset) = (vec![len], vec![], None));
         self.declare(buffer, Place::start_of(&root));
         StmtKind::Alloc(root).into()
     }
@@ -264,19 +281,27 @@ impl Rewriter for Resolver {
                 self.load(&place, load.mask.as_ref())
             }
             ExprKind::RawLoad(handle, index) => {
-                let place = self.typed_place(handle, expr.scalar()).plus(&self.expr(index));
+                let place = self
+                    .typed_place(handle, expr.scalar())
+                    .plus(&self.expr(index));
                 self.load(&place, None)
             }
-            ExprKind::AddressOf(buffer, _) if !self.views.contains_key(buffer) => self.walk_expr(expr),
+            ExprKind::AddressOf(buffer, _) if !self.views.contains_key(buffer) => {
+                self.walk_expr(expr)
+            }
             _ if expr.scalar() == Scalar::Handle => {
                 let place = self.place(expr);
                 place.root.address_of(place.indices())
             }
             ExprKind::Call(call) if call.callee == Callee::Builtin(Builtin::Assume) => expr.clone(),
-            ExprKind::Call(call) if matches!(call.callee, Callee::Func(_)) => {
-                Expr::call(call.callee.clone(), self.arguments(&call.args), expr.dtype())
-            }
-            ExprKind::If(..) | ExprKind::Let(..) | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..) => {
+            ExprKind::Call(call) if matches!(call.callee, Callee::Func(_)) => Expr::call(
+                call.callee.clone(),
+                self.arguments(&call.args),
+                expr.dtype(),
+            ),
+            ExprKind::If(..)
+            | ExprKind::Let(..)
+            | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..) => {
                 self.nested(|this| this.walk_expr(expr))
             }
             _ => self.walk_expr(expr),
@@ -307,7 +332,9 @@ impl Rewriter for Resolver {
             }
             StmtKind::RawStore(handle, index, value) => {
                 let value = self.expr(value);
-                let place = self.typed_place(handle, value.scalar()).plus(&self.expr(index));
+                let place = self
+                    .typed_place(handle, value.scalar())
+                    .plus(&self.expr(index));
                 self.store(&place, value, None)
             }
             _ => self.walk_stmt(stmt),

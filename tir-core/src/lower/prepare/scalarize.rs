@@ -26,9 +26,8 @@ pub(crate) fn scalarize(func: &PrimFunc) -> Result<PrimFunc> {
 
 fn has_vectors(body: &Stmt) -> bool {
     let is_masked = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.mask.is_some());
-    let is_vector = |expr: &Expr| {
-        expr.lanes() > 1 || expr.as_load().is_some_and(|load| load.mask.is_some())
-    };
+    let is_vector =
+        |expr: &Expr| expr.lanes() > 1 || expr.as_load().is_some_and(|load| load.mask.is_some());
     body.any(is_masked) || body.any_expr(|expr| expr.any(is_vector))
 }
 
@@ -107,7 +106,9 @@ impl Scalarizer {
         let DType { scalar, lanes } = value.dtype();
         let buffer = Buffer::new(name, scalar, [i64::from(lanes)]);
         stmts.push(StmtKind::Alloc(buffer.clone()).into());
-        stmts.push(for_each_lane(lanes, |at| buffer.store([at], self.lane(value, at))));
+        stmts.push(for_each_lane(lanes, |at| {
+            buffer.store([at], self.lane(value, at))
+        }));
         match lanes {
             1 => buffer.load([0]),
             _ => buffer.load([Expr::ramp(0.into(), 1.into(), lanes)]),
@@ -154,7 +155,11 @@ impl Scalarizer {
             }
             ExprKind::Broadcast(value) => self.lane(value, at),
             ExprKind::Ramp(base, stride) => {
-                let at = if expr.is_index() { at.clone() } else { at.cast(expr.scalar()) };
+                let at = if expr.is_index() {
+                    at.clone()
+                } else {
+                    at.cast(expr.scalar())
+                };
                 self.lane(base, &at) + at.clone() * self.lane(stride, &at)
             }
             ExprKind::Bitcast(value) => {
@@ -166,8 +171,13 @@ impl Scalarizer {
                 combined.unwrap_or_else(|| expr.clone())
             }
             ExprKind::Shuffle(vectors, chosen) => self.shuffled(vectors, chosen, at, expr.scalar()),
-            ExprKind::Load(Load { buffer, indices, mask }) => {
-                let value = buffer.load(indices.iter().map(|i| self.lane(i, at)).collect::<Vec<_>>());
+            ExprKind::Load(Load {
+                buffer,
+                indices,
+                mask,
+            }) => {
+                let value =
+                    buffer.load(indices.iter().map(|i| self.lane(i, at)).collect::<Vec<_>>());
                 match mask {
                     Some(mask) => Expr::if_else(self.lane(mask, at), value.clone(), value.like(0)),
                     None => value,

@@ -147,7 +147,9 @@ impl Rewriter for Untangler {
             ExprKind::Binary(BinaryOp::Or, a, b) => {
                 self.choice([a, &true.into(), b], |a, _, b| a.or(b))
             }
-            ExprKind::Binary(op, a, b) if integer_divisor(expr).is_some() && b.as_int().is_none() => {
+            ExprKind::Binary(op, a, b)
+                if integer_divisor(expr).is_some() && b.as_int().is_none() =>
+            {
                 Expr::binary(*op, self.without_loads(a), self.without_loads(b))
             }
             _ => self.walk_expr(expr),

@@ -98,7 +98,9 @@ fn may_fail(expr: &Expr) -> bool {
 
 fn is_polynomial(index: &Expr) -> bool {
     use BinaryOp::{Add, Mul, Sub};
-    !index.any(|node| matches!(node.kind(), ExprKind::Binary(op, ..) if !matches!(op, Add | Sub | Mul)))
+    !index.any(
+        |node| matches!(node.kind(), ExprKind::Binary(op, ..) if !matches!(op, Add | Sub | Mul)),
+    )
 }
 
 /// Whether an index expression is too small a multiple of its variables to overflow.
@@ -171,7 +173,8 @@ impl Rewriter for Widener {
 
     fn define_buffer(&mut self, buffer: &Buffer) -> Buffer {
         let (shape, strides) = (self.indices(&buffer.shape), self.indices(&buffer.strides));
-        let wide = buffer.with(|info| (info.shape, info.strides, info.offset) = (shape, strides, None));
+        let wide =
+            buffer.with(|info| (info.shape, info.strides, info.offset) = (shape, strides, None));
         self.buffers.insert(buffer.clone(), wide.clone());
         wide
     }

@@ -91,7 +91,8 @@ impl Checker {
         let mut inner = Self::default();
         assuming(facts, condition, |facts| inner.expr(operand, facts));
         if !inner.checks.is_empty() {
-            self.checks.push(Stmt::when(condition.clone(), Stmt::seq(inner.checks)));
+            self.checks
+                .push(Stmt::when(condition.clone(), Stmt::seq(inner.checks)));
         }
     }
 
@@ -103,7 +104,9 @@ impl Checker {
                     self.region(region, facts);
                 }
             }),
-            ExprKind::Binary(_, a, b) if integer_divisor(expr).is_some() => self.division(a, b, facts),
+            ExprKind::Binary(_, a, b) if integer_divisor(expr).is_some() => {
+                self.division(a, b, facts)
+            }
             _ => {}
         }
     }
@@ -128,7 +131,14 @@ impl Checker {
             if !facts.can_prove(&cond) {
                 let message = out_of_bounds("range {}..{}", buffer, dim);
                 let values = vec![range.min.clone(), range.end(), extent.clone()];
-                self.require(Assert { cond, message, values }, facts);
+                self.require(
+                    Assert {
+                        cond,
+                        message,
+                        values,
+                    },
+                    facts,
+                );
             }
         }
     }
@@ -162,7 +172,14 @@ impl Checker {
             if !facts.can_prove(&stride.ge(0)) {
                 let message = format!("cannot allocate `{name}` with a stride of {{}}");
                 let (cond, values) = (stride.ge(0), vec![stride.clone()]);
-                self.require(Assert { cond, message, values }, facts);
+                self.require(
+                    Assert {
+                        cond,
+                        message,
+                        values,
+                    },
+                    facts,
+                );
             }
         }
         let most = |extent: &Expr| facts.const_bounds(extent).max.unwrap_or(i64::MAX).max(0) as f64;
@@ -172,19 +189,32 @@ impl Checker {
         // Floats are exact up to the limit, and cannot wrap past it.
         let size = size_of(buffer, |extent| extent.max(0).cast(Scalar::F64));
         let values: Vec<Expr> = buffer.shape.iter().take(FAULT_VALUES).cloned().collect();
-        let more = if buffer.rank() > values.len() { ", …" } else { "" };
+        let more = if buffer.rank() > values.len() {
+            ", …"
+        } else {
+            ""
+        };
         let shape = vec!["{}"; values.len()].join(", ");
         let message = format!("cannot allocate `{name}` with shape [{shape}{more}]");
-        self.checks.push(Stmt::assert(size.le(SIZE as f64), message, values));
+        self.checks
+            .push(Stmt::assert(size.le(SIZE as f64), message, values));
     }
 }
 
 /// An upper bound on the elements of an allocation, given one on each part of its layout.
-fn size_of<T: Add<T, Output = T> + Mul<T, Output = T>>(buffer: &Buffer, value: impl Fn(&Expr) -> T) -> T {
+fn size_of<T: Add<T, Output = T> + Mul<T, Output = T>>(
+    buffer: &Buffer,
+    value: impl Fn(&Expr) -> T,
+) -> T {
     let one = value(&1.into());
     if buffer.strides.is_empty() {
-        return buffer.shape.iter().fold(one, |size, extent| size * value(extent));
+        return buffer
+            .shape
+            .iter()
+            .fold(one, |size, extent| size * value(extent));
     }
     let dims = buffer.shape.iter().zip(&buffer.strides);
-    dims.fold(one, |size, (extent, stride)| size + value(extent) * value(stride))
+    dims.fold(one, |size, (extent, stride)| {
+        size + value(extent) * value(stride)
+    })
 }

@@ -24,7 +24,9 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
     if !has_checks(stmt) {
         return stmt.clone();
     }
-    let stmt = context::map_children(stmt, facts, &mut |child, facts| hoist(child, loads_stay, facts));
+    let stmt = context::map_children(stmt, facts, &mut |child, facts| {
+        hoist(child, loads_stay, facts)
+    });
     let Some(inner) = stmt.as_loop().filter(|_| !context::may_return(&stmt)) else {
         return stmt;
     };
@@ -35,7 +37,10 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
         moves_loads: !loads_stay && !stmt.any_expr(Expr::has_call),
     };
     let (moved, body) = assuming(facts, &runs, |facts| mover.split(&inner.body, true, facts));
-    let defines = moved.as_slice().iter().any(|moved| matches!(moved.kind(), StmtKind::Let(..)));
+    let defines = moved
+        .as_slice()
+        .iter()
+        .any(|moved| matches!(moved.kind(), StmtKind::Let(..)));
     let rest = fold::statement(inner.with_body(body).into());
     if moved.is_empty() || facts.can_prove(&runs) {
         Stmt::seq([moved, rest])
@@ -69,8 +74,9 @@ impl Mover<'_> {
                     (child.clone(), Stmt::empty())
                 }
                 StmtKind::If(guard, then, None) if self.is_invariant(guard, facts) => {
-                    let (before, after) =
-                        with_stack(|| assuming(facts, guard, |facts| self.split(then, false, facts)));
+                    let (before, after) = with_stack(|| {
+                        assuming(facts, guard, |facts| self.split(then, false, facts))
+                    });
                     let guarded = |body| fold::statement(Stmt::when(guard.clone(), body));
                     (guarded(before), guarded(after))
                 }
@@ -111,7 +117,8 @@ impl Mover<'_> {
         let last = fold::sub(&range.end(), &1.into());
         let is_movable = |expr: &Expr| {
             let ends = [&range.min, &last];
-            ends.into_iter().all(|end| self.is_invariant(&expr.substitute(var, end), facts))
+            ends.into_iter()
+                .all(|end| self.is_invariant(&expr.substitute(var, end), facts))
         };
         if !check.values.iter().chain([&check.cond]).all(is_movable) {
             return None;
@@ -126,7 +133,11 @@ impl Mover<'_> {
                 Some(_) => vec![&last],
                 None => vec![&range.min, &last],
             };
-            Some(Stmt::seq(worst.into_iter().map(|end| at(check, &part, var, end, facts))))
+            Some(Stmt::seq(
+                worst
+                    .into_iter()
+                    .map(|end| at(check, &part, var, end, facts)),
+            ))
         });
         ends.collect::<Option<Vec<_>>>().map(Stmt::seq)
     }

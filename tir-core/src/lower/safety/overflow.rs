@@ -37,19 +37,34 @@ pub(crate) fn exclude_overflow(func: &PrimFunc) -> Result<PrimFunc> {
     walk.terms.retain(|roots, factor| {
         !matches!(&roots[..], [root] if is_checked(root) && *factor * SIZE as f64 <= LIMIT)
     });
-    let checks = walk.terms.iter().map(|(roots, factor)| check(roots, *factor));
+    let checks = walk
+        .terms
+        .iter()
+        .map(|(roots, factor)| check(roots, *factor));
     Ok(func.with_body(Stmt::seq(checks.chain([body]))))
 }
 
 fn check(roots: &Roots, factor: f64) -> Stmt {
     let magnitude = |root: &Var| Expr::math(Math::Abs, [root.expr().cast(Scalar::F64)]).max(1.0);
-    let product = roots.iter().fold(Expr::from(factor), |all, root| all * magnitude(root));
+    let product = roots
+        .iter()
+        .fold(Expr::from(factor), |all, root| all * magnitude(root));
     let mut shown = roots.to_vec();
     shown.dedup();
     shown.truncate(FAULT_VALUES);
-    let names: Vec<String> = shown.iter().map(|root| format!("`{root}` = {{}}")).collect();
-    let message = format!("index arithmetic may overflow 64 bits with {}", names.join(", "));
-    Stmt::assert(product.le(LIMIT), message, shown.iter().map(Var::expr).collect())
+    let names: Vec<String> = shown
+        .iter()
+        .map(|root| format!("`{root}` = {{}}"))
+        .collect();
+    let message = format!(
+        "index arithmetic may overflow 64 bits with {}",
+        names.join(", ")
+    );
+    Stmt::assert(
+        product.le(LIMIT),
+        message,
+        shown.iter().map(Var::expr).collect(),
+    )
 }
 
 /// A product of roots, in order. Each counts as at least 1.
@@ -97,7 +112,9 @@ impl Magnitude {
             for (right, b) in &other.0 {
                 let mut roots: Roots = left.iter().chain(right).cloned().collect();
                 roots.sort();
-                let powers = roots.chunk_by(Var::eq).flat_map(|run| run.iter().take(Self::POWER));
+                let powers = roots
+                    .chunk_by(Var::eq)
+                    .flat_map(|run| run.iter().take(Self::POWER));
                 product.add_term(powers.cloned().collect(), a * b);
             }
         }
@@ -175,7 +192,8 @@ impl Walk {
                 false
             }
             ExprKind::Load(_) | ExprKind::Call(_) => {
-                node.kind().for_each_child(|operand| node.descend(|| self.index(operand)));
+                node.kind()
+                    .for_each_child(|operand| node.descend(|| self.index(operand)));
                 false
             }
             _ => {
@@ -220,7 +238,9 @@ impl Walk {
             ExprKind::Binary(Div | FloorDiv, a, b) => {
                 self.operands(&[b]);
                 let by = b.as_int().map_or(1.0, |by| by.unsigned_abs().max(1) as f64);
-                self.operands(&[a]).times(&constant(by.recip())).plus(constant(1.0))
+                self.operands(&[a])
+                    .times(&constant(by.recip()))
+                    .plus(constant(1.0))
             }
             ExprKind::Binary(Rem | FloorMod, a, b) => {
                 self.operands(&[a]);

@@ -35,7 +35,10 @@ fn pretest(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
     let mut stmts = Vec::new();
     for (value, operand) in test.operands {
         test.conditions.push(value.equals(&operand));
-        stmts.push(Stmt::bind(operand, value.max(-LARGEST_OPERAND).min(LARGEST_OPERAND)));
+        stmts.push(Stmt::bind(
+            operand,
+            value.max(-LARGEST_OPERAND).min(LARGEST_OPERAND),
+        ));
     }
     let checked = rolled_up(&stmt.duplicate());
     stmts.push(StmtKind::If(Expr::all(test.conditions), unchecked, Some(checked)).into());
@@ -74,7 +77,8 @@ impl Test {
             StmtKind::For(inner) => self.loops.push((inner.var.clone(), inner.range.clone())),
             StmtKind::If(guard, _, None) => {
                 let parts = guard.conjuncts().into_iter();
-                self.guards.extend(parts.filter(|part| excess(part).is_some()));
+                self.guards
+                    .extend(parts.filter(|part| excess(part).is_some()));
             }
             _ => {}
         }
@@ -92,7 +96,11 @@ impl Test {
             let ExprKind::Binary(op, a, b) = part.kind() else {
                 return None;
             };
-            let excess = excess(&Expr::binary(*op, self.as_index(a, &mut operands)?, b.clone()))?;
+            let excess = excess(&Expr::binary(
+                *op,
+                self.as_index(a, &mut operands)?,
+                b.clone(),
+            ))?;
             let bounds = facts.bounds_under(&excess, &self.loops, &self.guards);
             needed.push(bounds.max?.le(0));
             if !a.is_index() {
@@ -101,7 +109,9 @@ impl Test {
             }
         }
         let is_useless = |test: &Expr| {
-            uses_any(test, &self.varying) || !context::is_total(test, facts) || facts.can_prove(&!test)
+            uses_any(test, &self.varying)
+                || !context::is_total(test, facts)
+                || facts.can_prove(&!test)
         };
         if needed.iter().any(is_useless) {
             return None;
@@ -126,12 +136,17 @@ impl Test {
                 let a = self.as_index(a, operands)?;
                 Some(Expr::binary(*op, a, self.as_index(b, operands)?))
             }),
-            _ if uses_any(expr, &self.varying) || !context::is_total(expr, &Analyzer::new()) => None,
+            _ if uses_any(expr, &self.varying) || !context::is_total(expr, &Analyzer::new()) => {
+                None
+            }
             _ => {
-                let at = operands.iter().position(|(data, _)| data == expr).unwrap_or_else(|| {
-                    operands.push((expr.clone(), Var::index("operand")));
-                    operands.len() - 1
-                });
+                let at = operands
+                    .iter()
+                    .position(|(data, _)| data == expr)
+                    .unwrap_or_else(|| {
+                        operands.push((expr.clone(), Var::index("operand")));
+                        operands.len() - 1
+                    });
                 Some(operands[at].1.expr())
             }
         }

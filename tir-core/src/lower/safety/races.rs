@@ -6,8 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::Accesses;
 use crate::ir::{
-    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind,
-    ThreadAxis,
+    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, ThreadAxis,
 };
 use crate::limits::with_stack;
 use crate::lower::context::may_return;
@@ -17,7 +16,11 @@ use crate::lower::notes::Notes;
 const LANE_PRIVATE_ELEMENTS: i64 = 4096;
 
 /// `callees_are_serial` says that no function which can be called has a parallel loop.
-pub(crate) fn settle_loop_kinds(func: &PrimFunc, callees_are_serial: bool, notes: &mut Notes) -> PrimFunc {
+pub(crate) fn settle_loop_kinds(
+    func: &PrimFunc,
+    callees_are_serial: bool,
+    notes: &mut Notes,
+) -> PrimFunc {
     let mut settler = Settler {
         func,
         accesses: OnceCell::new(),
@@ -45,7 +48,9 @@ impl Settler<'_> {
     /// `is_nested` says that a parallel or vectorised loop is around `stmt`.
     fn stmt(&mut self, stmt: &Stmt, is_nested: bool) -> Stmt {
         match stmt.kind() {
-            StmtKind::For(marked) if marked.kind != LoopKind::Serial => self.settle(marked, is_nested),
+            StmtKind::For(marked) if marked.kind != LoopKind::Serial => {
+                self.settle(marked, is_nested)
+            }
             StmtKind::Eval(call) if callee(call) == Some(&Callee::Builtin(Builtin::Barrier)) => {
                 Stmt::empty()
             }
@@ -90,7 +95,10 @@ impl Settler<'_> {
 
     fn check_vectorized(&self, marked: &Loop) -> Verdict {
         let body = &marked.body;
-        if body.any(|stmt| stmt.as_loop().is_some_and(|inner| inner.kind == LoopKind::Vectorized)) {
+        if body.any(|stmt| {
+            stmt.as_loop()
+                .is_some_and(|inner| inner.kind == LoopKind::Vectorized)
+        }) {
             return Err("a loop inside it is vectorised".into());
         }
         if may_return(body) || body.any_expr(calls_function) {
@@ -110,8 +118,14 @@ impl Settler<'_> {
             true => !fits_in_each_lane(buffer),
             false => accesses.is_private(buffer, &marked.var),
         };
-        let used = accesses.inside(&marked.var).filter(|access| access.is_write);
-        match used.map(|access| &access.buffer).chain(own.iter().copied()).find(lacks_copies) {
+        let used = accesses
+            .inside(&marked.var)
+            .filter(|access| access.is_write);
+        match used
+            .map(|access| &access.buffer)
+            .chain(own.iter().copied())
+            .find(lacks_copies)
+        {
             Some(buffer) => Err(format!("each lane would need all of `{}`", buffer.name)),
             None => Ok(()),
         }

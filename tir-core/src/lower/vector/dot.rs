@@ -17,7 +17,10 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
     if !(machine.dot_u8_i8 || machine.dot_bf16) || lanes.mask.is_some() {
         return None;
     }
-    let store = inner.body.as_store().filter(|store| !store.indices[0].uses_var(&inner.var))?;
+    let store = inner
+        .body
+        .as_store()
+        .filter(|store| !store.indices[0].uses_var(&inner.var))?;
     let sum = Reduction::of(store).filter(|reduction| reduction.op == BinaryOp::Add)?;
     let ExprKind::Binary(BinaryOp::Mul, a, b) = sum.term.kind() else {
         return None;
@@ -25,24 +28,40 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
     let mut factors = [widened_load(a)?, widened_load(b)?];
     factors.sort_by_key(|load| load.buffer.elem.is_signed());
     let (function, word, depth) = match (store.buffer.elem, factors.map(|load| load.buffer.elem)) {
-        (Scalar::I32, [Scalar::U8, Scalar::I8]) if machine.dot_u8_i8 => (Math::DotU8I8, Scalar::I32, 4),
-        (Scalar::F32, [Scalar::BF16, Scalar::BF16]) if machine.dot_bf16 => (Math::DotBf16, Scalar::U32, 2),
+        (Scalar::I32, [Scalar::U8, Scalar::I8]) if machine.dot_u8_i8 => {
+            (Math::DotU8I8, Scalar::I32, 4)
+        }
+        (Scalar::F32, [Scalar::BF16, Scalar::BF16]) if machine.dot_bf16 => {
+            (Math::DotBf16, Scalar::U32, 2)
+        }
         _ => return None,
     };
     let (buffer, indices) = lanes.element(&store.buffer, &store.indices);
     let is_contiguous = affine(&indices[0]).is_some_and(|(_, step)| step.as_int() == Some(1));
-    if !is_contiguous || (inner.range.min.as_int(), inner.range.extent.as_int()) != (Some(0), Some(depth.into())) {
+    if !is_contiguous
+        || (inner.range.min.as_int(), inner.range.extent.as_int()) != (Some(0), Some(depth.into()))
+    {
         return None;
     }
     let [a, b] = factors.map(|load| packed(load, inner, depth, word, lanes));
     let value = Expr::math(function, [buffer.load(&indices), a?, b?]);
-    Some(Store { buffer, indices, value, ..store.clone() }.into())
+    Some(
+        Store {
+            buffer,
+            indices,
+            value,
+            ..store.clone()
+        }
+        .into(),
+    )
 }
 
 /// The load under conversions that lose nothing.
 fn widened_load(expr: &Expr) -> Option<&Load> {
     match expr.kind() {
-        ExprKind::Cast(value) if value.scalar().is_float() == expr.scalar().is_float() => value.as_load(),
+        ExprKind::Cast(value) if value.scalar().is_float() == expr.scalar().is_float() => {
+            value.as_load()
+        }
         _ => None,
     }
 }
@@ -50,9 +69,12 @@ fn widened_load(expr: &Expr) -> Option<&Load> {
 /// The `depth` elements that each lane reads, as one `word`.
 fn packed(load: &Load, inner: &Loop, depth: u16, word: Scalar, lanes: &mut Lanes) -> Option<Expr> {
     let (step, _) = Analyzer::new().stride_of(&load.indices[0], &inner.var)?;
-    let first = fold::in_expr(&load.indices[0], &|expr| (expr.as_var() == Some(&inner.var)).then(|| 0.into()));
+    let first = fold::in_expr(&load.indices[0], &|expr| {
+        (expr.as_var() == Some(&inner.var)).then(|| 0.into())
+    });
     let (buffer, indices) = lanes.element(&load.buffer, &[first]);
-    let (base, lane_step) = affine(&indices[0]).filter(|_| step.as_int() == Some(1) && buffer == load.buffer)?;
+    let (base, lane_step) =
+        affine(&indices[0]).filter(|_| step.as_int() == Some(1) && buffer == load.buffer)?;
     let words = match lane_step.as_int()? {
         0 => 1,
         step if step == i64::from(depth) => lanes.count,

@@ -26,17 +26,21 @@ pub(super) struct Lanes {
 pub(super) fn affine(value: &Expr) -> Option<(Expr, Expr)> {
     match value.kind() {
         ExprKind::Ramp(base, stride) => Some((base.clone(), stride.clone())),
-        _ => (value.lanes() == 1 && value.scalar().is_int()).then(|| (value.clone(), value.like(0))),
+        _ => {
+            (value.lanes() == 1 && value.scalar().is_int()).then(|| (value.clone(), value.like(0)))
+        }
     }
 }
 
 /// Whether any lane of a mask is on.
 pub(super) fn any(mask: &Expr) -> Expr {
     match mask.kind() {
-        ExprKind::Binary(BinaryOp::Lt, lanes, count) if is_lane_numbers(lanes) => match count.kind() {
-            ExprKind::Broadcast(count) => fold::binary(BinaryOp::Gt, count, &count.like(0)),
-            _ => Expr::reduce(BinaryOp::BitOr, mask.clone()),
-        },
+        ExprKind::Binary(BinaryOp::Lt, lanes, count) if is_lane_numbers(lanes) => {
+            match count.kind() {
+                ExprKind::Broadcast(count) => fold::binary(BinaryOp::Gt, count, &count.like(0)),
+                _ => Expr::reduce(BinaryOp::BitOr, mask.clone()),
+            }
+        }
         _ => fold::root(Expr::reduce(BinaryOp::BitOr, mask.clone())),
     }
 }
@@ -72,14 +76,23 @@ impl Lanes {
     /// The running lanes where `condition` holds.
     pub fn running(&self, condition: &Expr) -> Expr {
         let condition = self.spread(condition);
-        (self.mask.as_ref()).map_or(condition.clone(), |mask| fold::binary(BinaryOp::BitAnd, mask, &condition))
+        (self.mask.as_ref()).map_or(condition.clone(), |mask| {
+            fold::binary(BinaryOp::BitAnd, mask, &condition)
+        })
     }
 
     /// Builds something for the running lanes where `condition` holds. Also gives the test that
     /// must come before it, if it needs one.
-    pub fn under<T>(&mut self, condition: &Expr, build: impl FnOnce(&mut Self) -> T) -> (T, Option<Expr>) {
+    pub fn under<T>(
+        &mut self,
+        condition: &Expr,
+        build: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Option<Expr>) {
         let mask = self.running(condition);
-        let outer = (self.mask.replace(mask.clone()), std::mem::take(&mut self.needs_a_lane));
+        let outer = (
+            self.mask.replace(mask.clone()),
+            std::mem::take(&mut self.needs_a_lane),
+        );
         let built = build(self);
         let test = self.needs_a_lane.then(|| any(&mask));
         (self.mask, self.needs_a_lane) = outer;
@@ -119,7 +132,8 @@ impl Lanes {
 
     fn lane_wise(&mut self, expr: &Expr) -> Expr {
         let mut operands = Vec::new();
-        expr.kind().for_each_child(|operand| operands.push(self.expr(operand)));
+        expr.kind()
+            .for_each_child(|operand| operands.push(self.expr(operand)));
         let count = operands.iter().map(Expr::lanes).max().unwrap_or(1);
         match (expr.kind(), &operands[..]) {
             (ExprKind::Bitcast(_), [value]) => return value.bitcast(expr.scalar().x(count)),
@@ -138,7 +152,11 @@ impl Lanes {
             _ => {}
         }
         let mut operands = operands.into_iter();
-        expr.map_children(|old| operands.next().map_or_else(|| old.clone(), |new| new.broadcast(count)))
+        expr.map_children(|old| {
+            operands
+                .next()
+                .map_or_else(|| old.clone(), |new| new.broadcast(count))
+        })
     }
 
     /// Arithmetic on ramps that gives a ramp, and exact comparisons of them.
@@ -154,14 +172,21 @@ impl Lanes {
             Gt | Ge if is_exact => return self.prefix(op == Ge, (b, b_step), (a, a_step)),
             _ => return None,
         };
-        Some(if stride.as_int() == Some(0) { base } else { Expr::ramp(base, stride, self.count) })
+        Some(if stride.as_int() == Some(0) {
+            base
+        } else {
+            Expr::ramp(base, stride, self.count)
+        })
     }
 
     /// `low < high` as a count of leading lanes, which needs no 64-bit vectors.
     fn prefix(&self, or_equal: bool, low: (Expr, Expr), high: (Expr, Expr)) -> Option<Expr> {
         use BinaryOp::*;
         let step = low.1.as_int()?.checked_sub(high.1.as_int()?)?;
-        let reach = step.checked_abs().filter(|step| (1..1 << 32).contains(step))? * i64::from(self.count);
+        let reach = step
+            .checked_abs()
+            .filter(|step| (1..1 << 32).contains(step))?
+            * i64::from(self.count);
         let constant = |value| low.0.like(value);
         // The condition is `step * lane < room` or, for a falling ramp, its opposite.
         let (room, or_equal) = match step > 0 {
@@ -169,10 +194,18 @@ impl Lanes {
             false => (fold::sub(&low.0, &high.0), !or_equal),
         };
         let (least, most) = (-i64::from(or_equal), reach - i64::from(or_equal));
-        let room = fold::binary(Min, &fold::binary(Max, &room, &constant(least)), &constant(most));
+        let room = fold::binary(
+            Min,
+            &fold::binary(Max, &room, &constant(least)),
+            &constant(most),
+        );
         let rounded_up = fold::add(&room, &constant(step.abs() - 1 - least));
         let count = fold::binary(FloorDiv, &rounded_up, &constant(step.abs())).cast(self.counter);
-        Some(fold::binary(if step > 0 { Lt } else { Ge }, &self.numbers(self.counter), &self.spread(&count)))
+        Some(fold::binary(
+            if step > 0 { Lt } else { Ge },
+            &self.numbers(self.counter),
+            &self.spread(&count),
+        ))
     }
 
     /// A division whose divisor was checked only for the running lanes.
@@ -197,9 +230,13 @@ impl Lanes {
             return (buffer.clone(), indices);
         };
         let last = indices.pop().unwrap_or_else(|| 0.into());
-        let (scale, lanes) = (Expr::int(self.count.into(), last.scalar()), self.numbers(last.scalar()));
+        let (scale, lanes) = (
+            Expr::int(self.count.into(), last.scalar()),
+            self.numbers(last.scalar()),
+        );
         let linear = |op, a: &Expr, b: &Expr| self.linear(op, a, b, false);
-        let index = linear(BinaryOp::Mul, &last, &scale).and_then(|scaled| linear(BinaryOp::Add, &scaled, &lanes));
+        let index = linear(BinaryOp::Mul, &last, &scale)
+            .and_then(|scaled| linear(BinaryOp::Add, &scaled, &lanes));
         indices.push(index.unwrap_or_else(|| last * scale + lanes));
         (interleaved, indices)
     }
@@ -207,13 +244,27 @@ impl Lanes {
     fn load(&mut self, load: &Load) -> Expr {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         let is_fixed_inside = |(index, extent): (&Expr, &Expr)| {
-            index.as_int().zip(extent.as_int()).is_some_and(|(index, extent)| (0..extent).contains(&index))
+            index
+                .as_int()
+                .zip(extent.as_int())
+                .is_some_and(|(index, extent)| (0..extent).contains(&index))
         };
-        let is_always_valid = load.indices.iter().zip(&load.buffer.shape).all(is_fixed_inside);
+        let is_always_valid = load
+            .indices
+            .iter()
+            .zip(&load.buffer.shape)
+            .all(is_fixed_inside);
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);
-        fold::root(Load { buffer, indices, mask }.into())
+        fold::root(
+            Load {
+                buffer,
+                indices,
+                mask,
+            }
+            .into(),
+        )
     }
 
     fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
@@ -230,13 +281,23 @@ impl Lanes {
                 _ => Expr::if_else(condition, a.broadcast(count), b.broadcast(count)),
             };
         }
-        let (a, b) = (self.arm(&condition, then), self.arm(&fold::not(&condition), otherwise));
-        let is_zero = otherwise.as_number().is_some_and(|number| number.to_bits() == 0);
+        let (a, b) = (
+            self.arm(&condition, then),
+            self.arm(&fold::not(&condition), otherwise),
+        );
+        let is_zero = otherwise
+            .as_number()
+            .is_some_and(|number| number.to_bits() == 0);
         match (fold::truth(&a), fold::truth(&b)) {
             (_, Some(false)) => fold::binary(BinaryOp::BitAnd, &condition, &a),
             (Some(true), _) => fold::binary(BinaryOp::BitOr, &condition, &b),
             // A masked load gives zero by itself.
-            _ if is_zero && then.as_load().is_some() && a.as_load().is_some_and(|load| load.mask.is_some()) => a,
+            _ if is_zero
+                && then.as_load().is_some()
+                && a.as_load().is_some_and(|load| load.mask.is_some()) =>
+            {
+                a
+            }
             _ => Expr::select(condition, a, b),
         }
     }

@@ -3,11 +3,11 @@
 mod dot;
 mod lanes;
 mod reductions;
+mod statements;
 mod strip;
 mod transpose;
-mod statements;
 
+pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};
 pub(super) use strip::strip_mine;
 pub(super) use transpose::stage_transposed_loads;
-pub(super) use statements::vectorize;

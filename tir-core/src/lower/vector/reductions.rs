@@ -46,8 +46,10 @@ impl Reduction {
 /// The reduction that `store` makes over the lanes of `vector`, if it does.
 pub(super) fn reduction(store: &Store, vector: &Loop) -> Option<Reduction> {
     let is_shared = |index: &Expr| index.is_index() && !index.uses_var(&vector.var);
-    let is_private = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if *own == store.buffer);
-    (store.indices.iter().all(is_shared) && !vector.body.any(is_private)).then(|| Reduction::of(store))?
+    let is_private =
+        |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if *own == store.buffer);
+    (store.indices.iter().all(is_shared) && !vector.body.any(is_private))
+        .then(|| Reduction::of(store))?
 }
 
 pub(super) fn keep_partial_results(func: &PrimFunc, machine: &Machine) -> PrimFunc {
@@ -71,10 +73,19 @@ struct Site<'a> {
 
 fn find_sites<'a>(stmt: &'a Stmt, around: &mut Vec<&'a Stmt>, sites: &mut Vec<Site<'a>>) {
     if let Some(store) = stmt.as_store() {
-        let vector = around.iter().filter_map(|outer| outer.as_loop()).find(|outer| outer.kind == LoopKind::Vectorized);
+        let vector = around
+            .iter()
+            .filter_map(|outer| outer.as_loop())
+            .find(|outer| outer.kind == LoopKind::Vectorized);
         sites.extend(vector.and_then(|vector| {
             let reduction = reduction(store, vector)?;
-            Some(Site { around: around.clone(), stmt, store, vector, reduction })
+            Some(Site {
+                around: around.clone(),
+                stmt,
+                store,
+                vector,
+                reduction,
+            })
         }));
     }
     around.push(stmt);
@@ -100,56 +111,103 @@ impl Splitter<'_> {
             }
         }
         let updated = stmt.replace(&mut |inner| {
-            updates.iter().find(|(old, _)| old.same(inner)).map(|(_, new)| new.clone())
+            updates
+                .iter()
+                .find(|(old, _)| old.same(inner))
+                .map(|(_, new)| new.clone())
         });
-        let nest = context::map_children(&updated, facts, &mut |child, facts| self.stmt(child, facts));
+        let nest =
+            context::map_children(&updated, facts, &mut |child, facts| self.stmt(child, facts));
         Stmt::seq(before.into_iter().chain([nest]).chain(after))
     }
 
     /// What goes before the outermost loop of `site`, in place of its store, and after that loop.
     fn split(&self, site: &Site, facts: &mut Analyzer) -> Option<[Stmt; 3]> {
-        let Site { store, vector, reduction, .. } = site;
+        let Site {
+            store,
+            vector,
+            reduction,
+            ..
+        } = site;
         let (tile, guards) = self.tile_and_guards(site, facts)?;
         let width = vector.range.extent.as_int()?;
         let lanes = strip::lanes(vector, self.machine).min(width);
-        let mut shape: Vec<i64> = tile.iter().map(|(_, range)| range.extent.as_int()).collect::<Option<_>>()?;
-        let registers = shape.iter().try_fold(width / lanes, |all, &extent| all.checked_mul(extent))?;
+        let mut shape: Vec<i64> = tile
+            .iter()
+            .map(|(_, range)| range.extent.as_int())
+            .collect::<Option<_>>()?;
+        let registers = shape
+            .iter()
+            .try_fold(width / lanes, |all, &extent| all.checked_mul(extent))?;
         let is_one_step = site.around[0].as_loop()?.var == vector.var && width == lanes;
         if is_one_step || registers > self.machine.vector_registers as i64 {
             return None;
         }
         shape.push(width);
-        let partial = Buffer::new(format!("{}_partial", store.buffer.name), store.buffer.elem, shape)
-            .with(|info| info.scope = Scope::Local);
-        let at = |lane: Expr| tile.iter().map(|(var, _)| var.expr()).chain([lane]).collect::<Vec<_>>();
+        let partial = Buffer::new(
+            format!("{}_partial", store.buffer.name),
+            store.buffer.elem,
+            shape,
+        )
+        .with(|info| info.scope = Scope::Local);
+        let at = |lane: Expr| {
+            tile.iter()
+                .map(|(var, _)| var.expr())
+                .chain([lane])
+                .collect::<Vec<_>>()
+        };
         let combine = |a, b| Expr::binary(reduction.op, a, b);
 
         let own = at(vector.var.expr());
-        let update = partial.store(own.clone(), combine(partial.load(own), reduction.term.clone()));
-        let start = nest(&tile, width, |lane| partial.store(at(lane), self.start(site)));
+        let update = partial.store(
+            own.clone(),
+            combine(partial.load(own), reduction.term.clone()),
+        );
+        let start = nest(&tile, width, |lane| {
+            partial.store(at(lane), self.start(site))
+        });
         let finish = nest(&tile, lanes, |lane| {
-            let mut parts: Vec<Expr> = (0..width / lanes).map(|part| partial.load(at(&lane + part * lanes))).collect();
+            let mut parts: Vec<Expr> = (0..width / lanes)
+                .map(|part| partial.load(at(&lane + part * lanes)))
+                .collect();
             while let [a, b, ..] = &parts[..] {
                 let pair = combine(a.clone(), b.clone());
                 parts.drain(..2);
                 parts.push(pair);
             }
             let value = combine(store.buffer.load(&store.indices), parts.remove(0));
-            when_all(guards, Store { value, ..(*store).clone() }.into())
+            when_all(
+                guards,
+                Store {
+                    value,
+                    ..(*store).clone()
+                }
+                .into(),
+            )
         });
-        Some([Stmt::seq([StmtKind::Alloc(partial).into(), start]), update, finish])
+        Some([
+            Stmt::seq([StmtKind::Alloc(partial).into(), start]),
+            update,
+            finish,
+        ])
     }
 
     /// The loops that choose among the reduction's targets, and the guards that keep those valid.
     #[expect(clippy::type_complexity, reason = "two lists that are used once")]
-    fn tile_and_guards(&self, site: &Site, facts: &mut Analyzer) -> Option<(Vec<(Var, Range)>, Vec<Expr>)> {
+    fn tile_and_guards(
+        &self,
+        site: &Site,
+        facts: &mut Analyzer,
+    ) -> Option<(Vec<(Var, Range)>, Vec<Expr>)> {
         let (outermost, store) = (site.around[0], site.store);
         let mut varying = context::defined_vars(outermost);
         let (mut tile, mut guards) = (Vec::new(), Vec::new());
         for (depth, outer) in site.around.iter().enumerate() {
             match outer.kind() {
                 StmtKind::For(inner) if inner.kind == LoopKind::Parallel => return None,
-                StmtKind::For(inner) if store.indices.iter().any(|index| index.uses_var(&inner.var)) => {
+                StmtKind::For(inner)
+                    if store.indices.iter().any(|index| index.uses_var(&inner.var)) =>
+                {
                     if depth == 0 || inner.range.min.as_int() != Some(0) {
                         return None;
                     }
@@ -170,9 +228,14 @@ impl Splitter<'_> {
         if !store.indices.iter().all(is_fixed) || outermost.any(touches_target) {
             return None;
         }
-        let is_valid = assuming(&mut facts.with_ranges(&tile), &Expr::all(guards.iter().cloned()), |facts| {
-            (store.indices.iter().zip(&store.buffer.shape)).all(|(index, extent)| is_within(index, extent, facts))
-        });
+        let is_valid = assuming(
+            &mut facts.with_ranges(&tile),
+            &Expr::all(guards.iter().cloned()),
+            |facts| {
+                (store.indices.iter().zip(&store.buffer.shape))
+                    .all(|(index, extent)| is_within(index, extent, facts))
+            },
+        );
         is_valid.then_some((tile, guards))
     }
 
@@ -180,12 +243,20 @@ impl Splitter<'_> {
     fn start(&self, site: &Site) -> Expr {
         let (identity, ty): (Expr, Scalar) = (site.reduction.identity(), site.store.buffer.elem);
         let initializes = |stmt: &Stmt| {
-            let store = stmt.as_store().filter(|store| store.buffer == site.store.buffer);
-            store.and_then(|store| store.value.as_float()).is_some_and(|value| !value.is_nan())
+            let store = stmt
+                .as_store()
+                .filter(|store| store.buffer == site.store.buffer);
+            store
+                .and_then(|store| store.value.as_float())
+                .is_some_and(|value| !value.is_nan())
         };
         match site.reduction.op {
-            BinaryOp::Min if ty.is_float() && self.func.body.any(initializes) => Expr::float(f64::INFINITY, ty),
-            BinaryOp::Max if ty.is_float() && self.func.body.any(initializes) => Expr::float(f64::NEG_INFINITY, ty),
+            BinaryOp::Min if ty.is_float() && self.func.body.any(initializes) => {
+                Expr::float(f64::INFINITY, ty)
+            }
+            BinaryOp::Max if ty.is_float() && self.func.body.any(initializes) => {
+                Expr::float(f64::NEG_INFINITY, ty)
+            }
             _ => identity,
         }
     }
@@ -194,7 +265,10 @@ impl Splitter<'_> {
 /// New loops over `tile`, around a vectorised one.
 fn nest(tile: &[(Var, Range)], lanes: i64, body: impl FnOnce(Expr) -> Stmt) -> Stmt {
     let lane = Var::index("lane");
-    let vector = Loop::new(lane.clone(), Range::up_to(lanes), body(lane.into())).with_kind(LoopKind::Vectorized);
-    let nest = tile.iter().rfold(vector.into(), |body, (var, range)| Stmt::serial(var.clone(), range.clone(), body));
+    let vector = Loop::new(lane.clone(), Range::up_to(lanes), body(lane.into()))
+        .with_kind(LoopKind::Vectorized);
+    let nest = tile.iter().rfold(vector.into(), |body, (var, range)| {
+        Stmt::serial(var.clone(), range.clone(), body)
+    });
     Substitution::fresh().stmt(&nest)
 }

@@ -18,7 +18,9 @@ type Refusal = &'static str;
 /// Vectorises the marked loops of a flat function, whose lanes are known to be independent.
 pub(crate) fn vectorize(func: &PrimFunc, machine: &Machine, notes: &mut Notes) -> PrimFunc {
     func.with_body(func.body.replace(&mut |stmt| {
-        let inner = stmt.as_loop().filter(|inner| inner.kind == LoopKind::Vectorized)?;
+        let inner = stmt
+            .as_loop()
+            .filter(|inner| inner.kind == LoopKind::Vectorized)?;
         let vectors = vectorize_loop(inner, Some(machine));
         let mut serial = inner.clone();
         match (&vectors, notes.of(inner), inner.range.extent.as_int()) {
@@ -35,12 +37,16 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
     let count = match inner.range.extent.as_int() {
         Some(..=0) => return Ok(Stmt::empty()),
         Some(1) => return Ok(inner.body.substitute(&inner.var, &inner.range.min)),
-        extent => extent.and_then(|extent| u16::try_from(extent).ok()).filter(|&count| count <= LANES),
+        extent => extent
+            .and_then(|extent| u16::try_from(extent).ok())
+            .filter(|&count| count <= LANES),
     };
     let count = count.ok_or("its extent is not a small constant")?;
     // Lowering has brought the loop to such a form already.
     let is_masked = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.mask.is_some());
-    if machine.is_none() && (inner.body.any(is_masked) || inner.body.any_expr(|expr| !has_vector_form(expr))) {
+    if machine.is_none()
+        && (inner.body.any(is_masked) || inner.body.any_expr(|expr| !has_vector_form(expr)))
+    {
         return Err("it holds vectors, handles or calls");
     }
     let counter = match machine.map(|_| strip::widest_data(inner)) {
@@ -56,7 +62,10 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
 /// Whether an expression is scalar, and names memory only by loading elements of buffers.
 pub(crate) fn has_vector_form(expr: &Expr) -> bool {
     !expr.any(|node| match node.kind() {
-        ExprKind::Call(_) | ExprKind::RawLoad(..) | ExprKind::Reduce(..) | ExprKind::Shuffle(..) => true,
+        ExprKind::Call(_)
+        | ExprKind::RawLoad(..)
+        | ExprKind::Reduce(..)
+        | ExprKind::Shuffle(..) => true,
         ExprKind::Load(load) if load.mask.is_some() => true,
         _ => node.lanes() > 1 || node.scalar() == Scalar::Handle,
     })
@@ -69,38 +78,49 @@ pub(crate) fn vectorize_expr(expr: &Expr, var: &Var, count: u16) -> Expr {
 }
 
 fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
-    with_stack(|| Ok(match stmt.kind() {
-        StmtKind::Seq(_) => stmt.try_map_children(|child| statement(child, lanes, machine))?,
-        StmtKind::Let(var, value) => binding(var, value, lanes),
-        StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
-        StmtKind::Assert(check) => assertion(check, lanes),
-        StmtKind::Store(own) => store(own, lanes)?,
-        StmtKind::If(condition, then, otherwise) => {
-            let mut stmts = Vec::new();
-            let condition = held(lanes.expr(condition), &mut stmts);
-            if condition.lanes() == 1 {
-                let then = statement(then, lanes, machine)?;
-                let otherwise = otherwise.as_ref().map(|arm| statement(arm, lanes, machine));
-                stmts.push(fold::statement(StmtKind::If(condition, then, otherwise.transpose()?).into()));
-            } else {
-                stmts.push(masked(&condition, then, lanes, machine)?);
-                if let Some(otherwise) = otherwise {
-                    stmts.push(masked(&fold::not(&condition), otherwise, lanes, machine)?);
+    with_stack(|| {
+        Ok(match stmt.kind() {
+            StmtKind::Seq(_) => stmt.try_map_children(|child| statement(child, lanes, machine))?,
+            StmtKind::Let(var, value) => binding(var, value, lanes),
+            StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
+            StmtKind::Assert(check) => assertion(check, lanes),
+            StmtKind::Store(own) => store(own, lanes)?,
+            StmtKind::If(condition, then, otherwise) => {
+                let mut stmts = Vec::new();
+                let condition = held(lanes.expr(condition), &mut stmts);
+                if condition.lanes() == 1 {
+                    let then = statement(then, lanes, machine)?;
+                    let otherwise = otherwise.as_ref().map(|arm| statement(arm, lanes, machine));
+                    stmts.push(fold::statement(
+                        StmtKind::If(condition, then, otherwise.transpose()?).into(),
+                    ));
+                } else {
+                    stmts.push(masked(&condition, then, lanes, machine)?);
+                    if let Some(otherwise) = otherwise {
+                        stmts.push(masked(&fold::not(&condition), otherwise, lanes, machine)?);
+                    }
+                }
+                Stmt::seq(stmts)
+            }
+            StmtKind::For(inner) => {
+                match machine.and_then(|machine| dot::product(inner, lanes, machine)) {
+                    Some(product) => product,
+                    None => inner_loop(inner, lanes, machine)?,
                 }
             }
-            Stmt::seq(stmts)
-        }
-        StmtKind::For(inner) => match machine.and_then(|machine| dot::product(inner, lanes, machine)) {
-            Some(product) => product,
-            None => inner_loop(inner, lanes, machine)?,
-        },
-        StmtKind::While(condition, body) => repeat(condition, body, lanes, machine)?,
-        StmtKind::Eval(call) => prefetch(call, lanes)?,
-        _ => return Err("it holds a statement that has no vector form"),
-    }))
+            StmtKind::While(condition, body) => repeat(condition, body, lanes, machine)?,
+            StmtKind::Eval(call) => prefetch(call, lanes)?,
+            _ => return Err("it holds a statement that has no vector form"),
+        })
+    })
 }
 
-fn masked(condition: &Expr, body: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+fn masked(
+    condition: &Expr,
+    body: &Stmt,
+    lanes: &mut Lanes,
+    machine: Option<&Machine>,
+) -> Result<Stmt, Refusal> {
     let (body, test) = lanes.under(condition, |lanes| statement(body, lanes, machine));
     Ok(match test {
         Some(test) => fold::statement(Stmt::when(test, body?)),
@@ -124,7 +144,10 @@ fn binding(var: &Var, value: &Expr, lanes: &mut Lanes) -> Stmt {
         _ if value.lanes() == 1 => Stmt::bind(var.clone(), value),
         ExprKind::Ramp(base, stride) if stride.depth() == 1 && !stride.reads_memory() => {
             let first = var.renamed(var.name());
-            lanes.values.insert(var.clone(), Expr::ramp(first.expr(), stride.clone(), lanes.count));
+            lanes.values.insert(
+                var.clone(),
+                Expr::ramp(first.expr(), stride.clone(), lanes.count),
+            );
             Stmt::bind(first, base.clone())
         }
         _ => {
@@ -156,10 +179,16 @@ fn assertion(check: &Assert, lanes: &mut Lanes) -> Stmt {
     let failing = Var::data("failing", Scalar::Bool.x(lanes.count));
     let numbers = lanes.numbers(lanes.counter);
     let beyond = numbers.like(lanes.count.into());
-    let first = Expr::reduce(BinaryOp::Min, Expr::select(failing.expr(), numbers.clone(), beyond));
+    let first = Expr::reduce(
+        BinaryOp::Min,
+        Expr::select(failing.expr(), numbers.clone(), beyond),
+    );
     let of_first = |value: Expr| match value.lanes() {
         1 => value,
-        _ => Expr::reduce(BinaryOp::Add, Expr::select(numbers.equals(&first), value.clone(), value.like(0))),
+        _ => Expr::reduce(
+            BinaryOp::Add,
+            Expr::select(numbers.equals(&first), value.clone(), value.like(0)),
+        ),
     };
     let values = values.into_iter().map(of_first).collect();
     Stmt::seq([
@@ -170,14 +199,20 @@ fn assertion(check: &Assert, lanes: &mut Lanes) -> Stmt {
 
 fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
     let (buffer, mut indices) = lanes.element(&store.buffer, &store.indices);
-    let moves = |index: &Expr| affine(index).and_then(|(_, step)| step.as_int()).is_some_and(|step| step != 0);
+    let moves = |index: &Expr| {
+        affine(index)
+            .and_then(|(_, step)| step.as_int())
+            .is_some_and(|step| step != 0)
+    };
     if !indices.iter().any(moves) {
         let is_shared = indices.iter().all(|index| index.lanes() == 1);
         match (Reduction::of(store), is_shared) {
             (Some(reduction), true) => return Ok(combine(&buffer, indices, &reduction, lanes)),
             (Some(_), false) => return Err("several lanes may update one element"),
             (None, true) => {
-                let last = indices.last_mut().ok_or("its lanes all write one element")?;
+                let last = indices
+                    .last_mut()
+                    .ok_or("its lanes all write one element")?;
                 *last = lanes.spread(last);
             }
             (None, false) => {}
@@ -198,20 +233,36 @@ fn combine(buffer: &Buffer, indices: Vec<Expr>, reduction: &Reduction, lanes: &m
     let term = lanes.expr(&reduction.term);
     let mut terms = lanes.spread(&term);
     if let Some(mask) = &lanes.mask {
-        terms = fold::root(Expr::select(mask.clone(), terms, lanes.spread(&reduction.identity())));
+        terms = fold::root(Expr::select(
+            mask.clone(),
+            terms,
+            lanes.spread(&reduction.identity()),
+        ));
     }
     lanes.needs_a_lane = true;
-    let total = Expr::binary(reduction.op, buffer.load(&indices), Expr::reduce(reduction.op, terms));
+    let total = Expr::binary(
+        reduction.op,
+        buffer.load(&indices),
+        Expr::reduce(reduction.op, terms),
+    );
     buffer.store(indices, total)
 }
 
 /// If the lanes disagree on a loop's extent, it runs for the longest, and the others wait.
 fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
-    let (min, extent) = (lanes.expr(&inner.range.min), lanes.expr(&inner.range.extent));
+    let (min, extent) = (
+        lanes.expr(&inner.range.min),
+        lanes.expr(&inner.range.extent),
+    );
     if min.lanes() == 1 && extent.lanes() == 1 {
         lanes.needs_a_lane |= extent.as_int().is_none();
         let body = statement(&inner.body, lanes, machine)?;
-        return Ok(Loop { range: Range::new(min, extent), body, ..inner.clone() }.into());
+        return Ok(Loop {
+            range: Range::new(min, extent),
+            body,
+            ..inner.clone()
+        }
+        .into());
     }
     let mut stmts = Vec::new();
     let (min, extent) = (held(min, &mut stmts), held(extent, &mut stmts));
@@ -229,32 +280,58 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
         let body = masked(&step.expr().lt(extent), &inner.body, lanes, machine)?;
         (Expr::reduce(BinaryOp::Max, fold::root(running)), body)
     };
-    let kind = if longest.as_int().is_some() { inner.kind } else { LoopKind::Serial };
-    stmts.push(Loop::new(step, Range::up_to(longest), body).with_kind(kind).into());
+    let kind = if longest.as_int().is_some() {
+        inner.kind
+    } else {
+        LoopKind::Serial
+    };
+    stmts.push(
+        Loop::new(step, Range::up_to(longest), body)
+            .with_kind(kind)
+            .into(),
+    );
     Ok(Stmt::seq(stmts))
 }
 
 /// A `while` runs until no lane wants to. The condition of a lane that has stopped stays false,
 /// since nothing that it reads is then written.
-fn repeat(condition: &Expr, body: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+fn repeat(
+    condition: &Expr,
+    body: &Stmt,
+    lanes: &mut Lanes,
+    machine: Option<&Machine>,
+) -> Result<Stmt, Refusal> {
     let condition = lanes.expr(condition);
     let mut stmts = Vec::new();
     let wanting = held(lanes.spread(&condition), &mut stmts);
-    stmts.push(lanes.under(&wanting, |lanes| statement(body, lanes, machine)).0?);
+    stmts.push(
+        lanes
+            .under(&wanting, |lanes| statement(body, lanes, machine))
+            .0?,
+    );
     Ok(StmtKind::While(any(&lanes.running(&condition)), Stmt::seq(stmts)).into())
 }
 
 /// One prefetch, for the first lane.
 fn prefetch(call: &Expr, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
     let mut address = None;
-    call.kind().for_each_child(|operand| address = Some(operand));
+    call.kind()
+        .for_each_child(|operand| address = Some(operand));
     match (call.kind(), address.map(Expr::kind)) {
         (ExprKind::Call(own), Some(ExprKind::AddressOf(buffer, indices)))
             if own.callee == Callee::Builtin(Builtin::Prefetch) =>
         {
             let (buffer, indices) = lanes.element(buffer, indices);
-            let first = |index: &Expr| affine(index).map_or_else(|| Expr::shuffle(vec![index.clone()], vec![0]), |(base, _)| base);
-            Ok(StmtKind::Eval(call.map_children(|_| buffer.address_of(indices.iter().map(first)))).into())
+            let first = |index: &Expr| {
+                affine(index).map_or_else(
+                    || Expr::shuffle(vec![index.clone()], vec![0]),
+                    |(base, _)| base,
+                )
+            };
+            Ok(
+                StmtKind::Eval(call.map_children(|_| buffer.address_of(indices.iter().map(first))))
+                    .into(),
+            )
         }
         _ => Err("it calls a function"),
     }

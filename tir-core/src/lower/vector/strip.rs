@@ -13,22 +13,39 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let body = map_vectorized(&func.body, &mut |inner| {
         let count = reductions_in(inner);
         has_reductions |= count > 0;
-        (count > 0).then(|| strip(inner, lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1)))
+        (count > 0).then(|| {
+            strip(
+                inner,
+                lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1),
+            )
+        })
     });
     let mut func = func.with_body(body);
     if has_reductions {
         func = reductions::keep_partial_results(&func, machine);
     }
-    func.with_body(map_vectorized(&func.body, &mut |inner| Some(strip(inner, lanes(inner, machine)))))
+    func.with_body(map_vectorized(&func.body, &mut |inner| {
+        Some(strip(inner, lanes(inner, machine)))
+    }))
 }
 
 fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
-    stmt.replace(&mut |stmt| map(stmt.as_loop().filter(|inner| inner.kind == LoopKind::Vectorized)?))
+    stmt.replace(&mut |stmt| {
+        map(stmt
+            .as_loop()
+            .filter(|inner| inner.kind == LoopKind::Vectorized)?)
+    })
 }
 
 fn reductions_in(inner: &Loop) -> usize {
     let mut count = 0;
-    inner.body.visit(|stmt| count += usize::from(stmt.as_store().and_then(|store| reduction(store, inner)).is_some()));
+    inner.body.visit(|stmt| {
+        count += usize::from(
+            stmt.as_store()
+                .and_then(|store| reduction(store, inner))
+                .is_some(),
+        )
+    });
     count
 }
 
@@ -40,14 +57,29 @@ fn strip(inner: &Loop, most: i64) -> Stmt {
     if (min.as_int(), extent.as_int()) == (Some(0), Some(lanes)) {
         return inner.clone().into();
     }
-    let (strip, lane) = (Var::index(format!("{}_strip", inner.var)), inner.var.renamed(inner.var.name()));
+    let (strip, lane) = (
+        Var::index(format!("{}_strip", inner.var)),
+        inner.var.renamed(inner.var.name()),
+    );
     let is_single = extent.as_int().is_some_and(|extent| extent <= lanes);
-    let position = if is_single { lane.expr() } else { &strip * lanes + &lane };
+    let position = if is_single {
+        lane.expr()
+    } else {
+        &strip * lanes + &lane
+    };
     let mut body = inner.body.substitute(&inner.var, fold::add(&position, min));
-    if extent.as_int().is_none_or(|extent| extent <= 0 || extent % lanes != 0) {
+    if extent
+        .as_int()
+        .is_none_or(|extent| extent <= 0 || extent % lanes != 0)
+    {
         body = guarded(position.lt(extent), body);
     }
-    let vector = Loop { var: lane, range: Range::up_to(lanes), body, ..inner.clone() };
+    let vector = Loop {
+        var: lane,
+        range: Range::up_to(lanes),
+        body,
+        ..inner.clone()
+    };
     if is_single {
         return vector.into();
     }
@@ -90,7 +122,10 @@ fn widest_in(expr: &Expr, lane: &Var) -> Option<usize> {
         _ if expr.is_index() => return expr.uses_var(lane).then_some(1),
         (ExprKind::Var(_), _) => return Some(1),
         (ExprKind::Load(load), ty) => {
-            let varies = load.indices.iter().any(|index| !index.is_index() || index.uses_var(lane));
+            let varies = load
+                .indices
+                .iter()
+                .any(|index| !index.is_index() || index.uses_var(lane));
             return varies.then_some(ty.bytes());
         }
         (ExprKind::Math(Math::Pow, _), _) => 8,
@@ -99,6 +134,9 @@ fn widest_in(expr: &Expr, lane: &Var) -> Option<usize> {
         (_, ty) => ty.bytes(),
     };
     let mut widest = None;
-    expr.descend(|| expr.kind().for_each_child(|child| widest = widest.max(widest_in(child, lane))));
+    expr.descend(|| {
+        expr.kind()
+            .for_each_child(|child| widest = widest.max(widest_in(child, lane)))
+    });
     widest.map(|widest| widest.max(own))
 }

@@ -18,11 +18,20 @@ pub(crate) fn stage_transposed_loads(func: &PrimFunc) -> PrimFunc {
         let StmtKind::Seq(stmts) = stmt.kind() else {
             return stmt;
         };
-        let is_straight = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Store(_) | StmtKind::Let(..));
+        let is_straight =
+            |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Store(_) | StmtKind::Let(..));
         let runs = stmts.chunk_by(|a, b| is_straight(a) && is_straight(b));
-        Stmt::seq(runs.flat_map(|run| if run.len() > 1 { stage(run) } else { run.to_vec() }))
+        Stmt::seq(runs.flat_map(|run| {
+            if run.len() > 1 {
+                stage(run)
+            } else {
+                run.to_vec()
+            }
+        }))
     }
-    let has_columns = func.body.any_expr(|expr| expr.any(|node| Column::of(node).is_some()));
+    let has_columns = func
+        .body
+        .any_expr(|expr| expr.any(|node| Column::of(node).is_some()));
     match has_columns {
         true => func.with_body(visit(&func.body)),
         false => func.clone(),
@@ -41,15 +50,30 @@ struct Column<'a> {
 impl<'a> Column<'a> {
     /// Also gives the load's offset from the base. One with no base is in registers already.
     fn of(expr: &'a Expr) -> Option<(Self, i64)> {
-        let Load { buffer, indices, mask: None } = expr.as_load()? else {
+        let Load {
+            buffer,
+            indices,
+            mask: None,
+        } = expr.as_load()?
+        else {
             return None;
         };
         let ExprKind::Ramp(first, stride) = indices[0].kind() else {
             return None;
         };
         let (lanes, (base, offset)) = (expr.lanes(), fold::split_constant(first));
-        let is_wide = stride.as_int().is_none_or(|stride| stride.unsigned_abs() >= lanes.into());
-        (is_wide && (4..=MOST_LANES).contains(&lanes)).then_some((Self { buffer, base: base?, stride, lanes }, offset))
+        let is_wide = stride
+            .as_int()
+            .is_none_or(|stride| stride.unsigned_abs() >= lanes.into());
+        (is_wide && (4..=MOST_LANES).contains(&lanes)).then_some((
+            Self {
+                buffer,
+                base: base?,
+                stride,
+                lanes,
+            },
+            offset,
+        ))
     }
 }
 
@@ -80,23 +104,44 @@ fn stage(run: &[Stmt]) -> Vec<Stmt> {
     let (mut loads, mut staged) = (vec![Vec::new(); run.len()], FxHashMap::default());
     for (column, offsets) in &groups {
         let is_written = whole.any_expr(Expr::has_call)
-            || whole.any(|stmt| stmt.as_store().is_some_and(|store| store.buffer == *column.buffer));
-        if is_written || [column.base, column.stride].iter().any(|part| context::uses_any(part, &defined)) {
+            || whole.any(|stmt| {
+                stmt.as_store()
+                    .is_some_and(|store| store.buffer == *column.buffer)
+            });
+        if is_written
+            || [column.base, column.stride]
+                .iter()
+                .any(|part| context::uses_any(part, &defined))
+        {
             continue;
         }
-        let (side, mut firsts) = (i64::from(column.lanes), offsets.keys().copied().collect::<Vec<_>>());
+        let (side, mut firsts) = (
+            i64::from(column.lanes),
+            offsets.keys().copied().collect::<Vec<_>>(),
+        );
         firsts.sort_unstable();
         for first in firsts {
-            let square = (0..side).map(|n| offsets.get(&first.checked_add(n)?).filter(|(_, load)| !staged.contains_key(*load)));
+            let square = (0..side).map(|n| {
+                offsets
+                    .get(&first.checked_add(n)?)
+                    .filter(|(_, load)| !staged.contains_key(*load))
+            });
             let Some(square) = square.collect::<Option<Vec<_>>>() else {
                 continue;
             };
-            let tile = Buffer::new(format!("{}_tile", column.buffer.name), column.buffer.elem, [side * side])
-                .with(|info| info.scope = Scope::Local);
+            let tile = Buffer::new(
+                format!("{}_tile", column.buffer.name),
+                column.buffer.elem,
+                [side * side],
+            )
+            .with(|info| info.scope = Scope::Local);
             let earliest = square.iter().map(|(at, _)| *at).min().unwrap_or(0);
             loads[earliest].push(load_rows(column, first, &tile));
             for (n, (_, load)) in (0..side).zip(square) {
-                staged.insert((*load).clone(), tile.load([Expr::ramp(n.into(), side.into(), column.lanes)]));
+                staged.insert(
+                    (*load).clone(),
+                    tile.load([Expr::ramp(n.into(), side.into(), column.lanes)]),
+                );
             }
         }
     }
@@ -110,7 +155,10 @@ fn stage(run: &[Stmt]) -> Vec<Stmt> {
 
 fn is_lazy(expr: &Expr) -> bool {
     use crate::ir::BinaryOp::{And, Or};
-    matches!(expr.kind(), ExprKind::If(..) | ExprKind::Binary(And | Or, ..))
+    matches!(
+        expr.kind(),
+        ExprKind::If(..) | ExprKind::Binary(And | Or, ..)
+    )
 }
 
 fn load_rows(column: &Column, first: i64, tile: &Buffer) -> Stmt {
@@ -121,5 +169,9 @@ fn load_rows(column: &Column, first: i64, tile: &Buffer) -> Stmt {
         let start = fold::add(&corner, &fold::mul(column.stride, &n.into()));
         tile.store([row((n * side).into())], column.buffer.load([row(start)]))
     });
-    Stmt::seq([StmtKind::Alloc(tile.clone()).into()].into_iter().chain(rows))
+    Stmt::seq(
+        [StmtKind::Alloc(tile.clone()).into()]
+            .into_iter()
+            .chain(rows),
+    )
 }
