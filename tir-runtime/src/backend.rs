@@ -28,7 +28,7 @@ impl Target {
                 "the interpreter does not compile `{}`",
                 lowered.entry().name
             ),
-            Backend::Cpu(_) => bail!(Compile, "there is no back end for `{self}`"),
+            Backend::Cpu(_) => crate::cpu::compile(lowered, self),
         }
     }
 

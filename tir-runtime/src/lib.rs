@@ -7,6 +7,7 @@ mod abi;
 mod args;
 mod backend;
 mod cache;
+mod cpu;
 mod function;
 mod kernel;
 mod scratch;
@@ -14,6 +15,7 @@ mod target;
 mod threads;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
+pub use cpu::{LoopReport, Report, Tier};
 #[doc(hidden)]
 pub use function::Function;
 pub use kernel::{Kernel, Program};

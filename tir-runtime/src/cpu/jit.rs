@@ -1,0 +1,134 @@
+//! Executable memory. It is written first, then made executable and no longer writable, and it is
+//! unmapped with its owner.
+
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::LibCall;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{FuncId, Module, ModuleError};
+use tir_core::{Error, Result, error};
+
+use super::ssa::{Call, Function, FunctionId};
+use super::{cranelift, library, wide};
+use crate::abi::{self, Entry, Executable, Sites};
+
+/// The functions of one kernel. The first is its entry.
+pub(super) struct Jit {
+    module: ManuallyDrop<JITModule>,
+    ids: Vec<FuncId>,
+}
+
+/// What Cranelift was given, and what it made of that.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub clif: String,
+    pub assembly: String,
+}
+
+fn failure(error: ModuleError) -> Error {
+    match error {
+        ModuleError::Allocation { .. } | ModuleError::Backend(_) => {
+            error!(Environment, "cannot get executable memory: {error}")
+        }
+        _ => error!(Compile, "Cranelift cannot compile the kernel: {error:?}"),
+    }
+}
+
+impl Jit {
+    /// Declares a function for each of `kinds`.
+    pub fn new(isa: OwnedTargetIsa, kinds: impl Iterator<Item = Call>) -> Result<Self> {
+        let mut builder = JITBuilder::with_isa(isa, Box::new(|call| call.to_string()));
+        builder.symbol_lookup_fn(Box::new(|name| {
+            library::stand_in(name.parse::<LibCall>().ok()?)
+        }));
+        let mut jit = Self {
+            module: ManuallyDrop::new(JITModule::new(builder)),
+            ids: Vec::new(),
+        };
+        for kind in kinds {
+            let signature = cranelift::signature(jit.module.isa(), kind);
+            jit.ids.push(
+                jit.module
+                    .declare_anonymous_function(&signature)
+                    .map_err(failure)?,
+            );
+        }
+        Ok(jit)
+    }
+
+    pub fn define_bytes(&mut self, id: FunctionId, bytes: &[u8]) -> Result<()> {
+        self.module
+            .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, bytes, &[])
+            .map_err(failure)
+    }
+
+    /// Compiles `function` with Cranelift. The listing is empty unless it `is_listed`.
+    pub fn define(
+        &mut self,
+        id: FunctionId,
+        function: &Function,
+        kind: Call,
+        too_deep: u32,
+        is_listed: bool,
+    ) -> Result<Listing> {
+        let mut context = Context::for_function(cranelift::emit(
+            function,
+            kind,
+            &mut *self.module,
+            &self.ids,
+            too_deep,
+        ));
+        let clif = if is_listed {
+            context.func.display().to_string()
+        } else {
+            String::new()
+        };
+        context.set_disasm(is_listed);
+        self.module
+            .define_function(self.ids[id.0], &mut context)
+            .map_err(failure)?;
+        let assembly = context
+            .take_compiled_code()
+            .and_then(|code| code.vcode)
+            .unwrap_or_default();
+        Ok(Listing { clif, assembly })
+    }
+
+    pub fn finish(mut self, sites: Sites) -> Result<Native> {
+        self.module.finalize_definitions().map_err(failure)?;
+        let address = self.module.get_finalized_function(self.ids[0]);
+        // SAFETY: the first function was declared with the signature of an `Entry`.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
+        Ok(Native {
+            entry,
+            sites,
+            _memory: Mutex::new(self),
+        })
+    }
+}
+
+impl Drop for Jit {
+    fn drop(&mut self) {
+        // SAFETY: the module is not used again. Its code runs only through a `Native`, which owns
+        // this and is borrowed for as long as a call lasts.
+        unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
+    }
+}
+
+/// A kernel as machine code.
+pub(super) struct Native {
+    entry: Entry,
+    sites: Sites,
+    /// Never locked: the mutex only makes it `Sync`.
+    _memory: Mutex<Jit>,
+}
+
+impl Executable for Native {
+    unsafe fn run(&self, slots: &[u64], threads: usize) -> Result<u64> {
+        // SAFETY: the caller vouches for the slots, and the code lives as long as `self`.
+        unsafe { abi::call(self.entry, &self.sites, slots, threads) }
+    }
+}

@@ -1,0 +1,149 @@
+//! The CPU back end: from a lowered module to callable code.
+//!
+//! ```text
+//! translate ─ promote ─ outline ─┬─ legalize ─ cranelift   everything else
+//!                                └─ legalize ─ wide        call-free nests with vectors
+//! ```
+
+mod cranelift;
+mod jit;
+mod library;
+mod passes;
+mod report;
+mod ssa;
+mod translate;
+mod wide;
+
+use cranelift_codegen::isa::OwnedTargetIsa;
+use tir_core::ir::Module;
+use tir_core::limits::{CALL_DEPTH, with_stack};
+use tir_core::lower::Lowered;
+use tir_core::{Machine, Result};
+
+use self::jit::Jit;
+pub use self::report::{LoopReport, Report, Tier};
+use self::ssa::{Call, Function, FunctionId};
+use self::translate::Unit;
+use crate::Target;
+use crate::abi::{Executable, Sites};
+use crate::target::{Backend, Isa};
+
+pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Executable>> {
+    let Build { jit, sites, .. } = Build::new(&lowered.module, &Tiers::of(target)?, false)?;
+    Ok(Box::new(jit.finish(sites)?))
+}
+
+/// The code generators to use.
+struct Tiers {
+    cranelift: OwnedTargetIsa,
+    machine: Machine,
+    wide: Option<wide::Isa>,
+}
+
+impl Tiers {
+    fn of(target: &Target) -> Result<Self> {
+        let machine = target.machine();
+        // The wide tier knows only the System V calling convention.
+        let has_wide = cfg!(all(target_arch = "x86_64", not(windows)));
+        Ok(Self {
+            cranelift: cranelift::host(target.backend == Backend::Cpu(Isa::Baseline))?,
+            wide: wide::Isa::of(&machine).filter(|_| has_wide),
+            machine,
+        })
+    }
+}
+
+/// A program whose functions are all compiled.
+struct Build {
+    jit: Jit,
+    sites: Sites,
+    /// Only if it is being inspected: each function, by its id.
+    emitted: Vec<Emitted>,
+}
+
+/// A function as a tier compiled it.
+struct Emitted {
+    unit: Unit,
+    code: Code,
+}
+
+enum Code {
+    Wide(wide::MachineCode),
+    /// With why the wide tier refused it, if it did.
+    Cranelift(jit::Listing, Option<String>),
+}
+
+impl Build {
+    /// With `inspect`, it keeps what was emitted, and checks the allocation of registers.
+    fn new(module: &Module, tiers: &Tiers, inspect: bool) -> Result<Self> {
+        with_stack(|| {
+            let mut sites = Sites::default();
+            let units = mid_end(module, tiers, &mut sites)?;
+            let too_deep = sites.add(
+                format!("calls are nested deeper than the limit of {CALL_DEPTH}"),
+                0,
+            );
+            let mut jit = Jit::new(tiers.cranelift.clone(), units.iter().map(|unit| unit.kind))?;
+            let mut emitted = Vec::new();
+            for (position, unit) in units.into_iter().enumerate() {
+                let (id, isa) = (
+                    FunctionId(position),
+                    tiers.wide.filter(|_| unit.kind == Call::Nest),
+                );
+                let (function, code) = match isa
+                    .map(|isa| wide::compile(&unit.function, isa, inspect))
+                    .transpose()
+                {
+                    Ok(Some((function, code))) => {
+                        jit.define_bytes(id, &code.bytes)?;
+                        (function, Code::Wide(code))
+                    }
+                    refusal => {
+                        let refusal = refusal.err();
+                        debug_assert_eq!(
+                            refusal, None,
+                            "the wide tier claims to have what it is given"
+                        );
+                        let portable = cranelift::Portable {
+                            has_fma: tiers.machine.fma,
+                        };
+                        let function = passes::legalize(&unit.function, &portable);
+                        let listing = jit.define(id, &function, unit.kind, too_deep, inspect)?;
+                        (function, Code::Cranelift(listing, refusal))
+                    }
+                };
+                emitted.extend(inspect.then_some(Emitted {
+                    unit: Unit { function, ..unit },
+                    code,
+                }));
+            }
+            Ok(Self {
+                jit,
+                sites,
+                emitted,
+            })
+        })
+    }
+}
+
+/// The functions of the program, with the nests for the wide tier last.
+fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit>> {
+    let mut units = translate::translate(module, sites)?;
+    let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
+    let (count, mut nests) = (units.len(), Vec::new());
+    for unit in &mut units {
+        unit.function = passes::promote(&unit.function, no_scratch);
+        if tiers.wide.is_some() {
+            unit.function = passes::outline(&unit.function, &mut |function: Function| {
+                nests.push(Unit {
+                    name: format!("nest {} of {}", nests.len(), unit.name),
+                    kind: Call::Nest,
+                    function,
+                });
+                FunctionId(count + nests.len() - 1)
+            });
+        }
+    }
+    units.append(&mut nests);
+    Ok(units)
+}

@@ -1,0 +1,314 @@
+//! Strength reduction: in an innermost loop, each address becomes a register that steps, or an
+//! invariant one plus a shared offset that steps, and a constant displacement.
+
+use rustc_hash::FxHashMap;
+
+use crate::cpu::ssa::{
+    Access, Builder, Copier, Function, Loop, Polynomial, Polynomials, Rewrite, Value, WORD,
+};
+
+pub(super) fn reduce_strength(source: &Function) -> Function {
+    let builder = Builder::new();
+    let mut pass = Addresses {
+        copier: Copier::new(source, &builder),
+        polynomials: Polynomials::default(),
+        planned: FxHashMap::default(),
+        steppers: Vec::new(),
+    };
+    pass.nodes(&source.body.nodes);
+    builder.finish()
+}
+
+struct Addresses<'a> {
+    copier: Copier<'a>,
+    polynomials: Polynomials,
+    /// How each access of the current innermost loop finds its address.
+    planned: FxHashMap<Value, Mode>,
+    /// The current values of that loop's steppers.
+    steppers: Vec<Value>,
+}
+
+/// A value that is `start` in the first iteration, and `step` more in each one after.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Stepper {
+    start: Polynomial,
+    step: Polynomial,
+}
+
+/// An address within a loop: `steady + rest + offset`.
+struct Stream {
+    access: Value,
+    steady: Stepper,
+    /// What changes in no regular way.
+    rest: Polynomial,
+    offset: i32,
+}
+
+enum Part {
+    Computed(Polynomial),
+    Stepper(usize),
+}
+
+struct Mode {
+    base: Part,
+    index: Part,
+    scale: u8,
+    offset: i32,
+}
+
+/// The steppers of a loop, each with its position.
+#[derive(Default)]
+struct Steppers(FxHashMap<Stepper, usize>);
+
+impl Steppers {
+    fn part(&mut self, stepper: Stepper) -> Part {
+        let next = self.0.len();
+        Part::Stepper(*self.0.entry(stepper).or_insert(next))
+    }
+
+    /// A stepper from zero that can be scaled to `step`. Only if `create`, it may be a new one.
+    fn offset(&mut self, step: &Polynomial, create: bool) -> Option<(Part, u8)> {
+        let from_zero = |step| Stepper {
+            start: Polynomial::default(),
+            step,
+        };
+        let scaled = |scale: u8| {
+            let step = step
+                .as_constant()
+                .filter(|step| step % i64::from(scale) == 0)?;
+            Some((
+                Part::Stepper(
+                    *self
+                        .0
+                        .get(&from_zero(Polynomial::constant(step / i64::from(scale))))?,
+                ),
+                scale,
+            ))
+        };
+        [1, 2, 4, 8].into_iter().find_map(scaled).or_else(|| {
+            // Counting in elements lets it be the loop's own counter.
+            let (scale, unit) = step.unscaled();
+            let (step, scale) = if unit.as_constant() == Some(1) {
+                (unit, scale)
+            } else {
+                (step.clone(), 1)
+            };
+            create.then(|| (self.part(from_zero(step)), scale))
+        })
+    }
+}
+
+impl Addresses<'_> {
+    fn address(&mut self, value: Value) -> Option<Polynomial> {
+        let (function, inst) = (self.copier.source, &self.copier.source[value]);
+        Some(
+            self.polynomials
+                .address(function, inst.op.access()?, inst.args[0], inst.args[1]),
+        )
+    }
+
+    /// The parameters of `source` that change by the same amount in each iteration.
+    fn inductions(&mut self, source: &Loop) -> Vec<(Value, Stepper)> {
+        let function = self.copier.source;
+        let carried = source
+            .params
+            .iter()
+            .zip(&source.inits)
+            .zip(&source.body.yields);
+        let induction = |((&param, &init), &next): ((&Value, &Value), &Value)| {
+            let step = self
+                .polynomials
+                .of(function, next)
+                .plus(&Polynomial::atom(param).scaled(-1));
+            let (step, varying) =
+                step.partition(|factors| factors.iter().all(|&x| function.depth(x) < source.depth));
+            let start = Polynomial::clone(&self.polynomials.of(function, init));
+            varying
+                .is_zero()
+                .then_some((param, Stepper { start, step }))
+        };
+        carried
+            .filter(|((param, _), _)| function[**param].ty == WORD)
+            .filter_map(induction)
+            .collect()
+    }
+
+    fn streams(&mut self, source: &Loop, inductions: &[(Value, Stepper)]) -> Vec<Stream> {
+        let (function, mut streams) = (self.copier.source, Vec::new());
+        let varies = |value: &&Value| function.depth(**value) >= source.depth;
+        function.for_each_inst(&source.body.nodes, |access, _| {
+            let Some(address) = self.address(access) else {
+                return;
+            };
+            let (mut start, mut rest) =
+                address.partition(|factors| !factors.iter().any(|x| varies(&x)));
+            let mut step = Polynomial::default();
+            for (param, induction) in inductions {
+                let (linear, others) =
+                    rest.partition(|factors| factors.iter().filter(varies).eq([param]));
+                let coefficient = linear.without(*param);
+                start = start.plus(&coefficient.times(&induction.start));
+                step = step.plus(&coefficient.times(&induction.step));
+                rest = others;
+            }
+            let (offset, start) = start.split_offset();
+            streams.push(Stream {
+                access,
+                steady: Stepper { start, step },
+                rest,
+                offset,
+            });
+        });
+        streams
+    }
+
+    /// Chooses a mode for each stream, and returns the steppers that they need.
+    fn plan(&mut self, mut streams: Vec<Stream>) -> Vec<Stepper> {
+        let function = self.copier.source;
+        let has_index = |stream: &Stream| {
+            !stream.rest.is_zero() || function[function[stream.access].args[1]].ty.is_vector()
+        };
+        // For each step, its only start, or `None` if it has several.
+        let mut starts = FxHashMap::default();
+        for Stepper { start, step } in streams
+            .iter()
+            .filter(|stream| !has_index(stream))
+            .map(|s| &s.steady)
+        {
+            let only = starts
+                .entry(step.clone())
+                .or_insert_with(|| Some(start.clone()));
+            only.take_if(|only| only != start);
+        }
+        streams.sort_by_key(|stream| stream.steady.step.as_constant().map(i64::unsigned_abs));
+        let mut steppers = Steppers::default();
+        for stream in streams {
+            let may_share = !has_index(&stream);
+            let Stream {
+                access,
+                steady,
+                rest,
+                offset,
+            } = stream;
+            let (scale, rest) = rest.unscaled();
+            let (base, index, scale) = if steady.step.is_zero() {
+                (Part::Computed(steady.start), Part::Computed(rest), scale)
+            } else if may_share
+                && let Some((index, scale)) =
+                    steppers.offset(&steady.step, starts[&steady.step].is_none())
+            {
+                (Part::Computed(steady.start), index, scale)
+            } else {
+                (steppers.part(steady), Part::Computed(rest), scale)
+            };
+            self.planned.insert(
+                access,
+                Mode {
+                    base,
+                    index,
+                    scale,
+                    offset,
+                },
+            );
+        }
+        let mut steppers: Vec<_> = steppers.0.into_iter().collect();
+        steppers.sort_unstable_by_key(|(_, position)| *position);
+        steppers.into_iter().map(|(stepper, _)| stepper).collect()
+    }
+
+    fn compute(&self, polynomial: &Polynomial) -> Value {
+        self.copier
+            .builder
+            .materialize(polynomial, |atom| self.copier.get(atom))
+    }
+
+    fn part(&self, part: &Part) -> Value {
+        match part {
+            Part::Computed(polynomial) => self.compute(polynomial),
+            Part::Stepper(position) => self.steppers[*position],
+        }
+    }
+}
+
+impl<'a> Rewrite<'a> for Addresses<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    fn inst(&mut self, value: Value) {
+        let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        let Some(access) = inst.op.access() else {
+            return self.copier.copy(value);
+        };
+        let Mode {
+            base,
+            index,
+            scale,
+            offset,
+        } = self.planned.remove(&value).unwrap_or_else(|| {
+            let (offset, base) = self.address(value).unwrap_or_default().split_offset();
+            Mode {
+                base: Part::Computed(base),
+                index: Part::Computed(Polynomial::default()),
+                scale: 1,
+                offset,
+            }
+        });
+        let (base, index, mut args) =
+            (self.part(&base), self.part(&index), self.copier.args(value));
+        let scale = if b.ty(args[1]).is_vector() {
+            args[0] = b.add(base, b.mul(index, b.int(scale, WORD)));
+            access.scale
+        } else {
+            (args[0], args[1]) = (base, index);
+            scale
+        };
+        let op = inst.op.with_access(Access {
+            offset,
+            scale,
+            ..access
+        });
+        self.copier.set(value, b.emit(op, inst.ty, &args));
+    }
+
+    fn repeat(&mut self, source: &'a Loop) {
+        if source.body.has_loop() {
+            return self.copy_loop(source);
+        }
+        let (b, inductions) = (self.copier.builder, self.inductions(source));
+        let streams = self.streams(source, &inductions);
+        let steppers = self.plan(streams);
+        let own = |stepper: &Stepper| {
+            inductions
+                .iter()
+                .find(|(_, induction)| induction == stepper)
+        };
+        let added: Vec<_> = steppers
+            .iter()
+            .filter(|stepper| own(stepper).is_none())
+            .collect();
+        let mut inits = self.carry(&source.inits);
+        inits.extend(added.iter().map(|stepper| self.compute(&stepper.start)));
+        let results = b.repeat(&source.name, inits, &source.writes, |params| {
+            self.bind(&source.params, params);
+            let new_params = &params[source.params.len()..];
+            let mut next_new = new_params.iter().copied();
+            let current = |stepper| {
+                own(stepper)
+                    .map(|(param, _)| self.copier.get(*param))
+                    .or_else(|| next_new.next())
+            };
+            self.steppers = steppers.iter().filter_map(current).collect();
+            self.nodes(&source.body.nodes);
+            let mut yields = self.carry(&source.body.yields);
+            yields.extend(
+                new_params
+                    .iter()
+                    .zip(&added)
+                    .map(|(&now, stepper)| b.add(now, self.compute(&stepper.step))),
+            );
+            (yields, source.repeat.map(|value| self.copier.get(value)))
+        });
+        self.bind(&source.results, &results);
+    }
+}

@@ -1,0 +1,121 @@
+//! Conversions, from the few that every machine has.
+
+use tir_core::ir::Scalar;
+
+use super::interval::Interval;
+use crate::cpu::ssa::{Builder, Op, Value, signed};
+
+/// `x as to`, from a float to an integer: it saturates, and NaN gives zero.
+pub(super) fn saturate(b: &Builder, x: Value, to: Scalar, known: Option<Interval>) -> Value {
+    let (ty, (min, max)) = (b.ty(x), to.int_range().expect("it is an integer"));
+    let float = |value: i128| b.float(value as f64, ty);
+    let fits_below = known.is_some_and(|x| x.low > min as f64 - 1.0);
+    let fits_above = known.is_some_and(|x| x.high < (max + 1) as f64);
+    let truncate = |x| b.cast(Op::ConvertInRange, x, signed(to.bytes().max(4)));
+    // This also turns NaN into the least value, which is right for unsigned types.
+    let floored = if fits_below {
+        x
+    } else {
+        b.emit(Op::PickGreater, ty, &[x, float(min)])
+    };
+    let result = if to.bytes() < 4 {
+        truncate(if fits_above {
+            floored
+        } else {
+            b.emit(Op::PickLess, ty, &[floored, float(max)])
+        })
+    } else {
+        let exact = if to.is_signed() {
+            truncate(x)
+        } else {
+            let half = 1i128 << (to.bits() - 1);
+            let (small, large) = (truncate(floored), truncate(b.sub(floored, float(half))));
+            b.select(
+                b.lt(floored, float(half)),
+                small,
+                b.xor(large, b.like(large, half)),
+            )
+        };
+        if fits_above {
+            exact
+        } else {
+            b.select(b.le(float(max + 1), x), b.like(exact, max), exact)
+        }
+    };
+    let may_be_nan = known.is_none() && to.is_signed();
+    b.convert(
+        if may_be_nan {
+            b.select(b.eq(x, x), result, b.like(result, 0))
+        } else {
+            result
+        },
+        to,
+    )
+}
+
+/// `x as to`, by way of a signed integer, unless `x` is one of those that machines convert.
+pub(super) fn int_to_float(b: &Builder, x: Value, to: Scalar) -> Option<Value> {
+    let ty = b.ty(x);
+    let usual = if ty.is_vector() {
+        Scalar::I32
+    } else {
+        Scalar::I64
+    };
+    if ty.scalar.bytes() < usual.bytes() {
+        return Some(b.convert(b.convert(x, usual), to));
+    }
+    if !ty.scalar.is_unsigned() {
+        return None;
+    }
+    let as_signed = |x| b.bits_as(x, signed(ty.scalar.bytes()));
+    if ty.scalar == Scalar::U32 && to == Scalar::F64 {
+        let shifted = b.convert(as_signed(b.xor(x, b.like(x, 1u32 << 31))), to);
+        return Some(b.add(shifted, b.like(shifted, 1u32 << 31)));
+    }
+    // Halving keeps the lowest bit, so that the result is rounded only once.
+    let is_large = b.lt(as_signed(x), b.like(as_signed(x), 0));
+    let halved = b.or(b.shr(x, 1), b.and(x, b.like(x, 1)));
+    let float = b.convert(as_signed(b.select(is_large, halved, x)), to);
+    Some(b.select(is_large, b.add(float, float), float))
+}
+
+/// The difference between the exponent biases of `f32` and `f16`, in an `f32`'s exponent field.
+const REBIAS: i32 = (127 - 15) << 23;
+
+pub(super) fn from_half(b: &Builder, bits: Value) -> Value {
+    let bits = b.convert(bits, Scalar::I32);
+    let int = |value: i32| b.like(bits, value);
+    let size = b.and(bits, int(0x7fff));
+    let bias = b.select(b.lt(size, int(0x7c00)), int(REBIAS), int(2 * REBIAS));
+    let normal = b.add(b.shl(size, 13), bias);
+    let units = b.convert(size, Scalar::F32);
+    let subnormal = b.bits_as(
+        b.mul(units, b.float(2f64.powi(-24), b.ty(units))),
+        Scalar::I32,
+    );
+    let magnitude = b.select(b.lt(size, int(0x400)), subnormal, normal);
+    b.bits_as(b.or(magnitude, b.shl(b.xor(bits, size), 16)), Scalar::F32)
+}
+
+pub(super) fn to_half(b: &Builder, x: Value) -> Value {
+    let bits = b.bits_as(x, Scalar::I32);
+    let int = |value: i32| b.like(bits, value);
+    let below = |size, limit: f32| b.lt(size, int(limit.to_bits().cast_signed()));
+    let size = b.and(bits, int(i32::MAX));
+    let to_even = b.add(b.and(b.shr(size, 13), int(1)), int(0xfff - REBIAS));
+    let normal = b.shr(b.add(size, to_even), 13);
+    // Next to one half, an `f32` has just the precision of a subnormal `f16`.
+    let one_half = b.float(0.5, b.ty(x));
+    let aligned = b.add(b.bits_as(size, Scalar::F32), one_half);
+    let subnormal = b.sub(
+        b.bits_as(aligned, Scalar::I32),
+        b.bits_as(one_half, Scalar::I32),
+    );
+    let special = b.select(b.le(size, int(0x7f80_0000)), int(0x7c00), int(0x7e00));
+    let finite = b.select(below(size, 2f32.powi(-14)), subnormal, normal);
+    let magnitude = b.select(below(size, 65536.0), finite, special);
+    b.convert(
+        b.or(magnitude, b.and(b.shr(bits, 16), int(0x8000))),
+        Scalar::U16,
+    )
+}

@@ -1,0 +1,339 @@
+//! Rewrites what a tier lacks in terms of what it has, and failing that, lane by lane.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashSet;
+use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
+
+use super::interval::Interval;
+use super::{Abilities, convert, divide, scatter};
+use crate::cpu::ssa::{
+    Builder, Copier, Expand, Function, Inst, Loop, Op, Rewrite, Value, Values, signed, unsigned,
+};
+
+/// How long a chain of minima and maxima is followed.
+const CHAIN: u32 = 64;
+
+pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Function {
+    let rules = Rules {
+        abilities,
+        never_nan: RefCell::default(),
+    };
+    let builder = Builder::expanding(&rules);
+    Pass {
+        copier: Copier::new(source, &builder),
+        rules: &rules,
+    }
+    .nodes(&source.body.nodes);
+    builder.finish()
+}
+
+struct Pass<'a> {
+    copier: Copier<'a>,
+    rules: &'a Rules<'a>,
+}
+
+impl<'a> Rewrite<'a> for Pass<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    /// Notes the running minima and maxima that start from a number, and so are never NaN.
+    fn repeat(&mut self, source: &'a Loop) {
+        let (function, b) = (self.copier.source, self.copier.builder);
+        let inits = self.carry(&source.inits);
+        let is_extremum = |at: &usize| {
+            b.ty(inits[*at]).scalar.is_float()
+                && self.rules.interval(b, inits[*at]).is_some()
+                && is_extremum_of(function, source.body.yields[*at], source.params[*at])
+        };
+        let extrema: Vec<usize> = (0..inits.len()).filter(is_extremum).collect();
+        let rules = self.rules;
+        let note = |values: &[Value]| {
+            rules
+                .never_nan
+                .borrow_mut()
+                .extend(extrema.iter().map(|&at| values[at]))
+        };
+        let results = b.repeat(&source.name, inits, &source.writes, |params| {
+            note(params);
+            self.bind(&source.params, params);
+            self.nodes(&source.body.nodes);
+            (
+                self.carry(&source.body.yields),
+                source.repeat.map(|value| self.copier.get(value)),
+            )
+        });
+        note(&results);
+        self.bind(&source.results, &results);
+    }
+}
+
+/// Whether `value` is the minimum or maximum of `running` and other things.
+fn is_extremum_of(function: &Function, value: Value, running: Value) -> bool {
+    let mut pending = vec![value];
+    for _ in 0..CHAIN {
+        match pending.pop() {
+            Some(next) if next == running => return true,
+            Some(next)
+                if matches!(function[next].op, Op::Binary(BinaryOp::Min | BinaryOp::Max)) =>
+            {
+                pending.extend(&function[next].args);
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
+struct Rules<'a> {
+    abilities: &'a dyn Abilities,
+    never_nan: RefCell<FxHashSet<Value>>,
+}
+
+impl Expand for Rules<'_> {
+    fn expand(&self, b: &Builder, inst: &Inst) -> Option<Value> {
+        let (ty, args) = (inst.ty, &inst.args[..]);
+        if let Op::Binary(op) = inst.op
+            && op.is_division()
+            && let Some(simpler) = divide::expand(b, op, args[0], args[1])
+        {
+            return Some(simpler);
+        }
+        if self.abilities.has(&b.function(), inst) {
+            return None;
+        }
+        let formula = match inst.op {
+            Op::Binary(op) => self.binary(b, op, args[0], args[1]),
+            Op::Math(math) => self.math(b, math, args),
+            Op::MulHigh if ty.scalar.bytes() < 8 => {
+                let wide = if ty.is_vector() {
+                    unsigned(2 * ty.scalar.bytes())
+                } else {
+                    Scalar::U64
+                };
+                let product = b.mul(b.convert(args[0], wide), b.convert(args[1], wide));
+                Some(b.convert(b.shr(product, ty.scalar.bits()), ty.scalar))
+            }
+            Op::MulAddPairs => {
+                let product = |shift| {
+                    let half = |value| b.shr(b.shl(value, shift), 16);
+                    b.mul(half(args[0]), half(args[1]))
+                };
+                Some(b.add(product(16), product(0)))
+            }
+            Op::Convert if b.ty(args[0]).scalar.is_float() && ty.scalar.is_int() => Some(
+                convert::saturate(b, args[0], ty.scalar, self.interval(b, args[0])),
+            ),
+            Op::Convert if ty.scalar.is_float() => convert::int_to_float(b, args[0], ty.scalar),
+            Op::FromHalf => Some(convert::from_half(b, args[0])),
+            Op::ToHalf => Some(convert::to_half(b, args[0])),
+            Op::Reduce(op) => Some(reduce(b, op, args[0])),
+            Op::Extract(lane) if ty == Scalar::Bool => {
+                let chunk = b.ty(args[0]).lanes.min(64);
+                let bits = mask_bits(b, b.slice(args[0], lane / chunk * chunk, chunk));
+                Some(b.convert(
+                    b.and(bits, b.like(bits, 1u64 << (lane % chunk))),
+                    Scalar::Bool,
+                ))
+            }
+            Op::Load(_) | Op::Store(_) => Some(scatter::expand(b, inst, self.abilities)),
+            Op::Prefetch(_) => Some(b.nothing()),
+            _ => None,
+        };
+        formula.or_else(|| (ty.is_vector() && inst.op.is_lanewise()).then(|| lane_by_lane(b, inst)))
+    }
+}
+
+impl Rules<'_> {
+    fn interval(&self, b: &Builder, value: Value) -> Option<Interval> {
+        Interval::of(&b.function(), value, &self.never_nan.borrow())
+    }
+
+    fn binary(&self, b: &Builder, op: BinaryOp, x: Value, y: Value) -> Option<Value> {
+        use BinaryOp::*;
+        let ty = b.ty(x);
+        let (scalar, size) = (ty.scalar, ty.scalar.bytes());
+        let widened = |x, y| {
+            let wide = if scalar.is_signed() {
+                signed(2 * size)
+            } else {
+                unsigned(2 * size)
+            };
+            b.convert(b.binary(op, b.convert(x, wide), b.convert(y, wide)), scalar)
+        };
+        Some(match op {
+            Min | Max if scalar.is_float() => {
+                // The machine's pick gives its second operand if either is NaN.
+                let pick = |x, y| {
+                    b.emit(
+                        if op == Min {
+                            Op::PickLess
+                        } else {
+                            Op::PickGreater
+                        },
+                        ty,
+                        &[x, y],
+                    )
+                };
+                let result = match (self.interval(b, x), self.interval(b, y)) {
+                    (_, Some(_)) => pick(x, y),
+                    (Some(_), _) => pick(y, x),
+                    _ => return Some(b.select(b.eq(y, y), pick(x, y), x)),
+                };
+                self.never_nan.borrow_mut().insert(result);
+                result
+            }
+            Min => b.select(b.lt(x, y), x, y),
+            Max => b.select(b.lt(x, y), y, x),
+            Mul if size == 1 => widened(x, y),
+            Shl | Shr if size <= 2 => widened(x, b.and(y, b.like(y, scalar.bits() - 1))),
+            Shr if scalar == Scalar::I64 => {
+                let sign = b.select(b.lt(x, b.like(x, 0)), b.like(x, -1), b.like(x, 0));
+                let [flipped, amount] =
+                    [b.xor(x, sign), y].map(|value| b.bits_as(value, Scalar::U64));
+                b.xor(b.bits_as(b.binary(Shr, flipped, amount), scalar), sign)
+            }
+            _ => return None,
+        })
+    }
+
+    fn math(&self, b: &Builder, math: Math, args: &[Value]) -> Option<Value> {
+        let (x, ty) = (args[0], b.ty(args[0]));
+        let (scalar, bits) = (ty.scalar, ty.scalar.bits());
+        let (one, infinity) = (b.int(1, ty), b.float(f64::INFINITY, ty));
+        Some(match math {
+            Math::Abs if scalar.is_unsigned() => x,
+            Math::Abs => b.max(x, b.unary(UnaryOp::Neg, x)),
+            Math::Rsqrt => b.div(one, b.math(Math::Sqrt, args)),
+            Math::Sigmoid => b.div(
+                one,
+                b.add(one, b.math(Math::Exp, &[b.unary(UnaryOp::Neg, x)])),
+            ),
+            Math::IsNan => b.ne(x, x),
+            Math::IsInfinite => b.eq(b.math(Math::Abs, args), infinity),
+            Math::IsFinite => b.lt(b.math(Math::Abs, args), infinity),
+            Math::Round => {
+                // With a whole half, the number just below one half would round up.
+                let almost_half = if bits == 32 {
+                    0.5f32.next_down().into()
+                } else {
+                    0.5f64.next_down()
+                };
+                b.math(
+                    Math::Trunc,
+                    &[b.add(x, b.math(Math::Copysign, &[b.float(almost_half, ty), x]))],
+                )
+            }
+            Math::Copysign => {
+                let [size, sign] =
+                    [x, args[1]].map(|value| b.bits_as(value, unsigned(scalar.bytes())));
+                let sign_bit = b.like(sign, 1i128 << (bits - 1));
+                b.bits_as(
+                    b.or(b.and(size, b.not(sign_bit)), b.and(sign, sign_bit)),
+                    scalar,
+                )
+            }
+            Math::CountOnes | Math::LeadingZeros | Math::TrailingZeros if !ty.is_vector() => {
+                let wide = b.convert(b.bits_as(x, unsigned(scalar.bytes())), Scalar::U64);
+                let count = match math {
+                    Math::LeadingZeros => b.sub(b.math(math, &[wide]), b.like(wide, 64 - bits)),
+                    Math::TrailingZeros => b.math(math, &[b.or(wide, b.like(wide, 1i128 << bits))]),
+                    _ => b.math(math, &[wide]),
+                };
+                b.convert(count, scalar)
+            }
+            Math::SaturatingAdd | Math::SaturatingSub => {
+                saturating(b, math == Math::SaturatingAdd, x, args[1])?
+            }
+            Math::DotU8I8 => {
+                let halves = |value, scalar: Scalar| {
+                    b.emit(Op::Reinterpret, scalar.x(2 * ty.lanes), &[value])
+                };
+                let (left, right) = (halves(args[1], Scalar::U16), halves(args[2], Scalar::I16));
+                let even = [b.and(left, b.like(left, 0xff)), b.shr(b.shl(right, 8), 8)];
+                let odd = [b.shr(left, 8), b.shr(right, 8)];
+                [even, odd].into_iter().fold(x, |sum, pair| {
+                    b.add(
+                        sum,
+                        b.emit(
+                            Op::MulAddPairs,
+                            ty,
+                            &pair.map(|value| b.emit(Op::Reinterpret, ty, &[value])),
+                        ),
+                    )
+                })
+            }
+            Math::DotBf16 => {
+                let upper = [1, 2].map(|n| b.and(args[n], b.like(args[n], 0xffff_0000u32)));
+                let lower = [1, 2].map(|n| b.shl(args[n], 16));
+                [upper, lower].into_iter().fold(x, |sum, pair| {
+                    let [left, right] = pair.map(|value| b.bits_as(value, Scalar::F32));
+                    // The product is exact, so fusing changes nothing but the speed.
+                    if self.abilities.has_fma() {
+                        b.math(Math::Fma, &[left, right, sum])
+                    } else {
+                        b.add(sum, b.mul(left, right))
+                    }
+                })
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn saturating(b: &Builder, is_add: bool, x: Value, y: Value) -> Option<Value> {
+    let scalar = b.ty(x).scalar;
+    if scalar.is_unsigned() {
+        return Some(if is_add {
+            b.add(b.min(x, b.not(y)), y)
+        } else {
+            b.sub(b.max(x, y), y)
+        });
+    }
+    let wrapped = if is_add { b.add(x, y) } else { b.sub(x, y) };
+    let flipped = b.and(
+        b.xor(x, wrapped),
+        b.xor(y, if is_add { wrapped } else { x }),
+    );
+    let limit = b.xor(
+        b.shr(x, scalar.bits() - 1),
+        b.like(x, scalar.int_range()?.1),
+    );
+    Some(b.select(b.lt(flipped, b.like(x, 0)), limit, wrapped))
+}
+
+fn mask_bits(b: &Builder, mask: Value) -> Value {
+    b.emit(Op::MaskBits, Scalar::U64.into(), &[mask])
+}
+
+/// Combines the halves of `vector` until one lane is left.
+fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
+    use BinaryOp::*;
+    loop {
+        let DType { scalar, lanes } = b.ty(vector);
+        if lanes == 1 {
+            return vector;
+        }
+        if scalar == Scalar::Bool && lanes <= 64 {
+            let bits = mask_bits(b, vector);
+            match op {
+                And | BitAnd | Min => return b.eq(bits, b.like(bits, (1i128 << lanes) - 1)),
+                Or | BitOr | Max => return b.ne(bits, b.like(bits, 0)),
+                _ => {}
+            }
+        }
+        vector = b.binary(
+            op,
+            b.slice(vector, 0, lanes / 2),
+            b.slice(vector, lanes / 2, lanes / 2),
+        );
+    }
+}
+
+fn lane_by_lane(b: &Builder, inst: &Inst) -> Value {
+    b.pack((0..inst.ty.lanes).map(|lane| {
+        let args: Values = inst.args.iter().map(|&arg| b.extract(arg, lane)).collect();
+        b.emit(inst.op.clone(), inst.ty.scalar.into(), &args)
+    }))
+}

@@ -1,0 +1,39 @@
+//! The mid-end, which serves both tiers.
+
+mod addresses;
+mod cells;
+mod convert;
+mod divide;
+mod expand;
+mod interval;
+mod outline;
+mod promote;
+mod scatter;
+mod split;
+
+pub(super) use outline::{obstacle, outline};
+pub(super) use promote::promote;
+
+use super::ssa::{Function, Inst};
+
+/// What a tier can emit.
+pub(super) trait Abilities {
+    /// Bytes in a vector register.
+    fn vector_bytes(&self) -> usize;
+
+    /// Whether masks have registers of their own. If not, they become vectors of integers.
+    fn has_mask_registers(&self) -> bool;
+
+    /// Whether a multiplication and an addition fuse into one quick instruction.
+    fn has_fma(&self) -> bool;
+
+    /// Whether it can emit `inst`, once that is cut to the size of its registers.
+    fn has(&self, function: &Function, inst: &Inst) -> bool;
+}
+
+/// Leaves only what a tier can emit, with addresses that are cheap to compute.
+pub(super) fn legalize(function: &Function, abilities: &dyn Abilities) -> Function {
+    let expanded = expand::expand(function, abilities);
+    let split = split::split(expanded, abilities);
+    addresses::reduce_strength(&split)
+}

@@ -1,0 +1,258 @@
+//! Cuts vectors into pieces that fit registers, and gives masks the form that the tier uses.
+//!
+//! Without mask registers, a mask becomes integers of all ones or zeros, as wide as the lanes that
+//! were compared. It is converted where lanes of another width use it.
+
+use rustc_hash::FxHashMap;
+use tir_core::ir::{DType, Number, Scalar, UnaryOp};
+
+use super::Abilities;
+use crate::cpu::ssa::{
+    Access, Builder, Copier, Function, Inst, Op, Rewrite, Value, Values, signed,
+};
+
+pub(super) fn split(source: Function, abilities: &dyn Abilities) -> Function {
+    let builder = Builder::new();
+    let mut pass = Split {
+        copier: Copier::new(&source, &builder),
+        vector_bytes: abilities.vector_bytes(),
+        has_mask_registers: abilities.has_mask_registers(),
+        pieces: FxHashMap::default(),
+    };
+    let mut is_needed = false;
+    source.body.walk(&mut |node| {
+        node.for_each_use(&source, |value| is_needed |= pass.is_split(value));
+    });
+    if !is_needed {
+        return source;
+    }
+    pass.nodes(&source.body.nodes);
+    builder.finish()
+}
+
+struct Split<'a> {
+    copier: Copier<'a>,
+    vector_bytes: usize,
+    has_mask_registers: bool,
+    /// The values that are not simply copied. The pieces of one value have one type.
+    pieces: FxHashMap<Value, Vec<Value>>,
+}
+
+impl Split<'_> {
+    fn ty(&self, value: Value) -> DType {
+        self.copier.source[value].ty
+    }
+
+    /// The type of each piece of a `ty`, when nothing else decides it.
+    fn natural(&self, ty: DType) -> DType {
+        let lanes = ty.lanes.min((self.vector_bytes / ty.scalar.bytes()) as u16);
+        self.piece_type(ty, lanes, (self.vector_bytes / usize::from(lanes)).min(4))
+    }
+
+    /// The type of `lanes` lanes of a `ty`, where a mask goes with lanes of `width` bytes.
+    fn piece_type(&self, ty: DType, lanes: u16, width: usize) -> DType {
+        let is_mask = ty.scalar == Scalar::Bool && ty.is_vector();
+        if is_mask && !self.has_mask_registers {
+            signed(width).x(lanes)
+        } else {
+            ty.scalar.x(lanes)
+        }
+    }
+
+    fn is_split(&self, value: Value) -> bool {
+        self.ty(value).is_vector()
+            && (self.natural(self.ty(value)) != self.ty(value) || self.pieces.contains_key(&value))
+    }
+
+    /// The type of the pieces that `value` is in now.
+    fn current(&self, value: Value) -> DType {
+        match self.pieces.get(&value) {
+            Some(pieces) => self.copier.builder.ty(pieces[0]),
+            None => self.natural(self.ty(value)),
+        }
+    }
+
+    /// `value` in pieces of type `piece`.
+    fn get(&self, value: Value, piece: DType) -> Vec<Value> {
+        let (source, b, whole) = (self.copier.source, self.copier.builder, self.ty(value));
+        if source[value].op.is_constant() {
+            let number = |lane| {
+                let number = source.lane(value, lane).expect("it is a constant");
+                if piece.scalar == whole.scalar {
+                    number
+                } else {
+                    number.cast(piece.scalar).unary(UnaryOp::Neg)
+                }
+            };
+            let numbers: Vec<Number> = (0..usize::from(whole.lanes)).map(number).collect();
+            return numbers
+                .chunks(piece.lanes.into())
+                .map(|numbers| b.numbers(numbers))
+                .collect();
+        }
+        let pieces = self
+            .pieces
+            .get(&value)
+            .cloned()
+            .unwrap_or_else(|| vec![self.copier.get(value)]);
+        let convert = |pieces: Vec<Value>| {
+            pieces
+                .into_iter()
+                .map(|part| b.convert(part, piece.scalar))
+                .collect()
+        };
+        // In this order, what is in between fits a register too.
+        if piece.lanes < b.ty(pieces[0]).lanes {
+            convert(regroup(b, pieces, piece.lanes))
+        } else {
+            regroup(b, convert(pieces), piece.lanes)
+        }
+    }
+
+    fn set(&mut self, value: Value, mut pieces: Vec<Value>) {
+        let (b, ty) = (self.copier.builder, self.ty(value));
+        if ty.scalar != Scalar::Bool {
+            pieces = regroup(b, pieces, self.natural(ty).lanes);
+        }
+        match pieces[..] {
+            [whole] if b.ty(whole) == ty => self.copier.set(value, whole),
+            _ => _ = self.pieces.insert(value, pieces),
+        }
+    }
+
+    /// Does a lanewise operation or an access on each piece.
+    fn piecewise(&self, inst: &Inst) -> Vec<Value> {
+        let (source, b) = (self.copier.source, self.copier.builder);
+        let operand = source.operand_type(inst);
+        let types = inst.args.iter().map(|&arg| self.ty(arg)).chain([inst.ty]);
+        let data = types.filter(|ty| ty.is_vector() && ty.scalar != Scalar::Bool);
+        let (lanes, width) = match data.map(|ty| self.natural(ty).lanes).min() {
+            Some(lanes) => (lanes, operand.scalar.bytes()),
+            None => (
+                self.current(inst.args[0]).lanes,
+                self.current(inst.args[0]).scalar.bytes(),
+            ),
+        };
+        let piece = |ty: DType| {
+            if ty.is_vector() {
+                self.piece_type(ty, lanes, width)
+            } else {
+                ty
+            }
+        };
+        let args: Vec<_> = inst
+            .args
+            .iter()
+            .map(|&arg| self.get(arg, piece(self.ty(arg))))
+            .collect();
+        let emit = |at: u16| {
+            let op = match inst
+                .op
+                .access()
+                .filter(|_| !self.ty(inst.args[1]).is_vector())
+            {
+                Some(access) => {
+                    let offset = access.offset + i32::from(at * lanes) * width as i32;
+                    inst.op.with_access(Access { offset, ..access })
+                }
+                None => inst.op.clone(),
+            };
+            let args: Values = args
+                .iter()
+                .map(|pieces| pieces[usize::from(at) % pieces.len()])
+                .collect();
+            b.emit(op, piece(inst.ty), &args)
+        };
+        (0..operand.lanes / lanes).map(emit).collect()
+    }
+}
+
+impl<'a> Rewrite<'a> for Split<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    fn inst(&mut self, value: Value) {
+        let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        if !self.is_split(value) && !inst.args.iter().any(|&arg| self.is_split(arg)) {
+            return self.copier.copy(value);
+        }
+        let (first, piece) = (inst.args[0], self.natural(inst.ty));
+        let operand = |value| self.get(value, self.current(first));
+        let pieces = match &inst.op {
+            Op::Splat => {
+                let mut scalar = self.copier.get(first);
+                if piece.scalar != inst.ty.scalar {
+                    scalar = b.unary(UnaryOp::Neg, b.convert(scalar, piece.scalar));
+                }
+                vec![b.splat(scalar, piece.lanes); usize::from(inst.ty.lanes / piece.lanes)]
+            }
+            Op::Reinterpret => operand(first)
+                .into_iter()
+                .map(|part| b.emit(Op::Reinterpret, piece, &[part]))
+                .collect(),
+            Op::Extract(lane) => vec![pick(b, &operand(first), [*lane])],
+            Op::Shuffle(lanes) => {
+                let sources = [operand(first), operand(inst.args[1])].concat();
+                lanes
+                    .chunks(piece.lanes.into())
+                    .map(|lanes| pick(b, &sources, lanes.iter().copied()))
+                    .collect()
+            }
+            Op::MaskBits => {
+                let starts = (0..).step_by(self.current(first).lanes.into());
+                let shifted = |(part, start)| b.shl(b.emit(Op::MaskBits, inst.ty, &[part]), start);
+                vec![
+                    operand(first)
+                        .into_iter()
+                        .zip(starts)
+                        .map(shifted)
+                        .fold(b.int(0, inst.ty), |all, bits| b.or(all, bits)),
+                ]
+            }
+            _ => self.piecewise(inst),
+        };
+        if !inst.op.has_effect() {
+            self.set(value, pieces);
+        }
+    }
+
+    fn carry(&mut self, values: &[Value]) -> Vec<Value> {
+        values
+            .iter()
+            .flat_map(|&value| self.get(value, self.natural(self.ty(value))))
+            .collect()
+    }
+
+    fn bind(&mut self, values: &[Value], mut carried: &[Value]) {
+        for &value in values {
+            let (own, rest) = carried
+                .split_at((self.ty(value).lanes / self.natural(self.ty(value)).lanes).into());
+            self.set(value, own.to_vec());
+            carried = rest;
+        }
+    }
+}
+
+/// The chosen lanes of `pieces` laid end to end.
+fn pick(b: &Builder, pieces: &[Value], lanes: impl IntoIterator<Item = u16>) -> Value {
+    let each = b.ty(pieces[0]).lanes;
+    b.assemble(
+        &lanes
+            .into_iter()
+            .map(|lane| (pieces[usize::from(lane / each)], lane % each))
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// The same lanes, in pieces of `lanes`.
+fn regroup(b: &Builder, pieces: Vec<Value>, lanes: u16) -> Vec<Value> {
+    let each = b.ty(pieces[0]).lanes;
+    if each == lanes {
+        return pieces;
+    }
+    (0..each * pieces.len() as u16)
+        .step_by(lanes.into())
+        .map(|start| pick(b, &pieces, start..start + lanes))
+        .collect()
+}

@@ -1,0 +1,182 @@
+//! Selects conversions, and moves between kinds of register.
+
+use iced_x86::Code;
+use tir_core::ir::{DType, Scalar};
+
+use super::memory::size_index;
+use super::mir::{Arg, Reg, Width, imm8};
+use super::opcodes::{self as x, Opcode};
+use super::select::Selector;
+use crate::cpu::ssa::{Inst, Op, Value, bytes};
+
+/// The instructions between integer lanes of 1 and 2, 1 and 4, 2 and 4, 1 and 8, 2 and 8, and 4 and 8 bytes.
+const SIGN_EXTEND: [Opcode; 6] = [
+    x::PMOVSXBW,
+    x::PMOVSXBD,
+    x::PMOVSXWD,
+    x::PMOVSXBQ,
+    x::PMOVSXWQ,
+    x::PMOVSXDQ,
+];
+const ZERO_EXTEND: [Opcode; 6] = [
+    x::PMOVZXBW,
+    x::PMOVZXBD,
+    x::PMOVZXWD,
+    x::PMOVZXBQ,
+    x::PMOVZXWQ,
+    x::PMOVZXDQ,
+];
+const TRUNCATE: [Opcode; 6] = [
+    x::PMOVWB,
+    x::PMOVDB,
+    x::PMOVDW,
+    x::PMOVQB,
+    x::PMOVQW,
+    x::PMOVQD,
+];
+
+fn between(opcodes: [Opcode; 6], narrow: DType, wide: DType) -> Opcode {
+    opcodes[size_index(wide) * (size_index(wide) - 1) / 2 + size_index(narrow)]
+}
+
+impl Selector<'_> {
+    /// The bits of `reg` at the start of a vector register.
+    pub fn in_vector(&mut self, reg: Reg) -> Reg {
+        if reg.width == Width::Qword {
+            self.vector(x::MOVQ_FROM_GENERAL, Width::Xmm, &[Arg::Read(reg)])
+        } else {
+            reg
+        }
+    }
+
+    /// The first 64 bits of `reg` in a general register.
+    pub fn in_general(&mut self, reg: Reg) -> Reg {
+        match reg.width {
+            Width::Qword => reg,
+            Width::Mask => self.write(Code::VEX_Kmovq_r64_kr, Width::Qword, &[Arg::Read(reg)]),
+            _ => self.vector(
+                x::MOVQ_TO_GENERAL,
+                Width::Qword,
+                &[Arg::Read(reg.at(Width::Xmm))],
+            ),
+        }
+    }
+
+    /// The bits of `reg` as a `ty`.
+    fn retype(&mut self, reg: Reg, ty: DType) -> Reg {
+        if self.width(ty) != Width::Qword {
+            return self.in_vector(reg);
+        }
+        let bits = self.in_general(reg);
+        self.wrap(bits, ty.scalar)
+    }
+
+    pub fn reinterpret(&mut self, value: Value, ty: DType) -> Reg {
+        let load = &self.function[value];
+        if let (Op::Load(access), true) = (&load.op, self.folding.is_folded(value)) {
+            return self.load(&Inst { ty, ..load.clone() }, *access);
+        }
+        let reg = self.reg(value);
+        self.retype(reg, ty)
+    }
+
+    pub fn convert(&mut self, inst: &Inst) -> Reg {
+        use Scalar::*;
+        let (value, to, width) = (inst.args[0], inst.ty, self.width(inst.ty));
+        let from = self.ty(value);
+        let opcode = match (&inst.op, from.scalar, to.scalar) {
+            (Op::ToHalf, ..) => {
+                let args = [self.read(value), imm8(0)];
+                let bits = self.vector(x::CVTPS2PH, Width::vector(bytes(to)), &args);
+                return self.retype(bits, to);
+            }
+            (Op::FromHalf, ..) => x::CVTPH2PS,
+            _ if !to.is_vector() => return self.convert_scalar(value, to),
+            (_, I32, F32) => x::CVTDQ2PS,
+            (_, I32, F64) => x::CVTDQ2PD,
+            (_, I64, F32) => x::CVTQQ2PS,
+            (_, I64, F64) => x::CVTQQ2PD,
+            (_, F32, I32) => x::CVTTPS2DQ,
+            (_, F64, I32) => x::CVTTPD2DQ,
+            (_, F32, I64) => x::CVTTPS2QQ,
+            (_, F64, I64) => x::CVTTPD2QQ,
+            (_, F32, F64) => x::CVTPS2PD,
+            (_, F64, F32) => x::CVTPD2PS,
+            _ if bytes(from) < bytes(to) => between(
+                if from.scalar.is_signed() {
+                    SIGN_EXTEND
+                } else {
+                    ZERO_EXTEND
+                },
+                from,
+                to,
+            ),
+            _ if self.isa.avx512 => between(TRUNCATE, to, from),
+            _ => {
+                let reg = self.reg(value);
+                return self.truncate_lanes(reg, from, to.scalar.bytes());
+            }
+        };
+        // These read from memory just what fills their result.
+        let folds = bytes(from) <= bytes(to) && bytes(to) >= 16;
+        let source = folds
+            .then(|| self.in_memory(value))
+            .flatten()
+            .unwrap_or_else(|| {
+                let reg = self.reg(value);
+                Arg::Read(self.in_vector(reg))
+            });
+        self.vector(opcode, width, &[source])
+    }
+
+    /// The first `size` bytes of each lane of `reg`, which holds a `ty`.
+    pub fn truncate_lanes(&mut self, reg: Reg, ty: DType, size: usize) -> Reg {
+        let kept: Vec<usize> = (0..bytes(ty))
+            .filter(|at| at % ty.scalar.bytes() < size)
+            .collect();
+        self.shuffle_bytes([reg, reg], &kept)
+    }
+
+    fn convert_scalar(&mut self, value: Value, to: DType) -> Reg {
+        use Scalar::*;
+        let (from, reg) = (self.ty(value).scalar, self.reg(value));
+        let source = Arg::Read(reg);
+        match (from, to.scalar) {
+            (F32, F64) => self.vector(x::CVTSS2SD, Width::Xmm, &[source, source]),
+            (F64, F32) => self.vector(x::CVTSD2SS, Width::Xmm, &[source, source]),
+            (_, F32 | F64) => {
+                // The other lanes come from a fresh zero, so that it waits for nothing else.
+                let zero = Arg::Read(self.pattern(&[0], Width::Xmm));
+                self.vector(
+                    if to == F32 { x::CVTSI2SS } else { x::CVTSI2SD },
+                    Width::Xmm,
+                    &[zero, source],
+                )
+            }
+            (F32 | F64, I64) => self.vector(
+                if from == F32 {
+                    x::CVTTSS2SI
+                } else {
+                    x::CVTTSD2SI
+                },
+                Width::Qword,
+                &[source],
+            ),
+            (F32 | F64, _) => {
+                let low = self.vector(
+                    if from == F32 {
+                        x::CVTTSS2SI_32
+                    } else {
+                        x::CVTTSD2SI_32
+                    },
+                    Width::Dword,
+                    &[source],
+                );
+                self.wrap(low, I32)
+            }
+            _ if from == Bool || from.is_unsigned() && from.bytes() < to.scalar.bytes() => reg,
+            _ if from.bytes() < to.scalar.bytes() && to.scalar.is_signed() => reg,
+            _ => self.wrap(reg, to.scalar),
+        }
+    }
+}

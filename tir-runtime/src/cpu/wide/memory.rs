@@ -1,0 +1,199 @@
+//! Selects loads, stores and memory operands.
+
+use iced_x86::Code;
+use tir_core::ir::{DType, Scalar};
+
+use super::mir::{Address, Arg, Reg, Width, imm8};
+use super::opcodes as x;
+use super::select::Selector;
+use crate::cpu::ssa::{Access, Inst, Op, Streaming, Value, bytes};
+
+/// The position of a lane's size in tables for 1, 2, 4 and 8 bytes.
+pub(super) fn size_index(ty: DType) -> usize {
+    ty.scalar.bytes().ilog2() as usize
+}
+
+impl Selector<'_> {
+    pub fn address(&mut self, inst: &Inst, access: Access) -> Address {
+        let index = Some(inst.args[1])
+            .filter(|&index| self.ty(index).is_vector() || self.function.int(index) != Some(0));
+        let (base, index) = (self.reg(inst.args[0]), index.map(|index| self.reg(index)));
+        Address {
+            base,
+            index,
+            scale: if index.is_some() { access.scale } else { 1 },
+            offset: access.offset,
+        }
+    }
+
+    /// The load that gives the bits of `value`, if that is folded into its user.
+    fn folded_load(&self, value: Value) -> Option<Value> {
+        let value = self
+            .folded(value, |op| *op == Op::Reinterpret)
+            .map_or(value, |args| args[0]);
+        self.folded(value, |op| matches!(op, Op::Load(_)))
+            .map(|_| value)
+    }
+
+    /// `value` as a memory operand of just its size, if its load is folded.
+    pub fn in_memory(&mut self, value: Value) -> Option<Arg> {
+        let inst = &self.function[self.folded_load(value)?];
+        Some(Arg::Memory(self.address(inst, inst.op.access()?)))
+    }
+
+    /// Whether [`Self::source`] would give a memory operand.
+    pub fn is_memory(&self, value: Value) -> bool {
+        let (ty, width) = (self.ty(value), self.width(self.ty(value)));
+        let is_pooled = self.function[value].op.is_constant() && width >= Width::Xmm;
+        let fits = bytes(ty) == width.bytes() || ty.scalar.is_float() && !ty.is_vector();
+        is_pooled || fits && self.folded_load(value).is_some()
+    }
+
+    /// `value` as the last operand of an instruction for its type: in memory, if that saves a load.
+    pub fn source(&mut self, value: Value) -> Arg {
+        if !self.is_memory(value) {
+            return self.read(value);
+        }
+        let width = self.width(self.ty(value));
+        self.in_memory(value).unwrap_or_else(|| {
+            self.pooled(
+                &self.function.constant_bytes(value).unwrap_or_default(),
+                width,
+            )
+        })
+    }
+
+    pub fn load(&mut self, inst: &Inst, access: Access) -> Reg {
+        let (ty, width, mask) = (inst.ty, self.width(inst.ty), inst.args[2]);
+        if self.ty(inst.args[1]).is_vector() {
+            return self.gather(inst, access);
+        }
+        let mask = self
+            .ty(mask)
+            .is_vector()
+            .then(|| self.memory_mask(mask, ty));
+        let memory = Arg::Memory(self.address(inst, access));
+        match (mask, bytes(ty)) {
+            (Some(mask), _) if self.isa.avx512 => {
+                let opcode = [x::MOVDQU8, x::MOVDQU16, x::MOVDQU32, x::MOVDQU64][size_index(ty)];
+                self.vector(opcode, width, &[memory, Arg::Mask(mask, true)])
+            }
+            (Some(mask), _) => {
+                let opcode = if ty.scalar.bytes() == 4 {
+                    x::MASKMOVPS
+                } else {
+                    x::MASKMOVPD
+                };
+                self.vector(opcode, width, &[Arg::Read(mask), memory])
+            }
+            _ if width == Width::Qword => self.extend(memory, ty.scalar),
+            (_, 2) => {
+                let bits = self.extend(memory, Scalar::U16);
+                self.in_vector(bits)
+            }
+            (_, 4) => self.vector(x::MOVSS, width, &[memory]),
+            (_, 8) => self.vector(x::MOVSD, width, &[memory]),
+            _ => self.vector(x::MOVUPS, width, &[memory]),
+        }
+    }
+
+    /// `mask`, with the lanes of the register that a `ty` does not fill turned off.
+    fn memory_mask(&mut self, mask: Value, ty: DType) -> Reg {
+        let mask = self.reg(mask);
+        if bytes(ty) >= 16 {
+            return mask;
+        }
+        let own = self.mask_constant((1 << ty.lanes) - 1);
+        self.write(
+            Code::VEX_Kandq_kr_kr_kr,
+            Width::Mask,
+            &[Arg::Read(mask), Arg::Read(own)],
+        )
+    }
+
+    fn gather(&mut self, inst: &Inst, access: Access) -> Reg {
+        let width = self.width(inst.ty);
+        let mask = match inst.args[2] {
+            mask if self.ty(mask).is_vector() => self.reg(mask),
+            _ if self.isa.avx512 => self.mask_constant(u64::MAX),
+            _ => self.pattern(&[0xff], width),
+        };
+        let opcodes = [[x::GATHERDPS, x::GATHERDPD], [x::GATHERQPS, x::GATHERQPD]];
+        let opcode = opcodes[size_index(self.ty(inst.args[1])) - 2][size_index(inst.ty) - 2];
+        let (result, used_up) = (self.body.reg(width), self.body.reg(mask.width));
+        let memory = Arg::Memory(self.address(inst, access));
+        let args = [
+            Arg::WriteEarly(result),
+            memory,
+            Arg::WriteEarly(used_up),
+            Arg::Mask(mask, false),
+        ];
+        self.push(self.code(opcode, width, &args), &args);
+        result
+    }
+
+    pub fn store(&mut self, inst: &Inst, access: Access) {
+        let (mask, value) = (inst.args[2], inst.args[3]);
+        let ty = self.ty(value);
+        if let Op::Extract(lane) = self.function[value].op
+            && self.folding.is_folded(value)
+        {
+            let (block, lane) = self.block_with(self.function[value].args[0], lane);
+            let args = [
+                Arg::Memory(self.address(inst, access)),
+                Arg::Read(block),
+                imm8(lane),
+            ];
+            let opcode = [x::PEXTRB, x::PEXTRW, x::PEXTRD, x::PEXTRQ][size_index(ty)];
+            return self.push(self.code(opcode, Width::Xmm, &[]), &args);
+        }
+        let mask = self
+            .ty(mask)
+            .is_vector()
+            .then(|| self.memory_mask(mask, ty));
+        let (reg, memory) = (self.reg(value), Arg::Memory(self.address(inst, access)));
+        let (opcode, args): (_, &[Arg]) = match (mask, bytes(ty)) {
+            (Some(mask), _) if self.isa.avx512 => {
+                let opcodes = [
+                    x::MOVDQU8_STORE,
+                    x::MOVDQU16_STORE,
+                    x::MOVDQU32_STORE,
+                    x::MOVDQU64_STORE,
+                ];
+                (
+                    opcodes[size_index(ty)],
+                    &[memory, Arg::Read(reg), Arg::Mask(mask, false)],
+                )
+            }
+            (Some(mask), _) => {
+                let opcode = if ty.scalar.bytes() == 4 {
+                    x::MASKMOVPS_STORE
+                } else {
+                    x::MASKMOVPD_STORE
+                };
+                (opcode, &[memory, Arg::Read(mask), Arg::Read(reg)])
+            }
+            _ if reg.width == Width::Qword => {
+                let code = [
+                    Code::Mov_rm8_r8,
+                    Code::Mov_rm16_r16,
+                    Code::Mov_rm32_r32,
+                    Code::Mov_rm64_r64,
+                ][size_index(ty)];
+                return self.push(
+                    code,
+                    &[memory, Arg::Read(reg.at(Width::general(ty.scalar)))],
+                );
+            }
+            (_, 2) => (x::PEXTRW, &[memory, Arg::Read(reg), imm8(0)]),
+            (_, 4) => (x::MOVSS_STORE, &[memory, Arg::Read(reg)]),
+            (_, 8) => (x::MOVSD_STORE, &[memory, Arg::Read(reg)]),
+            _ if access.streaming == Streaming::Yes => {
+                self.body.streams = true;
+                (x::MOVNTPS, &[memory, Arg::Read(reg)])
+            }
+            _ => (x::MOVUPS_STORE, &[memory, Arg::Read(reg)]),
+        };
+        self.push(self.code(opcode, reg.width, &[]), args);
+    }
+}

@@ -1,0 +1,376 @@
+//! Selects what moves lanes: splats, single lanes, and shuffles by their cheapest pattern.
+
+use iced_x86::Code;
+use tir_core::ir::Scalar;
+
+use super::memory::size_index;
+use super::mir::{Arg, Reg, Width, imm8, imm32};
+use super::opcodes::{self as x, Opcode};
+use super::select::Selector;
+use crate::cpu::ssa::{Inst, Op, Value};
+
+/// Bytes within which most shuffles work.
+const BLOCK: usize = 16;
+/// Where the bytes of a shuffle's second source are numbered from.
+const SECOND: usize = 64;
+
+/// The shuffle of bytes `picks` as one of groups of `size` bytes, if it is one.
+fn grouped(picks: &[usize], size: usize) -> Option<Vec<usize>> {
+    let group = |run: &[usize]| {
+        (run[0].is_multiple_of(size) && run.iter().copied().eq(run[0]..run[0] + size))
+            .then(|| run[0] / size)
+    };
+    picks.chunks(size).map(group).collect()
+}
+
+/// Packs fields of `bits` bits each into an immediate.
+fn selector(fields: impl Iterator<Item = usize>, bits: usize) -> Arg {
+    imm8(
+        fields
+            .enumerate()
+            .map(|(at, field)| (field % (1 << bits)) << (at * bits))
+            .sum::<usize>() as u8,
+    )
+}
+
+impl Selector<'_> {
+    pub fn move_lanes(&mut self, inst: &Inst) -> Reg {
+        let (ty, args) = (inst.ty, &inst.args[..]);
+        let size = ty.scalar.bytes();
+        match inst.op {
+            Op::Splat if ty.scalar == Scalar::Bool => self.spread(args[0]),
+            Op::Splat => {
+                let opcode = [
+                    x::PBROADCASTB,
+                    x::PBROADCASTW,
+                    x::PBROADCASTD,
+                    x::PBROADCASTQ,
+                ][size_index(ty)];
+                if let Some(memory) = self.in_memory(args[0]) {
+                    return self.vector(
+                        if size == 4 { x::BROADCASTSS } else { opcode },
+                        self.width(ty),
+                        &[memory],
+                    );
+                }
+                let reg = self.reg(args[0]);
+                let source = Arg::Read(self.in_vector(reg));
+                self.vector(opcode, self.width(ty), &[source])
+            }
+            Op::Extract(lane) => {
+                let (block, lane) = self.block_with(args[0], lane);
+                if ty.scalar.is_float() {
+                    let start = usize::from(lane) * size;
+                    return self
+                        .shuffle_bytes([block, block], &(start..start + size).collect::<Vec<_>>());
+                }
+                let opcode = [x::PEXTRB, x::PEXTRW, x::PEXTRD, x::PEXTRQ][size_index(ty)];
+                let width = Width::general(ty.scalar).max(Width::Dword);
+                let bits = self
+                    .vector(opcode, width, &[Arg::Read(block), imm8(lane)])
+                    .at(Width::Qword);
+                if ty.scalar.is_signed() {
+                    self.wrap(bits, ty.scalar)
+                } else {
+                    bits
+                }
+            }
+            Op::Insert(lane) => self.insert(args[0], args[1], lane),
+            Op::Shuffle(ref lanes) => {
+                let count = self.ty(args[0]).lanes;
+                let start = |&lane: &u16| {
+                    usize::from(lane / count) * SECOND + usize::from(lane % count) * size
+                };
+                let picks: Vec<usize> = lanes
+                    .iter()
+                    .map(start)
+                    .flat_map(|start| start..start + size)
+                    .collect();
+                let first = self.reg(args[0]);
+                let second = if args[0] == args[1] {
+                    first
+                } else {
+                    self.reg(args[1])
+                };
+                self.shuffle_bytes([first, second], &picks)
+            }
+            _ => self.mask_bits(args[0]),
+        }
+    }
+
+    /// The 16 bytes of `vector` that hold `lane`, and its place among them.
+    pub fn block_with(&mut self, vector: Value, lane: u16) -> (Reg, u16) {
+        let (each, reg) = (
+            (BLOCK / self.ty(vector).scalar.bytes()) as u16,
+            self.reg(vector),
+        );
+        (
+            self.part(reg, usize::from(lane / each), Width::Xmm),
+            lane % each,
+        )
+    }
+
+    /// The `nth` part of `reg` that fills `width`.
+    fn part(&mut self, reg: Reg, nth: usize, width: Width) -> Reg {
+        if nth == 0 {
+            return reg.at(width);
+        }
+        self.vector(
+            if width == Width::Xmm {
+                x::EXTRACT128
+            } else {
+                x::EXTRACT256
+            },
+            width,
+            &[Arg::Read(reg), imm8(nth as u8)],
+        )
+    }
+
+    fn insert(&mut self, vector: Value, scalar: Value, lane: u16) -> Reg {
+        let (ty, vector) = (self.ty(scalar), self.reg(vector));
+        let source = self.in_memory(scalar).unwrap_or_else(|| self.read(scalar));
+        let (opcode, source, position) = match (ty.scalar, source) {
+            (Scalar::F32, _) => (x::INSERTPS, source, lane << 4),
+            (Scalar::F64, Arg::Read(reg)) => {
+                let pick = |at: usize| {
+                    if at / 8 == usize::from(lane) {
+                        SECOND + at % 8
+                    } else {
+                        at
+                    }
+                };
+                return self
+                    .shuffle_bytes([vector, reg], &(0..BLOCK).map(pick).collect::<Vec<_>>());
+            }
+            _ => {
+                let width = Width::general(ty.scalar).max(Width::Dword);
+                let source = if let Arg::Read(reg) = source {
+                    Arg::Read(reg.at(width))
+                } else {
+                    source
+                };
+                (
+                    [x::PINSRB, x::PINSRW, x::PINSRD, x::PINSRQ][size_index(ty)],
+                    source,
+                    lane,
+                )
+            }
+        };
+        self.vector(
+            opcode,
+            Width::Xmm,
+            &[Arg::Read(vector), source, imm8(position)],
+        )
+    }
+
+    fn mask_bits(&mut self, mask: Value) -> Reg {
+        use Code::*;
+        let (ty, mut reg) = (self.ty(mask), self.reg(mask));
+        let bits = if reg.width == Width::Mask {
+            self.in_general(reg)
+        } else {
+            if ty.scalar.bytes() == 2 {
+                reg = self.truncate_lanes(reg, ty, 1);
+            }
+            let codes = match ty.scalar.bytes() {
+                4 => [VEX_Vmovmskps_r64_xmm, VEX_Vmovmskps_r64_ymm],
+                8 => [VEX_Vmovmskpd_r64_xmm, VEX_Vmovmskpd_r64_ymm],
+                _ => [VEX_Vpmovmskb_r64_xmm, VEX_Vpmovmskb_r64_ymm],
+            };
+            self.write(
+                codes[usize::from(reg.width == Width::Ymm)],
+                Width::Qword,
+                &[Arg::Read(reg)],
+            )
+        };
+        match ty.lanes {
+            64 => bits,
+            32 => self.wrap(bits, Scalar::U32),
+            lanes => self.update(And_rm64_imm32, bits, &[imm32((1 << lanes) - 1)]),
+        }
+    }
+
+    /// The bytes `picks` of two sources of one width. Those of the second count from [`SECOND`].
+    pub fn shuffle_bytes(&mut self, sources: [Reg; 2], picks: &[usize]) -> Reg {
+        let result = Width::vector(picks.len());
+        let (first, own) = (sources[picks[0] / SECOND], sources[0].width);
+        if let Some([nth]) = grouped(picks, picks.len()).as_deref() {
+            let nth = nth % (SECOND / picks.len());
+            if nth == 0 || picks.len() >= BLOCK {
+                return self.part(first, nth, result);
+            }
+        }
+        if picks.len() == 2 * own.bytes()
+            && grouped(picks, own.bytes()) == Some(vec![0, SECOND / own.bytes()])
+        {
+            let opcode = if own == Width::Xmm {
+                x::INSERT128
+            } else {
+                x::INSERT256
+            };
+            return self.vector(
+                opcode,
+                result,
+                &[Arg::Read(first.at(result)), Arg::Read(sources[1]), imm8(1)],
+            );
+        }
+        let sources = sources.map(|reg| reg.at(own.max(result)));
+        let shuffled = (self.unpack(sources, picks))
+            .or_else(|| self.shuffle_within_blocks(sources, picks))
+            .or_else(|| self.shuffle_blocks(sources, picks))
+            .or_else(|| self.permute(sources, picks));
+        shuffled
+            .unwrap_or_else(|| self.permute_bytes(sources, picks))
+            .at(result)
+    }
+
+    fn pair(&mut self, opcode: Opcode, [a, b]: [Reg; 2], last: Option<Arg>) -> Reg {
+        let args: Vec<Arg> = [Arg::Read(a), Arg::Read(b)]
+            .into_iter()
+            .chain(last)
+            .collect();
+        self.vector(opcode, a.width, &args)
+    }
+
+    fn unpack(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let opcodes = [
+            [x::PUNPCKLBW, x::PUNPCKHBW],
+            [x::PUNPCKLWD, x::PUNPCKHWD],
+            [x::UNPCKLPS, x::UNPCKHPS],
+            [x::UNPCKLPD, x::UNPCKHPD],
+        ];
+        let is_upper = picks[0] % BLOCK == BLOCK / 2;
+        let (size, opcodes) = [1, 2, 4, 8].into_iter().zip(opcodes).find(|&(size, _)| {
+            let expected = |at: usize| {
+                let (source, within) = (
+                    picks[at / size % 2 * size] / SECOND,
+                    at % BLOCK / (2 * size) * size + at % size,
+                );
+                source * SECOND + at / BLOCK * BLOCK + usize::from(is_upper) * BLOCK / 2 + within
+            };
+            picks.len() > size && picks.iter().copied().eq((0..picks.len()).map(expected))
+        })?;
+        Some(self.pair(
+            opcodes[usize::from(is_upper)],
+            [0, size].map(|at| sources[picks[at] / SECOND]),
+            None,
+        ))
+    }
+
+    /// Each block takes two 32-bit lanes from that block of one source, then two from one source.
+    fn shuffle_within_blocks(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let lanes = grouped(picks, 4)?;
+        let source = |at: usize| lanes[(at & 2) % lanes.len()] / (SECOND / 4);
+        let expected = |at: usize| source(at) * SECOND / 4 + at / 4 * 4 + lanes[at % 4] % 4;
+        let is_match = lanes.iter().copied().eq((0..lanes.len()).map(expected));
+        let fields = selector(lanes.iter().copied().take(4), 2);
+        is_match.then(|| {
+            self.pair(
+                x::SHUFPS,
+                [0, 2].map(|at| sources[source(at)]),
+                Some(fields),
+            )
+        })
+    }
+
+    /// Each half takes whole blocks of one source.
+    fn shuffle_blocks(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let blocks = grouped(picks, BLOCK)
+            .filter(|_| picks.len() == sources[0].width.bytes() && picks.len() > BLOCK)?;
+        let (lower, upper) = blocks.split_at(blocks.len() / 2);
+        let source = |half: &[usize]| {
+            let source = half[0] / (SECOND / BLOCK);
+            half.iter()
+                .all(|block| block / (SECOND / BLOCK) == source)
+                .then_some(sources[source])
+        };
+        let sources = [source(lower)?, source(upper)?];
+        Some(if self.isa.avx512 {
+            self.pair(
+                x::SHUFF32X4,
+                sources,
+                Some(selector(blocks.iter().copied(), lower.len())),
+            )
+        } else {
+            self.pair(
+                x::PERM2F128,
+                sources,
+                Some(selector([lower[0] % 2, 2 + upper[0] % 2].into_iter(), 4)),
+            )
+        })
+    }
+
+    /// Any shuffle of 32-bit lanes, and with AVX-512 of 16-bit ones.
+    fn permute(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let sizes: &[usize] = if self.isa.avx512 { &[4, 2] } else { &[4] };
+        let (size, lanes) = sizes
+            .iter()
+            .find_map(|&size| Some((size, grouped(picks, size)?)))?;
+        let (width, each) = (sources[0].width, SECOND / size);
+        let index = |lane: &usize| {
+            ((lane / each * width.bytes() / size + lane % each) as u32).to_le_bytes()
+        };
+        let indices: Vec<u8> = lanes
+            .iter()
+            .flat_map(|lane| index(lane).into_iter().take(size))
+            .collect();
+        let only =
+            Some(lanes[0] / each).filter(|&only| lanes.iter().all(|lane| lane / each == only));
+        let table = (self.isa.avx512 || width == Width::Ymm).then(|| self.pattern(&indices, width));
+        let mut alone = |source: Reg| match table {
+            Some(table) if width > Width::Xmm || size == 2 => self.pair(
+                if size == 4 { x::PERMPS } else { x::PERMW },
+                [table, source],
+                None,
+            ),
+            _ => self.vector(
+                x::PERMILPS,
+                width,
+                &[Arg::Read(source), selector(lanes.iter().copied(), 2)],
+            ),
+        };
+        if let Some(only) = only {
+            return Some(alone(sources[only]));
+        }
+        if let Some(table) = table.filter(|_| sizes.len() > 1) {
+            let code = self.code(if size == 4 { x::PERMT2PS } else { x::PERMT2W }, width, &[]);
+            return Some(self.update(code, sources[0], &[Arg::Read(table), Arg::Read(sources[1])]));
+        }
+        let both = sources.map(alone);
+        Some(self.pair(
+            x::BLENDPS,
+            both,
+            Some(selector(lanes.iter().map(|lane| lane / each), 1)),
+        ))
+    }
+
+    /// Any shuffle: each turn of each source's blocks gives the bytes that then lie in the right block.
+    fn permute_bytes(&mut self, sources: [Reg; 2], picks: &[usize]) -> Reg {
+        const ZERO: u8 = 0x80;
+        let width = sources[0].width;
+        let blocks = width.bytes() / BLOCK;
+        let mut parts = Vec::new();
+        for (source, turn) in (0..2).flat_map(|source| (0..blocks).map(move |turn| (source, turn)))
+        {
+            let from = |block: usize| source * SECOND / BLOCK + (block + turn) % blocks;
+            let byte = |(at, pick): (usize, &usize)| {
+                if pick / BLOCK == from(at / BLOCK) {
+                    (pick % BLOCK) as u8
+                } else {
+                    ZERO
+                }
+            };
+            let table: Vec<u8> = picks.iter().enumerate().map(byte).collect();
+            if table.iter().any(|&byte| byte != ZERO) {
+                let turned =
+                    (0..picks.len().max(BLOCK)).map(|at| from(at / BLOCK) * BLOCK + at % BLOCK);
+                let turned = self.shuffle_bytes(sources, &turned.collect::<Vec<_>>());
+                let table = self.pooled(&table, turned.width);
+                parts.push(self.vector(x::PSHUFB, turned.width, &[Arg::Read(turned), table]));
+            }
+        }
+        parts[1..]
+            .iter()
+            .fold(parts[0], |all, &part| self.pair(x::POR, [all, part], None))
+    }
+}
