@@ -337,7 +337,8 @@ impl Assembler<'_> {
 
     fn inst(&mut self, inst: &Inst, places: &[Allocation]) -> Result {
         let mut places = places.iter().filter_map(|place| place.as_reg());
-        let (mut out, mut operand, mut constant) = (Instruction::with(inst.code), 0, None);
+        let (mut out, mut operand, mut constant) = (Instruction::new(), 0, None);
+        out.set_code(inst.code);
         let mut temporaries = SmallVec::<[Register; 2]>::new();
         for mut arg in inst.args.iter().copied() {
             let mut regs = SmallVec::<[Register; 2]>::new();
