@@ -11,6 +11,8 @@ mod library;
 mod passes;
 mod report;
 mod ssa;
+#[cfg(all(test, unix))]
+mod tests;
 mod translate;
 mod wide;
 

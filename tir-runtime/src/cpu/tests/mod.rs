@@ -1,0 +1,276 @@
+//! Tests of the back end alone, on programs that are written in the lowered form.
+
+mod lanes;
+mod memory;
+mod operations;
+mod programs;
+
+use tir_core::interp::{self, Array, Value};
+use tir_core::ir::{Buffer, Expr, Module, Number, Param, PrimFunc, Range, Scalar, Stmt, Var};
+
+use super::{Build, Code, Tiers, cranelift};
+use crate::Target;
+use crate::abi::Executable;
+
+/// A function under construction, with its arguments.
+#[derive(Default)]
+struct Program {
+    params: Vec<Param>,
+    args: Vec<Array>,
+    rng: fastrand::Rng,
+}
+
+impl Program {
+    fn new(seed: u64) -> Self {
+        Self {
+            rng: fastrand::Rng::with_seed(seed),
+            ..Self::default()
+        }
+    }
+
+    /// A parameter that holds `numbers`.
+    fn buffer(&mut self, name: impl Into<String>, numbers: &[Number]) -> Buffer {
+        let buffer = Buffer::new(name, numbers[0].ty(), [numbers.len() as i64]);
+        self.params.push(Param::output(buffer.clone()));
+        self.args
+            .push(Array::from_fn(buffer.elem, [numbers.len()], |at| {
+                numbers[at]
+            }));
+        buffer
+    }
+
+    /// A parameter that holds what is apt to go wrong, and random bits.
+    fn awkward(&mut self, name: impl Into<String>, ty: Scalar, count: usize) -> Buffer {
+        let numbers: Vec<Number> = (0..count).map(|_| awkward(&mut self.rng, ty)).collect();
+        self.buffer(name, &numbers)
+    }
+
+    /// Compiles `body` for every CPU, and runs it on those that this one can stand in for.
+    fn agrees(&self, body: Stmt) {
+        let module = Module::from(PrimFunc::new("test", self.params.clone(), body));
+        let mut expected: Vec<Value> = self.args.iter().cloned().map(Value::from).collect();
+        interp::run(&module, "test", &mut expected).unwrap();
+
+        let arm = cranelift_codegen::isa::lookup_by_name("aarch64-unknown-linux-gnu").unwrap();
+        let mut machine = Target::cranelift().machine();
+        machine.fma = true;
+        Build::new(
+            &module,
+            &Tiers {
+                cranelift: cranelift::configure(arm).unwrap(),
+                machine,
+                wide: None,
+            },
+            false,
+        )
+        .unwrap();
+
+        for target in [
+            Target::baseline(),
+            Target::cranelift(),
+            Target::avx2(),
+            Target::avx512(),
+        ] {
+            let build = Build::new(&module, &Tiers::of(&target).unwrap(), true).unwrap();
+            build
+                .emitted
+                .iter()
+                .for_each(|emitted| decodes(&emitted.code, target));
+            if target.available().is_err() {
+                continue;
+            }
+            let memory: Vec<Guarded> = self.args.iter().map(Guarded::new).collect();
+            let slots: Vec<u64> = memory
+                .iter()
+                .map(|array| array.start.addr() as u64)
+                .collect();
+            // SAFETY: each slot points to as many elements as its parameter has.
+            unsafe { build.jit.finish(build.sites).unwrap().run(&slots, 1) }.unwrap();
+            for ((param, memory), expected) in self.params.iter().zip(&memory).zip(&expected) {
+                for (at, (got, &expected)) in memory.numbers().zip(expected.numbers()).enumerate() {
+                    let inputs = || {
+                        self.args
+                            .iter()
+                            .take(3)
+                            .filter_map(|arg| arg.values().get(at))
+                            .collect::<Vec<_>>()
+                    };
+                    let name = param.name();
+                    assert!(
+                        is_same(got, expected, name),
+                        "{target}: `{name}`[{at}] is {got:?}, not {expected:?}, from {:?}",
+                        inputs()
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Whether two results agree. Which NaN, and which zero is the lesser, are unspecified.
+fn is_same(a: Number, b: Number, operation: &str) -> bool {
+    let is_extremum = operation.contains("min") || operation.contains("max");
+    a == b
+        || a.to_float().is_nan() && b.to_float().is_nan()
+        || is_extremum && a.ty().is_float() && a.to_float() == b.to_float()
+}
+
+/// Checks that wide code is all valid instructions of the target's own encodings.
+#[cfg(feature = "asm")]
+fn decodes(code: &Code, target: Target) {
+    let Code::Wide(code) = code else { return };
+    let instructions = code.decode();
+    assert_eq!(
+        instructions.last().map(|last| last.code()),
+        Some(iced_x86::Code::Retnq)
+    );
+    for instruction in instructions {
+        assert!(!instruction.is_invalid(), "{}", code.disassemble());
+        let is_evex = code.bytes[instruction.ip() as usize] == 0x62;
+        assert!(
+            !is_evex || target == Target::avx512(),
+            "{}",
+            code.disassemble()
+        );
+    }
+}
+
+#[cfg(not(feature = "asm"))]
+fn decodes(_: &Code, _: Target) {}
+
+fn awkward(rng: &mut fastrand::Rng, ty: Scalar) -> Number {
+    const FLOATS: [f64; 12] = [
+        0.0,
+        0.5,
+        1.5,
+        2.5,
+        0.499_999_98,
+        255.5,
+        65_519.9,
+        65_520.0,
+        6e-8,
+        1e-40,
+        f64::INFINITY,
+        f64::NAN,
+    ];
+    let sign = if rng.bool() { 1 } else { -1 };
+    let near_power =
+        (1i128 << [0, 7, 8, 15, 16, 24, 31, 32, 63, 64][rng.usize(..10)]) + rng.i128(-2..=1);
+    match rng.u8(..4) {
+        _ if ty == Scalar::Bool => rng.bool().into(),
+        0 if ty.is_float() => {
+            Number::from_float(FLOATS[rng.usize(..FLOATS.len())] * sign as f64, ty)
+        }
+        1 if ty.is_float() => Number::from_float((rng.f64() - 0.5) * 600.0, ty),
+        0 => Number::from_int(rng.i128(-9..=9), ty),
+        1 | 2 => Number::from_int(near_power * sign, ty),
+        _ => Number::from_bits(rng.u64(..), ty),
+    }
+}
+
+/// `lanes` contiguous indices from `start`.
+fn run_of(start: impl Into<Expr>, lanes: u16) -> Expr {
+    strided(start, 1, lanes)
+}
+
+fn strided(start: impl Into<Expr>, stride: i64, lanes: u16) -> Expr {
+    if lanes == 1 {
+        start.into()
+    } else {
+        Expr::ramp(start.into(), stride.into(), lanes)
+    }
+}
+
+fn masked_load(buffer: &Buffer, index: Expr, mask: Option<Expr>) -> Expr {
+    let ty = buffer.elem.x(index.lanes());
+    let load = tir_core::ir::Load {
+        buffer: buffer.clone(),
+        indices: vec![index],
+        mask,
+    };
+    Expr::new(tir_core::ir::ExprKind::Load(load), ty)
+}
+
+fn masked_store(buffer: &Buffer, index: Expr, value: Expr, mask: Option<Expr>) -> Stmt {
+    tir_core::ir::Store {
+        buffer: buffer.clone(),
+        indices: vec![index],
+        value,
+        mask,
+        streaming: false,
+    }
+    .into()
+}
+
+fn repeat(count: impl Into<Expr>, body: impl FnOnce(&Var) -> Vec<Stmt>) -> Stmt {
+    let counter = Var::index("i");
+    let body = Stmt::seq(body(&counter));
+    Stmt::serial(counter, Range::up_to(count), body)
+}
+
+/// An array that ends where a page begins that cannot be touched.
+struct Guarded {
+    mapping: *mut u8,
+    mapped: usize,
+    start: *mut u8,
+    elem: Scalar,
+    bytes: usize,
+}
+
+impl Guarded {
+    fn new(array: &Array) -> Self {
+        const GUARD: usize = 1 << 16;
+        let elem = array.elem();
+        let data: Vec<u8> = array
+            .values()
+            .iter()
+            .flat_map(|x| x.to_bits().to_le_bytes().into_iter().take(elem.bytes()))
+            .collect();
+        let usable = data.len().next_multiple_of(GUARD);
+        // SAFETY: a new private mapping, of which only the part that was made writable is written.
+        unsafe {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            let mapping = libc::mmap(
+                std::ptr::null_mut(),
+                usable + GUARD,
+                libc::PROT_NONE,
+                flags,
+                -1,
+                0,
+            );
+            assert_eq!(
+                libc::mprotect(mapping, usable, libc::PROT_READ | libc::PROT_WRITE),
+                0
+            );
+            let start = mapping.cast::<u8>().add(usable - data.len());
+            start.copy_from(data.as_ptr(), data.len());
+            Self {
+                mapping: mapping.cast(),
+                mapped: usable + GUARD,
+                start,
+                elem,
+                bytes: data.len(),
+            }
+        }
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = Number> {
+        // SAFETY: these bytes were written, and no code is running on them.
+        let data = unsafe { std::slice::from_raw_parts(self.start, self.bytes) };
+        let bits = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        };
+        data.chunks(self.elem.bytes())
+            .map(move |bytes| Number::from_bits(bits(bytes), self.elem))
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole of its own mapping.
+        unsafe { libc::munmap(self.mapping.cast(), self.mapped) };
+    }
+}
