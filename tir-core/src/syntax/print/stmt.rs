@@ -3,6 +3,7 @@
 use super::Printer;
 use super::expr::is_anchored;
 use super::names::is_plain_identifier;
+use crate::analysis::infer_regions;
 use crate::ir::{
     Assert, Axis, BinaryOp, Block, Buffer, Expr, ExprKind, Loop, LoopKind, Range, Region, Scalar,
     Scope, Stmt, StmtKind, Store, Var,
@@ -69,7 +70,8 @@ impl Printer<'_> {
             StmtKind::Assert(check) => self.assertion(check),
             StmtKind::Store(store) => self.store(store),
             StmtKind::RawStore(handle, index, value) => {
-                let arguments = self.each([handle, index, value]);
+                let value = self.expr(value, handle.pointee());
+                let arguments = format!("{}, {value}", self.each([handle, index]));
                 format!("{}({arguments})", self.builtin("store"))
             }
             StmtKind::Eval(value) if value.dtype() == Scalar::Void => self.expr(value, None),
@@ -103,8 +105,11 @@ impl Printer<'_> {
             true => String::new(),
             false => format!(": {}", self.var_type(var)),
         };
-        let value = self.expr(value, Some(var.dtype().scalar));
-        let mut parts = self.kind_attributes(var, implied);
+        let (own_type, value) = (value.dtype(), self.expr(value, Some(var.dtype().scalar)));
+        let mut parts = match var.dtype() == own_type {
+            true => self.kind_attributes(var, implied),
+            false => vec!["#[index]".into()],
+        };
         let name = self.names.define(var.id(), var.name());
         parts.push(format!("let {name}{annotation} = {value}"));
         parts.join(" ")
@@ -243,7 +248,7 @@ impl Printer<'_> {
             let (reads, writes) = if is_root {
                 Default::default()
             } else {
-                (Vec::new(), Vec::new())
+                infer_regions(block)
             };
             this.hint("reads", &block.reads, &reads);
             this.hint("writes", &block.writes, &writes);

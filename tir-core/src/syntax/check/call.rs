@@ -1,0 +1,333 @@
+//! Calls of closures and of the module's functions.
+
+use super::infer::Owner;
+use super::path::segments;
+use super::program::Instance;
+use super::types::generic_arguments;
+use super::value::Callable;
+use super::{
+    At, Checked, Checker, Class, Operand, Ty, Value, address, advise, bare, counted, name_of,
+    refuse,
+};
+use crate::ir::{Arg, Buffer, Callee, Expr, Param, PrimFunc, Scalar, StmtKind, VarKind};
+use crate::syntax::diagnostic::closest;
+
+impl Checker<'_, '_> {
+    /// The name and the syntax of the call that `expr` is, unless it calls the user's own function.
+    pub(super) fn builtin_call<'e>(
+        &self,
+        expr: &'e syn::Expr,
+    ) -> Option<(String, &'e syn::ExprCall)> {
+        match bare(expr) {
+            syn::Expr::Call(call) => Some((self.builtin_name(&call.func)?, call)),
+            _ => None,
+        }
+    }
+
+    fn builtin_name(&self, callee: &syn::Expr) -> Option<String> {
+        let syn::Expr::Path(syn::ExprPath {
+            qself: None, path, ..
+        }) = bare(callee)
+        else {
+            return None;
+        };
+        let [name] = <[String; 1]>::try_from(segments(path)).ok()?;
+        let is_own = self.items.functions.contains_key(&name)
+            || matches!(self.scope.get(&name), Some(Value::Callable(_)));
+        (path.segments.len() > 1 || !is_own).then_some(name)
+    }
+
+    pub(super) fn call(&mut self, call: &syn::ExprCall) -> Checked<Value> {
+        if let Some(name) = self.builtin_name(&call.func)
+            && let Some(value) = self.builtin(&name, call)?
+        {
+            return Ok(value);
+        }
+        let args = self.operands(&call.args)?;
+        match bare(&call.func) {
+            syn::Expr::Path(path) => self.call_path(path, args),
+            other => {
+                let function = super::sequence::callable(&Operand {
+                    value: self.eval(other)?,
+                    at: other,
+                })?;
+                self.invoke(&function, args)
+            }
+        }
+    }
+
+    fn call_path(&mut self, path: &syn::ExprPath, args: Vec<Operand>) -> Checked<Value> {
+        let (names, is_single) = (segments(&path.path), path.path.segments.len() == 1);
+        let last = path
+            .path
+            .segments
+            .last()
+            .ok_or_else(|| refuse(path, "expected a function"))?;
+        let owner = match (&path.qself, &names[..]) {
+            (Some(qualifier), _) => Some(self.number_type(&qualifier.ty)?),
+            (None, [ty, _]) => self.named_type(ty),
+            _ => None,
+        };
+        match (&names[..], owner) {
+            (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
+            ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {
+                self.invoke(&function, args)
+            }
+            ([name], _) if is_single && let Some(&at) = self.items.functions.get(name) => {
+                self.call_function(at, last, &args)
+            }
+            ([_], _) if let Some(value) = self.math_function(&last.ident, &args)? => Ok(value),
+            _ => {
+                let name = name_of(&last.ident);
+                let help = match closest(&name, self.items.functions.keys().map(String::as_str).chain(["compute", "alloc", "grid"])) {
+                    Some(other) if other != name => format!("there is one called `{other}`"),
+                    _ => "a kernel calls only the functions in its own `tir!`: move it in, as a `#[private] fn`".into(),
+                };
+                advise(
+                    path,
+                    format!("there is no function `{}` here", names.join("::")),
+                    help,
+                )
+            }
+        }
+    }
+
+    /// Evaluates the body of a closure in place, or calls a function.
+    pub(super) fn invoke(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
+        self.scope.hide(function.scope);
+        let result = match &*function.syntax {
+            syn::Expr::Closure(closure) => self.inline(closure, args),
+            syn::Expr::Path(path) => self.call_path(path, args),
+            other => Err(refuse(other, "expected a function")),
+        };
+        self.scope.reveal();
+        result
+    }
+
+    fn inline(&mut self, closure: &syn::ExprClosure, args: Vec<Operand>) -> Checked<Value> {
+        if closure.inputs.len() != args.len() {
+            let (takes, given) = (
+                counted(closure.inputs.len(), "argument", "arguments"),
+                args.len(),
+            );
+            return Err(refuse(
+                closure,
+                format!("this closure takes {takes}, but is given {given}"),
+            ));
+        }
+        let outer = (
+            std::mem::take(&mut self.loops),
+            std::mem::replace(&mut self.in_closure, true),
+            self.subject.clone(),
+        );
+        let (stmts, value) = self.capture(|this| {
+            for (pattern, arg) in closure.inputs.iter().zip(args) {
+                this.bind(pattern, arg.value, arg.at)?;
+            }
+            let value = this.eval(&closure.body)?;
+            if let syn::ReturnType::Type(_, ty) = &closure.output {
+                this.ascribe(&value, ty, &closure.body)?;
+            }
+            this.leaving_scope(value, &closure.body)
+        })?;
+        (self.loops, self.in_closure, self.subject) = outer;
+        Ok(self.splice(stmts, value))
+    }
+
+    fn call_function(
+        &mut self,
+        function: usize,
+        name: &syn::PathSegment,
+        args: &[Operand],
+    ) -> Checked<Value> {
+        let Some(callee) = self.items.signatures[function].clone() else {
+            return Err(refuse(
+                name,
+                format!(
+                    "`{}` cannot be called until its signature is mended",
+                    name.ident
+                ),
+            ));
+        };
+        if args.len() != callee.params.len() {
+            let (takes, names) = (
+                counted(callee.params.len(), "argument", "arguments"),
+                callee.params.iter().map(Param::name),
+            );
+            let message = format!(
+                "`{}` takes {takes}, but is given {}",
+                name.ident,
+                args.len()
+            );
+            return advise(
+                name,
+                message,
+                format!(
+                    "write `{}({})`",
+                    name.ident,
+                    names.collect::<Vec<_>>().join(", ")
+                ),
+            );
+        }
+        let types = self.type_arguments(&callee, name)?;
+        let bound = |ty: Scalar| match ty {
+            Scalar::Param(at, _) => types[usize::from(at)],
+            _ => ty.into(),
+        };
+        let mut passed = Vec::new();
+        for (param, arg) in callee.params.iter().zip(args) {
+            passed.push(match param {
+                Param::Buffer { buffer, mutable } => {
+                    self.buffer_argument(buffer, bound(buffer.elem), *mutable, arg)?
+                }
+                Param::Scalar(var) => {
+                    let (value, ty) = (
+                        self.scalar_in(arg.value.clone(), arg.at)?,
+                        bound(var.dtype().scalar),
+                    );
+                    // Index arithmetic is exact, so it passes as either type of index.
+                    let is_exact = var.kind() == VarKind::Index && value.expr.is_index();
+                    self.expect(&value, ty, arg.at)
+                        .or_else(|error| if is_exact { Ok(()) } else { Err(error) })?;
+                    self.writes += usize::from(var.dtype() == Scalar::Handle);
+                    Arg::Value(value.expr)
+                }
+            });
+        }
+        let (target, result) = (
+            self.instance(function, &callee, &types),
+            bound(callee.ret.unwrap_or(Scalar::Void)),
+        );
+        let call = Expr::call(Callee::Func(target), passed, self.scalar_of(result));
+        Ok(self.call_result(super::Typed::new(call, result)))
+    }
+
+    /// The value of a call. One that has none happens now.
+    pub(super) fn call_result(&mut self, call: super::Typed) -> Value {
+        if call.expr.scalar() != Scalar::Void {
+            return call.into();
+        }
+        self.emit(StmtKind::Eval(call.expr));
+        Value::UNIT
+    }
+
+    fn type_arguments(&mut self, callee: &PrimFunc, name: &syn::PathSegment) -> Checked<Vec<Ty>> {
+        let stated = generic_arguments(&name.arguments);
+        if let Some(extra) = stated.get(callee.type_params.len()) {
+            return advise(
+                extra,
+                "sizes are not passed",
+                "remove it: they are read from the arguments",
+            );
+        }
+        let mut types = Vec::new();
+        for (at, param) in callee.type_params.iter().enumerate() {
+            let ty = self
+                .memo
+                .types
+                .unknown(Owner::Syntax(address(name), at), Class::of(param.bound));
+            if let Some(given) = self.turbofish(stated.get(at..=at).unwrap_or_default())?
+                && !self.memo.types.unify(ty, given.scalar.into())
+            {
+                return Err(refuse(
+                    stated[at],
+                    format!("this type is not `{}`", param.bound),
+                ));
+            }
+            types.push(ty);
+        }
+        Ok(types)
+    }
+
+    /// The name of the function that serves a call of `callee` with these types.
+    fn instance(&mut self, function: usize, callee: &PrimFunc, types: &[Ty]) -> String {
+        if types.is_empty() || !self.memo.types.is_settled {
+            return callee.name.clone();
+        }
+        let names: Vec<String> = types.iter().map(|ty| self.type_name(*ty)).collect();
+        let types: Vec<Scalar> = types.iter().map(|ty| self.scalar_of(*ty)).collect();
+        // The functions that one kernel reaches all share its type parameters.
+        let is_own = |(at, ty): (usize, &Scalar)| matches!(ty, Scalar::Param(own, _) if usize::from(*own) == at);
+        let bounds = |params: &[crate::ir::TypeParam]| {
+            params.iter().map(|param| param.bound).collect::<Vec<_>>()
+        };
+        if bounds(&callee.type_params) == bounds(&self.type_params)
+            && types.iter().enumerate().all(is_own)
+        {
+            return callee.name.clone();
+        }
+        let is_generic = types.iter().any(|ty| matches!(ty, Scalar::Param(..)));
+        let type_params = if is_generic {
+            self.type_params.clone()
+        } else {
+            Vec::new()
+        };
+        self.items.request(Instance {
+            function,
+            name: format!("{}_{}", callee.name, names.join("_")),
+            types,
+            type_params,
+        })
+    }
+
+    fn buffer_argument(
+        &mut self,
+        param: &Buffer,
+        elem: Ty,
+        mutable: bool,
+        Operand { value, at }: &Operand,
+    ) -> Checked<Arg> {
+        let (name, at): (_, At) = (&param.name, *at);
+        let Some(view) = value.as_view() else {
+            return advise(
+                at,
+                format!("`{name}` is a buffer, but this is {}", value.description()),
+                "pass `&a`, or a slice such as `&a[[i, ..]]`",
+            );
+        };
+        if !self.memo.types.unify(view.ty, elem) {
+            let (expected, found) = (self.type_name(elem), self.type_name(view.ty));
+            return Err(refuse(
+                at,
+                format!("`{name}` holds `{expected}`, but this holds `{found}`"),
+            ));
+        }
+        let shape = view.shape();
+        let long_dims = shape.iter().filter(|dim| dim.as_int() != Some(1)).count();
+        if param.rank() < long_dims || param.rank() > view.buffer.rank() {
+            let message = format!(
+                "`{name}` has {}, but this has {}",
+                counted(param.rank(), "dimension", "dimensions"),
+                shape.len()
+            );
+            return advise(
+                at,
+                message,
+                "pass a slice with a range for each dimension, such as `&a[[i, ..]]` for one",
+            );
+        }
+        let differs = |(expected, found): &(&Expr, &Expr)| {
+            expected
+                .as_int()
+                .zip(found.as_int())
+                .is_some_and(|(a, b)| a != b)
+        };
+        if let Some((expected, found)) = param
+            .shape
+            .iter()
+            .zip(&shape)
+            .find(differs)
+            .filter(|_| shape.len() == param.rank())
+        {
+            return Err(refuse(
+                at,
+                format!("`{name}` has a dimension of {expected} where this has {found}"),
+            ));
+        }
+        if mutable {
+            self.check_writable(view, at)?;
+        }
+        self.check_read_in_formula(view, at)?;
+        Ok(Arg::Buffer(view.region()))
+    }
+}

@@ -1,0 +1,292 @@
+//! Loops. The IR has no jumps, so `break` and `continue` set flags that the rest of the body tests.
+
+use syn::Attribute;
+
+use super::attributes::{self, find};
+use super::branch::Arm;
+use super::sequence::Sequence;
+use super::{At, Checked, Checker, Value, advise, name_of, refuse};
+use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis, Var};
+use crate::syntax::rules::mutable_scalar;
+
+const KINDS: [&str; 4] = ["parallel", "vectorize", "unroll", "bind"];
+
+/// The flags of one loop, each made by the first jump that needs it.
+#[derive(Default)]
+pub(super) struct Exits {
+    label: Option<String>,
+    /// Ends the loop.
+    stop: Option<Buffer>,
+    /// Ends the iteration.
+    skip: Option<Buffer>,
+}
+
+fn flag_is_clear(flag: &Buffer) -> Expr {
+    !flag.load([0; 0])
+}
+
+fn set(flag: &Buffer, value: bool) -> Stmt {
+    flag.store([0; 0], value.into())
+}
+
+fn declared(variable: &Buffer, value: Expr) -> Stmt {
+    Stmt::seq([
+        StmtKind::Alloc(variable.clone()).into(),
+        variable.store([0; 0], value),
+    ])
+}
+
+impl Exits {
+    /// One iteration, in which nothing runs after a jump.
+    fn iteration(&self, stmts: Vec<Stmt>) -> Stmt {
+        let flags: Vec<&Buffer> = self.stop.iter().chain(&self.skip).collect();
+        let body = Stmt::seq(stmts);
+        let body = if flags.is_empty() {
+            body
+        } else {
+            guarded(&body, &flags).0
+        };
+        Stmt::seq(
+            self.skip
+                .iter()
+                .map(|skip| declared(skip, false.into()))
+                .chain([body]),
+        )
+    }
+}
+
+/// `stmt` with whatever follows a store to one of `flags` made conditional, and whether it has one.
+fn guarded(stmt: &Stmt, flags: &[&Buffer]) -> (Stmt, bool) {
+    let StmtKind::Seq(stmts) = stmt.kind() else {
+        let mut jumps = stmt
+            .as_store()
+            .is_some_and(|store| flags.contains(&&store.buffer));
+        let stmt = stmt.map_children(|child| {
+            let (child, child_jumps) = guarded(child, flags);
+            jumps |= child_jumps;
+            child
+        });
+        return (stmt, jumps);
+    };
+    // Built from the end, so `rest` is in reverse.
+    let (mut rest, mut any_jumps) = (Vec::new(), false);
+    for (stmt, jumps) in stmts.iter().rev().map(|stmt| guarded(stmt, flags)) {
+        if jumps && !rest.is_empty() {
+            let goes_on = Expr::all(flags.iter().copied().map(flag_is_clear));
+            rest = vec![Stmt::when(goes_on, Stmt::seq(rest.into_iter().rev()))];
+        }
+        rest.push(stmt);
+        any_jumps |= jumps;
+    }
+    (Stmt::seq(rest.into_iter().rev()), any_jumps)
+}
+
+impl Checker<'_, '_> {
+    fn loop_body(
+        &mut self,
+        label: Option<&syn::Label>,
+        body: impl FnOnce(&mut Self) -> Checked<()>,
+    ) -> Checked<(Stmt, Option<Buffer>)> {
+        self.loops.push(Exits {
+            label: label.map(|label| name_of(&label.name.ident)),
+            ..Exits::default()
+        });
+        let (stmts, ()) = self.capture(body)?;
+        let exits = self.loops.pop().unwrap_or_default();
+        let iteration = exits.iteration(stmts);
+        if let Some(stop) = &exits.stop {
+            self.emit(declared(stop, false.into()));
+        }
+        Ok((iteration, exits.stop))
+    }
+
+    pub(super) fn jump(
+        &mut self,
+        label: Option<&syn::Lifetime>,
+        is_break: bool,
+        at: At,
+    ) -> Checked<Value> {
+        let wanted = label.map(|label| name_of(&label.ident));
+        let Some(target) = self
+            .loops
+            .iter()
+            .rposition(|exits| wanted.is_none() || exits.label == wanted)
+        else {
+            return advise(
+                at,
+                "there is no such loop to leave here",
+                "only `for`, `while` and `loop` can be left, and not from inside a closure",
+            );
+        };
+        let mut stores = Vec::new();
+        for (at, exits) in self.loops[target..].iter_mut().enumerate() {
+            let (flag, name) = if is_break || at > 0 {
+                (&mut exits.stop, "stop")
+            } else {
+                (&mut exits.skip, "skip")
+            };
+            stores.push(set(
+                flag.get_or_insert_with(|| mutable_scalar(name, Scalar::Bool)),
+                true,
+            ));
+        }
+        self.out.extend(stores);
+        Ok(Value::Never)
+    }
+
+    pub(super) fn while_loop(
+        &mut self,
+        label: Option<&syn::Label>,
+        condition: Option<&syn::Expr>,
+        block: &syn::Block,
+    ) -> Checked<Value> {
+        let mut holds = None;
+        let (body, stop) = self.loop_body(label, |this| {
+            if let Some(condition) = condition {
+                let (stmts, value) = this.capture(|this| this.condition(condition))?;
+                holds = super::value::within_lets(&stmts, &value);
+                if holds.is_none() {
+                    this.out.extend(stmts);
+                    let leave = this.arm(|this| this.jump(None, true, condition))?;
+                    this.emit(Stmt::when(!value, Stmt::seq(leave.stmts)));
+                }
+            }
+            let Arm { stmts, .. } = this.arm(|this| this.unit_body(block))?;
+            this.out.extend(stmts);
+            Ok(())
+        })?;
+        let never_ends = condition.is_none() && stop.is_none();
+        self.emit(StmtKind::While(
+            Expr::all(stop.iter().map(flag_is_clear).chain(holds)),
+            body,
+        ));
+        Ok(if never_ends {
+            Value::Never
+        } else {
+            Value::UNIT
+        })
+    }
+
+    pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Checked<()> {
+        attributes::allow(&expr.attrs, &[&KINDS[..], &["attr"]].concat(), "a loop")?;
+        let items = self.eval(&expr.expr)?;
+        let items = self.sequence_in(items, &expr.expr)?;
+        let loops = self.counters(&items, Some(&expr.pat));
+        let (body, stop) = self.loop_body(expr.label.as_ref(), |this| {
+            let mut body = |this: &mut Self, item| {
+                this.bind(&expr.pat, item, &expr.expr)?;
+                this.unit_body(&expr.body).map(|_| Value::UNIT)
+            };
+            this.visit(&items, &loops, &mut body, &|_, _| Value::UNIT, &expr.expr)
+                .map(drop)
+        })?;
+        let marked = loop_kind(&expr.attrs)?;
+        if let Some(stop) = stop {
+            if let Some((_, attr)) = marked {
+                return advise(
+                    attr,
+                    "a loop with `break` runs one iteration after another",
+                    "remove this attribute, or use `if` in place of `break`",
+                );
+            }
+            let stoppable = |body, (var, range): &(Var, Range)| stoppable(var, range, &stop, body);
+            self.emit(loops.iter().rev().fold(body, stoppable));
+            return Ok(());
+        }
+        let mut nest = body;
+        for (at, (var, range)) in loops.iter().enumerate().rev() {
+            let mut inner = Loop::new(var.clone(), range.clone(), nest);
+            // Over a grid, the innermost loop is vectorised, every loop unrolled, and the outermost run in parallel.
+            inner.kind = match marked {
+                Some((LoopKind::Vectorized, _)) if at + 1 == loops.len() => LoopKind::Vectorized,
+                Some((kind, _))
+                    if kind == LoopKind::Unrolled || at == 0 && kind != LoopKind::Vectorized =>
+                {
+                    kind
+                }
+                _ => LoopKind::Serial,
+            };
+            if at == 0 {
+                inner.attrs = attributes::annotations(&expr.attrs)?;
+            }
+            if let (LoopKind::Parallel, Some((_, attr))) = (inner.kind, marked) {
+                self.parallel_loops.push((var.clone(), attr.clone()));
+            }
+            nest = inner.into();
+        }
+        self.emit(nest);
+        Ok(())
+    }
+
+    /// Plain loops that hand each of `items` to `body`.
+    pub(super) fn for_each(
+        &mut self,
+        items: &Sequence,
+        at: At,
+        mut body: impl FnMut(&mut Self, Value) -> Checked<()>,
+    ) -> Checked<()> {
+        let loops = self.counters(items, None);
+        let mut body = |this: &mut Self, item| body(this, item).map(|()| Value::UNIT);
+        let (stmts, _) =
+            self.capture(|this| this.visit(items, &loops, &mut body, &|_, _| Value::UNIT, at))?;
+        self.emit(crate::syntax::stage::nest(&loops, Stmt::seq(stmts)));
+        Ok(())
+    }
+}
+
+/// `for var in range { body }`, as a `while` loop that ends once `stop` is set.
+fn stoppable(var: &Var, range: &Range, stop: &Buffer, body: Stmt) -> Stmt {
+    let (next, end) = (
+        mutable_scalar("next", var.dtype().scalar),
+        Var::data("end", var.dtype()),
+    );
+    let current = next.load([0; 0]);
+    let step = [
+        Stmt::bind(var.clone(), current.clone()),
+        next.store([0; 0], var + 1),
+        body,
+    ];
+    Stmt::seq([
+        declared(&next, range.min.cast(next.elem)),
+        Stmt::bind(end.clone(), &current + range.extent.cast(next.elem)),
+        StmtKind::While(flag_is_clear(stop).and(current.lt(end)), Stmt::seq(step)).into(),
+    ])
+}
+
+fn loop_kind(attrs: &[Attribute]) -> Checked<Option<(LoopKind, &Attribute)>> {
+    let mut marks = KINDS
+        .iter()
+        .filter_map(|name| Some((*name, find(attrs, name)?)));
+    let Some((name, attr)) = marks.next() else {
+        return Ok(None);
+    };
+    if let Some((_, second)) = marks.next() {
+        return advise(
+            second,
+            "a loop runs in one way only",
+            "split it into two loops, and mark each",
+        );
+    }
+    let kind = match name {
+        "bind" => LoopKind::Bound(thread_axis(&attr.parse_args()?)?),
+        _ if attr.meta.require_path_only().is_err() => {
+            return advise(
+                attr,
+                format!("`#[{name}]` takes no arguments"),
+                "split the loop to choose a factor",
+            );
+        }
+        "parallel" => LoopKind::Parallel,
+        "vectorize" => LoopKind::Vectorized,
+        _ => LoopKind::Unrolled,
+    };
+    Ok(Some((kind, attr)))
+}
+
+fn thread_axis(name: &syn::LitStr) -> Checked<ThreadAxis> {
+    let help =
+        "the axes are \"blockIdx\", \"threadIdx\" and \"vthread\", with \".x\", \".y\" or \".z\"";
+    ThreadAxis::from_name(&name.value()).ok_or_else(|| {
+        refuse(name, format!("there is no thread axis {:?}", name.value())).help(help)
+    })
+}
