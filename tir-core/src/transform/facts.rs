@@ -74,7 +74,8 @@ pub(crate) fn enter(block: &Block, analyzer: &mut Analyzer) {
     }
 }
 
-fn learn(done: &Stmt, analyzer: &mut Analyzer) {
+/// Adds what `done` establishes for the rest of its sequence.
+pub(crate) fn learn(done: &Stmt, analyzer: &mut Analyzer) {
     match done.kind() {
         StmtKind::Let(var, value) => analyzer.bind_value(var, value),
         StmtKind::Assert(check) => analyzer.assume(&check.cond),
