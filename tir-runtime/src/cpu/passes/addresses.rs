@@ -8,7 +8,7 @@ use crate::cpu::ssa::{
 };
 
 pub(super) fn reduce_strength(source: &Function) -> Function {
-    let builder = Builder::new();
+    let builder = Builder::keeping_branches();
     let mut pass = Addresses {
         copier: Copier::new(source, &builder),
         polynomials: Polynomials::default(),

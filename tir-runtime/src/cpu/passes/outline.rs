@@ -119,7 +119,9 @@ impl<'a> Outline<'a> {
         // What is outside the run has been copied already.
         let (mut splats, mut inputs): (Vec<_>, Vec<_>) = (inside.into_keys())
             .filter(|&value| self.copier.has(value))
-            .partition(|&value| source[value].op == Op::Splat);
+            .partition(|&value| {
+                source[value].op == Op::Splat && self.copier.has(source[value].args[0])
+            });
         splats.sort_unstable();
         inputs.extend(splats.iter().map(|&splat| source[splat].args[0]));
         inputs.sort_unstable();

@@ -12,7 +12,7 @@ use crate::cpu::ssa::{
 };
 
 pub(super) fn split(source: Function, abilities: &dyn Abilities) -> Function {
-    let builder = Builder::new();
+    let builder = Builder::keeping_branches();
     let mut pass = Split {
         copier: Copier::new(&source, &builder),
         vector_bytes: abilities.vector_bytes(),

@@ -37,6 +37,8 @@ impl Writes {
 pub(in crate::cpu) struct Builder<'a> {
     state: RefCell<State>,
     expand: Option<&'a dyn Expand>,
+    /// Whether a branch may become a choice between its results.
+    flattens: bool,
 }
 
 #[derive(Default)]
@@ -92,6 +94,7 @@ impl<'a> Builder<'a> {
         Self {
             state: RefCell::new(state),
             expand: None,
+            flattens: true,
         }
     }
 
@@ -99,6 +102,14 @@ impl<'a> Builder<'a> {
     pub fn expanding(expand: &'a dyn Expand) -> Self {
         Self {
             expand: Some(expand),
+            ..Self::new()
+        }
+    }
+
+    /// A builder for code whose masks have their final form, which adds no masks of its own.
+    pub fn keeping_branches() -> Self {
+        Self {
+            flattens: false,
             ..Self::new()
         }
     }
@@ -204,7 +215,7 @@ impl<'a> Builder<'a> {
             return body(known != 0);
         }
         let arms = [true, false].map(|taken| self.arm(|| body(taken)));
-        if self.state.borrow().is_cheap(&arms) {
+        if self.flattens && self.state.borrow().is_cheap(&arms) {
             let [then, otherwise] = arms.map(|arm| self.state.borrow_mut().flatten(arm));
             return then
                 .iter()
