@@ -20,6 +20,7 @@ mod build;
 mod compare;
 mod expr;
 mod func;
+mod instantiate;
 mod number;
 mod ops;
 mod rewrite;
@@ -40,6 +41,9 @@ pub use compare::{Difference, Structural, structural_equal, structural_hash};
 pub(crate) use expr::mention;
 pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
 pub use func::{Module, Param, PrimFunc, TypeParam};
+#[doc(hidden)]
+pub use instantiate::Constant;
+pub use instantiate::instantiate;
 pub use number::{DivisionError, Number};
 pub use ops::{BinaryOp, Builtin, Math, UnaryOp};
 pub use rewrite::Rewriter;

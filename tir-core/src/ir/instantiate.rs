@@ -1,0 +1,149 @@
+//! Binding the type parameters and constants that `tir!` could not see.
+
+use half::{bf16, f16};
+use rustc_hash::FxHashMap;
+
+use super::{Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, Var, VarKind};
+
+/// `module` with `types` for the type parameters of each generic function, and `constants` for
+/// [`Module::consts`]. Like any other module, the result is verified before it runs.
+///
+/// ```
+/// use tir_core::ir::{Scalar, instantiate};
+///
+/// let generic = tir_core::syntax::parse(
+///     "const LEN: i64;
+///      fn first<T: Float>(x: &Buffer<T, LEN>) -> T { x[0] * 0.5 }",
+/// )?;
+/// let bound = instantiate(&generic, &[Scalar::F32], &[4_i64.into()]);
+/// assert!(bound.to_string().starts_with("pub fn first(x: &Buffer<f32, 4>) -> f32"));
+/// # Ok::<(), tir_core::Error>(())
+/// ```
+pub fn instantiate(module: &Module, types: &[Scalar], constants: &[Number]) -> Module {
+    let value =
+        |(var, number): (&Var, &Number)| (var.clone(), number.cast(var.dtype().scalar).into());
+    let vars = module.consts.iter().zip(constants).map(value).collect();
+    let mut binder = Binder {
+        types,
+        vars,
+        buffers: FxHashMap::default(),
+    };
+    Module {
+        funcs: module.funcs.iter().map(|func| binder.bind(func)).collect(),
+        consts: module
+            .consts
+            .iter()
+            .skip(constants.len())
+            .cloned()
+            .collect(),
+    }
+}
+
+struct Binder<'a> {
+    types: &'a [Scalar],
+    vars: FxHashMap<Var, Expr>,
+    buffers: FxHashMap<Buffer, Buffer>,
+}
+
+impl Binder<'_> {
+    fn bind(&mut self, func: &PrimFunc) -> PrimFunc {
+        let mut func = self.func(func);
+        func.ret = func.ret.map(|ty| self.scalar(ty));
+        if func.type_params.len() <= self.types.len() {
+            func.type_params.clear();
+        }
+        func
+    }
+
+    fn scalar(&self, ty: Scalar) -> Scalar {
+        match ty {
+            Scalar::Param(at, _) => self.types.get(usize::from(at)).copied().unwrap_or(ty),
+            _ => ty,
+        }
+    }
+}
+
+impl Rewriter for Binder<'_> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        let (ty, walked) = (self.scalar(expr.scalar()), self.walk_expr(expr));
+        let changed = ty != expr.scalar() || !walked.same(expr);
+        match walked.kind() {
+            ExprKind::Var(var) => self.vars.get(var).unwrap_or(expr).clone(),
+            _ if !changed => walked,
+            ExprKind::Int(value) => Expr::int(*value, ty),
+            ExprKind::Float(bits) if !ty.is_float() => {
+                Number::from(f64::from_bits(*bits)).cast(ty).into()
+            }
+            // What has just become constant is folded, so that sizes and identities are recognised.
+            ExprKind::Cast(value) => value
+                .as_number()
+                .map_or_else(|| value.cast(ty), |number| number.cast(ty).into()),
+            ExprKind::Binary(op, a, b) if ty == Scalar::I64 => {
+                let folded = a
+                    .as_number()
+                    .zip(b.as_number())
+                    .and_then(|(a, b)| a.binary(*op, b).ok());
+                folded.map_or(walked, Into::into)
+            }
+            kind if walked.scalar() != ty => {
+                Expr::new(kind.clone(), walked.dtype().with_scalar(ty))
+            }
+            _ => walked,
+        }
+    }
+
+    fn buffer(&mut self, buffer: &Buffer) -> Buffer {
+        self.buffers.get(buffer).unwrap_or(buffer).clone()
+    }
+
+    fn define_buffer(&mut self, buffer: &Buffer) -> Buffer {
+        let new = self
+            .walk_layout(buffer)
+            .with(|info| info.elem = self.scalar(info.elem));
+        self.buffers.insert(buffer.clone(), new.clone());
+        new
+    }
+
+    fn define_var(&mut self, var: &Var) -> Var {
+        let kind = match var.kind() {
+            VarKind::Pointer(elem, scope) => VarKind::Pointer(self.scalar(elem), scope),
+            kind => kind,
+        };
+        let new = Var::new(
+            var.name(),
+            var.dtype().with_scalar(self.scalar(var.dtype().scalar)),
+            kind,
+        );
+        self.vars.insert(var.clone(), new.expr());
+        new
+    }
+}
+
+/// A Rust constant that a kernel can use as a `T`.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "this constant is a `{Self}`, but the kernel uses it as a `{T}`",
+    label = "convert it with `as`",
+    note = "`tir!` cannot see a constant's type, and infers it from its use; a table must be passed as a `&Buffer`"
+)]
+pub trait Constant<T> {
+    /// Its value.
+    fn number(self) -> Number;
+}
+
+macro_rules! constants {
+    ($($($from:ty),+ => $to:ty;)+) => {$($(
+        #[diagnostic::do_not_recommend]
+        impl Constant<$to> for $from {
+            fn number(self) -> Number {
+                (self as $to).into()
+            }
+        }
+    )+)+};
+}
+constants! {
+    i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => i64;
+    f32, f64 => f64;
+    bool => bool; i8 => i8; i16 => i16; i32 => i32; u8 => u8; u16 => u16; u32 => u32; u64 => u64;
+    f16 => f16; bf16 => bf16; f32 => f32;
+}

@@ -1,0 +1,170 @@
+//! The Rust items that a `tir!` expands to.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use tir_core::ir::{Callee, ExprKind, Module, encode};
+use tir_core::syntax::{Function, Program, Source};
+
+use crate::interface::{Interface, number_type};
+
+/// Attributes that the front end has used up, or that could not be fulfilled.
+const CONSUMED: [&str; 4] = ["index", "attr", "name", "expect"];
+
+/// Every kernel gets its items, even a wrong one, so that its callers still type-check.
+pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
+    let constants = &source.constants;
+    let mut items = quote!(#(#[allow(unused)] #constants)*);
+    let mut names = std::collections::HashSet::new();
+    for (function, signature) in source.functions.iter().zip(&program.signatures) {
+        if !names.insert(&function.sig.ident)
+            || function
+                .attrs
+                .iter()
+                .any(|attr| attr.path().is_ident("private"))
+        {
+            continue;
+        }
+        let interface = signature.as_ref().and_then(|signature| {
+            Interface::new(function, signature)
+                .map_err(|error| items.extend(error.into_compile_error()))
+                .ok()
+        });
+        let name = signature.as_ref().map_or("", |signature| &signature.name);
+        items.extend(kernel(
+            function,
+            name,
+            &interface.unwrap_or_else(|| Interface::unchecked(function)),
+        ));
+        items.extend(definition(function, name, program));
+    }
+    items
+}
+
+/// The typed function, and the module of the same name.
+fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream {
+    let Function {
+        attrs, vis, sig, ..
+    } = function;
+    let Interface {
+        generics,
+        type_names,
+        params,
+        arguments,
+        result,
+        convert,
+    } = interface;
+    let ident = &sig.ident;
+    let attrs = attrs
+        .iter()
+        .filter(|attr| !CONSUMED.iter().any(|own| attr.path().is_ident(own)));
+    let types = quote!(&[#(<#type_names as ::tir::Element>::SCALAR),*]);
+    let about = format!("The IR of the kernel `{name}`, and its code under a schedule.");
+    // A user needs either the function or the module, and names things as mathematics does.
+    let lints = quote!(#[allow(unused, non_snake_case, unreachable_pub, clippy::too_many_arguments, clippy::missing_errors_doc)]);
+    quote! {
+        #(#attrs)*
+        #lints
+        #vis fn #ident<#(#generics),*>(#(#params),*) -> ::tir::Result<#result> {
+            #ident::FUNCTION.call(#types, &mut [#(#arguments),*]).map(#convert)
+        }
+
+        #[doc = #about]
+        #lints
+        #vis mod #ident {
+            pub(super) struct Definition;
+
+            pub(super) static FUNCTION: ::tir::__private::Function =
+                ::tir::__private::Function::new(#name, Definition::module);
+
+            /// The kernel and its helpers, as they are written.
+            pub fn ir<#(#generics),*>() -> ::tir::ir::Module {
+                Definition::module(#types).expect("the macro and the library have one version")
+            }
+
+            /// Compiles a schedule of the kernel, which must have kept its signature.
+            pub fn compile<#(#generics),*>(
+                schedule: &(impl ::tir::Program + ?::core::marker::Sized),
+                target: ::tir::Target,
+            ) -> ::tir::Result<Kernel<#(#type_names),*>> {
+                let kernel = FUNCTION.compile(#types, schedule, target)?;
+                ::core::result::Result::Ok(Kernel(kernel, ::core::marker::PhantomData))
+            }
+
+            /// The compiled kernel.
+            #[derive(Clone)]
+            pub struct Kernel<#(#type_names),*>(::tir::Kernel, ::core::marker::PhantomData<(#(#type_names,)*)>);
+
+            impl<#(#generics),*> Kernel<#(#type_names),*> {
+                /// Runs it.
+                #[inline]
+                pub fn call(&self, #(#params),*) -> ::tir::Result<#result> {
+                    self.0.call(&mut [#(#arguments),*]).map(#convert)
+                }
+            }
+
+            impl<#(#type_names),*> ::core::ops::Deref for Kernel<#(#type_names),*> {
+                type Target = ::tir::Kernel;
+
+                fn deref(&self) -> &::tir::Kernel {
+                    &self.0
+                }
+            }
+
+            impl<#(#type_names),*> ::core::fmt::Debug for Kernel<#(#type_names),*> {
+                fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                    ::core::fmt::Debug::fmt(&self.0, f)
+                }
+            }
+        }
+    }
+}
+
+/// The IR. It stands outside the kernel's module, where the constants around the macro are in scope.
+fn definition(function: &Function, name: &str, program: &Program) -> TokenStream {
+    let ident = &function.sig.ident;
+    let bytes = Literal::byte_string(&encode(&reachable(&program.module, name)));
+    let constants = program
+        .module
+        .consts
+        .iter()
+        .zip(&program.constants)
+        .map(|(var, tokens)| {
+            let ty = number_type(var.dtype().scalar);
+            quote_spanned!(tokens.span()=> ::tir::ir::Constant::<#ty>::number(#tokens))
+        });
+    quote! {
+        impl #ident::Definition {
+            #[allow(unused, trivial_numeric_casts, clippy::all, clippy::pedantic)]
+            fn module(types: &[::tir::ir::Scalar]) -> ::tir::Result<::tir::ir::Module> {
+                ::tir::ir::decode(#bytes).map(|module| ::tir::ir::instantiate(&module, types, &[#(#constants),*]))
+            }
+        }
+    }
+}
+
+/// The function `entry`, then every one that it can call, as private.
+fn reachable(whole: &Module, entry: &str) -> Module {
+    let mut module = Module::new([]);
+    module.consts.clone_from(&whole.consts);
+    let mut pending = vec![entry];
+    while let Some(name) = pending.pop() {
+        let (Ok(func), false) = (
+            whole.func(name),
+            module.funcs.iter().any(|known| known.name == name),
+        ) else {
+            continue;
+        };
+        func.body.visit_exprs(|expr| {
+            if let ExprKind::Call(call) = expr.kind()
+                && let Callee::Func(callee) = &call.callee
+            {
+                pending.push(callee);
+            }
+        });
+        let mut func = func.clone();
+        func.private = name != entry;
+        module.funcs.push(func);
+    }
+    module
+}
