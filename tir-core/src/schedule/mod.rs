@@ -47,6 +47,7 @@ pub use arguments::{
     IntoPadValue, List, Operand, size,
 };
 pub use handle::{BlockRef, Handles, LoopRef, ValueRef};
+pub use primitives::TensorIntrinsic;
 pub use trace::{Instruction, InstructionKind, Trace};
 
 use crate::ir::{Block, Loop, Module, PrimFunc};

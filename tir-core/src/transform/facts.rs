@@ -101,3 +101,12 @@ pub(crate) fn minus(a: &Expr, b: &Expr) -> Expr {
         _ => a - b,
     }
 }
+
+/// Simplifies what serves as an index: exactly if it is index arithmetic, and else as data.
+pub(crate) fn simplify_index(index: &Expr, analyzer: &Analyzer) -> Expr {
+    if index.is_index() {
+        analyzer.simplify_index(index)
+    } else {
+        analyzer.simplify(index)
+    }
+}

@@ -32,10 +32,12 @@ mod views;
 use std::cell::LazyCell;
 use std::str::FromStr;
 
+pub(crate) use call_graph::CallGraph;
 pub use compact_buffer_allocation::compact_buffer_allocation;
 pub use convert_blocks_to_opaque::convert_blocks_to_opaque;
 pub(crate) use inline_private_functions::inline_calls;
 pub use inline_private_functions::inline_private_functions;
+pub(crate) use lower_init_block::can_init_before;
 pub use lower_init_block::lower_init_block;
 pub use lower_match_buffer::lower_match_buffer;
 pub use lower_opaque_block::lower_opaque_block;
@@ -66,6 +68,8 @@ named_enum! {
         ConvertBlocksToOpaque = "ConvertBlocksToOpaque",
         /// See [`inline_private_functions`].
         InlinePrivateFunctions = "InlinePrivateFunctions",
+        /// See [`lower_blocks`]. TVM has no such pass.
+        LowerBlocks = "LowerBlocks",
         /// See [`lower_init_block`].
         LowerInitBlock = "LowerInitBlock",
         /// See [`lower_match_buffer`].
@@ -89,6 +93,7 @@ impl Pass {
             Self::InlinePrivateFunctions => return inline_private_functions(module),
             Self::CompactBufferAllocation => compact_buffer_allocation,
             Self::ConvertBlocksToOpaque => convert_blocks_to_opaque,
+            Self::LowerBlocks => lower_blocks,
             Self::LowerInitBlock => lower_init_block,
             Self::LowerMatchBuffer => lower_match_buffer,
             Self::LowerOpaqueBlock => lower_opaque_block,
@@ -116,9 +121,9 @@ impl FromStr for Pass {
 
 /// Turns blocks into plain statements, with each temporary as far inside and as small as it can be.
 ///
-/// No hint is trusted, and no access that was out of bounds comes into bounds. Blocks that are
-/// annotated with [`INTRINSIC`] stay, as bare markers.
-pub(crate) fn lower_blocks(func: &PrimFunc) -> Result<PrimFunc> {
+/// This is what compilation runs: six of the other passes, trusting no hint, and bringing into bounds
+/// no access that was out of them. Blocks that a built-in intrinsic computes stay, as bare markers.
+pub fn lower_blocks(func: &PrimFunc) -> Result<PrimFunc> {
     let func = lower_init_block::hoist_inits(func);
     let func = convert_blocks_to_opaque::substitute_axes(&func);
     let func = lower_match_buffer::resolve_matches(&func, views::Indices::Checked)?;

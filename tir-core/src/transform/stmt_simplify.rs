@@ -1,6 +1,6 @@
 //! `StmtSimplify`.
 
-use super::facts;
+use super::facts::{self, simplify_index};
 use crate::Result;
 use crate::arith::Analyzer;
 use crate::ir::{Block, Expr, Loop, PrimFunc, Range, Region, Stmt, StmtKind, Store};
@@ -57,16 +57,11 @@ fn decide(condition: &Expr, analyzer: &Analyzer) -> Expr {
     }
 }
 
-fn index(index: &Expr, analyzer: &Analyzer) -> Expr {
-    if index.is_index() {
-        analyzer.simplify_index(index)
-    } else {
-        analyzer.simplify(index)
-    }
-}
-
 fn range(range: &Range, analyzer: &Analyzer) -> Range {
-    Range::new(index(&range.min, analyzer), index(&range.extent, analyzer))
+    Range::new(
+        simplify_index(&range.min, analyzer),
+        simplify_index(&range.extent, analyzer),
+    )
 }
 
 fn store(store: &Store, analyzer: &Analyzer) -> Stmt {
@@ -74,7 +69,7 @@ fn store(store: &Store, analyzer: &Analyzer) -> Stmt {
         indices: store
             .indices
             .iter()
-            .map(|each| index(each, analyzer))
+            .map(|each| simplify_index(each, analyzer))
             .collect(),
         value: analyzer.simplify(&store.value),
         mask: store.mask.as_ref().map(|mask| analyzer.simplify(mask)),
@@ -99,7 +94,7 @@ fn header(block: &Block, analyzer: &mut Analyzer) -> Block {
         .map(|predicate| decide(&predicate, analyzer));
     block.predicate = predicate.filter(|predicate| predicate.as_bool() != Some(true));
     for axis in &mut block.axes {
-        axis.value = index(&axis.value, analyzer);
+        axis.value = simplify_index(&axis.value, analyzer);
     }
     analyzer.scoped(|analyzer| {
         facts::enter(&block, analyzer);

@@ -1,5 +1,15 @@
 //! The primitives. Each is declared once, in its own file or that of its family, and listed here.
 
+mod access_hints;
+mod block_layout;
+mod blockize;
+mod decompose_padding;
+mod pad_einsum;
+mod relayout;
+mod rolling_buffer;
+mod specialize;
+mod tensorize;
+mod transform_layout;
 mod annotate;
 mod cache_index;
 mod cache_read;
@@ -27,11 +37,18 @@ mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
 pub(super) use query::GET_BLOCK;
+pub use tensorize::TensorIntrinsic;
 
 pub(super) static ALL: &[&super::declare::Primitive] = &[
+    &access_hints::ANNOTATE_BUFFER_ACCESS,
+    &access_hints::STORAGE_ALIGN,
+    &access_hints::UNSAFE_HIDE_BUFFER_ACCESS,
+    &access_hints::UNSAFE_SET_DTYPE,
     &annotate::ANNOTATE,
     &annotate::ENTER_POSTPROC,
     &annotate::UNANNOTATE,
+    &block_layout::TRANSFORM_BLOCK_LAYOUT,
+    &blockize::BLOCKIZE,
     &cache_index::CACHE_INDEX,
     &cache_read::CACHE_READ,
     &cache_read::READ_AT,
@@ -40,6 +57,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &cache_write::WRITE_AT,
     &compute_at::COMPUTE_AT,
     &compute_at::REVERSE_COMPUTE_AT,
+    &decompose_padding::DECOMPOSE_PADDING,
     &decompose_reduction::DECOMPOSE_REDUCTION,
     &fuse::FUSE,
     &fuse_reduction_epilogue::FUSE_REDUCTION_EPILOGUE,
@@ -51,6 +69,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &loop_kind::VECTORIZE,
     &loop_partition::LOOP_PARTITION,
     &merge::MERGE,
+    &pad_einsum::PAD_EINSUM,
     &query::GET_BLOCK,
     &query::GET_CHILD_BLOCKS,
     &query::GET_CONSUMERS,
@@ -63,13 +82,17 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &reorder::REORDER,
     &reorder::REORDER_BLOCK_ITER_VAR,
     &rfactor::RFACTOR,
+    &rolling_buffer::ROLLING_BUFFER,
     &sample::SAMPLE_CATEGORICAL,
     &sample::SAMPLE_COMPUTE_LOCATION,
     &sample::SAMPLE_PARTITIONED_TILE,
     &sample::SAMPLE_PERFECT_TILE,
     &set_scope::SET_SCOPE,
+    &specialize::SPECIALIZE,
     &split::ADD_UNIT_LOOP,
     &split::SPLIT,
+    &tensorize::TENSORIZE,
+    &transform_layout::TRANSFORM_LAYOUT,
     &wrap::WRAP_IN_BLOCKS,
 ];
 

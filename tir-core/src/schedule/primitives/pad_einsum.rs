@@ -1,0 +1,418 @@
+//! Rounding the axes of an einsum up to multiples, on padded copies of its buffers.
+
+use super::prelude::*;
+use super::relayout::{axes_over, axis_exprs, check_only_indexed};
+use crate::analysis::{Combiner, Part, Update};
+
+primitive! {
+    /// Rounds the extent of each axis of `block` up to a multiple of its entry in `padding`, so that
+    /// tiles divide it. Each buffer along a padded axis is replaced by a larger one, `NAME_pad`,
+    /// which a block of that name fills, with zeros at the end, or copies back.
+    ///
+    /// The block must index each buffer by its axes alone. Where steps on zeros might change the
+    /// result, as in a maximum, or fail, as in an integer division, they are skipped by a guard. A loop
+    /// that is split already, or shared with other blocks, keeps its extent.
+    ///
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::*, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(a: &Buffer<f32, 4, 7>, x: &Buffer<f32, 7>, y: &mut Buffer<f32, 4>) {
+    ///         y.compute(|i| (0..7).map(|k| a[[i, k]] * x[k]).sum());
+    ///     }",
+    /// )?);
+    /// s.pad_einsum("y", [1, 4])?;
+    ///
+    /// let after = parse(
+    ///     "fn f(a: &Buffer<f32, 4, 7>, x: &Buffer<f32, 7>, y: &mut Buffer<f32, 4>) {
+    ///         let mut a_pad = alloc::<f32>([4, 8]);
+    ///         let mut x_pad = alloc::<f32>([8]);
+    ///         for (i0, i1) in grid(4, 8) {
+    ///             'a_pad: {
+    ///                 let (v0, v1) = (spatial(4, i0), spatial(8, i1));
+    ///                 a_pad[[v0, v1]] = if v1 < 7 { a[[v0, v1]] } else { 0.0 };
+    ///             }
+    ///         }
+    ///         for i0 in 0..8 {
+    ///             'x_pad: {
+    ///                 let v0 = spatial(8, i0);
+    ///                 x_pad[v0] = if v0 < 7 { x[v0] } else { 0.0 };
+    ///             }
+    ///         }
+    ///         for (i, k) in grid(4, 8) {
+    ///             'y: {
+    ///                 let (v_i, v_k) = (spatial(4, i), reduce(8, k));
+    ///                 init(|| y[v_i] = 0.0);
+    ///                 y[v_i] += a_pad[[v_i, v_k]] * x_pad[v_k];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// assert!(structural_equal(s.module(), &after).is_ok());
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn pad_einsum(block: impl IntoBlock => input(Target), padding: impl List<i64> => attr(Plain));
+    static PAD_EINSUM = ("PadEinsum", pad_einsum).attempt("pad {}");
+}
+
+fn pad_einsum(step: &mut Step, site: BlockSite, padding: Vec<i64>) -> Result<()> {
+    let block = site.node();
+    let (given, wanted) = (padding.len(), block.axes.len());
+    ensure!(
+        given == wanted,
+        Schedule,
+        "it has {wanted} axes, but `padding` has {given} entries"
+    );
+    ensure!(
+        padding
+            .iter()
+            .all(|factor| (1..=i32::MAX.into()).contains(factor)),
+        Schedule,
+        "each entry of `padding` must be from 1 to {}",
+        i32::MAX
+    );
+    let operands = operands_of(block)?;
+    let analyzer = Analyzer::for_func(&step.func);
+    let rounded = block.axes.iter().zip(padding).map(|(axis, factor)| {
+        let extent = &axis.domain.extent;
+        let padded = analyzer.simplify_index(&((extent + (factor - 1)).div_floor(factor) * factor));
+        (!analyzer.can_prove_equal(&padded, extent)).then_some(padded)
+    });
+    let extents: Vec<Option<Expr>> = rounded.collect();
+    if extents.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let scope = site.enclosing()?;
+    let is_sequence = |depth: &usize| matches!(site.at_depth(*depth).stmt.kind(), StmtKind::Seq(_));
+    let nest = site.at_depth(
+        (site.scope_depth()..)
+            .find(|depth| !is_sequence(depth))
+            .unwrap_or(0),
+    );
+    let is_padded = |operand: &&Operand| operand.axes.iter().any(|&axis| extents[axis].is_some());
+    let mirrors = operands
+        .iter()
+        .filter(is_padded)
+        .map(|operand| Mirror::new(step, &site, &nest, operand, &extents));
+    let mirrors: Vec<Mirror> = mirrors.collect::<Result<_>>()?;
+
+    let (mut before, mut after, mut swap) = (Vec::new(), Vec::new(), Substitution::new());
+    for mirror in &mirrors {
+        let (fills, copies_back) = mirror.traffic(step, &site, &nest);
+        before.extend(fills.then(|| mirror.fill()));
+        after.extend(copies_back.then(|| mirror.copy_back()));
+        swap.set_buffer(mirror.old, mirror.new.clone());
+    }
+    let longer = swap.stmt(&lengthen(&site, &nest, &operands, &extents));
+    step.replace(
+        &nest,
+        Stmt::seq(before.into_iter().chain([longer]).chain(after)),
+    );
+    step.edit_block(scope.node().id, |scope| {
+        scope
+            .allocs
+            .extend(mirrors.iter().map(|mirror| mirror.new.clone()))
+    })?;
+    step.check_marked_loops(&*step.block(block.id)?)
+}
+
+/// A buffer of the block, with the position of the axis that indexes each dimension.
+struct Operand<'a> {
+    buffer: &'a Buffer,
+    axes: Vec<usize>,
+}
+
+fn operands_of(block: &Block) -> Result<Vec<Operand<'_>>> {
+    let mut operands: Vec<Operand> = Vec::new();
+    for region in block.reads.iter().chain(&block.writes) {
+        let axis_of = |range: &Range| {
+            block
+                .axes
+                .iter()
+                .position(|axis| *range == Range::point(&axis.var))
+        };
+        let axes: Option<Vec<usize>> = region.ranges.iter().map(axis_of).collect();
+        match (
+            axes,
+            operands
+                .iter()
+                .find(|earlier| *earlier.buffer == region.buffer),
+        ) {
+            (Some(axes), None) => operands.push(Operand {
+                buffer: &region.buffer,
+                axes,
+            }),
+            (Some(axes), Some(earlier)) if axes == earlier.axes => {}
+            _ => {
+                return Err(refuse(
+                    format!(
+                        "it is not an einsum: it indexes `{}` by more than its axes",
+                        region.buffer.name
+                    ),
+                    "use `reindex` on that buffer first",
+                ));
+            }
+        }
+    }
+    Ok(operands)
+}
+
+/// Whether each access in the block to an operand, and none to another buffer, is as declared.
+fn is_as_declared(block: &Block, operands: &[Operand]) -> bool {
+    let is_declared = |buffer: &Buffer, indices: &[Expr]| {
+        let operand = operands.iter().find(|operand| operand.buffer == buffer);
+        operand.is_some_and(|operand| {
+            operand
+                .axes
+                .iter()
+                .map(|&axis| Some(&block.axes[axis].var))
+                .eq(indices.iter().map(Expr::as_var))
+        })
+    };
+    let strays = |expr: &Expr| match expr.as_load() {
+        Some(load) => !is_declared(&load.buffer, &load.indices),
+        None => matches!(expr.kind(), ExprKind::RawLoad(..) | ExprKind::Call(_)),
+    };
+    let is_plain = |stmt: &Stmt| match stmt.kind() {
+        StmtKind::Store(store) => is_declared(&store.buffer, &store.indices),
+        kind => matches!(
+            kind,
+            StmtKind::Seq(_) | StmtKind::Let(..) | StmtKind::If(..)
+        ),
+    };
+    let mut parts = block.init.iter().chain([&block.body]);
+    parts.all(|part| !part.any(|stmt| !is_plain(stmt)) && !part.any_expr(|expr| expr.any(strays)))
+}
+
+/// Whether running the block past the end of an axis, on zeros, leaves the real elements alone.
+fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
+    let is_along = |indices: &[Expr]| {
+        indices
+            .iter()
+            .any(|index| index.as_var() == Some(&axis.var))
+    };
+    let adds_zero = |store: &Store| {
+        let Some(Update {
+            op: Combiner::Sum,
+            term,
+            ..
+        }) = Update::of(store)
+        else {
+            return false;
+        };
+        let zeroed = term.replace(&mut |node| {
+            node.as_load()
+                .filter(|load| is_along(&load.indices))
+                .map(|_| node.like(0))
+        });
+        let value = crate::interp::evaluate(&Analyzer::new().simplify(&zeroed), &|_| None);
+        value.is_ok_and(|value| value.to_float() == 0.0)
+    };
+    let harms = |stmt: &Stmt| {
+        stmt.as_store()
+            .is_some_and(|store| !is_along(&store.indices) && !adds_zero(store))
+    };
+    let restarts = |init: &Stmt| axis.kind != AxisKind::Reduce && init.any(harms);
+    is_as_declared(block, operands)
+        && !block
+            .init
+            .iter()
+            .chain([&block.body])
+            .any(|part| part.any_expr(|expr| expr.any(is_risky_division)))
+        && !block.body.any(harms)
+        && !block.init.as_ref().is_some_and(restarts)
+}
+
+/// `nest`, with the padded extent for each loop that is just one axis of the block.
+fn lengthen(site: &BlockSite, nest: &Site, operands: &[Operand], extents: &[Option<Expr>]) -> Stmt {
+    let old = site.node();
+    let own_loops: Vec<&Loop> = site
+        .ancestors
+        .iter()
+        .rev()
+        .map_while(Stmt::as_loop)
+        .collect();
+    let (mut block, mut longer) = (old.clone(), Vec::new());
+    for (position, (axis, extent)) in old.axes.iter().zip(extents).enumerate() {
+        let is_its_loop =
+            |outer: &&&Loop| axis.value.as_var() == Some(&outer.var) && outer.range == axis.domain;
+        let (Some(extent), Some(outer)) = (extent, own_loops.iter().find(is_its_loop)) else {
+            continue;
+        };
+        let mut uses = 0;
+        outer
+            .body
+            .visit_exprs(|expr| uses += usize::from(expr.as_var() == Some(&outer.var)));
+        if uses > 1 {
+            continue;
+        }
+        longer.push((&outer.var, Range::up_to(extent)));
+        if may_overrun(old, operands, axis) {
+            block.axes[position].domain = Range::up_to(extent);
+        } else {
+            block.predicate = conjunction(
+                block
+                    .predicate
+                    .into_iter()
+                    .chain([axis.value.lt(&axis.domain.extent)]),
+            );
+        }
+    }
+    let around = |body: Stmt, outer: &&Loop| {
+        let range = longer
+            .iter()
+            .find(|(var, _)| **var == outer.var)
+            .map_or(&outer.range, |(_, range)| range);
+        Loop {
+            range: range.clone(),
+            ..outer.with_body(body)
+        }
+        .into()
+    };
+    let (outermost, new) = (
+        site.at_depth(site.depth() - own_loops.len()),
+        own_loops.iter().fold(block.into(), around),
+    );
+    nest.stmt
+        .replace(&mut |stmt| stmt.same(&outermost.stmt).then(|| new.clone()))
+}
+
+/// A padded buffer that stands in for an operand throughout the block's nest.
+struct Mirror<'a> {
+    old: &'a Buffer,
+    new: Buffer,
+    /// The extents of the part of `old` that it holds.
+    held: Vec<Expr>,
+}
+
+impl<'a> Mirror<'a> {
+    fn new(
+        step: &Step,
+        site: &BlockSite,
+        nest: &Site,
+        operand: &Operand<'a>,
+        extents: &[Option<Expr>],
+    ) -> Result<Self> {
+        let (old, block) = (operand.buffer, site.node());
+        check_only_indexed(&step.func, old)?;
+        let analyzer = Analyzer::for_func(&step.func);
+        let is_known = |var: &Var| {
+            step.func.sizes.contains(var) || step.func.params.contains(&Param::Scalar(var.clone()))
+        };
+        let domains = operand.axes.iter().map(|&axis| &block.axes[axis].domain);
+        let held: Vec<Expr> = domains
+            .clone()
+            .map(|domain| domain.extent.clone())
+            .collect();
+        let fits = domains.zip(&old.shape).all(|(domain, size)| {
+            domain.min.as_int() == Some(0)
+                && domain.extent.is_index()
+                && domain.extent.free_vars().iter().all(is_known)
+                && analyzer.can_prove_le(&domain.extent, size)
+        });
+        let is_whole = held
+            .iter()
+            .zip(&old.shape)
+            .all(|(held, size)| analyzer.can_prove_equal(held, size));
+        let is_ours = || {
+            let others = nest
+                .stmt
+                .replace(&mut |stmt| stmt.same(&site.stmt).then(Stmt::empty));
+            !others.uses_buffer(old)
+                && operands_of(block).is_ok_and(|operands| is_as_declared(block, &operands))
+                && check_within_domain(&step.func, site).is_ok()
+        };
+        let is_inside = allocation_of(&step.func, old)
+            .is_some_and(|allocation| nest.is(&allocation) || nest.encloses(&allocation));
+        if !fits || is_inside || !is_whole && !is_ours() {
+            return Err(refuse(
+                format!(
+                    "the axes do not span all that its nest uses of `{}`",
+                    old.name
+                ),
+                "use `reindex` on that buffer first",
+            ));
+        }
+        let shape = operand
+            .axes
+            .iter()
+            .zip(&held)
+            .map(|(&axis, held)| extents[axis].as_ref().unwrap_or(held).clone());
+        let shape = shape.collect();
+        let new = old.with(|info| {
+            (info.name, info.shape) = (format!("{}_pad", old.name), shape);
+            (info.strides, info.offset) = (Vec::new(), None);
+        });
+        Ok(Self { old, new, held })
+    }
+
+    /// Whether it must be filled before the nest, and whether it must be copied back after it.
+    fn traffic(&self, step: &Step, site: &BlockSite, nest: &Site) -> (bool, bool) {
+        let block = site.node();
+        let is_store = |stmt: &Stmt| {
+            stmt.as_store()
+                .is_some_and(|store| store.buffer == *self.old)
+        };
+        let outside = step
+            .func
+            .body
+            .replace(&mut |stmt| stmt.same(&nest.stmt).then(Stmt::empty));
+        let is_temporary = allocation_of(&step.func, self.old).is_some();
+        let is_repeated = nest
+            .ancestors
+            .iter()
+            .any(|outer| matches!(outer.kind(), StmtKind::For(_) | StmtKind::While(..)));
+        let copies_back = site.stmt.any(is_store)
+            || nest.stmt.any(is_store)
+                && (!is_temporary || is_repeated || outside.uses_buffer(self.old));
+        let is_overwritten = || {
+            let copy = self.copy_back();
+            let (old, new) = (self.old, &self.new);
+            let trial = Stmt::seq([
+                Substitution::new()
+                    .set_buffer(old, new.clone())
+                    .stmt(&nest.stmt),
+                copy,
+            ]);
+            Accesses::under(&trial, &nest.analyzer(&step.func))
+                .check_written_before_read(new, Part::All)
+                .is_ok()
+        };
+        let reads_it = block.reads.iter().any(|region| region.buffer == *self.old);
+        (reads_it || !is_overwritten(), copies_back)
+    }
+
+    fn copy(&self, shape: &[Expr], body: impl FnOnce(&[Expr]) -> Stmt) -> Stmt {
+        let loops = shape
+            .iter()
+            .enumerate()
+            .map(|(dim, size)| (index_var(format!("i{dim}"), size), Range::up_to(size)));
+        let loops: Vec<_> = loops.collect();
+        let axes = axes_over(&loops, |dim, _| format!("v{dim}"));
+        let block = Block::new(&self.new.name, body(&axis_exprs(&axes)));
+        super::prelude::nest(
+            &loops,
+            with_inferred_regions(Block { axes, ..block }).into(),
+        )
+    }
+
+    fn fill(&self) -> Stmt {
+        self.copy(&self.new.shape, |indices| {
+            let dims = indices.iter().zip(&self.held).zip(&self.new.shape);
+            let is_real = Expr::all(
+                dims.filter(|((_, held), size)| held != size)
+                    .map(|((index, held), _)| index.lt(held)),
+            );
+            let value = self.old.load(indices);
+            self.new.store(
+                indices,
+                Expr::if_else(is_real, value.clone(), value.like(0)),
+            )
+        })
+    }
+
+    fn copy_back(&self) -> Stmt {
+        self.copy(&self.held, |indices| {
+            self.old.store(indices, self.new.load(indices))
+        })
+    }
+}
