@@ -1,7 +1,7 @@
 //! Loops that visit a box of indices, cut to a bound by guards or by their extents.
 
 use super::site::Site;
-use super::tree::{conjunction, index_var, plus, unproved_bounds};
+use super::tree::{conjunction, index_var, plus};
 use crate::analysis::Access;
 use crate::arith::{Analyzer, Interval};
 use crate::ir::{Buffer, Expr, Range, Rewriter, Stmt, Substitution, Var, VarKind};
@@ -51,7 +51,9 @@ impl Tile {
 
     /// Visits all of `domains`, with loops that count as they do.
     pub(super) fn over(domains: &[Range], analyzer: &Analyzer) -> Self {
-        let axis = |(at, domain): (usize, &Range)| (index_var(format!("ax{at}"), &domain.extent), domain.clone());
+        let axis = |(at, domain): (usize, &Range)| {
+            (index_var(format!("ax{at}"), &domain.extent), domain.clone())
+        };
         let loops: Vec<_> = domains.iter().enumerate().map(axis).collect();
         Self {
             point: loops.iter().map(|(var, _)| var.expr()).collect(),
@@ -63,8 +65,14 @@ impl Tile {
 
     /// Skips the iterations in which `value` is outside `range`.
     pub(super) fn require_within(&mut self, value: &Expr, range: &Range) {
-        for bound in unproved_bounds(value, range, &self.analyzer) {
-            let guard = self.analyzer.simplify_index(&bound);
+        self.require(range.min.le(value));
+        self.require(value.lt(range.end()));
+    }
+
+    /// Skips the iterations in which `condition` is false.
+    pub(super) fn require(&mut self, condition: Expr) {
+        if !self.analyzer.can_prove(&condition) {
+            let guard = self.analyzer.simplify_index(&condition);
             self.analyzer.assume(&guard);
             self.guards.push(guard);
         }
@@ -114,11 +122,11 @@ pub(super) struct Footprint {
     relaxed: Vec<(Var, Range)>,
     unit_loops: Vec<(Var, Expr)>,
     /// Whether to heed guards that depend on the fixed variables, which make extents vary.
-    pub(super) exact: bool,
+    exact: bool,
 }
 
 impl Footprint {
-    pub(super) fn at(site: &Site, analyzer: Analyzer) -> Self {
+    pub(super) fn at(site: &Site, analyzer: Analyzer, exact: bool) -> Self {
         let loops = || site.ancestors.iter().filter_map(Stmt::as_loop);
         let axes = site
             .ancestors
@@ -137,7 +145,7 @@ impl Footprint {
             unit_loops: unit_loops
                 .map(|l| (l.var.clone(), l.range.min.clone()))
                 .collect(),
-            exact: false,
+            exact,
         }
     }
 
@@ -198,6 +206,22 @@ impl Footprint {
         }
     }
 
+    /// The guards under which `write` stores to `element` during the run. It is a guess, for the caller to check.
+    pub(super) fn guards_at(&self, write: &Access, element: &[Expr]) -> Vec<Expr> {
+        let mut inner = write.loops.clone();
+        inner.retain(|(var, _)| !self.fixed.contains(var));
+        let indices: Vec<Expr> = write.region.iter().map(|range| range.min.clone()).collect();
+        let values = self.analyzer.invert(&indices, &inner, element);
+        let mut at_element: Substitution =
+            inner.into_iter().map(|(var, _)| var).zip(values).collect();
+        let guards = write
+            .guards
+            .iter()
+            .flat_map(Expr::conjuncts)
+            .filter(is_about_indices);
+        guards.map(|guard| at_element.expr(&guard)).collect()
+    }
+
     /// The guards of all of `accesses` that have one value throughout the run.
     pub(super) fn shared_guards(&self, accesses: &[&Access]) -> Vec<Expr> {
         let guards = |access: &Access| {
@@ -222,15 +246,17 @@ impl Footprint {
             let own = guards(access);
             shared.retain(|guard| own.contains(guard) && !inner().any(|var| guard.uses_var(var)));
         }
-        shared.retain(|guard| {
-            guard
-                .free_vars()
-                .iter()
-                .all(|var| var.kind() == VarKind::Index)
-                && !self.analyzer.can_prove(guard)
-        });
+        shared.retain(is_about_indices);
         shared
     }
+}
+
+/// Whether a guard of an access is free of the unknowns that stand for data.
+fn is_about_indices(guard: &Expr) -> bool {
+    guard
+        .free_vars()
+        .iter()
+        .all(|var| var.kind() == VarKind::Index)
 }
 
 /// The range from `min` to `max`, inclusive.

@@ -65,7 +65,7 @@ pub fn keeps_meaning(
     let mut s = Schedule::new(&before);
     schedule(&mut s).unwrap_or_else(|error| panic!("{error}\nin:\n{s}"));
     verify(s.module()).unwrap_or_else(|error| panic!("{error}\nin:\n{s}"));
-    assert_same_results(&before, s.module(), &s.func().unwrap().name);
+    assert_same_results(&before, s.module(), &s.func().unwrap().name, &SIZES);
 
     let trace = Trace::from_json(&s.trace().to_json()).unwrap();
     let mut replayed = Schedule::new(&before).with_seed(1);
@@ -98,12 +98,12 @@ pub fn refused<Handles, Output>(
     error
 }
 
-/// Runs `entry` of both modules on the same arguments, for each of [`SIZES`] that `before` accepts.
+/// Runs `entry` of both modules on the same arguments, for each of `sizes` that `before` accepts.
 #[track_caller]
-pub fn assert_same_results(before: &Module, after: &Module, entry: &str) {
+pub fn assert_same_results(before: &Module, after: &Module, entry: &str, sizes: &[[i64; 3]]) {
     let func = before.func(entry).unwrap();
     let is_symbolic = !index_vars(func).is_empty();
-    let mut outcomes = SIZES[..if is_symbolic { SIZES.len() } else { 1 }]
+    let mut outcomes = sizes[..if is_symbolic { sizes.len() } else { 1 }]
         .iter()
         .map(|sizes| {
             let expected = outcome(before, func, sizes)?;
@@ -156,8 +156,11 @@ fn outcome(module: &Module, func: &PrimFunc, sizes: &[i64]) -> Result<Vec<Number
         }
         _ => {
             let buffer = param.as_buffer().unwrap();
-            let extent =
-                |extent| evaluate_index(extent, &|var| size_of(var)).unwrap().max(0) as usize;
+            let extent = |extent| {
+                evaluate_index(extent, &|var| size_of(var).map(Number::from))
+                    .unwrap()
+                    .max(0) as usize
+            };
             let shape: Vec<usize> = buffer.shape.iter().map(extent).collect();
             Array::from_fn(buffer.elem, shape, |_| number(buffer.elem.is_float())).into()
         }

@@ -58,7 +58,7 @@ fn fuse(step: &mut Step, sites: Vec<LoopSite>, preserve_unit_iters: bool) -> Res
     let fused = Var::new(format!("{}_fused", names.join("_")), scalar, VarKind::Index);
     let (mut values, mut stride) = (Substitution::new(), fused.expr().like(1));
     for (position, (old, extent)) in loops.iter().zip(&extents).enumerate().rev() {
-        let period = analyzer.simplify_index(&times(&stride, extent));
+        let period = product(&extents[position..], &analyzer);
         let mut offset = fused.expr();
         if position > 0 {
             offset = offset.mod_floor(&period);
@@ -82,6 +82,26 @@ fn fuse(step: &mut Step, sites: Vec<LoopSite>, preserve_unit_iters: bool) -> Res
         simplify_bindings(&new, outermost, &step.func, preserve_unit_iters),
     );
     Ok(fused)
+}
+
+/// The product of `extents`. Sizes stay in the order of their loops.
+fn product(extents: &[Expr], analyzer: &Analyzer) -> Expr {
+    let (constants, sizes): (Vec<&Expr>, Vec<&Expr>) =
+        extents.iter().partition(|extent| extent.as_int().is_some());
+    let multiply = |factors: &[&Expr]| {
+        factors
+            .iter()
+            .fold(extents[0].like(1), |all, next| times(&all, next))
+    };
+    let product = times(
+        &multiply(&sizes),
+        &analyzer.simplify_index(&multiply(&constants)),
+    );
+    if sizes.len() > 1 {
+        product
+    } else {
+        analyzer.simplify_index(&product)
+    }
 }
 
 fn check_rectangular_nest(sites: &[LoopSite]) -> Result<()> {

@@ -68,8 +68,13 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
     let readers: Vec<_> = readers.map(|read| read.blocks.last()).collect();
     let inputs = buffers_of(&accesses, block.node(), false);
     let is_inlined = |read: &Access| readers.contains(&read.blocks.last());
-    let stale = |inlined: &Accesses| inputs.iter().find_map(|input| stale_read(inlined, input, is_inlined));
-    span.check_none_stale(step, &span.accesses(step), stale).or_help(KEEP)?;
+    let stale = |inlined: &Accesses| {
+        inputs
+            .iter()
+            .find_map(|input| stale_read(inlined, input, is_inlined))
+    };
+    span.check_none_stale(step, &span.accesses(step), stale)
+        .or_help(KEEP)?;
     deallocate(step, buffer);
     step.check_marked_loops(&*step.block(scope.node().id)?)
 }
@@ -159,7 +164,8 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     step.remove(&*step.block(block.node().id)?);
     let fused = step.block(producer.node().id)?;
     check_declarations_reach(&step.func, &fused)?;
-    span.check_pipeline(step, &span.accesses(step), fused.node()).or_help("use `reverse_compute_at`")?;
+    span.check_pipeline(step, &span.accesses(step), fused.node())
+        .or_help("use `reverse_compute_at`")?;
     step.check_marked_loops(&fused)?;
     deallocate(step, &read.buffer);
     Ok(())
@@ -194,10 +200,14 @@ fn sole_input(
             .indices
             .iter()
             .any(|index| index.uses_buffer(&read.buffer));
-    let producer = match &users[..] {
-        [user] if is_plain && user.stmt.as_store().is_some() => user.scope(),
-        _ => None,
-    };
+    let producer = users.first().and_then(Site::scope).filter(|producer| {
+        is_plain
+            && producer.stmt.any(|stmt| {
+                stmt.as_store()
+                    .is_some_and(|store| store.buffer == read.buffer)
+            })
+            && users.iter().all(|user| producer.encloses(user))
+    });
     match producer.filter(|producer| producer.scope().is_some_and(|other| other.is(scope))) {
         Some(producer) => Ok((producer, read.clone())),
         None => Err(refuse(
@@ -295,24 +305,25 @@ fn bind_axes(block: &Block, values: &[Expr]) -> Substitution {
 }
 
 /// The block with the regions that TVM declares after inlining, by whose positions traces name
-/// buffers: tidied, and with a buffer of indices before the one that it indexes.
+/// buffers: a buffer of indices comes before the one that it indexes.
 fn with_updated_regions(block: Block) -> Block {
     fn list<'a>(expr: &'a Expr, buffers: &mut Vec<&'a Buffer>) {
         expr.descend(|| expr.kind().for_each_child(|child| list(child, buffers)));
         expr.kind().for_each_buffer(|buffer| buffers.push(buffer));
     }
     let mut block = with_inferred_regions(block);
-    let is_gather = |expr: &Expr| expr.as_load().is_some_and(|load| load.indices.iter().any(Expr::reads_memory));
+    let is_gather = |expr: &Expr| {
+        expr.as_load()
+            .is_some_and(|load| load.indices.iter().any(Expr::reads_memory))
+    };
     if block.body.any_expr(|expr| expr.any(is_gather)) {
         let mut order = Vec::new();
-        block.body.visit(|stmt| stmt.for_each_expr(|expr| list(expr, &mut order)));
-        block.reads.sort_by_key(|region| order.iter().position(|buffer| **buffer == region.buffer));
-    }
-    let analyzer = Analyzer::new();
-    for range in block.reads.iter_mut().chain(&mut block.writes).flat_map(|region| &mut region.ranges) {
-        if range.extent.as_int() == Some(1) && range.min.is_index() {
-            range.min = analyzer.simplify_index(&range.min);
-        }
+        block
+            .body
+            .visit(|stmt| stmt.for_each_expr(|expr| list(expr, &mut order)));
+        block
+            .reads
+            .sort_by_key(|region| order.iter().position(|buffer| **buffer == region.buffer));
     }
     block
 }

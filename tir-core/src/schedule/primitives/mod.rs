@@ -26,6 +26,7 @@ mod partials;
 mod query;
 mod reduction_nest;
 mod reindex;
+mod relocation;
 mod reorder;
 mod rfactor;
 mod sample;

@@ -3,107 +3,118 @@
 use super::prelude::*;
 use crate::schedule::tile::{between, contains};
 
-/// How the part of a buffer that an instance touches must lie to a box.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Relation {
-    /// It writes some of the box.
-    Overlaps,
-    /// The last element that it reads is in the box.
-    EndsIn,
+/// An expression over a block's axes, and the range that it must lie in.
+pub(super) struct Condition {
+    pub(super) index: Expr,
+    pub(super) range: Range,
+    /// False if the range is the whole dimension.
+    pub(super) is_needed: bool,
 }
 
-pub(super) struct Instances {
-    /// For each axis, a range that holds them all. It may stick out of the domain.
-    pub(super) ranges: Vec<Range>,
-    /// For [`Relation::EndsIn`]: expressions over the axes, each with the range that it must lie in.
-    pub(super) conditions: Vec<(Expr, Range)>,
-}
-
-/// The instances that have `relation` to `region`, given the accesses of one in terms of the axes.
-pub(super) fn instances_for(
-    block: &Block,
-    own: &Accesses,
+/// The conditions that each known index into `buffer` lies in its range of `region`.
+pub(super) fn constraining(
     buffer: &Buffer,
+    indices: &[Option<Expr>],
     region: &[Range],
-    relation: Relation,
     analyzer: &Analyzer,
-) -> Instances {
-    let axes = axis_domains(block);
-    let is_relevant = |access: &&Access| {
-        access.buffer == *buffer && access.is_write == (relation == Relation::Overlaps)
+) -> Vec<Condition> {
+    let dimensions = indices.iter().zip(region).zip(&buffer.shape);
+    let condition = |((index, range), extent): ((&Option<Expr>, &Range), &Expr)| {
+        Some(Condition {
+            index: index.clone()?,
+            range: range.clone(),
+            is_needed: !contains(range, &Range::up_to(extent), analyzer),
+        })
     };
-    let touched = own
-        .region_of(own.iter().filter(is_relevant), &[])
-        .unwrap_or_default();
-    let mut conditions = Vec::new();
-    for ((touched, wanted), extent) in touched.iter().zip(region).zip(&buffer.shape) {
-        if contains(wanted, &Range::up_to(extent), analyzer) {
-            continue;
-        }
-        let slack = analyzer.simplify_index(&(&touched.extent - 1));
-        match relation {
-            Relation::Overlaps if slack.as_int() == Some(0) => {
-                conditions.push((touched.min.clone(), wanted.clone()))
-            }
-            Relation::Overlaps => {
-                let slack = analyzer.bounds_over(&slack, &axes).max;
-                let widened =
-                    slack.map(|slack| Range::new(&wanted.min - &slack, &wanted.extent + slack));
-                conditions.extend(widened.map(|widened| (touched.min.clone(), widened)));
-            }
-            Relation::EndsIn => {
-                let last = last_of_window(&plus(&touched.min, &slack), block, analyzer);
-                conditions.extend(last.map(|last| (last, wanted.clone())));
-            }
+    dimensions.filter_map(condition).collect()
+}
+
+/// One instance of a block, with its accesses in terms of its axes.
+pub(super) struct Instance<'a> {
+    block: &'a Block,
+    axes: Vec<(Var, Range)>,
+    accesses: Accesses,
+}
+
+impl<'a> Instance<'a> {
+    pub(super) fn of(func: &PrimFunc, site: &'a BlockSite) -> Self {
+        Self {
+            block: site.node(),
+            axes: axis_domains(site.node()),
+            accesses: instance_accesses(func, site).0,
         }
     }
 
-    let mut solved: Vec<Option<Range>> = vec![None; axes.len()];
-    let mut tangled = Vec::new();
-    for (index, range) in &conditions {
-        let mut used = (0..axes.len()).filter(|&at| index.uses_var(&axes[at].0));
-        match (used.next(), used.next()) {
-            (None, _) => {}
-            (Some(at), None)
-                if let Some(values) = solve_linear(index, &axes[at].0, range, analyzer) =>
-            {
-                solved[at].get_or_insert(values);
+    fn touched(&self, buffer: &Buffer, written: bool) -> Vec<Range> {
+        let chosen = self
+            .accesses
+            .of_buffer(buffer)
+            .filter(|access| access.is_write == written);
+        self.accesses.region_of(chosen, &[]).unwrap_or_default()
+    }
+
+    /// For each axis, a range that holds every instance which writes some of `region`.
+    pub(super) fn writers_of(
+        &self,
+        buffer: &Buffer,
+        region: &[Range],
+        analyzer: &Analyzer,
+    ) -> Vec<Range> {
+        // An instance that starts a little before the region still reaches into it.
+        let widen = |(written, wanted): (Range, &Range)| {
+            if written.extent.as_int() == Some(1) {
+                return (Some(written.min), wanted.clone());
             }
-            _ => tangled.push((index.clone(), range.clone())),
-        }
-    }
-    if !tangled.is_empty() {
-        let points = touched
-            .iter()
+            match analyzer.bounds_over(&(written.extent - 1), &self.axes).max {
+                Some(slack) => (
+                    Some(written.min),
+                    Range::new(&wanted.min - &slack, &wanted.extent + slack),
+                ),
+                None => (None, wanted.clone()),
+            }
+        };
+        let (starts, ranges): (Vec<_>, Vec<_>) = self
+            .touched(buffer, true)
+            .into_iter()
             .zip(region)
-            .filter(|(touched, _)| touched.extent.as_int() == Some(1));
-        let points: Vec<_> = points
-            .map(|(touched, wanted)| (touched.min.clone(), wanted.clone()))
-            .collect();
-        for (at, (var, _)) in axes
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| solved[*at].is_none())
-            .collect::<Vec<_>>()
-        {
-            solved[at] = solve_by_inverse(&points, var, &axes, analyzer).or_else(|| {
-                tangled
-                    .iter()
-                    .find_map(|(index, range)| solve_quotient(index, var, range, analyzer))
-            });
-        }
+            .map(widen)
+            .unzip();
+        self.solve(&constraining(buffer, &starts, &ranges, analyzer), analyzer)
     }
-    let ranges = solved
-        .into_iter()
-        .zip(axes)
-        .map(|(values, (_, domain))| values.unwrap_or(domain));
-    Instances {
-        ranges: ranges.collect(),
-        conditions: if relation == Relation::EndsIn {
-            conditions
-        } else {
-            Vec::new()
-        },
+
+    /// The greatest index that it reads in each dimension of `buffer`, where that is known.
+    pub(super) fn last_read(&self, buffer: &Buffer, analyzer: &Analyzer) -> Vec<Option<Expr>> {
+        let last = |read: Range| match read.extent.as_int() {
+            Some(1) => last_of_window(&read.min, self.block, analyzer),
+            _ => last_of_window(&(read.end() - 1), self.block, analyzer),
+        };
+        self.touched(buffer, false).into_iter().map(last).collect()
+    }
+
+    /// For each axis, a range that holds every instance which meets `conditions`. It may stick out of the domain.
+    pub(super) fn solve(&self, conditions: &[Condition], analyzer: &Analyzer) -> Vec<Range> {
+        let solve_for = |(var, domain): &(Var, Range)| {
+            let own: Vec<&Condition> = conditions
+                .iter()
+                .filter(|c| c.index.uses_var(var))
+                .collect();
+            let is_alone = |c: &&&Condition| {
+                self.axes
+                    .iter()
+                    .all(|(other, _)| other == var || !c.index.uses_var(other))
+            };
+            let needed = || own.iter().filter(|c| c.is_needed).filter(is_alone);
+            let is_constrained = own.iter().any(|c| c.is_needed);
+            (needed().find_map(|c| solve_linear(&c.index, var, &c.range, analyzer)))
+                .or_else(|| {
+                    is_constrained.then(|| solve_by_inverse(&own, var, &self.axes, analyzer))?
+                })
+                .or_else(|| {
+                    needed().find_map(|c| solve_quotient(&c.index, var, &c.range, analyzer))
+                })
+                .unwrap_or_else(|| domain.clone())
+        };
+        self.axes.iter().map(solve_for).collect()
     }
 }
 
@@ -136,11 +147,16 @@ fn solve_linear(index: &Expr, var: &Var, range: &Range, analyzer: &Analyzer) -> 
         (-high, -low)
     };
     let stride = stride.checked_abs()?;
-    Some(between(
+    let mut values = between(
         &(low + (stride - 1)).div_floor(stride),
         &high.div_floor(stride),
         analyzer,
-    ))
+    );
+    if values.extent.as_int().is_none() && range.extent.as_int().is_some() {
+        // How many multiples the range holds may vary. A constant extent allows for the most.
+        values.extent = analyzer.simplify_index(&(&range.extent + (stride - 1)).div_floor(stride));
+    }
+    Some(values)
 }
 
 /// The values of `var` for which `index`, a quotient of it, lies in `range`.
@@ -160,16 +176,20 @@ fn solve_quotient(index: &Expr, var: &Var, range: &Range, analyzer: &Analyzer) -
     )
 }
 
-/// The values of `var` for which each index lies in its range, if the indices that use it determine it.
+/// The values of `var` that meet `conditions`, if their indices determine it.
 fn solve_by_inverse(
-    points: &[(Expr, Range)],
+    conditions: &[&Condition],
     var: &Var,
     axes: &[(Var, Range)],
     analyzer: &Analyzer,
 ) -> Option<Range> {
-    let (indices, targets): (Vec<Expr>, Vec<(Var, Range)>) = (points.iter())
-        .filter(|(index, _)| index.uses_var(var))
-        .map(|(index, range)| (index.clone(), (index_var("at", index), range.clone())))
+    let (indices, targets): (Vec<Expr>, Vec<(Var, Range)>) = (conditions.iter())
+        .map(|c| {
+            (
+                c.index.clone(),
+                (index_var("at", &c.index), c.range.clone()),
+            )
+        })
         .unzip();
     let mut used = axes.to_vec();
     used.retain(|(axis, _)| indices.iter().any(|index| index.uses_var(axis)));

@@ -83,8 +83,7 @@ impl Gap {
         exact: bool,
         chosen: impl Fn(&Access) -> bool,
     ) -> Vec<Range> {
-        let mut footprint = Footprint::at(&self.sequence, self.sequence.analyzer(func));
-        footprint.exact = exact;
+        let footprint = Footprint::at(&self.sequence, self.sequence.analyzer(func), exact);
         let accesses = Accesses::under(&Stmt::seq(stmts.iter().cloned()), &footprint.analyzer);
         let chosen: Vec<&Access> = accesses
             .iter()
@@ -421,7 +420,14 @@ impl Rewriter for Shift<'_> {
     fn region(&mut self, region: &Region) -> Region {
         let mut region = self.walk_region(region);
         let moves = |range: &&mut Range| self.0.is_compact || range.extent.as_int() == Some(1);
-        self.shift(&region.buffer, region.ranges.iter_mut().filter(moves).map(|range| &mut range.min));
+        self.shift(
+            &region.buffer,
+            region
+                .ranges
+                .iter_mut()
+                .filter(moves)
+                .map(|range| &mut range.min),
+        );
         region
     }
 }

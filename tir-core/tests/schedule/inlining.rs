@@ -1,0 +1,92 @@
+//! `compute_inline` and `reverse_compute_inline`.
+
+use tir_core::ErrorKind;
+use tir_core::schedule::Schedule;
+
+use crate::harness::{check, keeps_meaning, refused};
+use crate::programs::*;
+
+const ONE_STAGE: &str = "fn stages<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
+    y.compute(|i, j| x[[i, j]] * 2.0 + 1.0);
+}";
+
+#[test]
+fn either_direction_gives_one_stage() {
+    check(STAGES, |s| s.compute_inline("t"), ONE_STAGE);
+    check(STAGES, |s| s.reverse_compute_inline("y"), ONE_STAGE);
+}
+
+#[test]
+fn every_reader_gets_the_formula() {
+    keeps_meaning(BLUR, |s| s.compute_inline("rows"));
+    keeps_meaning(NORMALISE, |s| s.compute_inline("e"));
+}
+
+#[test]
+fn lets_are_kept_and_nested_reads_are_replaced() {
+    let program = "fn f(x: &Buffer<i64, 8>, y: &mut Buffer<i64, 8>) {
+        let t = compute([8], |i| { let twice = x[i] * 2; (twice + twice * i).rem_euclid(8) });
+        y.compute(|i| t[t[i]]);
+    }";
+    keeps_meaning(program, |s| s.compute_inline("t"));
+}
+
+#[test]
+fn a_reshaping_store_is_inverted() {
+    let program = "fn f(x: &Buffer<f32, 12>, y: &mut Buffer<f32, 3, 4>) {
+        let mut t = alloc::<f32>([3, 4]);
+        for i in 0..12 { 't: { let v = spatial(12, i); t[[v.div_floor(4), v.mod_floor(4)]] = x[v]; } }
+        y.compute(|i, j| t[[2 - i, j]] + 1.0);
+    }";
+    keeps_meaning(program, |s| s.compute_inline("t"));
+    keeps_meaning(program, |s| s.reverse_compute_inline("y"));
+}
+
+#[test]
+fn a_consumer_of_every_other_element_guards_its_producer() {
+    let program = "fn f<N>(x: &Buffer<f32, {N * 2 + 1}>, y: &mut Buffer<f32, N>) {
+        let t = compute([N * 2 + 1], |i| x[i] * 2.0);
+        y.compute(|i| t[i * 2 + 1] + 1.0);
+    }";
+    keeps_meaning(program, |s| s.reverse_compute_inline("y"));
+}
+
+#[test]
+fn what_cannot_be_inlined_is_refused() {
+    let forward = [
+        (IN_PLACE, "t", "final value"),
+        (STAGES, "y", "is an output"),
+        (STAGES, "root", "whole body"),
+    ];
+    for (program, block, reason) in forward {
+        refused(program, |_| Ok(()), |s, ()| s.compute_inline(block), reason);
+    }
+    let reverse = [
+        (BLUR, "y", "reads 3 elements"),
+        (NORMALISE, "y", "reads 2 elements"),
+        (SCALE, "y", "reads 0 elements"),
+    ];
+    for (program, block, reason) in reverse {
+        refused(
+            program,
+            |_| Ok(()),
+            |s, ()| s.reverse_compute_inline(block),
+            reason,
+        );
+    }
+}
+
+#[test]
+fn inlining_that_doubles_each_time_meets_a_limit() {
+    let stages: String = (0..40)
+        .map(|n| format!("let t{} = compute([4], |i| t{n}[i] * t{n}[i]);", n + 1))
+        .collect();
+    let program = format!(
+        "fn f(t0: &Buffer<f32, 4>, y: &mut Buffer<f32, 4>) {{ {stages} y.compute(|i| t40[i]); }}"
+    );
+    let mut s = Schedule::new(tir_core::syntax::parse(&program).unwrap());
+    let error = (1..=40)
+        .find_map(|n| s.compute_inline(format!("t{n}")).err())
+        .unwrap();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+}
