@@ -36,9 +36,11 @@ pub(super) fn imported(path: &str) -> Value {
 
 impl Reader<'_> {
     pub(super) fn eval(&mut self, node: &ast::Expr) -> Result<Value> {
-        let value = with_stack(|| self.eval_unchecked(node)).at(node)?;
-        self.weigh(&value, 0).at(node)?;
-        Ok(value)
+        let weighed = || {
+            let value = self.eval_unchecked(node)?;
+            self.weigh(&value, 0).map(|()| value)
+        };
+        with_stack(weighed).at(node)
     }
 
     /// Like [`Self::eval`], but a buffer that the expression makes is declared there and then.
@@ -67,7 +69,7 @@ impl Reader<'_> {
             Value::Alias(inner) => self.weigh(inner, depth + 1),
             Value::List(items) => items
                 .iter()
-                .try_for_each(|item| self.weigh(item, depth + 1)),
+                .try_for_each(|item| with_stack(|| self.weigh(item, depth + 1))),
             Value::Dict(entries) => entries.iter().try_for_each(|(key, value)| {
                 self.weigh(key, depth + 1)?;
                 self.weigh(value, depth + 1)
@@ -172,7 +174,7 @@ impl Reader<'_> {
                 Ok(self.function.symbol(&name, ty).expr().into())
             }
             Value::List(items) => {
-                let items = items.into_iter().map(|item| self.resolve(item));
+                let items = items.into_iter().map(|item| with_stack(|| self.resolve(item)));
                 Ok(Value::List(items.collect::<Result<_>>()?))
             }
             value => Ok(value),

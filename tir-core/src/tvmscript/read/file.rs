@@ -7,6 +7,7 @@ use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::eval::{binary, imported};
+use super::function::Function;
 use super::value::{HelperBody, Value};
 use super::{Locate, Reader, Refusal, Result, Scope, refuse};
 use crate::limits::with_stack;
@@ -113,13 +114,15 @@ pub(super) fn kernel_names(body: &[ast::Stmt]) -> KernelNames {
     names.collect()
 }
 
+const ASSIGN_A_CONSTANT: &str = "assign it a constant, once";
+
 fn unknown(node: impl Ranged, name: &str) -> Value {
     let error = error!(
         Syntax,
         "the value of `{name}` is known only by running the file"
     );
     Value::Unknown(Rc::new(Refusal {
-        error: error.with_help("assign it a constant, once"),
+        error: error.with_help(ASSIGN_A_CONSTANT),
         place: Some(node.range()),
     }))
 }
@@ -320,15 +323,26 @@ impl Reader<'_> {
     }
 
     /// Reads the kernels that a function defines, as if it were called with its default arguments.
+    /// Those that depend on other arguments exist only once it is called, and are passed over.
     fn kernels_within(&mut self, def: &ast::StmtFunctionDef) -> Result<()> {
-        self.scoped(|reader| {
+        let known = self.funcs.len();
+        let outcome = self.scoped(|reader| {
             for parameter in def.parameters.iter() {
                 let default = parameter.default().and_then(|node| reader.eval(node).ok());
                 let name = parameter.name();
                 reader.bind(name, default.unwrap_or_else(|| unknown(name, name)));
             }
             reader.host_body(&def.body)
-        })
+        });
+        match outcome {
+            Err(refusal) if refusal.error.help() == Some(ASSIGN_A_CONSTANT) => {
+                self.function = Function::default();
+                self.funcs.truncate(known);
+                self.passed_over.get_or_insert(refusal);
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     fn class(&mut self, class: &ast::StmtClassDef) -> Result<()> {

@@ -25,7 +25,7 @@ use rustc_hash::FxHashMap;
 use self::function::Function;
 use self::value::Value;
 use crate::ir::{Module, PrimFunc};
-use crate::limits::{CODE_NODES, SOURCE_BYTES};
+use crate::limits::{CODE_NODES, NESTING, SOURCE_BYTES};
 use crate::{Error, ensure, error};
 
 /// Stack for each level of Python's syntax tree, which is copied and dropped by recursion.
@@ -37,7 +37,7 @@ pub(super) fn module(source: &str) -> crate::Result<Module> {
         Limit,
         "the file is larger than the limit of {SOURCE_BYTES} bytes"
     );
-    let stack = (nesting::depth(source)? + 64) * STACK_PER_LEVEL;
+    let stack = (nesting::depth(source)? + NESTING) * STACK_PER_LEVEL;
     stacker::maybe_grow(stack, stack, || read(source)).map_err(|refusal| match refusal.place {
         Some(place) => refusal.error.at(source, place.into()),
         None => refusal.error,
@@ -56,13 +56,15 @@ fn read(source: &str) -> Result<Module> {
         kernel_names: file::kernel_names(file.suite()),
         function: Function::default(),
         funcs: Vec::new(),
+        passed_over: None,
         steps: 0,
         depth: 0,
     };
     reader.host_body(file.suite())?;
     if reader.funcs.is_empty() && !file::has_module(file.suite()) {
         let error = error!(Syntax, "the file holds no kernel");
-        return Err(error.with_help("mark one with `@T.prim_func`").into());
+        let error = error.with_help("mark one with `@T.prim_func`");
+        return Err(reader.passed_over.unwrap_or(error.into()));
     }
     Ok(Module::new(reader.funcs))
 }
@@ -85,6 +87,8 @@ struct Reader<'a> {
     /// The kernel that is being read.
     function: Function,
     funcs: Vec<PrimFunc>,
+    /// Why the first kernel that was passed over could not be read.
+    passed_over: Option<Refusal>,
     steps: usize,
     /// Calls of macros and helpers in progress.
     depth: usize,

@@ -14,7 +14,8 @@ use crate::ir::{
 };
 use crate::{Error, Result, ensure, error};
 
-const HEADER: &str = "from tvm.script import ir as I\nfrom tvm.script import tirx as T\n\n\n";
+/// The imports are comments, since `tvm.script.from_source` refuses real ones.
+const HEADER: &str = "# from tvm.script import ir as I\n# from tvm.script import tirx as T\n\n";
 
 pub(super) fn module(module: &Module) -> Result<String> {
     ensure!(
