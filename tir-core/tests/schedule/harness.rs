@@ -7,7 +7,7 @@ use tir_core::schedule::{Schedule, Trace};
 use tir_core::syntax;
 
 /// Values for a function's sizes, in turn. They are empty, single, and just off common tiles.
-const SIZES: [[i64; 3]; 7] = [
+pub const SIZES: [[i64; 3]; 7] = [
     [7, 13, 5],
     [33, 3, 9],
     [2, 17, 4],

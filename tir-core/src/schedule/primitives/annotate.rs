@@ -5,10 +5,30 @@ use super::prelude::*;
 primitive! {
     /// Attaches a hint to a loop or a block. As in TVM, a key that is already there keeps its value.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// s.annotate(i, "pragma_auto_unroll_max_step", 16)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         #[attr(pragma_auto_unroll_max_step = 16)]
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn annotate(
         block_or_loop: impl IntoNode => input(Target),
         ann_key: &str => attr(Plain),
@@ -25,11 +45,18 @@ fn annotate(step: &mut Step, target: Site, key: String, value: Attr) -> Result<(
 primitive! {
     /// Removes a hint, which must be there.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// s.annotate("y", "note", "hot")?;
     /// s.unannotate("y", "note")?;
     /// assert!(s.unannotate("y", "note").is_err());
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn unannotate(block_or_loop: impl IntoNode => input(Target), ann_key: &str => attr(Plain));
     static UNANNOTATE = ("Unannotate", unannotate);
 }
@@ -58,11 +85,18 @@ primitive! {
     /// Marks where post-processing starts: [`Trace::simplified`](crate::schedule::Trace::simplified)
     /// can drop what follows. It leaves the program alone.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// s.enter_postproc()?;
     /// s.annotate("y", "checked", true)?;
     /// assert!(s.trace().simplified(true).is_empty());
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn enter_postproc();
     static ENTER_POSTPROC = ("EnterPostproc", enter_postproc);
 }

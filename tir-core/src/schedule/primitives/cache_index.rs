@@ -11,9 +11,36 @@ primitive! {
     /// An index is cached if it occurs at least `cse_thresh` times; otherwise its parts may be. The
     /// block must be one store, and its axes must start at 0.
     ///
-    /// EXAMPLE upsample
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4>, y: &mut Buffer<f32, 12>) {
+    ///         y.compute(|i| x[i / 3]);
+    ///     }",
+    /// )?);
     /// let [table] = s.cache_index("y", "global", 0)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f(x: &Buffer<f32, 4>, y: &mut Buffer<f32, 12>) {
+    ///         let mut index_var_0 = alloc::<i64>([12]);
+    ///         for ax0 in 0..12 {
+    ///             'index_0: {
+    ///                 let v0 = spatial(12, ax0);
+    ///                 index_var_0[v0] = v0 / 3;
+    ///             }
+    ///         }
+    ///         for i in 0..12 {
+    ///             'y: {
+    ///                 let v_i = spatial(12, i);
+    ///                 reads(x[v_i / 3], index_var_0[v_i]);
+    ///                 y[v_i] = x[index_var_0[v_i]];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn cache_index<R: Handles<BlockRef>>(
         block: impl IntoBlock => input(Target),
         storage_scope: &str => attr(Plain),

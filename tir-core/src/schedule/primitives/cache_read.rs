@@ -11,9 +11,36 @@ primitive! {
     /// closer. Readers that need other values of the buffer keep the original. `block` must not write
     /// the buffer, or take a handle to it.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let copy = s.cache_read("y", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         #[scope("local")]
+    ///         let mut x_local = alloc::<f32>([N]);
+    ///         for ax0 in 0..N {
+    ///             'x_local: {
+    ///                 let v0 = spatial(N, ax0);
+    ///                 x_local[v0] = x[v0];
+    ///             }
+    ///         }
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x_local[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn cache_read(
         block: impl IntoBlock => input(Target),
         read_buffer_index: usize => attr(Plain),
@@ -101,10 +128,40 @@ primitive! {
     ///
     /// `block` must be under the loop, and its nest there must not write the buffer.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// let copy = s.read_at(i, "y", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         #[scope("local")]
+    ///         let mut x_local = alloc::<f32>([4, 12]);
+    ///         for i in 0..12 {
+    ///             #[attr(auto_copy = true)]
+    ///             'x_local: {
+    ///                 let v0 = spatial(12, i);
+    ///                 for (ax0, ax1) in grid(4, 1) {
+    ///                     x_local[[ax0, v0 + ax1]] = x[[ax0, v0 + ax1]];
+    ///                 }
+    ///             }
+    ///             for j in 0..4 {
+    ///                 'y: {
+    ///                     let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                     y[[v_i, v_j]] = x_local[[v_j, v_i]];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn read_at(
         r#loop: LoopRef => input(Target),
         block: impl IntoBlock => input(Target),

@@ -15,9 +15,37 @@ primitive! {
     /// buffer's old contents, or leaves gaps in what it writes, a block such as `c_local_load` fills the
     /// cache first. `block` must not take a handle to the buffer.
     ///
-    /// EXAMPLE matmul
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         c.compute(|i, j| (0..N).map(|k| a[[i, k]] * b[[k, j]]).sum());
+    ///     }",
+    /// )?);
     /// let copy = s.cache_write("c", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         #[scope("local")]
+    ///         let mut c_local = alloc::<f32>([N, N]);
+    ///         for (i, j, k) in grid(N, N, N) {
+    ///             'c: {
+    ///                 let (v_i, v_j, v_k) = (spatial(N, i), spatial(N, j), reduce(N, k));
+    ///                 init(|| c_local[[v_i, v_j]] = 0.0);
+    ///                 c_local[[v_i, v_j]] += a[[v_i, v_k]] * b[[v_k, v_j]];
+    ///             }
+    ///         }
+    ///         for (ax0, ax1) in grid(N, N) {
+    ///             'c_local: {
+    ///                 let (v0, v1) = (spatial(N, ax0), spatial(N, ax1));
+    ///                 c[[v0, v1]] = c_local[[v0, v1]];
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn cache_write(
         block: impl IntoBlock => input(Target),
         write_buffer_index: usize => attr(Plain),
@@ -63,10 +91,40 @@ primitive! {
     ///
     /// `block` must be under the loop, and the only user of the buffer in its nest there.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// let copy = s.write_at(i, "y", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         #[scope("local")]
+    ///         let mut y_local = alloc::<f32>([12, 4]);
+    ///         for i in 0..12 {
+    ///             for j in 0..4 {
+    ///                 'y: {
+    ///                     let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                     y_local[[v_i, v_j]] = x[[v_j, v_i]];
+    ///                 }
+    ///             }
+    ///             #[attr(auto_copy = true)]
+    ///             'y_local: {
+    ///                 let v0 = spatial(12, i);
+    ///                 for (ax0, ax1) in grid(1, 4) {
+    ///                     y[[v0 + ax0, ax1]] = y_local[[v0 + ax0, ax1]];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn write_at(
         r#loop: LoopRef => input(Target),
         block: impl IntoBlock => input(Target),
@@ -110,9 +168,42 @@ primitive! {
     /// Has a block that both reads and writes a buffer work on a copy of the part that it touches. It
     /// returns the blocks that copy in and out, which run just before and after each instance.
     ///
-    /// EXAMPLE update
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| y[i] * y[i]);
+    ///     }",
+    /// )?);
     /// let [load, store] = s.cache_inplace("y", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f<N>(y: &mut Buffer<f32, N>) {
+    ///         #[scope("local")]
+    ///         let mut y_local = alloc::<f32>([N]);
+    ///         for i in 0..N {
+    ///             for ax0 in 0..1 {
+    ///                 'y_local: {
+    ///                     let v0 = spatial(N, i + ax0);
+    ///                     y_local[v0] = y[v0];
+    ///                 }
+    ///             }
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y_local[v_i] *= y_local[v_i];
+    ///             }
+    ///             for ax0 in 0..1 {
+    ///                 'y_local: {
+    ///                     let v0 = spatial(N, i + ax0);
+    ///                     y[v0] = y_local[v0];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn cache_inplace<R: Handles<BlockRef>>(
         block: impl IntoBlock => input(Target),
         read_buffer_index: usize => attr(Plain),

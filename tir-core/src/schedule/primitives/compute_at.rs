@@ -19,11 +19,42 @@ primitive! {
     /// must be temporaries that are read only under the loop. What the block reads must not change
     /// between its old place and its new one.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// let [outer, _] = s.split(i, [None, Some(8)])?;
     /// s.compute_at("t", outer)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let mut t = alloc::<f32>([N]);
+    ///         for i_0 in 0..(N + 7).div_floor(8) {
+    ///             for ax0 in 0..8 {
+    ///                 't: {
+    ///                     let v_i = spatial(N, i_0 * 8 + ax0);
+    ///                     guard(i_0 * 8 + ax0 < N);
+    ///                     t[v_i] = x[v_i] * 2.0;
+    ///                 }
+    ///             }
+    ///             for i_1 in 0..8 {
+    ///                 'y: {
+    ///                     let v_i = spatial(N, i_0 * 8 + i_1);
+    ///                     guard(i_0 * 8 + i_1 < N);
+    ///                     y[v_i] = t[v_i] + 1.0;
+    ///                 }
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn compute_at(block: impl IntoBlock => input(Target), r#loop: LoopRef => input(Target));
     /// [`compute_at`](Self::compute_at), with TVM's options.
     ///
@@ -126,11 +157,42 @@ primitive! {
     /// only writer of its buffers. At its new place everything that it reads must be final, at least
     /// the last time that it computes each element.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("t")?;
     /// let [outer, _] = s.split(i, [None, Some(8)])?;
     /// s.reverse_compute_at("y", outer)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let mut t = alloc::<f32>([N]);
+    ///         for i_0 in 0..(N + 7).div_floor(8) {
+    ///             for i_1 in 0..8 {
+    ///                 't: {
+    ///                     let v_i = spatial(N, i_0 * 8 + i_1);
+    ///                     guard(i_0 * 8 + i_1 < N);
+    ///                     t[v_i] = x[v_i] * 2.0;
+    ///                 }
+    ///             }
+    ///             for ax0 in 0..8 {
+    ///                 'y: {
+    ///                     let v_i = spatial(N, i_0 * 8 + ax0);
+    ///                     guard(i_0 * 8 + ax0 < N);
+    ///                     y[v_i] = t[v_i] + 1.0;
+    ///                 }
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reverse_compute_at(block: impl IntoBlock => input(Target), r#loop: LoopRef => input(Target));
     /// [`reverse_compute_at`](Self::reverse_compute_at), with the options of
     /// [`compute_at_with`](Self::compute_at_with).

@@ -9,10 +9,30 @@ primitive! {
     /// Each must be all that the one before it holds, with bounds that do not depend on the others,
     /// and with no annotation or thread binding.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// let both = s.fuse([i, j])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         for i_j_fused in 0..48 {
+    ///             'y: {
+    ///                 let v_i = spatial(12, i_j_fused.div_floor(4));
+    ///                 let v_j = spatial(4, i_j_fused.mod_floor(4));
+    ///                 y[[v_i, v_j]] = x[[v_j, v_i]];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn fuse(loops: impl List<LoopRef> => input(Loops)) -> LoopRef;
     /// [`fuse`](Self::fuse). Without `preserve_unit_iters`, loops of one iteration drop out of the
     /// axes' values.

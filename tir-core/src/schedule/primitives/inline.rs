@@ -12,9 +12,29 @@ primitive! {
     /// determines its axes. The buffer must be a temporary that nothing else writes or views. What
     /// the block reads must not change before its consumers have run.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// s.compute_inline("t")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x[v_i] * 2.0 + 1.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn compute_inline(block: impl IntoBlock => input(Target));
     static COMPUTE_INLINE = ("ComputeInline", compute_inline).attempt("inline {}");
 }
@@ -88,9 +108,29 @@ primitive! {
     /// buffer, which determines its axes. That buffer must be a temporary with no other user. Where
     /// the consumer needs only part of it, the producer gains a guard.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// s.reverse_compute_inline("y")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for i in 0..N {
+    ///             't: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x[v_i] * 2.0 + 1.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reverse_compute_inline(block: impl IntoBlock => input(Target));
     static REVERSE_COMPUTE_INLINE =
         ("ReverseComputeInline", reverse_compute_inline).attempt("inline {} into its producer");

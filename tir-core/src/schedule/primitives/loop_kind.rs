@@ -9,11 +9,34 @@ primitive! {
     /// No iteration may touch an element that another writes. A temporary that each iteration
     /// writes before it reads is private to it, and does not count.
     ///
-    /// EXAMPLE matmul
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         c.compute(|i, j| (0..N).map(|k| a[[i, k]] * b[[k, j]]).sum());
+    ///     }",
+    /// )?);
     /// let [i, j, k] = s.get_loops("c")?;
     /// assert!(s.parallel(k).is_err());
     /// s.parallel(i)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         #[parallel]
+    ///         for i in 0..N {
+    ///             for (j, k) in grid(N, N) {
+    ///                 'c: {
+    ///                     let (v_i, v_j, v_k) = (spatial(N, i), spatial(N, j), reduce(N, k));
+    ///                     init(|| c[[v_i, v_j]] = 0.0);
+    ///                     c[[v_i, v_j]] += a[[v_i, v_k]] * b[[v_k, v_j]];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn parallel(r#loop: LoopRef => input(Target));
     static PARALLEL = ("Parallel", parallel).attempt("run {} in parallel");
 }
@@ -28,10 +51,30 @@ primitive! {
     /// As for [`parallel`](Self::parallel), iterations must be independent, except that they may be
     /// steps of an associative reduction, which then keeps partial results in its lanes.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// s.vectorize(i)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         #[vectorize]
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn vectorize(r#loop: LoopRef => input(Target));
     static VECTORIZE = ("Vectorize", vectorize);
 }
@@ -44,10 +87,32 @@ primitive! {
     /// Has lowering write out the iterations of a loop one after another. Any loop is accepted, and
     /// one whose extent is not a constant by then stays a loop.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// s.unroll(j)?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         for i in 0..12 {
+    ///             #[unroll]
+    ///             for j in 0..4 {
+    ///                 'y: {
+    ///                     let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                     y[[v_i, v_j]] = x[[v_j, v_i]];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn unroll(r#loop: LoopRef => input(Target));
     static UNROLL = ("Unroll", unroll);
 }
@@ -64,11 +129,34 @@ primitive! {
     /// block may share a reduction. Two nested loops cannot have the same axis, unless the inner one
     /// is a cooperative fetch: it writes only shared memory, and ignores the outer loop.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// s.bind(i, "blockIdx.x")?;
     /// s.bind(j, "threadIdx.x")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         #[bind("blockIdx.x")]
+    ///         for i in 0..12 {
+    ///             #[bind("threadIdx.x")]
+    ///             for j in 0..4 {
+    ///                 'y: {
+    ///                     let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                     y[[v_i, v_j]] = x[[v_j, v_i]];
+    ///                 }
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn bind(r#loop: LoopRef => input(Target), thread_axis: &str => attr(Plain));
     static BIND = ("Bind", bind);
 }

@@ -10,10 +10,49 @@ primitive! {
     /// The lengths must add up to less than the extent. For loop `i` around block `y`, the copies are
     /// named `y_i0`, `y_i1`, …, each within a block `y_i0_partition`, and all within `y_i_common`.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// let [head, rest] = s.loop_partition(i, [4])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         'y_i_common: {
+    ///             'y_i0_partition: {
+    ///                 reads();
+    ///                 writes();
+    ///                 for i0 in 0..min(4, N) {
+    ///                     'y_i0: {
+    ///                         let v_i = spatial(min(4, N), i0);
+    ///                         reads(x[0..min(4, N)]);
+    ///                         writes(y[0..min(4, N)]);
+    ///                         y[v_i] = x[v_i] * 2.0;
+    ///                     }
+    ///                 }
+    ///             }
+    ///             'y_i1_partition: {
+    ///                 reads();
+    ///                 writes();
+    ///                 for i1 in min(4, N)..N {
+    ///                     'y_i1: {
+    ///                         let v_i = spatial(min(4, N)..N, i1);
+    ///                         reads(x[min(4, N)..N]);
+    ///                         writes(y[min(4, N)..N]);
+    ///                         y[v_i] = x[v_i] * 2.0;
+    ///                     }
+    ///                 }
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn loop_partition<R: Handles<LoopRef>>(
         r#loop: LoopRef => input(Target),
         factors: impl Factors => input(Factors),

@@ -9,11 +9,36 @@ primitive! {
     /// The loops around each, up to what holds them all, are merged too: they must be directly
     /// nested and have equal bounds. No iteration may need what a later one of an earlier nest does.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [first] = s.get_loops("t")?;
     /// let [second] = s.get_loops("y")?;
     /// let both = s.merge([first, second])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let mut t = alloc::<f32>([N]);
+    ///         for i_m in 0..N {
+    ///             't: {
+    ///                 let v_i = spatial(N, i_m);
+    ///                 t[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///             'y: {
+    ///                 let v_i = spatial(N, i_m);
+    ///                 y[v_i] = t[v_i] + 1.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn merge(loops: impl List<LoopRef> => input(Loops)) -> LoopRef;
     static MERGE = ("Merge", merge);
 }

@@ -7,10 +7,18 @@ primitive! {
     ///
     /// Exactly one block of the function must have the name. Most primitives take the name too.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let doubled = s.get_block("t")?;
     /// assert_eq!(s.block_of(doubled)?.name, "t");
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_block(name: &str => attr(Plain)) -> BlockRef;
     static GET_BLOCK = ("GetSBlock", get_block).query().names_function().python("get_sblock");
 }
@@ -40,11 +48,18 @@ fn get_block(step: &mut Step, name: String) -> Result<BlockId> {
 primitive! {
     /// The loops around `block`, outermost first, up to the block that encloses it.
     ///
-    /// EXAMPLE matmul
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         c.compute(|i, j| (0..N).map(|k| a[[i, k]] * b[[k, j]]).sum());
+    ///     }",
+    /// )?);
     /// let [i, j, k] = s.get_loops("c")?;
     /// let loops: Vec<_> = s.get_loops("c")?;
     /// assert_eq!(s.loop_of(loops[2])?.var, s.loop_of(k)?.var);
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_loops<R: Handles<LoopRef>>(block: impl IntoBlock => input(Target)) -> R;
     static GET_LOOPS = ("GetLoops", get_loops).query().many();
 }
@@ -60,10 +75,18 @@ fn get_loops(_: &mut Step, block: BlockSite) -> Result<Vec<Var>> {
 primitive! {
     /// The outermost blocks inside a block or a loop, in order. Those of `"root"` are the stages.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [first, second] = s.get_child_blocks("root")?;
     /// assert_eq!(s.block_of(second)?.name, "y");
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_child_blocks<R: Handles<BlockRef>>(block_or_loop: impl IntoNode => input(Positional)) -> R;
     static GET_CHILD_BLOCKS = ("GetChildBlocks", get_child_blocks).query().many();
 }
@@ -76,10 +99,18 @@ primitive! {
     /// The earlier blocks of the same scope that write what `block` reads or writes, going by the
     /// regions that they declare.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [producer] = s.get_producers("y")?;
     /// assert_eq!(s.block_of(producer)?.name, "t");
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_producers<R: Handles<BlockRef>>(block: impl IntoBlock => input(Target)) -> R;
     static GET_PRODUCERS = ("GetProducers", get_producers).query().many();
 }
@@ -102,10 +133,18 @@ primitive! {
     /// The later blocks of the same scope that read or write what `block` writes, going by the
     /// regions that they declare.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [consumer] = s.get_consumers("t")?;
     /// assert_eq!(s.block_of(consumer)?.name, "y");
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_consumers<R: Handles<BlockRef>>(block: impl IntoBlock => input(Target)) -> R;
     static GET_CONSUMERS = ("GetConsumers", get_consumers).query().many();
 }
@@ -129,10 +168,18 @@ pub(super) fn consumers(block: &BlockSite) -> Vec<BlockSite> {
 primitive! {
     /// The child blocks of `block` that declare a write to a buffer which `block` does not allocate.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let [output] = s.get_output_blocks("root")?;
     /// assert_eq!(s.block_of(output)?.name, "y");
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn get_output_blocks<R: Handles<BlockRef>>(block: impl IntoBlock => input(Target)) -> R;
     static GET_OUTPUT_BLOCKS = ("GetOutputBlocks", get_output_blocks).query().many();
 }

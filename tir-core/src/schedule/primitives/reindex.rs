@@ -12,9 +12,35 @@ primitive! {
     /// The block must hold no other, and use one element of the buffer. Nothing else in its loops may
     /// write the buffer or, for a write, read it.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::*, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let copy = s.reindex("y", BufferIndex::Read(0))?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         let mut x_reindex = alloc::<f32>([12, 4]);
+    ///         for (ax0, ax1) in grid(12, 4) {
+    ///             'x_reindex_reindex: {
+    ///                 let (v0, v1) = (spatial(12, ax0), spatial(4, ax1));
+    ///                 x_reindex[[v0, v1]] = x[[v1, v0]];
+    ///             }
+    ///         }
+    ///         for (i, j) in grid(12, 4) {
+    ///             'y: {
+    ///                 let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                 y[[v_i, v_j]] = x_reindex[[v_i, v_j]];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reindex(block: impl IntoBlock => input(Target), buffer: BufferIndex => attr(Buffer)) -> BlockRef;
     static REINDEX = ("ReIndex", reindex);
 }
@@ -39,9 +65,36 @@ primitive! {
     /// The conditions of [`reindex`](Self::reindex) apply, and the map must send different values of
     /// the axes that it and the read use to different elements.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::*, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let copy = s.reindex_cache_read("y", 0, "local", index_map!(|i, j| [i.div_floor(4), j, i.mod_floor(4)]))?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         #[scope("local")]
+    ///         let mut x_local = alloc::<f32>([3, 4, 4]);
+    ///         for (ax0, ax1) in grid(12, 4) {
+    ///             'x_local: {
+    ///                 let (v0, v1) = (spatial(12, ax0), spatial(4, ax1));
+    ///                 x_local[[v0.div_floor(4), v1, v0.mod_floor(4)]] = x[[v1, v0]];
+    ///             }
+    ///         }
+    ///         for (i, j) in grid(12, 4) {
+    ///             'y: {
+    ///                 let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                 y[[v_i, v_j]] = x_local[[v_i.div_floor(4), v_j, v_i.mod_floor(4)]];
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reindex_cache_read(
         block: impl IntoBlock => input(Target),
         read_buffer_index: usize => attr(Plain),
@@ -81,9 +134,36 @@ primitive! {
     /// The conditions of [`reindex_cache_read`](Self::reindex_cache_read) apply, and the map may use
     /// only the axes that the write does.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::*, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let copy = s.reindex_cache_write("y", 0, "local", index_map!(|i, j| [j, i]))?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         #[scope("local")]
+    ///         let mut y_local = alloc::<f32>([4, 12]);
+    ///         for (i, j) in grid(12, 4) {
+    ///             'y: {
+    ///                 let (v_i, v_j) = (spatial(12, i), spatial(4, j));
+    ///                 y_local[[v_j, v_i]] = x[[v_j, v_i]];
+    ///             }
+    ///         }
+    ///         for (ax0, ax1) in grid(12, 4) {
+    ///             'y_local: {
+    ///                 let (v0, v1) = (spatial(12, ax0), spatial(4, ax1));
+    ///                 y[[v0, v1]] = y_local[[v1, v0]];
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reindex_cache_write(
         block: impl IntoBlock => input(Target),
         write_buffer_index: usize => attr(Plain),

@@ -9,10 +9,30 @@ primitive! {
     /// on one that would be inside it, or if two iterations that touch the same element would swap,
     /// unless both are steps of an associative reduction.
     ///
-    /// EXAMPLE matmul
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         c.compute(|i, j| (0..N).map(|k| a[[i, k]] * b[[k, j]]).sum());
+    ///     }",
+    /// )?);
     /// let [i, j, k] = s.get_loops("c")?;
     /// s.reorder([k, j])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(a: &Buffer<f32, N, N>, b: &Buffer<f32, N, N>, c: &mut Buffer<f32, N, N>) {
+    ///         for (i, k, j) in grid(N, N, N) {
+    ///             'c: {
+    ///                 let (v_i, v_j, v_k) = (spatial(N, i), spatial(N, j), reduce(N, k));
+    ///                 init(|| c[[v_i, v_j]] = 0.0);
+    ///                 c[[v_i, v_j]] += a[[v_i, v_k]] * b[[v_k, v_j]];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reorder(loops: impl List<LoopRef> => input(Loops));
     static REORDER = ("Reorder", reorder);
 }
@@ -108,9 +128,28 @@ primitive! {
     /// `new_order` must hold each position once. The loops stay as they are, but those that
     /// [`compute_at`](Self::compute_at) makes later follow the new order.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// s.reorder_block_iter_var("y", [1, 0])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         for (i, j) in grid(12, 4) {
+    ///             'y: {
+    ///                 let (v_j, v_i) = (spatial(4, j), spatial(12, i));
+    ///                 y[[v_i, v_j]] = x[[v_j, v_i]];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn reorder_block_iter_var(
         block: impl IntoBlock => input(Target),
         new_order: impl List<usize> => input(Plain),

@@ -12,12 +12,19 @@ primitive! {
     ///
     /// The lists must be equally long, and the chances not negative and not all zero.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// let width = s.sample_categorical([8, 16], [0.5, 0.5])?;
     /// s.split(i, [None, Some(width)])?;
     /// assert!(matches!(s.value(width)?, Some(8 | 16)));
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn sample_categorical(
         candidates: impl List<i64> => attr(Plain),
         probs: impl List<f64> => attr(Plain),
@@ -69,12 +76,19 @@ primitive! {
     ///
     /// For an extent that is not a constant, the first factor is inferred and the others are 1.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// let [outer, inner] = s.sample_perfect_tile(i, 2, 4)?;
     /// s.split(i, [outer, inner])?;
     /// assert_eq!(s.value(outer)?.unwrap() * s.value(inner)?.unwrap(), 12);
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn sample_perfect_tile<R: Handles<ValueRef>>(
         r#loop: LoopRef => input(Target),
         n: usize => attr(Plain),
@@ -121,11 +135,18 @@ primitive! {
     ///
     /// If that does not divide the extent, the first factor is inferred and the others are 1.
     ///
-    /// EXAMPLE transpose
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(x: &Buffer<f32, 4, 12>, y: &mut Buffer<f32, 12, 4>) {
+    ///         y.compute(|i, j| x[[j, i]]);
+    ///     }",
+    /// )?);
     /// let [i, j] = s.get_loops("y")?;
     /// let [_, inner] = s.sample_partitioned_tile(i, 2, 1, 4)?;
     /// assert!(matches!(s.value(inner)?, Some(4 | 12)));
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn sample_partitioned_tile<R: Handles<ValueRef>>(
         r#loop: LoopRef => input(Target),
         n: usize => attr(Plain),
@@ -256,10 +277,18 @@ primitive! {
     /// Draws a place that [`compute_at`](Self::compute_at) accepts for `block`: a loop around its
     /// consumers, or a handle that leaves it where it is (decision -1) or inlines it (-2).
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// let place = s.sample_compute_location("t")?;
     /// s.compute_at_with("t", place, true, -1)?;
-    /// END
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn sample_compute_location(block: impl IntoBlock => input(Target)) -> LoopRef;
     /// [`sample_compute_location`](Self::sample_compute_location), choosing the first consumer's loop
     /// at a given depth, or the nearest place outside it that is accepted.

@@ -8,9 +8,37 @@ primitive! {
     ///
     /// The buffer must be a temporary.
     ///
-    /// EXAMPLE stages
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         let t = compute([N], |i| x[i] * 2.0);
+    ///         y.compute(|i| t[i] + 1.0);
+    ///     }",
+    /// )?);
     /// s.set_scope("t", 0, "local")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     r#"fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         #[scope("local")]
+    ///         let mut t_local = alloc::<f32>([N]);
+    ///         for i in 0..N {
+    ///             't: {
+    ///                 let v_i = spatial(N, i);
+    ///                 t_local[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = t_local[v_i] + 1.0;
+    ///             }
+    ///         }
+    ///     }"#,
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn set_scope(
         block: impl IntoBlock => input(Target),
         buffer_index: usize => attr(Plain),

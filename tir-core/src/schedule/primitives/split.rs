@@ -11,10 +11,30 @@ primitive! {
     ///
     /// The loop must have no annotation or thread binding, and its bounds must not read memory.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let [i] = s.get_loops("y")?;
     /// let [outer, inner] = s.split(i, [None, Some(16)])?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for (i_0, i_1) in grid((N + 15).div_floor(16), 16) {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i_0 * 16 + i_1);
+    ///                 guard(i_0 * 16 + i_1 < N);
+    ///                 y[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn split<F: Factors>(r#loop: LoopRef => input(Target), factors: F => input(Factors)) -> F::Loops;
     /// [`split`](Self::split), with TVM's options.
     ///
@@ -57,7 +77,8 @@ fn split(
 
     let mut body = body.substitute(var, plus(&range.min, &offset));
     let guard = offset.lt(&range.extent);
-    if !divides_exactly(&range.extent, &extents) && !analyzer.with_ranges(&loops).can_prove(&guard) {
+    if !divides_exactly(&range.extent, &extents) && !analyzer.with_ranges(&loops).can_prove(&guard)
+    {
         body = guarded(&body, &guard);
     }
     let new = simplify_bindings(
@@ -174,9 +195,28 @@ primitive! {
     ///
     /// It gives a block with no loops something to bind to a thread.
     ///
-    /// EXAMPLE scale
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         y.compute(|i| x[i] * 2.0);
+    ///     }",
+    /// )?);
     /// let unit = s.add_unit_loop("y")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for (i, u) in grid(N, 1) {
+    ///             'y: {
+    ///                 let v_i = spatial(N, i);
+    ///                 y[v_i] = x[v_i] * 2.0;
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn add_unit_loop(block_or_loop: impl IntoNode => input(Target)) -> LoopRef;
     static ADD_UNIT_LOOP = ("AddUnitLoop", add_unit_loop).attempt("add a loop around {}");
 }

@@ -12,10 +12,31 @@ primitive! {
     /// Each block is named after the buffer that it writes, with `_1`, `_2`, … for repeats. It has an
     /// axis for each loop around it.
     ///
-    /// EXAMPLE axpy
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for i in 0..N {
+    ///             y[i] += x[i];
+    ///         }
+    ///     }",
+    /// )?);
     /// s.wrap_in_blocks()?;
     /// let [i] = s.get_loops("y")?;
-    /// AFTER
+    ///
+    /// let after = parse(
+    ///     "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for i in 0..N {
+    ///             'y: {
+    ///                 let vi = spatial(N, i);
+    ///                 y[vi] += x[vi];
+    ///             }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
     pub fn wrap_in_blocks();
     static WRAP_IN_BLOCKS = ("WrapInBlocks", wrap_in_blocks).names_function();
 }
