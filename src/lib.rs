@@ -11,6 +11,9 @@ pub use tir_runtime::{
     Argument, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target, View,
     ViewMut,
 };
+pub use tir_macros::tir;
+pub use tir_runtime::{LoopReport, Report, Tier};
+pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
 
 /// What the code that `tir!` generates needs. It may change in any release.
 #[doc(hidden)]

@@ -8,15 +8,17 @@ mod args;
 mod backend;
 mod cache;
 mod cpu;
-mod function;
 mod kernel;
+mod plain;
 mod scratch;
 mod target;
 mod threads;
+mod tune;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
 pub use cpu::{LoopReport, Report, Tier};
-#[doc(hidden)]
-pub use function::Function;
 pub use kernel::{Kernel, Program};
+#[doc(hidden)]
+pub use plain::Function;
 pub use target::Target;
+pub use tune::{Progress, Record, Records, Tuned, Tuner};

@@ -1,1 +1,137 @@
 //! The automatic schedule.
+//!
+//! It reads a program's structure and the machine's registers and caches, never names, and applies
+//! the ordinary checked primitives. A step that is refused is left out, so it cannot change a result.
+
+mod choices;
+mod fuse;
+mod inline;
+mod pack;
+mod stage;
+mod threads;
+mod tile;
+mod vector;
+
+pub use choices::Choices;
+
+use self::stage::Stage;
+use crate::schedule::{BlockRef, Schedule};
+use crate::{Machine, Result};
+
+impl Schedule {
+    /// Applies the automatic schedule for `machine`, which is what a plain call runs.
+    ///
+    /// Nests in which a loop is already marked stay as they are. Fix the sizes first, where they
+    /// are known, so that the tiles suit them.
+    ///
+    /// ```
+    /// use tir_core::schedule::Schedule;
+    /// use tir_core::{Machine, syntax};
+    ///
+    /// let mut s = Schedule::new(syntax::parse(
+    ///     "fn row_sums<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
+    ///         y.compute(|i| (0..N).map(|j| x[[i, j]]).sum());
+    ///     }",
+    /// )?);
+    /// s.auto(&Machine::cpu(32))?;
+    /// assert!(s.trace().to_rust().contains("vectorize"));
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn auto(&mut self, machine: &Machine) -> Result<()> {
+        self.auto_with(machine, true, &mut Choices::default())
+    }
+
+    /// Like [`Schedule::auto`], under `choices`, and for strided arguments unless `dense`.
+    #[doc(hidden)]
+    pub fn auto_with(
+        &mut self,
+        machine: &Machine,
+        dense: bool,
+        choices: &mut Choices,
+    ) -> Result<()> {
+        self.func()?;
+        choices.forget_met();
+        Planner {
+            s: self,
+            machine,
+            dense,
+            choices,
+        }
+        .attempt(Planner::plan);
+        Ok(())
+    }
+}
+
+struct Planner<'a> {
+    s: &'a mut Schedule,
+    machine: &'a Machine,
+    /// Whether the arguments are row-major with no gaps.
+    dense: bool,
+    choices: &'a mut Choices,
+}
+
+impl Planner<'_> {
+    fn plan(&mut self) -> Result<()> {
+        if stage::has_plain_stores(self.s.func()?) {
+            self.s.wrap_in_blocks()?;
+        }
+        self.inline_cheap_stages()?;
+        let mut pending = self.stages()?;
+        while let Some(root) = pending.pop() {
+            let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
+            let members: Vec<BlockRef> = fused.unwrap_or_else(|| vec![root.block]);
+            pending.retain(|stage| !members.contains(&stage.block));
+            self.schedule_each(&members);
+            self.attempt(|this| this.share_among_threads(root.block));
+        }
+        Ok(())
+    }
+
+    /// Tiles and vectorises the loops that each of `blocks` has to itself. Consumers come first.
+    fn schedule_each(&mut self, blocks: &[BlockRef]) {
+        let mut pending: Vec<Stage> = blocks
+            .iter()
+            .rev()
+            .filter_map(|&block| Stage::of(self.s, block).ok())
+            .collect();
+        while let Some(stage) = pending.pop() {
+            let reduction = pending
+                .iter()
+                .position(|producer| self.is_epilogue(&stage, producer));
+            if let Some(at) = reduction
+                && self
+                    .attempt(|this| this.tile_reduction(&pending[at], Some(&stage)))
+                    .is_some()
+            {
+                pending.remove(at);
+            } else if self
+                .attempt(|this| this.tile_reduction(&stage, None))
+                .is_none()
+            {
+                self.attempt(|this| this.vectorize_stage(&stage));
+            }
+        }
+    }
+
+    /// Takes all of `steps`, or none if one is refused.
+    fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        let before = self.s.clone();
+        let result = steps(self);
+        if let Err(error) = &result
+            && std::env::var_os("TIR_AUTO_DEBUG").is_some()
+        {
+            eprintln!("auto: {error}");
+        }
+        result.inspect_err(|_| *self.s = before).ok()
+    }
+}
+
+/// Ends an attempt that does not suit the program. Nobody reads the reason.
+fn unsuitable() -> crate::Error {
+    crate::Error::new(crate::ErrorKind::Schedule, "the rule does not apply")
+}
+
+/// `a / b`, rounded up, for positive `b`.
+fn ceil_div(a: i64, b: i64) -> i64 {
+    a.saturating_add(b - 1) / b
+}

@@ -233,7 +233,6 @@ impl<'a> Interpreter<'a> {
             Callee::Builtin(Builtin::Assume | Builtin::Prefetch | Builtin::Barrier) => {
                 return Ok(nothing);
             }
-            #[allow(unreachable_patterns)]
             Callee::Builtin(other) => bail!(Compile, "`{other}` runs only on a GPU"),
             Callee::Extern(name) => bail!(
                 Compile,

@@ -285,7 +285,7 @@ impl Interpreter<'_> {
                 let indices = self.indices(indices)?;
                 Ok(self.view(buffer)?.address(&indices))
             }
-            _ => bail!(Invalid, "`{expr:?}` is not a handle"),
+            _ => bail!(Invalid, "`{expr}` is not a handle"),
         }
     }
 

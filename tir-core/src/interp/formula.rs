@@ -66,9 +66,9 @@ pub(super) fn exact(expr: &Expr, vars: &dyn Fn(&Var) -> Option<i64>) -> Result<i
                 _ => Some(to_index(binary(*op, a.into(), b.into())?)),
             }
         }
-        _ => bail!(Invalid, "`{expr:?}` is not scalar index arithmetic"),
+        _ => bail!(Invalid, "`{expr}` is not scalar index arithmetic"),
     };
-    value.ok_or_else(|| error!(Fault, "the index arithmetic `{expr:?}` overflows 64 bits"))
+    value.ok_or_else(|| error!(Fault, "the index arithmetic `{expr}` overflows 64 bits"))
 }
 
 /// A constant, or a lane-wise operation on the values of its operands.
@@ -81,7 +81,7 @@ pub(super) fn apply(expr: &Expr, operands: &[Number]) -> Result<Number> {
         (ExprKind::Math(function, _), _) => Number::math(*function, operands),
         _ => expr.as_number(),
     };
-    result.ok_or_else(|| error!(Invalid, "`{expr:?}` cannot be evaluated here"))
+    result.ok_or_else(|| error!(Invalid, "`{expr}` cannot be evaluated here"))
 }
 
 pub(super) fn binary(op: BinaryOp, a: Number, b: Number) -> Result<Number> {

@@ -101,14 +101,11 @@ fn show(place: Place) -> String {
         Place::Func(func) => return format!("function `{}`", func.name),
         Place::Buffer(buffer) => {
             let region = buffer.full_region();
-            return format!(
-                "the {} buffer `{region:?}` of {}",
-                buffer.scope, buffer.elem
-            );
+            return format!("the {} buffer `{region}` of {}", buffer.scope, buffer.elem);
         }
-        Place::Expr(expr) => return format!("`{expr:?}` of type {}", expr.dtype()),
-        Place::Stmt(stmt) => format!("{stmt:?}"),
-        Place::Region(region) => format!("{region:?}"),
+        Place::Expr(expr) => return format!("`{expr}` of type {}", expr.dtype()),
+        Place::Stmt(stmt) => format!("{stmt}"),
+        Place::Region(region) => format!("{region}"),
     };
     let mut lines: Vec<&str> = text.lines().map(str::trim).take(LINES + 1).collect();
     if let Some(cut) = lines.get_mut(LINES) {

@@ -14,7 +14,7 @@ pub trait ArrayShapes {
 /// A plan, made once for a function, that binds its sizes at each call without allocating.
 ///
 /// It works on *slots*: one for each parameter, then one for each size.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Signature {
     params: Vec<Param>,
     /// The variable in each slot; none for a buffer.
@@ -26,7 +26,7 @@ pub struct Signature {
     steps: Vec<Step>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Step {
     measure: Measure,
     declared: Expr,
@@ -78,12 +78,15 @@ impl Signature {
             index_params,
             steps: Vec::new(),
         };
-        signature.plan(declarations(func));
+        signature.plan(declarations(func), &[]);
         signature
     }
 
-    fn plan(&mut self, mut pending: Vec<(Measure, Expr)>) {
-        let mut unknown: Vec<usize> = (self.params.len()..self.vars.len()).collect();
+    /// Orders the steps, taking the sizes in `named` as known from the start.
+    fn plan(&mut self, mut pending: Vec<(Measure, Expr)>, named: &[(&str, i64)]) {
+        let is_named = |&slot: &usize| named.iter().any(|(name, _)| *name == self.name(slot));
+        let mut unknown: Vec<usize>;
+        (self.free, unknown) = (self.params.len()..self.vars.len()).partition(is_named);
         while !pending.is_empty() {
             let rules = pending
                 .iter()
@@ -163,6 +166,30 @@ impl Signature {
     /// `named` gives the sizes that no argument determines; any others in it are checked.
     #[inline]
     pub fn bind(
+        &self,
+        slots: &mut [i64],
+        arrays: &impl ArrayShapes,
+        named: &[(&str, i64)],
+    ) -> Result<()> {
+        let is_named = |&slot: &usize| named.iter().any(|(name, _)| *name == self.name(slot));
+        if named.is_empty() || self.free.iter().all(is_named) {
+            return self.follow_plan(slots, arrays, named);
+        }
+        // Of `M * N`, either size gives the other.
+        let mut replanned = self.clone();
+        let steps = std::mem::take(&mut replanned.steps);
+        replanned.plan(
+            steps
+                .into_iter()
+                .map(|step| (step.measure, step.declared))
+                .collect(),
+            named,
+        );
+        replanned.follow_plan(slots, arrays, named)
+    }
+
+    #[inline]
+    fn follow_plan(
         &self,
         slots: &mut [i64],
         arrays: &impl ArrayShapes,
@@ -292,9 +319,9 @@ impl Signature {
         let declared = &step.declared;
         let expected = match (step.rule, self.evaluate(declared, slots)) {
             (Rule::EqualsConstant(value), _) => value.to_string(),
-            (Rule::Solve(slot), _) => format!("`{declared:?}` for some size `{}`", self.name(slot)),
-            (_, Some(value)) => format!("`{declared:?}` = {value}{}", self.origins(declared)),
-            (_, None) => format!("`{declared:?}`, which has no value for these sizes"),
+            (Rule::Solve(slot), _) => format!("`{declared}` for some size `{}`", self.name(slot)),
+            (_, Some(value)) => format!("`{declared}` = {value}{}", self.origins(declared)),
+            (_, None) => format!("`{declared}`, which has no value for these sizes"),
         };
         let rank = self.params[param]
             .as_buffer()

@@ -408,7 +408,7 @@ impl Verifier<'_> {
         ensure!(
             is_scalar_int(expr),
             Invalid,
-            "`{expr:?}` is a {} where an integer is needed",
+            "`{expr}` is a {} where an integer is needed",
             expr.dtype()
         );
         Ok(())
@@ -419,7 +419,7 @@ impl Verifier<'_> {
         ensure!(
             expr.dtype() == Scalar::Bool,
             Invalid,
-            "`{expr:?}` is a {} where a bool is needed",
+            "`{expr}` is a {} where a bool is needed",
             expr.dtype()
         );
         Ok(())
@@ -467,7 +467,7 @@ impl Verifier<'_> {
                 .for_each_child(|child| operands.push(child.dtype()));
             bail!(
                 Invalid,
-                "`{expr:?}` cannot make a {} from {operands:?}",
+                "`{expr}` cannot make a {} from {operands:?}",
                 expr.dtype()
             );
         }

@@ -256,6 +256,14 @@ impl RawArray {
 
     /// Copies the elements to `dense`, in row-major order, as far as it has room.
     pub fn gather(&self, dense: &mut [u8]) {
+        if self.layout == Layout::Dense {
+            let length = dense.len().min(self.len() * self.elem.bytes());
+            // SAFETY: the array's own bytes, and `dense` is borrowed uniquely, so they are apart.
+            return unsafe {
+                self.start
+                    .copy_to_nonoverlapping(dense.as_mut_ptr(), length)
+            };
+        }
         for (element, copy) in self
             .elements()
             .zip(dense.chunks_exact_mut(self.elem.bytes()))

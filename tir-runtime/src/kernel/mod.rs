@@ -1,6 +1,7 @@
 //! Compiled functions.
 
 mod check;
+mod dense;
 mod indirect;
 
 use std::fmt;
@@ -8,9 +9,11 @@ use std::sync::Arc;
 
 use tir_core::ir::{Module, Number, PrimFunc, verify};
 use tir_core::lower::{Layout, LoopNote};
+use tir_core::schedule::Schedule;
 use tir_core::{Result, ensure};
 
 pub(crate) use self::check::{Checker, Slots};
+pub(crate) use self::dense::Dense;
 use crate::abi::Executable;
 use crate::cache::Cache;
 use crate::target::Backend;
@@ -35,6 +38,13 @@ impl Program for Module {
 impl Program for PrimFunc {
     fn entry(&self) -> Result<(Module, String)> {
         Ok((self.into(), self.name.clone()))
+    }
+}
+
+/// The function that it works on.
+impl Program for Schedule {
+    fn entry(&self) -> Result<(Module, String)> {
+        Ok((self.module().clone(), self.func()?.name.clone()))
     }
 }
 

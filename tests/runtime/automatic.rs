@@ -1,0 +1,131 @@
+//! The automatic schedule keeps results, and does what it says.
+
+#[path = "../../benches/formulas/kernels.rs"]
+mod formulas;
+
+use tir::ir::{LoopKind, Module};
+use tir::schedule::Schedule;
+use tir::{Target, View, ViewMut, syntax};
+
+use crate::{assert_same_outputs, matmul, numbers, tiers};
+
+/// Checks the automatic schedule with symbolic and with fixed `sizes`, and gives the last.
+fn check(module: impl Into<Module>, sizes: &[(&str, i64)]) -> Schedule {
+    let module = module.into();
+    let mut fixed = Schedule::new(&module);
+    fixed.specialize(sizes).unwrap();
+    let shape = |buffer: &tir::ir::Buffer| {
+        buffer
+            .const_shape()
+            .unwrap()
+            .into_iter()
+            .map(|dim| dim as usize)
+            .collect()
+    };
+    let shapes: Vec<Vec<usize>> = fixed.func().unwrap().buffers().map(shape).collect();
+    let mut last = fixed.clone();
+    for (target, start) in [(Target::host(), &Schedule::new(&module))]
+        .into_iter()
+        .chain(tiers().map(|tier| (tier, &fixed)))
+    {
+        last = start.clone();
+        last.auto(&target.with_threads(2).machine()).unwrap();
+        assert_same_outputs(&module, &last, target, &shapes);
+    }
+    last
+}
+
+fn has_loop(schedule: &Schedule, kind: LoopKind) -> bool {
+    schedule
+        .func()
+        .unwrap()
+        .body
+        .any(|stmt| stmt.as_loop().is_some_and(|inner| inner.kind == kind))
+}
+
+#[track_caller]
+fn check_vectorised(module: impl Into<Module>, sizes: &[(&str, i64)]) {
+    let schedule = check(module, sizes);
+    assert!(has_loop(&schedule, LoopKind::Vectorized), "{schedule}");
+}
+
+#[test]
+fn products() {
+    let sizes = [("M", 13), ("N", 37), ("K", 21)];
+    check_vectorised(formulas::matvec::ir(), &sizes[..2]);
+    check_vectorised(formulas::transposed::ir(), &sizes);
+    check_vectorised(formulas::accumulating::ir(), &sizes);
+    check_vectorised(
+        formulas::batched::ir(),
+        &[("B", 3), ("M", 7), ("N", 19), ("K", 5)],
+    );
+    check_vectorised(
+        formulas::distances::ir(),
+        &[("M", 13), ("N", 37), ("D", 21)],
+    );
+}
+
+#[test]
+fn windows() {
+    let sizes = [("C", 3), ("H", 5), ("W", 37), ("F", 7)];
+    check_vectorised(formulas::depthwise::ir(), &sizes[..3]);
+    check_vectorised(formulas::pooling::ir(), &sizes[..3]);
+    check_vectorised(formulas::strided::ir(), &sizes);
+    check_vectorised(formulas::stencil::ir(), &[("D", 3), ("H", 5), ("W", 37)]);
+}
+
+#[test]
+fn reductions() {
+    check_vectorised(formulas::column_sums::ir(), &[("M", 300), ("N", 137)]);
+    check_vectorised(formulas::row_norms::ir(), &[("M", 5), ("N", 137)]);
+}
+
+#[test]
+fn large_nests_are_shared_among_threads_and_small_ones_are_not() {
+    assert!(has_loop(
+        &check(matmul::ir(), &[("M", 100), ("N", 130), ("K", 50)]),
+        LoopKind::Parallel
+    ));
+    assert!(!has_loop(
+        &check(matmul::ir(), &[("M", 9), ("N", 9), ("K", 9)]),
+        LoopKind::Parallel
+    ));
+}
+
+#[test]
+fn dependences_keep_a_loop_as_it_is() {
+    let scan = "fn scan<N>(x: &mut Buffer<i32, N>) { for i in 1..N { x[i] += x[i - 1]; } }";
+    let schedule = check(syntax::parse(scan).unwrap(), &[("N", 100_000)]);
+    assert!(!has_loop(&schedule, LoopKind::Vectorized) && !has_loop(&schedule, LoopKind::Parallel));
+}
+
+#[test]
+fn a_nest_that_the_user_marked_stays_as_it_is() {
+    let text = "fn fill<M, N>(x: &mut Buffer<i32, M, N>) { #[parallel] for i in 0..M { for j in 0..N { x[[i, j]] = 1; } } }";
+    assert!(!has_loop(
+        &check(syntax::parse(text).unwrap(), &[("M", 3), ("N", 999)]),
+        LoopKind::Vectorized
+    ));
+}
+
+#[test]
+fn a_stream_of_shapes_gives_right_results() {
+    for size in 0..40 {
+        let (m, n, k) = (size % 7 + size / 8, size * 5 % 73, size % 11);
+        let (a, b, mut c) = (numbers(m * k, 1), numbers(k * n, 2), vec![9.0; m * n]);
+        matmul(
+            &View::new(&a, [m, k]),
+            &View::new(&b, [k, n]),
+            &mut ViewMut::new(&mut c, [m, n]),
+        )
+        .unwrap();
+        let expected: Vec<f32> = (0..m * n)
+            .map(|at| {
+                (0..k)
+                    .map(|step| a[at / n * k + step] * b[step * n + at % n])
+                    .sum()
+            })
+            .collect();
+        assert_eq!(c, expected, "{m}×{n}×{k}");
+    }
+}

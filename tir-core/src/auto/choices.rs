@@ -1,0 +1,84 @@
+//! The decisions that the rules take, which a tuner may overrule.
+
+use std::collections::BTreeMap;
+
+/// One point in the space of automatic schedules. The default takes the rules' own choice everywhere.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    /// The candidate to take, by the name of the decision.
+    overruled: BTreeMap<String, usize>,
+    /// The decisions of the last schedule, each with its number of candidates.
+    met: Vec<(String, usize)>,
+}
+
+impl Choices {
+    /// Every point that differs from this one in one decision, the most promising first.
+    pub fn neighbours(&self) -> Vec<Self> {
+        let most = self.met.iter().map(|(_, count)| *count).max().unwrap_or(0);
+        let others = (0..most).flat_map(|candidate| {
+            let differs = move |(name, count): &&(String, usize)| {
+                candidate < *count && candidate != self.taken(name)
+            };
+            self.met.iter().filter(differs).map(move |(name, _)| {
+                let mut neighbour = self.clone();
+                neighbour.overruled.insert(name.clone(), candidate);
+                neighbour
+            })
+        });
+        others.collect()
+    }
+
+    fn taken(&self, name: &str) -> usize {
+        self.overruled.get(name).copied().unwrap_or(0)
+    }
+
+    pub(super) fn forget_met(&mut self) {
+        self.met.clear();
+    }
+
+    /// Decides `what` for the block called `block`: `preferred`, or one of the `others`.
+    pub(super) fn choose<T: Copy + PartialEq>(
+        &mut self,
+        block: &str,
+        what: &str,
+        preferred: T,
+        others: impl IntoIterator<Item = T>,
+    ) -> T {
+        let mut candidates = vec![preferred];
+        for other in others {
+            if !candidates.contains(&other) {
+                candidates.push(other);
+            }
+        }
+        let name = format!("{what} of {block}");
+        let chosen = candidates
+            .get(self.taken(&name))
+            .copied()
+            .unwrap_or(preferred);
+        self.met.push((name, candidates.len()));
+        chosen
+    }
+
+    pub(super) fn flag(&mut self, block: &str, what: &str, preferred: bool) -> bool {
+        self.choose(block, what, preferred, [!preferred])
+    }
+
+    /// `preferred`, or a few times more or less.
+    pub(super) fn scale(&mut self, block: &str, what: &str, preferred: i64, most: i64) -> i64 {
+        let others = [
+            preferred / 2,
+            preferred * 2,
+            preferred / 4,
+            preferred * 4,
+            preferred / 8,
+            preferred * 8,
+        ];
+        self.choose(
+            block,
+            what,
+            preferred,
+            others.map(|other| other.clamp(1, most.max(1))),
+        )
+    }
+}

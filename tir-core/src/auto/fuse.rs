@@ -1,0 +1,242 @@
+//! Computing producers a band of rows at a time, inside the loops of the stage that needs them.
+
+use super::stage::{Axis, Stage, product};
+use super::{Planner, ceil_div};
+use crate::Result;
+use crate::arith::Analyzer;
+use crate::ir::{Expr, Var};
+use crate::schedule::{BlockRef, LoopRef};
+
+/// A stage that moves in step with the leading axes of the group's root.
+struct Member<'a> {
+    stage: &'a Stage,
+    /// Its own axis for each of those.
+    follows: Vec<Var>,
+    /// Whether neighbouring values of the last of them need the same elements.
+    overlaps: bool,
+    /// Whether it is a reduction that will be computed a tile at a time inside its epilogue.
+    is_tiled: bool,
+}
+
+impl Planner<'_> {
+    /// Moves the producers of `root` that can follow it under its outer loops.
+    ///
+    /// Gives `root` and those producers, consumers first. `earlier` are the stages before it.
+    pub(super) fn fuse_producers(
+        &mut self,
+        root: &Stage,
+        earlier: &[Stage],
+    ) -> Result<Vec<BlockRef>> {
+        let leading: Vec<&Axis> = root.axes.iter().take_while(|axis| !axis.reduces).collect();
+        let members = self.followers(root, &leading, earlier)?;
+        let depth = self.fusion_depth(&members, &leading);
+        let Some(banded) = depth.checked_sub(1).map(|at| leading[at]) else {
+            let is_roots_own = |member: &&Member| {
+                member.stage.block == root.block || self.is_epilogue(root, member.stage)
+            };
+            return Ok(members
+                .iter()
+                .filter(is_roots_own)
+                .map(|member| member.stage.block)
+                .collect());
+        };
+
+        let rows = self.band_rows(&members, banded, depth);
+        let mut loops: Vec<LoopRef> = leading[..depth].iter().map(|axis| axis.handle).collect();
+        [loops[depth - 1], _] = self.s.split(banded.handle, [None, Some(rows)])?;
+        let mut fused = vec![root.block];
+        for Member { stage, follows, .. } in &members[1..] {
+            let under = loops[follows.len().min(depth) - 1];
+            if self.s.compute_at_with(stage.block, under, true, -1).is_ok() {
+                fused.push(stage.block);
+            }
+        }
+        Ok(fused)
+    }
+
+    /// `root`, and then each stage whose consumers all come before it in the list.
+    fn followers<'a>(
+        &mut self,
+        root: &'a Stage,
+        leading: &[&Axis],
+        earlier: &'a [Stage],
+    ) -> Result<Vec<Member<'a>>> {
+        let follows = leading.iter().map(|axis| axis.var.clone()).collect();
+        let mut members = vec![Member {
+            stage: root,
+            follows,
+            overlaps: false,
+            is_tiled: false,
+        }];
+        for stage in earlier.iter().rev() {
+            let readers: Vec<&Member> = members
+                .iter()
+                .filter(|member| member.stage.reads_from(stage).next().is_some())
+                .collect();
+            if readers.is_empty()
+                || !self.is_internal(stage)
+                || readers
+                    .iter()
+                    .any(|reader| self.streams_too_much(reader.stage, stage))
+            {
+                continue;
+            }
+            let consumers: Vec<BlockRef> = self.s.get_consumers(stage.block)?;
+            if consumers.iter().all(|&consumer| {
+                consumer == stage.block
+                    || readers.iter().any(|reader| reader.stage.block == consumer)
+            }) {
+                let mut member = follow(stage, &readers);
+                member.is_tiled =
+                    matches!(readers[..], [only] if self.is_epilogue(only.stage, stage));
+                members.extend(Some(member).filter(|member| !member.follows.is_empty()));
+            }
+        }
+        Ok(members)
+    }
+
+    /// Whether either stage is a product whose other operand each band would read again from memory.
+    fn streams_too_much(&self, consumer: &Stage, producer: &Stage) -> bool {
+        let is_large =
+            |stage: &Stage| stage.shared_operand_bytes() > self.machine.l2_bytes as i64 / 2;
+        is_large(consumer) || is_large(producer) && !self.is_epilogue(consumer, producer)
+    }
+
+    /// How many of the root's axes to share with its producers. The last of them is split into bands.
+    fn fusion_depth(&mut self, members: &[Member], leading: &[&Axis]) -> usize {
+        let others = || members[1..].iter().filter(|member| !member.is_tiled);
+        let followed = others()
+            .map(|member| member.follows.len())
+            .max()
+            .unwrap_or(0);
+        let first_overlap = others()
+            .filter(|member| member.overlaps)
+            .map(|member| member.follows.len())
+            .min();
+        // The root keeps an axis for its vectors, unless it has just one.
+        let vector_axis = leading
+            .iter()
+            .rposition(|axis| axis.length > 4)
+            .unwrap_or(0)
+            .max(1);
+        let depth = followed
+            .min(first_overlap.unwrap_or(usize::MAX))
+            .min(vector_axis);
+        if depth > 0 && self.choices.flag(&members[0].stage.name, "fusion", true) {
+            depth
+        } else {
+            0
+        }
+    }
+
+    fn band_rows(&mut self, members: &[Member], banded: &Axis, depth: usize) -> i64 {
+        let in_band = || {
+            members
+                .iter()
+                .filter(|member| member.follows.len() >= depth)
+        };
+        let row = |member: &Member| {
+            let inner = member
+                .stage
+                .spatial()
+                .filter(|axis| !member.follows[..depth].contains(&axis.var));
+            product(inner.map(|axis| axis.length))
+                * member
+                    .stage
+                    .writes
+                    .iter()
+                    .map(|write| write.elem_bytes())
+                    .sum::<i64>()
+        };
+        let row_bytes: i64 = in_band()
+            .filter(|member| !member.is_tiled)
+            .map(row)
+            .sum::<i64>()
+            .max(1);
+        let fitting = |bytes: usize| bytes as i64 / row_bytes;
+        let root = members[0].stage;
+        let rows = if in_band().any(|member| member.overlaps) {
+            // The taller the band, the less of it is computed twice.
+            fitting(self.machine.l2_bytes / 3).clamp(8, 64)
+        } else if in_band().any(|member| member.stage.shared_operand_bytes() > 0) {
+            fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24
+        } else {
+            // Short rows are taken several at a time, so that their scalar results fill a vector.
+            let lanes = self.lanes(root);
+            Some(fitting(self.machine.l1_bytes / 4).min(1024) / lanes * lanes)
+                .filter(|&rows| rows > 0)
+                .unwrap_or(1)
+        };
+        let outer = product(root.axes.iter().take(depth - 1).map(|axis| axis.length));
+        let wanted = ceil_div(
+            if self.machine.threads > 1 {
+                2 * self.machine.threads as i64
+            } else {
+                1
+            },
+            outer,
+        );
+        let rows = rows.min(ceil_div(banded.length, wanted)).max(1);
+        let even = (ceil_div(rows * 2, 3)..=rows)
+            .rev()
+            .find(|rows| banded.fixed && banded.length % rows == 0);
+        self.choices
+            .scale(&root.name, "band", even.unwrap_or(rows), banded.length)
+    }
+}
+
+/// How far `producer` moves in step with the root, given how its `readers` do.
+fn follow<'a>(producer: &'a Stage, readers: &[&Member]) -> Member<'a> {
+    let mut member = Member {
+        stage: producer,
+        follows: Vec::new(),
+        overlaps: false,
+        is_tiled: false,
+    };
+    for level in 0.. {
+        let Some((axis, overlaps)) = followed_axis(producer, readers, level) else {
+            break;
+        };
+        member.follows.push(axis);
+        if overlaps {
+            member.overlaps = true;
+            break;
+        }
+    }
+    member
+}
+
+/// The producer's axis that every read indexes by the root's axis at `level`, and whether they overlap.
+fn followed_axis(producer: &Stage, readers: &[&Member], level: usize) -> Option<(Var, bool)> {
+    let write = producer.writes.first()?;
+    let (mut found, mut overlaps) = (None, false);
+    for reader in readers {
+        let var = reader.follows.get(level)?;
+        overlaps |= reader.overlaps && level + 1 == reader.follows.len();
+        for read in reader.stage.reads_from(producer) {
+            let mut dims = (0..read.indices.len()).filter(|&dim| read.indices[dim].uses_var(var));
+            let (Some(dim), None) = (dims.next(), dims.next()) else {
+                return None;
+            };
+            let index = &read.indices[dim];
+            if *found.get_or_insert(dim) != dim || !is_monotonic(index, var) {
+                return None;
+            }
+            overlaps |= index.as_var().is_none();
+        }
+    }
+    let axis = producer.axis(write.indices.get(found?)?.as_var()?)?;
+    Some((axis.var.clone(), overlaps))
+}
+
+/// Whether a band of values of `var` needs a band of values of `index`.
+fn is_monotonic(index: &Expr, var: &Var) -> bool {
+    use crate::ir::{BinaryOp, ExprKind};
+    let wraps = |node: &Expr| matches!(node.kind(), ExprKind::Binary(BinaryOp::Rem | BinaryOp::FloorMod, a, _) if a.uses_var(var));
+    let is_scaled_by_size = || {
+        Analyzer::new()
+            .stride_of(index, var)
+            .is_some_and(|(stride, _)| stride.as_int().is_none())
+    };
+    !index.reads_memory() && !index.any(wraps) && !is_scaled_by_size()
+}

@@ -1,0 +1,60 @@
+//! Inlining the stages that cost less to compute again than to store.
+
+use super::Planner;
+use super::stage::Stage;
+use crate::Result;
+
+/// About what storing an element and keeping it in cache costs, in instructions.
+const STORING: f64 = 6.0;
+/// Inlining stops before a body grows past this, so that chains of stages cannot blow it up.
+const LARGEST_BODY: i64 = 400;
+
+impl Planner<'_> {
+    pub(super) fn inline_cheap_stages(&mut self) -> Result<()> {
+        let mut stages = self.stages()?;
+        for at in 0..stages.len() {
+            let (earlier, later) = stages.split_at_mut(at + 1);
+            let producer = &earlier[at];
+            let mut consumers: Vec<&mut Stage> = later
+                .iter_mut()
+                .filter(|stage| stage.reads_from(producer).next().is_some())
+                .collect();
+            if self.should_inline(producer, &consumers)
+                && self.s.compute_inline(producer.block).is_ok()
+            {
+                for consumer in &mut consumers {
+                    **consumer = Stage::of(self.s, consumer.block)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn should_inline(&mut self, producer: &Stage, consumers: &[&mut Stage]) -> bool {
+        if producer.reduces() || consumers.is_empty() || !self.is_internal(producer) {
+            return false;
+        }
+        let copies = |consumer: &Stage| consumer.reads_from(producer).count() as i64;
+        let size = producer.operations + producer.reads.len() as i64;
+        if consumers
+            .iter()
+            .any(|consumer| consumer.operations + copies(consumer) * size > LARGEST_BODY)
+        {
+            return false;
+        }
+        let evaluations: f64 = consumers
+            .iter()
+            .map(|consumer| copies(consumer) as f64 * consumer.points() as f64)
+            .sum();
+        let repeats = evaluations / producer.points() as f64 - 1.0;
+        let extra = producer.operations + producer.reads.len() as i64 - 1;
+        if repeats < 0.1 || extra <= 0 {
+            return true;
+        }
+        let cost = repeats * extra as f64;
+        cost < 16.0 * STORING
+            && self
+                .choices
+                .flag(&producer.name, "inlining", cost <= STORING)
+    }
+}

@@ -1,0 +1,145 @@
+//! Copying an operand of a product into contiguous panels, once for all the rows that read it.
+
+use super::stage::{Access, Axis, Stage, Step, estimate, product};
+use super::{Planner, unsuitable};
+use crate::Result;
+use crate::ir::Expr;
+use crate::schedule::{BlockRef, BufferIndex, IndexMap, LoopRef};
+
+impl Planner<'_> {
+    /// Packs the operands of `stage`, which is tiled `width` columns wide, in groups of `panels`.
+    pub(super) fn pack_operands(
+        &mut self,
+        stage: &Stage,
+        row: Option<&Axis>,
+        column: &Axis,
+        width: i64,
+        panels: i64,
+    ) {
+        let Some(row) = row else { return };
+        for read in stage
+            .vector_reads(column)
+            .filter(|read| !read.uses(row) && read.plain_axes().is_some())
+        {
+            let depth = product(
+                stage
+                    .reductions()
+                    .filter(|axis| read.uses(axis))
+                    .map(|axis| axis.length),
+            );
+            let rows = product(
+                stage
+                    .spatial()
+                    .filter(|axis| !read.uses(axis))
+                    .map(|axis| axis.length),
+            );
+            let is_compact = self.dense
+                && column.fixed
+                && (column.length <= 2 * width
+                    || depth * column.length * read.elem_bytes() <= self.machine.l1_bytes as i64);
+            let pays = read.step(column) != Step::Near(1) || !is_compact && rows >= 12 && depth > 8;
+            if self
+                .choices
+                .flag(&stage.name, &format!("packing {}", read.buffer.name), pays)
+            {
+                self.attempt(|this| this.pack(stage.block, read, column, width, panels));
+            }
+        }
+    }
+
+    fn pack(
+        &mut self,
+        block: BlockRef,
+        read: &Access,
+        column: &Axis,
+        width: i64,
+        panels: i64,
+    ) -> Result<()> {
+        let place = self.last_loop_before_reuse(block, read)?;
+        let position = self
+            .s
+            .block_of(block)?
+            .reads
+            .iter()
+            .position(|region| region.buffer == read.buffer);
+        let copy =
+            self.s
+                .cache_read_with(block, position.ok_or_else(unsuitable)?, "global", [block])?;
+        if let Some(place) = place {
+            self.s.compute_at_with(copy, place, true, -1)?;
+        }
+
+        // Compaction alone makes one panel contiguous. Several need a dimension of their own.
+        let along = read
+            .indices
+            .iter()
+            .position(|index| index.uses_var(&column.var))
+            .ok_or_else(unsuitable)?;
+        let is_tiled =
+            (panels > 1 || place.is_none()) && column.fixed && column.length % width == 0;
+        let copied = Stage::of(self.s, copy)?;
+        let axis_along = copied
+            .writes
+            .first()
+            .and_then(|write| copied.axis(write.indices[along].as_var()?));
+        let mut axis_along = axis_along.ok_or_else(unsuitable)?.clone();
+        if is_tiled || along + 1 < read.indices.len() {
+            let map = IndexMap::from_fn(read.indices.len(), |at| {
+                let others = at
+                    .iter()
+                    .enumerate()
+                    .filter(|(dim, _)| *dim != along)
+                    .map(|(_, index)| index.clone());
+                let panel: Option<Expr> = is_tiled.then(|| at[along].div_floor(width));
+                let within = if is_tiled {
+                    at[along].mod_floor(width)
+                } else {
+                    at[along].clone()
+                };
+                panel.into_iter().chain(others).chain([within]).collect()
+            });
+            self.s.transform_layout(copy, BufferIndex::Write(0), map)?;
+        }
+
+        let source = copied.axes.iter().rfind(|axis| {
+            copied
+                .reads
+                .iter()
+                .all(|read| read.step(axis) == Step::Near(1))
+        });
+        match source.filter(|source| source.var != axis_along.var) {
+            Some(source) => self.transpose_tiles(&copied, source, &axis_along)?,
+            None => {
+                [_, axis_along.handle] = self.s.split(axis_along.handle, [None, Some(width)])?;
+                self.unroll_vectors(axis_along.handle, self.lanes(&copied))?;
+            }
+        }
+        if place.is_none() {
+            self.attempt(|this| this.share_among_threads(copy));
+        }
+        Ok(())
+    }
+
+    /// The innermost loop around `block` that lies outside every loop that reads the same elements again.
+    fn last_loop_before_reuse(
+        &mut self,
+        block: BlockRef,
+        read: &Access,
+    ) -> Result<Option<LoopRef>> {
+        let node = self.s.block_of(block)?;
+        let uses =
+            |axis: &&crate::ir::Axis| read.indices.iter().any(|index| index.uses_var(&axis.var));
+        let mut place = None;
+        for handle in self.s.get_loops::<Vec<_>>(block)? {
+            let around = self.s.loop_of(handle)?;
+            let feeds = |axis: &crate::ir::Axis| axis.value.uses_var(&around.var);
+            let repeats = !node.axes.iter().filter(uses).any(feeds)
+                && estimate(&around.range.extent, self.s.func()?) > 1;
+            if repeats || node.reduce_axes().any(feeds) {
+                break;
+            }
+            place = Some(handle);
+        }
+        Ok(place)
+    }
+}

@@ -1,0 +1,86 @@
+//! Choosing the loop that threads share.
+
+use super::stage::{estimate, product};
+use super::{Planner, ceil_div};
+use crate::Result;
+use crate::ir::{Loop, LoopKind, PrimFunc, Stmt};
+use crate::schedule::{BlockRef, LoopRef};
+
+/// Runs of a statement, below which a nest is over before another thread can join it.
+const WORTH_SHARING: i64 = 40_000;
+
+impl Planner<'_> {
+    /// Makes parallel the outermost loop around `block` that divides evenly enough among the threads.
+    pub(super) fn share_among_threads(&mut self, block: BlockRef) -> Result<()> {
+        let threads = self.machine.threads as i64;
+        if threads == 1 {
+            return Ok(());
+        }
+        let handles: Vec<LoopRef> = self.s.get_loops(block)?;
+        let loops: Vec<Loop> = handles
+            .iter()
+            .map(|&handle| self.s.loop_of(handle))
+            .collect::<Result<_>>()?;
+        let func = self.s.func()?.clone();
+        let lengths: Vec<i64> = loops
+            .iter()
+            .map(|inner| estimate(&inner.range.extent, &func))
+            .collect();
+        let balance = |count: i64| count as f64 / (ceil_div(count, threads) * threads) as f64;
+
+        // Each candidate is a run of directly nested loops, to be fused.
+        let mut candidates = Vec::new();
+        let serial = loops
+            .iter()
+            .take_while(|inner| inner.kind == LoopKind::Serial)
+            .count();
+        for first in (0..serial).filter(|&first| lengths[first] > 1) {
+            let is_symbolic = loops[first].range.extent.as_int().is_none();
+            if !is_symbolic && work(&loops[first].clone().into(), &func) < WORTH_SHARING {
+                break;
+            }
+            let mut end = first + 1;
+            // A symbolic batch may turn out to be one, so it takes the next loop with it.
+            let needs_more = |end: usize| {
+                product(lengths[first..end].iter().copied()) < 8 * threads
+                    || is_symbolic && end == first + 1 && end + 2 < loops.len()
+            };
+            while end < serial && loops[end - 1].body.as_loop().is_some() && needs_more(end) {
+                end += 1;
+            }
+            candidates.extend([first..end, first..first + 1]);
+        }
+        candidates.dedup();
+        candidates.sort_by_key(|run| balance(product(lengths[run.clone()].iter().copied())) < 0.8);
+
+        let name = self.s.block_of(block)?.name;
+        let skipped = self
+            .choices
+            .choose(&name, "parallel loop", 0, 1..=candidates.len().min(3));
+        for run in candidates.into_iter().skip(skipped).take(4) {
+            let shared = self.attempt(|this| {
+                let fused = if run.len() == 1 {
+                    handles[run.start]
+                } else {
+                    this.s.fuse(&handles[run])?
+                };
+                this.s.parallel(fused)
+            });
+            if shared.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// About how many stores `stmt` makes, counting each lane.
+fn work(stmt: &Stmt, func: &PrimFunc) -> i64 {
+    let mut inside = i64::from(stmt.as_store().is_some());
+    stmt.for_each_child(|child| inside += work(child, func));
+    product([
+        inside,
+        stmt.as_loop()
+            .map_or(1, |inner| estimate(&inner.range.extent, func)),
+    ])
+}

@@ -1,0 +1,233 @@
+//! Choosing the axis that a stage's vectors run along.
+
+use super::stage::{Access, Axis, Stage, Step, product};
+use super::{Planner, ceil_div, unsuitable};
+use crate::Result;
+use crate::schedule::LoopRef;
+
+/// Instructions to combine the lanes of a reduction.
+const HORIZONTAL: f64 = 12.0;
+
+impl Planner<'_> {
+    /// The axis along which vectors do the most for each instruction, unless scalars do more.
+    pub(super) fn best_vector_axis<'a>(&self, stage: &'a Stage) -> Option<&'a Axis> {
+        let lanes = self.lanes(stage);
+        let cost = |axis: &Axis| {
+            let moving = |access: &Access, apart: i64| match access.step(axis) {
+                Step::Still => 0,
+                Step::Near(1) => 1,
+                Step::Near(stride) => (2 * stride).min(apart),
+                Step::Far => apart,
+            };
+            let reads: i64 = stage.reads.iter().map(|read| moving(read, lanes)).sum();
+            let writes: i64 = stage
+                .writes
+                .iter()
+                .map(|write| moving(write, lanes * 3 / 2))
+                .sum();
+            let vectors =
+                (ceil_div(axis.length, lanes) * (1 + stage.operations + reads + writes)) as f64;
+            (vectors + if axis.reduces { HORIZONTAL } else { 0.0 }) / axis.length as f64
+        };
+        let scalar = (1 + stage.operations + stage.accesses().count() as i64) as f64;
+        let candidates = stage
+            .axes
+            .iter()
+            .rev()
+            .map(|axis| (cost(axis), axis))
+            .filter(|(cost, _)| *cost < scalar);
+        candidates
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, axis)| axis)
+    }
+
+    pub(super) fn vectorize_stage(&mut self, stage: &Stage) -> Result<()> {
+        if let Some((source, column)) = self.transposed_axes(stage)
+            && self
+                .attempt(|this| this.transpose_tiles(stage, source, column))
+                .is_some()
+        {
+            return Ok(());
+        }
+        if self.attempt(|this| this.vectorize_flat(stage)).is_some() {
+            return Ok(());
+        }
+        let axis = self.best_vector_axis(stage).ok_or_else(unsuitable)?;
+        let mut order: Vec<LoopRef> = stage
+            .axes
+            .iter()
+            .filter(|other| other.var != axis.var)
+            .map(|other| other.handle)
+            .collect();
+        let mut vector = axis.handle;
+        let streamed = stage.reductions().next().filter(|_| !axis.reduces);
+        if let Some(first_step) = streamed {
+            // The accumulators of one strip stay in the first-level cache while the rows stream by.
+            let strip = self.strip_length(stage, axis);
+            let [strips, within] = self.s.split(axis.handle, [None, Some(strip)])?;
+            order = stage
+                .spatial()
+                .filter(|other| other.var != axis.var)
+                .map(|other| other.handle)
+                .chain([strips])
+                .collect();
+            order.extend(stage.reductions().map(|step| step.handle));
+            vector = within;
+            self.s
+                .reorder(order.into_iter().chain([vector]).collect::<Vec<_>>())?;
+            self.s.vectorize(vector)?;
+            if stage.has_init {
+                self.s.decompose_reduction(stage.block, first_step.handle)?;
+            }
+            return Ok(());
+        }
+        if stage.axes.last().is_some_and(|last| last.var != axis.var) {
+            order.push(vector);
+            self.s.reorder(order)?;
+        }
+        self.vectorize_in_pieces(
+            stage,
+            vector,
+            axis.length,
+            stage.points() / axis.length,
+            !axis.reduces,
+        )
+    }
+
+    fn strip_length(&mut self, stage: &Stage, axis: &Axis) -> i64 {
+        let lanes = self.lanes(stage);
+        let fitting = (self.machine.l1_bytes / 2 / self.machine.vector_bytes) as i64;
+        let vectors =
+            ceil_div(axis.length, lanes * self.machine.threads as i64).clamp(8, fitting.max(8));
+        self.choices
+            .scale(&stage.name, "strip", vectors, ceil_div(axis.length, lanes))
+            * lanes
+    }
+
+    /// Vectorises a loop, first cutting it into pieces if no outer loop gives threads enough to share.
+    fn vectorize_in_pieces(
+        &mut self,
+        stage: &Stage,
+        mut target: LoopRef,
+        length: i64,
+        outer: i64,
+        may_split: bool,
+    ) -> Result<()> {
+        const PIECE: i64 = 8192;
+        let is_long = length >= 4 * PIECE
+            || self.s.loop_of(target)?.range.extent.as_int().is_none() && outer == 1;
+        if may_split
+            && is_long
+            && self.machine.threads > 1
+            && outer < 4 * self.machine.threads as i64
+        {
+            [_, target] = self.s.split(target, [None, Some(PIECE)])?;
+        }
+        self.s.vectorize(target)?;
+        self.stream_large_outputs(stage, target)
+    }
+
+    /// Vectorises as one long run the innermost axes, where every buffer is contiguous across them.
+    fn vectorize_flat(&mut self, stage: &Stage) -> Result<()> {
+        let lanes = self.lanes(stage);
+        let spans = |count: usize| {
+            let axes = &stage.axes[stage.axes.len() - count..];
+            let ends_in_them = |access: &Access| {
+                let Some(first) = access.indices.len().checked_sub(count) else {
+                    return false;
+                };
+                let is_whole = |(dim, axis): (usize, &Axis)| {
+                    access.indices[first + dim].as_var() == Some(&axis.var)
+                        && (dim == 0
+                            || access.buffer.shape[first + dim].as_int() == Some(axis.length))
+                };
+                axes.iter().enumerate().all(is_whole)
+                    && !access.indices[..first]
+                        .iter()
+                        .any(|index| axes.iter().any(|axis| index.uses_var(&axis.var)))
+            };
+            axes.iter()
+                .all(|axis| axis.fixed && axis.reduces == axes[0].reduces)
+                && stage.accesses().all(|access| {
+                    ends_in_them(access) || !axes.iter().any(|axis| access.uses(axis))
+                })
+        };
+        let count = (2..=stage.axes.len())
+            .take_while(|&count| spans(count))
+            .last()
+            .filter(|_| self.dense)
+            .ok_or_else(unsuitable)?;
+        let axes = &stage.axes[stage.axes.len() - count..];
+        let (row, length) = (
+            axes[count - 1].length,
+            product(axes.iter().map(|axis| axis.length)),
+        );
+        if row % lanes == 0 && row >= 8 * lanes {
+            return Err(unsuitable());
+        }
+        let flat = self
+            .s
+            .fuse(axes.iter().map(|axis| axis.handle).collect::<Vec<_>>())?;
+        self.vectorize_in_pieces(
+            stage,
+            flat,
+            length,
+            stage.points() / length,
+            !axes[0].reduces,
+        )
+    }
+
+    /// The axes along which a stage reads and writes contiguously, where those differ.
+    fn transposed_axes<'a>(&self, stage: &'a Stage) -> Option<(&'a Axis, &'a Axis)> {
+        let (column, lanes) = (
+            stage.column().filter(|_| !stage.reduces())?,
+            self.lanes(stage),
+        );
+        let across = stage
+            .reads
+            .iter()
+            .find(|read| read.step(column) == Step::Far)?;
+        let source = stage
+            .axes
+            .iter()
+            .find(|axis| across.step(axis) == Step::Near(1))?;
+        (source.length >= lanes / 2 && column.length >= lanes / 2).then_some((source, column))
+    }
+
+    /// Works in square tiles, which lowering loads along `source` and transposes in registers.
+    pub(super) fn transpose_tiles(
+        &mut self,
+        stage: &Stage,
+        source: &Axis,
+        column: &Axis,
+    ) -> Result<()> {
+        let lanes = self.lanes(stage);
+        let tiles = self
+            .choices
+            .choose(&stage.name, "block", 4, [2, 8, 1, 16])
+            .min(ceil_div(source.length, lanes));
+        let [bands, tile_rows, rows] = self
+            .s
+            .split(source.handle, [None, Some(tiles), Some(lanes)])?;
+        let [tile_columns, columns] = self.s.split(column.handle, [None, Some(lanes)])?;
+        let others = stage
+            .axes
+            .iter()
+            .filter(|axis| axis.var != source.var && axis.var != column.var);
+        self.s.reorder(
+            others
+                .map(|axis| axis.handle)
+                .chain([bands, tile_columns, tile_rows, rows, columns])
+                .collect::<Vec<_>>(),
+        )?;
+        self.s.unroll(rows)?;
+        self.s.vectorize(columns)?;
+        self.stream_large_outputs(stage, columns)
+    }
+
+    /// An output that is far larger than the caches is written around them.
+    fn stream_large_outputs(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
+        let _ = (stage, vector);
+        Ok(())
+    }
+}

@@ -1,0 +1,288 @@
+//! Tuning records: one line of JSON for each search. `docs/tuning.md` describes the format.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use tir_core::ir::structural_hash;
+use tir_core::schedule::{Schedule, Trace};
+use tir_core::{Error, Result, ensure, error};
+
+use crate::{Argument, Program, Target};
+
+const VERSION: u64 = 1;
+/// How every record starts, which finds one that was written after a torn line.
+const OPENING: &str = "{\"version\":";
+
+static INSTALLED: Mutex<Option<Records>> = Mutex::new(None);
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// The best schedule that a search found for one function, set of shapes and target.
+///
+/// It displays as its line of JSON.
+#[derive(Clone, Debug)]
+pub struct Record(Line);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Line {
+    version: u64,
+    /// For people. The hash is what identifies it.
+    function: String,
+    #[serde(flatten)]
+    key: Key,
+    seconds: f64,
+    trace: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Key {
+    hash: String,
+    shapes: Vec<Vec<usize>>,
+    target: String,
+    threads: usize,
+}
+
+impl Key {
+    fn new(plain: &Schedule, args: &[Argument], target: Target) -> Result<Self> {
+        Ok(Self {
+            hash: format!("{:016x}", structural_hash(plain.func()?)),
+            shapes: args
+                .iter()
+                .filter_map(Argument::as_array)
+                .map(|array| array.shape())
+                .collect(),
+            target: target.to_string(),
+            threads: target.machine().threads,
+        })
+    }
+}
+
+impl Record {
+    pub(super) fn new(
+        plain: &Schedule,
+        args: &[Argument],
+        target: Target,
+        trace: &Trace,
+        seconds: f64,
+    ) -> Result<Self> {
+        let trace = serde_json::from_str(&trace.to_json())
+            .map_err(|cause| error!(Limit, "cannot record the trace: {cause}"))?;
+        let (function, key) = (plain.func()?.name.clone(), Key::new(plain, args, target)?);
+        Ok(Self(Line {
+            version: VERSION,
+            function,
+            key,
+            seconds,
+            trace,
+        }))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let malformed =
+            |cause: serde_json::Error| error!(Syntax, "it is not a whole record ({cause})");
+        let json: serde_json::Value = serde_json::from_str(text).map_err(malformed)?;
+        let version = json["version"].as_u64().unwrap_or(VERSION);
+        ensure!(
+            version == VERSION,
+            Syntax,
+            "it has version {version}, and this release reads version {VERSION}"
+        );
+        serde_json::from_value(json).map(Self).map_err(malformed)
+    }
+
+    /// Adds it to the end of a file, which is made if need be. Several processes may do so at once.
+    pub fn append_to(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let append = || -> std::io::Result<()> {
+            let mut file = File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(path)?;
+            file.lock()?;
+            let mut last = [b'\n'];
+            if file.metadata()?.len() > 0 {
+                file.seek(SeekFrom::End(-1))?;
+                file.read_exact(&mut last)?;
+            }
+            let mend = if last == [b'\n'] { "" } else { "\n" };
+            file.write_all(format!("{mend}{self}\n").as_bytes())
+        };
+        append()
+            .map_err(|cause| error!(Environment, "cannot append to {}: {cause}", path.display()))
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(&self.0).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// The contents of a file of tuning records.
+///
+/// A line that cannot be used is skipped, and listed by [`Records::skipped`]. Clones share that list.
+///
+/// ```
+/// use tir_runtime::Records;
+///
+/// let records = Records::parse("{\"version\":1,\"function\":\"mat");
+/// assert!(records.is_empty());
+/// assert!(records.skipped()[0].message().starts_with("line 1 is skipped"));
+/// records.install();
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    /// With their line numbers, the fastest first.
+    records: Arc<Vec<(usize, Record)>>,
+    skipped: Arc<Mutex<Vec<Error>>>,
+}
+
+impl Records {
+    /// The records in `text`, which may come from `include_str!`.
+    pub fn parse(text: &str) -> Self {
+        let (mut all, mut records) = (Self::default(), Vec::new());
+        for (number, line) in (1..).zip(text.lines()) {
+            for part in parts(line) {
+                match Record::parse(part) {
+                    Ok(record) => records.push((number, record)),
+                    Err(error) => all.skip(number, error),
+                }
+            }
+        }
+        records.sort_by(|(_, a), (_, b)| a.0.seconds.total_cmp(&b.0.seconds));
+        all.records = records.into();
+        all
+    }
+
+    /// The records in a file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = std::fs::read(path)
+            .map_err(|cause| error!(Environment, "cannot read {}: {cause}", path.display()))?;
+        Ok(Self::parse(&String::from_utf8_lossy(&bytes)))
+    }
+
+    /// Makes plain calls use these records from now on, in place of any installed before.
+    pub fn install(&self) {
+        *INSTALLED.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.clone());
+        GENERATION.fetch_add(1, Ordering::Release);
+    }
+
+    /// The fastest schedule on record for `program` with the shapes of `args`, on `target`.
+    pub fn find(
+        &self,
+        program: &(impl Program + ?Sized),
+        args: &[Argument],
+        target: Target,
+    ) -> Option<Schedule> {
+        let (module, name) = program.entry().ok()?;
+        tir_core::ir::verify(&module).ok()?;
+        let mut plain = Schedule::new(module);
+        plain.work_on(&name).ok()?;
+        self.replay(&plain, args, target)
+    }
+
+    fn replay(&self, plain: &Schedule, args: &[Argument], target: Target) -> Option<Schedule> {
+        let (key, name) = (
+            Key::new(plain, args, target).ok()?,
+            &plain.func().ok()?.name,
+        );
+        self.records.iter().find_map(|(number, Record(line))| {
+            let same_call = (&line.key.shapes, &line.key.target, line.key.threads)
+                == (&key.shapes, &key.target, key.threads);
+            let replayed = match line.key.hash == key.hash {
+                true if same_call => apply(line, plain),
+                false if same_call && line.function == *name => {
+                    Err(error!(Schedule, "`{name}` has changed since it was tuned"))
+                }
+                _ => return None,
+            };
+            replayed
+                .map_err(|error| self.skip(*number, error.context("it is stale")))
+                .ok()
+        })
+    }
+
+    fn skip(&self, number: usize, error: Error) {
+        let error = error.context(format_args!("line {number} is skipped"));
+        let mut skipped = self.skipped.lock().unwrap_or_else(PoisonError::into_inner);
+        // A stale record is met again at each look-up, but a malformed line only once.
+        if error.kind() == tir_core::ErrorKind::Syntax && self.records.is_empty()
+            || !skipped.contains(&error)
+        {
+            skipped.push(error);
+        }
+    }
+
+    /// Why each line was skipped: those that are malformed, then those that a call found stale.
+    pub fn skipped(&self) -> Vec<Error> {
+        self.skipped
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+
+    /// The number of records that were read.
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    /// Whether no record was read.
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+}
+
+/// The records on one line: several, if a file with no final newline had another joined to it.
+fn parts(line: &str) -> impl Iterator<Item = &str> {
+    let starts = || line.match_indices(OPENING).map(|(at, _)| at);
+    let pieces = [0]
+        .into_iter()
+        .chain(starts())
+        .zip(starts().chain([line.len()]))
+        .map(|(start, end)| &line[start..end]);
+    pieces
+        .map(|part| part.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'))
+        .filter(|part| !part.is_empty())
+}
+
+/// A record is only data, so it may not use the primitives that change a result or a signature.
+fn apply(line: &Line, plain: &Schedule) -> Result<Schedule> {
+    let (trace, mut schedule) = (Trace::from_json(&line.trace.to_string())?, plain.clone());
+    let is_unsafe = trace
+        .instructions()
+        .iter()
+        .any(|step| step.kind().name().starts_with("Unsafe"));
+    ensure!(!is_unsafe, Schedule, "its trace may change the result");
+    trace.apply(&mut schedule)?;
+    ensure!(
+        !schedule.changed_signature(),
+        Schedule,
+        "its trace changes the layout of an argument"
+    );
+    Ok(schedule)
+}
+
+/// Changes whenever records are installed.
+#[inline]
+pub(crate) fn records_generation() -> u64 {
+    GENERATION.load(Ordering::Acquire)
+}
+
+/// The schedule that the installed records have for this call.
+pub(crate) fn recorded_schedule(
+    plain: &Schedule,
+    args: &[Argument],
+    target: Target,
+) -> Option<Schedule> {
+    let installed = INSTALLED
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone();
+    installed?.replay(plain, args, target)
+}
