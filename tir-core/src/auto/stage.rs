@@ -25,8 +25,6 @@ pub(super) struct Stage {
     /// Roughly the instructions of one run of its body, memory accesses aside.
     pub operations: i64,
     pub has_init: bool,
-    /// Whether its body is one plain store, with no condition around it.
-    pub is_formula: bool,
 }
 
 #[derive(Clone)]
@@ -182,7 +180,6 @@ impl Stage {
             writes: Vec::new(),
             operations: 0,
             has_init: node.init.is_some(),
-            is_formula: node.body.as_store().is_some(),
         };
         stage.read_body(&node);
         Ok(stage)
