@@ -1,0 +1,78 @@
+//! Programs that are large in some way: they compile quickly, or are refused by name.
+
+use tir::ErrorKind;
+use tir::ir::{ExprKind, Scalar};
+
+use crate::harness::{array, program, zeros};
+
+#[test]
+fn narrow_indices_are_computed_in_64_bits() {
+    let source = "#[index(i32)] fn f(x: &mut Buffer<u8, 70000, 70000>) {
+        for i in 69999..70000 { for j in 69999..70000 { x[[i, j]] = 1; } }
+    }";
+    let lowered = program(source).lowered(32).unwrap();
+    assert_eq!(lowered.entry().body.as_store().unwrap().indices[0].as_int(), Some(4_899_999_999));
+
+    let guarded = "#[index(i32)] fn f(y: &mut Buffer<i32, 8>) {
+        for i in 0..8 { if i * 1000000000 > 2000000000 { y[i] = i * 1000000000; } }
+    }";
+    program(guarded).agrees(&[&[]]);
+}
+
+#[test]
+fn a_chain_of_lets_is_never_expanded() {
+    for (ty, first) in [("f32", "x[i]"), ("i64", "i")] {
+        let lets: String = (1..=500).map(|n| format!("let x{n} = x{} * x{};", n - 1, n - 1)).collect();
+        let kernel = program(&format!(
+            "fn f<N>(x: &mut Buffer<{ty}, N>) {{ #[vectorize] for i in 0..N {{ let x0 = {first}; {lets} x[i] = x500; }} }}"
+        ));
+        assert!(kernel.lowered(32).unwrap().entry().body.nodes() < 10_000);
+        kernel.agrees(&[&[3]]);
+    }
+}
+
+#[test]
+fn unrolling_past_the_limit_is_refused() {
+    let nested = "#[unroll] for i in 0..1000 { #[unroll] for j in 0..1000 { x[0] += 1; } }";
+    for body in ["#[unroll] for i in 0..100000000 { x[0] += 1; }", nested] {
+        let error = program(&format!("fn f(x: &mut Buffer<i32, 1>) {{ {body} }}")).lowered(32).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Limit);
+        assert!(error.message().contains("limit of 4096"), "{error}");
+    }
+}
+
+#[test]
+fn nested_uneven_splits_make_two_copies() {
+    let kernel = program("fn f<N>(y: &mut Buffer<i32, N>) { y.compute(|i| i as i32); }").scheduled(|s| {
+        let [mut rest] = s.get_loops("y")?;
+        for _ in 0..6 {
+            let [outer, inner] = s.split(rest, [None, Some(2)])?;
+            s.unroll(inner)?;
+            rest = outer;
+        }
+        Ok(())
+    });
+    let mut stores = 0;
+    kernel.lowered(32).unwrap().entry().body.visit(|stmt| stores += usize::from(stmt.as_store().is_some()));
+    assert_eq!(stores, 2 * 64);
+    kernel.agrees(&[&[0], &[63], &[130]]);
+}
+
+#[test]
+fn a_large_temporary_fits_on_a_small_stack() {
+    let kernel = program(
+        r#"fn f(at: &Buffer<i64, 1>, y: &mut Buffer<f32, 1>) {
+            #[scope("local")] let mut t = alloc::<f32>([300000]);
+            t[at[0]] = 2.0;
+            y[0] = t[at[0]];
+        }"#,
+    );
+    let allocates = |stmt: &tir::ir::Stmt| matches!(stmt.kind(), tir::ir::StmtKind::Alloc(t) if t.shape[0].kind() == &ExprKind::Int(300_000));
+    assert!(kernel.lowered(32).unwrap().entry().body.any(allocates));
+    for &target in crate::harness::TARGETS.iter() {
+        let compiled = kernel.compile(target);
+        let call = move || crate::harness::run(&compiled, &[array([299_999i64]), zeros(Scalar::F32, [1])], crate::storage::Layout::Dense);
+        let (values, _) = std::thread::Builder::new().stack_size(128 << 10).spawn(call).unwrap().join().unwrap().unwrap();
+        assert_eq!(values[1], array([2.0f32]));
+    }
+}

@@ -1,0 +1,12 @@
+//! Every back end and tier that this machine has, against the interpreter.
+
+mod errors;
+mod harness;
+mod limits;
+mod loops;
+mod math;
+mod memory;
+mod operators;
+mod reductions;
+mod storage;
+mod tiles;

@@ -1,0 +1,103 @@
+//! Reductions over vectorised loops.
+
+use tir::interp::Array;
+use tir::ir::Scalar;
+
+use crate::harness::{LENGTHS, Program, array, program, zeros};
+
+const ROWS: &[&[i64]] = &[&[2, 0], &[0, 4], &[1, 1], &[3, 17], &[2, 64], &[5, 131]];
+
+fn rows(ty: &str, formula: &str) -> Program {
+    program(&format!(
+        "fn f<M, N>(x: &Buffer<{ty}, M, N>, y: &mut Buffer<{ty}, M>) {{ y.compute(|i| {formula}); }}"
+    ))
+}
+
+fn vectorized_rows(ty: &str, formula: &str) -> Program {
+    rows(ty, formula).scheduled(|s| {
+        let [_, k] = s.get_loops("y")?;
+        s.vectorize(k)
+    })
+}
+
+/// Whether lanes are combined inside some loop that is inside another.
+fn combines_in_an_inner_loop(kernel: &Program) -> bool {
+    let in_loop = |stmt: &tir::ir::Stmt| stmt.as_loop().is_some_and(|inner| inner.body.to_string().contains(".reduce_"));
+    let body = kernel.lowered(32).unwrap().entry().body.clone();
+    body.any(|stmt| stmt.as_loop().is_some_and(|outer| outer.body.any(in_loop)))
+}
+
+#[test]
+fn every_operator_combines_its_lanes_once() {
+    let cases = [("f32", "sum"), ("f32", "max"), ("f64", "min"), ("i32", "product"), ("u8", "max"), ("i16", "sum"), ("i64", "min")];
+    for (ty, operator) in cases {
+        let kernel = vectorized_rows(ty, &format!("(0..N).map(|k| x[[i, k]]).{operator}()")).is_fast();
+        assert!(!combines_in_an_inner_loop(&kernel), "{}", kernel.lowered(32).unwrap().module);
+        kernel.agrees(ROWS);
+    }
+}
+
+#[test]
+fn partial_results_span_a_split_loop() {
+    let kernel = rows("f32", "(0..N).map(|k| x[[i, k]] * x[[i, k]]).sum()").scheduled(|s| {
+        let [_, k] = s.get_loops("y")?;
+        let [_, lanes] = s.split(k, [None, Some(24)])?;
+        s.vectorize(lanes)
+    });
+    assert!(!combines_in_an_inner_loop(&kernel));
+    kernel.is_fast().in_every_layout().agrees(ROWS);
+}
+
+#[test]
+fn a_tile_of_dot_products() {
+    let kernel = rows("f32", "(0..N).map(|k| x[[i, k]] * x[[0, k]]).sum()").scheduled(|s| {
+        let [i, k] = s.get_loops("y")?;
+        let [io, ii] = s.split(i, [None, Some(3)])?;
+        let [ko, lanes] = s.split(k, [None, Some(16)])?;
+        s.reorder([io, ko, ii, lanes])?;
+        s.unroll(ii)?;
+        s.vectorize(lanes)
+    });
+    assert!(!combines_in_an_inner_loop(&kernel), "{}", kernel.lowered(32).unwrap().module);
+    kernel.is_fast().agrees(ROWS);
+}
+
+#[test]
+fn extrema_skip_nan() {
+    let values = (0..120).map(|at| if at % 7 == 0 || at >= 80 { f32::NAN } else { at as f32 });
+    let args = vec![Array::from_values([3, 40], values).into(), zeros(Scalar::F32, [3])];
+    vectorized_rows("f32", "(0..N).map(|k| x[[i, k]]).max()").agrees_on([args]);
+
+    let from_nan = "fn f<N>(x: &Buffer<f32, N>) -> f32 {
+        let mut least = f32::NAN;
+        #[vectorize] for i in 0..N { least = least.min(x[i]); }
+        least
+    }";
+    program(from_nan).agrees_on([vec![array([f32::NAN; 70])], vec![array([f32::NAN, 2.0, 1.0])]]);
+}
+
+#[test]
+fn several_conditional_reductions_in_one_loop() {
+    let source = "fn f<N>(x: &Buffer<f32, N>, out: &mut Buffer<f32, 3>, twice: &mut Buffer<f32, N>) {
+        let mut sum = 0.0;
+        let mut count = 0;
+        let mut any = false;
+        #[vectorize] for i in 0..N {
+            twice[i] = 2.0 * x[i];
+            if x[i] > 0.0 { sum -= x[i]; count += 1; }
+            any |= x[i] == 4.0;
+        }
+        out[0] = sum;
+        out[1] = count as f32;
+        out[2] = if any { 1.0 } else { 0.0 };
+    }";
+    program(source).is_fast().agrees(LENGTHS);
+}
+
+#[test]
+fn argmax_gives_the_first_of_a_tie() {
+    let source = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<i64, M>) {
+        y.compute(|i| (0..N).map(|k| x[[i, k]]).argmax());
+    }";
+    program(source).agrees(ROWS);
+}
