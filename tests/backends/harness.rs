@@ -189,11 +189,11 @@ impl Program {
 /// Calls a compiled kernel on copies of `args`, and gives what they hold afterwards.
 pub fn run(kernel: &Kernel, args: &[Value], layout: Layout) -> Outcome {
     let mut storage: Vec<_> = args.iter().map(|arg| Some(Storage::new(arg.as_array()?, layout))).collect();
-    let passed = kernel.func().params.iter().zip(args).zip(&mut storage).map(|((param, arg), storage)| {
-        match (arg.as_array(), storage) {
-            (Some(array), Some(storage)) => storage.argument(array, matches!(param, Param::Buffer { mutable: true, .. })),
-            _ => Argument::scalar(arg.numbers()[0]),
-        }
+    let lent = args.iter().zip(&mut storage).map(|(arg, storage)| Some(storage.as_mut()?.lend(arg.as_array()?.shape())));
+    let mut lent: Vec<_> = lent.collect();
+    let passed = args.iter().zip(&mut lent).map(|(arg, lent)| match arg.as_array().zip(lent.as_mut()) {
+        Some((array, lent)) => lent.argument(array),
+        None => Argument::scalar(arg.numbers()[0]),
     });
     let result = kernel.call(&mut passed.collect::<Vec<_>>())?;
     let values = args.iter().zip(storage).map(|(arg, storage)| match (arg.as_array(), storage) {

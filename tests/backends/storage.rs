@@ -2,7 +2,7 @@
 
 use tir::interp::Array;
 use tir::ir::{Number, Scalar};
-use tir::{Argument, View, ViewMut};
+use tir::{Argument, ViewMut};
 
 /// How the `f32` arrays of a call lie in memory. The others are always dense.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,20 +51,15 @@ impl Storage {
         Self::Strided { data, strides, positions }
     }
 
-    pub fn argument(&mut self, like: &Array, mutable: bool) -> Argument<'_> {
-        fn view<'a, const RANK: usize>(data: &'a mut [f32], shape: &[usize], strides: &[isize], mutable: bool) -> Argument<'a> {
-            let (shape, strides): ([_; RANK], _) = (shape.try_into().unwrap(), strides.try_into().unwrap());
-            match mutable {
-                true => ViewMut::strided(data, shape, strides).into(),
-                false => View::strided(data, shape, strides).into(),
-            }
+    pub fn lend(&mut self, shape: &[usize]) -> Lent<'_> {
+        fn view<'a, const RANK: usize>(data: &'a mut [f32], shape: &[usize], strides: &[isize]) -> ViewMut<'a, f32, RANK> {
+            ViewMut::strided(data, shape.try_into().unwrap(), strides.try_into().unwrap())
         }
-        match (self, like.shape()) {
-            (Self::Dense(memory), shape) if mutable => Argument::bytes_mut(memory.bytes(), like.elem(), shape),
-            (Self::Dense(memory), shape) => Argument::bytes(memory.bytes(), like.elem(), shape),
-            (Self::Strided { data, strides, .. }, shape @ [_]) => view::<1>(data, shape, strides, mutable),
-            (Self::Strided { data, strides, .. }, shape @ [_, _]) => view::<2>(data, shape, strides, mutable),
-            (Self::Strided { data, strides, .. }, shape) => view::<3>(data, shape, strides, mutable),
+        match (self, shape.len()) {
+            (Self::Dense(memory), _) => Lent::Bytes(memory.bytes()),
+            (Self::Strided { data, strides, .. }, 1) => Lent::Line(view(data, shape, strides)),
+            (Self::Strided { data, strides, .. }, 2) => Lent::Plane(view(data, shape, strides)),
+            (Self::Strided { data, strides, .. }, _) => Lent::Solid(view(data, shape, strides)),
         }
     }
 
@@ -80,6 +75,25 @@ impl Storage {
                 assert!(data.iter().all(|&gap| gap == GAP), "a gap between elements was written");
                 array
             }
+        }
+    }
+}
+
+/// A borrow of a [`Storage`], in a form that a kernel takes.
+pub enum Lent<'a> {
+    Bytes(&'a mut [u8]),
+    Line(ViewMut<'a, f32, 1>),
+    Plane(ViewMut<'a, f32, 2>),
+    Solid(ViewMut<'a, f32, 3>),
+}
+
+impl Lent<'_> {
+    pub fn argument(&mut self, like: &Array) -> Argument<'_> {
+        match self {
+            Self::Bytes(bytes) => Argument::bytes_mut(bytes, like.elem(), like.shape()),
+            Self::Line(view) => Argument::output(view),
+            Self::Plane(view) => Argument::output(view),
+            Self::Solid(view) => Argument::output(view),
         }
     }
 }
