@@ -100,4 +100,11 @@ fn argmax_gives_the_first_of_a_tie() {
         y.compute(|i| (0..N).map(|k| x[[i, k]]).argmax());
     }";
     program(source).agrees(ROWS);
+    let kernel = program(source).scheduled(|s| {
+        let root = s.get_block("root")?;
+        let blocks: Vec<_> = s.get_child_blocks(root)?;
+        let [_, k] = s.get_loops(blocks[0])?;
+        s.vectorize(k)
+    });
+    kernel.is_fast().agrees(ROWS);
 }

@@ -113,7 +113,7 @@ fn span(extents: &[Expr], strides: &[Expr]) -> Expr {
 }
 
 /// Turns `[f / n, f % n]` on rows of `n` into `[0, f]`, so that a fused loop reads in order.
-fn join_digits(indices: &mut [Expr], shape: &[Expr]) {
+pub(super) fn join_digits(indices: &mut [Expr], shape: &[Expr]) {
     let Some(last) = indices.len().checked_sub(1) else {
         return;
     };

@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::arith::Analyzer;
 use crate::ir::{
-    BinaryOp, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, UnaryOp, Var,
+    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, UnaryOp, Var,
 };
 use crate::limits::with_stack;
 use crate::lower::context::{self, excess, is_tile};
+use crate::lower::flatten::join_digits;
 use crate::lower::fold;
 
 pub(crate) fn version_tiles(func: &PrimFunc) -> PrimFunc {
@@ -72,8 +73,8 @@ fn version(stmt: Stmt, likely: Vec<Likely>, facts: &Analyzer) -> Stmt {
 struct Tile {
     /// The variables of the tile's loops around the statement in hand.
     vars: Vec<Var>,
-    /// No test can go inside a vectorised loop.
-    is_in_vector: bool,
+    /// The variable of the vectorised one, inside which no test can go.
+    lane: Option<Var>,
 }
 
 impl Tile {
@@ -100,10 +101,12 @@ impl Tile {
     }
 
     fn in_loop(&mut self, inner: &Loop, facts: &mut Analyzer) -> (Stmt, Vec<Likely>) {
-        let (depth, was_in_vector) = (self.vars.len(), self.is_in_vector);
-        let is_covered = is_tile(inner) || was_in_vector;
+        let (depth, outer_lane) = (self.vars.len(), self.lane.clone());
+        let is_covered = is_tile(inner) || outer_lane.is_some();
         self.vars.extend(is_covered.then(|| inner.var.clone()));
-        self.is_in_vector |= inner.kind == LoopKind::Vectorized;
+        if inner.kind == LoopKind::Vectorized {
+self.lane = Some(inner.var.clone());
+}
         let (body, likely) = facts.scoped(|facts| {
             if !is_covered {
                 facts.bind_range(&inner.var, &inner.range);
@@ -119,7 +122,7 @@ impl Tile {
             (body, likely)
         });
         self.vars.truncate(depth);
-        self.is_in_vector = was_in_vector;
+        self.lane = outer_lane;
         (inner.with_body(body).into(), likely)
     }
 
@@ -165,6 +168,9 @@ impl Tile {
                 .is_none_or(|arm| arm.nodes() <= then.nodes());
             expect(condition, usual_value(condition, is_usual), likely);
         }
+        if let Some(store) = stmt.as_store() {
+            self.find_rows(&store.buffer, &store.indices, likely);
+        }
         stmt.for_each_expr(|expr| {
             expr.visit(|node| match node.kind() {
                 ExprKind::If(condition, a, b) | ExprKind::Select(condition, a, b) => {
@@ -177,9 +183,37 @@ impl Tile {
                 ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) if node.is_index() => {
                     likely.extend(self.clamp(node, *op, a, b));
                 }
+                ExprKind::Load(load) => self.find_rows(&load.buffer, &load.indices, likely),
                 _ => {}
             });
         });
+    }
+
+    /// The lanes of a fused loop usually stay in one row, where they need one division for all.
+    fn find_rows(&self, buffer: &Buffer, indices: &[Expr], likely: &mut Vec<Likely>) {
+        let divides = |index: &Expr| index.any(|node| context::integer_divisor(node).is_some());
+        let Some(lane) = self.lane.as_ref().filter(|_| indices.iter().any(divides)) else {
+            return;
+        };
+        let mut indices = indices.to_vec();
+        join_digits(&mut indices, &buffer.shape);
+        for index in indices.iter().filter(|index| index.is_index()) {
+            index.visit(|node| {
+                if let ExprKind::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::FloorMod), whole, row) = node.kind()
+                    && !row.uses_var(lane)
+                    && let Some((step, first)) = Analyzer::new().stride_of(whole, lane)
+                    && step.as_int() == Some(1)
+                {
+                    let column = first.mod_floor(row) + lane;
+                    likely.push(Likely {
+                        general: node.clone(),
+                        excess: &column + 1 - row,
+                        simpler: if *op == BinaryOp::FloorDiv { first.div_floor(row) } else { column },
+                        loops: Vec::new(),
+                    });
+                }
+            });
+        }
     }
 
     /// A clamp usually leaves alone the side that moves within the tile.

@@ -1,7 +1,7 @@
 //! Vector forms of expressions. What is the same in every lane stays a scalar, and what is linear
 //! in the lane stays a `Ramp`.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Scalar, UnaryOp, Var};
 use crate::lower::context::integer_divisor;
@@ -15,6 +15,8 @@ pub(super) struct Lanes {
     pub values: FxHashMap<Var, Expr>,
     /// Buffers that each lane has its own of, interleaved in the last dimension.
     pub private: FxHashMap<Buffer, Buffer>,
+    /// The buffers that the loop has loaded from so far.
+    pub loaded: FxHashSet<Buffer>,
     /// The lanes that are running, if not all are.
     pub mask: Option<Expr>,
     /// Whether code under the mask does something once for all lanes, which is valid only if at
@@ -59,6 +61,7 @@ impl Lanes {
             counter,
             values: [(var.clone(), ramp)].into_iter().collect(),
             private: FxHashMap::default(),
+            loaded: FxHashSet::default(),
             mask: None,
             needs_a_lane: false,
         }
@@ -243,6 +246,7 @@ impl Lanes {
 
     fn load(&mut self, load: &Load) -> Expr {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
+        self.loaded.insert(buffer.clone());
         let is_fixed_inside = |(index, extent): (&Expr, &Expr)| {
             index
                 .as_int()

@@ -3,6 +3,7 @@
 mod dot;
 mod lanes;
 mod reductions;
+mod selections;
 mod statements;
 mod strip;
 mod transpose;

@@ -204,21 +204,19 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
             .and_then(|(_, step)| step.as_int())
             .is_some_and(|step| step != 0)
     };
-    if !indices.iter().any(moves) {
-        let is_shared = indices.iter().all(|index| index.lanes() == 1);
-        match (Reduction::of(store), is_shared) {
-            (Some(reduction), true) => return Ok(combine(&buffer, indices, &reduction, lanes)),
-            (Some(_), false) => return Err("several lanes may update one element"),
-            (None, true) => {
-                let last = indices
-                    .last_mut()
-                    .ok_or("its lanes all write one element")?;
-                *last = lanes.spread(last);
-            }
-            (None, false) => {}
-        }
+    let is_shared = indices.iter().all(|index| index.lanes() == 1);
+    if let Some(reduction) = is_shared.then(|| Reduction::of(store)).flatten() {
+        return Ok(combine(&buffer, indices, &reduction, lanes));
     }
     let value = lanes.expr(&store.value);
+    // The lanes are independent only up to reductions, which need each other's results.
+    if !indices.iter().any(moves) && lanes.loaded.contains(&buffer) && buffer == store.buffer {
+        return Err("several lanes may update one element");
+    }
+    if is_shared {
+        let last = indices.last_mut().ok_or("its lanes all write one element")?;
+        *last = lanes.spread(last);
+    }
     Ok(fold::statement(Stmt::from(Store {
         buffer,
         indices,

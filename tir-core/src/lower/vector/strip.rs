@@ -1,9 +1,12 @@
 //! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
 
 use super::reductions::{self, reduction};
+use super::selections::select_by_lanes;
 use crate::Machine;
-use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, Var};
-use crate::lower::fold;
+use crate::analysis::Selection;
+use crate::arith::Analyzer;
+use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var};
+use crate::lower::{context, fold};
 
 /// Independent vectors that hide the latency of a reduction's operator.
 const ACCUMULATORS: i64 = 4;
@@ -24,9 +27,15 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     if has_reductions {
         func = reductions::keep_partial_results(&func, machine);
     }
-    func.with_body(map_vectorized(&func.body, &mut |inner| {
-        Some(strip(inner, lanes(inner, machine)))
-    }))
+    let body = map_vectorized(&func.body, &mut |inner| Some(strip(inner, lanes(inner, machine))));
+    if !body.any(|stmt| stmt.as_slice().len() > 1 && Selection::of(stmt).is_some()) {
+        return func.with_body(body);
+    }
+    func.with_body(split_selections(&body, &mut context::on_entry(&func)))
+}
+
+fn split_selections(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    select_by_lanes(stmt, facts).unwrap_or_else(|| context::map_children(stmt, facts, &mut split_selections))
 }
 
 fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
@@ -94,7 +103,7 @@ fn strip(inner: &Loop, most: i64) -> Stmt {
 
 fn guarded(guard: Expr, body: Stmt) -> Stmt {
     match body.kind() {
-        crate::ir::StmtKind::If(own, then, None) => Stmt::when(guard.and(own), then.clone()),
+        StmtKind::If(own, then, None) => Stmt::when(guard.and(own), then.clone()),
         _ => Stmt::when(guard, body),
     }
 }

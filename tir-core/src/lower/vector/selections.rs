@@ -1,0 +1,78 @@
+//! Vectorised `argmax` and `argmin`: each lane keeps its own best, and the lanes compete at the end.
+
+use crate::analysis::{Selection, Tie};
+use crate::arith::Analyzer;
+use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Scope, Stmt, StmtKind, Store, Var};
+use crate::lower::context::{self, is_within, uses_any};
+
+/// `nest` with a pair for each lane, if all that it does is to select over a vectorised loop.
+pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
+    let (vector, body) = vector_and_body(nest)?;
+    let selection = Selection::of(body).filter(|selection| selection.tie.is_by_index() && selection.skips_nan)?;
+    let varying = context::defined_vars(nest);
+    let is_one_element = |store: &Store| {
+        store.indices.iter().zip(&store.buffer.shape).all(|(index, extent)| {
+            !uses_any(index, &varying) && context::is_total(index, facts) && is_within(index, extent, facts)
+        })
+    };
+    let targets = [&selection.best, &selection.at];
+    if !targets.into_iter().all(is_one_element) {
+        return None;
+    }
+    let lanes = vector.range.extent.as_int()?;
+    let partials = targets.map(|target| {
+        Buffer::new(format!("{}_partial", target.buffer.name), target.buffer.elem, [lanes]).with(|info| info.scope = Scope::Local)
+    });
+    let partial_of = |buffer: &Buffer| Some(&partials[targets.iter().position(|target| target.buffer == *buffer)?]);
+    let own_loads = body.map_exprs(&mut |expr| {
+        expr.replace(&mut |node| Some(partial_of(&node.as_load()?.buffer)?.load([&vector.var])))
+    });
+    let own = own_loads.replace(&mut |stmt| {
+        let store = stmt.as_store()?;
+        Some(partial_of(&store.buffer)?.store([&vector.var], store.value.clone()))
+    });
+
+    // Selecting a candidate twice changes nothing, so every lane starts from the pair so far.
+    let current = targets.map(|target| target.buffer.load(&target.indices));
+    let each_lane = |kind, body: &dyn Fn(&Var) -> Stmt| -> Stmt {
+        let lane = Var::index("lane");
+        Loop::new(lane.clone(), Range::up_to(lanes), body(&lane)).with_kind(kind).into()
+    };
+    let start = each_lane(LoopKind::Vectorized, &|lane| {
+        Stmt::seq([0, 1].map(|at| partials[at].store([lane], current[at].clone())))
+    });
+    let finish = each_lane(LoopKind::Serial, &|lane| {
+        let candidate = [0, 1].map(|at| partials[at].load([lane]));
+        let wins = Var::data("wins", Scalar::Bool);
+        let stores = [0, 1].map(|at| {
+            let value = Expr::select(wins.expr(), candidate[at].clone(), current[at].clone());
+            targets[at].buffer.store(&targets[at].indices, value)
+        });
+        Stmt::seq([Stmt::bind(wins, beats(&selection, &candidate, &current))].into_iter().chain(stores))
+    });
+    let allocs = partials.iter().map(|partial| StmtKind::Alloc(partial.clone()).into());
+    let nest = nest.replace(&mut |stmt| stmt.same(body).then(|| own.clone()));
+    Some(Stmt::seq(allocs.chain([start, nest, finish])))
+}
+
+/// The vectorised loop of a perfect nest, and what is under it and its guards.
+fn vector_and_body(nest: &Stmt) -> Option<(&Loop, &Stmt)> {
+    let (mut vector, mut body) = (None, nest);
+    nest.as_loop()?;
+    loop {
+        body = match body.kind() {
+            StmtKind::For(inner) if vector.is_none() && inner.kind != LoopKind::Parallel => {
+                vector = Some(inner).filter(|inner| inner.kind == LoopKind::Vectorized);
+                &inner.body
+            }
+            StmtKind::If(guard, then, None) if !guard.reads_memory() => then,
+            _ => return Some((vector?, body)),
+        };
+    }
+}
+
+fn beats(selection: &Selection, [value, index]: &[Expr; 2], [best, at]: &[Expr; 2]) -> Expr {
+    let is_better = if selection.is_max { value.gt(best) } else { value.lt(best) };
+    let wins_tie = if selection.tie == Tie::Smaller { index.lt(at) } else { index.gt(at) };
+    is_better | (value.equals(best) & wins_tie)
+}
