@@ -35,7 +35,9 @@ fn a_bad_gathered_index_names_the_buffer_and_the_values() {
             vec![floats(5), array::<i64>(at), zeros(Scalar::F32, [37])]
         };
         for (position, index) in [(3, 5), (36, -1), (20, i64::MIN)] {
-            let message = format!("index {index} is out of bounds for dimension 0 of `table`, whose length is 5");
+            let message = format!(
+                "index {index} is out of bounds for dimension 0 of `table`, whose length is 5"
+            );
             kernel.faults(with(position, index), &message, with(position, 4));
         }
     }
@@ -45,14 +47,22 @@ fn a_bad_gathered_index_names_the_buffer_and_the_values() {
 fn each_dimension_is_checked_on_its_own() {
     let kernel = program("fn f(x: &mut Buffer<f32, 4, 4>, j: i64) { x[[0, j]] = 1.0; }");
     let with = |j: i64| vec![zeros(Scalar::F32, [4, 4]), j.into()];
-    kernel.faults(with(4), "index 4 is out of bounds for dimension 1 of `x`", with(3));
+    kernel.faults(
+        with(4),
+        "index 4 is out of bounds for dimension 1 of `x`",
+        with(3),
+    );
 }
 
 #[test]
 fn a_linear_check_leaves_its_loop() {
     for mark in MARKS {
         let kernel = copying(mark, "y[i] = x[2 * i + 1];").is_fast();
-        kernel.faults(lengths(39, 20, 0), "index 39 is out of bounds for dimension 0 of `x`", lengths(40, 20, 0));
+        kernel.faults(
+            lengths(39, 20, 0),
+            "index 39 is out of bounds for dimension 0 of `x`",
+            lengths(40, 20, 0),
+        );
         kernel.agrees_on([lengths(0, 0, 0)]);
     }
 }
@@ -61,7 +71,11 @@ fn a_linear_check_leaves_its_loop() {
 fn a_shift_by_data_is_tested_once() {
     let kernel = copying("#[vectorize]", "y[i] = x[i + shift];").is_fast();
     for shift in [-1, 11, i64::MAX - 5, i64::MIN] {
-        kernel.faults(lengths(30, 20, shift), "is out of bounds for dimension 0 of `x`", lengths(30, 20, 10));
+        kernel.faults(
+            lengths(30, 20, shift),
+            "is out of bounds for dimension 0 of `x`",
+            lengths(30, 20, 10),
+        );
     }
     kernel.agrees_on([lengths(3, 0, i64::MAX)]);
 }
@@ -89,8 +103,18 @@ fn a_row_that_is_looked_up_is_checked_once() {
             for t in 0..T { #[vectorize] for e in 0..E { out[[t, e]] = table[[ids[t] as i64, e]]; } }
         }",
     );
-    let with = |width, id| vec![zeros(Scalar::F32, [3, width]), array([0, id]), zeros(Scalar::F32, [2, width])];
-    kernel.is_fast().faults(with(20, 3), "index 3 is out of bounds for dimension 0 of `table`", with(0, 3));
+    let with = |width, id| {
+        vec![
+            zeros(Scalar::F32, [3, width]),
+            array([0, id]),
+            zeros(Scalar::F32, [2, width]),
+        ]
+    };
+    kernel.is_fast().faults(
+        with(20, 3),
+        "index 3 is out of bounds for dimension 0 of `table`",
+        with(0, 3),
+    );
 }
 
 #[test]
@@ -100,7 +124,13 @@ fn ranges_that_are_read_from_memory() {
             for r in 0..R { #[vectorize] for p in ends[[r, 0]]..ends[[r, 1]] { y[r] += x[p]; } }
         }",
     );
-    let with = |start: i64, end| vec![tir::interp::Array::from_values([1, 2], [start, end]).into(), floats(40), zeros(Scalar::F32, [1])];
+    let with = |start: i64, end| {
+        vec![
+            tir::interp::Array::from_values([1, 2], [start, end]).into(),
+            floats(40),
+            zeros(Scalar::F32, [1]),
+        ]
+    };
     let kernel = kernel.is_fast();
     kernel.faults(with(3, 41), "index 40 is out of bounds", with(3, 40));
     kernel.faults(with(i64::MAX - 3, i64::MAX), "", with(90, 50));
@@ -152,20 +182,35 @@ fn a_users_assertion_is_kept_and_then_relied_on() {
         }"#,
     );
     let mut checks = 0;
-    kernel.lowered(32).unwrap().entry().body.visit(|stmt| checks += usize::from(matches!(stmt.kind(), StmtKind::Assert(_))));
+    kernel
+        .lowered(32)
+        .unwrap()
+        .entry()
+        .body
+        .visit(|stmt| checks += usize::from(matches!(stmt.kind(), StmtKind::Assert(_))));
     assert_eq!(checks, 1);
     kernel.faults(lengths(3, 4, 0), "too short", lengths(4, 4, 0));
 }
 
 #[test]
 fn a_false_hint_gives_an_error_and_no_stray_access() {
-    let kernel = copying("", "#[block] { reads(x[0]); writes(y[0]); y[i] = x[i + 1]; }");
-    kernel.faults(lengths(9, 9, 0), "index 9 is out of bounds", lengths(10, 9, 0));
+    let kernel = copying(
+        "",
+        "#[block] { reads(x[0]); writes(y[0]); y[i] = x[i + 1]; }",
+    );
+    kernel.faults(
+        lengths(9, 9, 0),
+        "index 9 is out of bounds",
+        lengths(10, 9, 0),
+    );
 }
 
 #[test]
 fn overflow_does_not_defeat_a_proof() {
     // With wrapping, the guard would hold for `i` = 4, and the index would be far outside.
-    let kernel = copying("", "if i * N * N * N * N * N * N < N { y[i] = x[i * N * N * N * N * N]; }");
+    let kernel = copying(
+        "",
+        "if i * N * N * N * N * N * N < N { y[i] = x[i * N * N * N * N * N]; }",
+    );
     kernel.faults(lengths(1 << 11, 5, 0), "overflow", lengths(3, 5, 0));
 }

@@ -18,8 +18,18 @@ pub const LENGTHS: &[&[i64]] = &[&[0], &[1], &[3], &[8], &[17], &[64], &[131]];
 
 /// The compiling targets that this machine has.
 pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
-    let mut targets = vec![Target::baseline(), Target::cranelift(), Target::avx2(), Target::avx512()];
-    targets.retain(|target| target.available().inspect_err(|why| println!("skipped: {why}")).is_ok());
+    let mut targets = vec![
+        Target::baseline(),
+        Target::cranelift(),
+        Target::avx2(),
+        Target::avx512(),
+    ];
+    targets.retain(|target| {
+        target
+            .available()
+            .inspect_err(|why| println!("skipped: {why}"))
+            .is_ok()
+    });
     targets
 });
 
@@ -35,7 +45,12 @@ pub struct Program {
 /// The kernel in `source`, with results that must be exact.
 pub fn program(source: &str) -> Program {
     let module = syntax::parse(source).unwrap_or_else(|error| panic!("{error}\nin {source}"));
-    Program { original: module.clone(), scheduled: module, tolerance: 0.0, layouts: &[Layout::Dense] }
+    Program {
+        original: module.clone(),
+        scheduled: module,
+        tolerance: 0.0,
+        layouts: &[Layout::Dense],
+    }
 }
 
 /// The arguments of one call, and the sizes that they give.
@@ -59,7 +74,10 @@ impl Program {
     }
 
     pub fn in_every_layout(self) -> Self {
-        Self { layouts: &[Layout::Dense, Layout::Padded, Layout::Scattered], ..self }
+        Self {
+            layouts: &[Layout::Dense, Layout::Padded, Layout::Scattered],
+            ..self
+        }
     }
 
     fn func(&self) -> &PrimFunc {
@@ -84,7 +102,12 @@ impl Program {
     pub fn is_fast(self) -> Self {
         let lowered = self.lowered(32).unwrap();
         for note in &lowered.notes {
-            assert_eq!((&note.fallback, note.checks), (&None, 0), "{note:?} in {}", lowered.module);
+            assert_eq!(
+                (&note.fallback, note.checks),
+                (&None, 0),
+                "{note:?} in {}",
+                lowered.module
+            );
         }
         self
     }
@@ -98,15 +121,26 @@ impl Program {
     #[track_caller]
     pub fn agrees_on(&self, calls: impl IntoIterator<Item = Vec<Value>>) {
         let calls: Vec<Call> = calls.into_iter().map(|args| self.call(args)).collect();
-        let expected: Vec<_> = calls.iter().map(|call| self.interpret(call).unwrap()).collect();
+        let expected: Vec<_> = calls
+            .iter()
+            .map(|call| self.interpret(call).unwrap())
+            .collect();
         self.everywhere(&calls, &mut |place, at, outcome| {
             let context = format!("{place}, sizes {:?}", calls[at].sizes);
             let (values, result) = outcome.unwrap_or_else(|error| panic!("{context}: {error}"));
             let (wanted, wanted_result) = &expected[at];
             for ((param, value), wanted) in self.func().params.iter().zip(&values).zip(wanted) {
-                self.compare(value.numbers(), wanted.numbers(), &format!("{context}: `{}`", param.name()));
+                self.compare(
+                    value.numbers(),
+                    wanted.numbers(),
+                    &format!("{context}: `{}`", param.name()),
+                );
             }
-            self.compare(result.as_slice(), wanted_result.as_slice(), &format!("{context}: the result"));
+            self.compare(
+                result.as_slice(),
+                wanted_result.as_slice(),
+                &format!("{context}: the result"),
+            );
         });
     }
 
@@ -114,7 +148,10 @@ impl Program {
     #[track_caller]
     pub fn faults(&self, bad: Vec<Value>, message: &str, good: Vec<Value>) {
         let calls = [self.call(bad), self.call(good)];
-        assert!(self.interpret(&calls[0]).is_err(), "the interpreter has no error");
+        assert!(
+            self.interpret(&calls[0]).is_err(),
+            "the interpreter has no error"
+        );
         let (wanted, _) = self.interpret(&calls[1]).unwrap();
         self.everywhere(&calls, &mut |place, at, outcome| match (at, outcome) {
             (0, Err(error)) => {
@@ -129,13 +166,26 @@ impl Program {
     /// Arguments for these values of the kernel's sizes. Integers are from 0 to 7.
     pub fn arguments(&self, sizes: &[i64]) -> Vec<Value> {
         let func = self.func();
-        let size = |var: &Var| Some(Number::from_int(sizes[func.sizes.iter().position(|size| size == var)?].into(), var.dtype().scalar));
+        let size = |var: &Var| {
+            Some(Number::from_int(
+                sizes[func.sizes.iter().position(|size| size == var)?].into(),
+                var.dtype().scalar,
+            ))
+        };
         let mut random = fastrand::Rng::with_seed(7);
-        let mut number = |ty: Scalar| Number::from(random.i64(if ty.is_float() { -4..5 } else { 0..8 })).cast(ty);
+        let mut number = |ty: Scalar| {
+            Number::from(random.i64(if ty.is_float() { -4..5 } else { 0..8 })).cast(ty)
+        };
         let argument = |param: &Param| match param {
             Param::Buffer { buffer, .. } => {
-                let shape = buffer.shape.iter().map(|dim| interp::evaluate_index(dim, &size).unwrap() as usize);
-                Array::from_fn(buffer.elem, shape.collect::<Vec<_>>(), |_| number(buffer.elem)).into()
+                let shape = buffer
+                    .shape
+                    .iter()
+                    .map(|dim| interp::evaluate_index(dim, &size).unwrap() as usize);
+                Array::from_fn(buffer.elem, shape.collect::<Vec<_>>(), |_| {
+                    number(buffer.elem)
+                })
+                .into()
             }
             Param::Scalar(var) => Value::Scalar(number(var.dtype().scalar)),
             other => panic!("no argument for {other:?}"),
@@ -147,12 +197,19 @@ impl Program {
         let func = self.func();
         let size = |size: &Var| {
             let given = func.params.iter().zip(&args).find_map(|(param, arg)| {
-                let dim = param.as_buffer()?.shape.iter().position(|dim| dim.as_var() == Some(size))?;
+                let dim = param
+                    .as_buffer()?
+                    .shape
+                    .iter()
+                    .position(|dim| dim.as_var() == Some(size))?;
                 Some(arg.as_array()?.shape()[dim] as i64)
             });
             given.expect("each size is a whole dimension of some argument")
         };
-        Call { sizes: func.sizes.iter().map(size).collect(), args }
+        Call {
+            sizes: func.sizes.iter().map(size).collect(),
+            args,
+        }
     }
 
     fn interpret(&self, call: &Call) -> Outcome {
@@ -164,13 +221,21 @@ impl Program {
     fn everywhere(&self, calls: &[Call], check: &mut dyn FnMut(&str, usize, Outcome)) {
         let lowered = self.lowered(64).unwrap();
         for (at, call) in calls.iter().enumerate() {
-            check(&format!("{}\nthe lowered form", lowered.module), at, interpret_lowered(&lowered, call));
+            check(
+                &format!("{}\nthe lowered form", lowered.module),
+                at,
+                interpret_lowered(&lowered, call),
+            );
         }
         for &target in TARGETS.iter() {
             let kernel = self.compile(target);
             for &layout in self.layouts {
                 for (at, call) in calls.iter().enumerate() {
-                    check(&format!("{target}, {layout:?}"), at, run(&kernel, &call.args, layout));
+                    check(
+                        &format!("{target}, {layout:?}"),
+                        at,
+                        run(&kernel, &call.args, layout),
+                    );
                 }
             }
         }
@@ -180,26 +245,43 @@ impl Program {
         assert_eq!(found.len(), wanted.len(), "{context}");
         for (at, (found, wanted)) in found.iter().zip(wanted).enumerate() {
             let (x, y) = (found.to_float(), wanted.to_float());
-            let is_close = (x.is_nan() && y.is_nan()) || x == y || (x - y).abs() <= self.tolerance * y.abs().clamp(1.0, f64::MAX);
-            assert!(found == wanted || (wanted.ty().is_float() && is_close), "{context}: element {at} is {found:?}, not {wanted:?}");
+            let is_close = (x.is_nan() && y.is_nan())
+                || x == y
+                || (x - y).abs() <= self.tolerance * y.abs().clamp(1.0, f64::MAX);
+            assert!(
+                found == wanted || (wanted.ty().is_float() && is_close),
+                "{context}: element {at} is {found:?}, not {wanted:?}"
+            );
         }
     }
 }
 
 /// Calls a compiled kernel on copies of `args`, and gives what they hold afterwards.
 pub fn run(kernel: &Kernel, args: &[Value], layout: Layout) -> Outcome {
-    let mut storage: Vec<_> = args.iter().map(|arg| Some(Storage::new(arg.as_array()?, layout))).collect();
-    let lent = args.iter().zip(&mut storage).map(|(arg, storage)| Some(storage.as_mut()?.lend(arg.as_array()?.shape())));
+    let mut storage: Vec<_> = args
+        .iter()
+        .map(|arg| Some(Storage::new(arg.as_array()?, layout)))
+        .collect();
+    let lent = args
+        .iter()
+        .zip(&mut storage)
+        .map(|(arg, storage)| Some(storage.as_mut()?.lend(arg.as_array()?.shape())));
     let mut lent: Vec<_> = lent.collect();
-    let passed = args.iter().zip(&mut lent).map(|(arg, lent)| match arg.as_array().zip(lent.as_mut()) {
-        Some((array, lent)) => lent.argument(array),
-        None => Argument::scalar(arg.numbers()[0]),
-    });
+    let passed =
+        args.iter()
+            .zip(&mut lent)
+            .map(|(arg, lent)| match arg.as_array().zip(lent.as_mut()) {
+                Some((array, lent)) => lent.argument(array),
+                None => Argument::scalar(arg.numbers()[0]),
+            });
     let result = kernel.call(&mut passed.collect::<Vec<_>>())?;
-    let values = args.iter().zip(storage).map(|(arg, storage)| match (arg.as_array(), storage) {
-        (Some(array), Some(storage)) => storage.into_array(array).into(),
-        _ => arg.clone(),
-    });
+    let values = args
+        .iter()
+        .zip(storage)
+        .map(|(arg, storage)| match (arg.as_array(), storage) {
+            (Some(array), Some(storage)) => storage.into_array(array).into(),
+            _ => arg.clone(),
+        });
     Ok((values.collect(), result))
 }
 
@@ -208,14 +290,28 @@ fn interpret_lowered(lowered: &Lowered, call: &Call) -> Outcome {
         Some(array) => Array::from_fn(array.elem(), shape(array), |at| array.values()[at]).into(),
         None => value.clone(),
     };
-    let strides = call.args.iter().filter_map(Value::as_array).flat_map(|array| {
-        (1..=array.shape().len()).map(|dim| array.shape()[dim..].iter().product::<usize>() as i64)
-    });
-    let flat = call.args.iter().map(|arg| reshaped(arg, &|array| vec![array.values().len()]));
-    let mut args: Vec<Value> = flat.chain(call.sizes.iter().copied().chain(strides).map(Value::from)).collect();
+    let strides = call
+        .args
+        .iter()
+        .filter_map(Value::as_array)
+        .flat_map(|array| {
+            (1..=array.shape().len())
+                .map(|dim| array.shape()[dim..].iter().product::<usize>() as i64)
+        });
+    let flat = call
+        .args
+        .iter()
+        .map(|arg| reshaped(arg, &|array| vec![array.values().len()]));
+    let mut args: Vec<Value> = flat
+        .chain(call.sizes.iter().copied().chain(strides).map(Value::from))
+        .collect();
     let result = interp::run(&lowered.module, &lowered.entry().name, &mut args)?;
     let values = args.iter().zip(&call.args).map(|(flat, given)| {
-        reshaped(flat, &|_| given.as_array().map_or(Vec::new(), |array| array.shape().to_vec()))
+        reshaped(flat, &|_| {
+            given
+                .as_array()
+                .map_or(Vec::new(), |array| array.shape().to_vec())
+        })
     });
     Ok((values.collect(), result))
 }

@@ -11,7 +11,10 @@ fn narrow_indices_are_computed_in_64_bits() {
         for i in 69999..70000 { for j in 69999..70000 { x[[i, j]] = 1; } }
     }";
     let lowered = program(source).lowered(32).unwrap();
-    assert_eq!(lowered.entry().body.as_store().unwrap().indices[0].as_int(), Some(4_899_999_999));
+    assert_eq!(
+        lowered.entry().body.as_store().unwrap().indices[0].as_int(),
+        Some(4_899_999_999)
+    );
 
     let guarded = "#[index(i32)] fn f(y: &mut Buffer<i32, 8>) {
         for i in 0..8 { if i * 1000000000 > 2000000000 { y[i] = i * 1000000000; } }
@@ -22,7 +25,9 @@ fn narrow_indices_are_computed_in_64_bits() {
 #[test]
 fn a_chain_of_lets_is_never_expanded() {
     for (ty, first) in [("f32", "x[i]"), ("i64", "i")] {
-        let lets: String = (1..=500).map(|n| format!("let x{n} = x{} * x{};", n - 1, n - 1)).collect();
+        let lets: String = (1..=500)
+            .map(|n| format!("let x{n} = x{} * x{};", n - 1, n - 1))
+            .collect();
         let kernel = program(&format!(
             "fn f<N>(x: &mut Buffer<{ty}, N>) {{ #[vectorize] for i in 0..N {{ let x0 = {first}; {lets} x[i] = x500; }} }}"
         ));
@@ -35,7 +40,9 @@ fn a_chain_of_lets_is_never_expanded() {
 fn unrolling_past_the_limit_is_refused() {
     let nested = "#[unroll] for i in 0..1000 { #[unroll] for j in 0..1000 { x[0] += 1; } }";
     for body in ["#[unroll] for i in 0..100000000 { x[0] += 1; }", nested] {
-        let error = program(&format!("fn f(x: &mut Buffer<i32, 1>) {{ {body} }}")).lowered(32).unwrap_err();
+        let error = program(&format!("fn f(x: &mut Buffer<i32, 1>) {{ {body} }}"))
+            .lowered(32)
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Limit);
         assert!(error.message().contains("limit of 4096"), "{error}");
     }
@@ -43,17 +50,23 @@ fn unrolling_past_the_limit_is_refused() {
 
 #[test]
 fn nested_uneven_splits_make_two_copies() {
-    let kernel = program("fn f<N>(y: &mut Buffer<i32, N>) { y.compute(|i| i as i32); }").scheduled(|s| {
-        let [mut rest] = s.get_loops("y")?;
-        for _ in 0..6 {
-            let [outer, inner] = s.split(rest, [None, Some(2)])?;
-            s.unroll(inner)?;
-            rest = outer;
-        }
-        Ok(())
-    });
+    let kernel =
+        program("fn f<N>(y: &mut Buffer<i32, N>) { y.compute(|i| i as i32); }").scheduled(|s| {
+            let [mut rest] = s.get_loops("y")?;
+            for _ in 0..6 {
+                let [outer, inner] = s.split(rest, [None, Some(2)])?;
+                s.unroll(inner)?;
+                rest = outer;
+            }
+            Ok(())
+        });
     let mut stores = 0;
-    kernel.lowered(32).unwrap().entry().body.visit(|stmt| stores += usize::from(stmt.as_store().is_some()));
+    kernel
+        .lowered(32)
+        .unwrap()
+        .entry()
+        .body
+        .visit(|stmt| stores += usize::from(stmt.as_store().is_some()));
     assert_eq!(stores, 2 * 64);
     kernel.agrees(&[&[0], &[63], &[130]]);
 }
@@ -71,8 +84,20 @@ fn a_large_temporary_fits_on_a_small_stack() {
     assert!(kernel.lowered(32).unwrap().entry().body.any(allocates));
     for &target in crate::harness::TARGETS.iter() {
         let compiled = kernel.compile(target);
-        let call = move || crate::harness::run(&compiled, &[array([299_999i64]), zeros(Scalar::F32, [1])], crate::storage::Layout::Dense);
-        let (values, _) = std::thread::Builder::new().stack_size(128 << 10).spawn(call).unwrap().join().unwrap().unwrap();
+        let call = move || {
+            crate::harness::run(
+                &compiled,
+                &[array([299_999i64]), zeros(Scalar::F32, [1])],
+                crate::storage::Layout::Dense,
+            )
+        };
+        let (values, _) = std::thread::Builder::new()
+            .stack_size(128 << 10)
+            .spawn(call)
+            .unwrap()
+            .join()
+            .unwrap()
+            .unwrap();
         assert_eq!(values[1], array([2.0f32]));
     }
 }

@@ -15,7 +15,10 @@ fn vectorized(body: &str) -> crate::harness::Program {
 
 #[test]
 fn a_symbolic_extent_has_a_masked_tail() {
-    vectorized("y[i] += 2.0 * x[i];").is_fast().in_every_layout().agrees(LENGTHS);
+    vectorized("y[i] += 2.0 * x[i];")
+        .is_fast()
+        .in_every_layout()
+        .agrees(LENGTHS);
 }
 
 #[test]
@@ -62,7 +65,12 @@ fn each_lane_has_its_own_scalars_and_temporaries() {
 
 #[test]
 fn strided_reversed_and_gathered_accesses() {
-    for body in ["y[N - 1 - i] = x[i];", "y[i] = x[N - 1 - i];", "y[i] = x[i / 2];", "y[i] = x[at[i] as i64 % N];"] {
+    for body in [
+        "y[N - 1 - i] = x[i];",
+        "y[i] = x[N - 1 - i];",
+        "y[i] = x[i / 2];",
+        "y[i] = x[at[i] as i64 % N];",
+    ] {
         vectorized(body).agrees(LENGTHS);
     }
     let planes = "fn f<N>(rgb: &Buffer<u8, N, 3>, grey: &mut Buffer<u8, N>, pairs: &mut Buffer<f32, N, 2>) {
@@ -85,8 +93,13 @@ fn padding_and_clamps_leave_the_interior() {
         let kernel = vectorized(body).is_fast();
         let mut has_plain_loop = false;
         kernel.lowered(32).unwrap().entry().body.visit(|stmt| {
-            let text = stmt.as_loop().map_or(String::new(), |inner| inner.body.to_string());
-            has_plain_loop |= text.contains("ramp") && !["masked", "min", "max"].iter().any(|edge| text.contains(edge));
+            let text = stmt
+                .as_loop()
+                .map_or(String::new(), |inner| inner.body.to_string());
+            has_plain_loop |= text.contains("ramp")
+                && !["masked", "min", "max"]
+                    .iter()
+                    .any(|edge| text.contains(edge));
         });
         assert!(has_plain_loop, "{}", kernel.lowered(32).unwrap().module);
         kernel.agrees(LENGTHS);
@@ -107,7 +120,8 @@ fn an_outer_loop_is_vectorised() {
 
 #[test]
 fn a_fused_loop_reads_in_order() {
-    let source = "fn f<M, N>(a: &Buffer<f32, M, N>, b: &Buffer<f32, N>, c: &mut Buffer<f32, M, N>) {
+    let source =
+        "fn f<M, N>(a: &Buffer<f32, M, N>, b: &Buffer<f32, N>, c: &mut Buffer<f32, M, N>) {
         c.compute(|i, j| a[[i, j]] * OTHER);
     }";
     for other in ["2.0", "b[j]"] {
@@ -155,7 +169,10 @@ fn parallel_loops_have_their_own_temporaries_and_never_nest() {
     }";
     let kernel = program(source);
     let notes = kernel.lowered(32).unwrap().notes;
-    assert_eq!([notes[0].fallback.is_some(), notes[1].fallback.is_some()], [false, true]);
+    assert_eq!(
+        [notes[0].fallback.is_some(), notes[1].fallback.is_some()],
+        [false, true]
+    );
     kernel.agrees(MATRICES);
 }
 

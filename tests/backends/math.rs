@@ -14,7 +14,23 @@ fn step() -> usize {
 }
 
 fn edges() -> Vec<f32> {
-    let sizes = [0.0, 1e-45, f32::MIN_POSITIVE, 0.5, 1.0, 2.0, 3.0, 88.72, 88.73, 103.9, 128.0, 149.5, f32::MAX, f32::INFINITY, f32::NAN];
+    let sizes = [
+        0.0,
+        1e-45,
+        f32::MIN_POSITIVE,
+        0.5,
+        1.0,
+        2.0,
+        3.0,
+        88.72,
+        88.73,
+        103.9,
+        128.0,
+        149.5,
+        f32::MAX,
+        f32::INFINITY,
+        f32::NAN,
+    ];
     sizes.into_iter().flat_map(|size| [size, -size]).collect()
 }
 
@@ -36,26 +52,54 @@ fn check(function: Math, xs: &[f32], ys: &[f32]) {
         }}"
     ));
     let text = kernel.lowered(16).unwrap().module.to_string();
-    assert!(function == Math::Sqrt || !text.contains(&format!(".{function}(")), "{text}");
+    assert!(
+        function == Math::Sqrt || !text.contains(&format!(".{function}(")),
+        "{text}"
+    );
     let exact = xs.iter().zip(ys).map(|(&x, &y)| {
         let operands = [x, y].map(|operand| Number::from(f64::from(operand)));
-        Number::math(function, &operands[..function.arity()]).unwrap().to_float()
+        Number::math(function, &operands[..function.arity()])
+            .unwrap()
+            .to_float()
     });
     let exact: Vec<f64> = exact.collect();
     for target in TARGETS.iter().copied().chain([Target::host().strict()]) {
         let (compiled, mut out): (Kernel, _) = (kernel.compile(target), vec![0.0f32; xs.len()]);
-        compiled.call(&mut [Argument::input(xs), Argument::input(ys), Argument::output(&mut out)]).unwrap();
-        let errors = out.iter().zip(&exact).map(|(&found, &exact)| ulp_error(found, exact));
-        let (at, worst) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+        compiled
+            .call(&mut [
+                Argument::input(xs),
+                Argument::input(ys),
+                Argument::output(&mut out),
+            ])
+            .unwrap();
+        let errors = out
+            .iter()
+            .zip(&exact)
+            .map(|(&found, &exact)| ulp_error(found, exact));
+        let (at, worst) = errors
+            .enumerate()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .unwrap();
         println!("{function} on {target}: {worst:.2} ulp");
-        assert!(worst <= MOST_ULP, "{target}: {function}({:e}, {:e}) is {:e}, not {:e}", xs[at], ys[at], out[at], exact[at]);
+        assert!(
+            worst <= MOST_ULP,
+            "{target}: {function}({:e}, {:e}) is {:e}, not {:e}",
+            xs[at],
+            ys[at],
+            out[at],
+            exact[at]
+        );
     }
 }
 
 fn whole_range(function: Math, extra: impl IntoIterator<Item = f32>) {
     let spread = (0..=u32::MAX).step_by(step()).map(f32::from_bits);
     let near_zero = (-4000..4000).map(|at| at as f32 * 0.00271);
-    let xs: Vec<f32> = spread.chain(near_zero).chain(edges()).chain(extra).collect();
+    let xs: Vec<f32> = spread
+        .chain(near_zero)
+        .chain(edges())
+        .chain(extra)
+        .collect();
     xs.chunks(1 << 26).for_each(|xs| check(function, xs, xs));
 }
 
@@ -69,7 +113,10 @@ fn exponentials() {
 #[test]
 fn logarithms_and_roots() {
     for function in [Math::Ln, Math::Log2, Math::Sqrt, Math::Rsqrt] {
-        whole_range(function, (-500..500).map(|at| 1.0 + at as f32 * f32::EPSILON));
+        whole_range(
+            function,
+            (-500..500).map(|at| 1.0 + at as f32 * f32::EPSILON),
+        );
     }
 }
 
@@ -78,14 +125,18 @@ fn sines_are_accurate_near_their_zeros() {
     // The float that is nearest of all to a multiple of π/2.
     let hardest = 7.729_179e28;
     for function in [Math::Sin, Math::Cos] {
-        let multiples = (0..3000).map(|at| (f64::from(at * 31) * std::f64::consts::FRAC_PI_2) as f32);
+        let multiples =
+            (0..3000).map(|at| (f64::from(at * 31) * std::f64::consts::FRAC_PI_2) as f32);
         whole_range(function, multiples.chain([hardest]));
     }
 }
 
 #[test]
 fn powers() {
-    let mut pairs: Vec<(f32, f32)> = edges().into_iter().flat_map(|x| edges().into_iter().map(move |y| (x, y))).collect();
+    let mut pairs: Vec<(f32, f32)> = edges()
+        .into_iter()
+        .flat_map(|x| edges().into_iter().map(move |y| (x, y)))
+        .collect();
     let mut random = fastrand::Rng::with_seed(1);
     for x in (0..=u32::MAX).step_by(step().max(97)).map(f32::from_bits) {
         // Exponents that spread the results over the whole range.
@@ -101,7 +152,9 @@ fn other_functions_and_types_agree_with_the_interpreter() {
     let formula = "x[i].exp() + x[i].sin() * x[i].tanh() + x[i].atan() + (x[i].abs() + 1.0).ln().powf(x[i].abs()) + x[i].abs().ln_1p()";
     for (ty, tolerance) in [("f16", 1e-2), ("bf16", 5e-2), ("f32", 1e-5), ("f64", 1e-13)] {
         for mark in ["", "#[vectorize]"] {
-            let source = format!("fn f<N>(x: &mut Buffer<{ty}, N>) {{ {mark} for i in 0..N {{ x[i] = {formula}; }} }}");
+            let source = format!(
+                "fn f<N>(x: &mut Buffer<{ty}, N>) {{ {mark} for i in 0..N {{ x[i] = {formula}; }} }}"
+            );
             program(&source).within(tolerance).agrees(&LENGTHS[3..5]);
         }
     }
@@ -112,7 +165,9 @@ fn strict_targets_never_fuse() {
     let kernel = program("fn f(a: f32, b: f32, c: f32) -> f32 { a * b + c }");
     let (a, c) = (1.0 + f32::EPSILON, -1.0 - 2.0 * f32::EPSILON);
     for target in TARGETS.iter() {
-        let result = kernel.compile(target.strict()).call(&mut [a, a, c].map(Argument::scalar));
+        let result = kernel
+            .compile(target.strict())
+            .call(&mut [a, a, c].map(Argument::scalar));
         assert_eq!(result.unwrap(), Some(0f32.into()), "{target}");
     }
 }

@@ -13,12 +13,16 @@ fn handles_and_declared_buffers() {
             store(address_of(y[[i, 1]]), 1, 5.0f32);
         }
     }";
-    program(source).in_every_layout().agrees(&[&[0], &[1], &[5]]);
+    program(source)
+        .in_every_layout()
+        .agrees(&[&[0], &[1], &[5]]);
 }
 
 #[test]
 fn a_handle_cannot_leave_its_buffer() {
-    let kernel = program("fn f(y: &mut Buffer<f32, 2, 3>, at: i64) { store(address_of(y[[1, 0]]), at, 1.0f32); }");
+    let kernel = program(
+        "fn f(y: &mut Buffer<f32, 2, 3>, at: i64) { store(address_of(y[[1, 0]]), at, 1.0f32); }",
+    );
     let with = |at: i64| vec![zeros(Scalar::F32, [2, 3]), at.into()];
     kernel.faults(with(3), "out of bounds", with(-3));
     kernel.faults(with(-4), "out of bounds", with(2));

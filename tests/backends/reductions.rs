@@ -22,17 +22,33 @@ fn vectorized_rows(ty: &str, formula: &str) -> Program {
 
 /// Whether lanes are combined inside some loop that is inside another.
 fn combines_in_an_inner_loop(kernel: &Program) -> bool {
-    let in_loop = |stmt: &tir::ir::Stmt| stmt.as_loop().is_some_and(|inner| inner.body.to_string().contains(".reduce_"));
+    let in_loop = |stmt: &tir::ir::Stmt| {
+        stmt.as_loop()
+            .is_some_and(|inner| inner.body.to_string().contains(".reduce_"))
+    };
     let body = kernel.lowered(32).unwrap().entry().body.clone();
     body.any(|stmt| stmt.as_loop().is_some_and(|outer| outer.body.any(in_loop)))
 }
 
 #[test]
 fn every_operator_combines_its_lanes_once() {
-    let cases = [("f32", "sum"), ("f32", "max"), ("f64", "min"), ("i32", "product"), ("u8", "max"), ("i16", "sum"), ("i64", "min")];
+    let cases = [
+        ("f32", "sum"),
+        ("f32", "max"),
+        ("f64", "min"),
+        ("i32", "product"),
+        ("u8", "max"),
+        ("i16", "sum"),
+        ("i64", "min"),
+    ];
     for (ty, operator) in cases {
-        let kernel = vectorized_rows(ty, &format!("(0..N).map(|k| x[[i, k]]).{operator}()")).is_fast();
-        assert!(!combines_in_an_inner_loop(&kernel), "{}", kernel.lowered(32).unwrap().module);
+        let kernel =
+            vectorized_rows(ty, &format!("(0..N).map(|k| x[[i, k]]).{operator}()")).is_fast();
+        assert!(
+            !combines_in_an_inner_loop(&kernel),
+            "{}",
+            kernel.lowered(32).unwrap().module
+        );
         kernel.agrees(ROWS);
     }
 }
@@ -58,14 +74,27 @@ fn a_tile_of_dot_products() {
         s.unroll(ii)?;
         s.vectorize(lanes)
     });
-    assert!(!combines_in_an_inner_loop(&kernel), "{}", kernel.lowered(32).unwrap().module);
+    assert!(
+        !combines_in_an_inner_loop(&kernel),
+        "{}",
+        kernel.lowered(32).unwrap().module
+    );
     kernel.is_fast().agrees(ROWS);
 }
 
 #[test]
 fn extrema_skip_nan() {
-    let values = (0..120).map(|at| if at % 7 == 0 || at >= 80 { f32::NAN } else { at as f32 });
-    let args = vec![Array::from_values([3, 40], values).into(), zeros(Scalar::F32, [3])];
+    let values = (0..120).map(|at| {
+        if at % 7 == 0 || at >= 80 {
+            f32::NAN
+        } else {
+            at as f32
+        }
+    });
+    let args = vec![
+        Array::from_values([3, 40], values).into(),
+        zeros(Scalar::F32, [3]),
+    ];
     vectorized_rows("f32", "(0..N).map(|k| x[[i, k]]).max()").agrees_on([args]);
 
     let from_nan = "fn f<N>(x: &Buffer<f32, N>) -> f32 {
@@ -73,12 +102,16 @@ fn extrema_skip_nan() {
         #[vectorize] for i in 0..N { least = least.min(x[i]); }
         least
     }";
-    program(from_nan).agrees_on([vec![array([f32::NAN; 70])], vec![array([f32::NAN, 2.0, 1.0])]]);
+    program(from_nan).agrees_on([
+        vec![array([f32::NAN; 70])],
+        vec![array([f32::NAN, 2.0, 1.0])],
+    ]);
 }
 
 #[test]
 fn several_conditional_reductions_in_one_loop() {
-    let source = "fn f<N>(x: &Buffer<f32, N>, out: &mut Buffer<f32, 3>, twice: &mut Buffer<f32, N>) {
+    let source =
+        "fn f<N>(x: &Buffer<f32, N>, out: &mut Buffer<f32, 3>, twice: &mut Buffer<f32, N>) {
         let mut sum = 0.0;
         let mut count = 0;
         let mut any = false;

@@ -19,19 +19,34 @@ const GAP: f32 = -777.0;
 
 pub enum Storage {
     Dense(Fenced),
-    Strided { data: Vec<f32>, strides: Vec<isize>, positions: Vec<usize> },
+    Strided {
+        data: Vec<f32>,
+        strides: Vec<isize>,
+        positions: Vec<usize>,
+    },
 }
 
 impl Storage {
     pub fn new(array: &Array, layout: Layout) -> Self {
         let (shape, size) = (array.shape(), array.elem().bytes());
-        if layout == Layout::Dense || array.elem() != Scalar::F32 || !(1..=3).contains(&shape.len()) {
-            let bytes = array.values().iter().flat_map(|value| value.to_bits().to_le_bytes().into_iter().take(size));
+        if layout == Layout::Dense || array.elem() != Scalar::F32 || !(1..=3).contains(&shape.len())
+        {
+            let bytes = array
+                .values()
+                .iter()
+                .flat_map(|value| value.to_bits().to_le_bytes().into_iter().take(size));
             return Self::Dense(Fenced::new(&bytes.collect::<Vec<_>>()));
         }
-        let (mut strides, mut len) = (vec![0; shape.len()], if layout == Layout::Padded { 1 } else { 2 });
+        let (mut strides, mut len) = (
+            vec![0; shape.len()],
+            if layout == Layout::Padded { 1 } else { 2 },
+        );
         for step in 0..shape.len() {
-            let (dim, sign) = if layout == Layout::Padded { (shape.len() - 1 - step, 1) } else { (step, -1) };
+            let (dim, sign) = if layout == Layout::Padded {
+                (shape.len() - 1 - step, 1)
+            } else {
+                (step, -1)
+            };
             strides[dim] = sign * len as isize;
             len = len * shape[dim] + 3;
         }
@@ -39,7 +54,12 @@ impl Storage {
             let offsets = shape.iter().zip(&strides).rev().map(|(&extent, &stride)| {
                 let index = flat % extent;
                 flat /= extent;
-                stride.unsigned_abs() * if stride < 0 { extent - 1 - index } else { index }
+                stride.unsigned_abs()
+                    * if stride < 0 {
+                        extent - 1 - index
+                    } else {
+                        index
+                    }
             });
             offsets.sum()
         };
@@ -48,11 +68,19 @@ impl Storage {
         for (&at, value) in positions.iter().zip(array.values()) {
             data[at] = f32::from_bits(value.to_bits() as u32);
         }
-        Self::Strided { data, strides, positions }
+        Self::Strided {
+            data,
+            strides,
+            positions,
+        }
     }
 
     pub fn lend(&mut self, shape: &[usize]) -> Lent<'_> {
-        fn view<'a, const RANK: usize>(data: &'a mut [f32], shape: &[usize], strides: &[isize]) -> ViewMut<'a, f32, RANK> {
+        fn view<'a, const RANK: usize>(
+            data: &'a mut [f32],
+            shape: &[usize],
+            strides: &[isize],
+        ) -> ViewMut<'a, f32, RANK> {
             ViewMut::strided(data, shape.try_into().unwrap(), strides.try_into().unwrap())
         }
         match (self, shape.len()) {
@@ -68,11 +96,25 @@ impl Storage {
         match self {
             Self::Dense(mut memory) => Array::from_fn(elem, shape, |at| {
                 let bytes = &memory.bytes()[at * elem.bytes()..][..elem.bytes()];
-                Number::from_bits(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)), elem)
+                Number::from_bits(
+                    bytes
+                        .iter()
+                        .rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+                    elem,
+                )
             }),
-            Self::Strided { mut data, positions, .. } => {
-                let array = Array::from_fn(elem, shape, |at| std::mem::replace(&mut data[positions[at]], GAP).into());
-                assert!(data.iter().all(|&gap| gap == GAP), "a gap between elements was written");
+            Self::Strided {
+                mut data,
+                positions,
+                ..
+            } => {
+                let array = Array::from_fn(elem, shape, |at| {
+                    std::mem::replace(&mut data[positions[at]], GAP).into()
+                });
+                assert!(
+                    data.iter().all(|&gap| gap == GAP),
+                    "a gap between elements was written"
+                );
                 array
             }
         }
@@ -114,19 +156,35 @@ impl Fenced {
         // SAFETY: a new anonymous mapping, of which only the part before the fence is opened.
         let mapping = unsafe {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            let mapping = libc::mmap(std::ptr::null_mut(), accessible + PAGE, libc::PROT_NONE, flags, -1, 0);
+            let mapping = libc::mmap(
+                std::ptr::null_mut(),
+                accessible + PAGE,
+                libc::PROT_NONE,
+                flags,
+                -1,
+                0,
+            );
             assert_ne!(mapping, libc::MAP_FAILED);
-            assert_eq!(libc::mprotect(mapping, accessible, libc::PROT_READ | libc::PROT_WRITE), 0);
+            assert_eq!(
+                libc::mprotect(mapping, accessible, libc::PROT_READ | libc::PROT_WRITE),
+                0
+            );
             mapping.cast()
         };
-        let mut fenced = Self { mapping, accessible, len: contents.len() };
+        let mut fenced = Self {
+            mapping,
+            accessible,
+            len: contents.len(),
+        };
         fenced.bytes().copy_from_slice(contents);
         fenced
     }
 
     fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the last `len` bytes of the accessible part, which this value owns.
-        unsafe { std::slice::from_raw_parts_mut(self.mapping.add(self.accessible - self.len), self.len) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.mapping.add(self.accessible - self.len), self.len)
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Register tiles under real schedules, at sizes that they do not divide.
 
+use tir::Result;
 use tir::ir::{ExprKind, Math, Stmt};
 use tir::schedule::Schedule;
-use tir::Result;
 
 use crate::harness::{Program, program};
 
@@ -42,24 +42,55 @@ fn tile(s: &mut Schedule, packs: bool) -> Result<()> {
 fn inner_products(kernel: &Program) -> Vec<Stmt> {
     let mut bodies = Vec::new();
     kernel.lowered(32).unwrap().entry().body.visit(|stmt| {
-        let innermost = stmt.as_loop().filter(|inner| !inner.body.any(|stmt| stmt.as_loop().is_some()));
-        let multiplies = |body: &&Stmt| body.any_expr(|expr| matches!(expr.kind(), ExprKind::Math(Math::Fma, _)));
-        bodies.extend(innermost.map(|inner| &inner.body).filter(multiplies).cloned());
+        let innermost = stmt
+            .as_loop()
+            .filter(|inner| !inner.body.any(|stmt| stmt.as_loop().is_some()));
+        let multiplies = |body: &&Stmt| {
+            body.any_expr(|expr| matches!(expr.kind(), ExprKind::Math(Math::Fma, _)))
+        };
+        bodies.extend(
+            innermost
+                .map(|inner| &inner.body)
+                .filter(multiplies)
+                .cloned(),
+        );
     });
     bodies
 }
 
-const SIZES: &[&[i64]] = &[&[0, 5, 2], &[4, 0, 2], &[4, 33, 0], &[1, 1, 1], &[6, 64, 2], &[7, 45, 3]];
+const SIZES: &[&[i64]] = &[
+    &[0, 5, 2],
+    &[4, 0, 2],
+    &[4, 33, 0],
+    &[1, 1, 1],
+    &[6, 64, 2],
+    &[7, 45, 3],
+];
 
 #[test]
 fn a_packed_matmul_has_no_guard_or_mask_in_its_inner_loops() {
-    for kernel in [matmul("M", "N", "K"), matmul("7", "45", "19"), matmul("6", "64", "19")] {
+    for kernel in [
+        matmul("M", "N", "K"),
+        matmul("7", "45", "19"),
+        matmul("6", "64", "19"),
+    ] {
         let kernel = kernel.scheduled(|s| tile(s, true)).is_fast();
         let bodies = inner_products(&kernel);
-        assert!((1..=2).contains(&bodies.len()), "{}", kernel.lowered(32).unwrap().module);
+        assert!(
+            (1..=2).contains(&bodies.len()),
+            "{}",
+            kernel.lowered(32).unwrap().module
+        );
         for body in bodies {
-            let is_plain = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.mask.is_none() && store.indices[0].free_vars().is_empty());
-            assert!(body.as_slice().len() == 12 && body.as_slice().iter().all(is_plain), "{body}");
+            let is_plain = |stmt: &Stmt| {
+                stmt.as_store().is_some_and(|store| {
+                    store.mask.is_none() && store.indices[0].free_vars().is_empty()
+                })
+            };
+            assert!(
+                body.as_slice().len() == 12 && body.as_slice().iter().all(is_plain),
+                "{body}"
+            );
             assert!(!body.to_string().contains("masked"), "{body}");
         }
     }
@@ -68,8 +99,15 @@ fn a_packed_matmul_has_no_guard_or_mask_in_its_inner_loops() {
 #[test]
 fn matmuls_are_right_at_every_edge() {
     for packs in [false, true] {
-        matmul("M", "N", "K").scheduled(|s| tile(s, packs)).is_fast().in_every_layout().agrees(SIZES);
-        matmul("7", "45", "3").scheduled(|s| tile(s, packs)).is_fast().agrees(&[&[]]);
+        matmul("M", "N", "K")
+            .scheduled(|s| tile(s, packs))
+            .is_fast()
+            .in_every_layout()
+            .agrees(SIZES);
+        matmul("7", "45", "3")
+            .scheduled(|s| tile(s, packs))
+            .is_fast()
+            .agrees(&[&[]]);
     }
 }
 
@@ -103,13 +141,17 @@ fn a_fused_stencil_recomputes_its_halo() {
         s.vectorize(lanes)?;
         s.vectorize(ji)
     });
-    kernel.is_fast().agrees(&[&[2, 2], &[3, 3], &[6, 18], &[11, 41]]);
+    kernel
+        .is_fast()
+        .agrees(&[&[2, 2], &[3, 3], &[6, 18], &[11, 41]]);
 }
 
 #[test]
 fn a_square_tile_is_transposed_from_contiguous_loads() {
     for ty in ["f32", "f64", "u8"] {
-        let source = format!("fn f<M, N>(x: &Buffer<{ty}, M, N>, y: &mut Buffer<{ty}, N, M>) {{ y.compute(|i, j| x[[j, i]]); }}");
+        let source = format!(
+            "fn f<M, N>(x: &Buffer<{ty}, M, N>, y: &mut Buffer<{ty}, N, M>) {{ y.compute(|i, j| x[[j, i]]); }}"
+        );
         let kernel = program(&source).scheduled(|s| {
             let [i, j] = s.get_loops("y")?;
             let [io, ii] = s.split(i, [None, Some(16)])?;
@@ -118,14 +160,25 @@ fn a_square_tile_is_transposed_from_contiguous_loads() {
             s.unroll(ii)?;
             s.vectorize(ji)
         });
-        assert!(kernel.lowered(32).unwrap().module.to_string().contains("x_tile"), "{ty}");
+        assert!(
+            kernel
+                .lowered(32)
+                .unwrap()
+                .module
+                .to_string()
+                .contains("x_tile"),
+            "{ty}"
+        );
         kernel.is_fast().agrees(&[&[1, 3], &[16, 16], &[35, 18]]);
     }
 }
 
 #[test]
 fn short_dot_products_use_one_instruction_or_plain_arithmetic() {
-    for (a, b, sum, depth, name) in [("u8", "i8", "i32", 4, "dot_u8_i8"), ("bf16", "bf16", "f32", 2, "dot_bf16")] {
+    for (a, b, sum, depth, name) in [
+        ("u8", "i8", "i32", 4, "dot_u8_i8"),
+        ("bf16", "bf16", "f32", 2, "dot_bf16"),
+    ] {
         let kernel = program(&format!(
             "fn f<K, N>(a: &Buffer<{a}, K, {depth}>, b: &Buffer<{b}, K, N, {depth}>, c: &mut Buffer<{sum}, N>) {{
                 for k in 0..K {{
@@ -135,8 +188,20 @@ fn short_dot_products_use_one_instruction_or_plain_arithmetic() {
                 }}
             }}"
         ));
-        let uses_it = |bytes| kernel.lowered(bytes).unwrap().module.to_string().contains(name);
-        assert_eq!([uses_it(64), uses_it(32)], [true, false], "{}", kernel.lowered(64).unwrap().module);
+        let uses_it = |bytes| {
+            kernel
+                .lowered(bytes)
+                .unwrap()
+                .module
+                .to_string()
+                .contains(name)
+        };
+        assert_eq!(
+            [uses_it(64), uses_it(32)],
+            [true, false],
+            "{}",
+            kernel.lowered(64).unwrap().module
+        );
         kernel.agrees(&[&[0, 16], &[3, 16], &[2, 37]]);
     }
 }

@@ -105,8 +105,8 @@ impl Tile {
         let is_covered = is_tile(inner) || outer_lane.is_some();
         self.vars.extend(is_covered.then(|| inner.var.clone()));
         if inner.kind == LoopKind::Vectorized {
-self.lane = Some(inner.var.clone());
-}
+            self.lane = Some(inner.var.clone());
+        }
         let (body, likely) = facts.scoped(|facts| {
             if !is_covered {
                 facts.bind_range(&inner.var, &inner.range);

@@ -8,12 +8,19 @@ use crate::lower::context::{self, is_within, uses_any};
 /// `nest` with a pair for each lane, if all that it does is to select over a vectorised loop.
 pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
     let (vector, body) = vector_and_body(nest)?;
-    let selection = Selection::of(body).filter(|selection| selection.tie.is_by_index() && selection.skips_nan)?;
+    let selection = Selection::of(body)
+        .filter(|selection| selection.tie.is_by_index() && selection.skips_nan)?;
     let varying = context::defined_vars(nest);
     let is_one_element = |store: &Store| {
-        store.indices.iter().zip(&store.buffer.shape).all(|(index, extent)| {
-            !uses_any(index, &varying) && context::is_total(index, facts) && is_within(index, extent, facts)
-        })
+        store
+            .indices
+            .iter()
+            .zip(&store.buffer.shape)
+            .all(|(index, extent)| {
+                !uses_any(index, &varying)
+                    && context::is_total(index, facts)
+                    && is_within(index, extent, facts)
+            })
     };
     let targets = [&selection.best, &selection.at];
     if !targets.into_iter().all(is_one_element) {
@@ -21,9 +28,16 @@ pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
     }
     let lanes = vector.range.extent.as_int()?;
     let partials = targets.map(|target| {
-        Buffer::new(format!("{}_partial", target.buffer.name), target.buffer.elem, [lanes]).with(|info| info.scope = Scope::Local)
+        Buffer::new(
+            format!("{}_partial", target.buffer.name),
+            target.buffer.elem,
+            [lanes],
+        )
+        .with(|info| info.scope = Scope::Local)
     });
-    let partial_of = |buffer: &Buffer| Some(&partials[targets.iter().position(|target| target.buffer == *buffer)?]);
+    let partial_of = |buffer: &Buffer| {
+        Some(&partials[targets.iter().position(|target| target.buffer == *buffer)?])
+    };
     let own_loads = body.map_exprs(&mut |expr| {
         expr.replace(&mut |node| Some(partial_of(&node.as_load()?.buffer)?.load([&vector.var])))
     });
@@ -36,7 +50,9 @@ pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
     let current = targets.map(|target| target.buffer.load(&target.indices));
     let each_lane = |kind, body: &dyn Fn(&Var) -> Stmt| -> Stmt {
         let lane = Var::index("lane");
-        Loop::new(lane.clone(), Range::up_to(lanes), body(&lane)).with_kind(kind).into()
+        Loop::new(lane.clone(), Range::up_to(lanes), body(&lane))
+            .with_kind(kind)
+            .into()
     };
     let start = each_lane(LoopKind::Vectorized, &|lane| {
         Stmt::seq([0, 1].map(|at| partials[at].store([lane], current[at].clone())))
@@ -48,9 +64,15 @@ pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
             let value = Expr::select(wins.expr(), candidate[at].clone(), current[at].clone());
             targets[at].buffer.store(&targets[at].indices, value)
         });
-        Stmt::seq([Stmt::bind(wins, beats(&selection, &candidate, &current))].into_iter().chain(stores))
+        Stmt::seq(
+            [Stmt::bind(wins, beats(&selection, &candidate, &current))]
+                .into_iter()
+                .chain(stores),
+        )
     });
-    let allocs = partials.iter().map(|partial| StmtKind::Alloc(partial.clone()).into());
+    let allocs = partials
+        .iter()
+        .map(|partial| StmtKind::Alloc(partial.clone()).into());
     let nest = nest.replace(&mut |stmt| stmt.same(body).then(|| own.clone()));
     Some(Stmt::seq(allocs.chain([start, nest, finish])))
 }
@@ -72,7 +94,15 @@ fn vector_and_body(nest: &Stmt) -> Option<(&Loop, &Stmt)> {
 }
 
 fn beats(selection: &Selection, [value, index]: &[Expr; 2], [best, at]: &[Expr; 2]) -> Expr {
-    let is_better = if selection.is_max { value.gt(best) } else { value.lt(best) };
-    let wins_tie = if selection.tie == Tie::Smaller { index.lt(at) } else { index.gt(at) };
+    let is_better = if selection.is_max {
+        value.gt(best)
+    } else {
+        value.lt(best)
+    };
+    let wins_tie = if selection.tie == Tie::Smaller {
+        index.lt(at)
+    } else {
+        index.gt(at)
+    };
     is_better | (value.equals(best) & wins_tie)
 }

@@ -214,7 +214,9 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
         return Err("several lanes may update one element");
     }
     if is_shared {
-        let last = indices.last_mut().ok_or("its lanes all write one element")?;
+        let last = indices
+            .last_mut()
+            .ok_or("its lanes all write one element")?;
         *last = lanes.spread(last);
     }
     Ok(fold::statement(Stmt::from(Store {

@@ -5,7 +5,9 @@ use super::selections::select_by_lanes;
 use crate::Machine;
 use crate::analysis::Selection;
 use crate::arith::Analyzer;
-use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var};
+use crate::ir::{
+    Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
+};
 use crate::lower::{context, fold};
 
 /// Independent vectors that hide the latency of a reduction's operator.
@@ -27,7 +29,9 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     if has_reductions {
         func = reductions::keep_partial_results(&func, machine);
     }
-    let body = map_vectorized(&func.body, &mut |inner| Some(strip(inner, lanes(inner, machine))));
+    let body = map_vectorized(&func.body, &mut |inner| {
+        Some(strip(inner, lanes(inner, machine)))
+    });
     if !body.any(|stmt| stmt.as_slice().len() > 1 && Selection::of(stmt).is_some()) {
         return func.with_body(body);
     }
@@ -35,7 +39,8 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
 }
 
 fn split_selections(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
-    select_by_lanes(stmt, facts).unwrap_or_else(|| context::map_children(stmt, facts, &mut split_selections))
+    select_by_lanes(stmt, facts)
+        .unwrap_or_else(|| context::map_children(stmt, facts, &mut split_selections))
 }
 
 fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
