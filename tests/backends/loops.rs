@@ -40,7 +40,7 @@ fn conditions_become_masks() {
         "if y[i] > 0.0 { y[i] = -1.0; } else { y[i] += 10.0; }",
         "y[i] = if i >= 2 && x[i - 2] > 0.0 { x[i - 1] } else { 5.0 };",
         "if 2 * i > N - 3 || i == 1 { y[i] = x[N - 1]; }",
-        "if at[i] != 0 { y[i] = (100 / at[i]) as f32; }",
+        "let by = at[i]; if by != 0 { y[i] = (100 / by) as f32; }",
         "if N - 3 * i >= 2 { y[i] = x[3 * i + 1]; }",
     ];
     for body in bodies {

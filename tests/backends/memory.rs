@@ -71,7 +71,7 @@ fn spelled_out_vectors_of_any_length() {
         y[ramp(0, 1, 19)] = v + v;
         y[ramp(1, 1, 24)] = y[ramp(0, 1, 24)];
         y[39] = v.reduce_sum();
-        store_masked(y[ramp(36, 1, 8)], x[ramp(0, 1, 8)], ramp(0, 1, 8).lt(broadcast(2, 8)));
+        store_masked(y[ramp(36, 1, 8)], x[ramp(0, 1, 8)], ramp(0, 1, 8) < broadcast(2, 8));
     }";
     program(source).agrees(&[&[]]);
 }

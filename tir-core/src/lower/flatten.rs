@@ -53,25 +53,25 @@ impl Flat {
     fn parameter(buffer: &Buffer, passed: &[Var], layout: Layout) -> Self {
         let mut strides: Vec<Expr> = passed.iter().map(Var::expr).collect();
         match (layout, strides.last_mut()) {
-            (Layout::Dense, _) => return Self::new(buffer, None),
+            (Layout::Dense, _) => return Self::new(buffer, &buffer.shape, None),
             (Layout::UnitInner, Some(last)) => *last = 1.into(),
             _ => {}
         }
-        Self::new(buffer, Some(strides))
+        Self::new(buffer, &buffer.shape, Some(strides))
     }
 
     fn allocation(buffer: &Buffer) -> Self {
-        let declared = Some(buffer.strides.clone());
-        Self::new(buffer, declared.filter(|strides| !strides.is_empty()))
+        if !buffer.strides.is_empty() {
+            return Self::new(buffer, &buffer.shape, Some(buffer.strides.clone()));
+        }
+        let clamp = |dim| fold::binary(BinaryOp::Max, dim, &0.into());
+        Self::new(buffer, &buffer.shape.iter().map(clamp).collect::<Vec<_>>(), None)
     }
 
-    fn new(buffer: &Buffer, strides: Option<Vec<Expr>>) -> Self {
+    fn new(buffer: &Buffer, extents: &[Expr], strides: Option<Vec<Expr>>) -> Self {
         let len = match &strides {
-            Some(strides) => span(&buffer.shape, strides),
-            None => {
-                let clamp = |dim| fold::binary(BinaryOp::Max, dim, &0.into());
-                product(&buffer.shape.iter().map(clamp).collect::<Vec<_>>())
-            }
+            Some(strides) => span(extents, strides),
+            None => product(extents),
         };
         Self {
             is_dense: strides.is_none(),

@@ -75,15 +75,15 @@ fn for_cpu(
 ) -> Result<PrimFunc> {
     let machine = &options.machine;
     let func = loops::stream_stores(func);
-    let func = vector::strip_mine(&func, machine);
-    let func = loops::mark_unrolled(&func, machine);
 
-    // From here on, each pass must keep accesses valid by itself.
     let func = safety::insert_checks(&func);
     let func = safety::hoist_checks(&func, false);
     let func = safety::pretest_checks(&func);
     notes.count_checks(&func.body);
 
+    // From here on, each pass must keep accesses valid by itself.
+    let func = vector::strip_mine(&func, machine);
+    let func = loops::mark_unrolled(&func, machine);
     let func = loops::drop_harmless_guards(&func);
     let func = loops::lift_guards(&func);
     let func = loops::version_tiles(&func);

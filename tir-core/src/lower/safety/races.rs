@@ -11,6 +11,7 @@ use crate::ir::{
 use crate::limits::with_stack;
 use crate::lower::context::may_return;
 use crate::lower::notes::Notes;
+use crate::lower::vector::is_selection;
 
 /// The most elements that a temporary may have, if each lane is to have its own.
 const LANE_PRIVATE_ELEMENTS: i64 = 4096;
@@ -103,6 +104,9 @@ impl Settler<'_> {
         }
         if may_return(body) || body.any_expr(calls_function) {
             return Err("it returns or calls a function".into());
+        }
+        if is_selection(marked) {
+            return Ok(());
         }
         let race_free = self.accesses().check_race_free_but_reductions(&marked.var);
         race_free.map_err(|error| error.message().to_owned())?;

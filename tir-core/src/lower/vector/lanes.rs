@@ -3,9 +3,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Scalar, UnaryOp, Var};
-use crate::lower::context::integer_divisor;
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
+use crate::arith::Analyzer;
+use crate::lower::context::{integer_divisor, is_total, is_within};
 use crate::lower::fold;
+
+/// A buffer of up to this size may be in registers, where a masked load costs an instruction.
+const UNMASKED_ELEMENTS: i64 = 2048;
 
 pub(super) struct Lanes {
     pub count: u16,
@@ -13,8 +17,11 @@ pub(super) struct Lanes {
     pub counter: Scalar,
     /// The variables that differ from lane to lane.
     pub values: FxHashMap<Var, Expr>,
-    /// Buffers that each lane has its own of, interleaved in the last dimension.
-    pub private: FxHashMap<Buffer, Buffer>,
+    /// Buffers that each lane has its own of, interleaved in the last dimension, with the
+    /// lanes that use them.
+    pub private: FxHashMap<Buffer, (Buffer, Option<Expr>)>,
+    /// The loops around the statement in hand.
+    pub loops: Vec<(Var, Range)>,
     /// The buffers that the loop has loaded from so far.
     pub loaded: FxHashSet<Buffer>,
     /// The lanes that are running, if not all are.
@@ -61,6 +68,7 @@ impl Lanes {
             counter,
             values: [(var.clone(), ramp)].into_iter().collect(),
             private: FxHashMap::default(),
+            loops: Vec::new(),
             loaded: FxHashSet::default(),
             mask: None,
             needs_a_lane: false,
@@ -229,7 +237,7 @@ impl Lanes {
     /// The buffer and indices that the lanes access.
     pub fn element(&mut self, buffer: &Buffer, indices: &[Expr]) -> (Buffer, Vec<Expr>) {
         let mut indices: Vec<Expr> = indices.iter().map(|index| self.expr(index)).collect();
-        let Some(interleaved) = self.private.get(buffer).cloned() else {
+        let Some((interleaved, _)) = self.private.get(buffer).cloned() else {
             return (buffer.clone(), indices);
         };
         let last = indices.pop().unwrap_or_else(|| 0.into());
@@ -244,20 +252,26 @@ impl Lanes {
         (interleaved, indices)
     }
 
+    /// Whether an access stays within a buffer of constant size, whatever its guards say.
+    pub fn is_always_inside(&self, buffer: &Buffer, indices: &[Expr]) -> bool {
+        let is_small = |extent: &Expr| extent.as_int().is_some_and(|extent| extent <= UNMASKED_ELEMENTS);
+        if !buffer.shape.iter().all(is_small) || !indices.iter().all(Expr::is_index) {
+            return false;
+        }
+        let mut facts = Analyzer::new();
+        for (var, range) in &self.loops {
+            if range.min.as_int().is_some() && range.extent.as_int().is_some() {
+                facts.bind_range(var, range);
+            }
+        }
+        let is_inside = |(index, extent)| is_total(index, &facts) && is_within(index, extent, &facts);
+        indices.iter().zip(&buffer.shape).all(is_inside)
+    }
+
     fn load(&mut self, load: &Load) -> Expr {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         self.loaded.insert(buffer.clone());
-        let is_fixed_inside = |(index, extent): (&Expr, &Expr)| {
-            index
-                .as_int()
-                .zip(extent.as_int())
-                .is_some_and(|(index, extent)| (0..extent).contains(&index))
-        };
-        let is_always_valid = load
-            .indices
-            .iter()
-            .zip(&load.buffer.shape)
-            .all(is_fixed_inside);
+        let is_always_valid = self.mask.is_some() && self.is_always_inside(&load.buffer, &load.indices);
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);

@@ -5,20 +5,30 @@ use crate::arith::Analyzer;
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Scope, Stmt, StmtKind, Store, Var};
 use crate::lower::context::{self, is_within, uses_any};
 
+/// Whether all that a vectorised loop does is to select into one pair, in a way that any order keeps.
+pub(crate) fn is_selection(marked: &Loop) -> bool {
+    let nest = Stmt::from(marked.clone());
+    vector_and_body(&nest).and_then(|(_, body)| selection(body, &nest)).is_some()
+}
+
+fn selection(body: &Stmt, nest: &Stmt) -> Option<Selection> {
+    let selection = Selection::of(body)?;
+    let varying = context::defined_vars(nest);
+    let is_fixed = |index: &Expr| index.is_index() && !uses_any(index, &varying);
+    (selection.tie.is_by_index() && selection.skips_nan && selection.best.indices.iter().all(is_fixed)).then_some(selection)
+}
+
 /// `nest` with a pair for each lane, if all that it does is to select over a vectorised loop.
 pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
     let (vector, body) = vector_and_body(nest)?;
-    let selection = Selection::of(body)
-        .filter(|selection| selection.tie.is_by_index() && selection.skips_nan)?;
-    let varying = context::defined_vars(nest);
+    let selection = selection(body, nest)?;
     let is_one_element = |store: &Store| {
         store
             .indices
             .iter()
             .zip(&store.buffer.shape)
             .all(|(index, extent)| {
-                !uses_any(index, &varying)
-                    && context::is_total(index, facts)
+                context::is_total(index, facts)
                     && is_within(index, extent, facts)
             })
     };

@@ -10,30 +10,45 @@ use crate::ir::{
 };
 use crate::limits::{LANES, with_stack};
 use crate::lower::fold;
-use crate::lower::notes::Notes;
+use crate::lower::notes::{Notes, without_note};
 
 /// Why a loop has no vector form.
 type Refusal = &'static str;
 
 /// Vectorises the marked loops of a flat function, whose lanes are known to be independent.
 pub(crate) fn vectorize(func: &PrimFunc, machine: &Machine, notes: &mut Notes) -> PrimFunc {
-    func.with_body(func.body.replace(&mut |stmt| {
-        let inner = stmt
-            .as_loop()
-            .filter(|inner| inner.kind == LoopKind::Vectorized)?;
-        let vectors = vectorize_loop(inner, Some(machine));
-        let mut serial = inner.clone();
-        match (&vectors, notes.of(inner), inner.range.extent.as_int()) {
-            (Ok(_), Some(note), Some(lanes)) => note.lanes = lanes as u16,
-            (Err(reason), ..) => notes.fall_back(&mut serial, *reason),
-            _ => {}
+    func.with_body(visit(&func.body, &mut Vec::new(), machine, notes))
+}
+
+fn visit(stmt: &Stmt, around: &mut Vec<(Var, Range)>, machine: &Machine, notes: &mut Notes) -> Stmt {
+    let Some(inner) = stmt.as_loop() else {
+        return stmt.map_children(|child| visit(child, around, machine, notes));
+    };
+    let mut rest = inner.clone();
+    if inner.kind == LoopKind::Vectorized {
+        match vectorize_within(inner, around, Some(machine)) {
+            Ok(vectors) => {
+                if let Some((note, lanes)) = notes.of(inner).zip(inner.range.extent.as_int()) {
+                    note.lanes = lanes as u16;
+                }
+                return vectors;
+            }
+            Err(reason) => notes.fall_back(&mut rest, reason),
         }
-        Some(vectors.unwrap_or_else(|_| serial.into()))
-    }))
+    }
+    around.push((inner.var.clone(), inner.range.clone()));
+    rest.body = with_stack(|| visit(&inner.body, around, machine, notes));
+    around.pop();
+    rest.attrs = without_note(&inner.attrs);
+    rest.into()
 }
 
 /// The body of a loop, with one lane for each of its iterations.
 pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    vectorize_within(inner, &[], machine)
+}
+
+fn vectorize_within(inner: &Loop, around: &[(Var, Range)], machine: Option<&Machine>) -> Result<Stmt, Refusal> {
     let count = match inner.range.extent.as_int() {
         Some(..=0) => return Ok(Stmt::empty()),
         Some(1) => return Ok(inner.body.substitute(&inner.var, &inner.range.min)),
@@ -56,6 +71,8 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
         _ => Scalar::I32,
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
+    lanes.loops = around.to_vec();
+    lanes.loops.push((inner.var.clone(), inner.range.clone()));
     statement(&inner.body, lanes, machine)
 }
 
@@ -164,7 +181,7 @@ fn interleave(buffer: &Buffer, lanes: &mut Lanes) -> Result<Buffer, Refusal> {
     let last = shape.pop().unwrap_or(1);
     shape.push(last.saturating_mul(lanes.count.into()));
     let interleaved = buffer.with(|info| info.shape = shape.into_iter().map(Expr::from).collect());
-    lanes.private.insert(buffer.clone(), interleaved.clone());
+    lanes.private.insert(buffer.clone(), (interleaved.clone(), lanes.mask.clone()));
     Ok(interleaved)
 }
 
@@ -219,11 +236,14 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
             .ok_or("its lanes all write one element")?;
         *last = lanes.spread(last);
     }
+    // What the other lanes write to their own copies is never read.
+    let is_unread = lanes.private.get(&store.buffer).is_some_and(|(_, users)| *users == lanes.mask);
+    let mask = lanes.mask.clone().filter(|_| !(is_unread && lanes.is_always_inside(&store.buffer, &store.indices)));
     Ok(fold::statement(Stmt::from(Store {
         buffer,
         indices,
         value: lanes.spread(&value),
-        mask: lanes.mask.clone(),
+        mask,
         streaming: store.streaming,
     })))
 }
@@ -256,7 +276,9 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
     );
     if min.lanes() == 1 && extent.lanes() == 1 {
         lanes.needs_a_lane |= extent.as_int().is_none();
+        lanes.loops.push((inner.var.clone(), inner.range.clone()));
         let body = statement(&inner.body, lanes, machine)?;
+        lanes.loops.pop();
         return Ok(Loop {
             range: Range::new(min, extent),
             body,
