@@ -37,6 +37,18 @@ fn a_chain_of_lets_is_never_expanded() {
 }
 
 #[test]
+fn a_repeated_operand_is_computed_once() {
+    let formula = (0..5).fold("x[i] + 1.0".to_owned(), |inner, _| {
+        format!("({inner}).min(3.0) * ({inner})")
+    });
+    let kernel = program(&format!(
+        "fn f<N>(x: &mut Buffer<f32, N>) {{ for i in 0..N {{ x[i] = {formula}; }} }}"
+    ));
+    assert!(kernel.lowered(32).unwrap().entry().body.nodes() < 60);
+    kernel.agrees(&[&[9]]);
+}
+
+#[test]
 fn unrolling_past_the_limit_is_refused() {
     let nested = "#[unroll] for i in 0..1000 { #[unroll] for j in 0..1000 { x[0] += 1; } }";
     for body in ["#[unroll] for i in 0..100000000 { x[0] += 1; }", nested] {

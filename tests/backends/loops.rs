@@ -177,6 +177,21 @@ fn parallel_loops_have_their_own_temporaries_and_never_nest() {
 }
 
 #[test]
+fn a_scalar_from_outside_is_private_if_each_iteration_sets_it() {
+    for mark in ["parallel", "vectorize"] {
+        let source = format!(
+            "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) -> f32 {{
+                let mut t = 1.0;
+                let before = t;
+                #[{mark}] for i in 0..N {{ t = x[i] + 1.0; y[i] = t * t; }}
+                before
+            }}"
+        );
+        program(&source).is_fast().agrees(LENGTHS);
+    }
+}
+
+#[test]
 fn bound_loops_run_on_the_cpu() {
     let source = r#"fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
         #[bind("blockIdx.x")] for b in 0..(N + 31) / 32 {

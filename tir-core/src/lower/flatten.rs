@@ -65,7 +65,11 @@ impl Flat {
             return Self::new(buffer, &buffer.shape, Some(buffer.strides.clone()));
         }
         let clamp = |dim| fold::binary(BinaryOp::Max, dim, &0.into());
-        Self::new(buffer, &buffer.shape.iter().map(clamp).collect::<Vec<_>>(), None)
+        Self::new(
+            buffer,
+            &buffer.shape.iter().map(clamp).collect::<Vec<_>>(),
+            None,
+        )
     }
 
     fn new(buffer: &Buffer, extents: &[Expr], strides: Option<Vec<Expr>>) -> Self {

@@ -54,7 +54,8 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
 }
 
 fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
-    let func = transform::lower_blocks(func)?;
+    let func = prepare::share_repeated(func);
+    let func = transform::lower_blocks(&func)?;
     let func = prepare::resolve_handles(&func)?;
     let func = prepare::scalarize(&func)?;
     let func = prepare::widen(&func);

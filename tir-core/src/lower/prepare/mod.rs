@@ -3,11 +3,13 @@
 mod calls;
 mod handles;
 mod scalarize;
+mod share;
 mod untangle;
 mod widen;
 
 pub(super) use calls::{callees, pass_sizes};
 pub(super) use handles::{is_handle_param, resolve_handles};
 pub(super) use scalarize::scalarize;
+pub(super) use share::share_repeated;
 pub(super) use untangle::untangle;
 pub(super) use widen::widen;

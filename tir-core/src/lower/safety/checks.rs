@@ -158,7 +158,10 @@ impl Checker {
             self.require(check, facts);
         }
         let least = i64::MIN >> (64 - ty.bits());
-        if ty.is_signed() && dividend.as_int().is_none_or(|known| known == least) && !is_never(-1, facts) {
+        if ty.is_signed()
+            && dividend.as_int().is_none_or(|known| known == least)
+            && !is_never(-1, facts)
+        {
             // The exclusive or keeps this from being read as exact arithmetic.
             let cond = divisor.not_equals(-1).or((dividend ^ least).not_equals(0));
             let message = format!("attempt to divide {least} by -1, which overflows {ty}");

@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::Accesses;
 use crate::ir::{
-    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, ThreadAxis,
+    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
+    Substitution, ThreadAxis,
 };
 use crate::limits::with_stack;
 use crate::lower::context::may_return;
@@ -38,8 +39,8 @@ struct Settler<'a> {
     notes: &'a mut Notes,
 }
 
-/// The error says why the loop must be serial.
-type Verdict = Result<(), String>;
+/// The temporaries that each iteration needs a copy of, or why the loop must be serial.
+type Verdict = Result<Vec<Buffer>, String>;
 
 impl Settler<'_> {
     fn accesses(&self) -> &Accesses {
@@ -63,7 +64,7 @@ impl Settler<'_> {
         let mut settled = marked.clone();
         self.notes.open(&mut settled);
         let verdict = match marked.kind {
-            LoopKind::Unrolled if marked.range.extent.as_int().is_some() => Ok(()),
+            LoopKind::Unrolled if marked.range.extent.as_int().is_some() => Ok(Vec::new()),
             LoopKind::Unrolled => Err("its extent is not a constant".into()),
             LoopKind::Vectorized => self.check_vectorized(marked),
             LoopKind::Parallel | LoopKind::Bound(ThreadAxis::Block(_)) => {
@@ -72,11 +73,19 @@ impl Settler<'_> {
             }
             _ => Err("a CPU has no such threads".into()),
         };
-        if let Err(reason) = verdict {
+        let private = verdict.unwrap_or_else(|reason| {
             self.notes.fall_back(&mut settled, reason);
-        }
+            Vec::new()
+        });
         let is_concurrent = matches!(settled.kind, LoopKind::Parallel | LoopKind::Vectorized);
         settled.body = with_stack(|| self.stmt(&marked.body, is_nested || is_concurrent));
+        for shared in private {
+            let own = shared.with(|_| {});
+            let body = Substitution::new()
+                .set_buffer(&shared, own.clone())
+                .stmt(&settled.body);
+            settled.body = Stmt::seq([StmtKind::Alloc(own).into(), body]);
+        }
         settled.into()
     }
 
@@ -90,8 +99,14 @@ impl Settler<'_> {
         if !self.callees_are_serial && marked.body.any_expr(calls_function) {
             return Err("it may call a function that has a parallel loop".into());
         }
-        let race_free = self.accesses().check_race_free_as_allocated(&marked.var);
-        race_free.map_err(|error| error.message().to_owned())
+        let accesses = self.accesses();
+        // A temporary that needs no copies is better shared.
+        if accesses.check_race_free_as_allocated(&marked.var).is_ok() {
+            return Ok(Vec::new());
+        }
+        let race_free = accesses.check_race_free(&marked.var);
+        race_free.map_err(|error| error.message().to_owned())?;
+        Ok(self.temporaries(marked).1)
     }
 
     fn check_vectorized(&self, marked: &Loop) -> Verdict {
@@ -106,33 +121,39 @@ impl Settler<'_> {
             return Err("it returns or calls a function".into());
         }
         if is_selection(marked) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let race_free = self.accesses().check_race_free_but_reductions(&marked.var);
         race_free.map_err(|error| error.message().to_owned())?;
-        let mut own = FxHashSet::default();
-        body.visit(|stmt| {
+        let (own, private) = self.temporaries(marked);
+        match own
+            .iter()
+            .chain(&private)
+            .find(|buffer| !fits_in_each_lane(buffer))
+        {
+            Some(large) => Err(format!("each lane would need all of `{}`", large.name)),
+            None => Ok(private),
+        }
+    }
+
+    /// The buffers that a loop allocates, and the others that the race check takes to be private.
+    fn temporaries(&self, marked: &Loop) -> (Vec<Buffer>, Vec<Buffer>) {
+        let mut own = Vec::new();
+        marked.body.visit(|stmt| {
             if let StmtKind::Alloc(buffer) = stmt.kind() {
-                own.insert(buffer);
+                own.push(buffer.clone());
             }
         });
-        // The proof takes for granted that each lane has its own copy of a private temporary.
         let accesses = self.accesses();
-        let lacks_copies = |buffer: &&Buffer| match own.contains(buffer) {
-            true => !fits_in_each_lane(buffer),
-            false => accesses.is_private(buffer, &marked.var),
-        };
-        let used = accesses
+        let mut seen: FxHashSet<&Buffer> = self.func.buffers().chain(&own).collect();
+        let written = accesses
             .inside(&marked.var)
             .filter(|access| access.is_write);
-        match used
+        let private = written
             .map(|access| &access.buffer)
-            .chain(own.iter().copied())
-            .find(lacks_copies)
-        {
-            Some(buffer) => Err(format!("each lane would need all of `{}`", buffer.name)),
-            None => Ok(()),
-        }
+            .filter(|buffer| seen.insert(buffer) && accesses.is_private(buffer, &marked.var));
+        let private = private.cloned().collect();
+        (own, private)
     }
 }
 

@@ -3,8 +3,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
 use crate::arith::Analyzer;
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
 use crate::lower::context::{integer_divisor, is_total, is_within};
 use crate::lower::fold;
 
@@ -254,7 +254,11 @@ impl Lanes {
 
     /// Whether an access stays within a buffer of constant size, whatever its guards say.
     pub fn is_always_inside(&self, buffer: &Buffer, indices: &[Expr]) -> bool {
-        let is_small = |extent: &Expr| extent.as_int().is_some_and(|extent| extent <= UNMASKED_ELEMENTS);
+        let is_small = |extent: &Expr| {
+            extent
+                .as_int()
+                .is_some_and(|extent| extent <= UNMASKED_ELEMENTS)
+        };
         if !buffer.shape.iter().all(is_small) || !indices.iter().all(Expr::is_index) {
             return false;
         }
@@ -264,14 +268,16 @@ impl Lanes {
                 facts.bind_range(var, range);
             }
         }
-        let is_inside = |(index, extent)| is_total(index, &facts) && is_within(index, extent, &facts);
+        let is_inside =
+            |(index, extent)| is_total(index, &facts) && is_within(index, extent, &facts);
         indices.iter().zip(&buffer.shape).all(is_inside)
     }
 
     fn load(&mut self, load: &Load) -> Expr {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         self.loaded.insert(buffer.clone());
-        let is_always_valid = self.mask.is_some() && self.is_always_inside(&load.buffer, &load.indices);
+        let is_always_valid =
+            self.mask.is_some() && self.is_always_inside(&load.buffer, &load.indices);
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);

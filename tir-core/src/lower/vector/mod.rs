@@ -8,8 +8,8 @@ mod statements;
 mod strip;
 mod transpose;
 
+pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};
-pub(super) use selections::is_selection;
 pub(super) use strip::strip_mine;
 pub(super) use transpose::stage_transposed_loads;

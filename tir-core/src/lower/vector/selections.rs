@@ -7,57 +7,91 @@ use crate::lower::context::{self, is_within, uses_any};
 
 /// Whether all that a vectorised loop does is to select into one pair, in a way that any order keeps.
 pub(crate) fn is_selection(marked: &Loop) -> bool {
-    let nest = Stmt::from(marked.clone());
-    vector_and_body(&nest).and_then(|(_, body)| selection(body, &nest)).is_some()
+    ByLanes::of(&marked.clone().into()).is_some()
 }
 
-fn selection(body: &Stmt, nest: &Stmt) -> Option<Selection> {
-    let selection = Selection::of(body)?;
-    let varying = context::defined_vars(nest);
-    let is_fixed = |index: &Expr| index.is_index() && !uses_any(index, &varying);
-    (selection.tie.is_by_index() && selection.skips_nan && selection.best.indices.iter().all(is_fixed)).then_some(selection)
+/// A selection, rewritten so that each lane has its own pair.
+struct ByLanes {
+    selection: Selection,
+    /// The stores of the best value and of its index, as they were.
+    targets: [Store; 2],
+    nest: Stmt,
+}
+
+impl ByLanes {
+    fn of(nest: &Stmt) -> Option<Self> {
+        let (vector, body) = vector_and_body(nest)?;
+        let mut stores = Vec::new();
+        body.visit(|stmt| stores.extend(stmt.as_store()));
+        let mut targets = <[&Store; 2]>::try_from(stores).ok()?.map(Store::clone);
+        let varying = context::defined_vars(nest);
+        let mut indices = targets.iter().flat_map(|target| &target.indices);
+        if !indices.all(|index| index.is_index() && !uses_any(index, &varying)) {
+            return None;
+        }
+        let partials = targets.each_ref().map(|target| {
+            let name = format!("{}_partial", target.buffer.name);
+            Buffer::new(name, target.buffer.elem, [&vector.range.extent])
+                .with(|info| info.scope = Scope::Local)
+        });
+        let partial_of = |buffer: &Buffer, indices: &[Expr]| {
+            let is_it = |target: &Store| target.buffer == *buffer && target.indices == indices;
+            Some(&partials[targets.iter().position(is_it)?])
+        };
+        let own_loads = body.map_exprs(&mut |expr| {
+            expr.replace(&mut |node| {
+                let load = node.as_load()?;
+                Some(partial_of(&load.buffer, &load.indices)?.load([&vector.var]))
+            })
+        });
+        let own = own_loads.replace(&mut |stmt| {
+            let store = stmt.as_store()?;
+            Some(
+                partial_of(&store.buffer, &store.indices)?
+                    .store([&vector.var], store.value.clone()),
+            )
+        });
+        let selection = Selection::of(&own)?;
+        if !selection.tie.is_by_index()
+            || !selection.skips_nan
+            || targets.iter().any(|target| own.uses_buffer(&target.buffer))
+        {
+            return None;
+        }
+        if selection.best.buffer != partials[0] {
+            targets.reverse();
+        }
+        let nest = nest.replace(&mut |stmt| stmt.same(body).then(|| own.clone()));
+        Some(Self {
+            selection,
+            targets,
+            nest,
+        })
+    }
 }
 
 /// `nest` with a pair for each lane, if all that it does is to select over a vectorised loop.
 pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
-    let (vector, body) = vector_and_body(nest)?;
-    let selection = selection(body, nest)?;
-    let is_one_element = |store: &Store| {
-        store
-            .indices
-            .iter()
-            .zip(&store.buffer.shape)
-            .all(|(index, extent)| {
-                context::is_total(index, facts)
-                    && is_within(index, extent, facts)
-            })
-    };
-    let targets = [&selection.best, &selection.at];
-    if !targets.into_iter().all(is_one_element) {
+    let ByLanes {
+        selection,
+        targets,
+        nest,
+    } = ByLanes::of(nest)?;
+    let mut dims = targets
+        .iter()
+        .flat_map(|target| target.indices.iter().zip(&target.buffer.shape));
+    if !dims
+        .all(|(index, extent)| context::is_total(index, facts) && is_within(index, extent, facts))
+    {
         return None;
     }
-    let lanes = vector.range.extent.as_int()?;
-    let partials = targets.map(|target| {
-        Buffer::new(
-            format!("{}_partial", target.buffer.name),
-            target.buffer.elem,
-            [lanes],
-        )
-        .with(|info| info.scope = Scope::Local)
-    });
-    let partial_of = |buffer: &Buffer| {
-        Some(&partials[targets.iter().position(|target| target.buffer == *buffer)?])
-    };
-    let own_loads = body.map_exprs(&mut |expr| {
-        expr.replace(&mut |node| Some(partial_of(&node.as_load()?.buffer)?.load([&vector.var])))
-    });
-    let own = own_loads.replace(&mut |stmt| {
-        let store = stmt.as_store()?;
-        Some(partial_of(&store.buffer)?.store([&vector.var], store.value.clone()))
-    });
+    let partials = [&selection.best.buffer, &selection.at.buffer];
+    let lanes = partials[0].shape[0].as_int()?;
 
     // Selecting a candidate twice changes nothing, so every lane starts from the pair so far.
-    let current = targets.map(|target| target.buffer.load(&target.indices));
+    let current = targets
+        .each_ref()
+        .map(|target| target.buffer.load(&target.indices));
     let each_lane = |kind, body: &dyn Fn(&Var) -> Stmt| -> Stmt {
         let lane = Var::index("lane");
         Loop::new(lane.clone(), Range::up_to(lanes), body(&lane))
@@ -82,8 +116,7 @@ pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
     });
     let allocs = partials
         .iter()
-        .map(|partial| StmtKind::Alloc(partial.clone()).into());
-    let nest = nest.replace(&mut |stmt| stmt.same(body).then(|| own.clone()));
+        .map(|&partial| StmtKind::Alloc(partial.clone()).into());
     Some(Stmt::seq(allocs.chain([start, nest, finish])))
 }
 

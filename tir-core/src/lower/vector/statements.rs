@@ -20,7 +20,12 @@ pub(crate) fn vectorize(func: &PrimFunc, machine: &Machine, notes: &mut Notes) -
     func.with_body(visit(&func.body, &mut Vec::new(), machine, notes))
 }
 
-fn visit(stmt: &Stmt, around: &mut Vec<(Var, Range)>, machine: &Machine, notes: &mut Notes) -> Stmt {
+fn visit(
+    stmt: &Stmt,
+    around: &mut Vec<(Var, Range)>,
+    machine: &Machine,
+    notes: &mut Notes,
+) -> Stmt {
     let Some(inner) = stmt.as_loop() else {
         return stmt.map_children(|child| visit(child, around, machine, notes));
     };
@@ -48,7 +53,11 @@ pub(crate) fn vectorize_loop(inner: &Loop, machine: Option<&Machine>) -> Result<
     vectorize_within(inner, &[], machine)
 }
 
-fn vectorize_within(inner: &Loop, around: &[(Var, Range)], machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+fn vectorize_within(
+    inner: &Loop,
+    around: &[(Var, Range)],
+    machine: Option<&Machine>,
+) -> Result<Stmt, Refusal> {
     let count = match inner.range.extent.as_int() {
         Some(..=0) => return Ok(Stmt::empty()),
         Some(1) => return Ok(inner.body.substitute(&inner.var, &inner.range.min)),
@@ -181,7 +190,9 @@ fn interleave(buffer: &Buffer, lanes: &mut Lanes) -> Result<Buffer, Refusal> {
     let last = shape.pop().unwrap_or(1);
     shape.push(last.saturating_mul(lanes.count.into()));
     let interleaved = buffer.with(|info| info.shape = shape.into_iter().map(Expr::from).collect());
-    lanes.private.insert(buffer.clone(), (interleaved.clone(), lanes.mask.clone()));
+    lanes
+        .private
+        .insert(buffer.clone(), (interleaved.clone(), lanes.mask.clone()));
     Ok(interleaved)
 }
 
@@ -237,8 +248,14 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
         *last = lanes.spread(last);
     }
     // What the other lanes write to their own copies is never read.
-    let is_unread = lanes.private.get(&store.buffer).is_some_and(|(_, users)| *users == lanes.mask);
-    let mask = lanes.mask.clone().filter(|_| !(is_unread && lanes.is_always_inside(&store.buffer, &store.indices)));
+    let is_unread = lanes
+        .private
+        .get(&store.buffer)
+        .is_some_and(|(_, users)| *users == lanes.mask);
+    let mask = lanes
+        .mask
+        .clone()
+        .filter(|_| !(is_unread && lanes.is_always_inside(&store.buffer, &store.indices)));
     Ok(fold::statement(Stmt::from(Store {
         buffer,
         indices,

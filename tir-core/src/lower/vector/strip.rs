@@ -1,9 +1,8 @@
 //! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
 
 use super::reductions::{self, reduction};
-use super::selections::select_by_lanes;
+use super::selections::{is_selection, select_by_lanes};
 use crate::Machine;
-use crate::analysis::Selection;
 use crate::arith::Analyzer;
 use crate::ir::{
     Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
@@ -14,8 +13,9 @@ use crate::lower::{context, fold};
 const ACCUMULATORS: i64 = 4;
 
 pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
-    let mut has_reductions = false;
+    let (mut has_reductions, mut has_selections) = (false, false);
     let body = map_vectorized(&func.body, &mut |inner| {
+        has_selections |= is_selection(inner);
         let count = reductions_in(inner);
         has_reductions |= count > 0;
         (count > 0).then(|| {
@@ -32,7 +32,7 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let body = map_vectorized(&func.body, &mut |inner| {
         Some(strip(inner, lanes(inner, machine)))
     });
-    if !body.any(|stmt| stmt.as_slice().len() > 1 && Selection::of(stmt).is_some()) {
+    if !has_selections {
         return func.with_body(body);
     }
     func.with_body(split_selections(&body, &mut context::on_entry(&func)))
