@@ -40,7 +40,7 @@ fn views_take_any_strides() {
         copied(View::new(&data, [6]).reshaped([3, 2])).unwrap(),
         data
     );
-    assert_eq!(copied(View::new(&[], [0, 7])).unwrap(), []);
+    assert_eq!(copied(View::new(&[], [0, 7])).unwrap(), [0; 0]);
 
     let mut y = [9; 6];
     copy(

@@ -84,7 +84,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
 
             /// Compiles a schedule of the kernel, which must have kept its signature.
             pub fn compile<#(#generics),*>(
-                schedule: &(impl ::tir::Program + ?::core::marker::Sized),
+                schedule: &::tir::schedule::Schedule,
                 target: ::tir::Target,
             ) -> ::tir::Result<Kernel<#(#type_names),*>> {
                 let kernel = FUNCTION.compile(#types, schedule, target)?;
