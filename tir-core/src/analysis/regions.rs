@@ -187,10 +187,17 @@ impl Detector<'_> {
             &mut self.reads
         };
         match touched.iter_mut().find(|(other, _)| other == buffer) {
-            Some((_, known)) => known
-                .iter_mut()
-                .zip(&intervals)
-                .for_each(|(known, new)| *known = self.analyzer.union(known, new)),
+            Some((_, known)) => {
+                for (known, new) in known.iter_mut().zip(&intervals) {
+                    *known = match &new.min {
+                        // TVM tidies an index once it is used twice.
+                        Some(index) if index.is_index() && known == new && new.min == new.max => {
+                            Interval::point(self.analyzer.simplify_index(index))
+                        }
+                        _ => self.analyzer.union(known, new),
+                    };
+                }
+            }
             None => touched.push((buffer.clone(), intervals)),
         }
     }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use super::declare::Primitive;
 use super::decode::Decode;
 use super::handle::{Referent, Returned};
-use super::primitives::GET_BLOCK;
+use super::primitives::{GET_BLOCK, SPECIALIZE};
 use super::site::Site;
 use super::step::{Step, refuse};
 use super::{Instruction, Operand, Schedule};
@@ -76,8 +76,8 @@ impl Schedule {
         let function = primitive
             .names_function
             .then(|| function.unwrap_or(&func.name).to_owned());
-        self.changed_signature |=
-            primitive.kind != "Specialize" && func.params != self.module.funcs[position].params;
+        self.changed_signature |= !std::ptr::eq(primitive, &SPECIALIZE)
+            && func.params != self.module.funcs[position].params;
         (self.module.funcs[position], self.random) = (func, random);
         let mut outputs = Vec::with_capacity(referents.len());
         for referent in referents {

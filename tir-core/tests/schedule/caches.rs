@@ -41,12 +41,8 @@ fn a_cache_serves_only_readers_of_the_same_values() {
     assert_eq!(block_names(&s), ["x_local", "t", "x", "y"]);
     let s = keeps_meaning(IN_PLACE, |s| s.cache_read("y", 1, "local").map(drop));
     assert_eq!(block_names(&s), ["t", "x", "x_local", "y"]);
-    refused(
-        IN_PLACE,
-        |_| Ok(()),
-        |s, ()| s.cache_read("x", 0, "local"),
-        "also writes `x`",
-    );
+    let s = keeps_meaning(IN_PLACE, |s| s.cache_read("x", 0, "local").map(drop));
+    assert_eq!(block_names(&s), ["t", "x", "x_local", "y"]);
 }
 
 #[test]
@@ -177,16 +173,25 @@ fn reindexing_needs_one_settled_element() {
         |s, ()| s.reindex("x", BufferIndex::Write(0)),
         "read before it is written",
     );
-    let joined = |s: &mut Schedule| {
-        s.get_loops::<[_; 2]>("y")
-            .and_then(|[i, _]| s.compute_at("t", i))
-    };
     refused(
-        STAGES,
-        joined,
-        |s, ()| s.reindex("y", BufferIndex::Read(0)),
+        IN_PLACE,
+        |_| Ok(()),
+        |s, ()| s.reindex("x", BufferIndex::Read(0)),
         "both written and read",
     );
+}
+
+#[test]
+fn reindexing_stays_inside_shared_loops() {
+    keeps_meaning(STAGES, |s| {
+        let [i, _] = s.get_loops("y")?;
+        let [outer, _] = s.split(i, [None, Some(4)])?;
+        s.compute_at("t", outer)?;
+        s.reindex("y", BufferIndex::Read(0))?;
+        s.reindex("t", BufferIndex::Write(0))?;
+        let [_, _, _, _] = s.get_child_blocks(outer)?;
+        Ok(())
+    });
 }
 
 #[test]

@@ -52,6 +52,17 @@ fn a_consumer_of_every_other_element_guards_its_producer() {
 }
 
 #[test]
+fn a_consumer_that_pads_needs_more_instances_than_its_producer_has() {
+    refused(
+        PAD,
+        |_| Ok(()),
+        |s, ()| s.reverse_compute_inline("y"),
+        "skip part of its domain",
+    );
+    keeps_meaning(PAD, |s| s.compute_inline("t"));
+}
+
+#[test]
 fn what_cannot_be_inlined_is_refused() {
     let forward = [
         (IN_PLACE, "t", "final value"),

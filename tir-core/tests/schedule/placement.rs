@@ -100,6 +100,16 @@ fn strided_mirrored_and_reshaped_indices_are_solved() {
 }
 
 #[test]
+fn padding_goes_with_the_nearest_edge() {
+    keeps_meaning(PAD, |s| {
+        loop_of("t", 0)(s).and_then(|i| s.reverse_compute_at("y", i))
+    });
+    keeps_meaning(PAD, |s| {
+        loop_of("y", 0)(s).and_then(|i| s.compute_at("t", i))
+    });
+}
+
+#[test]
 fn a_gather_needs_all_of_its_table() {
     let gather = "fn f<N>(x: &Buffer<f32, 5, 3>, at: &Buffer<i64, N>, y: &mut Buffer<f32, N, 3>) {
         let t = compute([5, 3], |i, j| x[[i, j]] * 2.0);

@@ -42,3 +42,8 @@ pub const PREFIX_SUM: &str = "fn prefix_sum<N>(x: &mut Buffer<f32, N>) {
         x[i] += x[i - 1];
     }
 }";
+
+pub const PAD: &str = "fn pad(x: &Buffer<f32, 5>, y: &mut Buffer<f32, 8>) {
+    let t = compute([5], |i| x[i] * 2.0);
+    y.compute(|i| if i >= 1 && i < 6 { t[i - 1] } else { 0.0 });
+}";

@@ -8,8 +8,9 @@ primitive! {
     /// use the copy. Block and copy are named after both, as in `a_local`. It returns the new block.
     ///
     /// The copy is made as soon as the data is ready; [`compute_at`](Self::compute_at) brings it
-    /// closer. Readers that need other values of the buffer keep the original. `block` must not write
-    /// the buffer, or take a handle to it.
+    /// closer. Readers that need other values of the buffer keep the original. So does a block that
+    /// also writes it: the copy then follows that block, and serves later readers. No reader may
+    /// take a handle to the buffer.
     ///
     /// ```
     /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
@@ -60,36 +61,23 @@ fn cache_read(
 ) -> Result<BlockId> {
     let scope = block.enclosing()?;
     let buffer = &block.region(BufferIndex::Read(index))?.buffer;
-    let mut anchor = readers.first().unwrap_or(&block).clone();
-    readers
-        .iter()
-        .chain([&anchor])
-        .try_for_each(|reader| check_only_reads(reader, buffer))?;
+    let writes = |stmt: &Stmt| may_write(stmt, buffer);
+    let anchor = readers.first().unwrap_or(&block).clone();
     if readers.is_empty() {
         readers = scope.child_blocks();
-        readers.retain(|reader| {
-            reader.is(&block) || may_read(&reader.stmt, buffer) && !may_write(&reader.stmt, buffer)
-        });
+        readers.retain(|reader| reader.is(&block) || may_read(&reader.stmt, buffer));
     }
+    readers.retain(|reader| !writes(&reader.stmt));
     check_cacheable(&step.func, &scope, &readers, buffer)?;
 
-    // If every write is copied soon after, the cache of a temporary mirrors it from then on.
-    let writes = |stmt: &Stmt| may_write(stmt, buffer);
-    let first = scope
-        .outermost(|stmt| readers.iter().any(|reader| reader.stmt.same(stmt)))
-        .remove(0);
-    let gap = Gap::beside(&scope, &first, writes);
-    let mut rest = step.clone();
-    rest.replace(
-        &gap.sequence,
-        Stmt::seq(gap.stmts()[gap.position..].iter().cloned()),
-    );
-    let is_mirror = is_fresh_in(&step.func, buffer, &scope) && !writes(&rest.func.body);
-    if let (true, Some(first)) = (is_mirror, first.into_block()) {
-        anchor = first;
-    }
-
-    let window = Window::around(Gap::beside(&scope, &anchor, writes), buffer, &readers);
+    let mirror = mirror_gap(step, &scope, buffer, &readers).filter(|_| !writes(&anchor.stmt));
+    let is_mirror = mirror.is_some();
+    let uses = |stmt: &Stmt| stmt.uses_buffer(buffer);
+    let gap = mirror.unwrap_or_else(|| match writes(&anchor.stmt) {
+        true => Gap::beside(&scope, &anchor, uses).next(uses),
+        false => Gap::beside(&scope, &anchor, writes),
+    });
+    let window = Window::around(gap, buffer, &readers);
     let served = if is_mirror { &readers } else { &window.served };
     let needed = || window.needed(&step.func, buffer);
     let analyzer = window.gap.sequence.analyzer(&step.func);
@@ -115,7 +103,10 @@ fn cache_read(
     }
     let whole = buffer.full_region().ranges;
     let suffices = |region: &Vec<Range>| {
-        *region == whole || is_mirror || box_contains(region, &needed(), &analyzer)
+        *region == whole
+            || is_mirror
+            || served.is_empty()
+            || box_contains(region, &needed(), &analyzer)
     };
     let region = region.filter(suffices).unwrap_or_else(needed);
     let cache = Cache::new(&step.func, buffer, storage, region, &gap).compacted(&scope, needed);
@@ -218,14 +209,23 @@ pub(super) fn gap_in(target: &LoopSite, block: &BlockSite) -> Result<(BlockSite,
     }
 }
 
-fn check_only_reads(reader: &BlockSite, buffer: &Buffer) -> Result<()> {
-    if may_write(&reader.stmt, buffer) {
-        return Err(refuse(
-            format!("{} also writes `{}`", **reader, buffer.name),
-            "use `cache_inplace` or `cache_write`",
-        ));
-    }
-    Ok(())
+/// The gap before the first of `readers`, if a copy there mirrors the buffer from then on: it is a
+/// temporary, and all its writes come earlier in the same sequence.
+fn mirror_gap(
+    step: &Step,
+    scope: &BlockSite,
+    buffer: &Buffer,
+    readers: &[BlockSite],
+) -> Option<Gap> {
+    let writes = |stmt: &Stmt| may_write(stmt, buffer);
+    let in_order = scope.outermost(|stmt| readers.iter().any(|reader| reader.stmt.same(stmt)));
+    let gap = Gap::beside(scope, in_order.first()?, writes);
+    let mut rest = step.clone();
+    rest.replace(
+        &gap.sequence,
+        Stmt::seq(gap.stmts()[gap.position..].iter().cloned()),
+    );
+    (is_fresh_in(&step.func, buffer, scope) && !writes(&rest.func.body)).then_some(gap)
 }
 
 fn install(
@@ -285,8 +285,7 @@ impl Window {
             .rposition(writes)
             .map_or(0, |last| last + 1);
         let end = gap.position
-            + 1
-            + gap.stmts()[gap.position + 1..]
+            + gap.stmts()[gap.position..]
                 .iter()
                 .take_while(|stmt| !writes(stmt))
                 .count();

@@ -235,6 +235,10 @@ fn reverse_compute_at(
     moving.apply(step, tile, |step, accesses, moved| {
         span.check_pipeline(step, accesses, moved)?;
         accesses.check_covers_domain(moved.id)?;
-        accesses.check_recomputable(moved.id)
+        // A pure map stays one wherever it runs.
+        moved
+            .init
+            .as_ref()
+            .map_or(Ok(()), |_| accesses.check_recomputable(moved.id))
     })
 }

@@ -186,6 +186,14 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     }
     guards.retain(|guard| !known.can_prove(guard));
     let guards = guards.iter().map(|guard| known.simplify_index(guard));
+    let predicate = conjunction(producer.node().predicate.iter().cloned().chain(guards));
+    let mut instances = block.node().with(|instances| {
+        (instances.id, instances.predicate) = (producer.node().id, predicate.clone())
+    });
+    for (axis, value) in instances.axes.iter_mut().zip(&values) {
+        axis.value = bindings.expr(value);
+    }
+    check_every_instance_runs(step, &span, &block, &producer, instances, &read.buffer)?;
 
     // The producer's value takes the place of the read only now, so that its own variables stay.
     let placeholder = Var::data("produced", read.buffer.elem);
@@ -197,7 +205,7 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
         .expr(&value)
         .substitute(&placeholder, &produced.value);
     let fused = producer.node().with(|fused| {
-        fused.predicate = conjunction(fused.predicate.take().into_iter().chain(guards));
+        fused.predicate = predicate;
         fused.body = store.buffer.store(at_producer.exprs(&store.indices), value);
     });
     step.replace(&producer, with_updated_regions(fused).into());
@@ -209,6 +217,32 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     step.check_marked_loops(&fused)?;
     deallocate(step, &read.buffer);
     Ok(())
+}
+
+/// Checks that no instance of `consumer` is lost if only `instances` of it run, in the place of `producer`.
+fn check_every_instance_runs(
+    step: &Step,
+    span: &Span,
+    consumer: &BlockSite,
+    producer: &BlockSite,
+    instances: Block,
+    between: &Buffer,
+) -> Result<()> {
+    let (own, _) = instance_accesses(&step.func, consumer);
+    let always_reads = own.of_buffer(between).any(|read| read.guards.is_empty());
+    if always_reads
+        && span
+            .accesses(step)
+            .check_written_before_read(between, Part::All)
+            .is_ok()
+    {
+        return Ok(());
+    }
+    let (mut draft, id) = (step.clone(), instances.id);
+    draft.replace(producer, instances.into());
+    span.accesses(&draft)
+        .check_covers_domain(id)
+        .or_help("inline the producer with `compute_inline`")
 }
 
 /// The one block whose result `block` reads, and that read.

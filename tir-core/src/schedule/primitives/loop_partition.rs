@@ -185,19 +185,43 @@ fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> 
         .position(|axis| axis.value.as_var() == Some(var) && keeps_start(axis));
     if let Some(own) = own {
         block.axes[own].domain = range.clone();
-        // TVM declares what the whole piece touches.
-        let domain_of = |range: &Range| {
-            let axis = block
-                .axes
+        let widened = |regions: &[Region]| {
+            regions
                 .iter()
-                .find(|axis| range.min.as_var() == Some(&axis.var))?;
-            (range.extent.as_int() == Some(1)).then(|| axis.domain.clone())
+                .map(|region| over_domains(&block, region))
+                .collect()
         };
-        for region in block.reads.iter_mut().chain(&mut block.writes) {
-            if let Some(ranges) = region.ranges.iter().map(domain_of).collect() {
-                region.ranges = ranges;
-            }
-        }
+        (block.reads, block.writes) = (widened(&block.reads), widened(&block.writes));
     }
     block.into()
+}
+
+/// The region that TVM declares after a partition: the domains of the axes in the first access that
+/// is indexed by axes alone. Like the empty regions of the blocks around it, it is only a hint.
+fn over_domains(block: &Block, region: &Region) -> Region {
+    let domain_of = |index: &Expr| {
+        let axis = block
+            .axes
+            .iter()
+            .find(|axis| index.as_var() == Some(&axis.var))?;
+        Some(axis.domain.clone())
+    };
+    let mut accesses = Vec::new();
+    block.body.visit(|stmt| {
+        accesses.extend(stmt.as_store().map(|store| (&store.buffer, &store.indices)))
+    });
+    block.body.visit_exprs(|expr| {
+        accesses.extend(expr.as_load().map(|load| (&load.buffer, &load.indices)))
+    });
+    accesses.retain(|(buffer, _)| **buffer == region.buffer);
+    let ranges = accesses
+        .iter()
+        .find_map(|(_, indices)| indices.iter().map(domain_of).collect());
+    ranges.map_or_else(
+        || region.clone(),
+        |ranges| Region {
+            ranges,
+            ..region.clone()
+        },
+    )
 }

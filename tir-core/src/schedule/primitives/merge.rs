@@ -44,8 +44,12 @@ primitive! {
 }
 
 fn merge(step: &mut Step, sites: Vec<LoopSite>) -> Result<Var> {
-    let (sequence, nests) = nests(step, &sites)?;
-    let mut sequence = sequence;
+    if let [first, others @ ..] = &sites[..]
+        && others.iter().all(|other| other.is(first))
+    {
+        return Ok(first.node().var.clone());
+    }
+    let (mut sequence, nests) = nests(step, &sites)?;
     let mut merged = Vec::new();
     for level in 0..nests[0].len() {
         let vars: Vec<&Var> = nests.iter().map(|nest| &nest[level]).collect();

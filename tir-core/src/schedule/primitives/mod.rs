@@ -1,20 +1,14 @@
 //! The primitives. Each is declared once, in its own file or that of its family, and listed here.
 
 mod access_hints;
+mod annotate;
 mod block_layout;
 mod blockize;
-mod decompose_padding;
-mod pad_einsum;
-mod relayout;
-mod rolling_buffer;
-mod specialize;
-mod tensorize;
-mod transform_layout;
-mod annotate;
 mod cache_index;
 mod cache_read;
 mod cache_write;
 mod compute_at;
+mod decompose_padding;
 mod decompose_reduction;
 mod fuse;
 mod fuse_reduction_epilogue;
@@ -22,22 +16,29 @@ mod inline;
 mod loop_kind;
 mod loop_partition;
 mod merge;
+mod pad_einsum;
 mod partials;
 mod query;
 mod reduction_nest;
 mod reindex;
+mod relayout;
 mod relocation;
 mod reorder;
 mod rfactor;
+mod rolling_buffer;
 mod sample;
 mod set_scope;
 mod solve;
+mod specialize;
 mod split;
 mod staging;
+mod tensorize;
+mod transform_layout;
 mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
 pub(super) use query::GET_BLOCK;
+pub(super) use specialize::SPECIALIZE;
 pub use tensorize::TensorIntrinsic;
 
 pub(super) static ALL: &[&super::declare::Primitive] = &[

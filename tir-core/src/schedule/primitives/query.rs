@@ -73,7 +73,7 @@ fn get_loops(_: &mut Step, block: BlockSite) -> Result<Vec<Var>> {
 }
 
 primitive! {
-    /// The outermost blocks inside a block or a loop, in order. Those of `"root"` are the stages.
+    /// The outermost blocks in the body of a block or a loop, in order. Those of `"root"` are the stages.
     ///
     /// ```
     /// # use tir_core::{schedule::Schedule, syntax::parse};
@@ -92,7 +92,10 @@ primitive! {
 }
 
 fn get_child_blocks(_: &mut Step, parent: Site) -> Result<Vec<BlockId>> {
-    Ok(ids(&parent.child_blocks()))
+    let init = parent.stmt.as_block().and_then(|block| block.init.as_ref());
+    let mut children = parent.child_blocks();
+    children.retain(|child| !init.is_some_and(|init| child.path().any(|stmt| stmt.same(init))));
+    Ok(ids(&children))
 }
 
 primitive! {

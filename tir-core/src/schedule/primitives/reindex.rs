@@ -7,10 +7,11 @@ use crate::schedule::tile::Tile;
 
 primitive! {
     /// Has `block` use a new buffer, such as `a_reindex`, with a dimension for each axis that it indexes
-    /// `buffer` by. It returns the block that copies to or from it, next to the loops of `block`.
+    /// `buffer` by. It returns the block that copies to or from it, which goes next to the loops of
+    /// `block`, or inside those that it shares with the buffer's other users.
     ///
-    /// The block must hold no other, and use one element of the buffer. Nothing else in its loops may
-    /// write the buffer or, for a write, read it.
+    /// The block must hold no other, and use one element of the buffer, which depends on its axes
+    /// alone. To reindex a read, it must not write the buffer too.
     ///
     /// ```
     /// # use tir_core::{ir::structural_equal, schedule::*, syntax::parse};
@@ -195,7 +196,7 @@ struct Element<'a> {
     buffer: &'a Buffer,
     indices: Vec<Expr>,
     is_write: bool,
-    /// Before the block's outermost loop.
+    /// Before the outermost of the block's loops in which nothing else interferes with the element.
     gap: Gap,
     analyzer: Analyzer,
 }
@@ -210,7 +211,7 @@ impl<'a> Element<'a> {
         check_cacheable(&step.func, &scope, std::slice::from_ref(block), buffer)?;
         check_within_domain(&step.func, block)?;
         let gap = Gap::before(block.at_depth(scope.depth() + 1), block);
-        let element = Self {
+        let mut element = Self {
             indices: sole_indices(&block.stmt, buffer)?,
             is_write: matches!(index, BufferIndex::Write(_)),
             analyzer: gap.sequence.analyzer(&step.func),
@@ -219,7 +220,8 @@ impl<'a> Element<'a> {
             buffer,
             gap,
         };
-        element.check_settled()?;
+        element.check_follows_axes()?;
+        element.avoid_other_users(&step.func)?;
         Ok(element)
     }
 
@@ -235,26 +237,47 @@ impl<'a> Element<'a> {
         sources
     }
 
-    /// Checks that a copy outside the block's loops does what one at each instance would.
-    fn check_settled(&self) -> Result<()> {
+    /// Moves the gap inside the loops in which the buffer changes, or is needed.
+    fn avoid_other_users(&mut self, func: &PrimFunc) -> Result<()> {
         let nest = &self.gap.stmts()[self.gap.position];
-        let others = nest.replace(&mut |stmt| stmt.same(&self.block.stmt).then(Stmt::empty));
         let changed = self
             .sources()
             .into_iter()
-            .skip(self.is_write.into())
+            .skip(1)
             .find(|source| may_write(nest, source));
-        let shared =
-            (self.is_write && others.uses_buffer(self.buffer)).then(|| self.buffer.clone());
-        if let Some(buffer) = changed.or(shared) {
+        let updated = (!self.is_write && may_write(&self.block.stmt, self.buffer))
+            .then(|| self.buffer.clone());
+        if let Some(buffer) = changed.or(updated) {
             return Err(refuse(
                 format!(
                     "`{}` is both written and read within its loops",
                     buffer.name
                 ),
-                "reindex before `compute_at` joins the stages, or use `cache_read` or `cache_write`",
+                "use `cache_read` or `cache_write`",
             ));
         }
+        let interferes = |stmt: &Stmt| match self.is_write {
+            true => stmt.uses_buffer(self.buffer),
+            false => may_write(stmt, self.buffer),
+        };
+        self.gap = Gap::beside(&self.scope, self.block, interferes);
+        self.analyzer = self.gap.sequence.analyzer(func);
+        if self.is_write
+            || self
+                .block
+                .node()
+                .init
+                .as_ref()
+                .is_some_and(|init| may_read(init, self.buffer))
+        {
+            check_runs_with_init(func, &self.gap.sequence, self.block.node().id)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the axes alone decide which element it is.
+    fn check_follows_axes(&self) -> Result<()> {
+        let nest = &self.gap.stmts()[self.gap.position];
         ensure!(
             !holds_return(nest),
             Schedule,
@@ -383,7 +406,7 @@ impl<'a> Element<'a> {
                     axes.contains(&axis) || !may_be_empty(&axis.domain, &self.analyzer)
                 });
             ensure!(
-                is_certain && others_run,
+                is_certain && others_run && self.gap.is_outermost(),
                 Schedule,
                 "its indices come from data, and are not always used"
             );
@@ -418,13 +441,35 @@ impl<'a> Element<'a> {
         allocate(step, self.scope.node().id, staged)?;
 
         if needs_every_element {
-            let scope = step.block(self.scope.node().id)?;
-            (Accesses::under(&scope.stmt, &scope.analyzer(&step.func))
+            let around = step.block(id)?.common_ancestor(&*step.block(copy_id)?);
+            (Accesses::under(&around.stmt, &around.analyzer(&step.func))
                 .check_written_before_read(staged, Part::All))
             .or_help("use `cache_write`, which loads the old contents when they are needed")?;
         }
         step.check_marked_loops(&*step.block(copy_id)?)?;
         Ok(copy_id)
+    }
+
+    /// The values that each of `axes` takes in one run of the gap's sequence.
+    fn values_from_gap(&self, axes: &[&Axis]) -> Vec<Range> {
+        let inner = self
+            .block
+            .ancestors
+            .iter()
+            .skip(self.gap.sequence.depth())
+            .filter_map(Stmt::as_loop);
+        let inner: Vec<_> = inner
+            .map(|inner| (inner.var.clone(), inner.range.clone()))
+            .collect();
+        let values = |axis: &&Axis| {
+            let values = self
+                .analyzer
+                .range_of(&self.analyzer.bounds_over(&axis.value, &inner));
+            values
+                .filter(|values| values.end().is_index())
+                .unwrap_or_else(|| axis.domain.clone())
+        };
+        axes.iter().map(values).collect()
     }
 
     /// The block that copies between the element and `staged[indices]`, in its loops.
@@ -437,7 +482,10 @@ impl<'a> Element<'a> {
         guard: bool,
     ) -> (BlockId, Stmt) {
         let domains: Vec<Range> = axes.iter().map(|axis| axis.domain.clone()).collect();
-        let mut tile = Tile::over(&domains, &self.analyzer);
+        let mut tile = match self.gap.is_outermost() {
+            true => Tile::over(&domains, &self.analyzer),
+            false => Tile::new(&self.values_from_gap(axes), &domains, true, &self.analyzer),
+        };
         let new_axes = spatial_axes(&domains, &tile.point);
         let old_vars = || axes.iter().map(|axis| axis.var.clone());
         let mut at_loops: Substitution = old_vars().zip(tile.point.clone()).collect();

@@ -94,7 +94,7 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
     let first_step = nest
         .loops
         .iter()
-        .position(|inner| nest.reduces(inner))
+        .position(|inner| nest.reduces(inner) || inner.var == factor.node().var)
         .unwrap_or(0);
     let combined = around(
         nest.loops[first_step..].iter().copied().filter(is_kept),
@@ -195,7 +195,8 @@ fn outermost_movable_loop(step: &Step, site: &BlockSite, factor: &LoopSite) -> R
 
 fn check_factor(nest: &ReductionNest, factor: &LoopSite, site: &BlockSite) -> Result<()> {
     let node = factor.node();
-    if nest.is_spatial(node) || !nest.reduces(node) {
+    let is_single = node.range.extent.as_int() == Some(1);
+    if nest.is_spatial(node) || !(nest.reduces(node) || is_single) {
         return Err(refuse(
             "it does not feed reduction axes alone",
             "choose one of the reduction's own loops",
@@ -320,13 +321,22 @@ fn partial_block(
             (axes, conjunction(outside), nest.block.attrs.clone());
         block.init = init.map(|init| old_axes.stmt(&init));
     });
-    Some(with_inferred_regions(block))
+    // Traces name buffers by their positions, so the reads keep their order.
+    let mut block = with_inferred_regions(block);
+    let old_position = |read: &Region| {
+        nest.block
+            .reads
+            .iter()
+            .position(|old| old.buffer == read.buffer)
+    };
+    block.reads.sort_by_key(old_position);
+    Some(block)
 }
 
 /// The old block, which now reduces the partial results over the factored loop.
 fn combining_block(nest: &ReductionNest, factor: &Loop, partials: &Partials) -> Block {
     let lane = factor.var.renamed(format!("v{}", factor.var));
-    with_inferred_regions(nest.block.with(|block| {
+    let mut block = with_inferred_regions(nest.block.with(|block| {
         let axis = Axis {
             var: lane.clone(),
             kind: AxisKind::Reduce,
@@ -339,5 +349,11 @@ fn combining_block(nest: &ReductionNest, factor: &Loop, partials: &Partials) -> 
             .collect();
         block.predicate = conjunction(nest.point_guards());
         (block.init, block.body) = partials.combine(&lane);
-    }))
+    }));
+    block.reads.sort_by_key(|read| {
+        partials
+            .buffers()
+            .position(|partial| *partial == read.buffer)
+    });
+    block
 }

@@ -82,13 +82,29 @@ impl<'a> Instance<'a> {
         self.solve(&constraining(buffer, &starts, &ranges, analyzer), analyzer)
     }
 
-    /// The greatest index that it reads in each dimension of `buffer`, where that is known.
+    /// The greatest index that it reads in each dimension of `buffer`, where that is known. Where it
+    /// pads the buffer, and reads nothing, it goes with the nearest edge.
     pub(super) fn last_read(&self, buffer: &Buffer, analyzer: &Analyzer) -> Vec<Option<Expr>> {
-        let last = |read: Range| match read.extent.as_int() {
-            Some(1) => last_of_window(&read.min, self.block, analyzer),
-            _ => last_of_window(&(read.end() - 1), self.block, analyzer),
+        let is_conditional = self
+            .accesses
+            .of_buffer(buffer)
+            .any(|read| !read.guards.is_empty());
+        let inside = analyzer.with_ranges(&self.axes);
+        let last = |(read, extent): (Range, &Expr)| {
+            let mut last = last_of_window(&(read.end() - 1), self.block, analyzer)?;
+            if is_conditional && !inside.can_prove_le(&last.like(0), &last) {
+                last = last.max(0);
+            }
+            if is_conditional && !inside.can_prove_lt(&last, extent) {
+                last = last.min(extent - 1);
+            }
+            Some(last)
         };
-        self.touched(buffer, false).into_iter().map(last).collect()
+        self.touched(buffer, false)
+            .into_iter()
+            .zip(&buffer.shape)
+            .map(last)
+            .collect()
     }
 
     /// For each axis, a range that holds every instance which meets `conditions`. It may stick out of the domain.

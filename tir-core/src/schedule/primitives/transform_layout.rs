@@ -135,7 +135,7 @@ fn transform_layout(
         .filter(|(_, range)| range.min.as_int() != Some(0));
     let is_gap = before_start
         .map(|(index, range)| index.expr().lt(range.min))
-        .chain(is_gap)
+        .chain(is_gap.map(|is_gap| by_digits(&is_gap, &inverse.params, &shape)))
         .reduce(|a, b| a.or(b));
     let pad_value = pad_value
         .map(|value| padding_of(&value, &inverse.params, old.elem))
@@ -436,4 +436,35 @@ impl Padding<'_> {
             .map_or(store.depth(), |(depth, _)| depth);
         store.at_depth(depth)
     }
+}
+
+/// Writes `8 <= i * 7 + j` as `i == 1 && 1 <= j`, as TVM does, where the gaps are all in the last tile.
+fn by_digits(is_gap: &Expr, indices: &[Var], shape: &[Expr]) -> Expr {
+    let size =
+        |index: &Expr| shape[indices.iter().position(|var| index.as_var() == Some(var))?].as_int();
+    let operands = |expr: &Expr, wanted: BinaryOp| match expr.kind() {
+        ExprKind::Binary(op, a, b) if *op == wanted => Some((a.clone(), b.clone())),
+        _ => None,
+    };
+    is_gap.replace(&mut |condition| {
+        if let Some((index, zero)) = operands(condition, BinaryOp::Ne) {
+            return (size(&index).is_some() && zero.as_int() == Some(0))
+                .then(|| index.like(1).le(&index));
+        }
+        let (first_gap, position) = operands(condition, BinaryOp::Le)?;
+        let (start, within) = operands(&position, BinaryOp::Add)?;
+        let (tile, width) = operands(&start, BinaryOp::Mul)?;
+        let (first_gap, width) = (
+            first_gap.as_int()?,
+            width.as_int().filter(|&width| width > 0)?,
+        );
+        let (last_tile, filled) = (first_gap.div_euclid(width), first_gap.rem_euclid(width));
+        let is_past = if filled == width - 1 {
+            within.equals(filled)
+        } else {
+            within.like(filled).le(&within)
+        };
+        (size(&tile)? == last_tile + 1 && size(&within)? == width)
+            .then(|| tile.equals(last_tile).and(is_past))
+    })
 }
