@@ -1,8 +1,8 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ outline ─┬─ legalize ─ cranelift   everything else
-//!                                └─ legalize ─ wide        call-free nests with vectors
+//! translate ─ promote ─ interleave ─ outline ─┬─ legalize ─ cranelift   everything else
+//!                                             └─ legalize ─ wide        call-free nests, if the CPU has AVX2
 //! ```
 
 mod cranelift;
@@ -106,9 +106,7 @@ impl Build {
                             refusal, None,
                             "the wide tier claims to have what it is given"
                         );
-                        let portable = cranelift::Portable {
-                            has_fma: tiers.machine.fma,
-                        };
+                        let portable = cranelift::Portable(tiers.machine);
                         let function = passes::legalize(&unit.function, &portable);
                         let listing = jit.define(id, &function, unit.kind, too_deep, inspect)?;
                         (function, Code::Cranelift(listing, refusal))
@@ -134,7 +132,7 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     for unit in &mut units {
-        unit.function = passes::promote(&unit.function, no_scratch);
+        unit.function = passes::interleave(passes::promote(&unit.function, no_scratch));
         if tiers.wide.is_some() {
             unit.function = passes::outline(&unit.function, &mut |function: Function| {
                 nests.push(Unit {

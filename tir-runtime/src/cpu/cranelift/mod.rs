@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{self, AbiParam, Signature, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use tir_core::ir::{BinaryOp, Math, Scalar};
-use tir_core::{Result, bail, error};
+use tir_core::{Machine, Result, bail, error};
 
 pub(super) use control::emit;
 
@@ -84,13 +84,15 @@ fn native(isa: &dyn TargetIsa, params: &[ir::Type], result: Option<ir::Type>) ->
 }
 
 /// What Cranelift can emit on both x86-64 and AArch64.
-pub(super) struct Portable {
-    pub has_fma: bool,
-}
+pub(super) struct Portable(pub Machine);
 
 impl Abilities for Portable {
     fn vector_bytes(&self) -> usize {
         values::VECTOR_BYTES
+    }
+
+    fn vector_registers(&self) -> usize {
+        self.0.vector_registers
     }
 
     fn has_mask_registers(&self) -> bool {
@@ -98,7 +100,7 @@ impl Abilities for Portable {
     }
 
     fn has_fma(&self) -> bool {
-        self.has_fma
+        self.0.fma
     }
 
     fn has(&self, function: &Function, inst: &Inst) -> bool {
@@ -115,7 +117,7 @@ impl Abilities for Portable {
                 !is_vector || matches!(function[inst.args[1]].op, Op::Constant(_) | Op::Splat)
             }
             Op::Math(Sqrt | Floor | Ceil | Trunc | RoundEven) => true,
-            Op::Math(Fma) => self.has_fma || !is_vector,
+            Op::Math(Fma) => self.0.fma || !is_vector,
             Op::Math(Abs) => !scalar.is_unsigned(),
             Op::Math(CountOnes | LeadingZeros | TrailingZeros) => !is_vector && size == 8,
             Op::Math(SaturatingAdd | SaturatingSub) => is_vector && size <= 2,

@@ -29,12 +29,12 @@ fn full(lane: ir::Type) -> ir::Type {
 
 /// The type that a `ty` is loaded and stored as.
 fn in_memory(ty: DType) -> ir::Type {
-    let is_short = ty.is_vector() && bytes(ty) < VECTOR_BYTES;
-    machine_type(if is_short {
-        unsigned(bytes(ty)).into()
-    } else {
-        ty
-    })
+    match bytes(ty) {
+        _ if !ty.is_vector() => machine_type(ty),
+        // Without AVX, Cranelift would fold a load of floats into `cmpps`, which needs it aligned.
+        VECTOR_BYTES => types::I8X16,
+        short => machine_type(unsigned(short).into()),
+    }
 }
 
 impl Emitter<'_> {

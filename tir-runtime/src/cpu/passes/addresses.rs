@@ -1,10 +1,12 @@
 //! Strength reduction: in an innermost loop, each address becomes a register that steps, or an
-//! invariant one plus a shared offset that steps, and a constant displacement.
+//! invariant one plus a shared offset that steps, and a constant displacement. A load of what the
+//! last iteration stored takes that from a register.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cpu::ssa::{
-    Access, Builder, Copier, Function, Loop, Polynomial, Polynomials, Rewrite, Value, WORD,
+    Access, Builder, Copier, Function, Loop, Node, Op, Polynomial, Polynomials, Rewrite, Value,
+    WORD, Writes, bytes,
 };
 
 pub(super) fn reduce_strength(source: &Function) -> Function {
@@ -42,6 +44,14 @@ struct Stream {
     /// What changes in no regular way.
     rest: Polynomial,
     offset: i32,
+}
+
+/// A load of what the iteration before it stored.
+struct Recurrence {
+    load: Value,
+    stored: Value,
+    /// What the first iteration would load, in the new function.
+    first: Value,
 }
 
 enum Part {
@@ -162,6 +172,80 @@ impl Addresses<'_> {
         streams
     }
 
+    /// Takes the loads that are recurrences out of `streams`, and does their first iteration.
+    fn recurrences(&self, source: &Loop, streams: &mut Vec<Stream>) -> Vec<Recurrence> {
+        let (function, b) = (self.copier.source, self.copier.builder);
+        let is_plain = |stream: &Stream| {
+            let is_scalar = function[stream.access].args[1..3]
+                .iter()
+                .all(|&arg| !function[arg].ty.is_vector());
+            is_scalar && stream.rest.is_zero() && function.depth(stream.access) == source.depth
+        };
+        // For each memory, its only store, or `None` if it has several.
+        let mut stores = FxHashMap::default();
+        for stream in streams.iter() {
+            if let Op::Store(access) = function[stream.access].op {
+                stores
+                    .entry(access.memory)
+                    .and_modify(|only| *only = None)
+                    .or_insert(Some(stream));
+            }
+        }
+        // Past a check or a branch, the first iteration might not have made the load.
+        let unguarded = source.body.nodes.iter().map_while(|node| match node {
+            Node::Inst(value) if !matches!(function[*value].op, Op::Check(_) | Op::Leave) => {
+                Some(*value)
+            }
+            _ => None,
+        });
+        let unguarded: FxHashSet<Value> = unguarded.collect();
+        let recurrence = |load: &Stream| {
+            let Op::Load(access) = function[load.access].op else {
+                return None;
+            };
+            let (store, ty) = (
+                stores.get(&access.memory).copied()??,
+                function[load.access].ty,
+            );
+            let (stored, step) = (
+                function[store.access].args[3],
+                load.steady.step.as_constant()?,
+            );
+            let follows =
+                load.steady == store.steady && i64::from(store.offset - load.offset) == step;
+            let is_whole = function[stored].ty == ty && step.unsigned_abs() >= bytes(ty) as u64;
+            (follows
+                && is_whole
+                && is_plain(load)
+                && is_plain(store)
+                && unguarded.contains(&load.access))
+            .then(|| {
+                let first = b.load(
+                    ty,
+                    Access::at(access.memory, load.offset),
+                    self.compute(&load.steady.start),
+                );
+                Recurrence {
+                    load: load.access,
+                    stored,
+                    first,
+                }
+            })
+        };
+        let is_closed = matches!(source.writes, Writes::Only(_));
+        let recurrences: Vec<_> = streams
+            .iter()
+            .filter(|_| is_closed)
+            .filter_map(recurrence)
+            .collect();
+        streams.retain(|stream| {
+            recurrences
+                .iter()
+                .all(|recurrence| recurrence.load != stream.access)
+        });
+        recurrences
+    }
+
     /// Chooses a mode for each stream, and returns the steppers that they need.
     fn plan(&mut self, mut streams: Vec<Stream>) -> Vec<Stepper> {
         let function = self.copier.source;
@@ -237,6 +321,9 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
 
     fn inst(&mut self, value: Value) {
         let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        if self.copier.has(value) {
+            return;
+        }
         let Some(access) = inst.op.access() else {
             return self.copier.copy(value);
         };
@@ -276,7 +363,8 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             return self.copy_loop(source);
         }
         let (b, inductions) = (self.copier.builder, self.inductions(source));
-        let streams = self.streams(source, &inductions);
+        let mut streams = self.streams(source, &inductions);
+        let recurrences = self.recurrences(source, &mut streams);
         let steppers = self.plan(streams);
         let own = |stepper: &Stepper| {
             inductions
@@ -289,9 +377,14 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             .collect();
         let mut inits = self.carry(&source.inits);
         inits.extend(added.iter().map(|stepper| self.compute(&stepper.start)));
+        inits.extend(recurrences.iter().map(|recurrence| recurrence.first));
         let results = b.repeat(&source.name, inits, &source.writes, |params| {
             self.bind(&source.params, params);
-            let new_params = &params[source.params.len()..];
+            let (new_params, remembered) = params[source.params.len()..].split_at(added.len());
+            recurrences
+                .iter()
+                .zip(remembered)
+                .for_each(|(recurrence, &value)| self.copier.set(recurrence.load, value));
             let mut next_new = new_params.iter().copied();
             let current = |stepper| {
                 own(stepper)
@@ -306,6 +399,11 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
                     .iter()
                     .zip(&added)
                     .map(|(&now, stepper)| b.add(now, self.compute(&stepper.step))),
+            );
+            yields.extend(
+                recurrences
+                    .iter()
+                    .map(|recurrence| self.copier.get(recurrence.stored)),
             );
             (yields, source.repeat.map(|value| self.copier.get(value)))
         });

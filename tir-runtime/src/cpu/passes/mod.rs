@@ -5,12 +5,15 @@ mod cells;
 mod convert;
 mod divide;
 mod expand;
+mod fission;
+mod interleave;
 mod interval;
 mod outline;
 mod promote;
 mod scatter;
 mod split;
 
+pub(super) use interleave::interleave;
 pub(super) use outline::{obstacle, outline};
 pub(super) use promote::promote;
 
@@ -20,6 +23,9 @@ use super::ssa::{Function, Inst};
 pub(super) trait Abilities {
     /// Bytes in a vector register.
     fn vector_bytes(&self) -> usize;
+
+    /// How many of those it has.
+    fn vector_registers(&self) -> usize;
 
     /// Whether masks have registers of their own. If not, they become vectors of integers.
     fn has_mask_registers(&self) -> bool;
@@ -35,5 +41,6 @@ pub(super) trait Abilities {
 pub(super) fn legalize(function: &Function, abilities: &dyn Abilities) -> Function {
     let expanded = expand::expand(function, abilities);
     let split = split::split(expanded, abilities);
-    addresses::reduce_strength(&split)
+    let fitting = fission::distribute(split, abilities.vector_registers());
+    addresses::reduce_strength(&fitting)
 }

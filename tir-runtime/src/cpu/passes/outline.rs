@@ -1,4 +1,5 @@
-//! Cuts each longest run of call-free vector code out into a function of its own, for the wide tier.
+//! Cuts each longest run of call-free code that has loops or vectors out into a function of its
+//! own, for the wide tier. That takes scalar loops too, since Cranelift leaves copies and jumps in them.
 //!
 //! A run takes in the statements around its loops, so accumulators start and end inside it. What
 //! does cross the cut goes through slots.
@@ -142,7 +143,7 @@ impl<'a> Outline<'a> {
         });
         run.iter()
             .for_each(|node| node.walk(&mut |node| has_loop |= matches!(node, Node::Loop(_))));
-        if vector_insts == 0 {
+        if vector_insts == 0 && !has_loop {
             return false;
         }
         let Boundary {

@@ -1,12 +1,13 @@
 //! The vector loads and stores that a tier lacks, from those that it has.
 
-use tir_core::ir::{DType, Scalar};
+use rustc_hash::FxHashMap;
+use tir_core::ir::Scalar;
 
 use super::Abilities;
-use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value, WORD, bytes};
+use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value, Values, WORD, bytes};
 
-/// A strided load reads whole vectors and shuffles them if it needs at most this many.
-const COVERING_LOADS: i64 = 4;
+/// A strided access uses whole vectors and shuffles if it needs at most this many.
+const COVERING_VECTORS: i64 = 4;
 
 pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Value {
     let access = inst.op.access().expect("it is a load or a store");
@@ -15,10 +16,7 @@ pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Val
     if access.streaming != Streaming::No {
         return stream(b, inst, access, abilities);
     }
-    if inst.ty != VOID
-        && !b.ty(mask).is_vector()
-        && let Some(covered) = cover(b, ty, access, base, index)
-    {
+    if let Some(covered) = cover(b, inst, access, abilities) {
         return covered;
     }
     let lane = |lane: u16| {
@@ -104,11 +102,12 @@ fn stream(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -
     b.nothing()
 }
 
-/// Loads lanes at constant, nearby indices from whole vectors that reach no further than they do.
-fn cover(b: &Builder, ty: DType, access: Access, base: Value, index: Value) -> Option<Value> {
+/// Reaches lanes at constant, nearby indices through whole vectors that go no further than they do.
+fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -> Option<Value> {
+    let (ty, base, mask) = (b.function().operand_type(inst), inst.args[0], inst.args[2]);
     let (lanes, size) = (i64::from(ty.lanes), ty.scalar.bytes() as i64);
     let lane = |lane| {
-        i16::try_from(b.function().lane(index, lane)?.to_int())
+        i16::try_from(b.function().lane(inst.args[1], lane)?.to_int())
             .ok()
             .map(i64::from)
     };
@@ -116,18 +115,56 @@ fn cover(b: &Builder, ty: DType, access: Access, base: Value, index: Value) -> O
         .map(lane)
         .collect::<Option<_>>()?;
     let (first, end) = (*indices.iter().min()?, indices.iter().max()? + 1);
-    if i64::from(access.scale) != size || !(lanes..=COVERING_LOADS * lanes).contains(&(end - first))
-    {
+    let needs_masks = inst.ty == VOID || b.ty(mask).is_vector();
+    let is_near = i64::from(access.scale) == size
+        && (lanes..=COVERING_VECTORS * lanes).contains(&(end - first));
+    let is_steady = indices.is_sorted_by(|a, b| a < b) || indices.is_sorted_by(|a, b| a > b);
+    if !is_near || needs_masks && !(is_steady && abilities.has_mask_registers()) {
         return None;
     }
-    let pick = |&index: &i64| {
-        let start = (first + (index - first) / lanes * lanes).min(end - lanes);
-        let vector = b.load(
-            ty,
-            Access::at(access.memory, access.offset + (start * size) as i32),
-            base,
-        );
-        (vector, (index - start) as u16)
+    let start_of = |index: i64| (first + (index - first) / lanes * lanes).min(end - lanes);
+    let vector = |start: i64| {
+        // Each element of the vector takes the lane of `value` that goes there, or else of `gap`.
+        let spread = |value: Value, gap: Value| {
+            let lane = |at: i64| {
+                indices
+                    .iter()
+                    .position(|&index| index == at)
+                    .map_or((gap, 0), |lane| (value, lane as u16))
+            };
+            b.assemble(&(start..start + lanes).map(lane).collect::<Vec<_>>())
+        };
+        let mask = if needs_masks {
+            spread(b.splat(mask, ty.lanes), b.constant(false.into(), ty.lanes))
+        } else {
+            mask
+        };
+        let args: Values = [base, b.word(0), mask]
+            .into_iter()
+            .chain(inst.args.get(3).map(|&value| spread(value, value)))
+            .collect();
+        b.emit(
+            inst.op.with_access(Access::at(
+                access.memory,
+                access.offset + (start * size) as i32,
+            )),
+            inst.ty,
+            &args,
+        )
     };
-    Some(b.assemble(&indices.iter().map(pick).collect::<Vec<_>>()))
+    let mut vectors = FxHashMap::default();
+    let pick = |&index: &i64| {
+        (
+            *vectors
+                .entry(start_of(index))
+                .or_insert_with_key(|&start| vector(start)),
+            (index - start_of(index)) as u16,
+        )
+    };
+    let picks: Vec<_> = indices.iter().map(pick).collect();
+    Some(if inst.ty == VOID {
+        b.nothing()
+    } else {
+        b.assemble(&picks)
+    })
 }

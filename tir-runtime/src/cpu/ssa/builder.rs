@@ -372,7 +372,12 @@ impl State {
             Op::Load(access) => self.version(access.memory),
             _ => Version::default(),
         };
-        let key = (inst, version.time);
+        let mut key = (inst.clone(), version.time);
+        if let Op::Check(site) = &mut key.0.op {
+            // One check of a condition is enough, whatever another would report.
+            *site = 0;
+            key.0.args.truncate(1);
+        }
         if let Some(&value) = self
             .known
             .get(&key)
@@ -380,7 +385,7 @@ impl State {
         {
             return value;
         }
-        let inst = &key.0;
+
         let is_constant = inst.op.is_constant();
         let least = inst
             .args
@@ -399,11 +404,10 @@ impl State {
             .map(|(depth, _)| depth),
         };
         let depth = depth.unwrap_or(self.depth());
-        let value = self.define(inst.clone(), depth);
-        let open = &mut self.open[depth as usize];
-        open.may_stop |= matches!(inst.op, Op::Check(_));
+        self.open[depth as usize].may_stop |= matches!(inst.op, Op::Check(_));
+        let value = self.define(inst, depth);
         if !is_constant {
-            open.nodes.push(Node::Inst(value));
+            self.open[depth as usize].nodes.push(Node::Inst(value));
         }
         self.known.insert(key, value);
         value

@@ -1,6 +1,6 @@
 //! Masked, strided and gathered accesses, against a guard page.
 
-use tir_core::ir::{Buffer, Expr, Number, Scalar, Stmt, StmtKind, Store};
+use tir_core::ir::{Buffer, Expr, Number, Scalar, Stmt, StmtKind, Store, Var};
 
 use super::{Program, masked_load, masked_store, repeat, run_of, strided};
 
@@ -50,7 +50,13 @@ fn strides_reach_no_further_than_their_last_lane() {
                 });
                 let at = strided(i + if stride < 0 { reach } else { 0 }, stride, lanes);
                 copies.push(packed.store([run_of(i * width, lanes)], from.load([&at])));
-                copies.extend((stride == 2).then(|| to.store([&at], from.load([&at]))));
+                let mask = (stride != 2).then(|| run_of(0, lanes).lt(width - 1));
+                copies.push(masked_store(
+                    &to,
+                    at.clone(),
+                    masked_load(&from, at, mask.clone()),
+                    mask,
+                ));
             }
             copies
         });
@@ -135,5 +141,84 @@ fn a_square_in_registers_is_transposed() {
                 .chain(loads)
                 .chain(stores),
         ));
+    }
+}
+
+#[test]
+fn strided_stores_that_fill_a_range_are_joined() {
+    for ((ty, lanes), channels) in SHAPES.into_iter().zip([3, 2, 4, 2, 4, 3, 16, 2, 3]) {
+        let (mut program, width) = (Program::new(6), i64::from(lanes));
+        let count = (2 * width * channels) as usize;
+        let [from, to, tail] = [count, count, count - channels as usize]
+            .map(|count| program.awkward(format!("{ty}x{lanes}"), ty, count));
+        program.agrees(repeat(2, |i| {
+            let channel = |nth: i64| {
+                let (at, value) = (
+                    strided(i * width * channels + nth, channels, lanes),
+                    from.load([run_of(nth * width, lanes)]),
+                );
+                let mask = run_of(i * width, lanes).lt(2 * width - 1);
+                [
+                    to.store(
+                        [&at],
+                        Expr::select(to.load([&at]).lt(0), value.clone(), to.load([&at])),
+                    ),
+                    masked_store(&tail, at, value, Some(mask)),
+                ]
+            };
+            (0..channels).rev().flat_map(channel).collect()
+        }));
+    }
+}
+
+#[test]
+fn compared_floats_need_no_alignment() {
+    let mut program = Program::new(7);
+    let [from, to] = ["from", "to"].map(|name| program.awkward(name, Scalar::F32, 7));
+    program.agrees(repeat(4, |i| {
+        let at = run_of(i, 4);
+        vec![to.store([&at], to.load([&at]).lt(from.load([&at])).cast(Scalar::F32))]
+    }));
+}
+
+#[test]
+fn a_loop_may_have_more_invariants_than_registers() {
+    const TAPS: i64 = 40;
+    let mut program = Program::new(8);
+    let [weights, from, to] =
+        [TAPS, 3 * TAPS + 48, 48].map(|count| program.awkward("taps", Scalar::I32, count as usize));
+    let (size, stride) = (
+        program.buffer("size", &[3_i64.into()]),
+        Var::data("stride", Scalar::I64),
+    );
+    let filter = repeat(3, |i| {
+        let tap = |nth: i64| from.load([run_of(i * 16 + &stride * nth, 16)]) * weights.load([nth]);
+        vec![to.store(
+            [run_of(i * 16, 16)],
+            (1..TAPS).map(tap).fold(tap(0), |sum, term| sum + term),
+        )]
+    });
+    program.agrees(Stmt::seq([
+        Stmt::bind(stride.clone(), size.load([0])),
+        filter,
+    ]));
+}
+
+#[test]
+fn a_recurrence_reads_what_the_last_iteration_wrote() {
+    for (lanes, step, back) in [
+        (1, 1, 1),
+        (1, -1, -1),
+        (1, 1, 2),
+        (1, 2, 2),
+        (4, 4, 4),
+        (4, 2, 2),
+    ] {
+        let mut program = Program::new(9);
+        let [terms, sums] = ["terms", "sums"].map(|name| program.awkward(name, Scalar::I32, 64));
+        program.agrees(repeat(7, |i| {
+            let at = |back: i64| run_of(i * step + (24 - back), lanes);
+            vec![sums.store([at(0)], sums.load([at(back)]) + terms.load([at(0)]))]
+        }));
     }
 }

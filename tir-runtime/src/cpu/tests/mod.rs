@@ -1,5 +1,7 @@
 //! Tests of the back end alone, on programs that are written in the lowered form.
 
+mod code;
+mod failures;
 mod lanes;
 mod memory;
 mod operations;

@@ -15,10 +15,7 @@ fn check(ty: Scalar, lanes: u16, operations: impl Fn([Expr; 4]) -> Vec<(String, 
         .filter(|by| ty.is_float() || !matches!(by.to_int(), 0 | -1))
         .take(COUNT)
         .collect();
-    let (divisor, marker) = (
-        program.buffer("divisor", &divisors),
-        program.awkward("marker", Scalar::I32, 4),
-    );
+    let divisor = program.buffer("divisor", &divisors);
     let body = repeat(COUNT as i64 / i64::from(lanes), |i| {
         let at = run_of(i * i64::from(lanes), lanes);
         let results = operations([&a, &b, &c, &divisor].map(|buffer| buffer.load([&at])));
@@ -27,9 +24,7 @@ fn check(ty: Scalar, lanes: u16, operations: impl Fn([Expr; 4]) -> Vec<(String, 
                 .awkward(format!("{ty}x{lanes} {name}"), value.scalar(), COUNT)
                 .store([&at], value)
         };
-        // With a vector in the loop, the wide tier takes the scalars too.
-        let vector = marker.store([run_of(0, 4)], i.expr().cast(Scalar::I32).broadcast(4));
-        results.into_iter().map(store).chain([vector]).collect()
+        results.into_iter().map(store).collect()
     });
     program.agrees(body);
 }

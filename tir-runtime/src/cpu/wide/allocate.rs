@@ -1,20 +1,51 @@
 //! Register allocation, by regalloc2.
 
+use iced_x86::Code;
 use regalloc2::{
     Algorithm, Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass,
     RegallocOptions, VReg,
 };
 use smallvec::SmallVec;
 
-use super::mir::{Arg, Body, Exit, GENERAL, Label, MASK, VECTOR};
+use super::mir::{Arg, Body, Exit, GENERAL, Label, MASK, VECTOR, Width};
+use super::{Isa, opcodes as x};
+use crate::cpu::passes::Abilities;
 
 /// The general registers that a function may overwrite, and those that it must restore.
 const CALLER_SAVED: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 pub(super) const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
-pub(super) const MASK_REGISTERS: usize = 7;
+const MASK_REGISTERS: usize = 7;
 
 /// Bytes in one of regalloc2's spill slots.
 pub(super) const SLOT_BYTES: usize = 8;
+
+impl Isa {
+    /// How many registers of each class there are to allocate.
+    pub(super) fn registers(self) -> [(RegClass, usize); 3] {
+        [
+            (GENERAL, CALLER_SAVED.len() + CALLEE_SAVED.len()),
+            (MASK, MASK_REGISTERS),
+            (VECTOR, self.vector_registers()),
+        ]
+    }
+
+    /// The width at which a whole register of `class` moves, and how: as a copy, a load and a store.
+    pub(super) fn moves(self, class: RegClass, vector_bytes: usize) -> (Width, [Code; 3]) {
+        use Code::*;
+        let width = Width::vector(vector_bytes);
+        match class {
+            GENERAL => (Width::Qword, [Mov_r64_rm64, Mov_r64_rm64, Mov_rm64_r64]),
+            MASK => (
+                Width::Mask,
+                [VEX_Kmovq_kr_km64, VEX_Kmovq_kr_km64, VEX_Kmovq_m64_kr],
+            ),
+            _ => (
+                width,
+                [x::MOVAPS, x::MOVUPS, x::MOVUPS_STORE].map(|op| op.code(self.avx512, width)),
+            ),
+        }
+    }
+}
 
 /// A body as regalloc2 sees it. Each block's exit is its last instruction.
 pub(super) struct Graph<'a> {
@@ -90,7 +121,7 @@ impl<'a> Graph<'a> {
     }
 
     /// With `verify`, it also checks its input, and the result by symbolic execution.
-    pub fn allocate(&self, vector_registers: usize, verify: bool) -> Result<Output, String> {
+    pub fn allocate(&self, isa: Isa, verify: bool) -> Result<Output, String> {
         let set = |class, numbers: &mut dyn Iterator<Item = usize>| {
             numbers.map(|n| PReg::new(n, class)).collect()
         };
@@ -98,7 +129,7 @@ impl<'a> Graph<'a> {
             preferred_regs_by_class: [
                 set(GENERAL, &mut CALLER_SAVED.into_iter()),
                 set(MASK, &mut (1..=MASK_REGISTERS)),
-                set(VECTOR, &mut (0..vector_registers)),
+                set(VECTOR, &mut (0..isa.vector_registers())),
             ],
             non_preferred_regs_by_class: [
                 set(GENERAL, &mut CALLEE_SAVED.into_iter()),
@@ -166,10 +197,7 @@ impl regalloc2::Function for Graph<'_> {
     }
 
     fn branch_blockparams(&self, _: Block, inst: Inst, _: usize) -> &[VReg] {
-        match self.exits[inst.index()] {
-            Some(Exit::Jump(_, values)) => values,
-            _ => &[],
-        }
+        self.exits[inst.index()].map_or(&[], Exit::values)
     }
 
     fn inst_operands(&self, inst: Inst) -> &[Operand] {

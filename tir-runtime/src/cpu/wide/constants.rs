@@ -2,13 +2,14 @@
 //! innermost loop keeps as many in registers as it has registers to spare.
 
 use iced_x86::Code;
-use regalloc2::{RegClass, VReg};
+use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
-use super::allocate::MASK_REGISTERS;
-use super::mir::{Arg, Body, Constant, Exit, Inst, Label, MASK, Reg, VECTOR, Width};
+use super::mir::{Arg, Body, Constant, Inst, Label, Reg, Width};
+use super::pressure::Lives;
 use super::select::Selector;
 use super::{Isa, opcodes as x};
+
 use crate::cpu::ssa::Value;
 
 /// Registers that a loop leaves free, for the copies that two-operand instructions need.
@@ -67,9 +68,8 @@ fn load_code(width: Width, isa: Isa) -> Code {
     }
 }
 
-/// Loads constants at the end of `before`, for the loop whose blocks are `body.hot[first..]`.
-pub(super) fn hoist(body: &mut Body, before: Label, first: usize, isa: Isa) {
-    let blocks = body.hot[first..].to_vec();
+/// Loads constants at the end of `before`, for the loop that is made of `blocks`.
+pub(super) fn hoist(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
     let mut counts = Vec::<(Constant, usize)>::new();
     let mut positions = FxHashMap::default();
     for arg in blocks
@@ -90,8 +90,8 @@ pub(super) fn hoist(body: &mut Body, before: Label, first: usize, isa: Isa) {
     }
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut held = FxHashMap::default();
-    for (class, registers) in [(VECTOR, isa.vector_registers()), (MASK, MASK_REGISTERS)] {
-        let spare = registers.saturating_sub(pressure(body, &blocks, class) + SLACK);
+    for (class, registers) in isa.registers() {
+        let spare = registers.saturating_sub(Lives::of(body, blocks, class).pressure() + SLACK);
         for &(constant, _) in counts
             .iter()
             .filter(|(constant, _)| constant.width.class() == class)
@@ -109,11 +109,11 @@ pub(super) fn hoist(body: &mut Body, before: Label, first: usize, isa: Isa) {
     // A load of such a constant goes, unless it feeds a parameter, which needs a copy anyway.
     let passed: Vec<VReg> = blocks
         .iter()
-        .flat_map(|&block| passed_on(&body[block].exit))
+        .flat_map(|&block| body[block].exit.values())
         .copied()
         .collect();
     let mut renamed = FxHashMap::<VReg, VReg>::default();
-    for &block in &blocks {
+    for &block in blocks {
         body[block].insts.retain_mut(|inst| {
             if let [Arg::Write(reg), Arg::Constant(constant)] = inst.args[..]
                 && let Some(held) = held.get(&constant)
@@ -136,53 +136,4 @@ pub(super) fn hoist(body: &mut Body, before: Label, first: usize, isa: Isa) {
             true
         });
     }
-}
-
-fn passed_on(exit: &Exit) -> &[VReg] {
-    match exit {
-        Exit::Jump(_, values) => values,
-        _ => &[],
-    }
-}
-
-/// The most registers of `class` that the loop needs at once, taking its blocks as one straight line.
-fn pressure(body: &Body, blocks: &[Label], class: RegClass) -> usize {
-    // When each register is defined, if that is within the loop, and when it is last used.
-    let mut lives = FxHashMap::<VReg, (Option<usize>, usize)>::default();
-    let mut now = 0;
-    let mut touch = |vreg: VReg, is_written: bool, now: usize| {
-        if vreg.class() == class {
-            lives
-                .entry(vreg)
-                .or_insert((is_written.then_some(now), now))
-                .1 = now;
-        }
-    };
-    for block in blocks.iter().map(|&block| &body[block]) {
-        block
-            .params
-            .iter()
-            .for_each(|&param| touch(param, true, now));
-        for inst in &block.insts {
-            now += 1;
-            for mut arg in inst.args.iter().copied() {
-                arg.for_each_reg(|reg, is_written| touch(reg.vreg, is_written, now));
-            }
-        }
-        now += 1;
-        passed_on(&block.exit)
-            .iter()
-            .for_each(|&value| touch(value, false, now));
-    }
-    let mut changes = vec![0isize; now + 2];
-    for (defined, last) in lives.into_values() {
-        let (start, end) = defined.map_or((0, now + 1), |start| (start, last));
-        changes[start] += 1;
-        changes[end] -= 1;
-    }
-    let running = changes.iter().scan(0, |live, change| {
-        *live += change;
-        Some(*live)
-    });
-    running.max().unwrap_or(0) as usize
 }

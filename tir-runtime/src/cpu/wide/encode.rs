@@ -1,11 +1,11 @@
 //! Lays out allocated instructions as bytes: the frame, the blocks, and then the constant pool.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
-use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, Output, PReg, RegClass};
+use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, Output, PReg};
 use smallvec::SmallVec;
 
 use super::allocate::{CALLEE_SAVED, Graph, SLOT_BYTES};
-use super::mir::{Arg, Body, Exit, GENERAL, Inst, Label, MASK, Width};
+use super::mir::{Arg, Body, Exit, GENERAL, Inst, Label, Width};
 use super::{Isa, MachineCode, opcodes as x};
 
 /// Innermost loops, the frame and the pool start on a cache line.
@@ -86,7 +86,7 @@ pub(super) fn encode(
         .filter(|(_, label)| skips[label.0].is_none())
         .collect();
 
-    let frame = Frame::of(allocation);
+    let frame = Frame::of(body, allocation);
     out.enter(&frame)?;
     let (mut starts, mut spills) = (vec![0; body.block_count()], vec![0; body.loops]);
     for (nth, &(at, &label)) in kept.iter().enumerate() {
@@ -96,21 +96,24 @@ pub(super) fn encode(
         }
         starts[label.0] = out.position;
         let first = graph.block_insns(Block::new(at)).first().index();
+        let mut spilled = 0;
         for item in items(at) {
             match item {
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                    if let Some(within) = block.within.filter(|_| from.is_stack() || to.is_stack())
-                    {
-                        spills[within] += 1;
-                    }
+                    spilled += usize::from(from.is_stack() || to.is_stack());
                     out.transfer(from, to)?;
                 }
                 InstOrEdit::Inst(inst) => {
                     if let Some(own) = block.insts.get(inst.index() - first) {
+                        spilled +=
+                            usize::from(own.args.iter().any(|arg| matches!(arg, Arg::Slot(_))));
                         out.inst(own, allocation.inst_allocs(inst))?;
                     }
                 }
             }
+        }
+        if let Some(within) = block.within {
+            spills[within] += spilled;
         }
         let next = kept
             .get(nth + 1)
@@ -149,14 +152,15 @@ pub(super) fn encode(
     })
 }
 
-/// The registers that a function saves, and its spill slots. After those lies the old stack pointer.
+/// The registers that a function saves, and its stack: the body's slots, the allocator's, and
+/// then the old stack pointer.
 struct Frame {
     saved: Vec<Register>,
     spill_bytes: usize,
 }
 
 impl Frame {
-    fn of(allocation: &Output) -> Self {
+    fn of(body: &Body, allocation: &Output) -> Self {
         let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
         let used: regalloc2::PRegSet = allocation
             .allocs
@@ -170,7 +174,7 @@ impl Frame {
             .filter(|&reg| used.contains(reg));
         Self {
             saved: saved.map(|reg| register(reg, Width::Qword)).collect(),
-            spill_bytes: allocation.num_spillslots * SLOT_BYTES,
+            spill_bytes: body.slots * ALIGNMENT + allocation.num_spillslots * SLOT_BYTES,
         }
     }
 }
@@ -296,34 +300,12 @@ impl Assembler<'_> {
         }
     }
 
-    /// The width at which a whole register of `class` moves, and how: as a copy, a load and a store.
-    fn moves(&self, class: RegClass) -> (Width, [Code; 3]) {
-        let width = Width::vector(self.body.vector_bytes);
-        match class {
-            GENERAL => (
-                Width::Qword,
-                [Code::Mov_r64_rm64, Code::Mov_r64_rm64, Code::Mov_rm64_r64],
-            ),
-            MASK => (
-                Width::Mask,
-                [
-                    Code::VEX_Kmovq_kr_km64,
-                    Code::VEX_Kmovq_kr_km64,
-                    Code::VEX_Kmovq_m64_kr,
-                ],
-            ),
-            _ => (
-                width,
-                [x::MOVAPS, x::MOVUPS, x::MOVUPS_STORE].map(|op| op.code(self.isa.avx512, width)),
-            ),
-        }
-    }
-
     /// A move that the allocator asked for. It never asks for one from stack to stack.
     fn transfer(&mut self, from: Allocation, to: Allocation) -> Result {
         let class = from.as_reg().or(to.as_reg()).map_or(GENERAL, PReg::class);
-        let (width, [copy, load, store]) = self.moves(class);
-        let slot = |place: Allocation| stack(place.index() * SLOT_BYTES);
+        let (width, [copy, load, store]) = self.isa.moves(class, self.body.vector_bytes);
+        let slot =
+            |place: Allocation| stack(self.body.slots * ALIGNMENT + place.index() * SLOT_BYTES);
         self.put(
             match [from, to].map(|place| place.as_reg().map(|reg| register(reg, width))) {
                 [Some(from), Some(to)] => Instruction::with2(copy, to, from)?,
@@ -362,7 +344,7 @@ impl Assembler<'_> {
                         out.try_set_op_register(operand, regs[0])?;
                     }
                 }
-                Arg::Read(_) | Arg::Write(_) | Arg::Update(..) => {
+                Arg::Read(_) | Arg::Source(_) | Arg::Write(_) | Arg::Update(..) => {
                     out.try_set_op_register(operand, regs[0])?
                 }
                 Arg::Again => out.try_set_op_register(operand, out.op0_register())?,
@@ -373,6 +355,12 @@ impl Assembler<'_> {
                     out.set_memory_index_scale(address.scale.into());
                     out.set_memory_displacement64(i64::from(address.offset) as u64);
                     out.set_memory_displ_size((address.offset != 0).into());
+                }
+                Arg::Slot(nth) => {
+                    out.try_set_op_kind(operand, OpKind::Memory)?;
+                    out.set_memory_base(Register::RSP);
+                    out.set_memory_displacement64((nth * ALIGNMENT) as u64);
+                    out.set_memory_displ_size(1);
                 }
                 Arg::Constant(own) => {
                     out.try_set_op_kind(operand, OpKind::Memory)?;

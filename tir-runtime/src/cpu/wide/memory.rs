@@ -52,7 +52,7 @@ impl Selector<'_> {
     /// `value` as the last operand of an instruction for its type: in memory, if that saves a load.
     pub fn source(&mut self, value: Value) -> Arg {
         if !self.is_memory(value) {
-            return self.read(value);
+            return Arg::Source(self.reg(value));
         }
         let width = self.width(self.ty(value));
         self.in_memory(value).unwrap_or_else(|| {

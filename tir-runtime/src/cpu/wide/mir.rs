@@ -102,6 +102,8 @@ pub(super) struct Constant {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Arg {
     Read(Reg),
+    /// A register that is read, where memory would do as well.
+    Source(Reg),
     Write(Reg),
     /// A register that is written before the others are read.
     WriteEarly(Reg),
@@ -111,6 +113,8 @@ pub(super) enum Arg {
     Again,
     Memory(Address),
     Constant(Constant),
+    /// A place on the stack that is wide enough for any register.
+    Slot(usize),
     Immediate(OpKind, i64),
     /// The lanes to write, and whether the others become zero.
     Mask(Reg, bool),
@@ -132,7 +136,9 @@ impl Arg {
     /// Calls `visit` on each register, with whether it is written.
     pub fn for_each_reg(&mut self, mut visit: impl FnMut(&mut Reg, bool)) {
         match self {
-            Self::Read(reg) | Self::Mask(reg, _) | Self::ReadIn(reg, _) => visit(reg, false),
+            Self::Read(reg) | Self::Source(reg) | Self::Mask(reg, _) | Self::ReadIn(reg, _) => {
+                visit(reg, false)
+            }
             Self::Write(reg) | Self::WriteEarly(reg) | Self::WriteIn(reg, _) => visit(reg, true),
             Self::Update(before, after) => {
                 visit(before, false);
@@ -142,7 +148,7 @@ impl Arg {
                 visit(base, false);
                 index.iter_mut().for_each(|index| visit(index, false));
             }
-            Self::Again | Self::Constant(_) | Self::Immediate(..) => {}
+            Self::Again | Self::Slot(_) | Self::Constant(_) | Self::Immediate(..) => {}
         }
     }
 }
@@ -229,6 +235,7 @@ pub(super) struct Body {
     pub pool: Vec<Vec<u8>>,
     entries: FxHashMap<Vec<u8>, usize>,
     pub vregs: usize,
+    pub slots: usize,
     /// Bytes in the widest vector register that it uses.
     pub vector_bytes: usize,
     pub loops: usize,

@@ -14,6 +14,7 @@ mod lanewise;
 mod memory;
 mod mir;
 mod opcodes;
+mod pressure;
 mod select;
 mod shuffle;
 
@@ -32,6 +33,8 @@ pub(super) struct Isa {
     avx512: bool,
     vnni: bool,
     bf16: bool,
+    /// Whether bytes can be permuted across a whole register.
+    vbmi: bool,
 }
 
 impl Isa {
@@ -41,6 +44,7 @@ impl Isa {
         (machine.vector_bytes >= 32).then_some(Self {
             avx512,
             vnni: machine.dot_u8_i8,
+            vbmi: avx512 && has_vbmi(),
             bf16: avx512 && machine.dot_bf16,
         })
     }
@@ -48,10 +52,16 @@ impl Isa {
     pub fn is_avx512(self) -> bool {
         self.avx512
     }
+}
 
-    fn vector_registers(self) -> usize {
-        if self.avx512 { 32 } else { 16 }
-    }
+#[cfg(target_arch = "x86_64")]
+fn has_vbmi() -> bool {
+    is_x86_feature_detected!("avx512vbmi")
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn has_vbmi() -> bool {
+    false
 }
 
 /// A function as bytes, which can run at any address that is a multiple of [`ALIGNMENT`].
@@ -105,7 +115,7 @@ pub(super) fn compile(
     let function = legalize(function, &isa);
     let body = select::select(&function, isa);
     let graph = allocate::Graph::new(&body);
-    let allocation = graph.allocate(isa.vector_registers(), verify);
+    let allocation = graph.allocate(isa, verify);
     let allocation =
         allocation.map_err(|error| format!("could not be given registers: {error}"))?;
     let code = encode::encode(&body, &graph, &allocation, isa)
@@ -116,6 +126,10 @@ pub(super) fn compile(
 impl Abilities for Isa {
     fn vector_bytes(&self) -> usize {
         if self.avx512 { 64 } else { 32 }
+    }
+
+    fn vector_registers(&self) -> usize {
+        if self.avx512 { 32 } else { 16 }
     }
 
     fn has_mask_registers(&self) -> bool {

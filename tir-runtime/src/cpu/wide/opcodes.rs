@@ -292,12 +292,13 @@ opcodes! {
     PUNPCKLWD: Xmm, VEX_Vpunpcklwd_xmm_xmm_xmmm128, EVEX_Vpunpcklwd_xmm_k1z_xmm_xmmm128;
     PUNPCKHWD: Xmm, VEX_Vpunpckhwd_xmm_xmm_xmmm128, EVEX_Vpunpckhwd_xmm_k1z_xmm_xmmm128;
     PERMPS: Ymm, VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_ymm_k1z_ymm_ymmm256b32;
+    PERMB: Xmm, INVALID, EVEX_Vpermb_xmm_k1z_xmm_xmmm128;
+    PERMT2B: Xmm, INVALID, EVEX_Vpermt2b_xmm_k1z_xmm_xmmm128;
     PERMW: Xmm, INVALID, EVEX_Vpermw_xmm_k1z_xmm_xmmm128;
     PERMT2W: Xmm, INVALID, EVEX_Vpermt2w_xmm_k1z_xmm_xmmm128;
     PERMT2PS: Xmm, INVALID, EVEX_Vpermt2ps_xmm_k1z_xmm_xmmm128b32;
     PERM2F128: Ymm, VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, INVALID;
     SHUFF32X4: Ymm, INVALID, EVEX_Vshuff32x4_ymm_k1z_ymm_ymmm256b32_imm8;
-    PERMILPS: Xmm, VEX_Vpermilps_xmm_xmmm128_imm8, EVEX_Vpermilps_xmm_k1z_xmmm128b32_imm8;
     EXTRACT128: Ymm, VEX_Vextractf128_xmmm128_ymm_imm8, EVEX_Vextractf32x4_xmmm128_k1z_ymm_imm8;
     INSERT128: Ymm, VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, EVEX_Vinsertf32x4_ymm_k1z_ymm_xmmm128_imm8;
     EXTRACT256: Zmm, INVALID, EVEX_Vextractf32x8_ymmm256_k1z_zmm_imm8;

@@ -12,7 +12,7 @@ use super::mir::{
     Address, Arg, Body, Condition, Exit, Inst, Label, RDI, RSI, Reg, VECTOR, Width, imm32,
 };
 use super::opcodes::{self as x, Opcode};
-use super::{Isa, constants};
+use super::{Isa, constants, pressure};
 use crate::abi::Context;
 use crate::cpu::ssa::{Branch, Function, Loop, Node, Op, Region, Repeat, Value, bytes};
 
@@ -253,7 +253,9 @@ impl Selector<'_> {
             .is_some_and(|(number, _)| number + 1 == self.body.loops);
         if is_innermost {
             self.body[header].is_aligned = true;
-            constants::hoist(&mut self.body, before, first, self.isa);
+            let blocks = self.body.hot[first..].to_vec();
+            constants::hoist(&mut self.body, before, &blocks, self.isa);
+            pressure::relieve(&mut self.body, before, &blocks, self.isa);
         }
         self.within = outer;
         self.start(done);

@@ -218,6 +218,7 @@ impl Selector<'_> {
         let shuffled = (self.unpack(sources, picks))
             .or_else(|| self.shuffle_within_blocks(sources, picks))
             .or_else(|| self.shuffle_blocks(sources, picks))
+            .or_else(|| self.merge(sources, picks))
             .or_else(|| self.permute(sources, picks));
         shuffled
             .unwrap_or_else(|| self.permute_bytes(sources, picks))
@@ -300,41 +301,73 @@ impl Selector<'_> {
         })
     }
 
-    /// Any shuffle of 32-bit lanes, and with AVX-512 of 16-bit ones.
-    fn permute(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
-        let sizes: &[usize] = if self.isa.avx512 { &[4, 2] } else { &[4] };
-        let (size, lanes) = sizes
+    /// Each byte stays where it is, in one source or the other.
+    fn merge(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        if self.isa.avx512
+            || picks
+                .iter()
+                .enumerate()
+                .any(|(at, pick)| pick % SECOND != at)
+        {
+            return None;
+        }
+        if let Some(lanes) = grouped(picks, 4) {
+            return Some(self.pair(
+                x::BLENDPS,
+                sources,
+                Some(selector(lanes.iter().map(|lane| lane / (SECOND / 4)), 1)),
+            ));
+        }
+        let choices: Vec<u8> = picks
             .iter()
-            .find_map(|&size| Some((size, grouped(picks, size)?)))?;
+            .map(|&pick| if pick < SECOND { 0 } else { 0xff })
+            .collect();
+        let mask = self.pattern(&choices, sources[0].width);
+        Some(self.pair(x::PBLENDVB, sources, Some(Arg::Read(mask))))
+    }
+
+    /// Any shuffle of lanes that a table can name: those of 32 bits, and with AVX-512 smaller ones.
+    fn permute(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let forms = [
+            (4, x::PERMPS, x::PERMT2PS),
+            (2, x::PERMW, x::PERMT2W),
+            (1, x::PERMB, x::PERMT2B),
+        ];
+        let mut forms = forms
+            .into_iter()
+            .take(1 + usize::from(self.isa.avx512) + usize::from(self.isa.vbmi));
+        let ((size, of_one, of_two), lanes) =
+            forms.find_map(|form| Some((form, grouped(picks, form.0)?)))?;
         let (width, each) = (sources[0].width, SECOND / size);
         let index = |lane: &usize| {
             ((lane / each * width.bytes() / size + lane % each) as u32).to_le_bytes()
         };
-        let indices: Vec<u8> = lanes
+        let table: Vec<u8> = lanes
             .iter()
             .flat_map(|lane| index(lane).into_iter().take(size))
             .collect();
         let only =
             Some(lanes[0] / each).filter(|&only| lanes.iter().all(|lane| lane / each == only));
-        let table = (self.isa.avx512 || width == Width::Ymm).then(|| self.pattern(&indices, width));
-        let mut alone = |source: Reg| match table {
-            Some(table) if width > Width::Xmm || size == 2 => self.pair(
-                if size == 4 { x::PERMPS } else { x::PERMW },
-                [table, source],
-                None,
-            ),
-            _ => self.vector(
-                x::PERMILPS,
-                width,
-                &[Arg::Read(source), selector(lanes.iter().copied(), 2)],
-            ),
+        if only.is_none() && self.isa.avx512 {
+            let args = [
+                Arg::Read(self.pattern(&table, width)),
+                Arg::Read(sources[1]),
+            ];
+            return Some(self.update(self.code(of_two, width, &[]), sources[0], &args));
+        }
+        let mut alone = |source: Reg| {
+            if width == Width::Xmm && size == 4 {
+                return self.pair(
+                    x::SHUFPS,
+                    [source; 2],
+                    Some(selector(lanes.iter().copied(), 2)),
+                );
+            }
+            let table = self.pattern(&table, width);
+            self.pair(of_one, [table, source], None)
         };
         if let Some(only) = only {
             return Some(alone(sources[only]));
-        }
-        if let Some(table) = table.filter(|_| sizes.len() > 1) {
-            let code = self.code(if size == 4 { x::PERMT2PS } else { x::PERMT2W }, width, &[]);
-            return Some(self.update(code, sources[0], &[Arg::Read(table), Arg::Read(sources[1])]));
         }
         let both = sources.map(alone);
         Some(self.pair(

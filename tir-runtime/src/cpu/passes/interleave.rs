@@ -1,0 +1,129 @@
+//! Joins strided stores that fill whole vectors between them, such as those of a pixel's channels
+//! or of a tile's columns, into shuffles and contiguous stores.
+
+use rustc_hash::FxHashMap;
+
+use super::cells::Touch;
+use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, VOID, Value};
+
+pub(in crate::cpu) fn interleave(source: Function) -> Function {
+    let mut groups = FxHashMap::default();
+    find_groups(&source, &source.body.nodes, &mut groups);
+    source.body.walk(&mut |node| {
+        node.regions()
+            .iter()
+            .for_each(|region| find_groups(&source, &region.nodes, &mut groups));
+    });
+    if groups.is_empty() {
+        return source;
+    }
+    let builder = Builder::new();
+    Interleave {
+        copier: Copier::new(&source, &builder),
+        groups,
+    }
+    .nodes(&source.body.nodes);
+    builder.finish()
+}
+
+/// Maps the last store of each group to the whole group, and its other stores to nothing.
+fn find_groups(function: &Function, nodes: &[Node], groups: &mut FxHashMap<Value, Vec<Touch>>) {
+    let mut open = FxHashMap::<Memory, Vec<Touch>>::default();
+    for node in nodes {
+        let (value, access) = match node {
+            Node::Inst(value) => match function[*value].op {
+                Op::Load(access) | Op::Store(access) => (*value, access),
+                Op::Call(..) | Op::Leave => {
+                    open.clear();
+                    continue;
+                }
+                _ => continue,
+            },
+            _ => {
+                open.clear();
+                continue;
+            }
+        };
+        let args = &function[value].args;
+        let Some(touch) = function[args[1]]
+            .ty
+            .is_vector()
+            .then(|| Touch::of(function, value))
+            .flatten()
+        else {
+            open.remove(&access.memory);
+            continue;
+        };
+        // The stores so far can wait only if this access has nothing to do with them.
+        let group = open.entry(access.memory).or_default();
+        let is_beside = |other: &Touch| {
+            function[other.value].args[..3] == args[..3]
+                && other.offsets.iter().all(|at| !touch.offsets.contains(at))
+        };
+        if group.len() >= touch.offsets.len() || !group.iter().all(is_beside) {
+            group.clear();
+        }
+        group.extend(Some(touch).filter(|touch| touch.is_store));
+        if group.len() > 1 && fills_vectors(group) {
+            groups.extend(group.iter().map(|member| (member.value, Vec::new())));
+            groups.insert(value, std::mem::take(group));
+        }
+    }
+}
+
+/// The offset, store and lane of each element that `group` writes, in order of address.
+fn elements(group: &[Touch]) -> Vec<(i64, Value, u16)> {
+    let lanes = group.iter().flat_map(|store| {
+        store
+            .offsets
+            .iter()
+            .zip(0..)
+            .map(|(&at, lane)| (at, store.value, lane))
+    });
+    let mut elements: Vec<_> = lanes.collect();
+    elements.sort_unstable();
+    elements
+}
+
+fn fills_vectors(group: &[Touch]) -> bool {
+    let (size, elements) = (group[0].ty.scalar.bytes() as i64, elements(group));
+    let is_contiguous =
+        |vector: &[(i64, Value, u16)]| vector.is_sorted_by(|a, b| a.0 + size == b.0);
+    elements.is_sorted_by(|a, b| a.0 < b.0 && b.0.abs() < 1 << 30)
+        && elements.chunks(group[0].offsets.len()).all(is_contiguous)
+}
+
+struct Interleave<'a> {
+    copier: Copier<'a>,
+    groups: FxHashMap<Value, Vec<Touch>>,
+}
+
+impl<'a> Rewrite<'a> for Interleave<'a> {
+    fn copier(&mut self) -> &mut Copier<'a> {
+        &mut self.copier
+    }
+
+    fn inst(&mut self, value: Value) {
+        let (source, b) = (self.copier.source, self.copier.builder);
+        let (Some(group), Op::Store(access)) = (self.groups.get(&value), &source[value].op) else {
+            return self.copier.copy(value);
+        };
+        for vector in elements(group).chunks(source.operand_type(&source[value]).lanes.into()) {
+            let operand = |nth: usize| {
+                let lane = |&(_, store, lane): &(i64, Value, u16)| {
+                    (self.copier.get(source[store].args[nth]), lane)
+                };
+                b.assemble(&vector.iter().map(lane).collect::<Vec<_>>())
+            };
+            let base = self.copier.get(source[value].args[0]);
+            b.emit(
+                Op::Store(Access {
+                    offset: vector[0].0 as i32,
+                    ..*access
+                }),
+                VOID,
+                &[base, b.word(0), operand(2), operand(3)],
+            );
+        }
+    }
+}

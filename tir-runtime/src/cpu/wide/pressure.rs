@@ -1,0 +1,148 @@
+//! Keeps an innermost loop within the registers. regalloc2 copes badly with a loop that needs even
+//! one too many, so the invariants that are used least go to the stack before it sees them.
+
+use regalloc2::{RegClass, VReg};
+use rustc_hash::FxHashMap;
+
+use super::Isa;
+use super::mir::{Arg, Body, Exit, Inst, Label, Reg};
+
+/// What a loop does with one virtual register.
+struct Life {
+    /// When it is defined, unless that is before the loop.
+    defined: Option<usize>,
+    last_use: usize,
+    uses: usize,
+}
+
+/// The registers of one class in a loop, taking its blocks as one straight line.
+pub(super) struct Lives {
+    lives: FxHashMap<VReg, Life>,
+    end: usize,
+}
+
+impl Lives {
+    pub fn of(body: &Body, blocks: &[Label], class: RegClass) -> Self {
+        let (mut lives, mut now) = (FxHashMap::default(), 0);
+        let mut touch = |vreg: VReg, is_written: bool, now: usize| {
+            if vreg.class() == class {
+                let life = lives.entry(vreg).or_insert(Life {
+                    defined: is_written.then_some(now),
+                    last_use: now,
+                    uses: 0,
+                });
+                (life.last_use, life.uses) = (now, life.uses + 1);
+            }
+        };
+        for block in blocks.iter().map(|&block| &body[block]) {
+            block
+                .params
+                .iter()
+                .for_each(|&param| touch(param, true, now));
+            for inst in &block.insts {
+                now += 1;
+                for mut arg in inst.args.iter().copied() {
+                    arg.for_each_reg(|reg, is_written| touch(reg.vreg, is_written, now));
+                }
+            }
+            now += 1;
+            block
+                .exit
+                .values()
+                .iter()
+                .for_each(|&value| touch(value, false, now));
+        }
+        Self {
+            lives,
+            end: now + 1,
+        }
+    }
+
+    /// The most that are needed at once.
+    pub fn pressure(&self) -> usize {
+        let mut changes = vec![0isize; self.end + 1];
+        for life in self.lives.values() {
+            let (start, end) = life
+                .defined
+                .map_or((0, self.end), |start| (start, life.last_use));
+            changes[start] += 1;
+            changes[end] -= 1;
+        }
+        let running = changes.iter().scan(0, |live, change| {
+            *live += change;
+            Some(*live)
+        });
+        running.max().unwrap_or(0) as usize
+    }
+}
+
+impl Exit {
+    /// What it passes to the next block.
+    pub fn values(&self) -> &[VReg] {
+        match self {
+            Self::Jump(_, values) => values,
+            _ => &[],
+        }
+    }
+}
+
+/// Stores invariants at the end of `before`, and makes the loop's `blocks` read them at each use.
+pub(super) fn relieve(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
+    let mut slots = FxHashMap::default();
+    for (class, registers) in isa.registers() {
+        let lives = Lives::of(body, blocks, class);
+        let Some(excess @ 1..) = lives.pressure().checked_sub(registers) else {
+            continue;
+        };
+        let is_passed = |vreg: &VReg| {
+            blocks
+                .iter()
+                .any(|&block| body[block].exit.values().contains(vreg))
+        };
+        let invariants = lives
+            .lives
+            .iter()
+            .filter(|(vreg, life)| life.defined.is_none() && !is_passed(vreg));
+        let mut invariants: Vec<(usize, VReg)> =
+            invariants.map(|(&vreg, life)| (life.uses, vreg)).collect();
+        invariants.sort_unstable();
+        let (width, [_, load, store]) = isa.moves(class, body.vector_bytes);
+        // One more goes, to leave a register that the others can be read into.
+        for (_, vreg) in invariants.into_iter().take(excess + 1) {
+            let slot = Arg::Slot(slots.len());
+            body[before].insts.push(Inst {
+                code: store,
+                args: [slot, Arg::Read(Reg { vreg, width })][..].into(),
+            });
+            slots.insert(vreg, (slot, load, width));
+        }
+    }
+    if slots.is_empty() {
+        return;
+    }
+    body.slots = body.slots.max(slots.len());
+    for &block in blocks {
+        let mut insts = Vec::new();
+        for mut inst in std::mem::take(&mut body[block].insts) {
+            for arg in &mut inst.args {
+                if let Arg::Source(reg) = arg
+                    && let Some(&(slot, ..)) = slots.get(&reg.vreg)
+                {
+                    *arg = slot;
+                }
+                arg.for_each_reg(|reg, _| {
+                    if let Some(&(slot, code, width)) = slots.get(&reg.vreg) {
+                        let copy = body.reg(width);
+                        insts.push(Inst {
+                            code,
+                            args: [Arg::Write(copy), slot][..].into(),
+                        });
+                        reg.vreg = copy.vreg;
+                    }
+                });
+            }
+            insts.push(inst);
+        }
+        body[block].insts = insts;
+    }
+}
