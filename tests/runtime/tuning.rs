@@ -11,7 +11,7 @@ use crate::{assert_fails, assert_same_outputs, copy, matmul, numbers};
 const SIZE: usize = 24;
 
 fn with_args<T>(size: usize, then: impl FnOnce(&[Argument]) -> T) -> T {
-    let (a, mut c) = (numbers(size * size, 1), vec![7.0; size * size]);
+    let (a, mut c) = (numbers(size * size, 1), vec![7.0_f32; size * size]);
     let (a, mut output) = (
         View::new(&a, [size, size]),
         ViewMut::new(&mut c, [size, size]),

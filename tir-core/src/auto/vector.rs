@@ -7,6 +7,8 @@ use crate::schedule::LoopRef;
 
 /// Instructions to combine the lanes of a reduction.
 const HORIZONTAL: f64 = 12.0;
+/// Bytes that, with as many read, are more than a core's share of the last-level cache.
+const HUGE_OUTPUT: i64 = 8 << 20;
 
 impl Planner<'_> {
     /// The axis along which vectors do the most for each instruction, unless scalars do more.
@@ -227,7 +229,18 @@ impl Planner<'_> {
 
     /// An output that is far larger than the caches is written around them.
     fn stream_large_outputs(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
-        let _ = (stage, vector);
+        let written: i64 = stage
+            .writes
+            .iter()
+            .map(|write| stage.footprint(write) * write.elem_bytes())
+            .sum();
+        let is_large =
+            !stage.reduces() && !self.is_internal(stage) && written >= self.machine.l2_bytes as i64;
+        // A guess at symbolic sizes is no ground for giving up the caches.
+        let is_huge = stage.axes.iter().all(|axis| axis.fixed) && written >= HUGE_OUTPUT;
+        if is_large && self.choices.flag(&stage.name, "streaming", is_huge) {
+            self.s.annotate(vector, "tir.stream", 1)?;
+        }
         Ok(())
     }
 }
