@@ -82,9 +82,12 @@ impl Planner<'_> {
                 continue;
             }
             let consumers: Vec<BlockRef> = self.s.get_consumers(stage.block)?;
+            let is_known =
+                |id| id == stage.id || readers.iter().any(|reader| reader.stage.id == id);
             if consumers.iter().all(|&consumer| {
-                consumer == stage.block
-                    || readers.iter().any(|reader| reader.stage.block == consumer)
+                self.s
+                    .block_of(consumer)
+                    .is_ok_and(|node| is_known(node.id))
             }) {
                 let mut member = follow(stage, &readers);
                 member.is_tiled =

@@ -5,7 +5,7 @@ use super::stage::Stage;
 use crate::Result;
 
 /// About what storing an element and keeping it in cache costs, in instructions.
-const STORING: f64 = 6.0;
+const STORING: f64 = 10.0;
 /// Inlining stops before a body grows past this, so that chains of stages cannot blow it up.
 const LARGEST_BODY: i64 = 400;
 

@@ -6,6 +6,8 @@ use crate::Result;
 use crate::ir::Expr;
 use crate::schedule::{BlockRef, BufferIndex, IndexMap, LoopRef};
 
+const PREFETCHED_ROWS: i64 = 8;
+
 impl Planner<'_> {
     /// Packs the operands of `stage`, which is tiled `width` columns wide, in groups of `panels`.
     pub(super) fn pack_operands(
@@ -110,6 +112,14 @@ impl Planner<'_> {
         match source.filter(|source| source.var != axis_along.var) {
             Some(source) => self.transpose_tiles(&copied, source, &axis_along)?,
             None => {
+                // Rows that lie far apart are more than the hardware's prefetcher follows.
+                let row = copied
+                    .axes
+                    .iter()
+                    .rfind(|axis| axis.var != axis_along.var && axis.length > 4 * PREFETCHED_ROWS);
+                row.into_iter().try_for_each(|row| {
+                    self.s.annotate(row.handle, "tir.prefetch", PREFETCHED_ROWS)
+                })?;
                 [_, axis_along.handle] = self.s.split(axis_along.handle, [None, Some(width)])?;
                 self.unroll_vectors(axis_along.handle, self.lanes(&copied))?;
             }

@@ -3,8 +3,8 @@
 use super::Planner;
 use crate::arith::Analyzer;
 use crate::ir::{
-    self, AxisKind, BinaryOp, Block, Buffer, Expr, ExprKind, LoopKind, Math, Number, PrimFunc,
-    Rewriter, Stmt, StmtKind, Substitution, Var,
+    self, AxisKind, BinaryOp, Block, BlockId, Buffer, Expr, ExprKind, LoopKind, Math, Number,
+    PrimFunc, Rewriter, Stmt, StmtKind, Substitution, Var,
 };
 use crate::schedule::{BlockRef, LoopRef, Schedule};
 use crate::{Result, interp};
@@ -16,6 +16,7 @@ const ASSUMED_SIZE: i64 = 1024;
 #[derive(Clone)]
 pub(super) struct Stage {
     pub block: BlockRef,
+    pub id: BlockId,
     pub name: String,
     /// The axes that have a loop to themselves, outermost first.
     pub axes: Vec<Axis>,
@@ -174,6 +175,7 @@ impl Stage {
         }
         let mut stage = Self {
             block,
+            id: node.id,
             name: node.name.clone(),
             axes,
             reads: Vec::new(),
@@ -236,6 +238,19 @@ impl Stage {
 
     pub fn axis(&self, var: &Var) -> Option<&Axis> {
         self.axes.iter().find(|axis| axis.var == *var)
+    }
+
+    /// The loops of all its axes but those that are `moved`, and then `inner`.
+    pub fn loops_then(
+        &self,
+        moved: &[&Axis],
+        inner: impl IntoIterator<Item = LoopRef>,
+    ) -> Vec<LoopRef> {
+        let staying = self
+            .axes
+            .iter()
+            .filter(|axis| moved.iter().all(|other| other.var != axis.var));
+        staying.map(|axis| axis.handle).chain(inner).collect()
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &Access> + Clone {

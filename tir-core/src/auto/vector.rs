@@ -7,6 +7,8 @@ use crate::schedule::LoopRef;
 
 /// Instructions to combine the lanes of a reduction.
 const HORIZONTAL: f64 = 12.0;
+/// A stencil with more instructions than this is not held up by its loads.
+const LIGHT_STENCIL: i64 = 40;
 /// Bytes that, with as many read, are more than a core's share of the last-level cache.
 const HUGE_OUTPUT: i64 = 8 << 20;
 
@@ -55,45 +57,68 @@ impl Planner<'_> {
             return Ok(());
         }
         let axis = self.best_vector_axis(stage).ok_or_else(unsuitable)?;
-        let mut order: Vec<LoopRef> = stage
-            .axes
-            .iter()
-            .filter(|other| other.var != axis.var)
-            .map(|other| other.handle)
-            .collect();
-        let mut vector = axis.handle;
-        let streamed = stage.reductions().next().filter(|_| !axis.reduces);
-        if let Some(first_step) = streamed {
-            // The accumulators of one strip stay in the first-level cache while the rows stream by.
-            let strip = self.strip_length(stage, axis);
-            let [strips, within] = self.s.split(axis.handle, [None, Some(strip)])?;
-            order = stage
-                .spatial()
-                .filter(|other| other.var != axis.var)
-                .map(|other| other.handle)
-                .chain([strips])
-                .collect();
-            order.extend(stage.reductions().map(|step| step.handle));
-            vector = within;
-            self.s
-                .reorder(order.into_iter().chain([vector]).collect::<Vec<_>>())?;
-            self.s.vectorize(vector)?;
-            if stage.has_init {
-                self.s.decompose_reduction(stage.block, first_step.handle)?;
-            }
+        if !axis.reduces && stage.reductions().next().is_some() {
+            return self.stream_rows(stage, axis);
+        }
+        if self.attempt(|this| this.jam_rows(stage, axis)).is_some() {
             return Ok(());
         }
         if stage.axes.last().is_some_and(|last| last.var != axis.var) {
-            order.push(vector);
-            self.s.reorder(order)?;
+            self.s.reorder(stage.loops_then(&[axis], [axis.handle]))?;
         }
-        self.vectorize_in_pieces(
-            stage,
-            vector,
-            axis.length,
-            stage.points() / axis.length,
-            !axis.reduces,
-        )
+        let outer = stage.points() / axis.length;
+        self.vectorize_in_pieces(stage, axis.handle, axis.length, outer, !axis.reduces)
+    }
+
+    /// Keeps the accumulators of one strip in the first-level cache while the rows stream by.
+    fn stream_rows(&mut self, stage: &Stage, axis: &Axis) -> Result<()> {
+        let strip = self.strip_length(stage, axis);
+        let [strips, within] = self.s.split(axis.handle, [None, Some(strip)])?;
+        let moved: Vec<&Axis> = stage.reductions().chain([axis]).collect();
+        let steps = stage.reductions().map(|step| step.handle);
+        self.s
+            .reorder(stage.loops_then(&moved, [strips].into_iter().chain(steps).chain([within])))?;
+        self.s.vectorize(within)?;
+        if stage.has_init {
+            self.s.decompose_reduction(stage.block, moved[0].handle)?;
+        }
+        Ok(())
+    }
+
+    /// Computes several rows of a stencil at once, so that they share what they both load.
+    fn jam_rows(&mut self, stage: &Stage, column: &Axis) -> Result<()> {
+        let row = stage
+            .spatial()
+            .rfind(|axis| axis.var != column.var && axis.length > 1);
+        let row = row.filter(|_| !stage.reduces()).ok_or_else(unsuitable)?;
+        let differ_by_rows = |a: &Access, b: &Access| {
+            let differing = || a.indices.iter().zip(&b.indices).filter(|(a, b)| a != b);
+            a.buffer == b.buffer
+                && differing().count() == 1
+                && differing().all(|(a, _)| a.uses_var(&row.var))
+        };
+        let is_light = stage.operations + stage.reads.len() as i64 <= LIGHT_STENCIL;
+        if !is_light
+            || !stage
+                .reads
+                .iter()
+                .any(|a| stage.reads.iter().any(|b| differ_by_rows(a, b)))
+        {
+            return Err(unsuitable());
+        }
+        let count = self
+            .choices
+            .choose(&stage.name, "rows", 4, [8, 2, 6, 1])
+            .min(row.length);
+        let [bands, rows] = self.s.split(row.handle, [None, Some(count)])?;
+        let [tiles, columns] = self
+            .s
+            .split(column.handle, [None, Some(2 * self.lanes(stage))])?;
+        self.s
+            .reorder(stage.loops_then(&[row, column], [bands, tiles, rows, columns]))?;
+        self.s.unroll(rows)?;
+        self.unroll_vectors(columns, self.lanes(stage))?;
+        self.stream_large_outputs(stage, tiles)
     }
 
     fn strip_length(&mut self, stage: &Stage, axis: &Axis) -> i64 {
@@ -206,22 +231,16 @@ impl Planner<'_> {
         let lanes = self.lanes(stage);
         let tiles = self
             .choices
-            .choose(&stage.name, "block", 4, [2, 8, 1, 16])
+            .choose(&stage.name, "block", 8, [4, 16, 2, 1, 64])
             .min(ceil_div(source.length, lanes));
         let [bands, tile_rows, rows] = self
             .s
             .split(source.handle, [None, Some(tiles), Some(lanes)])?;
         let [tile_columns, columns] = self.s.split(column.handle, [None, Some(lanes)])?;
-        let others = stage
-            .axes
-            .iter()
-            .filter(|axis| axis.var != source.var && axis.var != column.var);
-        self.s.reorder(
-            others
-                .map(|axis| axis.handle)
-                .chain([bands, tile_columns, tile_rows, rows, columns])
-                .collect::<Vec<_>>(),
-        )?;
+        self.s.reorder(stage.loops_then(
+            &[source, column],
+            [bands, tile_columns, tile_rows, rows, columns],
+        ))?;
         self.s.unroll(rows)?;
         self.s.vectorize(columns)?;
         self.stream_large_outputs(stage, columns)
