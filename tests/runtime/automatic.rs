@@ -81,6 +81,60 @@ fn reductions() {
 }
 
 #[test]
+fn plain_loops_become_stages() {
+    for (name, body) in [
+        (
+            "running sum",
+            "for i in 0..M { for j in 0..N { let mut t = 0.0; for k in 0..N { t += x[[i, k]] * w[[k, j]]; } y[[i, j]] = t.max(0.0); } }",
+        ),
+        (
+            "no start",
+            "for i in 0..M { for k in 0..N { for j in 0..N { y[[i, j]] += x[[i, k]] * w[[k, j]]; } } }",
+        ),
+        (
+            "shared factor",
+            "for i in 0..M { for k in 0..N { let a = x[[i, k]]; for j in 0..N { y[[i, j]] += a * w[[k, j]]; } } }",
+        ),
+        (
+            "softmax",
+            "for i in 0..M {
+            let mut peak = f32::NEG_INFINITY;
+            for j in 0..N { peak = peak.max(x[[i, j]]); }
+            let mut total = 0.0;
+            for j in 0..N { let e = (x[[i, j]] - peak).exp(); y[[i, j]] = e; total += e; }
+            for j in 0..N { y[[i, j]] /= total; }
+        }",
+        ),
+        (
+            "two sums",
+            "for i in 1..M - 1 {
+            let (above, mut sum, mut squares) = (i - 1, 0.0, 0.0);
+            for j in 0..N { let v = x[[above, j]]; sum += v; squares += v * v; }
+            let spread = squares - sum;
+            for j in 0..N { y[[i, j]] = x[[i, j]] * spread + sum; }
+        }",
+        ),
+        (
+            "steps in time",
+            "for t in 0..3 { for i in 0..M { y[[i, 0]] = t as f32; for j in 1..N { y[[i, 0]] += x[[i, j]]; } } }",
+        ),
+        (
+            "carried rows",
+            "for i in 1..M { let first = y[[i - 1, 0]]; for j in 0..N { y[[i, j]] = first + x[[i, j]]; } }",
+        ),
+    ] {
+        let text = format!(
+            "fn f<M, N>(x: &Buffer<f32, M, N>, w: &Buffer<f32, N, N>, y: &mut Buffer<f32, M, N>) {{ {body} }}"
+        );
+        let schedule = check(syntax::parse(&text).unwrap(), &[("M", 7), ("N", 37)]);
+        assert!(
+            has_loop(&schedule, LoopKind::Vectorized),
+            "{name}: {schedule}"
+        );
+    }
+}
+
+#[test]
 fn large_nests_are_shared_among_threads_and_small_ones_are_not() {
     assert!(has_loop(
         &check(matmul::ir(), &[("M", 100), ("N", 130), ("K", 50)]),

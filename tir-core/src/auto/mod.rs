@@ -73,6 +73,7 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn plan(&mut self) -> Result<()> {
         if stage::has_plain_stores(self.s.func()?) {
+            self.s.distribute_loops()?;
             self.s.wrap_in_blocks()?;
         }
         self.inline_cheap_stages()?;
@@ -95,9 +96,12 @@ impl Planner<'_> {
             .filter_map(|&block| Stage::of(self.s, block).ok())
             .collect();
         while let Some(stage) = pending.pop() {
-            let reduction = pending
-                .iter()
-                .position(|producer| self.is_epilogue(&stage, producer));
+            let reduction = pending.iter().position(|producer| {
+                self.is_epilogue(&stage, producer)
+                    && pending
+                        .iter()
+                        .all(|other| other.reads_from(producer).next().is_none())
+            });
             if let Some(at) = reduction
                 && self
                     .attempt(|this| this.tile_reduction(&pending[at], Some(&stage)))

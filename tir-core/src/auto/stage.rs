@@ -297,7 +297,7 @@ impl Stage {
     }
 }
 
-fn operations(expr: &Expr) -> i64 {
+pub(super) fn operations(expr: &Expr) -> i64 {
     let mut count = 0;
     expr.walk(&mut |node| {
         count += match node.kind() {

@@ -1,13 +1,14 @@
 //! Choosing the loop that threads share.
 
-use super::stage::{estimate, product};
+use super::stage::{estimate, operations, product};
 use super::{Planner, ceil_div};
-use crate::Result;
-use crate::ir::{Loop, LoopKind, PrimFunc, Stmt};
+use crate::ir::{Loop, LoopKind, PrimFunc, Scalar, Stmt};
 use crate::schedule::{BlockRef, LoopRef};
+use crate::{Machine, Result};
 
-/// Runs of a statement, below which a nest is over before another thread can join it.
-const WORTH_SHARING: i64 = 40_000;
+/// Instructions, below which a nest is over before another thread can join it.
+const WORTH_SHARING: i64 = 50_000;
+const STORE: i64 = 6;
 
 impl Planner<'_> {
     /// Makes parallel the outermost loop around `block` that divides evenly enough among the threads.
@@ -36,7 +37,9 @@ impl Planner<'_> {
             .count();
         for first in (0..serial).filter(|&first| lengths[first] > 1) {
             let is_symbolic = loops[first].range.extent.as_int().is_none();
-            if !is_symbolic && work(&loops[first].clone().into(), &func) < WORTH_SHARING {
+            if !is_symbolic
+                && work(&loops[first].clone().into(), &func, self.machine) < WORTH_SHARING
+            {
                 break;
             }
             let mut end = first + 1;
@@ -74,13 +77,25 @@ impl Planner<'_> {
     }
 }
 
-/// About how many stores `stmt` makes, counting each lane.
-fn work(stmt: &Stmt, func: &PrimFunc) -> i64 {
-    let mut inside = i64::from(stmt.as_store().is_some());
-    stmt.for_each_child(|child| inside += work(child, func));
-    product([
-        inside,
-        stmt.as_loop()
-            .map_or(1, |inner| estimate(&inner.range.extent, func)),
-    ])
+/// About how many instructions `stmt` runs.
+fn work(stmt: &Stmt, func: &PrimFunc, machine: &Machine) -> i64 {
+    let mut inside = 0;
+    stmt.for_each_expr(|expr| inside += operations(expr));
+    stmt.for_each_child(|child| inside += work(child, func, machine));
+    // An accumulator stays in a register, but other stores wait for the caches.
+    if stmt
+        .as_store()
+        .is_some_and(|store| !store.value.uses_buffer(&store.buffer))
+    {
+        inside += STORE;
+    }
+    let repeats = stmt.as_loop().map_or(1, |inner| {
+        let lanes = if inner.kind == LoopKind::Vectorized {
+            machine.lanes(Scalar::F32)
+        } else {
+            1
+        };
+        ceil_div(estimate(&inner.range.extent, func), lanes)
+    });
+    product([inside, repeats])
 }

@@ -10,6 +10,7 @@ mod cache_write;
 mod compute_at;
 mod decompose_padding;
 mod decompose_reduction;
+mod distribute;
 mod fuse;
 mod fuse_reduction_epilogue;
 mod inline;
@@ -61,6 +62,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &compute_at::REVERSE_COMPUTE_AT,
     &decompose_padding::DECOMPOSE_PADDING,
     &decompose_reduction::DECOMPOSE_REDUCTION,
+    &distribute::DISTRIBUTE_LOOPS,
     &fuse::FUSE,
     &fuse_reduction_epilogue::FUSE_REDUCTION_EPILOGUE,
     &inline::COMPUTE_INLINE,

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::distribute::is_long_nest;
 use super::prelude::*;
 use crate::analysis::Update;
 
@@ -10,7 +11,7 @@ primitive! {
     /// can name them. It is never refused, and blocks that are already there stay as they are.
     ///
     /// Each block is named after the buffer that it writes, with `_1`, `_2`, … for repeats. It has an
-    /// axis for each loop around it.
+    /// axis for each loop around it. Stores that start the reduction after them become its `init`.
     ///
     /// ```
     /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
@@ -74,18 +75,22 @@ impl Wrapper {
                 wrapped
             }
             StmtKind::Seq(stmts) => {
-                // What a statement declares is used by those after it, so they share its block.
-                let declaration = stmts
-                    .iter()
-                    .position(is_declaration)
+                // What a statement declares is used by those after it, so they share its block,
+                // unless that would hide a loop that is worth scheduling.
+                let after_nests = stmts.iter().rposition(is_long_nest).map_or(0, |at| at + 1);
+                let declaration = (after_nests..stmts.len())
+                    .find(|&at| is_declaration(&stmts[at]))
                     .filter(|_| !self.loops.is_empty());
                 let (separate, together) = stmts.split_at(declaration.unwrap_or(stmts.len()));
-                let mut wrapped: Vec<Stmt> = separate.iter().map(|stmt| self.stmt(stmt)).collect();
+                let mut wrapped = self.each(separate);
                 match self.block(&Stmt::seq(together.iter().cloned())) {
                     Some(block) => wrapped.push(block),
                     None => wrapped.extend(together.iter().map(|stmt| self.stmt(stmt))),
                 }
                 Stmt::seq(wrapped)
+            }
+            StmtKind::If(..) | StmtKind::While(..) if stmt.any(is_long_nest) => {
+                stmt.map_children(|child| self.stmt(child))
             }
             _ => self
                 .block(stmt)
@@ -93,8 +98,45 @@ impl Wrapper {
         }
     }
 
+    fn each(&mut self, mut stmts: &[Stmt]) -> Vec<Stmt> {
+        let mut wrapped = Vec::new();
+        while !stmts.is_empty() {
+            let run = stmts
+                .iter()
+                .take_while(|stmt| stmt.as_store().is_some())
+                .count();
+            let (stores, rest) = stmts.split_at(run);
+            let starting = rest.first().map_or(0, |nest| starting_stores(stores, nest));
+            let (plain, init) = stores.split_at(run - starting);
+            wrapped.extend(plain.iter().map(|stmt| self.stmt(stmt)));
+            wrapped.extend(rest.first().map(|next| match init {
+                [] => self.stmt(next),
+                _ => self.reduction(&Stmt::seq(init.iter().cloned()), next, self.loops.len()),
+            }));
+            stmts = rest.get(1..).unwrap_or_default();
+        }
+        wrapped
+    }
+
+    /// Wraps the body of `nest` with an `init`. The loops from depth `first_step` on are its steps.
+    fn reduction(&mut self, init: &Stmt, nest: &Stmt, first_step: usize) -> Stmt {
+        let Some(inner) = nest.as_loop() else {
+            return self
+                .block_with(nest, Some((init, first_step)))
+                .unwrap_or_else(|| nest.clone());
+        };
+        self.loops.push((inner.var.clone(), inner.range.clone()));
+        let body = self.reduction(init, &inner.body, first_step);
+        self.loops.pop();
+        inner.with_body(body).into()
+    }
+
     /// `body` as a block, if it is in a loop and writes a buffer from outside.
     fn block(&mut self, body: &Stmt) -> Option<Stmt> {
+        self.block_with(body, None)
+    }
+
+    fn block_with(&mut self, body: &Stmt, init: Option<(&Stmt, usize)>) -> Option<Stmt> {
         if self.loops.is_empty() || holds_return(body) || body.any(|stmt| stmt.as_block().is_some())
         {
             return None;
@@ -117,7 +159,7 @@ impl Wrapper {
         self.names.insert(name.clone());
 
         let (mut axes, mut renaming) = (Vec::new(), Substitution::new());
-        for (var, range) in &self.loops {
+        for (depth, (var, range)) in self.loops.iter().enumerate() {
             if range.min.reads_memory() || range.extent.reads_memory() {
                 continue;
             }
@@ -125,13 +167,58 @@ impl Wrapper {
             renaming.set_var(var, &axis);
             axes.push(Axis {
                 var: axis,
-                kind: axis_kind(var, &stores),
+                kind: match axis_kind(var, &stores) {
+                    // The `init` runs again in each iteration of the loops around it.
+                    AxisKind::Reduce if init.is_some_and(|(_, first_step)| depth < first_step) => {
+                        AxisKind::Opaque
+                    }
+                    kind => kind,
+                },
                 domain: range.clone(),
                 value: var.expr(),
             });
         }
-        let block = Block::new(name, renaming.stmt(body)).with(|block| block.axes = axes);
+        let mut block = Block::new(name, renaming.stmt(body));
+        (block.axes, block.init) = (axes, init.map(|(init, _)| renaming.stmt(init)));
         Some(with_inferred_regions(block).into())
+    }
+}
+
+/// How many of the last statements of `before` set up the elements that `nest` only accumulates into.
+pub(super) fn starting_stores(before: &[Stmt], nest: &Stmt) -> usize {
+    let loops: Vec<&Loop> =
+        std::iter::successors(nest.as_loop(), |outer| outer.body.as_loop()).collect();
+    let Some(innermost) = loops.last() else {
+        return 0;
+    };
+    let is_fixed =
+        |expr: &Expr| is_movable(expr) && !loops.iter().any(|step| expr.uses_var(&step.var));
+    let is_let = |stmt: &&Stmt| matches!(stmt.kind(), StmtKind::Let(..));
+    let updates = innermost
+        .body
+        .as_slice()
+        .iter()
+        .filter(|stmt| !is_let(stmt));
+    let updates: Option<Vec<&Store>> = updates
+        .map(|stmt| stmt.as_store().filter(|store| Update::of(store).is_some()))
+        .collect();
+    let updates = updates.unwrap_or_default();
+    let Some(start) = before.len().checked_sub(updates.len()) else {
+        return 0;
+    };
+    let starts = |(stmt, update): (&Stmt, &&Store)| {
+        stmt.as_store().is_some_and(|store| {
+            (&store.buffer, &store.indices) == (&update.buffer, &update.indices)
+                && store.indices.iter().all(is_fixed)
+        })
+    };
+    let is_rectangular = loops.iter().all(|step| {
+        step.kind == LoopKind::Serial && is_fixed(&step.range.min) && is_fixed(&step.range.extent)
+    });
+    if is_rectangular && before[start..].iter().zip(&updates).all(starts) {
+        updates.len()
+    } else {
+        0
     }
 }
 

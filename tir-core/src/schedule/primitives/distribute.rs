@@ -1,0 +1,267 @@
+//! Taking imperfect nests of plain loops apart, into one nest for each stage.
+
+use super::prelude::*;
+use super::wrap::starting_stores;
+
+/// A nest of constant extents with no more iterations than this is a part of its neighbours' stage.
+const BRIEF_NEST: i64 = 32;
+
+primitive! {
+    /// Gives each stage of a plain `for` nest its own copy of the loops around it, as if it had been
+    /// written with `compute`. A scalar that passes from one stage to another becomes a temporary.
+    ///
+    /// It is never refused. Only loops whose iterations are independent are copied, and a store that
+    /// starts a reduction stays with it. Follow it with [`wrap_in_blocks`](Self::wrap_in_blocks).
+    ///
+    /// ```
+    /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
+    ///         for i in 0..M {
+    ///             let mut total = 0.0;
+    ///             for j in 0..N { total += x[[i, j]]; }
+    ///             y[i] = total.sqrt();
+    ///         }
+    ///     }",
+    /// )?);
+    /// s.distribute_loops()?;
+    ///
+    /// let after = parse(
+    ///     "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
+    ///         #[block]
+    ///         {
+    ///             reads();
+    ///             writes();
+    ///             let mut total = alloc::<f32>([M]);
+    ///             for i in 0..M {
+    ///                 total[i] = 0.0;
+    ///                 for j in 0..N { total[i] += x[[i, j]]; }
+    ///             }
+    ///             for i in 0..M { y[i] = total[i].sqrt(); }
+    ///         }
+    ///     }",
+    /// )?;
+    /// structural_equal(s.module(), &after)?;
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn distribute_loops();
+    static DISTRIBUTE_LOOPS = ("DistributeLoops", distribute_loops).names_function();
+}
+
+fn distribute_loops(step: &mut Step) -> Result<()> {
+    let root = step.func.root().cloned();
+    let mut root = root.unwrap_or_else(|| Block::new(Block::ROOT, step.func.body.clone()));
+    let mut distributor = Distributor {
+        func: &step.func,
+        accesses: None,
+        temporaries: Vec::new(),
+    };
+    root.body = distributor.stmt(&root.body);
+    root.allocs.append(&mut distributor.temporaries);
+    step.func.body = root.into();
+    Ok(())
+}
+
+struct Distributor<'a> {
+    func: &'a PrimFunc,
+    accesses: Option<Accesses>,
+    /// The scalars that have become buffers.
+    temporaries: Vec<Buffer>,
+}
+
+impl Distributor<'_> {
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        if stmt.as_block().is_some() {
+            return stmt.clone();
+        }
+        let inherited = self.temporaries.len();
+        let stmt = stmt.map_children(|child| self.stmt(child));
+        stmt.as_loop()
+            .and_then(|outer| self.distribute(outer, inherited))
+            .unwrap_or(stmt)
+    }
+
+    /// The temporaries from `inherited` on were made inside the loop, and gain a dimension for it.
+    fn distribute(&mut self, outer: &Loop, inherited: usize) -> Option<Stmt> {
+        // A scalar's allocation may lie between the stores that start a reduction.
+        let is_scalar =
+            |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(buffer) if buffer.rank() == 0);
+        let mut body = outer.body.as_slice().to_vec();
+        body.sort_by_key(|stmt| !is_scalar(stmt));
+        let stages = stages(&body);
+        if stages.len() < 2 || !self.may_copy(outer) {
+            return None;
+        }
+
+        let mut expansion = Expansion {
+            outer,
+            wider: Vec::new(),
+            lets: Substitution::new(),
+        };
+        for buffer in self.temporaries.drain(inherited..) {
+            expansion.widen(&buffer);
+        }
+        let mut nests = Vec::new();
+        for (at, stage) in stages.iter().enumerate() {
+            let body: Vec<Stmt> = stage
+                .iter()
+                .filter_map(|stmt| expansion.member(stmt, &stages[at + 1..]))
+                .collect();
+            nests.extend(
+                (!body.is_empty())
+                    .then(|| Stmt::from(outer.with_body(Stmt::seq(body))).duplicate()),
+            );
+        }
+        self.temporaries
+            .extend(expansion.wider.into_iter().map(|(_, wide)| wide));
+        Some(Stmt::seq(nests))
+    }
+
+    fn may_copy(&mut self, outer: &Loop) -> bool {
+        // The temporaries are allocated on entry, where only the sizes are known.
+        let is_of_sizes = |bound: &Expr| {
+            bound.is_index()
+                && is_movable(bound)
+                && bound
+                    .free_vars()
+                    .iter()
+                    .all(|var| self.func.sizes.contains(var))
+        };
+        let is_simple = |stmt: &Stmt| match stmt.kind() {
+            StmtKind::Alloc(buffer) => buffer.rank() == 0 && buffer.offset.is_none(),
+            StmtKind::Let(var, _) => Scalar::ELEMENTS
+                .iter()
+                .any(|&element| var.dtype() == element),
+            StmtKind::Store(_) | StmtKind::For(_) | StmtKind::If(..) | StmtKind::While(..) => true,
+            _ => false,
+        };
+        let takes_address = |expr: &Expr| {
+            expr.any(|node| node.scalar() == Scalar::Handle || matches!(node.kind(), ExprKind::Call(call) if call.args.iter().any(|arg| matches!(arg, Arg::Buffer(_)))))
+        };
+        outer.kind == LoopKind::Serial
+            && [&outer.range.min, &outer.range.extent].into_iter().all(is_of_sizes)
+            && outer.body.as_slice().iter().all(is_simple)
+            && !outer.body.any(|stmt| stmt.as_block().is_some() || matches!(stmt.kind(), StmtKind::Return(_)))
+            && !outer.body.any_expr(takes_address)
+            // Inner loops have been copied since, but the iterations touch what they did.
+            && self.accesses.get_or_insert_with(|| Accesses::of(self.func)).check_race_free_as_allocated(&outer.var).is_ok()
+    }
+}
+
+/// Whether it is a loop that is worth scheduling apart from the statements beside it.
+pub(super) fn is_long_nest(stmt: &Stmt) -> bool {
+    let Some(outer) = stmt.as_loop() else {
+        return false;
+    };
+    let mut nest = std::iter::successors(Some(outer), |outer| outer.body.as_loop());
+    let iterations = nest.try_fold(1_i64, |all, inner| {
+        all.checked_mul(inner.range.extent.as_int()?)
+    });
+    outer.range.extent.is_index() && iterations.is_none_or(|count| count > BRIEF_NEST)
+}
+
+/// Cuts a body into long nests, each with the stores that start it, and the runs between them.
+fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
+    let mut stages = Vec::new();
+    while let Some(at) = body.iter().position(is_long_nest) {
+        let start = at - starting_stores(&body[..at], &body[at]);
+        stages.extend([&body[..start], &body[start..=at]]);
+        body = &body[at + 1..];
+    }
+    stages.push(body);
+    stages.retain(|stage| !stage.is_empty());
+    stages
+}
+
+/// Gives each iteration of `outer` an element of its own for each scalar.
+struct Expansion<'a> {
+    outer: &'a Loop,
+    wider: Vec<(Buffer, Buffer)>,
+    lets: Substitution,
+}
+
+impl Expansion<'_> {
+    fn widen(&mut self, buffer: &Buffer) -> Buffer {
+        let extent = &self.outer.range.extent;
+        let length = if extent.as_var().is_some() {
+            extent.clone()
+        } else {
+            extent.max(0)
+        };
+        let wide = buffer.with(|info| {
+            info.shape.insert(
+                0,
+                extent
+                    .as_int()
+                    .map_or(length, |count| extent.like(count.max(0))),
+            );
+            info.scope = Scope::Global;
+        });
+        self.wider.push((buffer.clone(), wide.clone()));
+        wide
+    }
+
+    fn position(&self) -> Expr {
+        let Loop { var, range, .. } = self.outer;
+        if range.min.as_int() == Some(0) {
+            var.expr()
+        } else {
+            var - &range.min
+        }
+    }
+
+    /// What becomes of one statement, given the stages that come `later`.
+    fn member(&mut self, stmt: &Stmt, later: &[&[Stmt]]) -> Option<Stmt> {
+        let later = || later.iter().copied().flatten();
+        match stmt.kind() {
+            StmtKind::Alloc(buffer) if later().any(|stmt| stmt.uses_buffer(buffer)) => {
+                self.widen(buffer);
+                None
+            }
+            StmtKind::Let(var, value) if later().any(|stmt| stmt.uses_var(var)) => {
+                let value = self.expr(value);
+                // Arithmetic on an `i32` would stop wrapping if it became a part of an index.
+                if value.is_index() && value.nodes() <= 16 && var.dtype() == Scalar::I64 {
+                    self.lets.set_var(var, value);
+                    return None;
+                }
+                let wide = self.widen(&Buffer::new(var.name(), var.dtype().scalar, [0; 0]));
+                let position = self.position();
+                self.lets.set_var(var, wide.load([&position]));
+                Some(wide.store([position], value.cast(wide.elem)))
+            }
+            _ => Some(self.stmt(stmt)),
+        }
+    }
+
+    fn element(&self, buffer: &mut Buffer, indices: &mut Vec<Expr>) {
+        if let Some((_, wide)) = self.wider.iter().find(|(narrow, _)| narrow == buffer) {
+            *buffer = wide.clone();
+            indices.insert(0, self.position());
+        }
+    }
+}
+
+impl Rewriter for Expansion<'_> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        let expr = self.walk_expr(expr);
+        match expr.kind() {
+            ExprKind::Var(var) => self.lets.get(var).unwrap_or(&expr).clone(),
+            ExprKind::Load(load) => {
+                let mut load = load.clone();
+                self.element(&mut load.buffer, &mut load.indices);
+                load.into()
+            }
+            _ => expr,
+        }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let stmt = self.walk_stmt(stmt);
+        let Some(mut store) = stmt.as_store().cloned() else {
+            return stmt;
+        };
+        self.element(&mut store.buffer, &mut store.indices);
+        store.into()
+    }
+}
