@@ -7,6 +7,7 @@
 
 mod barriers;
 mod fragments;
+mod intrinsics;
 mod pipeline;
 mod products;
 mod program;
@@ -19,6 +20,7 @@ mod variance;
 mod virtual_threads;
 mod wide;
 
+pub(crate) use intrinsics::{intrinsics, product_name};
 pub(crate) use program::{Kernel, Shared};
 pub use program::{Launch, Program, Step};
 pub(crate) use tree::free_names;

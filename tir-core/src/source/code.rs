@@ -162,6 +162,7 @@ pub(super) fn bounds_of(op: BinaryOp, a: Bounds, b: Bounds) -> Option<Bounds> {
             (corners.into_iter().min()?, corners.into_iter().max()?)
         }
         Div | FloorDiv if a.0 >= 0 && b.0 > 0 => (a.0 / b.1, a.1 / b.0),
+        Div | FloorDiv if b.0 > 0 => (a.0.min(0).div_euclid(b.0), a.1.max(0) / b.0),
         Rem if a.0 >= 0 => (0, a.1.min(b.1.max(-b.0) - 1).max(0)),
         FloorMod if b.0 > 0 => (0, b.1 - 1),
         Min => (a.0.min(b.0), a.1.min(b.1)),

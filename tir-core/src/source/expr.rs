@@ -188,6 +188,20 @@ impl Printer {
         let op = match op {
             FloorDiv if x.0 >= 0 && y.0 > 0 => Div,
             FloorMod if x.0 >= 0 && y.0 > 0 => Rem,
+            // In two's complement these round down, whatever the sign.
+            FloorDiv | FloorMod if y.0 == y.1 && y.0 > 0 && y.0.count_ones() == 1 && b.narrow => {
+                let (op, by) = if op == FloorDiv {
+                    (Shr, y.0.ilog2().into())
+                } else {
+                    (BitAnd, y.0 - 1)
+                };
+                let code = Code::infix(op, &a, &Code::atom(by.to_string()));
+                return Ok(Code {
+                    narrow: a.narrow && b.narrow,
+                    bounds,
+                    ..code
+                });
+            }
             _ => op,
         };
         let plain = match op {

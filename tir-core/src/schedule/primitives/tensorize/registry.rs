@@ -1,14 +1,14 @@
 //! The intrinsics that `tensorize` knows by name.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use super::equivalence::check_equivalent;
 use crate::ir::{Module, Param, PrimFunc, structural_equal, verify};
 use crate::{Result, ensure, error, syntax};
 
-/// The descriptions of the intrinsics that lowering provides.
-const BUILT_IN: &[(&str, &str)] = &[
+/// The descriptions of the intrinsics that lowering provides for CPUs.
+const DOT_PRODUCTS: &[(&str, &str)] = &[
     (
         "dot_u8_i8_16x4",
         "fn dot(a: &Buffer<u8, 4>, b: &Buffer<i8, 16, 4>, c: &mut Buffer<i32, 16>) {
@@ -22,6 +22,13 @@ const BUILT_IN: &[(&str, &str)] = &[
         }",
     ),
 ];
+
+/// The name and the description of each built-in intrinsic.
+static BUILT_IN: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let owned = |&(name, text): &(&str, &str)| (name.into(), text.into());
+    let for_cpus = DOT_PRODUCTS.iter().map(owned);
+    for_cpus.chain(crate::gpu::intrinsics()).collect()
+});
 
 static REGISTERED: RwLock<BTreeMap<String, TensorIntrinsic>> = RwLock::new(BTreeMap::new());
 
@@ -105,7 +112,7 @@ impl TensorIntrinsic {
         let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
         BUILT_IN
             .iter()
-            .map(|(name, _)| (*name).to_owned())
+            .map(|(name, _)| name.clone())
             .chain(registered.keys().cloned())
             .collect()
     }
