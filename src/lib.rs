@@ -7,13 +7,17 @@ pub use half::{bf16, f16};
 pub use tir_core::tvmscript;
 pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result};
 pub use tir_core::{interp, ir, limits, schedule, syntax, te, transform};
+pub use tir_macros::tir;
+#[cfg(feature = "cuda-any-version")]
+pub use tir_runtime::cuda;
 pub use tir_runtime::{
     Argument, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target, View,
     ViewMut,
 };
-pub use tir_macros::tir;
 pub use tir_runtime::{LoopReport, Report, Tier};
 pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
+#[cfg(feature = "c")]
+pub use {tir_core::source::CSource, tir_runtime::to_c};
 
 /// What the code that `tir!` generates needs. It may change in any release.
 #[doc(hidden)]

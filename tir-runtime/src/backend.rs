@@ -29,6 +29,10 @@ impl Target {
                 lowered.entry().name
             ),
             Backend::Cpu(_) => crate::cpu::compile(lowered, self),
+            #[cfg(feature = "c")]
+            Backend::C => crate::c::compile(lowered),
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(_) => crate::cuda::compile(lowered, *self),
         }
     }
 

@@ -6,8 +6,12 @@
 mod abi;
 mod args;
 mod backend;
+#[cfg(feature = "c")]
+mod c;
 mod cache;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod kernel;
 mod plain;
 mod scratch;
@@ -16,6 +20,8 @@ mod threads;
 mod tune;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
+#[cfg(feature = "c")]
+pub use c::to_c;
 pub use cpu::{LoopReport, Report, Tier};
 pub use kernel::{Kernel, Program};
 #[doc(hidden)]

@@ -25,6 +25,11 @@ pub struct Target {
 pub(crate) enum Backend {
     Interpreter,
     Cpu(Isa),
+    #[cfg(feature = "c")]
+    C,
+    /// With the compute capability.
+    #[cfg(feature = "cuda")]
+    Cuda(u32),
 }
 
 /// The instructions that CPU code may use.
@@ -161,12 +166,17 @@ impl Target {
 
     /// Says whether kernels for this target can run here, and if not, what is missing.
     pub fn available(&self) -> Result<()> {
-        if let Backend::Cpu(isa) = self.backend {
-            ensure!(
+        match self.backend {
+            Backend::Interpreter => {}
+            Backend::Cpu(isa) => ensure!(
                 isa <= HOST.isa,
                 Environment,
                 "this CPU cannot run code for the target `{self}`"
-            );
+            ),
+            #[cfg(feature = "c")]
+            Backend::C => crate::c::available()?,
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(_) => crate::cuda::available()?,
         }
         Ok(())
     }
@@ -176,6 +186,14 @@ impl Target {
         let isa = match self.backend {
             Backend::Cpu(isa) => isa,
             Backend::Interpreter => HOST.isa,
+            #[cfg(feature = "c")]
+            Backend::C => HOST.isa,
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(capability) => {
+                let mut machine = Machine::cuda();
+                machine.compute_capability = capability;
+                return machine;
+            }
         };
         let mut machine = Machine::cpu(match isa {
             Isa::Baseline | Isa::Cranelift => 16,
@@ -211,6 +229,10 @@ impl fmt::Display for Target {
             Backend::Cpu(Isa::Cranelift) => "cranelift",
             Backend::Cpu(Isa::Avx2) => "avx2",
             Backend::Cpu(Isa::Avx512) => "avx512",
+            #[cfg(feature = "c")]
+            Backend::C => "c",
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(_) => "cuda",
         })
     }
 }

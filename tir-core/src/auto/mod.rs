@@ -5,6 +5,7 @@
 
 mod choices;
 mod fuse;
+mod gpu;
 mod inline;
 mod pack;
 mod stage;
@@ -77,6 +78,9 @@ impl Planner<'_> {
             self.s.wrap_in_blocks()?;
         }
         self.inline_cheap_stages()?;
+        if self.machine.device == crate::Device::Cuda {
+            return self.plan_for_gpu();
+        }
         let mut pending = self.stages()?;
         while let Some(root) = pending.pop() {
             let fused = self.attempt(|this| this.fuse_producers(&root, &pending));

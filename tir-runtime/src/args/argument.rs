@@ -19,6 +19,8 @@ pub struct Argument<'a> {
 pub(crate) enum Kind<'a> {
     Scalar(Number),
     Array(RawArray),
+    #[cfg(feature = "cuda")]
+    Device(crate::cuda::DeviceArray<'a>),
     Size(&'a str, i64),
     /// Why it could not be made. The call reports that, since it knows the argument's name.
     Invalid(String),
@@ -49,7 +51,7 @@ unsafe impl Send for Argument<'_> {}
 
 impl<'a> Argument<'a> {
     #[inline]
-    fn new(kind: Kind<'a>) -> Self {
+    pub(crate) fn new(kind: Kind<'a>) -> Self {
         Self {
             kind,
             borrow: PhantomData,
@@ -204,6 +206,8 @@ impl<'a> Argument<'a> {
         Argument::new(match &self.kind {
             Kind::Scalar(number) => Kind::Scalar(*number),
             Kind::Array(array) => Kind::Array(array.clone()),
+            #[cfg(feature = "cuda")]
+            Kind::Device(array) => Kind::Device(*array),
             Kind::Size(name, value) => Kind::Size(name, *value),
             Kind::Invalid(why) => Kind::Invalid(why.clone()),
         })
@@ -302,6 +306,8 @@ impl fmt::Debug for Argument<'_> {
                 array.elem,
                 array.shape()
             ),
+            #[cfg(feature = "cuda")]
+            Kind::Device(array) => write!(f, "{array}"),
             Kind::Size(name, value) => write!(f, "{name} = {value}"),
             Kind::Invalid(why) => write!(f, "<{why}>"),
         }

@@ -36,7 +36,7 @@ impl Kernel {
         let values = args.iter().filter_map(|arg| match &arg.kind {
             Kind::Scalar(number) => Some(Ok(Value::Scalar(*number))),
             Kind::Array(array) => Some(to_values(array).map(Value::Array)),
-            Kind::Size(..) | Kind::Invalid(_) => None,
+            _ => None,
         });
         let mut values = values.collect::<Result<Vec<_>>>()?;
         let result = run_with_sizes(&self.0.module, &self.func().name, &mut values, &sizes)?;

@@ -130,6 +130,10 @@ impl Kernel {
     /// Arguments with unusual strides make it compile again for those, once.
     #[inline]
     pub fn call(&self, args: &mut [Argument]) -> Result<Option<Number>> {
+        #[cfg(feature = "cuda")]
+        if args.iter().any(Argument::is_on_device) {
+            return crate::cuda::call(self, args);
+        }
         let Compiled { checker, code, .. } = &*self.0;
         let mut slots = Slots::new();
         let all_dense = checker.check(args, &mut slots)?;

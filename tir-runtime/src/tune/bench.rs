@@ -34,7 +34,7 @@ impl Bench {
                 Dense::of(array)
                     .map(|copy| Owned::Array(copy.clone(), array.mutable.then_some(copy))),
             ),
-            Kind::Invalid(_) => None,
+            _ => None,
         };
         args.iter().filter_map(own).collect::<Result<_>>().map(Self)
     }
