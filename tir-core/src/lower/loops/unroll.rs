@@ -1,6 +1,6 @@
 //! Chooses loops to unroll besides the marked ones, and writes them all out.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::ir::{
     Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind, Var, mention,
@@ -10,8 +10,11 @@ use crate::lower::context::{copies, is_tile, unrolled_size};
 use crate::lower::fold;
 use crate::{Machine, Result, ensure, error};
 
-/// The most nodes that a loop may grow to, in order to keep a buffer in registers.
-const NODES_FOR_REGISTERS: usize = 12_000;
+/// The most nodes that a loop may grow to, in order to keep accumulators in registers.
+const NODES_FOR_ACCUMULATORS: usize = 12_000;
+
+/// The same for other vectors, which lose only a store and a load in memory.
+const NODES_FOR_VECTORS: usize = 1000;
 
 /// The most nodes that an innermost loop may grow to, just to save its overhead.
 const NODES_FOR_OVERHEAD: usize = 320;
@@ -26,11 +29,24 @@ pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let fitting = small.uses.into_values().filter(|uses| {
         uses.is_static && uses.elements <= uses.lanes * machine.vector_registers as i64
     });
-    let wanted = fitting.flat_map(|uses| uses.loops).collect();
+    let mut wanted = FxHashMap::default();
+    for uses in fitting {
+        let most_nodes = match uses {
+            Uses {
+                accumulates: true, ..
+            } => NODES_FOR_ACCUMULATORS,
+            Uses { lanes: 2.., .. } => NODES_FOR_VECTORS,
+            _ => 0,
+        };
+        for var in uses.loops {
+            let allowed = wanted.entry(var).or_default();
+            *allowed = most_nodes.max(*allowed);
+        }
+    }
     func.with_body(mark(&func.body, &wanted, 0))
 }
 
-fn mark(stmt: &Stmt, wanted: &FxHashSet<Var>, mut max_step: i64) -> Stmt {
+fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt {
     if let Some(step) = stmt
         .as_loop()
         .and_then(|inner| inner.attrs.get(MAX_STEP)?.as_int())
@@ -52,12 +68,13 @@ fn mark(stmt: &Stmt, wanted: &FxHashSet<Var>, mut max_step: i64) -> Stmt {
         kind => matches!(kind, StmtKind::While(..)),
     });
     let is_requested = is_innermost && extent.saturating_mul(stores(&inner.body)) <= max_step;
-    let most_nodes = match () {
-        _ if inner.attrs.contains_key(super::hints::PREFETCH) => 0,
-        _ if wanted.contains(&inner.var) || is_requested => NODES_FOR_REGISTERS,
-        _ if is_innermost => NODES_FOR_OVERHEAD,
+    let most_nodes = match (is_requested, is_innermost) {
+        _ if inner.attrs.contains_key(super::hints::PREFETCH) => return stmt,
+        (true, _) => NODES_FOR_ACCUMULATORS,
+        (_, true) => NODES_FOR_OVERHEAD,
         _ => 0,
     };
+    let most_nodes = most_nodes.max(wanted.get(&inner.var).copied().unwrap_or(0));
     match unrolled_size(&inner.body).saturating_mul(extent as usize) <= most_nodes {
         true => inner.with_kind(LoopKind::Unrolled).into(),
         false => stmt,
@@ -78,6 +95,8 @@ struct Uses {
     lanes: i64,
     /// The loops that its indices depend on.
     loops: Vec<Var>,
+    /// Whether a store to it reads it too.
+    accumulates: bool,
     /// Whether unrolling them makes every index a constant.
     is_static: bool,
 }
@@ -102,7 +121,12 @@ impl<'a> SmallBuffers<'a> {
         }
         match stmt.kind() {
             StmtKind::Alloc(buffer) => self.allocation(buffer),
-            StmtKind::Store(store) => self.access(&store.buffer, &store.indices),
+            StmtKind::Store(store) => {
+                self.access(&store.buffer, &store.indices);
+                if let Some(uses) = self.uses.get_mut(&store.buffer) {
+                    uses.accumulates |= store.value.uses_buffer(&store.buffer);
+                }
+            }
             _ => {}
         }
         let depth = self.around.len();
@@ -122,6 +146,7 @@ impl<'a> SmallBuffers<'a> {
                 depth,
                 lanes: 1,
                 loops,
+                accumulates: false,
                 is_static: true,
             };
             self.uses.insert(buffer, uses);

@@ -5,7 +5,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::formula::{Formula, ROUNDER, abs, at_least, at_most, bits_as, unless};
+use super::formula::{Formula, ROUNDER, abs, at_least, at_most, bits_as, in_any_lane, unless};
 use crate::ir::{Expr, Math, Scalar};
 
 /// The first nine bits of ln 2, so that its product with an exponent is exact.
@@ -49,44 +49,52 @@ const ERF: [f64; 8] = [
     0.12837921,
 ];
 
-/// What [`scaled`] needs added to its exponent: the bias of two floats.
-const TWO_BIASES: f64 = 254.0;
+/// A function as `p 2^n`: it gives `p`, and a float whose low bits are `n` plus the bias it is given.
+type Reduction = fn(&mut Formula, &Expr, f64) -> (Expr, Expr);
 
-/// `value * 2^n`, where the low bits of `rounded` hold `n` and [`TWO_BIASES`].
-///
-/// It multiplies twice, so that overflow and subnormal results come out right.
-fn scaled(f: &mut Formula, value: Expr, rounded: &Expr) -> Expr {
-    let exponent = f.bind(bits_as(rounded, Scalar::I32));
-    let half = f.bind((&exponent << 22) & (-1 << 23));
-    value * bits_as(&half, Scalar::F32) * bits_as(&((exponent << 23) - half), Scalar::F32)
+fn reduce_exp(f: &mut Formula, x: &Expr, bias: f64) -> (Expr, Expr) {
+    let rounded = f.bind(f.mul_add(x, LOG2_E, ROUNDER + bias));
+    let n = f.bind(&rounded - (ROUNDER + bias));
+    let r = f.bind(f.mul_add(&n, LN_2_HIGH - LN_2, f.mul_add(&n, -LN_2_HIGH, x)));
+    (f.polynomial(&r, &EXP), bits_as(&rounded, Scalar::I32))
 }
 
-/// `exp(x)`, for `x` between -104 and 89.
-fn exp_in_range(f: &mut Formula, x: Expr) -> Expr {
-    let x = f.bind(x);
-    let rounded = f.bind(f.mul_add(&x, LOG2_E, ROUNDER + TWO_BIASES));
-    let n = f.bind(&rounded - (ROUNDER + TWO_BIASES));
-    let r = f.bind(f.mul_add(&n, LN_2_HIGH - LN_2, f.mul_add(&n, -LN_2_HIGH, x)));
-    scaled(f, f.polynomial(&r, &EXP), &rounded)
+fn reduce_exp2(f: &mut Formula, x: &Expr, bias: f64) -> (Expr, Expr) {
+    let rounded = f.bind(x + (ROUNDER + bias));
+    let r = f.bind(x - (&rounded - (ROUNDER + bias)));
+    (f.polynomial(&r, &EXP2), bits_as(&rounded, Scalar::I32))
+}
+
+/// A function whose result is a normal number for `x` within `±normal`, and is zero or infinite
+/// beyond `±extreme`. Only vectors with a lane outside the first range pay for the difference.
+fn exponential(f: &Formula, x: &Expr, reduce: Reduction, normal: f64, extreme: f64) -> Expr {
+    let usual = Formula::build(f.fuses, |f| {
+        let (p, n) = reduce(f, x, 0.0);
+        bits_as(&(bits_as(&p, Scalar::I32) + (n << 23)), Scalar::F32)
+    });
+    // Two factors, each with a float's bias, reach what one cannot.
+    let careful = Formula::build(f.fuses, |f| {
+        let x = f.bind(at_least(x, -extreme));
+        let x = f.bind(at_most(&x, extreme));
+        let (p, n) = reduce(f, &x, 254.0);
+        let half = f.bind((&n << 22) & (-1 << 23));
+        p * bits_as(&half, Scalar::F32) * bits_as(&((n << 23) - half), Scalar::F32)
+    });
+    Expr::if_else(in_any_lane(!abs(x).le(normal)), careful, usual)
 }
 
 pub(super) fn exp(f: &mut Formula, x: &Expr) -> Expr {
-    let x = f.bind(at_least(x, -104.0));
-    exp_in_range(f, at_most(&x, 89.0))
+    exponential(f, x, reduce_exp, 86.0, 104.0)
 }
 
 pub(super) fn exp2(f: &mut Formula, x: &Expr) -> Expr {
-    let x = f.bind(at_least(x, -151.0));
-    let x = f.bind(at_most(&x, 129.0));
-    let rounded = f.bind(&x + (ROUNDER + TWO_BIASES));
-    let r = f.bind(x - (&rounded - (ROUNDER + TWO_BIASES)));
-    scaled(f, f.polynomial(&r, &EXP2), &rounded)
+    exponential(f, x, reduce_exp2, 125.0, 151.0)
 }
 
 /// By `exp(-|x|)`, which cannot overflow.
 pub(super) fn sigmoid(f: &mut Formula, x: &Expr) -> Expr {
     let negative = f.bind(-abs(x));
-    let small = exp_in_range(f, at_least(&negative, -104.0));
+    let small = exp(f, &negative);
     let small = f.bind(small);
     unless(x.ge(0.0), 1.0, small.clone()) / (small + 1.0)
 }

@@ -1,6 +1,6 @@
 //! Straight-line formulas whose steps have names, for scalars and vectors alike.
 
-use crate::ir::{Expr, Math, Scalar, Var};
+use crate::ir::{BinaryOp, Expr, Math, Scalar, Var};
 
 /// Adding this to an `f32` of less than 2²² rounds it to an integer, held in the sum's low bits.
 pub(super) const ROUNDER: f64 = 12_582_912.0;
@@ -77,6 +77,13 @@ pub(super) fn unless(condition: Expr, constant: f64, otherwise: Expr) -> Expr {
 /// The same bits in each lane, as another type.
 pub(super) fn bits_as(value: &Expr, ty: Scalar) -> Expr {
     value.bitcast(value.dtype().with_scalar(ty))
+}
+
+pub(super) fn in_any_lane(condition: Expr) -> Expr {
+    match condition.lanes() {
+        1 => condition,
+        _ => Expr::reduce(BinaryOp::BitOr, condition),
+    }
 }
 
 pub(super) fn abs(x: &Expr) -> Expr {

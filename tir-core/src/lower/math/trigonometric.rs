@@ -5,8 +5,8 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
-use super::formula::{Formula, ROUNDER, abs, bits_as, flip_sign, unless};
-use crate::ir::{BinaryOp, Expr, Scalar};
+use super::formula::{Formula, ROUNDER, abs, bits_as, flip_sign, in_any_lane, unless};
+use crate::ir::{Expr, Scalar};
 
 /// `(sin(r) / r - 1) / r²`, in `r²`.
 const SIN: [f64; 3] = [-1.9506797e-4, 0.008332102, -0.16666654];
@@ -61,11 +61,7 @@ fn sine_of_size(f: &mut Formula, x: &Expr, quarters: i64) -> Expr {
         );
         Expr::select(is_large.clone(), large, usual.clone())
     });
-    let any_is_large = match is_large.lanes() {
-        1 => is_large,
-        _ => Expr::reduce(BinaryOp::BitOr, is_large),
-    };
-    Expr::if_else(any_is_large, careful, usual)
+    Expr::if_else(in_any_lane(is_large), careful, usual)
 }
 
 /// `sin(n π/2 + r)`.

@@ -6,6 +6,8 @@
 //!   =>  p[..] = 0;  for o { for l in vector { p[l] += x[o, l] } }  for l in vector { s += p[l] }
 //! ```
 
+use rustc_hash::FxHashSet;
+
 use super::strip;
 use crate::Machine;
 use crate::analysis::Update;
@@ -52,14 +54,48 @@ pub(super) fn reduction(store: &Store, vector: &Loop) -> Option<Reduction> {
         .then(|| Reduction::of(store))?
 }
 
+/// The buffers in which all threads name one element, and only guards keep them from racing.
+/// Combining partial results writes its target whatever the guards say, so it is not for these.
+pub(super) fn contended(func: &PrimFunc) -> FxHashSet<&Buffer> {
+    let mut buffers = FxHashSet::default();
+    func.body.visit(|stmt| {
+        let Some(threads) = stmt
+            .as_loop()
+            .filter(|inner| inner.kind == LoopKind::Parallel)
+        else {
+            return;
+        };
+        let mut own = FxHashSet::default();
+        threads.body.visit(|stmt| match stmt.kind() {
+            StmtKind::Alloc(buffer) => own.extend([buffer]),
+            StmtKind::Store(Store {
+                buffer, indices, ..
+            }) if !own.contains(buffer)
+                && !indices.iter().any(|index| index.uses_var(&threads.var)) =>
+            {
+                buffers.insert(buffer);
+            }
+            _ => {}
+        });
+    });
+    buffers
+}
+
 pub(super) fn keep_partial_results(func: &PrimFunc, machine: &Machine) -> PrimFunc {
-    let splitter = Splitter { func, machine };
+    let splitter = Splitter {
+        func,
+        machine,
+        contended: contended(func),
+    };
     func.with_body(splitter.stmt(&func.body, &mut context::on_entry(func)))
 }
+
+type Loops = Vec<(Var, Range)>;
 
 struct Splitter<'a> {
     func: &'a PrimFunc,
     machine: &'a Machine,
+    contended: FxHashSet<&'a Buffer>,
 }
 
 /// A reduction, with the statements around it, outermost first.
@@ -193,12 +229,7 @@ impl Splitter<'_> {
     }
 
     /// The loops that choose among the reduction's targets, and the guards that keep those valid.
-    #[expect(clippy::type_complexity, reason = "two lists that are used once")]
-    fn tile_and_guards(
-        &self,
-        site: &Site,
-        facts: &mut Analyzer,
-    ) -> Option<(Vec<(Var, Range)>, Vec<Expr>)> {
+    fn tile_and_guards(&self, site: &Site, facts: &mut Analyzer) -> Option<(Loops, Vec<Expr>)> {
         let (outermost, store) = (site.around[0], site.store);
         let mut varying = context::defined_vars(outermost);
         let (mut tile, mut guards) = (Vec::new(), Vec::new());
@@ -225,7 +256,10 @@ impl Splitter<'_> {
             stmt.for_each_expr(|expr| touches |= expr.uses_buffer(&store.buffer));
             touches && !stmt.same(site.stmt)
         };
-        if !store.indices.iter().all(is_fixed) || outermost.any(touches_target) {
+        if self.contended.contains(&store.buffer)
+            || !store.indices.iter().all(is_fixed)
+            || outermost.any(touches_target)
+        {
             return None;
         }
         let is_valid = assuming(

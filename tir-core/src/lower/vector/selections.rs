@@ -1,5 +1,7 @@
 //! Vectorised `argmax` and `argmin`: each lane keeps its own best, and the lanes compete at the end.
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::{Selection, Tie};
 use crate::arith::Analyzer;
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Scope, Stmt, StmtKind, Store, Var};
@@ -70,8 +72,20 @@ impl ByLanes {
     }
 }
 
+pub(super) fn split_selections(
+    stmt: &Stmt,
+    contended: &FxHashSet<&Buffer>,
+    facts: &mut Analyzer,
+) -> Stmt {
+    select_by_lanes(stmt, contended, facts).unwrap_or_else(|| {
+        context::map_children(stmt, facts, &mut |child, facts| {
+            split_selections(child, contended, facts)
+        })
+    })
+}
+
 /// `nest` with a pair for each lane, if all that it does is to select over a vectorised loop.
-pub(super) fn select_by_lanes(nest: &Stmt, facts: &Analyzer) -> Option<Stmt> {
+fn select_by_lanes(nest: &Stmt, contended: &FxHashSet<&Buffer>, facts: &Analyzer) -> Option<Stmt> {
     let ByLanes {
         selection,
         targets,

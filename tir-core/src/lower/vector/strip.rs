@@ -1,9 +1,8 @@
 //! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
 
 use super::reductions::{self, reduction};
-use super::selections::{is_selection, select_by_lanes};
+use super::selections::{is_selection, split_selections};
 use crate::Machine;
-use crate::arith::Analyzer;
 use crate::ir::{
     Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
 };
@@ -35,12 +34,13 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     if !has_selections {
         return func.with_body(body);
     }
-    func.with_body(split_selections(&body, &mut context::on_entry(&func)))
-}
-
-fn split_selections(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
-    select_by_lanes(stmt, facts)
-        .unwrap_or_else(|| context::map_children(stmt, facts, &mut split_selections))
+    let func = func.with_body(body);
+    let contended = reductions::contended(&func);
+    func.with_body(split_selections(
+        &func.body,
+        &contended,
+        &mut context::on_entry(&func),
+    ))
 }
 
 fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
