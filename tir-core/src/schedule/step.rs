@@ -1,6 +1,7 @@
 //! The working copy that one primitive edits.
 
 use super::arguments::Encode;
+use super::dataflow::check_declarations_reach;
 use super::handle::Referent;
 use super::site::{BlockSite, LoopSite, Site};
 use super::{Operand, Schedule};
@@ -127,6 +128,13 @@ impl<'a> Step<'a> {
         let site = self.block(id)?;
         self.replace(&site, site.node().with(edit).into());
         Ok(())
+    }
+
+    /// Checks a block that was just put in place: all that it uses is declared, and it makes no race.
+    pub(super) fn check_placed(&self, block: BlockId) -> Result<()> {
+        let site = self.block(block)?;
+        check_declarations_reach(&self.func, &site)?;
+        self.check_marked_loops(&site)
     }
 
     /// Checks that the edits so far have put no race into a parallel, vector or bound loop around

@@ -97,13 +97,19 @@ pub(super) fn clipped(wanted: &Range, bound: &Range, analyzer: &Analyzer) -> Ran
             wanted.extent.like(end.saturating_sub(min).max(0)),
         );
     }
-    let is_small = wanted.extent.as_int() == Some(1);
-    if !is_small && contains(wanted, bound, analyzer) {
+    let is_point = wanted.extent.as_int() == Some(1);
+    if !is_point && spans(wanted, bound, analyzer) {
         bound
     } else {
         wanted
     }
     .clone()
+}
+
+/// Whether `range` holds all of a `dimension`. A tile that moves never counts, which saves a proof.
+pub(super) fn spans(range: &Range, dimension: &Range, analyzer: &Analyzer) -> bool {
+    let moves = range.min.as_int().is_none() && range.extent.as_int().is_some();
+    !moves && contains(range, dimension, analyzer)
 }
 
 pub(super) fn contains(outer: &Range, inner: &Range, analyzer: &Analyzer) -> bool {
@@ -158,6 +164,9 @@ impl Footprint {
     /// The box around `accesses`, which are to `buffer`. It may stick out of the buffer.
     pub(super) fn of(&self, buffer: &Buffer, accesses: &[&Access]) -> Vec<Range> {
         let mut unit_loops: Substitution = self.unit_loops.iter().cloned().collect();
+        let mut accesses = accesses.to_vec();
+        accesses
+            .dedup_by(|a, b| (&a.region, &a.loops, &a.guards) == (&b.region, &b.loops, &b.guards));
         let dimension = |(dim, extent): (usize, &Expr)| {
             let intervals = accesses.iter().map(|access| self.interval(access, dim));
             let hull = intervals.reduce(|a, b| self.analyzer.union(&a, &b));

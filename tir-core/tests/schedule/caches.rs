@@ -108,6 +108,23 @@ fn views_follow_their_source_into_the_cache() {
 }
 
 #[test]
+fn a_copy_stays_within_the_life_of_its_buffer() {
+    let unread = "fn f(y: &mut Buffer<f32, 4>) {
+        for i in 0..4 {
+            let mut t = alloc::<f32>([4]);
+            't: { let v = spatial(4, i); t[v] = 1.0; }
+            y[i] = 2.0;
+        }
+    }";
+    refused(
+        unread,
+        |_| Ok(()),
+        |s, ()| s.cache_write("t", 0, "local"),
+        "`t` is not defined",
+    );
+}
+
+#[test]
 fn an_update_works_on_a_copy() {
     let s = keeps_meaning(IN_PLACE, |s| {
         let [i] = s.get_loops("x")?;

@@ -1,7 +1,6 @@
 //! `compute_inline` and `reverse_compute_inline`.
 
 use tir_core::ErrorKind;
-use tir_core::schedule::Schedule;
 
 use crate::harness::{check, keeps_meaning, refused};
 use crate::programs::*;
@@ -88,16 +87,18 @@ fn what_cannot_be_inlined_is_refused() {
 }
 
 #[test]
-fn inlining_that_doubles_each_time_meets_a_limit() {
-    let stages: String = (0..40)
-        .map(|n| format!("let t{} = compute([4], |i| t{n}[i] * t{n}[i]);", n + 1))
-        .collect();
+fn a_formula_that_would_explode_meets_a_limit() {
+    let sum = |buffer: &str| vec![format!("{buffer}[i]"); 400].join(" + ");
     let program = format!(
-        "fn f(t0: &Buffer<f32, 4>, y: &mut Buffer<f32, 4>) {{ {stages} y.compute(|i| t40[i]); }}"
+        "fn f(x: &Buffer<f32, 4>, y: &mut Buffer<f32, 4>) {{ let t = compute([4], |i| {}); y.compute(|i| {}); }}",
+        sum("x"),
+        sum("t")
     );
-    let mut s = Schedule::new(tir_core::syntax::parse(&program).unwrap());
-    let error = (1..=40)
-        .find_map(|n| s.compute_inline(format!("t{n}")).err())
-        .unwrap();
-    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    let error = refused(
+        &*program,
+        |_| Ok(()),
+        |s, ()| s.compute_inline("t"),
+        "past the limit",
+    );
+    assert_eq!(error.kind(), ErrorKind::Limit);
 }

@@ -165,6 +165,15 @@ fn an_empty_reduction_keeps_its_init() {
         |s, [_, j, k]| s.fuse([j, k]),
         "may be empty",
     );
+    let total = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, 1>) {
+        y.compute(|i| (0..M).map(|a| (0..N).map(|b| x[[a, b]]).sum()).sum());
+    }";
+    refused(
+        total,
+        loops_of("y"),
+        |s, [_, a, b]| s.fuse([a, b]),
+        "may be empty",
+    );
     keeps_meaning(MATMUL, |s| {
         let [i, j, k] = s.get_loops("c")?;
         let [ko, ki] = s.split(k, [None, Some(2)])?;

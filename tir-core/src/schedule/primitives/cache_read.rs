@@ -244,7 +244,7 @@ fn install(
     }
     let (id, copy) = cache.copy(&cache.buffer.name, Direction::In, style);
     cache.install(step, scope, vec![(gap.position, copy)], served)?;
-    step.check_marked_loops(&*step.block(id)?)?;
+    step.check_placed(id)?;
     Ok(id)
 }
 

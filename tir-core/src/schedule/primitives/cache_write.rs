@@ -316,7 +316,7 @@ impl Staged<'_> {
                 let accesses = Accesses::under(&around.stmt, &around.analyzer(&step.func));
                 accesses.check_written_before_read(&cache.buffer, Part::All)?;
             }
-            step.check_marked_loops(&copy)?;
+            step.check_placed(id)?;
             Ok((step.func, id))
         };
         if !self.consumers.is_empty() && !is_sole_writer(&step.func, self.block, self.buffer) {
@@ -365,7 +365,8 @@ impl Staged<'_> {
             vec![(self.start.position, load), (self.end, store)],
             &self.users(),
         )?;
-        step.check_marked_loops(&*step.block(store_id)?)?;
+        check_declarations_reach(&step.func, &*step.block(load_id)?)?;
+        step.check_placed(store_id)?;
         Ok([load_id, store_id])
     }
 }

@@ -7,7 +7,8 @@ primitive! {
     /// Replaces directly nested loops, outermost first, by one serial loop with the same order.
     ///
     /// Each must be all that the one before it holds, with bounds that do not depend on the others,
-    /// and with no annotation or thread binding.
+    /// and with no annotation or thread binding. A loop of a reduction that may be empty fuses only
+    /// with other loops of that reduction, inside it.
     ///
     /// ```
     /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
@@ -155,7 +156,8 @@ fn check_rectangular_nest(sites: &[LoopSite]) -> Result<()> {
     Ok(())
 }
 
-/// Once a spatial loop is fused with an empty reduction loop, it cannot be run for `init` alone.
+/// Once a spatial loop is fused with an empty reduction loop, it cannot be run for `init` alone. Nor
+/// can the axes be found by dividing by an extent of zero.
 fn check_inits_survive(loops: &[&Loop], analyzer: &Analyzer) -> Result<()> {
     let body = &loops[loops.len() - 1].body;
     for old in loops
@@ -169,7 +171,7 @@ fn check_inits_survive(loops: &[&Loop], analyzer: &Analyzer) -> Result<()> {
                         .iter()
                         .any(|block| block.id == reduction.id)
             };
-            if !loops.iter().all(is_reduced) {
+            if old.var != loops[0].var || !loops.iter().all(is_reduced) {
                 return Err(empty_reduction(reduction, &old.var));
             }
         }

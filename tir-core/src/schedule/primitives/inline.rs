@@ -70,11 +70,11 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
         nodes: 0,
     };
     step.func.body = inliner.stmt(&step.func.body);
-    let limit = limits::CODE_NODES;
+    let limit = limits::EXPRESSION_NODES;
     ensure!(
         inliner.nodes <= limit,
         Limit,
-        "the result is past the limit of {limit} nodes in a function"
+        "its copies are past the limit of {limit} expression nodes"
     );
     if step.func.body.uses_buffer(buffer) {
         return Err(refuse(
@@ -211,10 +211,10 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     step.replace(&producer, with_updated_regions(fused).into());
     step.remove(&*step.block(block.node().id)?);
     let fused = step.block(producer.node().id)?;
-    check_declarations_reach(&step.func, &fused)?;
+
     span.check_pipeline(step, &span.accesses(step), fused.node())
         .or_help("use `reverse_compute_at`")?;
-    step.check_marked_loops(&fused)?;
+    step.check_placed(fused.node().id)?;
     deallocate(step, &read.buffer);
     Ok(())
 }
@@ -439,7 +439,7 @@ impl Rewriter for Inliner<'_> {
         let Some(load) = expr
             .as_load()
             .filter(is_plain_read)
-            .filter(|_| self.nodes <= limits::CODE_NODES)
+            .filter(|_| self.nodes <= limits::EXPRESSION_NODES)
         else {
             return expr;
         };
@@ -454,6 +454,9 @@ impl Rewriter for Inliner<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         let new = self.walk_stmt(stmt);
+        if self.nodes > limits::EXPRESSION_NODES {
+            return new;
+        }
         let is_stale = |block: &&Block| {
             block
                 .reads

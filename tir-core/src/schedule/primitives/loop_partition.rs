@@ -106,22 +106,8 @@ fn loop_partition(
         partitions.push(Block::new(format!("{name}{position}_partition"), piece).into());
         vars.push(var);
     }
-    if step.func.root().is_none() {
-        step.replace(
-            &target,
-            Stmt::seq(
-                partitions
-                    .iter()
-                    .filter_map(Stmt::as_block)
-                    .map(|b| b.body.clone()),
-            ),
-        );
-    } else {
-        step.replace(
-            &target,
-            Block::new(format!("{name}_common"), Stmt::seq(partitions)).into(),
-        );
-    }
+    let common = Block::new(format!("{name}_common"), Stmt::seq(partitions));
+    step.replace(&target, common.into());
     Ok(vars)
 }
 

@@ -446,7 +446,7 @@ impl<'a> Element<'a> {
                 .check_written_before_read(staged, Part::All))
             .or_help("use `cache_write`, which loads the old contents when they are needed")?;
         }
-        step.check_marked_loops(&*step.block(copy_id)?)?;
+        step.check_placed(copy_id)?;
         Ok(copy_id)
     }
 

@@ -74,10 +74,10 @@ impl Move {
             step.insert(&target.child(&target.node().body), position, nest);
 
             let moved = step.block(self.block.node().id)?;
-            check_declarations_reach(&step.func, &moved)?;
+
             let accesses = self.span.accesses(&step);
             check(&step, &accesses, moved.node()).or_help("choose a loop further out")?;
-            step.check_marked_loops(&moved)?;
+            step.check_placed(moved.node().id)?;
             check_axes_distinct(&step.func, &moved)?;
             Ok(step.func)
         };

@@ -1,7 +1,7 @@
 //! Which instances of a block touch a given box of a buffer.
 
 use super::prelude::*;
-use crate::schedule::tile::{between, contains};
+use crate::schedule::tile::{between, spans};
 
 /// An expression over a block's axes, and the range that it must lie in.
 pub(super) struct Condition {
@@ -23,7 +23,7 @@ pub(super) fn constraining(
         Some(Condition {
             index: index.clone()?,
             range: range.clone(),
-            is_needed: !contains(range, &Range::up_to(extent), analyzer),
+            is_needed: !spans(range, &Range::up_to(extent), analyzer),
         })
     };
     dimensions.filter_map(condition).collect()

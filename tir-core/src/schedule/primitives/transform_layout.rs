@@ -141,10 +141,14 @@ fn transform_layout(
         .map(|value| padding_of(&value, &inverse.params, old.elem))
         .transpose()?;
     if let Some(value) = &pad_value {
-        step.record(
-            "pad_value",
-            IndexMap::new(inverse.params.clone(), vec![value.clone()]),
-        );
+        // TVM stores it as a function of the new indices, under these names.
+        let numbered = inverse.params.iter().enumerate();
+        let params: Vec<Var> = numbered
+            .map(|(dim, var)| var.renamed(format!("indices_{dim}")))
+            .collect();
+        let at: Vec<Expr> = params.iter().map(Var::expr).collect();
+        let results = IndexMap::new(inverse.params.clone(), vec![value.clone()]).apply(&at);
+        step.record("pad_value", IndexMap::new(params, results));
     } else if is_gap.is_some() && !allows_gaps {
         let shape: Vec<_> = shape.iter().map(Expr::to_string).collect();
         return Err(refuse(
