@@ -24,3 +24,7 @@ pub use {tir_core::source::CSource, tir_runtime::to_c};
 pub mod __private {
     pub use tir_runtime::Function;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/schedules.md")]
+struct SchedulesPage;
