@@ -16,7 +16,8 @@ pub(super) fn substitute_axes(func: &PrimFunc) -> PrimFunc {
     func.with_body(convert(&func.body))
 }
 
-fn convert(stmt: &Stmt) -> Stmt {
+/// [`substitute_axes`] on one statement.
+pub(super) fn convert(stmt: &Stmt) -> Stmt {
     match stmt.as_block() {
         Some(block) if !block.axes.is_empty() => opaque(block),
         _ => stmt.map_children(convert),

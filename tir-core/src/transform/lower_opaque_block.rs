@@ -28,7 +28,8 @@ pub(super) fn rooted(body: Stmt) -> Stmt {
     Block::new(Block::ROOT, body).into()
 }
 
-fn remove(stmt: &Stmt, keep: fn(&Block) -> bool) -> Stmt {
+/// [`remove_blocks`] on one statement.
+pub(super) fn remove(stmt: &Stmt, keep: fn(&Block) -> bool) -> Stmt {
     let Some(block) = stmt.as_block() else {
         return stmt.map_children(|child| remove(child, keep));
     };

@@ -27,6 +27,7 @@ mod plan_allocations;
 mod returns;
 mod stmt_simplify;
 mod unroll_loop;
+mod vectorize_loop;
 mod views;
 
 use std::cell::LazyCell;
@@ -45,6 +46,7 @@ pub use plan_allocations::plan_and_update_buffer_allocation_location;
 pub use stmt_simplify::simplify;
 pub(crate) use stmt_simplify::simplify_stmt;
 pub use unroll_loop::unroll_loop;
+pub use vectorize_loop::{vectorize_expr, vectorize_loop, vectorize_loop_counting};
 
 use crate::analysis::Accesses;
 use crate::ir::{Module, PrimFunc, named_enum, verify};
@@ -82,6 +84,8 @@ named_enum! {
         StmtSimplify = "StmtSimplify",
         /// See [`unroll_loop`].
         UnrollLoop = "UnrollLoop",
+        /// See [`vectorize_loop`].
+        VectorizeLoop = "VectorizeLoop",
     }
 }
 
@@ -102,6 +106,7 @@ impl Pass {
             }
             Self::StmtSimplify => simplify,
             Self::UnrollLoop => unroll_loop,
+            Self::VectorizeLoop => vectorize_loop,
         })
     }
 }

@@ -1,12 +1,15 @@
 //! Schedule primitives and traces.
 
+mod blocks;
 mod caches;
 mod harness;
 mod inlining;
+mod layout;
 mod loops;
 mod placement;
 mod programs;
 mod queries;
 mod sampling;
+mod tensorize;
 mod traces;
 mod traps;

@@ -198,8 +198,9 @@ fn check_order(step: &Step, site: &BlockSite, loops: &[LoopSite], map: &IndexMap
         .filter(|new| new.len() == old.len() && old.iter().all(|var| new.contains(var)))
     {
         Some(new) => accesses.check_iterations_commute(&old, &new),
-        None if block.init.is_some() => accesses.check_reduction(block.id).map(drop),
-        None => accesses.check_pure_map(block.id),
+        None if old.iter().all(|var| accesses.check_race_free(var).is_ok()) => Ok(()),
+        None if block.init.is_some() => accesses.check_reduction(block.id),
+        None => accesses.check_accumulation(block.id),
     };
     verdict.or_help("use a map that keeps the order of the dependent instances")
 }

@@ -324,45 +324,41 @@ impl Tiling {
     /// Checks that an `init` on the outer block runs for the same points as before, and early enough.
     fn check_init_moves(&self, step: &Step, block: &Block, parts: &[Division]) -> Result<()> {
         let starts_with_tile = |(axis, part): (&Axis, &Division)| {
-            let Some(inner) = part
+            let inner = part
                 .inner
                 .as_ref()
-                .filter(|_| axis.kind == AxisKind::Reduce)
-            else {
-                return true;
-            };
-            let mut spatial = block
-                .axes
-                .iter()
-                .filter(|other| other.kind != AxisKind::Reduce);
-            let feeding: Vec<_> = self
-                .inner
-                .iter()
-                .filter(|(var, _)| inner.value.uses_var(var))
-                .cloned()
-                .collect();
-            self.analyzer
-                .can_prove_equal(&self.at_start(&inner.value, |_, _| true), &axis.domain.min)
-                && !spatial.any(|other| uses_any(&other.value, &feeding))
+                .filter(|_| axis.kind == AxisKind::Reduce);
+            inner.is_none_or(|inner| {
+                self.analyzer
+                    .can_prove_equal(&self.at_start(&inner.value, |_, _| true), &axis.domain.min)
+            })
         };
-        let is_reducing = |var: &Var| block.reduce_axes().any(|axis| axis.value.uses_var(var));
         let mut first = self.analyzer.with_ranges(&self.inner);
-        block
-            .reduce_axes()
-            .for_each(|axis| first.assume(&axis.value.equals(&axis.domain.min)));
+        for axis in block.reduce_axes() {
+            first.assume(&axis.value.equals(&axis.domain.min));
+        }
         // The new `init` leaves out the guards on reduction loops, so they must hold at the start.
-        let mut guards = block.predicate.iter().flat_map(Expr::conjuncts);
-        let is_unguarded = guards.all(|guard| {
-            !self
-                .inner
+        let holds_at_start = |guard: Expr| {
+            let mut loops = self.inner.iter().filter(|(var, _)| guard.uses_var(var));
+            !loops.any(|(var, _)| feeds(block, var) == (true, false)) || first.can_prove(&guard)
+        };
+        // Under a fused loop it runs again for each step, which only a proper reduction can bear.
+        let is_fused = self
+            .inner
+            .iter()
+            .any(|(var, _)| feeds(block, var) == (true, true));
+        let can_move = block.axes.iter().zip(parts).all(starts_with_tile)
+            && block
+                .predicate
                 .iter()
-                .any(|(var, _)| is_reducing(var) && guard.uses_var(var))
-                || first.can_prove(&guard)
-        });
-        if !is_unguarded
-            || !block.axes.iter().zip(parts).all(starts_with_tile)
-            || !can_init_before(&step.func, block.id, &self.inner[0].0)
-        {
+                .flat_map(Expr::conjuncts)
+                .all(holds_at_start)
+            && if is_fused {
+                step.accesses().check_reduction(block.id).is_ok()
+            } else {
+                can_init_before(&step.func, block.id, &self.inner[0].0)
+            };
+        if !can_move {
             return Err(refuse(
                 "its `init` cannot be proved to run right before the whole tile",
                 "use `decompose_reduction` first",
@@ -377,7 +373,7 @@ impl Tiling {
             .axes
             .iter()
             .partition(|axis| axis.kind == AxisKind::Reduce);
-        let is_reducing = |var: &Var| reducing.iter().any(|axis| axis.value.uses_var(var));
+        let is_reducing = |var: &Var| feeds(block, var) == (true, false);
         let guards = block.predicate.iter().flat_map(Expr::conjuncts);
         let kept = guards.filter(|guard| !guard.free_vars().iter().any(is_reducing));
         let mut body = Stmt::from(Block {
@@ -404,6 +400,21 @@ impl Tiling {
         }
         body.duplicate()
     }
+}
+
+/// Whether `var` feeds a reduction axis of `block`, and whether it feeds any other.
+fn feeds(block: &Block, var: &Var) -> (bool, bool) {
+    let kinds = || {
+        block
+            .axes
+            .iter()
+            .filter(|axis| axis.value.uses_var(var))
+            .map(|axis| axis.kind)
+    };
+    (
+        kinds().any(|kind| kind == AxisKind::Reduce),
+        kinds().any(|kind| kind != AxisKind::Reduce),
+    )
 }
 
 /// The parts of their buffers that `regions` cover as `axes` vary.

@@ -3,13 +3,14 @@
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, check_only_indexed};
 use crate::analysis::{Combiner, Part, Update};
+use crate::interp;
 
 primitive! {
     /// Rounds the extent of each axis of `block` up to a multiple of its entry in `padding`, so that
     /// tiles divide it. Each buffer along a padded axis is replaced by a larger one, `NAME_pad`,
     /// which a block of that name fills, with zeros at the end, or copies back.
     ///
-    /// The block must index each buffer by its axes alone. Where steps on zeros might change the
+    /// Each index in the block must be an axis, or use none. Where steps on zeros might change the
     /// result, as in a maximum, or fail, as in an integer division, they are skipped by a guard. A loop
     /// that is split already, or shared with other blocks, keeps its extent.
     ///
@@ -88,7 +89,13 @@ fn pad_einsum(step: &mut Step, site: BlockSite, padding: Vec<i64>) -> Result<()>
             .find(|depth| !is_sequence(depth))
             .unwrap_or(0),
     );
-    let is_padded = |operand: &&Operand| operand.axes.iter().any(|&axis| extents[axis].is_some());
+    let is_padded = |operand: &&Operand| {
+        operand
+            .axes
+            .iter()
+            .flatten()
+            .any(|&axis| extents[axis].is_some())
+    };
     let mirrors = operands
         .iter()
         .filter(is_padded)
@@ -115,39 +122,44 @@ fn pad_einsum(step: &mut Step, site: BlockSite, padding: Vec<i64>) -> Result<()>
     step.check_marked_loops(&*step.block(block.id)?)
 }
 
-/// A buffer of the block, with the position of the axis that indexes each dimension.
+/// A buffer of the block.
+#[derive(PartialEq)]
 struct Operand<'a> {
     buffer: &'a Buffer,
-    axes: Vec<usize>,
+    indices: Vec<&'a Expr>,
+    /// For each index, the position of the axis that it is, unless it is the same for every instance.
+    axes: Vec<Option<usize>>,
+}
+
+impl<'a> Operand<'a> {
+    fn of(region: &'a Region, block: &Block) -> Option<Self> {
+        let axis_of = |range: &Range| {
+            let axis = block
+                .axes
+                .iter()
+                .position(|axis| range.min.uses_var(&axis.var));
+            let is_plain = range.min.is_index() && (axis.is_none() || range.min.as_var().is_some());
+            (is_plain && range.extent.as_int() == Some(1)).then_some(axis)
+        };
+        Some(Self {
+            buffer: &region.buffer,
+            indices: region.ranges.iter().map(|range| &range.min).collect(),
+            axes: region.ranges.iter().map(axis_of).collect::<Option<_>>()?,
+        })
+    }
 }
 
 fn operands_of(block: &Block) -> Result<Vec<Operand<'_>>> {
     let mut operands: Vec<Operand> = Vec::new();
     for region in block.reads.iter().chain(&block.writes) {
-        let axis_of = |range: &Range| {
-            block
-                .axes
-                .iter()
-                .position(|axis| *range == Range::point(&axis.var))
-        };
-        let axes: Option<Vec<usize>> = region.ranges.iter().map(axis_of).collect();
-        match (
-            axes,
-            operands
-                .iter()
-                .find(|earlier| *earlier.buffer == region.buffer),
-        ) {
-            (Some(axes), None) => operands.push(Operand {
-                buffer: &region.buffer,
-                axes,
-            }),
-            (Some(axes), Some(earlier)) if axes == earlier.axes => {}
+        let earlier = operands.iter().find(|known| *known.buffer == region.buffer);
+        match (Operand::of(region, block), earlier) {
+            (Some(operand), None) => operands.push(operand),
+            (Some(operand), Some(earlier)) if operand == *earlier => {}
             _ => {
+                let name = &region.buffer.name;
                 return Err(refuse(
-                    format!(
-                        "it is not an einsum: it indexes `{}` by more than its axes",
-                        region.buffer.name
-                    ),
+                    format!("it is not an einsum: it indexes `{name}` by more than its axes"),
                     "use `reindex` on that buffer first",
                 ));
             }
@@ -160,13 +172,7 @@ fn operands_of(block: &Block) -> Result<Vec<Operand<'_>>> {
 fn is_as_declared(block: &Block, operands: &[Operand]) -> bool {
     let is_declared = |buffer: &Buffer, indices: &[Expr]| {
         let operand = operands.iter().find(|operand| operand.buffer == buffer);
-        operand.is_some_and(|operand| {
-            operand
-                .axes
-                .iter()
-                .map(|&axis| Some(&block.axes[axis].var))
-                .eq(indices.iter().map(Expr::as_var))
-        })
+        operand.is_some_and(|operand| operand.indices.iter().copied().eq(indices))
     };
     let strays = |expr: &Expr| match expr.as_load() {
         Some(load) => !is_declared(&load.buffer, &load.indices),
@@ -190,22 +196,24 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
             .iter()
             .any(|index| index.as_var() == Some(&axis.var))
     };
+    let is_written = |buffer: &Buffer| {
+        let is_store = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.buffer == *buffer);
+        block
+            .init
+            .iter()
+            .chain([&block.body])
+            .any(|part| part.any(is_store))
+    };
+    let zero_of = |node: &Expr| {
+        let load = node.as_load()?;
+        (is_along(&load.indices) && !is_written(&load.buffer)).then(|| node.like(0))
+    };
     let adds_zero = |store: &Store| {
-        let Some(Update {
-            op: Combiner::Sum,
-            term,
-            ..
-        }) = Update::of(store)
-        else {
-            return false;
-        };
-        let zeroed = term.replace(&mut |node| {
-            node.as_load()
-                .filter(|load| is_along(&load.indices))
-                .map(|_| node.like(0))
-        });
-        let value = crate::interp::evaluate(&Analyzer::new().simplify(&zeroed), &|_| None);
-        value.is_ok_and(|value| value.to_float() == 0.0)
+        let sum = Update::of(store).filter(|update| update.op == Combiner::Sum);
+        sum.is_some_and(|sum| {
+            let term = Analyzer::new().simplify(&sum.term.replace(&mut |node| zero_of(node)));
+            interp::evaluate(&term, &|_| None).is_ok_and(|value| value.to_float() == 0.0)
+        })
     };
     let harms = |stmt: &Stmt| {
         stmt.as_store()
@@ -298,17 +306,23 @@ impl<'a> Mirror<'a> {
         let is_known = |var: &Var| {
             step.func.sizes.contains(var) || step.func.params.contains(&Param::Scalar(var.clone()))
         };
-        let domains = operand.axes.iter().map(|&axis| &block.axes[axis].domain);
-        let held: Vec<Expr> = domains
-            .clone()
-            .map(|domain| domain.extent.clone())
-            .collect();
-        let fits = domains.zip(&old.shape).all(|(domain, size)| {
-            domain.min.as_int() == Some(0)
-                && domain.extent.is_index()
-                && domain.extent.free_vars().iter().all(is_known)
-                && analyzer.can_prove_le(&domain.extent, size)
-        });
+        let dims = || operand.axes.iter().zip(&old.shape);
+        let domain = |(axis, size): (&Option<usize>, &Expr)| {
+            axis.map_or_else(
+                || Range::up_to(size),
+                |axis| block.axes[axis].domain.clone(),
+            )
+        };
+        let held: Vec<Expr> = dims().map(|dim| domain(dim).extent).collect();
+        let fits = dims()
+            .map(domain)
+            .zip(&old.shape)
+            .all(|(Range { min, extent }, size)| {
+                min.as_int() == Some(0)
+                    && (extent.is_index() && extent.free_vars().iter().all(is_known))
+                    && (extent == *size || analyzer.can_prove_le(&min, &extent))
+                    && analyzer.can_prove_le(&extent, size)
+            });
         let is_whole = held
             .iter()
             .zip(&old.shape)
@@ -332,11 +346,10 @@ impl<'a> Mirror<'a> {
                 "use `reindex` on that buffer first",
             ));
         }
-        let shape = operand
-            .axes
-            .iter()
-            .zip(&held)
-            .map(|(&axis, held)| extents[axis].as_ref().unwrap_or(held).clone());
+        let shape = operand.axes.iter().zip(&held).map(|(&axis, held)| {
+            axis.and_then(|axis| extents[axis].clone())
+                .unwrap_or(held.clone())
+        });
         let shape = shape.collect();
         let new = old.with(|info| {
             (info.name, info.shape) = (format!("{}_pad", old.name), shape);
@@ -389,7 +402,7 @@ impl<'a> Mirror<'a> {
         let loops: Vec<_> = loops.collect();
         let axes = axes_over(&loops, |dim, _| format!("v{dim}"));
         let block = Block::new(&self.new.name, body(&axis_exprs(&axes)));
-        super::prelude::nest(
+        nest(
             &loops,
             with_inferred_regions(Block { axes, ..block }).into(),
         )

@@ -1,0 +1,101 @@
+//! `VectorizeLoop`.
+
+use std::cell::LazyCell;
+
+use super::convert_blocks_to_opaque::convert;
+use super::lower_opaque_block::remove;
+use crate::Result;
+use crate::analysis::Accesses;
+use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Stmt, StmtKind, Var};
+use crate::limits::LANES;
+use crate::{ensure, lower};
+
+/// Replaces each loop that is marked as vectorised by statements with a lane for each iteration.
+///
+/// Indices become `Ramp`s, what is the same in every lane is `Broadcast`, and a guard becomes a
+/// mask. Nothing else changes. A marked loop is made serial if its extent is not a constant, or its
+/// iterations depend on one another. Compilation does better on the first, by cutting the loop up.
+///
+/// ```
+/// use tir_core::{syntax::parse, transform::vectorize_loop};
+///
+/// let module = parse("fn f(x: &mut Buffer<f32, 4>) { #[vectorize] for i in 0..4 { x[i] = 1.0; } }")?;
+/// let text = vectorize_loop(module.entry()?)?.to_string();
+/// assert!(text.contains("x[ramp(0, 1, 4)] = broadcast("), "{text}");
+/// # Ok::<(), tir_core::Error>(())
+/// ```
+pub fn vectorize_loop(func: &PrimFunc) -> Result<PrimFunc> {
+    Ok(vectorize_loop_counting(func).0)
+}
+
+/// [`vectorize_loop`], with the number of loops that became vectors.
+pub fn vectorize_loop_counting(func: &PrimFunc) -> (PrimFunc, usize) {
+    let accesses = LazyCell::new(|| Accesses::of(func));
+    let mut count = 0;
+    let body = visit(&func.body, &mut |marked| {
+        let is_shared = |buffer| {
+            !marked
+                .body
+                .any(|stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if own == buffer))
+        };
+        let mut used = accesses.inside(&marked.var).map(|access| &access.buffer);
+        let needs_copies =
+            used.any(|buffer| is_shared(buffer) && accesses.is_private(buffer, &marked.var));
+        accesses
+            .check_race_free_but_reductions(&marked.var)
+            .ok()
+            .filter(|()| !needs_copies)?;
+        let vectors =
+            lower::vectorize_loop(&marked.with_body(without_blocks(&marked.body)?), None).ok()?;
+        count += 1;
+        Some(vectors)
+    });
+    (func.with_body(body), count)
+}
+
+/// The vector of the values that a scalar `expr` takes as `var` runs over `0..lanes`.
+///
+/// ```
+/// use tir_core::ir::{Expr, Var};
+/// use tir_core::transform::vectorize_expr;
+///
+/// let (a, b) = (Var::index("a"), Var::index("b"));
+/// assert_eq!(vectorize_expr(&(&a * 10 + &b), &a, 16)?, Expr::ramp(b.expr(), 10.into(), 16));
+/// # Ok::<(), tir_core::Error>(())
+/// ```
+pub fn vectorize_expr(expr: &Expr, var: &Var, lanes: u16) -> Result<Expr> {
+    ensure!(
+        (2..=LANES).contains(&lanes),
+        Limit,
+        "a vector has from 2 to {LANES} lanes, not {lanes}"
+    );
+    ensure!(
+        lower::has_vector_form(expr) && var.dtype().scalar.is_int(),
+        Invalid,
+        "only scalar arithmetic and loads can be vectorised, and only over an integer"
+    );
+    Ok(lower::vectorize_expr(expr, var, lanes))
+}
+
+/// Inner loops come first, so that of nested marks the innermost wins.
+fn visit(stmt: &Stmt, vectorize: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> Stmt {
+    let stmt = stmt.map_children(|child| visit(child, vectorize));
+    match stmt
+        .as_loop()
+        .filter(|inner| inner.kind == LoopKind::Vectorized)
+    {
+        Some(marked) => {
+            vectorize(marked).unwrap_or_else(|| marked.with_kind(LoopKind::Serial).into())
+        }
+        None => stmt,
+    }
+}
+
+/// An axis cannot hold a vector, so blocks give way to their bodies, if those say it all.
+fn without_blocks(body: &Stmt) -> Option<Stmt> {
+    let says_more = |stmt: &Stmt| {
+        stmt.as_block()
+            .is_some_and(|block| block.init.is_some() || !block.matches.is_empty())
+    };
+    (!body.any(says_more)).then(|| remove(&convert(body), |_| false))
+}
