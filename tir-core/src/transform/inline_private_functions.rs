@@ -37,29 +37,26 @@ type Policy = fn(&PrimFunc, &PrimFunc) -> bool;
 
 fn inline(module: &Module, is_wanted: Policy) -> Result<Module> {
     let graph = CallGraph::of(module);
+    let components = graph.components();
+    check_growth(module, &graph, &components, is_wanted)?;
     let mut funcs = module.funcs.clone();
     let mut inlinable = FxHashMap::default();
-    for component in graph.components() {
-        for &at in &component {
-            if !graph.callees[at].is_empty() {
-                let (caller, inlinable) = (&funcs[at], &inlinable);
-                let inliner = Inliner {
-                    module,
-                    caller,
-                    inlinable,
-                    is_wanted,
-                    has_effects: false,
-                    nodes: 0,
-                    error: None,
-                };
-                funcs[at] = inliner.run()?;
-            }
-        }
-        if let [at] = component[..]
-            && !graph.callees[at].contains(&at)
-            && graph.is_called[at]
-            && funcs[at].type_params.is_empty()
+    for component in components {
+        for &at in component
+            .iter()
+            .filter(|&&at| !graph.callees[at].is_empty())
         {
+            let inliner = Inliner {
+                module,
+                caller: &funcs[at],
+                inlinable: &inlinable,
+                is_wanted,
+                has_effects: false,
+                error: None,
+            };
+            funcs[at] = inliner.run()?;
+        }
+        if let Some(at) = inlinable_in(module, &graph, &component) {
             inlinable.insert(funcs[at].name.clone(), without_root(&funcs[at])?);
         }
     }
@@ -74,6 +71,45 @@ fn inline(module: &Module, is_wanted: Policy) -> Result<Module> {
         module.funcs.retain(|_| is_used.next() == Some(true));
     }
     Ok(module)
+}
+
+/// The only function of `component`, if it is called, and neither recursive nor generic.
+fn inlinable_in(module: &Module, graph: &CallGraph, component: &[usize]) -> Option<usize> {
+    let &[at] = component else { return None };
+    let is_plain = !graph.callees[at].contains(&at) && module.funcs[at].type_params.is_empty();
+    (is_plain && graph.is_called[at]).then_some(at)
+}
+
+/// Refuses, before anything is copied, a function that inlining would make too large.
+fn check_growth(
+    module: &Module,
+    graph: &CallGraph,
+    components: &[Vec<usize>],
+    is_wanted: Policy,
+) -> Result<()> {
+    let mut inlined_nodes = vec![0; module.funcs.len()];
+    for component in components {
+        for &at in component {
+            let caller = &module.funcs[at];
+            let callees = graph.callees[at]
+                .iter()
+                .filter(|&&callee| is_wanted(caller, &module.funcs[callee]));
+            let added: usize = callees.map(|&callee| inlined_nodes[callee]).sum();
+            if added > CODE_NODES {
+                let error = error!(
+                    Limit,
+                    "inlining into `{}` makes more than {CODE_NODES} nodes", caller.name
+                );
+                return Err(
+                    error.with_help("call the helpers from loops instead of repeating the calls")
+                );
+            }
+            if inlinable_in(module, graph, component).is_some() {
+                inlined_nodes[at] = added + caller.body.nodes();
+            }
+        }
+    }
+    Ok(())
 }
 
 /// `func` with plain statements in place of its root block.
@@ -104,7 +140,7 @@ struct Inliner<'a> {
     is_wanted: Policy,
     /// Whether the statement in hand may write memory between two of its loads.
     has_effects: bool,
-    nodes: usize,
+
     error: Option<Error>,
 }
 
@@ -243,16 +279,6 @@ impl<'a> Inliner<'a> {
     }
 
     fn call(&mut self, callee: &PrimFunc, args: &[Arg], out: &mut Vec<Stmt>) -> Result<Expr> {
-        self.nodes += callee.body.nodes();
-        if self.nodes > CODE_NODES {
-            let error = error!(
-                Limit,
-                "inlining into `{}` makes more than {CODE_NODES} nodes", self.caller.name
-            );
-            return Err(
-                error.with_help("call the helpers from loops instead of repeating the calls")
-            );
-        }
         let callee = Substitution::fresh().func(callee);
         let (mut views, mut handles) = (Views::default(), Vec::new());
         for (param, arg) in callee.params.iter().zip(args) {

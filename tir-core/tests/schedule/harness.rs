@@ -19,6 +19,7 @@ pub const SIZES: [[i64; 3]; 7] = [
 
 /// A program, as text or as the IR of a `tir!`.
 pub trait Program {
+    /// Its IR.
     fn module(self) -> Module;
 }
 
