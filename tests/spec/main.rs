@@ -6,5 +6,7 @@ pub mod harness;
 
 mod compaction;
 mod inlining;
+mod set_scope;
 mod support;
+mod trace;
 mod vectorize;

@@ -10,6 +10,8 @@ use crate::ir::{
     Substitution, Var, VarKind,
 };
 
+pub(super) use crate::transform::facts::plus;
+
 /// Serial loops, outermost first, around `body`.
 pub(super) fn nest(loops: &[(Var, Range)], body: Stmt) -> Stmt {
     let around = |body, (var, range): &(Var, Range)| Stmt::serial(var.clone(), range.clone(), body);
@@ -24,15 +26,6 @@ pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
         Scalar::I64
     };
     Var::new(name, scalar, VarKind::Index)
-}
-
-/// `a + b`, less a term that is zero.
-pub(super) fn plus(a: &Expr, b: &Expr) -> Expr {
-    match (a.as_int(), b.as_int()) {
-        (Some(0), _) => b.clone(),
-        (_, Some(0)) => a.clone(),
-        _ => a + b,
-    }
 }
 
 /// `a * b`, less a factor that is one.
@@ -84,8 +77,6 @@ pub(super) fn axis_domains(block: &Block) -> Vec<(Var, Range)> {
     axes.map(|axis| (axis.var.clone(), axis.domain.clone()))
         .collect()
 }
-
-
 
 /// The block, with `reads` and `writes` that describe its body.
 pub(super) fn with_inferred_regions(mut block: Block) -> Block {

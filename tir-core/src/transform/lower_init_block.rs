@@ -42,7 +42,7 @@ pub(crate) fn can_init_before(func: &PrimFunc, block: BlockId, outer: &Var) -> b
             .iter()
             .position(|stmt| stmt.as_loop().is_some_and(|inner| inner.var == *outer));
         if let Some(start) = start.filter(|_| reduction.block.id == block) {
-            verdict = reduction.can_hoist(start, &Accesses::of(func));
+            verdict = reduction.can_hoist(start, &LazyCell::new(|| Accesses::of(func)));
         }
     });
     verdict
@@ -335,16 +335,25 @@ impl Reduction<'_> {
         is_stable && count(&copy) == count(self.init)
     }
 
-    fn can_hoist(&self, start: usize, accesses: &Accesses) -> bool {
+    fn can_hoist(
+        &self,
+        start: usize,
+        accesses: &LazyCell<Accesses, impl FnOnce() -> Accesses>,
+    ) -> bool {
         let loops: Vec<&Loop> = self.loops_from(start).map(|(_, inner)| inner).collect();
+        // With only reduction loops around the block, nothing can come before the `init`.
+        let is_alone = start + loops.len() + 1 == self.path.len();
+        let comes_first = |outer: &Loop| is_alone || self.init_comes_first(&outer.var, accesses);
         self.can_copy_from(start)
             && self.starts_in_first_iteration(&loops, accesses)
-            && self.path[start]
-                .as_loop()
-                .is_some_and(|outer| self.init_comes_first(&outer.var, accesses))
+            && self.path[start].as_loop().is_some_and(comes_first)
     }
 
-    fn starts_in_first_iteration(&self, loops: &[&Loop], accesses: &Accesses) -> bool {
+    fn starts_in_first_iteration(
+        &self,
+        loops: &[&Loop],
+        accesses: &LazyCell<Accesses, impl FnOnce() -> Accesses>,
+    ) -> bool {
         let is_an_axis = |inner: &&Loop| {
             let mut axes = self.block.reduce_axes();
             axes.any(|axis| {

@@ -234,3 +234,30 @@ fn a_fill_that_would_be_seen_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_loop_that_fuses_a_spatial_and_a_reduction_axis_can_be_a_block() {
+    let sums = "fn f(x: &Buffer<f32, 5, 6>, y: &mut Buffer<f32, 5>) { y.compute(|i| (0..6).map(|k| x[[i, k]]).sum()); }";
+    keeps_meaning(sums, |s| {
+        let [i, k] = s.get_loops("y")?;
+        let fused = s.fuse([i, k])?;
+        s.blockize(fused).map(drop)
+    });
+}
+
+#[test]
+fn the_inside_of_a_tile_can_be_padded() {
+    keeps_meaning(MATMUL, |s| {
+        let [_, j, _] = s.get_loops("c")?;
+        s.blockize(j)?;
+        s.pad_einsum("c", [4, 4])
+    });
+}
+
+#[test]
+fn what_a_block_writes_into_the_padding_is_not_summed() {
+    let both = "fn f<N>(x: &Buffer<f32, N>, t: &mut Buffer<f32, N>, total: &mut Buffer<f32, 1>) {
+        for k in 0..N { 'both: { let v = opaque(N, k); t[v] = x[v] + 1.0; total[0] += t[v]; } }
+    }";
+    keeps_meaning(both, |s| s.pad_einsum("both", [4]));
+}

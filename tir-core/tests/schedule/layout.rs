@@ -387,3 +387,20 @@ fn a_narrower_temporary_rounds_what_passes_through_it() {
         "not a temporary",
     );
 }
+
+#[test]
+fn a_specialised_count_becomes_an_extent_and_still_wraps() {
+    let steps = "fn f(n: i64, y: &mut Buffer<i64, 3>) {
+        for i in 0..n { y[i] = if i * n * 0x2000_0000_0000_0000 < 0 { 1 } else { n }; }
+    }";
+    let s = keeps_meaning(steps, |s| s.specialize([("n", 3)]));
+    assert!(s.to_string().contains("for i in 0..3"), "{s}");
+}
+
+#[test]
+fn a_block_that_works_in_place_gets_new_axes() {
+    let in_place = "fn f(y: &mut Buffer<f32, 3, 4>) { y.compute(|i, j| y[[i, j]] * 2.0 + 1.0); }";
+    keeps_meaning(in_place, |s| {
+        s.transform_block_layout("y", index_map!(|i, j| [j * 3 + i]))
+    });
+}

@@ -192,3 +192,19 @@ fn a_value_that_a_while_carries_stays_outside_it() {
     }";
     keeps_meaning(halving, Pass::LowerBlocks);
 }
+
+#[test]
+fn a_window_with_conditional_padding_does_not_shift_its_source() {
+    let pool = "fn f<H, W>(image: &Buffer<f32, H, W>, peak: &mut Buffer<f32, H, W>) {
+        let t = compute([H, W], |y, x| image[[y, x]]);
+        peak.compute(|y, x| (0..3).map(|r| (0..3).map(|s| {
+            if 1 <= y + r && y + r <= H && 1 <= x + s && x + s <= W { t[[y + r - 1, x + s - 1]] } else { -9.0 }
+        }).max()).max());
+    }";
+    assert_eq!(allocations(&lowered(pool, |_| Ok(()))), ["t[H, W]"]);
+    let by_rows = lowered(pool, |s| {
+        let loops: Vec<_> = s.get_loops("peak")?;
+        s.compute_at("t", loops[0])
+    });
+    assert_eq!(allocations(&by_rows), ["t[3, W]"], "{by_rows}");
+}

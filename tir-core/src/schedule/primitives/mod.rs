@@ -4,6 +4,7 @@ mod access_hints;
 mod annotate;
 mod block_layout;
 mod blockize;
+mod blockize_list;
 mod cache_index;
 mod cache_read;
 mod cache_write;

@@ -146,6 +146,17 @@ fn variable_named<'a>(func: &'a PrimFunc, name: &str) -> Result<&'a Var> {
     })
 }
 
+/// Whether index arithmetic might leave its type, for variables as large as sizes can be.
+fn may_overflow(index: &Expr) -> bool {
+    let any_size = |var| (var, Range::new(-SIZE, 2 * SIZE + 1));
+    let vars: Vec<_> = index.free_vars().into_iter().map(any_size).collect();
+    let bounds = Analyzer::new().with_ranges(&vars).const_bounds(index);
+    let (least, most) = index.scalar().int_range().unwrap_or_default();
+    let fits =
+        |bound: Option<i64>| bound.is_some_and(|bound| (least..=most).contains(&bound.into()));
+    !fits(bounds.min) || !fits(bounds.max)
+}
+
 /// Substitutes the constants, and folds the integer arithmetic that they take part in.
 #[derive(Default)]
 struct Folder {
@@ -157,14 +168,13 @@ struct Folder {
 impl Rewriter for Folder {
     fn expr(&mut self, expr: &Expr) -> Expr {
         if let Some(value) = expr.as_var().and_then(|var| self.values.get(var)) {
-            // Arithmetic on data wraps, which it would not between a constant and an index.
-            return if expr.is_index() {
-                value.clone()
-            } else {
-                expr.clone()
-            };
+            return value.clone();
         }
         let new = self.walk_expr(expr);
+        if new.is_index() && !expr.is_index() && may_overflow(&new) {
+            // Arithmetic on a parameter wraps, which it would not between a constant and an index.
+            return expr.clone();
+        }
         let is_foldable = new.is_index() || new.scalar() == Scalar::Bool && !new.reads_memory();
         if new == *expr || !is_foldable {
             new
