@@ -1,7 +1,10 @@
 //! The front end on text: what it makes of programs, and that printing loses nothing.
 
+mod limits;
 mod long_form;
+mod random;
 mod short_form;
+mod tensors;
 
 use tir_core::ir::{Module, structural_equal};
 use tir_core::syntax::{parse, print};
