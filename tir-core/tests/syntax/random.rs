@@ -331,7 +331,10 @@ fn module(seed: u64) -> Module {
         Param::output(generator.buffer()),
         size,
     ];
-    let root = Block::new(Block::ROOT, generator.body(4));
+    let root = Block::new(
+        generator.pick(&[Block::ROOT, Block::ROOT, "top"]),
+        generator.body(4),
+    );
     PrimFunc::new(generator.pick(NAMES), params, root.into()).into()
 }
 

@@ -7,8 +7,8 @@ use super::binding::split_type;
 use super::{At, Checked, Checker, Value, View, advise, bare, name_of, now, refuse};
 use crate::analysis::infer_regions;
 use crate::ir::{
-    Axis, AxisKind, Block, Buffer, Expr, MatchBuffer, Range, Region, Rewriter, Stmt, StmtKind,
-    Substitution, Var, VarKind,
+    Axis, AxisKind, Block, BlockId, Buffer, Expr, MatchBuffer, Range, Region, Rewriter, Stmt,
+    StmtKind, Substitution, Var, VarKind,
 };
 use crate::syntax::rules::has_blocks;
 
@@ -19,6 +19,8 @@ pub(super) struct Header {
     writes: Option<Vec<Region>>,
     /// False for the root block of a function, unless it is written out.
     is_written: bool,
+    /// The block that takes its place, if that turns out to be the function's only statement.
+    written_root: Option<BlockId>,
     /// Whatever is defined inside the block has a greater id.
     start: u64,
 }
@@ -55,6 +57,7 @@ impl Checker<'_, '_> {
                 reads: None,
                 writes: None,
                 is_written,
+                written_root: None,
                 start: now(),
             });
             let result = body(this)?;
@@ -76,7 +79,7 @@ impl Checker<'_, '_> {
         let (header, stmts, ()) = self.with_header(Block::ROOT, false, body)?;
         let body = Stmt::seq(stmts.clone());
         Ok(match body.as_block() {
-            Some(root) if root.name == Block::ROOT => body,
+            Some(root) if header.written_root == Some(root.id) => body,
             _ if has_blocks(&body) => header.finish(stmts, true).into(),
             _ => body,
         })
@@ -84,7 +87,7 @@ impl Checker<'_, '_> {
 
     /// `'name: { … }` or `#[block] { … }`.
     pub(super) fn named_block(&mut self, expr: &syn::ExprBlock) -> Checked<Value> {
-        attributes::allow(&expr.attrs, &["block", "attr"], "a block")?;
+        attributes::allow(&expr.attrs, &["block", "attr", "root"], "a block")?;
         let name = match (find(&expr.attrs, "block"), &expr.label) {
             (
                 Some(
@@ -100,7 +103,7 @@ impl Checker<'_, '_> {
                 .map(|label| name_of(&label.name.ident))
                 .unwrap_or_default(),
         };
-        let is_root = name == Block::ROOT
+        let is_root = (name == Block::ROOT || find(&expr.attrs, "root").is_some())
             && self.out.is_empty()
             && self.header.as_ref().is_some_and(|outer| !outer.is_written);
         let in_branch = self.in_branch;
@@ -109,7 +112,11 @@ impl Checker<'_, '_> {
         self.in_branch = in_branch;
         header.block.attrs = attributes::annotations(&expr.attrs)?;
         let may_be_skipped = header.block.predicate.is_some();
-        self.emit(header.finish(stmts, is_root));
+        let block = header.finish(stmts, is_root);
+        if let Some(outer) = self.header.as_mut().filter(|_| is_root) {
+            outer.written_root = Some(block.id);
+        }
+        self.emit(block);
         Ok(if may_be_skipped { Value::UNIT } else { value })
     }
 

@@ -217,10 +217,10 @@ impl Printer<'_> {
                 (value.cast_unsigned().to_string(), None)
             }
             (ExprKind::Int(value), _) => (value.to_string(), self.index_type),
-            (_, rounded) => {
+            _ => {
                 let written = expr.as_float().unwrap_or_default();
-                let value = rounded.map_or(written, |number| number.to_float());
-                if let Some(constant) = float_constant(value, ty) {
+
+                if let Some(constant) = float_constant(written, ty) {
                     let is_usual = |bits| bits == f64::NAN.to_bits() || !written.is_nan();
                     return Text::atom(match is_usual(written.to_bits()) {
                         true => format!("{name}::{constant}"),
@@ -231,11 +231,7 @@ impl Printer<'_> {
                         ),
                     });
                 }
-                let digits = match ty {
-                    Scalar::F16 | Scalar::BF16 | Scalar::F32 => format!("{:?}", written as f32),
-                    _ => format!("{written:?}"),
-                };
-                (digits, Some(Scalar::F64))
+                (format!("{written:?}"), Some(Scalar::F64))
             }
         };
         let precedence = if digits.starts_with('-') {

@@ -45,7 +45,7 @@ impl Printer<'_> {
                 }
                 StmtKind::Block(block) => {
                     let is_root = position == Position::Unblocked && body.as_block().is_some();
-                    with_stack(|| self.block(block, is_root && block.name == Block::ROOT));
+                    with_stack(|| self.block(block, is_root));
                 }
                 _ => with_stack(|| self.stmt(stmt)),
             }
@@ -228,6 +228,9 @@ impl Printer<'_> {
     }
 
     fn block(&mut self, block: &Block, is_root: bool) {
+        if is_root && block.name != Block::ROOT {
+            self.line("#[root]");
+        }
         self.annotations(&block.attrs);
         match block.name.as_str() {
             "" => self.lines(vec!["#[block]".into(), "{".into()]),
