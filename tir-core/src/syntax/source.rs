@@ -75,7 +75,10 @@ fn depth(tokens: TokenStream, nesting: usize) -> Checked<usize> {
             }
             TokenTree::Group(group) => {
                 let inner = limits::with_stack(|| depth(group.stream(), nesting + 1))?;
-                (run.operators, run.inner) = (run.operators + 1, run.inner.max(inner));
+                let is_attribute =
+                    matches!(&previous, Some(TokenTree::Punct(hash)) if hash.as_char() == '#');
+                run.operators += usize::from(!is_attribute);
+                run.inner = run.inner.max(inner + usize::from(is_attribute));
             }
             TokenTree::Punct(punct) => run.operator(punct.as_char(), previous.as_ref()),
             // Besides keywords this counts names, but only those that follow no operator.
@@ -110,7 +113,7 @@ struct Run {
 
 impl Run {
     fn operator(&mut self, symbol: char, previous: Option<&TokenTree>) {
-        self.operators += 1;
+        self.operators += usize::from(symbol != '#');
         match symbol {
             '<' => self.open_angles += 1,
             '>' if !is_joint(previous, '-') => {
@@ -129,8 +132,7 @@ impl Run {
                 // Generic arguments and the parameters of closures have commas but no brackets.
                 ',' => self.open_angles == 0 && !self.has_bar,
                 '>' => is_joint(previous, '='),
-                '#' => after(Delimiter::Brace) || after(Delimiter::Bracket),
-                '\'' => after(Delimiter::Brace),
+                '#' | '\'' => after(Delimiter::Brace),
                 _ => false,
             },
             TokenTree::Ident(word) => {

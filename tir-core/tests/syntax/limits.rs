@@ -17,6 +17,7 @@ fn depth_past_the_limits_is_refused() {
         format!("x{}", " + x".repeat(100_000)),
         format!("x{}", " + x".repeat(5000)),
         format!("{}x", "-".repeat(50_000)),
+        format!("{}x", "- #[a] #[b] ".repeat(17_000)),
         format!("x{}", ".abs()".repeat(20_000)),
         format!("{}x", "|a, b| ".repeat(10_000)),
         format!("{}x", "return ".repeat(20_000)),

@@ -43,6 +43,13 @@ impl Checker<'_, '_> {
         };
         match (self.read(value, &init.expr)?, pattern) {
             (Value::Never, _) => return Ok(Value::Never),
+            (_, Pat::Ident(name)) if name.subpat.is_some() || name.by_ref.is_some() => {
+                return advise(
+                    name,
+                    "kernels have no `@` or `ref` in a `let`",
+                    "write a plain name, and borrow with `&`",
+                );
+            }
             (Value::Scalar(value), Pat::Ident(name)) if name.mutability.is_none() => {
                 self.immutable(local, &name.ident, value, &init.expr)?
             }

@@ -39,6 +39,7 @@ impl Program {
 /// What the functions of a module share.
 pub(super) struct Items<'s> {
     pub origin: Origin,
+    pub source: &'s Source,
     /// Each function's position in the source, by its identifier.
     pub functions: FxHashMap<String, usize>,
     pub signatures: Vec<Option<PrimFunc>>,
@@ -172,6 +173,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
     let mut errors = source.errors.clone();
     let mut items = Items {
         origin,
+        source,
         functions: FxHashMap::default(),
         signatures: Vec::new(),
         constants: source

@@ -1,5 +1,8 @@
 //! The signature and the body of a function.
 
+use proc_macro2::TokenTree;
+use quote::ToTokens;
+use rustc_hash::FxHashSet;
 use syn::{FnArg, GenericParam, Pat, PatIdent, PatType, TypeParamBound};
 
 use super::attributes::{self, LAYOUT, find, own_name, stated_kind};
@@ -202,7 +205,18 @@ impl Checker<'_, '_> {
                     this.bind_name(pattern, value, input)?;
                 }
             }
-            let value = this.statements(&body.stmts)?;
+            // Assertions stay first, where they are preconditions.
+            let checks = body
+                .stmts
+                .iter()
+                .take_while(|stmt| matches!(stmt, syn::Stmt::Macro(_)))
+                .count();
+            let (checks, rest) = body
+                .stmts
+                .split_at(checks.min(body.stmts.len().saturating_sub(1)));
+            this.statements(checks)?;
+            this.define_tables(body)?;
+            let value = this.statements(rest)?;
             let ends_in_return =
                 matches!(value, Value::Never) || this.out.last().is_some_and(has_return);
             match (body.stmts.last(), &function.sig.output) {
@@ -219,6 +233,28 @@ impl Checker<'_, '_> {
                 _ => Ok(()),
             }
         })
+    }
+
+    /// Fills each constant array that `body` names once, rather than at each use.
+    fn define_tables(&mut self, body: &syn::Block) -> Checked<()> {
+        let is_table =
+            |constant: &&syn::ItemConst| matches!(bare_type(&constant.ty), syn::Type::Array(_));
+        let tables: Vec<_> = self
+            .items
+            .source
+            .constants
+            .iter()
+            .filter(is_table)
+            .collect();
+        let named = identifiers(tables.first().map(|_| body));
+        for table in tables {
+            let name = name_of(&table.ident);
+            if named.contains(&name) && self.scope.get(&name).is_none() {
+                let value = self.path(&table.ident.clone().into())?;
+                self.scope.define(name, value);
+            }
+        }
+        Ok(())
     }
 
     /// Leaves the function with `value`.
@@ -291,17 +327,15 @@ fn bound_of<'a>(
     }
 }
 
-fn unknown_bound(at: impl quote::ToTokens) -> super::Diagnostic {
+fn unknown_bound(at: impl ToTokens) -> super::Diagnostic {
     refuse(at, "a kernel does not know this bound")
         .help("a type has one of `Float`, `Integer` and `Numeric`, and a size has none")
 }
 
-/// Every identifier in the types and attributes of `params`.
-fn identifiers<'a>(params: impl Iterator<Item = &'a PatType>) -> rustc_hash::FxHashSet<String> {
-    use proc_macro2::TokenTree;
-    use quote::ToTokens;
-    let mut pending: Vec<_> = params.map(ToTokens::to_token_stream).collect();
-    let mut found = rustc_hash::FxHashSet::default();
+/// Every identifier among the tokens of `nodes`.
+fn identifiers(nodes: impl IntoIterator<Item: ToTokens>) -> FxHashSet<String> {
+    let mut pending: Vec<_> = nodes.into_iter().map(ToTokens::into_token_stream).collect();
+    let mut found = FxHashSet::default();
     while let Some(tokens) = pending.pop() {
         for token in tokens {
             match token {

@@ -1,0 +1,58 @@
+//! Kernels written in `tir!` and run by the plain call, against the same thing in plain Rust.
+
+// Generated code raises no warnings.
+#![deny(unused, nonstandard_style)]
+
+/// Makes each function both a kernel and a Rust function, and tests that they agree on `$cases`.
+macro_rules! same_as_rust {
+    ($(fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block for $cases:expr;)+) => {
+        tir::tir! { $(fn $name($($param: $ty),*) -> $result $body)+ }
+
+        mod same_as_rust {
+            use super::*;
+            $(
+                #[test]
+                fn $name() -> tir::Result<()> {
+                    fn rust($($param: $ty),*) -> $result $body
+                    let interpreted = super::$name::compile(&tir::schedule::Schedule::new(super::$name::ir()), tir::Target::interpreter())?;
+                    for case @ ($($param,)*) in $cases {
+                        let expected = format!("{:?}", rust($($param),*));
+                        assert_eq!(format!("{:?}", interpreted.call($($param),*)?), expected, "interpreted on {case:?}");
+                        assert_eq!(format!("{:?}", super::$name($($param),*)?), expected, "compiled on {case:?}");
+                    }
+                    Ok(())
+                }
+            )+
+        }
+    };
+}
+
+mod iterators;
+mod kernels;
+mod numbers;
+mod statements;
+mod surroundings;
+
+/// Every ordered pair of `values`.
+fn pairs<T: Copy>(values: &[T]) -> Vec<(T, T)> {
+    values
+        .iter()
+        .flat_map(|&a| values.iter().map(move |&b| (a, b)))
+        .collect()
+}
+
+/// Values between -2 and 2 that follow no pattern.
+fn noise(len: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(len as u64);
+    (0..len).map(|_| random.f32() * 4.0 - 2.0).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>) {
+    let expected: Vec<f32> = expected.into_iter().collect();
+    let is_close = |(a, b): (&f32, &f32)| {
+        a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-4 * b.abs().max(1.0)
+    };
+    let agree = found.len() == expected.len() && found.iter().zip(&expected).all(is_close);
+    assert!(agree, "   found {found:?}\nexpected {expected:?}");
+}
