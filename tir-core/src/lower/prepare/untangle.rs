@@ -93,7 +93,8 @@ impl Untangler {
                 buffer: self.buffer(&store.buffer),
                 ..store.clone()
             }),
-            StmtKind::While(condition, body) => {
+            // An endless loop must stay one, since a function may rely on it to reach its `return`.
+            StmtKind::While(condition, body) if condition.as_bool().is_none() => {
                 let flag = Buffer::new("again", Scalar::Bool, SCALAR);
                 let test = flag.store(SCALAR, condition.clone());
                 let (first, body) = with_stack(|| (self.stmt(&test), self.stmt(body)));

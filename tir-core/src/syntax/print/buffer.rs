@@ -171,7 +171,7 @@ impl Printer<'_> {
         let is_usual = matches!(min.scalar(), Scalar::I32 | Scalar::I64)
             && min.dtype() == extent.dtype()
             && var.is_none_or(|ty| ty == min.scalar())
-            
+
 // The start is written twice, and a variable that each copy defines would be two variables.
 && !min.has_call() && !min.any(|node| matches!(node.kind(), ExprKind::Let(..)));
         let subtracted_from = match extent.kind() {
