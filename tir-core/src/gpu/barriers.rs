@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::pipeline::FETCH;
+use super::races::meet;
 use super::reduce;
 use super::spread::{Control, Node, Role, Threads, unsynchronized};
 use super::tree::*;
-use crate::analysis::Accesses;
+use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
 use crate::ir::*;
 use crate::limits::with_stack;
@@ -17,6 +18,7 @@ pub(super) fn insert(threads: &Threads, nodes: &[Node], analyzer: &Analyzer) -> 
     let exchanged = exchanged(threads, &threads.around(&unsynchronized(nodes)), analyzer);
     let place = Place {
         threads,
+        analyzer,
         exchanged: &exchanged,
         divergent: None,
         repeats: false,
@@ -30,10 +32,7 @@ fn exchanged(threads: &Threads, code: &Stmt, analyzer: &Analyzer) -> BTreeSet<Bu
         Accesses::under(&without_allocs(code), analyzer),
         allocated(code),
     );
-    let mut read_by_warps = BTreeSet::new();
-    code.visit(|stmt| {
-        read_by_warps.extend(buffers_of(builtin(stmt).map_or(&[], |it| it.1)).cloned())
-    });
+    let read_by_warps = passed(code);
     let mut fetched = BTreeSet::new();
     let fetches = threads
         .axes
@@ -101,6 +100,7 @@ impl Span {
 #[derive(Clone, Copy)]
 struct Place<'a> {
     threads: &'a Threads,
+    analyzer: &'a Analyzer,
     exchanged: &'a BTreeSet<Buffer>,
     /// A statement around it through which threads take different paths.
     divergent: Option<&'a Stmt>,
@@ -161,7 +161,12 @@ impl Place<'_> {
                 last: header.clone(),
             };
             let mut body = inside.sequence(nodes, &mut inner)?;
-            if is_loop && conflict(&inner.last, inner.first.as_ref().unwrap_or(&inner.last)) {
+            let first = inner.first.as_ref().unwrap_or(&inner.last);
+            let is_carried = |touch: &Touch| {
+                conflict(std::slice::from_ref(touch), first)
+                    && self.carries(&control.stmt, &touch.buffer)
+            };
+            if is_loop && inner.last.iter().any(is_carried) {
                 body = Stmt::seq([body, inside.barrier()?]);
                 inner.cut();
             }
@@ -176,6 +181,19 @@ impl Place<'_> {
             bodies.push(body);
         }
         Ok(control.with_bodies(bodies))
+    }
+
+    /// Whether two iterations of a loop may touch one element of `buffer`.
+    fn carries(&self, stmt: &Stmt, buffer: &Buffer) -> bool {
+        let Some(nest) = stmt.as_loop().filter(|_| !passed(stmt).contains(buffer)) else {
+            return true;
+        };
+        let accesses = Accesses::under(&without_allocs(stmt), self.analyzer);
+        meet(
+            &accesses,
+            buffer,
+            &[(nest.var.clone(), Relation::Different)],
+        )
     }
 
     fn barrier(&self) -> Result<Stmt> {

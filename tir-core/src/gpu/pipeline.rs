@@ -97,9 +97,7 @@ fn divide(body: &Stmt, kernel: &Stmt, variance: &Variance) -> Option<(Vec<Buffer
             && buffer.const_shape().is_some()
             && body.as_slice().iter().any(is_allocated)
             && writers.count() == 1
-            && variance
-                .temporary(buffer)
-                .is_some_and(|it| it.varies.is_empty())
+            && variance.is_uniform(buffer)
     };
     let is_fetch = |stmt: &&Stmt| {
         stmt.as_loop().is_some()

@@ -38,13 +38,7 @@ pub(super) fn use_tensor_cores(kernel: &Stmt, analyzer: &mut Analyzer, machine: 
     let mut fragments = find_fragments(&kernel, analyzer);
     kernel = emit_products(&kernel, &mut fragments, analyzer);
     let mut kernel = emit_tile_loops(&kernel, &fragments, analyzer);
-    let mut operands = BTreeSet::new();
-    kernel.visit(|stmt| {
-        if let Some((Builtin::GroupMma, args)) = builtin(stmt) {
-            operands.extend(buffers_of(args).skip(1).cloned());
-        }
-    });
-    for buffer in operands {
+    for buffer in group_operands(&kernel) {
         kernel = into_panels(&kernel, &buffer);
     }
     fence_groups(&kernel)

@@ -105,12 +105,7 @@ impl Program {
             kernels: Vec::new(),
         };
         let steps = host.steps(&func.body, &mut Analyzer::new())?;
-        let mut wide = BTreeSet::new();
-        for kernel in &host.kernels {
-            kernel.body.visit(|stmt| {
-                wide.extend(buffers_of(builtin(stmt).map_or(&[], |it| it.1)).cloned())
-            });
-        }
+        let wide = BTreeSet::from_iter(host.kernels.iter().flat_map(|it| passed(&it.body)));
         let (source, checks) = source::cuda(&host.launches, &host.kernels)?;
         let aligned = func
             .buffers()
@@ -342,12 +337,7 @@ fn without_alloc(stmt: &Stmt, buffer: &Buffer) -> Stmt {
 
 /// Places the shared buffers, given with their lengths, and says how many dynamic bytes they take.
 fn lay_out(buffers: Vec<(Expr, Buffer)>, body: &Stmt, analyzer: &Analyzer) -> (Vec<Shared>, Expr) {
-    let mut swizzled = BTreeSet::new();
-    body.visit(|stmt| {
-        if let Some((Builtin::GroupMma, args)) = builtin(stmt) {
-            swizzled.extend(buffers_of(args).skip(1).cloned());
-        }
-    });
+    let swizzled = group_operands(body);
     let (mut shared, mut end) = (Vec::new(), Expr::from(0i64));
     let mut is_static = swizzled.is_empty();
     for (length, buffer) in buffers {

@@ -186,17 +186,19 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
     let axis = |dim: Dim| threads.position(ThreadAxis::Thread(dim));
     let together = shuffled_lanes(DIMS.map(|dim| axis(dim).1.as_int()), dim as usize);
     let mut code = Vec::new();
-    if let Some((stride, lanes)) = together {
-        for step in (0..lanes.ilog2()).rev() {
-            let args = [value.clone(), (stride << step).into()]
-                .map(Arg::Value)
-                .into();
-            code.push(add(Expr::call(
-                Callee::Builtin(Builtin::ShuffleXor),
-                args,
-                own.elem,
-            )));
-        }
+    if let Some((stride, lanes @ 2..)) = together {
+        let (step, mine) = (Var::index("step"), Var::data("mine", own.elem));
+        let distance = Expr::binary(BinaryOp::Shl, stride.into(), step.expr());
+        let args = [mine.expr(), distance].map(Arg::Value).into();
+        let theirs = Expr::call(Callee::Builtin(Builtin::ShuffleXor), args, own.elem);
+        let both = Expr::binary(op, mine.expr(), theirs);
+        let body = Stmt::seq([Stmt::bind(mine, value.clone()), own.store(NO_INDICES, both)]);
+        code.push(counted(
+            &step,
+            i64::from(lanes.ilog2()),
+            LoopKind::Unrolled,
+            body,
+        ));
     }
     let lanes = together.map_or(1, |(_, lanes)| lanes);
     let (position, extent) = axis(dim);

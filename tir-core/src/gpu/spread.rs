@@ -56,7 +56,8 @@ impl Threads {
                 let on_host = |most: &&Expr| {
                     !most.reads_memory() && !inner.iter().any(|it| most.uses_var(it))
                 };
-                let most = most.as_ref().filter(on_host).ok_or_else(|| {
+                let is_known = |most: &&Expr| on_host(most) && !nest.range.extent.reads_memory();
+                let most = most.as_ref().filter(is_known).ok_or_else(|| {
                     let (var, axis) = (&nest.var, kind.name());
                     error!(Compile, "cannot bind loop `{var}` to `{axis}`: its extent is not known at the launch")
                         .with_help("split it by a constant, and bind the inner loop")

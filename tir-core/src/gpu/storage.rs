@@ -6,7 +6,7 @@ use super::races::meet;
 use super::spread::{Axis, Node, Spreader, Threads, is_copied_along, unsynchronized};
 use super::tree::*;
 use super::variance::Temporary;
-use crate::analysis::{Accesses, Relation};
+use crate::analysis::{Access, Accesses, Relation};
 use crate::arith::Analyzer;
 use crate::ir::*;
 use crate::limits::with_stack;
@@ -178,15 +178,55 @@ pub(super) fn shrink_registers(kernel: &Stmt, analyzer: &Analyzer) -> Stmt {
             }
         };
         let region = Vec::from_iter(region.into_iter().zip(&buffer.shape).map(narrower));
-        let shape = Vec::from_iter(region.iter().map(|range| range.extent.clone()));
+        let own = Vec::from_iter(accesses.iter().filter(|it| it.buffer == *buffer));
+        let gaps = Vec::from_iter(
+            region
+                .iter()
+                .enumerate()
+                .map(|(dim, it)| gaps(&own, dim, it, analyzer)),
+        );
+        let extent =
+            |(range, gaps): (&Range, &Option<(i64, i64)>)| match (range.extent.as_int(), gaps) {
+                (Some(extent), Some((period, used))) => (((extent - 1) / period + 1) * used).into(),
+                _ => range.extent.clone(),
+            };
+        let shape = Vec::from_iter(region.iter().zip(&gaps).map(extent));
         if shape != buffer.shape {
             let small = buffer.with(|info| (info.shape, info.strides) = (shape, Vec::new()));
-            let rebase =
-                |(index, range): (Expr, &Range)| analyzer.simplify_index(&(index - &range.min));
+            let rebase = |(dim, index): (usize, Expr)| {
+                let index = analyzer.simplify_index(&(index - &region[dim].min));
+                gaps[dim].map_or(index.clone(), |(period, used)| {
+                    index.div_floor(period) * used + index.mod_floor(period)
+                })
+            };
             kernel = reindex(&kernel, buffer, &small, &|indices| {
-                indices.into_iter().zip(&region).map(rebase).collect()
+                indices.into_iter().enumerate().map(rebase).collect()
             });
         }
     }
     kernel
+}
+
+/// `(period, used)`, if a thread touches only the first few of every so many elements of `range`.
+fn gaps(
+    accesses: &[&Access],
+    dim: usize,
+    range: &Range,
+    analyzer: &Analyzer,
+) -> Option<(i64, i64)> {
+    let offset = |access: &Access| &access.region[dim].min - &range.min;
+    let strides = analyzer.linear(&offset(accesses.first()?));
+    let period = strides
+        .terms()
+        .map(|(_, stride)| stride)
+        .max()
+        .filter(|&it| it > 1)?;
+    range.extent.as_int()?;
+    let mut used = 1;
+    for access in accesses {
+        let inside = analyzer.with_ranges(&access.loops);
+        let within = inside.simplify_index(&offset(access).mod_floor(period));
+        used = used.max(inside.const_bounds(&within).max? + access.region[dim].extent.as_int()?);
+    }
+    (used < period).then_some((period, used))
 }

@@ -132,6 +132,24 @@ pub(super) fn read(stmt: &Stmt) -> BTreeSet<Buffer> {
     found
 }
 
+/// The buffers that GPU operations inside `stmt` take.
+pub(super) fn passed(stmt: &Stmt) -> BTreeSet<Buffer> {
+    let mut found = BTreeSet::new();
+    stmt.visit(|inner| found.extend(buffers_of(builtin(inner).map_or(&[], |it| it.1)).cloned()));
+    found
+}
+
+/// The shared buffers that products by four warps read.
+pub(super) fn group_operands(stmt: &Stmt) -> BTreeSet<Buffer> {
+    let mut found = BTreeSet::new();
+    stmt.visit(|inner| {
+        if let Some((Builtin::GroupMma, args)) = builtin(inner) {
+            found.extend(buffers_of(args).skip(1).cloned());
+        }
+    });
+    found
+}
+
 /// The variables that `stmt` defines.
 pub(super) fn defined(stmt: &Stmt) -> BTreeSet<Var> {
     let mut found = BTreeSet::new();

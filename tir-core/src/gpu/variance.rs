@@ -18,6 +18,8 @@ pub(super) type Loops = BTreeSet<Var>;
 pub(super) struct Variance {
     vars: FxHashMap<Var, Loops>,
     buffers: FxHashMap<Buffer, Temporary>,
+    /// The loops that are bound to blocks.
+    blocks: Loops,
     changed: bool,
 }
 
@@ -46,6 +48,12 @@ impl Variance {
 
     pub fn temporary(&self, buffer: &Buffer) -> Option<&Temporary> {
         self.buffers.get(buffer)
+    }
+
+    /// Whether the kernel allocates `buffer`, and it holds the same for every thread of a block.
+    pub fn is_uniform(&self, buffer: &Buffer) -> bool {
+        self.temporary(buffer)
+            .is_some_and(|it| it.varies.is_subset(&self.blocks))
     }
 
     /// The loops on which the expressions of this statement itself depend.
@@ -88,6 +96,8 @@ impl Variance {
                 let mut own = self.of_header(stmt);
                 if let Some(axis) = bound_axis(nest) {
                     own.insert(nest.var.clone());
+                    self.blocks
+                        .extend(matches!(axis, ThreadAxis::Block(_)).then(|| nest.var.clone()));
                     around.push((nest.var.clone(), axis));
                 }
                 self.vars.insert(nest.var.clone(), own);
