@@ -358,6 +358,12 @@ impl Access {
             .count()
     }
 
+    pub(super) fn is_in_empty_loop(&self) -> bool {
+        self.loops
+            .iter()
+            .any(|(_, range)| range.extent.as_int().is_some_and(|extent| extent <= 0))
+    }
+
     /// The indices, for a region that is one element.
     pub(super) fn indices(&self) -> Vec<Expr> {
         self.region.iter().map(|range| range.min.clone()).collect()

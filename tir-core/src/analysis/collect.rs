@@ -494,7 +494,7 @@ impl Collector {
                     .position(|extent| extent.as_var() == Some(var))
                 {
                     Some(dim) if let Some(&source) = dims.get(dim) => {
-                        drop(self.values.set_var(var, &ranges[source].extent))
+                        self.values.set_var(var, &ranges[source].extent);
                     }
                     _ => drop(self.unknown(var.clone())),
                 }

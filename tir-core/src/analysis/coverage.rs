@@ -26,23 +26,39 @@ impl Accesses {
         }
     }
 
-    /// Whether each iteration of a loop could have its own copy of a temporary: it is used only in the
-    /// loop, and each iteration writes what it reads first.
+    /// Whether each iteration of a loop could have its own copy of a temporary: each writes what it reads
+    /// first, and nothing outside the loop reads what they wrote.
     pub fn is_private(&self, buffer: &Buffer, var: &Var) -> bool {
         let part = Part::from(var);
-        let (Ok(depth), Some(&outer), span) = (
-            self.depth(&part),
-            self.allocated.get(buffer),
-            self.span(&part),
-        ) else {
+        let (Ok(depth), Some(&outer)) = (self.depth(&part), self.allocated.get(buffer)) else {
             return false;
         };
-        let mut uses = self.of_buffer(buffer);
-        let is_inside = [uses.next(), uses.next_back()]
-            .iter()
-            .flatten()
-            .all(|access| span.contains(&access.order));
-        is_inside && (outer > depth || self.unwritten_read(buffer, &part, depth + 1).is_none())
+        let span = self.span(&part);
+        let written_inside = || {
+            self.of_buffer_in(buffer, &part)
+                .filter(|access| access.is_write)
+        };
+        // Such a read comes before the loop ever runs, or has a source on its own side of the loop.
+        let is_shielded = |read: &Access| {
+            let Some(shared) = written_inside()
+                .next()
+                .map(|write| write.common_depth(read))
+            else {
+                return true;
+            };
+            let side = |access: &Access| (access.order < span.start, access.order < span.end);
+            let sources: Vec<_> = self
+                .of_buffer(buffer)
+                .filter(|access| access.is_write && side(access) == side(read))
+                .collect();
+            (read.order < span.start && shared <= outer)
+                || self.is_written_before(read, &sources, shared)
+        };
+        let mut outside = self
+            .of_buffer(buffer)
+            .filter(|access| !access.is_write && !span.contains(&access.order));
+        outer > depth
+            || (outside.all(is_shielded) && self.unwritten_read(buffer, &part, depth + 1).is_none())
     }
 
     /// A read in `part` that the writes there may not have served, within one iteration of `shared` loops.
@@ -119,6 +135,7 @@ impl Accesses {
                 .into_iter()
                 .reduce(|a, b| a.or(b))
                 .is_some_and(|any| analyzer.can_prove(&any)))
+            || read.is_in_empty_loop()
             || never_runs()
     }
 

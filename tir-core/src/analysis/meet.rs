@@ -178,6 +178,9 @@ impl Pair<'_> {
 ///
 /// This reads each index as a number in mixed radix, which settles ordinary tiles without the solver.
 pub(super) fn pinned_loops(a: &Access, b: &Access, shared: usize) -> Option<Vec<bool>> {
+    if a.is_in_empty_loop() || b.is_in_empty_loop() {
+        return None;
+    }
     let common = a.common_depth(b);
     let mut pinned: Vec<bool> = a.loops[..common]
         .iter()

@@ -141,13 +141,15 @@ fn is_wrapping(leaf: &Atom) -> bool {
     matches!(leaf.kind(), Kind::Opaque(opaque) if opaque.meaning == Meaning::Wrapping)
 }
 
+/// One end of constant bounds, unless it only says how wide a type is.
 fn end_of(bounds: ConstBounds, side: Side) -> Option<Linear> {
-    if side == Side::Min {
+    let end = if side == Side::Min {
         bounds.min
     } else {
         bounds.max
-    }
-    .map(Linear::from)
+    };
+    end.filter(|end| end.unsigned_abs() < i32::MAX.unsigned_abs().into())
+        .map(Linear::from)
 }
 
 impl Relaxer {

@@ -9,6 +9,7 @@ mod loops;
 mod placement;
 mod programs;
 mod queries;
+mod reductions;
 mod sampling;
 mod tensorize;
 mod traces;

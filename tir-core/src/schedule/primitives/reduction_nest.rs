@@ -116,7 +116,8 @@ impl<'a> ReductionNest<'a> {
             )
         };
         let mut known = outside.clone();
-        let (mut copies, mut twins) = (Substitution::new(), Vec::new());
+        let (mut copies, mut twins, mut guards) =
+            (Substitution::new(), Vec::new(), self.guards.clone());
         for inner in &self.loops {
             if self.is_spatial(inner) {
                 let depends_on_step = |step: &Loop| {
@@ -133,8 +134,11 @@ impl<'a> ReductionNest<'a> {
             let mut range = copies.range(&inner.range);
             // An empty reduction starts all the same, so only the others are in question.
             if !self.is_spatial(inner) && self.reduces(inner) {
-                if range.extent.reads_memory() {
+                if range.extent.reads_memory() || known.can_prove_le(&range.extent, &0.into()) {
                     range.extent = range.extent.like(1);
+                }
+                if known.can_prove_le(&inner.range.extent, &0.into()) {
+                    guards.retain(|guard| !guard.uses_var(&inner.var));
                 }
                 known.assume(&range.extent.ge(1));
             }
@@ -144,12 +148,7 @@ impl<'a> ReductionNest<'a> {
         }
         let point_guards = self.point_guards();
         point_guards.iter().for_each(|guard| known.assume(guard));
-        let guards: Vec<Expr> = self
-            .guards
-            .iter()
-            .filter(|guard| is_changed_by(guard, &copies))
-            .cloned()
-            .collect();
+        guards.retain(|guard| is_changed_by(guard, &copies));
         let axes =
             self.block.axes.iter().filter(|axis| {
                 axis.kind == AxisKind::Reduce || is_changed_by(&axis.value, &copies)

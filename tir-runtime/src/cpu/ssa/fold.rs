@@ -242,6 +242,10 @@ impl Builder<'_> {
         // Narrowing commutes with wrapping arithmetic, so a ramp is built in the narrow type.
         if from.is_int() && to.is_int() && bytes(ty) < bytes(self.ty(value)) && ty.is_vector() {
             let (op, a, b) = self.ramp_step(value)?;
+            // Bytes are multiplied by widening them, which this would undo for ever.
+            if op == BinaryOp::Mul && to.bytes() == 1 {
+                return None;
+            }
             return Some(self.binary(op, self.convert(a, to), self.convert(b, to)));
         }
         None

@@ -1,0 +1,144 @@
+//! One program with one chain of primitives, and how a failing one is made smaller.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use tir::schedule::Schedule;
+use tir::{Target, syntax};
+
+use crate::moves::{MOVES, Move, Picker};
+use crate::oracle::{self, Failure};
+use crate::program::Program;
+
+/// Everything is drawn from seeds, so that any stage or step can be left out.
+#[derive(Clone)]
+pub struct Case {
+    seed: u64,
+    stages: Vec<u64>,
+    steps: Vec<(&'static Move, u64)>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// Each primitive that was tried, and its answer.
+    pub attempts: Vec<(&'static str, tir::Result<()>)>,
+    last: &'static str,
+    pub failure: Option<Failure>,
+    /// The program, the schedule and its result, for a failure.
+    listing: String,
+}
+
+impl Case {
+    pub fn new(seed: u64) -> Self {
+        // Neighbouring seeds would give streams that are shifted copies of each other.
+        let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..));
+        let weighted: Vec<&Move> = MOVES
+            .iter()
+            .flat_map(|step| std::iter::repeat_n(step, step.weight))
+            .collect();
+        let stages = (0..rng.usize(1..=4)).map(|_| rng.u64(..)).collect();
+        let named = |names: &[&str]| {
+            names
+                .iter()
+                .filter_map(|name| MOVES.iter().find(|step| step.name == *name))
+                .collect()
+        };
+        let moves: Vec<&Move> = match rng.u8(..16) {
+            0 => named(&["auto"]),
+            1 => named(&["specialize", "auto"]),
+            _ => (0..rng.usize(2..=14))
+                .map(|_| weighted[rng.usize(..weighted.len())])
+                .collect(),
+        };
+        let steps = moves.into_iter().map(|step| (step, rng.u64(..))).collect();
+        Self {
+            seed: rng.u64(..),
+            stages,
+            steps,
+        }
+    }
+
+    pub fn run(&self, targets: &[Target]) -> Outcome {
+        let mut program = Program::new(self.seed, &self.stages);
+        let original = syntax::parse(&program.text)
+            .unwrap_or_else(|error| panic!("{error}\nin:\n{}", program.text));
+        let (mut schedule, mut outcome) = (
+            Schedule::new(&original).with_seed(self.seed),
+            Outcome::default(),
+        );
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            for (step, seed) in &self.steps {
+                let mut picker = Picker::new(schedule.clone(), *seed, &program.sizes[0]);
+                outcome.last = step.name;
+                let Some(result) =
+                    (step.apply)(&mut picker).filter(|_| !picker.s.changed_signature())
+                else {
+                    continue;
+                };
+                if result.is_ok() {
+                    schedule = picker.s;
+                    oracle::check_well_formed(schedule.module())?;
+                }
+                outcome.attempts.push((step.name, result));
+            }
+            if schedule
+                .func()
+                .is_ok_and(|func| func.sizes != original.funcs[0].sizes)
+            {
+                program.sizes.truncate(1);
+            }
+            oracle::check(&original, &schedule, &program, targets, self.seed)
+        }));
+        outcome.failure = result
+            .unwrap_or_else(|panic| Err(Failure::from_panic(&*panic)))
+            .err();
+        if outcome.failure.is_some() {
+            let steps = schedule.trace().simplified(false).to_rust();
+            outcome.listing = format!("{}\n{steps}\n{schedule}", program.text);
+        }
+        outcome
+    }
+
+    /// A one-line summary and a full report of the smallest case that is found to fail in the same place.
+    pub fn shrink(mut self, targets: &[Target], failure: &Failure) -> (String, String) {
+        let targets: Vec<Target> = targets
+            .iter()
+            .copied()
+            .filter(|target| failure.place == target.to_string() || failure.place == "panic")
+            .collect();
+        let still_fails = |case: &Case| {
+            case.run(&targets)
+                .failure
+                .is_some_and(|again| again.place == failure.place)
+        };
+        while let Some(smaller) = self.smaller().find(still_fails) {
+            self = smaller;
+        }
+        let outcome = self.run(&targets);
+        let Failure { place, message } = outcome.failure.as_ref().unwrap_or(failure);
+        (
+            format!("{place}, after `{}`", outcome.last),
+            format!("{place}: {message}\n{}", outcome.listing),
+        )
+    }
+
+    /// The cases with one step or one stage less.
+    fn smaller(&self) -> impl Iterator<Item = Case> + use<> {
+        let without = |remove: &dyn Fn(&mut Case)| {
+            let mut case = self.clone();
+            remove(&mut case);
+            case
+        };
+        let steps = (0..self.steps.len())
+            .rev()
+            .map(|at| without(&|case| _ = case.steps.remove(at)));
+        let stages = (0..self.stages.len())
+            .rev()
+            .map(|at| without(&|case| _ = case.stages.remove(at)));
+        steps
+            .chain(stages)
+            .filter(|case| !case.stages.is_empty())
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+}

@@ -1,0 +1,252 @@
+use tir_core::Result;
+use tir_core::schedule::Schedule;
+
+use crate::harness::{check, keeps_meaning, refused};
+
+const MATMUL: &str =
+    "pub fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
+    c.compute(|i, j| (0..K).map(|k| a[[i, k]] * b[[k, j]]).sum());
+}";
+
+/// A reduction of each row of `a` into `y[i]`, and perhaps `at[i]`.
+fn rows(init: &str, update: &str) -> String {
+    format!(
+        "pub fn f<M, K>(a: &Buffer<i32, M, K>, y: &mut Buffer<i32, M>, at: &mut Buffer<i64, M>) {{
+            for (li, lk) in grid(M, K) {{
+                'y: {{
+                    let (i, k) = (spatial(M, li), reduce(K, lk));
+                    init(|| {{ {init} }});
+                    {update}
+                }}
+            }}
+        }}"
+    )
+}
+
+/// Splits the reduction loop by three, and factors the outer or the inner part.
+fn factor(part: usize) -> impl Fn(&mut Schedule) -> Result<()> {
+    move |s| {
+        let [_, k] = s.get_loops("y")?;
+        let parts = s.split(k, [None, Some(3)])?;
+        let partial = s.rfactor(parts[part], -1)?;
+        let loops: Vec<_> = s.get_loops(partial)?;
+        s.parallel(loops[1 + part])
+    }
+}
+
+#[test]
+fn decomposing_keeps_the_spatial_guards_alone() {
+    check(
+        MATMUL,
+        |s| {
+            let [i, j, k] = s.get_loops("c")?;
+            let ([jo, ji], [ko, ki]) = (s.split(j, [None, Some(4)])?, s.split(k, [None, Some(2)])?);
+            s.reorder([i, jo, ko, ji, ki])?;
+            s.vectorize(ji)?;
+            s.decompose_reduction("c", ko).map(drop)
+        },
+        "pub fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
+            for (i, jo) in grid(M, (N + 3).div_floor(4)) {
+                #[vectorize]
+                for ji in 0..4 {
+                    'c_init: {
+                        let (vi, vj) = (spatial(M, i), spatial(N, jo * 4 + ji));
+                        guard(jo * 4 + ji < N);
+                        c[[vi, vj]] = 0.0;
+                    }
+                }
+                for ko in 0..(K + 1).div_floor(2) {
+                    #[vectorize]
+                    for ji in 0..4 {
+                        for ki in 0..2 {
+                            'c_update: {
+                                let (vi, vj, vk) = (spatial(M, i), spatial(N, jo * 4 + ji), reduce(K, ko * 2 + ki));
+                                guard(jo * 4 + ji < N && ko * 2 + ki < K);
+                                c[[vi, vj]] += a[[vi, vk]] * b[[vk, vj]];
+                            }
+                        }
+                    }
+                }
+            }
+        }",
+    );
+}
+
+#[test]
+fn a_reduction_that_is_always_empty_still_starts() {
+    keeps_meaning(
+        MATMUL
+            .replace("<M, N, K>", "<M, N>")
+            .replace('K', "0")
+            .as_str(),
+        |s| {
+            let [_, _, k] = s.get_loops("c")?;
+            let [outer, _] = s.split(k, [None, Some(4)])?;
+            s.decompose_reduction("c", outer).map(drop)
+        },
+    );
+}
+
+#[test]
+fn decomposing_is_refused_inside_the_reduction_or_past_a_reader() {
+    let split = |s: &mut Schedule| {
+        s.get_loops::<[_; 3]>("c")
+            .and_then(|[_, _, k]| s.split(k, [None, Some(2)]))
+    };
+    refused(
+        MATMUL,
+        split,
+        |s, [_, inner]| s.decompose_reduction("c", inner),
+        "feeds a reduction axis",
+    );
+
+    let peeks = "pub fn f(a: &Buffer<i32, 4, 4>, y: &mut Buffer<i32, 5>, z: &mut Buffer<i32, 4>) {
+        for li in 0..4 {
+            for lk in 0..4 {
+                'y: { let (i, k) = (spatial(4, li), reduce(4, lk)); init(|| y[i] = 0); y[i] += a[[i, k]]; }
+            }
+            z[li] = y[li + 1];
+        }
+    }";
+    refused(
+        peeks,
+        |s| s.get_loops::<[_; 2]>("y"),
+        |s, [i, _]| s.decompose_reduction("y", i),
+        "before the `init`",
+    );
+    keeps_meaning(peeks, |s| {
+        s.get_loops::<[_; 2]>("y")
+            .and_then(|[_, k]| s.decompose_reduction("y", k))
+            .map(drop)
+    });
+
+    let late = rows("y[i] = 0;", "y[i] += a[[i, k]];").replace("init(", "guard(lk > 0); init(");
+    refused(
+        late.as_str(),
+        |s| s.get_loops::<[_; 2]>("y"),
+        |s, [_, k]| s.decompose_reduction("y", k),
+        "skip the first step",
+    );
+}
+
+#[test]
+fn factoring_counts_the_first_value_once() {
+    for update in [
+        "y[i] += a[[i, k]];",
+        "y[i] *= a[[i, k]];",
+        "y[i] -= a[[i, k]];",
+        "y[i] = y[i].min(a[[i, k]]);",
+        "y[i] = a[[i, k]].max(y[i]);",
+    ] {
+        for part in 0..2 {
+            keeps_meaning(rows("y[i] = 3;", update).as_str(), factor(part));
+        }
+    }
+}
+
+#[test]
+fn factoring_a_pair_keeps_its_rule_for_ties() {
+    for takes in [
+        "v > y[i]",
+        "v >= y[i]",
+        "v < y[i]",
+        "v > y[i] || v == y[i] && k < at[i]",
+    ] {
+        let program = rows(
+            "y[i] = 2; at[i] = -1;",
+            &format!("let v = a[[i, k]]; if {takes} {{ y[i] = v; at[i] = k; }}"),
+        );
+        for part in 0..2 {
+            keeps_meaning(program.as_str(), factor(part));
+        }
+        keeps_meaning(program.as_str(), |s| {
+            s.get_loops::<[_; 2]>("y")
+                .and_then(|[_, k]| s.rfactor(k, 0))
+                .map(drop)
+        });
+    }
+}
+
+#[test]
+fn factoring_works_inside_tiles_and_after_decomposing() {
+    keeps_meaning(MATMUL, |s| {
+        let [i, _, k] = s.get_loops("c")?;
+        let [io, _] = s.split(i, [None, Some(4)])?;
+        let copy = s.cache_read("c", 0, "local")?;
+        s.compute_at(copy, io)?;
+        s.decompose_reduction("c", k)?;
+        let [_, lane] = s.split(k, [None, Some(4)])?;
+        s.rfactor(lane, 0).map(drop)
+    });
+}
+
+#[test]
+fn factoring_is_refused_for_what_is_not_a_reduction_loop() {
+    let loops = |s: &mut Schedule| s.get_loops::<[_; 2]>("y");
+    let sum = rows("y[i] = 0;", "y[i] += a[[i, k]];");
+    refused(
+        sum.as_str(),
+        loops,
+        |s, [i, _]| s.rfactor(i, 0),
+        "reduction axes alone",
+    );
+    refused(
+        sum.as_str(),
+        loops,
+        |s, [_, k]| s.rfactor(k, -3),
+        "out of range",
+    );
+    let ordered = rows("y[i] = 0;", "y[i] = y[i] * 2 + a[[i, k]];");
+    refused(
+        ordered.as_str(),
+        loops,
+        |s, [_, k]| s.rfactor(k, 0),
+        "not an associative",
+    );
+}
+
+#[test]
+fn an_epilogue_sees_the_finished_sum() {
+    // The first row sums 6 and -2: clamping each step would give 3 in place of 4.
+    for epilogue in [
+        "t[i].clamp(-5.0, 5.0)",
+        "t[i] + bias[i] - 1.0",
+        "(t[i] + bias[i]).max(0.0)",
+        "t[i] * t[i]",
+    ] {
+        let program = format!(
+            "pub fn f<M, K>(bias: &Buffer<f32, M>, y: &mut Buffer<f32, M>) {{
+                let t = compute([M], |i| (0..K).map(|k| (6 - 8 * k + i) as f32).sum());
+                y.compute(|i| {epilogue});
+            }}"
+        );
+        let s = keeps_meaning(program.as_str(), |s| s.fuse_reduction_epilogue("t", "y"));
+        assert!(s.clone().get_block("y").is_err());
+    }
+}
+
+#[test]
+fn an_epilogue_must_be_elementwise_and_ready() {
+    let program = |epilogue: &str| {
+        format!(
+            "pub fn f<M>(a: &Buffer<f32, M, M>, y: &mut Buffer<f32, M>) {{
+                let t = compute([M], |i| (0..M).map(|k| a[[i, k]]).sum());
+                let u = compute([M], |i| a[[i, i]]);
+                y.compute(|i| {epilogue});
+            }}"
+        )
+    };
+    let fuse = |s: &mut Schedule, ()| s.fuse_reduction_epilogue("t", "y");
+    refused(
+        program("t[i] + t[0]").as_str(),
+        |_| Ok(()),
+        fuse,
+        "one element",
+    );
+    refused(
+        program("t[i] + u[i]").as_str(),
+        |_| Ok(()),
+        fuse,
+        "final value",
+    );
+}
