@@ -49,7 +49,9 @@ impl Options {
             Some(folder) => folder.join(name),
             None => {
                 let hub = hf_hub::api::sync::ApiBuilder::from_env().build()?;
-                hub.model(MODEL.into()).get(name).with_context(|| format!("cannot download {name} of {MODEL}"))?
+                hub.model(MODEL.into())
+                    .get(name)
+                    .with_context(|| format!("cannot download {name} of {MODEL}"))?
             }
         };
         std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
@@ -58,24 +60,38 @@ impl Options {
 
 fn main() -> Result<()> {
     let (options, started) = (Options::parse(), Instant::now());
-    let target = options.threads.map_or(Target::host(), |threads| Target::host().with_threads(threads));
-    let config = serde_json::from_slice(&options.read("config.json")?).context("config.json is not that of a BERT model")?;
+    let target = options.threads.map_or(Target::host(), |threads| {
+        Target::host().with_threads(threads)
+    });
+    let config = serde_json::from_slice(&options.read("config.json")?)
+        .context("config.json is not that of a BERT model")?;
     let mut encoder = Encoder::new(config, &options.read("model.safetensors")?, target)?;
     if options.serve {
         return serve(&mut encoder);
     }
 
-    let texts: Vec<&str> = [&options.query].into_iter().chain(&options.sentences).map(String::as_str).collect();
-    let batch = tokenize(&options.read("tokenizer.json")?, &texts).map_err(|error| anyhow!(error))?;
+    let texts: Vec<&str> = [&options.query]
+        .into_iter()
+        .chain(&options.sentences)
+        .map(String::as_str)
+        .collect();
+    let batch =
+        tokenize(&options.read("tokenizer.json")?, &texts).map_err(|error| anyhow!(error))?;
     let embeddings = batch.encode(&mut encoder)?;
     let (query, sentences) = embeddings.split_at(encoder.dimensions());
     let mut scores = vec![0.0; options.sentences.len()];
-    kernels::similarity(&View::new(sentences, [scores.len(), query.len()]), query, &mut scores)?;
+    kernels::similarity(
+        &View::new(sentences, [scores.len(), query.len()]),
+        query,
+        &mut scores,
+    )?;
 
     let mut ranked: Vec<_> = scores.iter().zip(&options.sentences).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(a.0));
     println!("{}", options.query);
-    ranked.iter().for_each(|(score, sentence)| println!("{score:7.3}  {sentence}"));
+    ranked
+        .iter()
+        .for_each(|(score, sentence)| println!("{score:7.3}  {sentence}"));
     eprintln!("loaded, compiled and ranked in {:.0?}", started.elapsed());
     Ok(())
 }
@@ -97,11 +113,18 @@ impl Batch {
 fn tokenize(tokenizer: &[u8], texts: &[&str]) -> tokenizers::Result<Batch> {
     let mut tokenizer = Tokenizer::from_bytes(tokenizer)?;
     tokenizer.with_padding(Some(PaddingParams::default()));
-    tokenizer.with_truncation(Some(TruncationParams { max_length: LONGEST, ..TruncationParams::default() }))?;
+    tokenizer.with_truncation(Some(TruncationParams {
+        max_length: LONGEST,
+        ..TruncationParams::default()
+    }))?;
     let rows = tokenizer.encode_batch(texts.to_vec(), true)?;
     Ok(Batch {
         tokens: rows.iter().flat_map(|row| row.get_ids()).copied().collect(),
-        mask: rows.iter().flat_map(|row| row.get_attention_mask()).map(|&real| real as f32).collect(),
+        mask: rows
+            .iter()
+            .flat_map(|row| row.get_attention_mask())
+            .map(|&real| real as f32)
+            .collect(),
         length: rows.first().map_or(0, |row| row.len()),
     })
 }
@@ -112,7 +135,10 @@ fn serve(encoder: &mut Encoder) -> Result<()> {
         let (batch, started): (Batch, _) = (serde_json::from_str(&line?)?, Instant::now());
         let embeddings = batch.encode(encoder)?;
         let seconds = started.elapsed().as_secs_f64();
-        println!("{}", serde_json::json!({"seconds": seconds, "embeddings": embeddings}));
+        println!(
+            "{}",
+            serde_json::json!({"seconds": seconds, "embeddings": embeddings})
+        );
     }
     Ok(())
 }

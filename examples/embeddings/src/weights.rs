@@ -83,12 +83,25 @@ struct Reader<'a> {
 impl Weights {
     /// Reads a `safetensors` file, and packs its matrices into panels of `width` columns.
     pub fn read(bytes: &[u8], config: &Config, width: usize) -> Result<Self> {
-        let reader = Reader { tensors: SafeTensors::deserialize(bytes)?, width };
+        let reader = Reader {
+            tensors: SafeTensors::deserialize(bytes)?,
+            width,
+        };
         let layer = |number| {
-            let linear = |parts: &[&str]| reader.linear(parts.iter().map(|part| format!("encoder.layer.{number}.{part}")));
+            let linear = |parts: &[&str]| {
+                reader.linear(
+                    parts
+                        .iter()
+                        .map(|part| format!("encoder.layer.{number}.{part}")),
+                )
+            };
             let norm = |part| reader.norm(&format!("encoder.layer.{number}.{part}"));
             Ok(Layer {
-                qkv: linear(&["attention.self.query", "attention.self.key", "attention.self.value"])?,
+                qkv: linear(&[
+                    "attention.self.query",
+                    "attention.self.key",
+                    "attention.self.value",
+                ])?,
                 mix: linear(&["attention.output.dense"])?,
                 after_attention: norm("attention.output")?,
                 expand: linear(&["intermediate.dense"])?,
@@ -101,20 +114,32 @@ impl Weights {
             places: reader.floats("embeddings.position_embeddings.weight")?,
             types: reader.floats("embeddings.token_type_embeddings.weight")?,
             after_embedding: reader.norm("embeddings")?,
-            layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
+            layers: (0..config.num_hidden_layers)
+                .map(layer)
+                .collect::<Result<_>>()?,
         })
     }
 }
 
 impl Reader<'_> {
     fn floats(&self, name: &str) -> Result<Vec<f32>> {
-        let tensor = self.tensors.tensor(name).with_context(|| format!("the model has no `{name}`"))?;
-        ensure!(tensor.dtype() == Dtype::F32, "`{name}` holds {:?}, not F32", tensor.dtype());
+        let tensor = self
+            .tensors
+            .tensor(name)
+            .with_context(|| format!("the model has no `{name}`"))?;
+        ensure!(
+            tensor.dtype() == Dtype::F32,
+            "`{name}` holds {:?}, not F32",
+            tensor.dtype()
+        );
         Ok(bytemuck::pod_collect_to_vec(tensor.data()))
     }
 
     fn norm(&self, name: &str) -> Result<Norm> {
-        Ok(Norm { gain: self.floats(&format!("{name}.LayerNorm.weight"))?, bias: self.floats(&format!("{name}.LayerNorm.bias"))? })
+        Ok(Norm {
+            gain: self.floats(&format!("{name}.LayerNorm.weight"))?,
+            bias: self.floats(&format!("{name}.LayerNorm.bias"))?,
+        })
     }
 
     /// Several layers with one input become one.
@@ -125,10 +150,21 @@ impl Reader<'_> {
             bias.append(&mut self.floats(&format!("{name}.bias"))?);
         }
         let (outputs, width) = (bias.len(), self.width);
-        ensure!(outputs > 0 && outputs % width == 0, "a layer has {outputs} outputs, which is no multiple of {width}");
-        let (panels, inputs, mut packed) = (outputs / width, stored.len() / outputs, Aligned::default());
+        ensure!(
+            outputs > 0 && outputs % width == 0,
+            "a layer has {outputs} outputs, which is no multiple of {width}"
+        );
+        let (panels, inputs, mut packed) =
+            (outputs / width, stored.len() / outputs, Aligned::default());
         let shape = [panels, inputs, width];
-        kernels::pack(&View::new(&stored, [panels, width, inputs]), &mut ViewMut::new(packed.first(stored.len()), shape))?;
-        Ok(Linear { packed, bias, shape })
+        kernels::pack(
+            &View::new(&stored, [panels, width, inputs]),
+            &mut ViewMut::new(packed.first(stored.len()), shape),
+        )?;
+        Ok(Linear {
+            packed,
+            bias,
+            shape,
+        })
     }
 }
