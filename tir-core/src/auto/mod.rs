@@ -124,13 +124,7 @@ impl Planner<'_> {
     /// Takes all of `steps`, or none if one is refused.
     fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         let before = self.s.clone();
-        let result = steps(self);
-        if let Err(error) = &result
-            && std::env::var_os("TIR_AUTO_DEBUG").is_some()
-        {
-            eprintln!("auto: {error}");
-        }
-        result.inspect_err(|_| *self.s = before).ok()
+        steps(self).inspect_err(|_| *self.s = before).ok()
     }
 }
 
