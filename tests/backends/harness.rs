@@ -23,6 +23,8 @@ pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         Target::cranelift(),
         Target::avx2(),
         Target::avx512(),
+        #[cfg(feature = "c")]
+        Target::c(),
     ];
     targets.retain(|target| {
         target

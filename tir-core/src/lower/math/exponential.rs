@@ -5,7 +5,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::formula::{Formula, ROUNDER, abs, at_least, at_most, bits_as, in_any_lane, unless};
+use super::formula::{Formula, ROUNDER, abs, at_least, at_most, bits_as, in_all_lanes, unless};
 use crate::ir::{Expr, Math, Scalar};
 
 /// The first nine bits of ln 2, so that its product with an exponent is exact.
@@ -80,7 +80,7 @@ fn exponential(f: &Formula, x: &Expr, reduce: Reduction, normal: f64, extreme: f
         let half = f.bind((&n << 22) & (-1 << 23));
         p * bits_as(&half, Scalar::F32) * bits_as(&((n << 23) - half), Scalar::F32)
     });
-    Expr::if_else(in_any_lane(!abs(x).le(normal)), careful, usual)
+    Expr::if_else(in_all_lanes(abs(x).le(normal)), usual, careful)
 }
 
 pub(super) fn exp(f: &mut Formula, x: &Expr) -> Expr {

@@ -30,13 +30,8 @@ pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
             .as_store()
             .filter(|store| !others.contains(&store.buffer))?;
         let (beats, so_far, term) = extremum(store)?;
-        let next = Var::data("next", term.dtype());
-        let choice = Expr::select(
-            Expr::binary(beats, next.expr(), so_far.clone()),
-            next.expr(),
-            so_far.clone(),
-        );
-        let value = Expr::let_in(next, term.clone(), choice);
+        let term = without_nan(term, &others).unwrap_or_else(|| term.clone());
+        let value = winner(beats, term, so_far.clone());
         Some(
             Store {
                 value,
@@ -45,6 +40,42 @@ pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
             .into(),
         )
     }))
+}
+
+/// `a` if it beats `b`, which it never does if it is NaN.
+fn winner(beats: BinaryOp, a: Expr, b: Expr) -> Expr {
+    let [x, y] = ["next", "best"].map(|name| Var::data(name, a.dtype()));
+    let choice = Expr::select(Expr::binary(beats, x.expr(), y.expr()), x.expr(), y.expr());
+    Expr::let_in(x, a, Expr::let_in(y, b, choice))
+}
+
+fn comparison(op: BinaryOp) -> Option<BinaryOp> {
+    match op {
+        BinaryOp::Min => Some(BinaryOp::Lt),
+        BinaryOp::Max => Some(BinaryOp::Gt),
+        _ => None,
+    }
+}
+
+/// The quick form of extrema of buffers that hold no NaN, which are all but the `others`.
+fn without_nan(expr: &Expr, others: &FxHashSet<&Buffer>) -> Option<Expr> {
+    let operand = |operand| expr.descend(|| without_nan(operand, others));
+    match expr.kind() {
+        ExprKind::Load(load) if !others.contains(&load.buffer) => Some(expr.clone()),
+        ExprKind::Binary(op, a, b) => Some(winner(comparison(*op)?, operand(a)?, operand(b)?)),
+        ExprKind::Reduce(op, vector) => {
+            let (beats, mut best) = (comparison(*op)?, operand(vector)?);
+            while let half @ 1.. = best.lanes() / 2 {
+                let all = Var::data("lanes", best.dtype());
+                let part =
+                    |first: u16| Expr::shuffle(vec![all.expr()], (first..first + half).collect());
+                let halved = winner(beats, part(0), part(half));
+                best = Expr::let_in(all, best, halved);
+            }
+            Some(best)
+        }
+        _ => None,
+    }
 }
 
 fn is_number(value: &Expr) -> bool {
@@ -58,8 +89,7 @@ fn is_number(value: &Expr) -> bool {
 fn extremum(store: &Store) -> Option<(BinaryOp, &Expr, &Expr)> {
     let (beats, a, b) = match store.value.kind() {
         _ if !store.buffer.elem.is_float() => return None,
-        ExprKind::Binary(BinaryOp::Min, a, b) => (BinaryOp::Lt, a, b),
-        ExprKind::Binary(BinaryOp::Max, a, b) => (BinaryOp::Gt, a, b),
+        ExprKind::Binary(op, a, b) => (comparison(*op)?, a, b),
         _ => return None,
     };
     let is_own = |side: &Expr| {

@@ -79,10 +79,10 @@ pub(super) fn bits_as(value: &Expr, ty: Scalar) -> Expr {
     value.bitcast(value.dtype().with_scalar(ty))
 }
 
-pub(super) fn in_any_lane(condition: Expr) -> Expr {
+pub(super) fn in_all_lanes(condition: Expr) -> Expr {
     match condition.lanes() {
         1 => condition,
-        _ => Expr::reduce(BinaryOp::BitOr, condition),
+        _ => Expr::reduce(BinaryOp::BitAnd, condition),
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
-use super::formula::{Formula, ROUNDER, abs, bits_as, flip_sign, in_any_lane, unless};
+use super::formula::{Formula, ROUNDER, abs, bits_as, flip_sign, in_all_lanes, unless};
 use crate::ir::{Expr, Scalar};
 
 /// `(sin(r) / r - 1) / r²`, in `r²`.
@@ -61,7 +61,7 @@ fn sine_of_size(f: &mut Formula, x: &Expr, quarters: i64) -> Expr {
         );
         Expr::select(is_large.clone(), large, usual.clone())
     });
-    Expr::if_else(in_any_lane(is_large), careful, usual)
+    Expr::if_else(in_all_lanes(!is_large), usual, careful)
 }
 
 /// `sin(n π/2 + r)`.

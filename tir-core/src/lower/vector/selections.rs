@@ -94,8 +94,12 @@ fn select_by_lanes(nest: &Stmt, contended: &FxHashSet<&Buffer>, facts: &Analyzer
     let mut dims = targets
         .iter()
         .flat_map(|target| target.indices.iter().zip(&target.buffer.shape));
-    if !dims
-        .all(|(index, extent)| context::is_total(index, facts) && is_within(index, extent, facts))
+    if targets
+        .iter()
+        .any(|target| contended.contains(&target.buffer))
+        || !dims.all(|(index, extent)| {
+            context::is_total(index, facts) && is_within(index, extent, facts)
+        })
     {
         return None;
     }

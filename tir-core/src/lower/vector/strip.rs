@@ -11,6 +11,9 @@ use crate::lower::{context, fold};
 /// Independent vectors that hide the latency of a reduction's operator.
 const ACCUMULATORS: i64 = 4;
 
+/// What one chain of a polynomial needs, with its share of the constants.
+const REGISTERS_PER_CHAIN: i64 = 8;
+
 pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let (mut has_reductions, mut has_selections) = (false, false);
     let body = map_vectorized(&func.body, &mut |inner| {
@@ -29,7 +32,7 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         func = reductions::keep_partial_results(&func, machine);
     }
     let body = map_vectorized(&func.body, &mut |inner| {
-        Some(strip(inner, lanes(inner, machine)))
+        Some(strip(inner, interleaved_lanes(inner, machine)))
     });
     if !has_selections {
         return func.with_body(body);
@@ -111,6 +114,32 @@ fn guarded(guard: Expr, body: Stmt) -> Stmt {
         StmtKind::If(own, then, None) => Stmt::when(guard.and(own), then.clone()),
         _ => Stmt::when(guard, body),
     }
+}
+
+/// A polynomial is one long chain of dependent steps, so a loop that has one works on several
+/// registers at a time, if it is long enough to keep them busy.
+fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
+    let lanes = lanes(inner, machine);
+    let is_expanded = |expr: &Expr| {
+        use Math::*;
+        matches!(expr.kind(), ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Erf | Ln | Log2, _) if expr.scalar() == Scalar::F32)
+    };
+    if !inner.body.any_expr(|expr| expr.any(is_expanded)) {
+        return lanes;
+    }
+    let most = lanes
+        * std::env::var("IL").map_or(machine.vector_registers as i64 / REGISTERS_PER_CHAIN, |v| {
+            v.parse().unwrap()
+        });
+    let is_busy = |&width: &i64| match inner.range.extent.as_int() {
+        Some(extent) => extent % width == 0 || extent >= 8 * width,
+        None => width <= 2 * lanes,
+    };
+    [most, most / 2]
+        .into_iter()
+        .find(is_busy)
+        .unwrap_or(lanes)
+        .max(lanes)
 }
 
 /// How many iterations fill a register with the loop's widest data.
