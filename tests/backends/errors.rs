@@ -170,7 +170,7 @@ fn an_absurd_allocation() {
 #[test]
 fn unbounded_recursion() {
     let kernel = program("fn f(n: i64) -> i64 { if n == 0 { return 0; } f(n - 1) + 1 }");
-    kernel.faults(vec![(-1i64).into()], "limit", vec![100i64.into()]);
+    kernel.faults(vec![(-1i64).into()], "1000", vec![100i64.into()]);
 }
 
 #[test]

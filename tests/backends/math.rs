@@ -151,13 +151,26 @@ fn powers() {
 fn other_functions_and_types_agree_with_the_interpreter() {
     let formula = "x[i].exp() + x[i].sin() * x[i].tanh() + x[i].atan() + (x[i].abs() + 1.0).ln().powf(x[i].abs()) + x[i].abs().ln_1p()";
     for (ty, tolerance) in [("f16", 1e-2), ("bf16", 5e-2), ("f32", 1e-5), ("f64", 1e-13)] {
-        for mark in ["", "#[vectorize]"] {
-            let source = format!(
-                "fn f<N>(x: &mut Buffer<{ty}, N>) {{ {mark} for i in 0..N {{ x[i] = {formula}; }} }}"
-            );
-            program(&source).within(tolerance).agrees(&LENGTHS[3..5]);
-        }
+        let source = format!(
+            "fn f(x: &mut Buffer<{ty}, 21>) {{
+                for i in 0..5 {{ x[i] = {formula}; }}
+                #[vectorize] for i in 5..21 {{ x[i] = {formula}; }}
+            }}"
+        );
+        program(&source).within(tolerance).agrees(&[&[]]);
     }
+}
+
+#[test]
+fn a_polynomial_works_on_two_registers_in_a_reduction_too() {
+    let source = "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) -> f32 {
+        let mut total = 0.0;
+        #[vectorize] for i in 0..N { y[i] = x[i].exp(); total += y[i]; }
+        total
+    }";
+    let kernel = program(source).within(1e-5);
+    assert_eq!(kernel.lowered(64).unwrap().notes[0].lanes, 32);
+    kernel.agrees(LENGTHS);
 }
 
 #[test]

@@ -16,50 +16,91 @@ pub(super) fn split_constant(expr: &Expr) -> (Option<&Expr>, i64) {
     }
 }
 
-fn plus_constant(rest: Option<Expr>, constant: i64, ty: Scalar) -> Expr {
-    let constant = Expr::from(Number::from_int(constant.into(), ty));
-    match rest {
-        None => constant,
-        Some(rest) if constant.as_int() == Some(0) => rest,
-        Some(rest) => Expr::binary(BinaryOp::Add, rest, constant),
+/// A scalar integer as something else plus a constant. Constants fold in it without making nodes.
+pub(super) struct Sum {
+    rest: Option<Expr>,
+    constant: i64,
+}
+
+impl Sum {
+    pub fn of(expr: &Expr) -> Self {
+        let (rest, constant) = split_constant(expr);
+        Self {
+            rest: rest.cloned(),
+            constant,
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let rest = match (self.rest, other.rest) {
+            (Some(x), Some(y)) => Some(Expr::binary(BinaryOp::Add, x, y)),
+            (x, y) => x.or(y),
+        };
+        Self {
+            rest,
+            constant: self.constant.wrapping_add(other.constant),
+        }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        let rest = match (self.rest, other.rest) {
+            (x, None) => x,
+            (x, Some(y)) => Some(x.unwrap_or_else(|| y.like(0)) - y),
+        };
+        Self {
+            rest,
+            constant: self.constant.wrapping_sub(other.constant),
+        }
+    }
+
+    pub fn times(self, other: Self, ty: Scalar) -> Self {
+        let (value, factor) = match (&self.rest, &other.rest) {
+            (_, None) => (self, other.constant),
+            (None, _) => (other, self.constant),
+            _ => return Self::of(&(self.into_expr(ty) * other.into_expr(ty))),
+        };
+        let rest = value.rest.and_then(|rest| match factor {
+            0 if !rest.has_call() => None,
+            1 => Some(rest),
+            _ => Some(rest * constant(factor, ty)),
+        });
+        Self {
+            rest,
+            constant: value.constant.wrapping_mul(factor),
+        }
+    }
+
+    pub fn into_expr(self, ty: Scalar) -> Expr {
+        match self.rest {
+            None => constant(self.constant, ty),
+            Some(rest) if self.constant == 0 => rest,
+            Some(rest) => Expr::binary(BinaryOp::Add, rest, constant(self.constant, ty)),
+        }
+    }
+}
+
+fn constant(value: i64, ty: Scalar) -> Expr {
+    match ty {
+        Scalar::I64 => value.into(),
+        _ => Number::from_int(value.into(), ty).into(),
     }
 }
 
 /// `a + b`, for scalar integers of one type.
 pub(super) fn add(a: &Expr, b: &Expr) -> Expr {
-    let ((x, c), (y, d)) = (split_constant(a), split_constant(b));
-    let rest = match (x, y) {
-        (Some(x), Some(y)) => Some(x + y),
-        _ => x.or(y).cloned(),
-    };
-    plus_constant(rest, c.wrapping_add(d), a.scalar())
+    Sum::of(a).plus(Sum::of(b)).into_expr(a.scalar())
 }
 
 /// `a - b`, for scalar integers of one type.
 pub(super) fn sub(a: &Expr, b: &Expr) -> Expr {
-    let ((x, c), (y, d)) = (split_constant(a), split_constant(b));
-    let rest = match (x, y) {
-        (x, None) => x.cloned(),
-        (Some(x), Some(y)) => Some(x - y),
-        (None, Some(y)) => Some(y.like(0) - y),
-    };
-    plus_constant(rest, c.wrapping_sub(d), a.scalar())
+    Sum::of(a).minus(Sum::of(b)).into_expr(a.scalar())
 }
 
 /// `a * b`, for scalar integers of one type.
 pub(super) fn mul(a: &Expr, b: &Expr) -> Expr {
-    let (value, factor) = match (a.as_int(), b.as_int()) {
-        (_, Some(factor)) => (a, factor),
-        (Some(factor), _) => (b, factor),
-        _ => return a * b,
-    };
-    let (rest, constant) = split_constant(value);
-    let rest = match factor {
-        0 if !value.has_call() => None,
-        1 => rest.cloned(),
-        _ => rest.map(|rest| rest * factor),
-    };
-    plus_constant(rest, constant.wrapping_mul(factor), a.scalar())
+    Sum::of(a)
+        .times(Sum::of(b), a.scalar())
+        .into_expr(a.scalar())
 }
 
 /// `a op b`, for operands of one type.

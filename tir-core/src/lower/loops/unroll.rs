@@ -3,11 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind, Var, mention,
+    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Scalar, Stmt, StmtKind,
+    Var, mention,
 };
 use crate::limits::{CODE_NODES, UNROLLED_COPIES};
 use crate::lower::context::{copies, is_tile, unrolled_size};
-use crate::lower::fold;
+use crate::lower::fold::{self, Sum};
 use crate::{Machine, Result, ensure, error};
 
 /// The most nodes that a loop may grow to, in order to keep accumulators in registers.
@@ -243,6 +244,16 @@ impl Unroller {
         self.values.insert(var.clone(), value);
     }
 
+    fn sum(&mut self, expr: &Expr) -> Sum {
+        expr.descend(|| match expr.kind() {
+            _ if !expr.may_mention(self.mentions) => Sum::of(expr),
+            ExprKind::Binary(BinaryOp::Add, a, b) => self.sum(a).plus(self.sum(b)),
+            ExprKind::Binary(BinaryOp::Sub, a, b) => self.sum(a).minus(self.sum(b)),
+            ExprKind::Binary(BinaryOp::Mul, a, b) => self.sum(a).times(self.sum(b), Scalar::I64),
+            _ => Sum::of(&self.expr(expr)),
+        })
+    }
+
     fn write_out(&mut self, inner: &Loop) -> Stmt {
         let (first, outer) = (
             self.expr(&inner.range.min),
@@ -265,10 +276,15 @@ impl Rewriter for Unroller {
         match expr.kind() {
             _ if !expr.may_mention(self.mentions) => expr.clone(),
             ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
-            ExprKind::Binary(op, a, b) if expr.is_index() => {
-                expr.descend(|| fold::binary(*op, &self.expr(a), &self.expr(b)))
+            ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, ..)
+                if expr.dtype() == Scalar::I64 =>
+            {
+                self.sum(expr).into_expr(Scalar::I64)
             }
-            _ => fold::root(self.walk_expr(expr)),
+            _ => match self.walk_expr(expr) {
+                same if same.same(expr) => same,
+                changed => fold::root(changed),
+            },
         }
     }
 

@@ -11,8 +11,8 @@ use crate::lower::{context, fold};
 /// Independent vectors that hide the latency of a reduction's operator.
 const ACCUMULATORS: i64 = 4;
 
-/// What one chain of a polynomial needs, with its share of the constants.
-const REGISTERS_PER_CHAIN: i64 = 8;
+/// With fewer, two chains of a polynomial and its constants spill.
+const REGISTERS_FOR_A_PAIR: usize = 32;
 
 pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let (mut has_reductions, mut has_selections) = (false, false);
@@ -116,7 +116,7 @@ fn guarded(guard: Expr, body: Stmt) -> Stmt {
     }
 }
 
-/// A polynomial is one long chain of dependent steps, so a loop that has one works on several
+/// A polynomial is one long chain of dependent steps, so a loop that has one works on two
 /// registers at a time, if it is long enough to keep them busy.
 fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
     let lanes = lanes(inner, machine);
@@ -124,22 +124,18 @@ fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
         use Math::*;
         matches!(expr.kind(), ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Erf | Ln | Log2, _) if expr.scalar() == Scalar::F32)
     };
-    if !inner.body.any_expr(|expr| expr.any(is_expanded)) {
+    if machine.vector_registers < REGISTERS_FOR_A_PAIR
+        || !inner.body.any_expr(|expr| expr.any(is_expanded))
+    {
         return lanes;
     }
-    let most = lanes
-        * std::env::var("IL").map_or(machine.vector_registers as i64 / REGISTERS_PER_CHAIN, |v| {
-            v.parse().unwrap()
-        });
-    let is_busy = |&width: &i64| match inner.range.extent.as_int() {
-        Some(extent) => extent % width == 0 || extent >= 8 * width,
-        None => width <= 2 * lanes,
-    };
-    [most, most / 2]
-        .into_iter()
-        .find(is_busy)
-        .unwrap_or(lanes)
-        .max(lanes)
+    let pair = 2 * lanes;
+    let is_long = |extent: i64| extent % pair == 0 || extent >= 8 * pair;
+    if inner.range.extent.as_int().is_none_or(is_long) {
+        pair
+    } else {
+        lanes
+    }
 }
 
 /// How many iterations fill a register with the loop's widest data.
