@@ -28,3 +28,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/schedules.md")]
 struct SchedulesPage;
+
+#[cfg(all(doctest, feature = "tvmscript"))]
+#[doc = include_str!("../docs/from-tvm.md")]
+struct FromTvmPage;

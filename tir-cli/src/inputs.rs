@@ -95,13 +95,28 @@ impl Given {
         Ok(())
     }
 
+    /// The sizes that are decided so far. Integer parameters among them now count as given.
+    pub fn settle(&mut self, func: &PrimFunc) -> Result<Vec<(Var, i64)>> {
+        let dimensions = self.dimensions(func)?;
+        for (var, size) in &dimensions {
+            if let Some(at) = func
+                .params
+                .iter()
+                .position(|param| *param == Param::Scalar(var.clone()))
+            {
+                self.values[at] = Some(Value::Scalar(Number::from(*size).cast(var.dtype().scalar)));
+            }
+        }
+        Ok(dimensions)
+    }
+
     pub fn drop_sizes_not_in(&mut self, func: &PrimFunc) {
         self.sizes
             .retain(|(name, _)| func.sizes.iter().any(|size| size.name() == name));
     }
 
     /// The variables in the shapes of `func` that the given sizes and arrays decide, with their values.
-    pub fn dimensions(&self, func: &PrimFunc) -> Result<Vec<(Var, i64)>> {
+    fn dimensions(&self, func: &PrimFunc) -> Result<Vec<(Var, i64)>> {
         let vars = shape_variables(func);
         let (mut params, mut shapes) = (Vec::new(), Shapes(Vec::new()));
         let mut named: Vec<_> = self

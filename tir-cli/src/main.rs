@@ -11,6 +11,7 @@ mod program;
 mod report;
 mod run;
 mod text;
+mod tune;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -43,6 +44,7 @@ fn execute(command: Command, out: &mut dyn Write) -> Result<()> {
         Command::Equal { a, b } => text::equal(&a, &b),
         Command::Run(options) => run::run(&options, out),
         Command::Bench(options) => bench::bench(&options, out),
+        Command::Tune(options) => tune::tune(&options, out),
     }
 }
 

@@ -19,7 +19,7 @@ use tir::transform::Pass;
 Examples:
   tir fmt matmul.py > matmul.tir
   tir run matmul.tir --arg a=a.npy --arg b=b.npy --save c=c.npy
-  tir bench matmul.tir --arg M=512 --arg N=512 --arg K=512"
+  tir bench matmul.tir --auto --arg M=512 --arg N=512 --arg K=512"
 )]
 pub struct Options {
     #[command(subcommand)]
@@ -83,8 +83,14 @@ Examples:
     #[command(after_help = "\
 Examples:
   tir bench matmul.tir --arg M=512 --arg N=512 --arg K=512
-  tir bench matmul.py --threads 1 --json")]
+  tir bench matmul.py --auto --threads 1 --json")]
     Bench(Bench),
+    /// Searches for a fast schedule, and saves its trace; Ctrl-C keeps the best so far
+    #[command(after_help = "\
+Example:
+  tir tune matmul.tir --arg M=512 --arg N=512 --arg K=512 --seconds 20 --out best.json
+  tir bench matmul.tir --trace best.json")]
+    Tune(Tune),
 }
 
 #[derive(Args)]
@@ -120,11 +126,18 @@ pub struct Replay {
 }
 
 /// How a kernel is scheduled before it is compiled. By default it runs as written.
-#[derive(Args)]
+#[derive(Args, Default)]
+#[group(skip)]
 pub struct Scheduling {
     /// Replays a trace in TVM's JSON first
     #[arg(long, value_name = "T.json")]
     pub trace: Option<PathBuf>,
+    /// Applies the automatic schedule, for the sizes of the arguments
+    #[arg(long, conflicts_with = "trace")]
+    pub auto: bool,
+    /// Applies the best schedule in a file of tuning records, or else the automatic one
+    #[arg(long, value_name = "R.jsonl", conflicts_with = "trace")]
+    pub records: Option<PathBuf>,
     /// Compiles for exactly the sizes of the arguments
     #[arg(long)]
     pub specialize: bool,
@@ -143,6 +156,8 @@ pub struct Emit {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Stage {
+    /// The schedule, as Rust
+    Steps,
     /// The program after its schedule
     Scheduled,
     /// The program as the back end receives it
@@ -151,6 +166,14 @@ pub enum Stage {
     Clif,
     /// The CPU's assembly
     Asm,
+    /// Self-contained C11
+    C,
+    /// The header for that C
+    CHeader,
+    /// CUDA C
+    Cuda,
+    /// What NVRTC makes of that
+    Ptx,
     /// For each loop: its tier, vector width, spills and remaining checks
     Report,
 }
@@ -169,6 +192,9 @@ pub struct Call {
     /// What to compile for [default: cpu]
     #[arg(long)]
     pub target: Option<Backend>,
+    /// The GPU to compile for, such as 90 for sm_90 [default: the one present, or else 80]
+    #[arg(long, value_name = "N")]
+    pub sm: Option<u32>,
     /// The most threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
@@ -183,6 +209,10 @@ pub enum Backend {
     Cpu,
     /// The interpreter, which is slow and defines the meaning
     Interp,
+    /// This CPU, through the system's C compiler
+    C,
+    /// The first NVIDIA GPU
+    Cuda,
     /// This CPU through Cranelift alone
     Cranelift,
     /// This CPU with AVX2
@@ -216,6 +246,27 @@ pub struct Bench {
     pub json: bool,
 }
 
+#[derive(Args)]
+pub struct Tune {
+    #[command(flatten)]
+    pub call: Call,
+    /// How long to search
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Where to save the best trace
+    #[arg(long, value_name = "T.json")]
+    pub out: PathBuf,
+    /// Also appends the result to a file of tuning records
+    #[arg(long, value_name = "R.jsonl")]
+    pub records: Option<PathBuf>,
+    /// Seeds the search
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Prints one JSON object, with times in seconds
+    #[arg(long)]
+    pub json: bool,
+}
+
 /// `NAME=VALUE`.
 #[derive(Clone)]
 pub struct Assignment {
@@ -239,7 +290,7 @@ fn pass_names() -> String {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0);
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
-    duration.ok_or("expected a positive number of seconds")
+    let seconds = text.parse().ok().filter(|seconds| *seconds >= 0.0);
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds")
 }

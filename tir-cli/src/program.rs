@@ -1,18 +1,21 @@
 //! From a file and its options to a scheduled function and a target.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tir::ir::{Module, PrimFunc};
 use tir::schedule::{Schedule, Trace};
-use tir::{Kernel, Target};
+use tir::{Kernel, Records, Target};
 
 use crate::files;
 use crate::inputs::{Filling, Given, Inputs};
 use crate::options::{Backend, Call, Scheduling};
+use crate::report::say;
 
 pub struct Program {
     pub module: Module,
+    pub trace: Trace,
     pub name: String,
     pub target: Target,
     pub scheduling_time: Duration,
@@ -36,16 +39,32 @@ impl Program {
 
         // A trace may change the layout of a parameter, so arrays are checked against its result.
         let mut given = Given::read(schedule.func()?, &original, &call.args)?;
-        let ((), specializing) = timed(|| match scheduling.specialize {
-            true => specialize(&mut schedule, &given),
-            false => Ok(()),
+        let sizes = given.settle(schedule.func()?)?;
+        let target = target(call);
+        let ((), choosing) = timed(|| {
+            if let Some(path) = &scheduling.records
+                && let Some(found) = recorded(path, &schedule, call)?
+            {
+                schedule = found;
+                return Ok(());
+            }
+            let is_automatic = scheduling.auto || scheduling.records.is_some();
+            if (is_automatic || scheduling.specialize) && !sizes.is_empty() {
+                let sizes = sizes.iter().map(|(var, size)| (var.name(), *size));
+                schedule.specialize(sizes.collect::<Vec<_>>())?;
+            }
+            if is_automatic {
+                schedule.auto(&target.machine())?;
+            }
+            Ok(())
         })?;
         given.drop_sizes_not_in(schedule.func()?);
         Ok(Self {
             module: schedule.module().clone(),
+            trace: schedule.trace().clone(),
             name: original.name,
-            target: target(call),
-            scheduling_time: replaying + specializing,
+            target,
+            scheduling_time: replaying + choosing,
             given,
         })
     }
@@ -63,25 +82,32 @@ impl Program {
     }
 }
 
-/// Fixes the sizes that the arguments give.
-fn specialize(schedule: &mut Schedule, given: &Given) -> Result<()> {
-    let func = schedule.func()?;
-    let mut known = given.dimensions(func)?;
-    known.retain(|(var, _)| func.sizes.contains(var));
-    let sizes: Vec<_> = known
-        .iter()
-        .map(|(var, size)| (var.name(), *size))
-        .collect();
-    if !sizes.is_empty() {
-        anyhow::bail!("sizes cannot be fixed: {sizes:?}");
+/// The best schedule on record for this call. Lines that cannot be used are reported.
+fn recorded(path: &Path, plain: &Schedule, call: &Call) -> Result<Option<Schedule>> {
+    let (records, func) = (Records::load(path)?, plain.func()?);
+    let mut inputs = Given::read(func, func, &call.args)?.complete(func, Filling::Random)?;
+    let found = records.find(
+        &(plain.module(), &*func.name),
+        &inputs.arguments(),
+        target(call),
+    );
+    for reason in records.skipped() {
+        say(format_args!("warning: `{}`: {reason}", path.display()));
     }
-    Ok(())
+    if found.is_none() {
+        say(
+            "warning: no record is for this kernel, sizes and target, so the automatic schedule is used",
+        );
+    }
+    Ok(found)
 }
 
 fn target(call: &Call) -> Target {
     let target = match call.target.unwrap_or(Backend::Cpu) {
         Backend::Cpu => Target::host(),
         Backend::Interp => Target::interpreter(),
+        Backend::C => Target::c(),
+        Backend::Cuda => call.sm.map_or_else(Target::cuda, Target::cuda_for),
         Backend::Cranelift => Target::cranelift(),
         Backend::Avx2 => Target::avx2(),
         Backend::Avx512 => Target::avx512(),

@@ -143,6 +143,10 @@ impl Schedule {
         let func = match (name, self.working_on) {
             (None, Some(position)) => return Ok(position),
             (None, None) => self.module.entry()?,
+            // TVM calls a lone function `main`, whatever its own name.
+            (Some("main"), Some(position)) if self.module.func("main").is_err() => {
+                return Ok(position);
+            }
             (Some("main"), _) => self.module.func("main").or_else(|_| self.module.entry())?,
             (Some(name), _) => self.module.func(name)?,
         };

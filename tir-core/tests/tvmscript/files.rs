@@ -5,7 +5,11 @@ use tir_core::tvmscript::parse;
 use super::{assert_equal, kernel, read, results};
 
 fn names(source: &str) -> Vec<String> {
-    read(source).funcs.into_iter().map(|func| func.name).collect()
+    read(source)
+        .funcs
+        .into_iter()
+        .map(|func| func.name)
+        .collect()
 }
 
 #[test]
@@ -30,7 +34,10 @@ def put(buffer, at, value=offset):
                 A[2] = TX.cast(math.pi, SIZES[\"type\"])\nA[3] = [k * k for k in range(4)][-1]\n\
                 if ROWS > 2:\n    A[4] = undefined";
     let after = "\nif __name__ == \"__main__\":\n    sys.exit(main.show())\n";
-    assert_eq!(results(&read(&format!("{around}{}{after}", kernel(body))), 5), [112, 200, 3, 9, 0]);
+    assert_eq!(
+        results(&read(&format!("{around}{}{after}", kernel(body))), 5),
+        [112, 200, 3, 9, 0]
+    );
 }
 
 #[test]
@@ -73,7 +80,10 @@ class Case:
         def main():
             T.evaluate(0)
 "#;
-    assert_eq!(names(source), ["fill", "Case_Before_main", "helper", "Case_After_main"]);
+    assert_eq!(
+        names(source),
+        ["fill", "Case_Before_main", "helper", "Case_After_main"]
+    );
 }
 
 #[test]
@@ -95,12 +105,17 @@ def poke(data: T.handle("int32")):
     let array = "T.tvm_stack_make_array(A.data, T.tvm_stack_make_shape(*A.shape, dtype=\"handle\"), \
                  0, len(A.shape), 0.0, A.elem_offset, dtype=\"handle\")";
     let body = format!("A[0] = square(i)\nbump(A)\nbump({array})\npoke(T.address_of(A[2]))");
-    assert_eq!(results(&read(&format!("{helpers}{}", kernel(&body))), 3), [49, 2, 5]);
+    assert_eq!(
+        results(&read(&format!("{helpers}{}", kernel(&body))), 3),
+        [49, 2, 5]
+    );
 }
 
 #[test]
 fn line_ends_marks_and_tabs_make_no_difference() {
     let clean = kernel("for k in range(4):\n    A[k] = k");
-    let untidy = format!("\u{feff}# größer 大\n{clean}").replace("    ", "\t").replace('\n', "\r\n");
+    let untidy = format!("\u{feff}# größer 大\n{clean}")
+        .replace("    ", "\t")
+        .replace('\n', "\r\n");
     assert_equal(&read(&untidy), &read(&clean));
 }

@@ -6,13 +6,19 @@ use super::kernel;
 
 fn parse(source: String) -> tir_core::Result<()> {
     let round_trip = move || tvmscript::print(&tvmscript::parse(&source)?).map(drop);
-    let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(round_trip);
+    let thread = std::thread::Builder::new()
+        .stack_size(128 << 10)
+        .spawn(round_trip);
     thread.unwrap().join().unwrap()
 }
 
 fn nested_loops(depth: usize) -> String {
     let heads = (0..depth).map(|level| format!("{}for k in range(2):\n", " ".repeat(level)));
-    kernel(&format!("{}{}A[0] = 1", heads.collect::<String>(), " ".repeat(depth)))
+    kernel(&format!(
+        "{}{}A[0] = 1",
+        heads.collect::<String>(),
+        " ".repeat(depth)
+    ))
 }
 
 #[test]
@@ -28,12 +34,21 @@ fn deep_and_explosive_input_names_a_limit() {
         value(format!("A{}", ".ty".repeat(50_000))),
         value(format!("{}0", "lambda p, q: ".repeat(50_000))),
         nested_loops(300),
-        kernel(&format!("if b:\n    pass\n{}", "elif b:\n    pass\n".repeat(5_000))),
+        kernel(&format!(
+            "if b:\n    pass\n{}",
+            "elif b:\n    pass\n".repeat(5_000)
+        )),
         kernel(&"T.launch_thread(\"vthread\", 1)\n".repeat(5_000)),
-        kernel(&format!("p = T.meta_var(i)\n{}", "p = T.meta_var(p + p)\n".repeat(40))),
+        kernel(&format!(
+            "p = T.meta_var(i)\n{}",
+            "p = T.meta_var(p + p)\n".repeat(40)
+        )),
         format!("p = []\n{}{}", "p = [p]\n".repeat(300), kernel("pass")),
         format!("p = 'ab'\n{}{}", "p = p + p\n".repeat(60), kernel("pass")),
-        format!("@T.macro\ndef forever():\n    forever()\n{}", kernel("forever()")),
+        format!(
+            "@T.macro\ndef forever():\n    forever()\n{}",
+            kernel("forever()")
+        ),
     ] {
         let start = source.chars().take(300).collect::<String>();
         let error = parse(source).unwrap_err();
@@ -45,6 +60,11 @@ fn deep_and_explosive_input_names_a_limit() {
 #[test]
 fn deep_input_within_the_limits_is_read() {
     parse(kernel(&format!("A[0] = i{}", " + A[i] * i".repeat(2_000)))).unwrap();
-    parse(kernel(&format!("A[0] = {}i{}", "T.min(l, ".repeat(200), ")".repeat(200)))).unwrap();
+    parse(kernel(&format!(
+        "A[0] = {}i{}",
+        "T.min(l, ".repeat(200),
+        ")".repeat(200)
+    )))
+    .unwrap();
     parse(nested_loops(200)).unwrap();
 }

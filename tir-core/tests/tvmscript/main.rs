@@ -57,5 +57,8 @@ fn results(module: &Module, count: usize) -> Vec<i128> {
         Value::from(true),
     ];
     run(module, "main", &mut args).unwrap();
-    args[0].numbers()[..count].iter().map(|number| number.to_int()).collect()
+    args[0].numbers()[..count]
+        .iter()
+        .map(|number| number.to_int())
+        .collect()
 }

@@ -4,7 +4,11 @@ use super::{kernel, read, results};
 
 #[track_caller]
 fn gives(body: &str, expected: &[i128]) {
-    assert_eq!(results(&read(&kernel(body)), expected.len()), expected, "{body}");
+    assert_eq!(
+        results(&read(&kernel(body)), expected.len()),
+        expected,
+        "{body}"
+    );
 }
 
 #[test]
@@ -50,10 +54,16 @@ fn a_product_with_a_float_zero_is_kept() {
 
 #[test]
 fn plain_assignment_makes_a_mutable_scalar() {
-    gives("total = 0\nfor k in range(5):\n    total += k\nA[0] = total", &[10]);
+    gives(
+        "total = 0\nfor k in range(5):\n    total += k\nA[0] = total",
+        &[10],
+    );
     gives("p = 1\nq = 2\np, q = q, p\nA[0] = p\nA[1] = q", &[2, 1]);
     gives("p: T.int64\np = l\nq = p\np = 5\nA[0] = q", &[-3]);
-    gives("s = T.local_scalar(\"int32\")\ns = 3\ns = s * s\nA[0] = s", &[9]);
+    gives(
+        "s = T.local_scalar(\"int32\")\ns = 3\ns = s * s\nA[0] = s",
+        &[9],
+    );
 }
 
 #[test]
@@ -61,15 +71,30 @@ fn bindings_are_evaluated_once() {
     gives("p: T.let = A[0] + 1\nA[0] = 5\nA[1] = p", &[5, 1]);
     gives("p = T.bind(A[0] + 1)\nA[0] = 5\nA[1] = p", &[5, 1]);
     gives("p = T.meta_var(A[0] + 1)\nA[0] = 5\nA[1] = p", &[5, 6]);
-    gives("k = T.int32()\nA[0] = T.Let(k * k, where={k: i + 1})", &[64]);
+    gives(
+        "k = T.int32()\nA[0] = T.Let(k * k, where={k: i + 1})",
+        &[64],
+    );
 }
 
 #[test]
 fn loops_take_starts_and_steps() {
-    gives("for k in range(1, 6, 2):\n    A[k] = k", &[0, 1, 0, 3, 0, 5, 0]);
-    gives("for k in range(3, -1, -1):\n    A[k] = A[k + 1] + 1", &[4, 3, 2, 1, 0]);
-    gives("for k in T.serial(i - 6, i - 4):\n    A[k] = 1", &[0, 1, 1, 0]);
-    gives("for j, k in T.grid(2, (1, 2)):\n    A[j * 3 + k] = 1", &[0, 1, 1, 0, 1, 1]);
+    gives(
+        "for k in range(1, 6, 2):\n    A[k] = k",
+        &[0, 1, 0, 3, 0, 5, 0],
+    );
+    gives(
+        "for k in range(3, -1, -1):\n    A[k] = A[k + 1] + 1",
+        &[4, 3, 2, 1, 0],
+    );
+    gives(
+        "for k in T.serial(i - 6, i - 4):\n    A[k] = 1",
+        &[0, 1, 1, 0],
+    );
+    gives(
+        "for j, k in T.grid(2, (1, 2)):\n    A[j * 3 + k] = 1",
+        &[0, 1, 1, 0, 1, 1],
+    );
 }
 
 #[test]
@@ -82,28 +107,59 @@ fn break_and_continue_skip_the_rest() {
 
 #[test]
 fn threads_are_loops() {
-    gives("t = T.launch_thread(\"threadIdx.x\", 3)\nA[t] = t", &[0, 1, 2, 0]);
-    gives("t = T.env_thread(\"blockIdx.x\")\nT.launch_thread(t, 2)\nA[t] = 1", &[1, 1, 0]);
-    gives("with T.launch_thread(\"blockIdx.x\", 2) as t:\n    A[t] += 1\nA[2] += 1", &[1, 1, 1]);
+    gives(
+        "t = T.launch_thread(\"threadIdx.x\", 3)\nA[t] = t",
+        &[0, 1, 2, 0],
+    );
+    gives(
+        "t = T.env_thread(\"blockIdx.x\")\nT.launch_thread(t, 2)\nA[t] = 1",
+        &[1, 1, 0],
+    );
+    gives(
+        "with T.launch_thread(\"blockIdx.x\", 2) as t:\n    A[t] += 1\nA[2] += 1",
+        &[1, 1, 1],
+    );
 }
 
 #[test]
 fn views_share_memory() {
     gives("G = F.view(16)\nA[0] = G[6]", &[6]);
     gives("G = A.view(-1, 4)\nG[1, 0] = 9", &[0, 0, 0, 0, 9]);
-    gives("G = T.decl_buffer((2,), \"int32\", data=A.data, strides=[2], elem_offset=1)\nG[1] = 9", &[0, 0, 0, 9]);
-    gives("p = T.address_of(A[2])\nG = T.decl_buffer(2, \"int32\", data=p)\nG[1] = 9", &[0, 0, 0, 9]);
-    gives("G = T.decl_buffer(1, data=F.access_ptr(\"r\", offset=6))\nA[0] = G[0]", &[6]);
-    gives("T.store(A.data, 1, T.load(\"int32\", A.data, 0) + 4)", &[0, 4]);
-    gives("p = T.allocate([4], \"int32\", \"local\")\nG = T.Buffer(4, \"int32\", data=p)\nG[1] = 3\nA[0] = G[1]", &[3]);
+    gives(
+        "G = T.decl_buffer((2,), \"int32\", data=A.data, strides=[2], elem_offset=1)\nG[1] = 9",
+        &[0, 0, 0, 9],
+    );
+    gives(
+        "p = T.address_of(A[2])\nG = T.decl_buffer(2, \"int32\", data=p)\nG[1] = 9",
+        &[0, 0, 0, 9],
+    );
+    gives(
+        "G = T.decl_buffer(1, data=F.access_ptr(\"r\", offset=6))\nA[0] = G[0]",
+        &[6],
+    );
+    gives(
+        "T.store(A.data, 1, T.load(\"int32\", A.data, 0) + 4)",
+        &[0, 4],
+    );
+    gives(
+        "p = T.allocate([4], \"int32\", \"local\")\nG = T.Buffer(4, \"int32\", data=p)\nG[1] = 3\nA[0] = G[1]",
+        &[3],
+    );
 }
 
 #[test]
 fn slices_are_vectors() {
+    gives(
+        "G = T.decl_buffer(8, \"int32x2\", data=A.data)\nG[1] = G[0] + T.Ramp(5, 1, 2)",
+        &[0, 0, 5, 6],
+    );
     gives("A[0:4] = T.Ramp(1, 2, 4) + 1", &[2, 4, 6, 8]);
     gives("A[0:4:2] = T.Cast(\"int32x2\", F[1, 0:2])", &[4, 0, 5, 0]);
     gives("A[0:2] = T.Shuffle([T.Ramp(0, 1, 4)], [3, 1])", &[3, 1]);
-    gives("T.masked_store(A, T.Broadcast(5, 4), T.Ramp(0, 1, 4), T.Ramp(0, 1, 4) < 3)", &[5, 5, 5, 0]);
+    gives(
+        "T.masked_store(A, T.Broadcast(5, 4), T.Ramp(0, 1, 4), T.Ramp(0, 1, 4) < 3)",
+        &[5, 5, 5, 0],
+    );
 }
 
 #[test]

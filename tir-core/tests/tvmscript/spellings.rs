@@ -68,7 +68,10 @@ fn only_parameters_that_are_written_are_mutable() {
         params.into_iter().take(2).map(flag).collect()
     };
     assert_eq!(mutable(PRINTED), [false, true]);
-    assert_eq!(mutable(&kernel("G = A.view(4, 4)\nH = F.view(16)\nG[0, 0] = H[0]")), [true, false]);
+    assert_eq!(
+        mutable(&kernel("G = A.view(4, 4)\nH = F.view(16)\nG[0, 0] = H[0]")),
+        [true, false]
+    );
     let matched = "with T.sblock():\n    G = T.match_buffer(F[0, 0:4], (4,))\n    G[0] = A[0]";
     assert_eq!(mutable(&kernel(matched)), [false, true]);
 }
@@ -77,14 +80,28 @@ fn only_parameters_that_are_written_are_mutable() {
 fn sizes_are_declared_in_several_ways() {
     let sized = |before: &str, head: &str, inside: &str| {
         let rest = "    for i in range(n):\n        A[i] = 1.0\n";
-        read(&format!("{before}\n@T.prim_func(s_tir=True)\ndef main{head}:\n    {inside}\n{rest}"))
+        read(&format!(
+            "{before}\n@T.prim_func(s_tir=True)\ndef main{head}:\n    {inside}\n{rest}"
+        ))
     };
-    let expected = sized("", "(a: T.handle)", "n = T.int64(); A = T.match_buffer(a, (n * 2,))");
+    let expected = sized(
+        "",
+        "(a: T.handle)",
+        "n = T.int64(); A = T.match_buffer(a, (n * 2,))",
+    );
     for (before, head, inside) in [
-        ("n = TypeVar(\"n\")", "(A: T.Buffer((\"n * T.int64(2)\",)))", "pass"),
+        (
+            "n = TypeVar(\"n\")",
+            "(A: T.Buffer((\"n * T.int64(2)\",)))",
+            "pass",
+        ),
         ("", "[n](A: T.Buffer((\"n * 2\",)))", "pass"),
         ("", "(A: T.Buffer((\"n * 2\",)))", "n = T.int64()"),
-        ("from tvm import te\nn = te.var(\"n\", \"int64\")", "(A: T.Buffer[(n * 2,), \"float32\"])", "pass"),
+        (
+            "from tvm import te\nn = te.var(\"n\", \"int64\")",
+            "(A: T.Buffer[(n * 2,), \"float32\"])",
+            "pass",
+        ),
     ] {
         assert_equal(&sized(before, head, inside), &expected);
     }
@@ -103,7 +120,10 @@ fn alloc_buffer_is_a_statement_unless_the_file_has_old_blocks() {
 fn a_lone_opaque_block_is_the_root_and_infers_no_regions() {
     let module = read(&kernel("with T.sblock():\n    A[0] = A[1]"));
     let root = module.funcs[0].root().unwrap();
-    assert_eq!((&*root.name, root.reads.len(), root.writes.len()), ("root", 0, 0));
+    assert_eq!(
+        (&*root.name, root.reads.len(), root.writes.len()),
+        ("root", 0, 0)
+    );
     assert!(root.body.as_store().is_some());
 }
 
@@ -112,14 +132,27 @@ fn operators_fold_as_in_tvm_and_constructors_do_not() {
     let value = |text: &str| read(&kernel(&format!("A[0] = {text}")));
     assert_equal(&value("i * 1 + 0 + T.int32(2) * 3"), &value("i + 6"));
     assert_equal(&value("-i"), &value("i * -1"));
-    for kept in ["T.Add(i, 0)", "T.Mul(i, 1)", "T.FloorDiv(i, 1)", "T.Min(i, i)", "T.Cast(\"int32\", i)"] {
-        assert!(structural_equal(&value(kept), &value("i")).is_err(), "{kept}");
+    for kept in [
+        "T.Add(i, 0)",
+        "T.Mul(i, 1)",
+        "T.FloorDiv(i, 1)",
+        "T.Min(i, i)",
+        "T.Cast(\"int32\", i)",
+    ] {
+        assert!(
+            structural_equal(&value(kept), &value("i")).is_err(),
+            "{kept}"
+        );
     }
 }
 
 #[test]
 fn types_hints_and_empty_regions_all_count() {
-    let block = |line: &str| read(&kernel(&format!("for k in range(4):\n    with T.sblock():\n        {line}\n        A[k] = A[0]")));
+    let block = |line: &str| {
+        read(&kernel(&format!(
+            "for k in range(4):\n    with T.sblock():\n        {line}\n        A[k] = A[0]"
+        )))
+    };
     let variants = [
         "pass",
         "T.reads()",
@@ -132,6 +165,11 @@ fn types_hints_and_empty_regions_all_count() {
     ]
     .map(block);
     for (at, a) in variants.iter().enumerate() {
-        assert!(variants[..at].iter().all(|b| structural_equal(a, b).is_err()), "{a}");
+        assert!(
+            variants[..at]
+                .iter()
+                .all(|b| structural_equal(a, b).is_err()),
+            "{a}"
+        );
     }
 }

@@ -1,28 +1,33 @@
-//! Buffers: the calls that make them, and their elements, slices, properties and methods.
+//! The calls that make buffers.
 
 use std::rc::Rc;
 
-use ruff_python_ast as ast;
-
 use super::arguments::Arguments;
 use super::value::{NewBuffer, Role, Value};
-use super::{Locate, Reader, Result, operators, refuse};
+use super::{Reader, Result, access, operators, refuse};
 use crate::error;
 use crate::ir::{
-    BinaryOp, Buffer, Expr, ExprKind, Load, MatchBuffer, Param, Range, Region, Scalar, Scope,
-    StmtKind, Var, VarKind,
+    BinaryOp, Buffer, DType, Expr, MatchBuffer, Param, Scalar, Scope, StmtKind, Var, VarKind,
 };
 use crate::limits::RANK;
 use crate::tvmscript::spelling::dtype_name;
 
-/// One subscript of a buffer.
-enum Subscript {
-    Index(Expr),
-    Slice(Range),
+/// What the arguments of a call that makes a buffer say.
+struct Layout {
+    buffer: Buffer,
+    lanes: u16,
+    data: Option<Expr>,
 }
 
-fn new_buffer(buffer: Buffer, role: Role) -> Value {
-    Value::NewBuffer(Rc::new(NewBuffer { buffer, role }))
+impl Layout {
+    fn with_role(self, role: Role) -> Value {
+        let Self { buffer, lanes, .. } = self;
+        Value::NewBuffer(Rc::new(NewBuffer {
+            buffer,
+            lanes,
+            role,
+        }))
+    }
 }
 
 pub(super) fn scope(name: &Value) -> Result<Scope> {
@@ -36,83 +41,29 @@ pub(super) fn scope(name: &Value) -> Result<Scope> {
     }
 }
 
-pub(super) fn element_type(name: &Value) -> Result<Scalar> {
+pub(super) fn element_type(name: &Value) -> Result<DType> {
     match name.to_dtype()? {
-        dtype if !dtype.is_vector() && Scalar::ELEMENTS.contains(&dtype.scalar) => Ok(dtype.scalar),
+        dtype if Scalar::ELEMENTS.contains(&dtype.scalar) => Ok(dtype),
         dtype => refuse!("a buffer of {} is not supported", dtype_name(dtype)),
     }
 }
 
-pub(super) fn raw_load(handle: Expr, index: Expr, ty: Scalar) -> Expr {
-    let dtype = ty.x(index.lanes());
-    Expr::new(ExprKind::RawLoad(handle, index), dtype)
-}
-
-/// `buffer.name`.
-pub(super) fn property(buffer: &Buffer, name: &str) -> Result<Value> {
-    let list = |exprs: &[Expr]| Value::List(exprs.iter().cloned().map(Value::Expr).collect());
-    Ok(match name {
-        "data" => buffer.data().into(),
-        "shape" => list(&buffer.shape),
-        "strides" => list(&buffer.strides),
-        "dtype" => Value::Str(dtype_name(buffer.elem).into()),
-        "elem_offset" => buffer
-            .offset
-            .clone()
-            .unwrap_or_else(|| Expr::int(0, index_type(buffer)))
-            .into(),
-        "ty" => Value::Buffer(buffer.clone()),
-        _ => return refuse!("`.{name}` of a buffer is not supported"),
-    })
-}
-
-fn index_type(buffer: &Buffer) -> Scalar {
-    buffer.shape.first().map_or(Scalar::I32, Expr::scalar)
-}
-
-/// The indices of one element, or of one vector.
-pub(super) fn indices(buffer: &Buffer, values: &[Value]) -> Result<Vec<Expr>> {
-    check_rank(buffer, values.len())?;
-    values.iter().map(Value::to_index).collect()
-}
-
-fn check_rank(buffer: &Buffer, given: usize) -> Result<()> {
-    match buffer.rank() {
-        rank if rank == given => Ok(()),
-        rank => refuse!(
-            "`{}` has {rank} dimensions, but is indexed with {given}",
-            buffer.name
-        ),
+fn check_shape(shape: &[Expr]) -> Result<()> {
+    if shape.len() > RANK {
+        return Err(error!(
+            Limit,
+            "a buffer has more dimensions than the limit of {RANK}"
+        )
+        .into());
     }
-}
-
-/// A handle to the element that lies `offset` past the start of the memory that `buffer` is in.
-pub(super) fn flat_address(buffer: &Buffer, offset: &Value) -> Result<Expr> {
-    let mut rest = offset.to_size()?;
-    if rest.as_int() == Some(0) {
-        return Ok(buffer.data());
+    if let Some(extent) = shape
+        .iter()
+        .filter_map(Expr::as_int)
+        .find(|extent| *extent < 0)
+    {
+        return refuse!("a dimension cannot be {extent}");
     }
-    if buffer.offset.as_ref() == Some(&rest) {
-        return Ok(buffer.address_of(buffer.shape.iter().map(|extent| extent.like(0))));
-    }
-    let dense = buffer
-        .shape
-        .split_first()
-        .filter(|_| buffer.strides.is_empty() && buffer.offset.is_none());
-    let Some((_, inner)) = dense else {
-        return refuse!("an offset into the strided buffer `{}` is not supported", buffer.name; "write `T.address_of`");
-    };
-    let mut indices = Vec::new();
-    for extent in inner.iter().rev().cloned().map(Value::Expr) {
-        indices.push(operators::apply(
-            BinaryOp::FloorMod,
-            &rest.clone().into(),
-            &extent,
-        )?);
-        rest = operators::apply(BinaryOp::FloorDiv, &rest.into(), &extent)?;
-    }
-    indices.push(rest);
-    Ok(buffer.address_of(indices.into_iter().rev()))
+    Ok(())
 }
 
 impl Reader<'_> {
@@ -126,16 +77,16 @@ impl Reader<'_> {
             _ => Scope::Global,
         };
         arguments.keyword("annotations");
-        let (buffer, data) = self.layout(arguments, default_scope)?;
-        let role = match (maker, data) {
-            (_, Some(handle)) if is_raw => return Ok(Value::Memory(handle, buffer.elem)),
+        let layout = self.layout(arguments, default_scope)?;
+        let role = match (maker, layout.data.clone()) {
+            (_, Some(handle)) if is_raw => return Ok(Value::Memory(handle, layout.buffer.elem)),
             (_, Some(handle)) => Role::Views(handle),
             ("Buffer" | "buffer_decl", None) => Role::Param,
             ("sblock_alloc_buffer", None) => Role::BlockAlloc,
             ("alloc_buffer", None) if self.uses_old_blocks => Role::BlockAlloc,
             _ => Role::Alloc,
         };
-        Ok(new_buffer(buffer, role))
+        Ok(layout.with_role(role))
     }
 
     /// The older `T.allocate`, which gives a handle.
@@ -146,10 +97,9 @@ impl Reader<'_> {
                 .push(("scope".into(), arguments.positional.remove(2)));
         }
         arguments.keyword("annotations");
-        Ok(new_buffer(
-            self.layout(arguments, Scope::Global)?.0,
-            Role::AllocData,
-        ))
+        Ok(self
+            .layout(arguments, Scope::Global)?
+            .with_role(Role::AllocData))
     }
 
     pub(super) fn match_buffer(&mut self, mut arguments: Arguments) -> Result<Value> {
@@ -160,8 +110,8 @@ impl Reader<'_> {
         if let Value::Expr(expr) = &source
             && let Some(handle) = expr.as_var()
         {
-            let (buffer, _) = self.layout(arguments, Scope::Global)?;
-            return Ok(new_buffer(buffer, Role::Replaces(handle.clone())));
+            let layout = self.layout(arguments, Scope::Global)?;
+            return Ok(layout.with_role(Role::Replaces(handle.clone())));
         }
         let source = source.to_region()?;
         if arguments.positional.is_empty()
@@ -174,10 +124,11 @@ impl Reader<'_> {
             arguments.keyword("dtype");
             arguments.positional = vec![
                 Value::List(shape.collect()),
-                property(&source.buffer, "dtype")?,
+                access::property(&source.buffer, "dtype")?,
             ];
         }
-        let (buffer, _) = self.layout(arguments, source.buffer.scope)?;
+        let layout = self.layout(arguments, source.buffer.scope)?;
+        let buffer = &layout.buffer;
         if buffer.elem != source.buffer.elem {
             let (name, elem) = (&source.buffer.name, dtype_name(source.buffer.elem));
             return refuse!(
@@ -185,15 +136,10 @@ impl Reader<'_> {
                 dtype_name(buffer.elem)
             );
         }
-        Ok(new_buffer(buffer, Role::Matches(source)))
+        Ok(layout.with_role(Role::Matches(source)))
     }
 
-    /// A buffer with no name yet, and the handle that it views.
-    fn layout(
-        &mut self,
-        mut arguments: Arguments,
-        default_scope: Scope,
-    ) -> Result<(Buffer, Option<Expr>)> {
+    fn layout(&mut self, mut arguments: Arguments, default_scope: Scope) -> Result<Layout> {
         let callee = arguments.callee.clone();
         if arguments
             .keyword("layout")
@@ -217,19 +163,11 @@ impl Reader<'_> {
             return refuse!("`{callee}` needs the argument `shape`");
         };
         let shape = self.sizes(shape.items(), Scalar::I32)?;
-        if shape.len() > RANK {
-            return Err(error!(
-                Limit,
-                "a buffer has more dimensions than the limit of {RANK}"
-            )
-            .into());
-        }
-        let mut info = (*Buffer::new(
-            "buffer",
-            dtype.as_ref().map_or(Ok(Scalar::F32), element_type)?,
-            shape,
-        ))
-        .clone();
+        check_shape(&shape)?;
+        let DType { scalar, lanes } = dtype
+            .as_ref()
+            .map_or(Ok(Scalar::F32.into()), element_type)?;
+        let mut info = (*Buffer::new("buffer", scalar, shape)).clone();
         let index = info.shape.first().map_or(Scalar::I32, Expr::scalar);
         info.strides = self.sizes(strides.as_ref().map_or(&[], Value::items), index)?;
         if !info.strides.is_empty() && info.strides.len() != info.shape.len() {
@@ -248,10 +186,18 @@ impl Reader<'_> {
             info.align = align.cast_unsigned();
         }
         info.offset_factor = factor.map_or(Ok(0), |factor| factor.to_int())?;
-        Ok((
-            info.into(),
-            data.as_ref().map(Value::to_handle).transpose()?,
-        ))
+        if lanes > 1 {
+            if !info.strides.is_empty() || info.offset.is_some() {
+                return refuse!("a buffer of vectors with strides or an offset is not supported");
+            }
+            info.shape.push(Expr::int(lanes.into(), index));
+        }
+        let data = data.as_ref().map(Value::to_handle).transpose()?;
+        Ok(Layout {
+            buffer: info.into(),
+            lanes,
+            data,
+        })
     }
 
     fn sizes(&mut self, values: &[Value], ty: Scalar) -> Result<Vec<Expr>> {
@@ -266,22 +212,26 @@ impl Reader<'_> {
         values.iter().map(size).collect()
     }
 
-    pub(super) fn name_buffer(&self, name: &str, new: &NewBuffer) -> Buffer {
+    pub(super) fn name_buffer(&mut self, name: &str, new: &NewBuffer) -> Buffer {
         // TVM gives an offset that is left out a variable, which matters only if something reads it.
         let takes_offset = matches!(new.role, Role::Param | Role::Replaces(_) | Role::Matches(_))
             && new.buffer.offset_factor > 0
             && self.function.offsets_used.contains(name);
-        new.buffer.with(|info| {
+        let buffer = new.buffer.with(|info| {
             info.name = name.into();
             if takes_offset && info.offset.is_none() {
                 let offset = Var::new(
                     format!("{name}_offset"),
-                    index_type(&new.buffer),
+                    access::index_type(&new.buffer),
                     VarKind::Index,
                 );
                 info.offset = Some(offset.into());
             }
-        })
+        });
+        if new.lanes > 1 {
+            self.function.lanes.insert(buffer.clone(), new.lanes);
+        }
+        buffer
     }
 
     pub(super) fn define_buffer(&mut self, name: &str, new: &NewBuffer) -> Result<Value> {
@@ -326,135 +276,13 @@ impl Reader<'_> {
             _ => Value::Buffer(buffer),
         })
     }
-
-    /// `buffer[subscripts]`: a load, or a region if any of them is a slice.
-    pub(super) fn element_or_slice(
-        &mut self,
-        buffer: &Buffer,
-        subscripts: &ast::Expr,
-    ) -> Result<Value> {
-        let nodes = subscripts
-            .as_tuple_expr()
-            .map_or(std::slice::from_ref(subscripts), |tuple| &tuple.elts);
-        let mut parts = Vec::new();
-        for node in nodes {
-            if let ast::Expr::Slice(slice) = node {
-                parts.push(self.slice(slice, buffer.shape.get(parts.len())).at(node)?);
-                continue;
-            }
-            for value in self
-                .eval_all(std::slice::from_ref(node))?
-                .iter()
-                .flat_map(Value::items)
-            {
-                parts.push(Subscript::Index(value.to_index().at(node)?));
-            }
-        }
-        check_rank(buffer, parts.len())?;
-        let index = |part: &Subscript| match part {
-            Subscript::Index(index) => Some(index.clone()),
-            Subscript::Slice(_) => None,
-        };
-        if let Some(indices) = parts.iter().map(index).collect::<Option<Vec<_>>>() {
-            return Ok(buffer.load(indices).into());
-        }
-        let ranges = parts.into_iter().map(|part| match part {
-            Subscript::Index(index) => Value::Expr(index).to_size().map(Range::point),
-            Subscript::Slice(range) => Ok(range),
-        });
-        Ok(Value::Region(Region {
-            buffer: buffer.clone(),
-            ranges: ranges.collect::<Result<_>>()?,
-        }))
-    }
-
-    fn slice(&mut self, slice: &ast::ExprSlice, extent: Option<&Expr>) -> Result<Subscript> {
-        let mut bound = |node: &Option<Box<ast::Expr>>, default: Value| {
-            node.as_ref().map_or(Ok(default), |node| self.eval(node))
-        };
-        let start = bound(&slice.lower, Value::Int(0))?;
-        let stop = bound(
-            &slice.upper,
-            extent.map_or(Value::Int(0), |extent| extent.clone().into()),
-        )?;
-        let step = bound(&slice.step, Value::Int(1))?;
-        let range = operators::range(&start, &stop)?;
-        let step = i64::from(step.to_int::<u32>()?);
-        if step == 1 {
-            return Ok(Subscript::Slice(range));
-        }
-        let step = range.min.like(step);
-        let count = operators::ceil_div(&range.extent.into(), &step.clone().into())?;
-        Ok(Subscript::Index(Expr::ramp(
-            range.min,
-            step,
-            Value::Expr(count).to_lanes()?,
-        )))
-    }
-
-    pub(super) fn buffer_method(
-        &mut self,
-        buffer: &Buffer,
-        name: &str,
-        mut arguments: Arguments,
-    ) -> Result<Value> {
-        match name {
-            "view" => view(buffer, &arguments.rest()?),
-            "access_ptr" => {
-                let offset = arguments.keyword("offset").unwrap_or(Value::Int(0));
-                let start = property(buffer, "elem_offset")?;
-                Ok(flat_address(
-                    buffer,
-                    &operators::apply(BinaryOp::Add, &start, &offset)?.into(),
-                )?
-                .into())
-            }
-            "vload" => {
-                let [at, dtype, mask] = arguments.optional(["begin", "dtype", "predicate"])?;
-                let lanes =
-                    dtype.map_or(Ok(1), |dtype| dtype.to_dtype().map(|dtype| dtype.lanes))?;
-                let indices = vector_from(buffer, &at.unwrap_or(Value::None), lanes)?;
-                let mask = mask.as_ref().map(Value::to_condition).transpose()?;
-                Ok(Expr::from(Load {
-                    buffer: buffer.clone(),
-                    indices,
-                    mask,
-                })
-                .into())
-            }
-            "vstore" => {
-                let mask = arguments
-                    .keyword("predicate")
-                    .as_ref()
-                    .map(Value::to_condition)
-                    .transpose()?;
-                let [at, value] = arguments.required(["begin", "value"])?;
-                let indices = vector_from(buffer, &at, value.to_expr()?.lanes())?;
-                self.store(buffer, indices, &value, mask)
-                    .map(|()| Value::None)
-            }
-            _ => refuse!("the method `{name}` of a buffer is not supported"),
-        }
-    }
-}
-
-/// The indices of `lanes` elements in a row, from `start` on.
-fn vector_from(buffer: &Buffer, start: &Value, lanes: u16) -> Result<Vec<Expr>> {
-    let mut indices = indices(buffer, start.items())?;
-    if let Some(last) = indices
-        .last_mut()
-        .filter(|last| last.lanes() == 1 && lanes > 1)
-    {
-        *last = Expr::ramp(last.clone(), last.like(1), lanes);
-    }
-    Ok(indices)
 }
 
 /// `buffer.view(…)`: the same memory with another shape or element type.
-fn view(buffer: &Buffer, values: &[Value]) -> Result<Value> {
+pub(super) fn view(buffer: &Buffer, values: &[Value]) -> Result<Value> {
     let mut info = (**buffer).clone();
     if let [dtype @ Value::Str(_)] = values {
-        info.elem = element_type(dtype)?;
+        info.elem = element_type(dtype)?.scalar;
         let (old, new) = (buffer.elem.bytes() as i128, info.elem.bytes() as i128);
         let (op, ratio) = if old < new {
             (BinaryOp::FloorDiv, new / old)
@@ -464,6 +292,8 @@ fn view(buffer: &Buffer, values: &[Value]) -> Result<Value> {
         for count in info.shape.last_mut().into_iter().chain(&mut info.offset) {
             *count = operators::apply(op, &count.clone().into(), &Value::Int(ratio))?;
         }
+    } else if values.len() > RANK {
+        return refuse!("a view has more dimensions than the limit of {RANK}");
     } else {
         let is_inferred = |value: &Value| matches!(value, Value::Int(-1));
         let product = |factors: &mut dyn Iterator<Item = Value>| {
@@ -479,35 +309,13 @@ fn view(buffer: &Buffer, values: &[Value]) -> Result<Value> {
             let others = product(&mut values.iter().filter(|value| !is_inferred(value)).cloned())?;
             operators::apply(BinaryOp::FloorDiv, &total, &others)
         };
-        info.shape = values
-            .iter()
-            .take(RANK + 1)
-            .map(extent)
-            .collect::<Result<_>>()?;
+        info.shape = values.iter().map(extent).collect::<Result<_>>()?;
     }
-    Ok(new_buffer(info.into(), Role::Views(buffer.data())))
-}
-
-/// `T.tvm_stack_make_array`, by which TVM passes a buffer to another function.
-pub(super) fn array_argument(arguments: Arguments) -> Result<Value> {
-    let [data, shape, ..] = arguments.required([
-        "data",
-        "shape",
-        "strides",
-        "ndim",
-        "arr_dtype",
-        "elem_offset",
-    ])?;
-    let shape = shape
-        .items()
-        .iter()
-        .map(Value::to_size)
-        .collect::<Result<Vec<_>>>()?;
-    match data.to_handle()?.kind() {
-        ExprKind::Data(buffer) if buffer.shape == shape => Ok(Value::Buffer(buffer.clone())),
-        _ => refuse!(
-            "`T.tvm_stack_make_array` is supported only for the whole of a buffer";
-            "pass a buffer made with `T.decl_buffer`"
-        ),
-    }
+    check_shape(&info.shape)?;
+    let layout = Layout {
+        buffer: info.into(),
+        lanes: 1,
+        data: None,
+    };
+    Ok(layout.with_role(Role::Views(buffer.data())))
 }

@@ -33,7 +33,7 @@ impl Reader<'_> {
             // An unsupported call is named before anything that is wrong with its arguments.
             return match self.arguments(call) {
                 Ok(arguments) => self.intrinsic(name, arguments),
-                Err(_) if !self.knows_intrinsic(name) => super::intrinsics::unsupported(name),
+                Err(_) if !self.knows_intrinsic(name) => super::functions::unsupported(name),
                 Err(refusal) => Err(refusal),
             };
         }

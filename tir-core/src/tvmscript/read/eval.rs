@@ -174,7 +174,9 @@ impl Reader<'_> {
                 Ok(self.function.symbol(&name, ty).expr().into())
             }
             Value::List(items) => {
-                let items = items.into_iter().map(|item| with_stack(|| self.resolve(item)));
+                let items = items
+                    .into_iter()
+                    .map(|item| with_stack(|| self.resolve(item)));
                 Ok(Value::List(items.collect::<Result<_>>()?))
             }
             value => Ok(value),
@@ -189,7 +191,7 @@ impl Reader<'_> {
                 None => refuse!("the class has no member `{name}`"),
             },
             (Value::Cell(_), "source" | "buffer") => Ok(owner),
-            (Value::Buffer(buffer), _) => super::buffers::property(buffer, name),
+            (Value::Buffer(buffer), _) => super::access::property(buffer, name),
             (Value::Expr(_) | Value::Cell(_), "dtype") => {
                 Ok(Value::Str(dtype_name(owner.to_expr()?.dtype()).into()))
             }
@@ -206,7 +208,7 @@ impl Reader<'_> {
             },
             Value::Memory(handle, ty) => {
                 let index = self.eval(&node.slice)?.to_index()?;
-                Ok(super::buffers::raw_load(handle, index, ty).into())
+                Ok(super::access::raw_load(handle, index, ty).into())
             }
             Value::List(items) => self.list_items(items, &node.slice),
             Value::Dict(entries) => {

@@ -7,7 +7,7 @@ use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::eval::{binary, imported};
-use super::function::Function;
+use super::kernel::Function;
 use super::value::{HelperBody, Value};
 use super::{Locate, Reader, Refusal, Result, Scope, refuse};
 use crate::limits::with_stack;

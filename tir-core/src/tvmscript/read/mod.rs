@@ -2,6 +2,7 @@
 //!
 //! Python expressions give [`Value`]s, and calls such as `T.sblock(…)` build the IR as they are met.
 
+mod access;
 mod arguments;
 mod blocks;
 mod buffers;
@@ -9,8 +10,9 @@ mod calls;
 mod eval;
 mod file;
 mod frames;
-mod function;
+mod functions;
 mod intrinsics;
+mod kernel;
 mod nesting;
 mod operators;
 mod outputs;
@@ -22,7 +24,7 @@ use ruff_python_parser::parse_module;
 use ruff_text_size::{Ranged, TextRange};
 use rustc_hash::FxHashMap;
 
-use self::function::Function;
+use self::kernel::Function;
 use self::value::Value;
 use crate::ir::{Module, PrimFunc};
 use crate::limits::{CODE_NODES, NESTING, SOURCE_BYTES};

@@ -33,7 +33,7 @@ fn operands(op: BinaryOp, a: &Value, b: &Value) -> Result<(Expr, Expr)> {
     let is_defined = match op {
         And | Or => true,
         BitAnd | BitOr | BitXor => ty.int_range().is_some(),
-        Shl | Shr => ty.is_int(),
+        Shl | Shr | FloorDiv | FloorMod => ty.is_int(),
         _ => ty.is_numeric() || op.is_comparison(),
     };
     if !is_defined {

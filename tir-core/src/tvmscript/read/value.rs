@@ -58,6 +58,8 @@ pub(super) enum Value {
 
 pub(super) struct NewBuffer {
     pub buffer: Buffer,
+    /// More than one for a buffer of vectors, whose lanes are its last dimension.
+    pub lanes: u16,
     pub role: Role,
 }
 

@@ -122,7 +122,9 @@ impl Writer<'_> {
                     },
                 ),
                 Scalar::Bool => atom(format!("T.bool({})", truth(*value != 0))),
-                Scalar::U64 => atom(format!("T.{ty}({})", value.cast_unsigned())),
+                Scalar::U64 if *value < 0 => {
+                    atom(format!("T.IntImm(\"{ty}\", {})", value.cast_unsigned()))
+                }
                 _ => atom(format!("T.{ty}({value})")),
             },
             ExprKind::Float(bits) => atom(format!("T.{ty}({})", float(f64::from_bits(*bits)))),

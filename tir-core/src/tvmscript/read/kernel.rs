@@ -11,7 +11,7 @@ use super::blocks::Header;
 use super::frames::{Frame, Jumps};
 use super::value::{Role, Signature, Value};
 use super::{Locate, Reader, Refusal, Result, file, nesting, outputs, refuse};
-use crate::ir::{Attr, Attrs, DType, Expr, Param, PrimFunc, Range, Scalar, Var, VarKind};
+use crate::ir::{Attr, Attrs, Buffer, DType, Expr, Param, PrimFunc, Range, Scalar, Var, VarKind};
 use crate::tvmscript::spelling::S_TIR;
 
 /// What is known so far of the kernel that is being read.
@@ -34,6 +34,8 @@ pub(super) struct Function {
     pub unbound: FxHashMap<Var, TextRange>,
     /// The names of buffers whose offset the text asks for.
     pub offsets_used: FxHashSet<String>,
+    /// The buffers of vectors, with their lanes.
+    pub lanes: FxHashMap<Buffer, u16>,
     /// Sizes that are declared in the signature or outside the function.
     symbols: FxHashMap<String, Var>,
 }

@@ -1,0 +1,85 @@
+//! `emit`, `bench` and `tune`.
+
+use serde_json::Value;
+
+use super::Folder;
+
+const MATMUL: &str = "kernels.tir --func matmul --arg M=9 --arg N=37 --arg K=5 --threads 1";
+
+#[test]
+fn each_stage_is_shown() {
+    let folder = Folder::new();
+    for (stage, part) in [
+        ("steps", ".split("),
+        ("scheduled", "#[vectorize]"),
+        ("lowered", "ramp("),
+        ("clif --target cranelift", "imul"),
+        ("asm --target cranelift", "ret"),
+        ("asm", "ret"),
+        ("report", "spills"),
+        ("c", "tir_main("),
+        ("c-header", "tir_main("),
+    ] {
+        let text = folder.tir(&format!("emit scale.py --trace split.json --as {stage}"));
+        assert!(text.contains(part), "{stage}:\n{text}");
+    }
+    assert!(
+        folder
+            .tir(&format!("emit {MATMUL} --as scheduled"))
+            .contains("Buffer<f32, 9, 37>")
+    );
+    assert!(
+        folder
+            .tir(&format!("emit {MATMUL} --auto --as cuda"))
+            .contains("__global__")
+    );
+}
+
+#[test]
+fn bench_prints_a_table_or_json() {
+    let folder = Folder::new();
+    let figures: Value = folder
+        .tir(&format!("bench {MATMUL} --auto --seconds 0.01 --json"))
+        .parse()
+        .unwrap();
+    let [best, median, scheduling, compiling] =
+        ["best", "median", "schedule_seconds", "compile_seconds"]
+            .map(|key| figures[key].as_f64().unwrap());
+    assert!(
+        0.0 < best && best <= median && scheduling > 0.0 && compiling > 0.0,
+        "{figures}"
+    );
+
+    // Its random integers are valid indices.
+    let table = folder.tir("bench kernels.tir --func gather --arg N=3 --arg M=500 --seconds 0");
+    assert!(
+        table.lines().any(|line| line.starts_with("median")),
+        "{table}"
+    );
+}
+
+#[test]
+fn a_tuned_trace_and_its_record_replay() {
+    let folder = Folder::new();
+    folder.tir(&format!(
+        "tune {MATMUL} --seconds 0.2 --out best.json --records all.jsonl"
+    ));
+    folder.save("a.npy", &[9, 5], [2.0_f32; 45]);
+    folder.save("b.npy", &[5, 37], [3.0_f32; 185]);
+    for schedule in ["--trace best.json", "--records all.jsonl"] {
+        let output = folder.exits(
+            &format!("run {MATMUL} {schedule} --arg a=a.npy --arg b=b.npy --save c=c.npy"),
+            0,
+        );
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+        assert_eq!(folder.load::<f32>("c.npy").1, [30.0; 333]);
+    }
+    folder.refuses(
+        "run kernels.tir --func matmul --trace best.json --arg M=10",
+        &["`M`", "10", "9"],
+    );
+    folder.refuses(
+        &format!("tune {MATMUL} --seconds 1000 --out missing/best.json"),
+        &["missing/best.json"],
+    );
+}
