@@ -46,6 +46,7 @@ impl Case {
         let moves: Vec<&Move> = match rng.u8(..16) {
             0 => named(&["auto"]),
             1 => named(&["specialize", "auto"]),
+            2 => named(&["gpu_tiling", "gpu_tiling", "gpu_auto"]),
             _ => (0..rng.usize(2..=14))
                 .map(|_| weighted[rng.usize(..weighted.len())])
                 .collect(),

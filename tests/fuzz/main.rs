@@ -43,6 +43,8 @@ fn targets() -> Vec<Target> {
     ];
     #[cfg(feature = "c")]
     all.push(Target::c());
+    #[cfg(feature = "cuda")]
+    all.push(Target::cuda());
     all.retain(|target| {
         wanted
             .as_ref()

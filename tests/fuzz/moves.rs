@@ -229,6 +229,32 @@ impl<'a> Picker<'a> {
         Some(chain())
     }
 
+    /// Spreads a block's spatial loops over blocks and threads, perhaps with a cooperative fetch.
+    fn map_to_threads(&mut self) -> Option<tir::Result<()>> {
+        let block = self.block()?;
+        let (loops, node) = (self.loops_of(block), self.node(block));
+        let spatial = loops.get(..node.axes.len() - node.reduce_axes().count())?;
+        let (threads, read, fetches) = (self.one(&[4, 8, 32])?, self.read(block), self.chance(2));
+        let s = &mut self.s;
+        let mut chain = || {
+            let all = s.fuse(spatial)?;
+            let [grid, thread] = s.split(all, [None, Some(threads)])?;
+            s.bind(grid, "blockIdx.x")?;
+            s.bind(thread, "threadIdx.x")?;
+            if fetches {
+                let copy = s.cache_read(block, read, "shared")?;
+                s.compute_at_with(copy, grid, true, -1)?;
+                let elements = s
+                    .get_loops::<Vec<_>>(copy)
+                    .and_then(|loops| s.fuse(&loops[1..]))?;
+                let [_, lane] = s.split(elements, [None, Some(threads)])?;
+                s.bind(lane, "threadIdx.x")?;
+            }
+            Ok(())
+        };
+        Some(chain())
+    }
+
     /// Computes a producer inside a tile of its consumer, as a rolling buffer needs.
     fn tile_producer(&mut self) -> Option<BlockRef> {
         let (block, consumer) = self.related(true)?;
@@ -478,6 +504,8 @@ moves! { p;
         let machine = tir::Machine::cpu(p.one(&[16, 32, 64])?);
         p.s.auto(&machine)
     }
+    2 gpu_tiling { p.map_to_threads()? }
+    1 gpu_auto { p.s.auto(&tir::Machine::cuda()) }
     1 specialize {
         let sizes = p.s.func().ok()?.sizes.clone();
         let chosen: Sizes = p.sizes.iter().copied().filter(|(name, _)| sizes.iter().any(|size| size.name() == *name)).collect();

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tir::interp::{Array, Value, evaluate_index, run_with_sizes};
 use tir::ir::{Module, Number, Var, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
-use tir::{Argument, Kernel, Target, syntax};
+use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
 
 use crate::memory::{Edge, Fenced};
 use crate::program::{Program, Sizes};
@@ -73,9 +73,21 @@ pub fn check(
         structural_equal(&copy, scheduled).map_err(|difference| Failure::new(place, difference))?;
     }
 
+    // With no GPU to run it, its source is still written.
+    #[cfg(feature = "cuda")]
+    if let Err(error) = tir::cuda::source(scheduled, Target::cuda_for(80))
+        && !is_unfit_for_gpu(&error)
+    {
+        return Err(Failure::new("cuda source", error));
+    }
+
     for &target in targets {
-        let kernel = Kernel::compile(scheduled, target.with_threads(2))
-            .map_err(|error| Failure::new(target, error))?;
+        let kernel = match Kernel::compile(scheduled, target.with_threads(2)) {
+            Err(error) if target.machine().device == Device::Cuda && is_unfit_for_gpu(&error) => {
+                continue;
+            }
+            compiled => compiled.map_err(|error| Failure::new(target, error))?,
+        };
         // The same layouts on each target, so that a failure on one can be shrunk on that one alone.
         let mut rng = rng.clone();
         for (sizes, inputs, expected) in &runs {
@@ -88,6 +100,11 @@ pub fn check(
         }
     }
     Ok(())
+}
+
+/// A CPU runs every schedule, but a GPU may refuse one.
+fn is_unfit_for_gpu(error: &tir::Error) -> bool {
+    matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
 }
 
 /// Small whole numbers, which keep sums exact in any order and make ties common.
