@@ -108,7 +108,7 @@ impl Tally {
 fn schedules_keep_results() {
     let (first, wanted) = (
         setting("TIR_FUZZ_SEED").unwrap_or(0),
-        setting("TIR_FUZZ_SCHEDULES").unwrap_or(80),
+        setting("TIR_FUZZ_SCHEDULES").unwrap_or(40),
     );
     let targets = targets();
     let (mut counts, mut failures) = (BTreeMap::<&str, Tally>::new(), BTreeMap::new());

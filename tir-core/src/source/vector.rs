@@ -208,7 +208,9 @@ impl Printer {
     fn vector_load(&mut self, load: &Load, dtype: DType) -> Result<Code> {
         let access = self.access(&load.buffer, &load.indices, load.mask.as_ref(), dtype)?;
         let (name, ty) = (format!("load{}", access.suffix), self.type_name(dtype));
-        let params = format!("const {}", access.params);
+        // For AVX-512, GCC 12 turns a load under a constant mask into a full load and a blend.
+        let volatile = if load.mask.is_some() { "volatile " } else { "" };
+        let params = format!("const {volatile}{}", access.params);
         if access.is_plain {
             let body = format!("{ty} r;\nmemcpy(&r, p, sizeof r);\nreturn r;");
             self.helper(&ty, &name, &params, &body);
