@@ -115,6 +115,11 @@ programs! {
         #[bind("threadIdx.x")] for j in 0..8 { #[bind("threadIdx.y")] for i in 0..12 { y[j] += x[[i, j]]; } }
     }"#
 
+    every_virtual_thread_adds_to_a_reduction [&[32]] has ["__shfl_xor_sync"] r#"
+    fn f<N>(x: &Buffer<i32, N>, at: &Buffer<i64, 1>, total: &mut Buffer<i32, 1>) {
+        #[bind("threadIdx.x")] for i in 0..32 { #[bind("vthread")] for v in 0..3 { if at[0] != 7 { total[0] += x[i]; } } }
+    }"#
+
     launches_share_global_temporaries_in_a_host_loop [&[40], &[0]] has ["tir_f_kernel_2"] r#"
     fn f<N>(x: &mut Buffer<f32, N>) {
         let mut next = alloc::<f32>([N]);

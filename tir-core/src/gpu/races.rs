@@ -9,14 +9,14 @@ use crate::{Result, error};
 
 /// Refuses a kernel with a racy bound loop. A reduction that threads cannot share runs serially.
 pub(super) fn check(stmt: &Stmt, analyzer: &mut Analyzer) -> Result<Stmt> {
-    let partial: Vec<_> = accumulators(stmt)
-        .into_iter()
-        .map(|(buffer, _)| buffer)
-        .collect();
-    check_loops(stmt, analyzer, &partial)
+    check_loops(stmt, analyzer, &accumulators(stmt))
 }
 
-fn check_loops(stmt: &Stmt, analyzer: &mut Analyzer, partial: &[Buffer]) -> Result<Stmt> {
+fn check_loops(
+    stmt: &Stmt,
+    analyzer: &mut Analyzer,
+    partial: &[(Buffer, ThreadAxis)],
+) -> Result<Stmt> {
     let stmt = try_map_within(stmt, analyzer, &mut |child, analyzer| {
         check_loops(child, analyzer, partial)
     })?;
@@ -31,7 +31,9 @@ fn check_loops(stmt: &Stmt, analyzer: &mut Analyzer, partial: &[Buffer]) -> Resu
         return Err(error!(Compile, "{attempt}: it holds a `return`"));
     }
     let accesses = Accesses::under(&stmt, analyzer);
-    let Some(buffer) = contested(nest, &accesses).find(|buffer| !partial.contains(buffer)) else {
+    let Some(buffer) =
+        contested(nest, &accesses).find(|buffer| !partial.contains(&(buffer.clone(), axis)))
+    else {
         return Ok(stmt);
     };
     let is_block = matches!(axis, ThreadAxis::Block(_));

@@ -26,6 +26,9 @@ const INCLUDES: &str = "\
 #include <stdlib.h>
 #include <string.h>
 
+/* Vectors never cross a call, where their ABI would depend on the instruction set. */
+#define TIR_INLINE inline __attribute__((always_inline))
+
 /* These are about the kernel as it was written, or about paths that its checks rule out. */
 #pragma GCC diagnostic ignored \"-Wpragmas\"
 #ifdef __clang__
@@ -183,21 +186,15 @@ impl Printer {
         Ok(())
     }
 
-    /// A mark for [`Printer::free_since`].
-    pub fn heap_mark(&self) -> usize {
-        match &self.dialect {
-            Dialect::C(state) => state.heap.len(),
-            Dialect::Cuda(_) => 0,
+    /// Writes a scope, and at its end frees what was allocated in it.
+    pub fn c_scope(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let (heap, stack_left) = (self.state().heap.len(), self.state().stack_left);
+        write(self)?;
+        for name in self.state().heap.split_off(heap) {
+            self.line(format!("free({name});"));
         }
-    }
-
-    /// Frees what was allocated since `mark`, at the end of its scope.
-    pub fn free_since(&mut self, mark: usize) {
-        if self.heap_mark() > mark {
-            for name in self.state().heap.split_off(mark) {
-                self.line(format!("free({name});"));
-            }
-        }
+        self.state().stack_left = stack_left;
+        Ok(())
     }
 
     fn leave(&mut self, status: &str) {
@@ -210,7 +207,7 @@ impl Printer {
     pub fn c_fail(&mut self, message: &str, mut values: Vec<Code>) {
         values.resize(FAULT_VALUES, Code::atom("0"));
         let fail = format!("tir_fail(context, {}, {})", literal(message), list(values));
-        if self.heap_mark() == 0 {
+        if self.state().heap.is_empty() {
             return self.leave(&fail);
         }
         // The values may be read from what is about to be freed.

@@ -21,12 +21,13 @@ pub struct CSource {
 }
 
 const HOLDS: &str = "\
-double elements = 1;
+double elements = 1, span = 1;
 for (int d = 0; d < rank; d++) {
     if (shape[d] < 0) return false;
     elements *= (double)shape[d];
+    span *= shape[d] ? (double)shape[d] : 1;
 }
-return elements <= (double)length;";
+return elements <= (double)length && span <= 0x1p48;";
 
 const DISJOINT: &str = "\
 const uintptr_t x = (uintptr_t)a, y = (uintptr_t)b;

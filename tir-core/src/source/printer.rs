@@ -85,7 +85,7 @@ impl Printer {
         let inline = if self.is_cuda() {
             "__device__ __forceinline__"
         } else {
-            "inline"
+            "TIR_INLINE"
         };
         self.define(name, || {
             let body = body.replace('\n', "\n    ");
@@ -173,12 +173,15 @@ impl Printer {
 
     /// Writes the statements of one scope.
     pub fn body(&mut self, body: &Stmt) -> Result<()> {
-        let heap = self.heap_mark();
-        for stmt in body.as_slice() {
-            with_stack(|| self.stmt(stmt))?;
+        let write = |printer: &mut Self| {
+            let mut stmts = body.as_slice().iter();
+            stmts.try_for_each(|stmt| with_stack(|| printer.stmt(stmt)))
+        };
+        if self.is_cuda() {
+            write(self)
+        } else {
+            self.c_scope(write)
         }
-        self.free_since(heap);
-        Ok(())
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Result<()> {
