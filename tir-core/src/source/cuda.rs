@@ -27,11 +27,14 @@ status->values[1] = b;
 status->values[2] = c;
 status->values[3] = d;";
 
+/// All the registers of a thread. Unrolling for a larger array would only slow NVRTC down.
+const REGISTER_BYTES: i64 = 1024;
+
 #[derive(Default)]
 pub(super) struct State {
     checks: Vec<Assert>,
     pub swizzled: FxHashSet<Buffer>,
-    /// The arrays of one thread.
+    /// The arrays that can lie in a thread's registers.
     pub registers: FxHashSet<Buffer>,
     /// The copies that the unrolled loops around this place make of it.
     copies: i64,
@@ -154,7 +157,9 @@ impl Printer {
             );
             let align = if length > 1 { "__align__(16) " } else { "" };
             self.line(format!("{align}{ty} {name}[{length}] = {{}};"));
-            self.device().registers.insert(buffer.clone());
+            if length * buffer.elem.bytes() as i64 <= REGISTER_BYTES {
+                self.device().registers.insert(buffer.clone());
+            }
         }
         Ok(())
     }

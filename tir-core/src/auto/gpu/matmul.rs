@@ -62,6 +62,9 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// The axes of a block, outermost first, with their extents.
+type Threads = Vec<(&'static str, i64)>;
+
 /// What multiplies the smallest tiles.
 #[derive(Clone, Copy, PartialEq)]
 enum Unit {
@@ -155,7 +158,6 @@ impl Planner<'_> {
         let [step, k] = self.s.split(k, [None, Some(tiles.block[2])])?;
         self.s.reorder([down, across, m, n, step, k])?;
         let nest = Nest {
-            block,
             output,
             loops: [m, n, step, k],
             counts,
@@ -266,12 +268,7 @@ impl Planner<'_> {
     }
 
     /// Each thread's rows and columns are interleaved with its neighbours', to avoid bank conflicts.
-    fn tile_for_threads(
-        &mut self,
-        nest: &Nest,
-        shape: &Shape,
-        tiles: Tiles,
-    ) -> Result<Vec<(&'static str, i64)>> {
+    fn tile_for_threads(&mut self, nest: &Nest, shape: &Shape, tiles: Tiles) -> Result<Threads> {
         let ([m, n, step, k], counts) = (nest.loops, nest.counts);
         let lanes = if shape.transposed.1 {
             1
@@ -303,11 +300,7 @@ impl Planner<'_> {
     }
 
     /// It also gives the loop over the slices of one fetch, and the first loop of an instruction.
-    fn tile_for_warps(
-        &mut self,
-        nest: &Nest,
-        tiles: Tiles,
-    ) -> Result<(Vec<(&'static str, i64)>, [LoopRef; 2])> {
+    fn tile_for_warps(&mut self, nest: &Nest, tiles: Tiles) -> Result<(Threads, [LoopRef; 2])> {
         let ([m, n, step, k], counts, part) = (nest.loops, nest.counts, tiles.part);
         let (size, lanes) = if tiles.unit == Unit::Warp {
             ([16, 16], WARP)
@@ -340,7 +333,6 @@ impl Planner<'_> {
 
 /// A product within one block's tile.
 struct Nest {
-    block: BlockRef,
     /// The block that writes out the sums.
     output: BlockRef,
     /// Over rows, columns, fetches and the sum within one.
