@@ -2,11 +2,13 @@
 //! invariant one plus a shared offset that steps, and a constant displacement. A load of what the
 //! last iteration stored takes that from a register.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
 
 use crate::cpu::ssa::{
-    Access, Builder, Copier, Function, Loop, Node, Op, Polynomial, Polynomials, Rewrite, Value,
-    WORD, Writes, bytes,
+    Access, Builder, Copier, Function, Inst, Loop, Node, Op, Polynomial, Polynomials, Rewrite,
+    Value, WORD, Writes, bytes,
 };
 
 pub(super) fn reduce_strength(source: &Function) -> Function {
@@ -15,6 +17,7 @@ pub(super) fn reduce_strength(source: &Function) -> Function {
         copier: Copier::new(source, &builder),
         polynomials: Polynomials::default(),
         planned: FxHashMap::default(),
+        computed: FxHashMap::default(),
         steppers: Vec::new(),
     };
     pass.nodes(&source.body.nodes);
@@ -24,8 +27,10 @@ pub(super) fn reduce_strength(source: &Function) -> Function {
 struct Addresses<'a> {
     copier: Copier<'a>,
     polynomials: Polynomials,
-    /// How each access of the current innermost loop finds its address.
-    planned: FxHashMap<Value, Mode>,
+    /// How the current innermost loop finds each origin.
+    planned: FxHashMap<Origin, Mode<Part>>,
+    /// The origins that have been computed, in that loop or else since the last one.
+    computed: FxHashMap<Origin, Mode<Value>>,
     /// The current values of that loop's steppers.
     steppers: Vec<Value>,
 }
@@ -37,14 +42,24 @@ struct Stepper {
     step: Polynomial,
 }
 
-/// An address within a loop: `steady + rest + offset`.
+/// The base, index and scale that accesses at constant distances share.
+type Origin = (Value, Value, u8);
+
+fn origin(inst: &Inst) -> Option<Origin> {
+    inst.op
+        .access()
+        .map(|access| (inst.args[0], inst.args[1], access.scale))
+}
+
+/// An origin within a loop: `steady + rest + offset`.
 struct Stream {
-    access: Value,
     steady: Stepper,
     /// What changes in no regular way.
     rest: Polynomial,
     offset: i32,
 }
+
+type Streams = BTreeMap<Origin, Stream>;
 
 /// A load of what the iteration before it stored.
 struct Recurrence {
@@ -59,9 +74,10 @@ enum Part {
     Stepper(usize),
 }
 
-struct Mode {
-    base: Part,
-    index: Part,
+#[derive(Clone, Copy)]
+struct Mode<T> {
+    base: T,
+    index: T,
     scale: u8,
     offset: i32,
 }
@@ -109,12 +125,9 @@ impl Steppers {
 }
 
 impl Addresses<'_> {
-    fn address(&mut self, value: Value) -> Option<Polynomial> {
-        let (function, inst) = (self.copier.source, &self.copier.source[value]);
-        Some(
-            self.polynomials
-                .address(function, inst.op.access()?, inst.args[0], inst.args[1]),
-        )
+    fn address(&mut self, (base, index, scale): Origin) -> Polynomial {
+        self.polynomials
+            .address(self.copier.source, base, index, scale)
     }
 
     /// The parameters of `source` that change by the same amount in each iteration.
@@ -143,13 +156,14 @@ impl Addresses<'_> {
             .collect()
     }
 
-    fn streams(&mut self, source: &Loop, inductions: &[(Value, Stepper)]) -> Vec<Stream> {
-        let (function, mut streams) = (self.copier.source, Vec::new());
+    fn streams(&mut self, source: &Loop, inductions: &[(Value, Stepper)]) -> Streams {
+        let (function, mut streams) = (self.copier.source, Streams::new());
         let varies = |value: &&Value| function.depth(**value) >= source.depth;
-        function.for_each_inst(&source.body.nodes, |access, _| {
-            let Some(address) = self.address(access) else {
+        function.for_each_inst(&source.body.nodes, |_, inst| {
+            let Some(origin) = origin(inst).filter(|origin| !streams.contains_key(origin)) else {
                 return;
             };
+            let address = self.address(origin);
             let (mut start, mut rest) =
                 address.partition(|factors| !factors.iter().any(|x| varies(&x)));
             let mut step = Polynomial::default();
@@ -162,118 +176,108 @@ impl Addresses<'_> {
                 rest = others;
             }
             let (offset, start) = start.split_offset();
-            streams.push(Stream {
-                access,
-                steady: Stepper { start, step },
-                rest,
-                offset,
-            });
+            streams.insert(
+                origin,
+                Stream {
+                    steady: Stepper { start, step },
+                    rest,
+                    offset,
+                },
+            );
         });
         streams
     }
 
-    /// Takes the loads that are recurrences out of `streams`, and does their first iteration.
-    fn recurrences(&self, source: &Loop, streams: &mut Vec<Stream>) -> Vec<Recurrence> {
+    /// The loads that are recurrences. It does their first iteration.
+    fn recurrences(&self, source: &Loop, streams: &Streams) -> Vec<Recurrence> {
         let (function, b) = (self.copier.source, self.copier.builder);
-        let is_plain = |stream: &Stream| {
-            let is_scalar = function[stream.access].args[1..3]
-                .iter()
-                .all(|&arg| !function[arg].ty.is_vector());
-            is_scalar && stream.rest.is_zero() && function.depth(stream.access) == source.depth
-        };
         // For each memory, its only store, or `None` if it has several.
         let mut stores = FxHashMap::default();
-        for stream in streams.iter() {
-            if let Op::Store(access) = function[stream.access].op {
+        function.for_each_inst(&source.body.nodes, |value, inst| {
+            if let Op::Store(access) = inst.op {
                 stores
                     .entry(access.memory)
                     .and_modify(|only| *only = None)
-                    .or_insert(Some(stream));
+                    .or_insert(Some(value));
             }
-        }
-        // Past a check or a branch, the first iteration might not have made the load.
-        let unguarded = source.body.nodes.iter().map_while(|node| match node {
-            Node::Inst(value) if !matches!(function[*value].op, Op::Check(_) | Op::Leave) => {
-                Some(*value)
-            }
-            _ => None,
         });
-        let unguarded: FxHashSet<Value> = unguarded.collect();
-        let recurrence = |load: &Stream| {
-            let Op::Load(access) = function[load.access].op else {
+        // The progress and whole offset of an access that is made in full in every iteration.
+        let plain = |value: Value| {
+            let (inst, stream) = (&function[value], &streams[&origin(&function[value])?]);
+            let is_scalar = inst.args[1..3]
+                .iter()
+                .all(|&arg| !function[arg].ty.is_vector());
+            let is_plain =
+                is_scalar && stream.rest.is_zero() && function.depth(value) == source.depth;
+            is_plain.then_some((&stream.steady, stream.offset + inst.op.access()?.offset))
+        };
+        let recurrence = |load: Value| {
+            let Op::Load(access) = function[load].op else {
                 return None;
             };
-            let (store, ty) = (
-                stores.get(&access.memory).copied()??,
-                function[load.access].ty,
-            );
-            let (stored, step) = (
-                function[store.access].args[3],
-                load.steady.step.as_constant()?,
-            );
+            let (store, ty) = (stores.get(&access.memory).copied()??, function[load].ty);
+            let ((steady, offset), (store_steady, store_offset)) = (plain(load)?, plain(store)?);
+            let (stored, step) = (function[store].args[3], steady.step.as_constant()?);
             let follows =
-                load.steady == store.steady && i64::from(store.offset - load.offset) == step;
-            let is_whole = function[stored].ty == ty && step.unsigned_abs() >= bytes(ty) as u64;
-            (follows
-                && is_whole
-                && is_plain(load)
-                && is_plain(store)
-                && unguarded.contains(&load.access))
-            .then(|| {
-                let first = b.load(
-                    ty,
-                    Access::at(access.memory, load.offset),
-                    self.compute(&load.steady.start),
-                );
-                Recurrence {
-                    load: load.access,
-                    stored,
-                    first,
-                }
-            })
+                steady == store_steady && i64::from(store_offset) - i64::from(offset) == step;
+            (follows && function[stored].ty == ty && step.unsigned_abs() >= bytes(ty) as u64).then(
+                || {
+                    let first = b.load(
+                        ty,
+                        Access::at(access.memory, offset),
+                        self.compute(&steady.start),
+                    );
+                    Recurrence {
+                        load,
+                        stored,
+                        first,
+                    }
+                },
+            )
         };
-        let is_closed = matches!(source.writes, Writes::Only(_));
-        let recurrences: Vec<_> = streams
+        // Past a check or a branch, the first iteration might not make the load. A call might store.
+        let unguarded = source
+            .body
+            .nodes
             .iter()
-            .filter(|_| is_closed)
-            .filter_map(recurrence)
-            .collect();
-        streams.retain(|stream| {
-            recurrences
-                .iter()
-                .all(|recurrence| recurrence.load != stream.access)
-        });
-        recurrences
+            .map_while(|node| match (node, &source.writes) {
+                (&Node::Inst(value), Writes::Only(_))
+                    if !matches!(function[value].op, Op::Check(_) | Op::Leave) =>
+                {
+                    Some(value)
+                }
+                _ => None,
+            });
+        unguarded.filter_map(recurrence).collect()
     }
 
     /// Chooses a mode for each stream, and returns the steppers that they need.
-    fn plan(&mut self, mut streams: Vec<Stream>) -> Vec<Stepper> {
+    fn plan(&mut self, streams: Streams) -> Vec<Stepper> {
         let function = self.copier.source;
-        let has_index = |stream: &Stream| {
-            !stream.rest.is_zero() || function[function[stream.access].args[1]].ty.is_vector()
+        let has_index = |(origin, stream): &(Origin, Stream)| {
+            !stream.rest.is_zero() || function[origin.1].ty.is_vector()
         };
+        let mut streams = Vec::from_iter(streams);
         // For each step, its only start, or `None` if it has several.
         let mut starts = FxHashMap::default();
-        for Stepper { start, step } in streams
-            .iter()
-            .filter(|stream| !has_index(stream))
-            .map(|s| &s.steady)
-        {
+        for (_, Stream { steady, .. }) in streams.iter().filter(|stream| !has_index(stream)) {
             let only = starts
-                .entry(step.clone())
-                .or_insert_with(|| Some(start.clone()));
-            only.take_if(|only| only != start);
+                .entry(steady.step.clone())
+                .or_insert_with(|| Some(steady.start.clone()));
+            only.take_if(|only| *only != steady.start);
         }
-        streams.sort_by_key(|stream| stream.steady.step.as_constant().map(i64::unsigned_abs));
+        streams.sort_by_key(|(_, stream)| stream.steady.step.as_constant().map(i64::unsigned_abs));
         let mut steppers = Steppers::default();
         for stream in streams {
             let may_share = !has_index(&stream);
-            let Stream {
-                access,
-                steady,
-                rest,
-                offset,
-            } = stream;
+            let (
+                origin,
+                Stream {
+                    steady,
+                    rest,
+                    offset,
+                },
+            ) = stream;
             let (scale, rest) = rest.unscaled();
             let (base, index, scale) = if steady.step.is_zero() {
                 (Part::Computed(steady.start), Part::Computed(rest), scale)
@@ -286,7 +290,7 @@ impl Addresses<'_> {
                 (steppers.part(steady), Part::Computed(rest), scale)
             };
             self.planned.insert(
-                access,
+                origin,
                 Mode {
                     base,
                     index,
@@ -306,11 +310,43 @@ impl Addresses<'_> {
             .materialize(polynomial, |atom| self.copier.get(atom))
     }
 
-    fn part(&self, part: &Part) -> Value {
-        match part {
+    fn mode(&mut self, origin: Origin) -> Mode<Value> {
+        let b = self.copier.builder;
+        if let Some(&mode) = self
+            .computed
+            .get(&origin)
+            .filter(|mode| b.is_visible(mode.base) && b.is_visible(mode.index))
+        {
+            return mode;
+        }
+        let part = |part: &Part| match part {
             Part::Computed(polynomial) => self.compute(polynomial),
             Part::Stepper(position) => self.steppers[*position],
-        }
+        };
+        let mode = if let Some(Mode {
+            base,
+            index,
+            scale,
+            offset,
+        }) = self.planned.get(&origin)
+        {
+            Mode {
+                base: part(base),
+                index: part(index),
+                scale: *scale,
+                offset: *offset,
+            }
+        } else {
+            let (offset, base) = self.address(origin).split_offset();
+            Mode {
+                base: self.compute(&base),
+                index: b.word(0),
+                scale: 1,
+                offset,
+            }
+        };
+        self.computed.insert(origin, mode);
+        mode
     }
 }
 
@@ -321,28 +357,22 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
 
     fn inst(&mut self, value: Value) {
         let (inst, b) = (&self.copier.source[value], self.copier.builder);
-        if self.copier.has(value) {
-            return;
-        }
-        let Some(access) = inst.op.access() else {
+        let Some((access, origin)) = inst.op.access().zip(origin(inst)) else {
             return self.copier.copy(value);
         };
-        let Mode {
-            base,
-            index,
-            scale,
-            offset,
-        } = self.planned.remove(&value).unwrap_or_else(|| {
-            let (offset, base) = self.address(value).unwrap_or_default().split_offset();
+        let is_recurrence = self.copier.has(value);
+        if is_recurrence {
+            return;
+        }
+        let (
             Mode {
-                base: Part::Computed(base),
-                index: Part::Computed(Polynomial::default()),
-                scale: 1,
+                base,
+                index,
+                scale,
                 offset,
-            }
-        });
-        let (base, index, mut args) =
-            (self.part(&base), self.part(&index), self.copier.args(value));
+            },
+            mut args,
+        ) = (self.mode(origin), self.copier.args(value));
         let scale = if b.ty(args[1]).is_vector() {
             args[0] = b.add(base, b.mul(index, b.int(scale, WORD)));
             access.scale
@@ -351,7 +381,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             scale
         };
         let op = inst.op.with_access(Access {
-            offset,
+            offset: access.offset + offset,
             scale,
             ..access
         });
@@ -363,9 +393,10 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             return self.copy_loop(source);
         }
         let (b, inductions) = (self.copier.builder, self.inductions(source));
-        let mut streams = self.streams(source, &inductions);
-        let recurrences = self.recurrences(source, &mut streams);
+        let streams = self.streams(source, &inductions);
+        let recurrences = self.recurrences(source, &streams);
         let steppers = self.plan(streams);
+        self.computed = FxHashMap::default();
         let own = |stepper: &Stepper| {
             inductions
                 .iter()
@@ -408,5 +439,6 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             (yields, source.repeat.map(|value| self.copier.get(value)))
         });
         self.bind(&source.results, &results);
+        self.planned = FxHashMap::default();
     }
 }

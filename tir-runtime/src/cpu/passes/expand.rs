@@ -8,13 +8,23 @@ use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 use super::interval::Interval;
 use super::{Abilities, convert, divide, scatter};
 use crate::cpu::ssa::{
-    Builder, Copier, Expand, Function, Inst, Loop, Op, Rewrite, Value, Values, signed, unsigned,
+    Branch, Builder, Copier, Expand, Function, Inst, Loop, Op, Region, Rewrite, Value, Values,
+    signed, unsigned,
 };
 
 /// How long a chain of minima and maxima is followed.
 const CHAIN: u32 = 64;
 
-pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Function {
+/// `None` if the tier has everything.
+pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Function> {
+    let mut is_needed = false;
+    source.for_each_inst(&source.body.nodes, |_, inst| {
+        let divides = matches!(inst.op, Op::Binary(op) if op.is_division() && (op != BinaryOp::Div || inst.ty.scalar.is_int()));
+        is_needed = is_needed || divides || !abilities.has(source, inst);
+    });
+    if !is_needed {
+        return None;
+    }
     let rules = Rules {
         abilities,
         never_nan: RefCell::default(),
@@ -25,7 +35,7 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Function {
         rules: &rules,
     }
     .nodes(&source.body.nodes);
-    builder.finish()
+    Some(builder.finish())
 }
 
 struct Pass<'a> {
@@ -36,6 +46,29 @@ struct Pass<'a> {
 impl<'a> Rewrite<'a> for Pass<'a> {
     fn copier(&mut self) -> &mut Copier<'a> {
         &mut self.copier
+    }
+
+    /// Notes the results that are NaN in neither arm, such as those of a loop that may be empty.
+    fn branch(&mut self, source: &'a Branch) {
+        self.copy_branch(source);
+        let is_copied =
+            |value: Value| self.copier.has(value) || self.copier.source[value].op.is_constant();
+        for (at, &result) in source.results.iter().enumerate() {
+            let interval = |value| {
+                self.rules
+                    .interval(self.copier.builder, self.copier.get(value))
+            };
+            let is_never_nan =
+                |arm: &Region| is_copied(arm.yields[at]) && interval(arm.yields[at]).is_some();
+            if self.copier.source[result].ty.scalar.is_float()
+                && source.arms.iter().all(is_never_nan)
+            {
+                self.rules
+                    .never_nan
+                    .borrow_mut()
+                    .insert(self.copier.get(result));
+            }
+        }
     }
 
     /// Notes the running minima and maxima that start from a number, and so are never NaN.
@@ -79,6 +112,9 @@ fn is_extremum_of(function: &Function, value: Value, running: Value) -> bool {
                 if matches!(function[next].op, Op::Binary(BinaryOp::Min | BinaryOp::Max)) =>
             {
                 pending.extend(&function[next].args);
+            }
+            Some(next) if matches!(function[next].op, Op::PickLess | Op::PickGreater) => {
+                pending.push(function[next].args[1])
             }
             _ => {}
         }

@@ -5,23 +5,24 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cpu::ssa::{Builder, Copier, Function, Loop, Node, Op, Repeat, Rewrite, Value};
 
-pub(super) fn distribute(source: Function, registers: usize) -> Function {
+/// `None` if no loop gains from it.
+pub(super) fn distribute(source: &Function, registers: usize) -> Option<Function> {
     let mut shares = FxHashMap::default();
     source.body.walk(&mut |node| {
         if let Node::Loop(inner) = node {
-            shares.extend(plan(&source, inner, registers).map(|own| (inner.params[0], own)));
+            shares.extend(plan(source, inner, registers).map(|own| (inner.params[0], own)));
         }
     });
     if shares.is_empty() {
-        return source;
+        return None;
     }
     let builder = Builder::keeping_branches();
     Fission {
-        copier: Copier::new(&source, &builder),
+        copier: Copier::new(source, &builder),
         shares,
     }
     .nodes(&source.body.nodes);
-    builder.finish()
+    Some(builder.finish())
 }
 
 struct Fission<'a> {

@@ -89,7 +89,7 @@ fn fills_vectors(group: &[Touch]) -> bool {
     let (size, elements) = (group[0].ty.scalar.bytes() as i64, elements(group));
     let is_contiguous =
         |vector: &[(i64, Value, u16)]| vector.is_sorted_by(|a, b| a.0 + size == b.0);
-    elements.is_sorted_by(|a, b| a.0 < b.0 && b.0.abs() < 1 << 30)
+    elements.is_sorted_by(|a, b| a.0 < b.0 && b.0.abs() < 1 << 29)
         && elements.chunks(group[0].offsets.len()).all(is_contiguous)
 }
 

@@ -40,7 +40,9 @@ pub(super) trait Abilities {
 /// Leaves only what a tier can emit, with addresses that are cheap to compute.
 pub(super) fn legalize(function: &Function, abilities: &dyn Abilities) -> Function {
     let expanded = expand::expand(function, abilities);
-    let split = split::split(expanded, abilities);
-    let fitting = fission::distribute(split, abilities.vector_registers());
-    addresses::reduce_strength(&fitting)
+    let function = expanded.as_ref().unwrap_or(function);
+    let split = split::split(function, abilities);
+    let function = split.as_ref().unwrap_or(function);
+    let distributed = fission::distribute(function, abilities.vector_registers());
+    addresses::reduce_strength(distributed.as_ref().unwrap_or(function))
 }

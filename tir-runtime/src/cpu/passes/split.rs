@@ -11,23 +11,24 @@ use crate::cpu::ssa::{
     Access, Builder, Copier, Function, Inst, Op, Rewrite, Value, Values, signed,
 };
 
-pub(super) fn split(source: Function, abilities: &dyn Abilities) -> Function {
+/// `None` if everything fits already.
+pub(super) fn split(source: &Function, abilities: &dyn Abilities) -> Option<Function> {
     let builder = Builder::keeping_branches();
     let mut pass = Split {
-        copier: Copier::new(&source, &builder),
+        copier: Copier::new(source, &builder),
         vector_bytes: abilities.vector_bytes(),
         has_mask_registers: abilities.has_mask_registers(),
         pieces: FxHashMap::default(),
     };
     let mut is_needed = false;
     source.body.walk(&mut |node| {
-        node.for_each_use(&source, |value| is_needed |= pass.is_split(value));
+        node.for_each_use(source, |value| is_needed |= pass.is_split(value));
     });
     if !is_needed {
-        return source;
+        return None;
     }
     pass.nodes(&source.body.nodes);
-    builder.finish()
+    Some(builder.finish())
 }
 
 struct Split<'a> {

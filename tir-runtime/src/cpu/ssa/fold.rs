@@ -74,7 +74,10 @@ impl Builder<'_> {
                     inst.args.swap(0, 1);
                 }
             }
-            Op::Load(_) | Op::Store(_) if self.int_of(inst.args[2]).is_some_and(|on| on != 0) => {
+            Op::Load(_) | Op::Store(_)
+                if self.ty(inst.args[2]).is_vector()
+                    && self.int_of(inst.args[2]).is_some_and(|on| on != 0) =>
+            {
                 inst.args[2] = self.always();
             }
             _ => {}

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tir_core::ir::{BinaryOp, UnaryOp};
 
-use super::{Access, Builder, Function, Inst, Op, Value};
+use super::{Builder, Function, Inst, Op, Value};
 
 /// Past these a value is left whole, which keeps the work on each one bounded.
 const MAX_TERMS: usize = 24;
@@ -129,9 +129,9 @@ impl Polynomial {
 
     /// Its constant term, if that can be a displacement, and the rest.
     pub fn split_offset(&self) -> (i32, Self) {
-        // Half the range, which leaves room for the offsets of lanes.
+        // This leaves room to add another such offset, and those of lanes.
         match self.constant_term() {
-            offset if offset != 0 && offset.unsigned_abs() < 1 << 30 => {
+            offset if offset != 0 && offset.unsigned_abs() < 1 << 29 => {
                 (offset as i32, Self(self.0[1..].to_vec()))
             }
             _ => (0, self.clone()),
@@ -149,21 +149,19 @@ impl Polynomials {
         self.within(function, value, MAX_DEPTH)
     }
 
-    /// `base + access.offset + index * access.scale`, leaving out an index that is a vector.
+    /// `base + index * scale`, leaving out an index that is a vector.
     pub fn address(
         &mut self,
         function: &Function,
-        access: Access,
         base: Value,
         index: Value,
+        scale: u8,
     ) -> Polynomial {
-        let address = self
-            .of(function, base)
-            .plus(&Polynomial::constant(access.offset.into()));
+        let address = self.of(function, base);
         if function[index].ty.is_vector() || function.int(index) == Some(0) {
-            return address;
+            return Polynomial::clone(&address);
         }
-        address.plus(&self.of(function, index).scaled(access.scale.into()))
+        address.plus(&self.of(function, index).scaled(scale.into()))
     }
 
     fn within(&mut self, function: &Function, value: Value, depth: usize) -> Rc<Polynomial> {

@@ -1,5 +1,7 @@
 //! The frame of every pass: a copy of a function, with hooks.
 
+use std::cell::Cell;
+
 use tir_core::limits::with_stack;
 
 use super::{Branch, Builder, Function, Inst, Loop, Node, Value, Values, Writes};
@@ -8,7 +10,7 @@ use super::{Branch, Builder, Function, Inst, Loop, Node, Value, Values, Writes};
 pub(in crate::cpu) struct Copier<'a> {
     pub source: &'a Function,
     pub builder: &'a Builder<'a>,
-    copies: Vec<Option<Value>>,
+    copies: Vec<Cell<Option<Value>>>,
 }
 
 impl<'a> Copier<'a> {
@@ -16,25 +18,29 @@ impl<'a> Copier<'a> {
         Self {
             source,
             builder,
-            copies: vec![None; source.value_count()],
+            copies: vec![Cell::new(None); source.value_count()],
         }
     }
 
     /// What stands for `value` now.
     pub fn get(&self, value: Value) -> Value {
-        self.copies[value.index()].unwrap_or_else(|| {
+        let copy = &self.copies[value.index()];
+        copy.get().unwrap_or_else(|| {
             let Inst { op, ty, .. } = &self.source[value];
             assert!(op.is_constant(), "{op:?} is used before it is defined");
-            self.builder.intern(op.clone(), *ty)
+            let constant = self.builder.intern(op.clone(), *ty);
+            copy.set(Some(constant));
+            constant
         })
     }
 
+    /// Whether `value` has been copied, and is no constant.
     pub fn has(&self, value: Value) -> bool {
-        self.copies[value.index()].is_some()
+        self.copies[value.index()].get().is_some() && !self.source[value].op.is_constant()
     }
 
     pub fn set(&mut self, value: Value, copy: Value) {
-        self.copies[value.index()] = Some(copy);
+        self.copies[value.index()].set(Some(copy));
     }
 
     pub fn args(&self, value: Value) -> Values {

@@ -6,7 +6,7 @@ use tir_core::ir::{
 use tir_core::{Result, bail, error};
 
 use super::{Translator, or_keep};
-use crate::cpu::ssa::{Access, Builder, Op, Streaming, VOID, Value};
+use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value};
 
 /// The type that SSA holds a `ty` as.
 pub(super) fn held_as(ty: DType) -> DType {
@@ -115,7 +115,7 @@ impl Translator<'_, '_> {
             ),
             ExprKind::Let(var, value, body) => {
                 let value = self.expr(value)?;
-                self.vars.insert(var.clone(), value);
+                self.define(var, value);
                 self.expr(body)?
             }
             ExprKind::Load(Load {
@@ -249,36 +249,62 @@ impl Translator<'_, '_> {
         let Some(&(memory, pointer)) = self.buffers.get(buffer) else {
             bail!(Invalid, "the buffer `{}` is not defined", buffer.name)
         };
-        let (start, lanes) = match indices {
-            [] => (b.word(0), b.word(0)),
-            [index] => match index.kind() {
-                ExprKind::Ramp(base, stride) if stride.as_int() == Some(1) => {
-                    (self.word(base)?, b.word(0))
-                }
-                ExprKind::Ramp(base, stride) => (
-                    self.word(base)?,
-                    steps(b, self.word(stride)?, index.lanes()),
-                ),
-                _ if index.lanes() > 1 => (b.word(0), self.word(index)?),
-                _ => (self.word(index)?, b.word(0)),
-            },
-            _ => bail!(Compile, "the buffer `{}` was not flattened", buffer.name),
+        let [index] = indices else {
+            bail!(Compile, "the buffer `{}` was not flattened", buffer.name)
         };
-        let (start, lanes) = split_gather(b, start, lanes);
-        let access = Access {
+        let mut access = Access {
             scale: buffer.elem.bytes() as u8,
             ..Access::at(memory, 0)
         };
+        let (start, lanes) = match index.kind() {
+            ExprKind::Ramp(start, stride) if stride.as_int() == Some(1) => (start, b.word(0)),
+            ExprKind::Ramp(start, stride) => (
+                start,
+                narrow_index(b, steps(b, self.word(stride)?, index.lanes())),
+            ),
+            _ if index.lanes() > 1 => {
+                let (start, lanes) = split_gather(b, b.word(0), self.word(index)?);
+                let (offset, base) = self.locate(access, pointer, start);
+                return Ok((Access { offset, ..access }, [base, narrow_index(b, lanes)]));
+            }
+            _ => (index, b.word(0)),
+        };
+        // The copies in an unrolled loop differ only in a last constant term, so they share the rest.
+        let (start, elements) = match start.kind() {
+            ExprKind::Binary(BinaryOp::Add, rest, last)
+                if start.scalar() == Scalar::I64
+                    && let Some(near) =
+                        last.as_int().filter(|last| (-NEAR..=NEAR).contains(last)) =>
+            {
+                (rest, near as i32)
+            }
+            _ => (start, 0),
+        };
+        let key = (pointer, start.clone());
+        let (offset, base) = match self.starts.get(&key) {
+            Some(&(offset, base)) if b.is_visible(base) && !start.reads_memory() => (offset, base),
+            _ => {
+                let start = self.word(start)?;
+                let located = self.locate(access, pointer, start);
+                *self.starts.entry(key).insert_entry(located).get()
+            }
+        };
+        access.offset = offset + elements * i32::from(access.scale);
+        Ok((access, [base, lanes]))
+    }
+
+    /// The element `index` past `pointer`, as an offset and a base.
+    fn locate(&mut self, access: Access, pointer: Value, index: Value) -> (i32, Value) {
         let (offset, base) = self
             .polynomials
-            .address(&b.function(), access, pointer, start)
+            .address(&self.b.function(), pointer, index, access.scale)
             .split_offset();
-        Ok((
-            Access { offset, ..access },
-            [b.materialize(&base, |atom| atom), lanes],
-        ))
+        (offset, self.b.materialize(&base, |atom| atom))
     }
 }
+
+/// A distance in elements that fits a displacement with room to spare.
+const NEAR: i64 = 1 << 25;
 
 /// `0, stride, 2 * stride, …`.
 fn steps(b: &Builder, stride: Value, lanes: u16) -> Value {
@@ -289,21 +315,28 @@ fn steps(b: &Builder, stride: Value, lanes: u16) -> Value {
     b.mul(b.numbers(&counts), b.splat(stride, lanes))
 }
 
-/// Moves what the lanes of a gather's index share into its start, and narrows the rest if it can.
-fn split_gather(b: &Builder, start: Value, lanes: Value) -> (Value, Value) {
-    let index = b.inst(lanes);
-    if !index.ty.is_vector() {
-        return (start, lanes);
-    }
-    if index.op == Op::Binary(BinaryOp::Add)
+/// Moves what the lanes of a gather's index share into its start.
+fn split_gather(b: &Builder, mut start: Value, mut lanes: Value) -> (Value, Value) {
+    while let Inst {
+        op: Op::Binary(BinaryOp::Add),
+        args,
+        ..
+    } = b.inst(lanes)
         && let Some((shared, rest)) =
-            (0..2).find_map(|n| Some((b.scalar_of(index.args[n])?, index.args[1 - n])))
+            (0..2).find_map(|n| Some((b.scalar_of(args[n])?, args[1 - n])))
     {
-        return split_gather(b, b.add(start, shared), rest);
+        (start, lanes) = (b.add(start, shared), rest);
     }
-    let fits = |number: &Number| i32::try_from(number.to_int()).is_ok();
+    (start, lanes)
+}
+
+/// The lanes of an index as `i32`, if they are sure to fit.
+fn narrow_index(b: &Builder, lanes: Value) -> Value {
+    let index = b.inst(lanes);
     let is_narrow = match &index.op {
-        Op::Lanes(numbers) => numbers.iter().all(fits),
+        Op::Lanes(numbers) => numbers
+            .iter()
+            .all(|number| i32::try_from(number.to_int()).is_ok()),
         Op::Convert => b
             .ty(index.args[0])
             .scalar
@@ -311,12 +344,9 @@ fn split_gather(b: &Builder, start: Value, lanes: Value) -> (Value, Value) {
             .is_some_and(|(_, max)| max <= i32::MAX.into()),
         _ => false,
     };
-    (
-        start,
-        if is_narrow {
-            b.convert(lanes, Scalar::I32)
-        } else {
-            lanes
-        },
-    )
+    if is_narrow {
+        b.convert(lanes, Scalar::I32)
+    } else {
+        lanes
+    }
 }

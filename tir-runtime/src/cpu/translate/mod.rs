@@ -109,6 +109,8 @@ struct Translator<'a, 'p> {
     vars: FxHashMap<Var, Value>,
     buffers: FxHashMap<Buffer, (Memory, Value)>,
     polynomials: Polynomials,
+    /// The offset and base of a pointer plus an index, for as long as no variable is defined anew.
+    starts: FxHashMap<(Value, Expr), (i32, Value)>,
 }
 
 /// Lets a region be built by a closure that can fail: the first error is kept for afterwards.
@@ -127,6 +129,7 @@ impl<'a, 'p> Translator<'a, 'p> {
             vars: FxHashMap::default(),
             buffers: FxHashMap::default(),
             polynomials: Polynomials::default(),
+            starts: FxHashMap::default(),
         }
     }
 
@@ -135,7 +138,7 @@ impl<'a, 'p> Translator<'a, 'p> {
             StmtKind::Seq(stmts) => stmts.iter().try_for_each(|stmt| self.stmt(stmt)),
             StmtKind::Let(var, value) => {
                 let value = self.expr(value)?;
-                self.vars.insert(var.clone(), value);
+                self.define(var, value);
                 Ok(())
             }
             StmtKind::Alloc(buffer) => self.alloc(buffer),
@@ -186,6 +189,13 @@ impl<'a, 'p> Translator<'a, 'p> {
         }
     }
 
+    /// Peeling and unrolling copy statements, so a variable may be defined more than once.
+    fn define(&mut self, var: &Var, value: Value) {
+        if self.vars.insert(var.clone(), value).is_some() {
+            self.starts = FxHashMap::default();
+        }
+    }
+
     fn context(&self) -> Value {
         self.b.emit(Op::Parameter(1), WORD, &[])
     }
@@ -211,10 +221,7 @@ impl<'a, 'p> Translator<'a, 'p> {
         let (b, name) = (self.b, Rc::from(source.var.name()));
         let mut outcome = Ok(());
         let mut body = |counter| {
-            self.vars.insert(
-                source.var.clone(),
-                b.convert(counter, source.var.dtype().scalar),
-            );
+            self.define(&source.var, b.convert(counter, source.var.dtype().scalar));
             outcome = self.stmt(&source.body);
         };
         if b.int_of(count) == Some(1) {

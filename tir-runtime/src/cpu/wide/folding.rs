@@ -96,10 +96,6 @@ impl Folding {
         self.folded[value.index()]
     }
 
-    pub fn is_used(&self, value: Value) -> bool {
-        self.uses[value.index()] > 0
-    }
-
     pub fn is_last_use(&self, value: Value) -> bool {
         self.uses[value.index()] == 1
     }

@@ -111,6 +111,22 @@ impl Selector<'_> {
                 Width::Qword,
                 &[Arg::Read(first), factor],
             ),
+            (Min | Max, _) => {
+                let (second, less) = (
+                    self.read(b),
+                    if scalar.is_signed() {
+                        Condition::Less
+                    } else {
+                        Condition::Below
+                    },
+                );
+                self.push(Cmp_r64_rm64, &[Arg::Read(first), second]);
+                self.update(
+                    if op == Max { less } else { less.inverse() }.codes()[2],
+                    first,
+                    &[second],
+                )
+            }
             (Shl | Shr, _) => self.shift(op, scalar, first, b),
             (Div, _) => {
                 let high = if scalar.is_signed() {

@@ -225,6 +225,17 @@ pub(super) struct Block {
     pub is_aligned: bool,
 }
 
+impl Block {
+    /// Whether it starts a loop that carries several vectors.
+    pub fn accumulates(&self) -> bool {
+        self.params
+            .iter()
+            .filter(|param| param.class() == VECTOR)
+            .count()
+            > 1
+    }
+}
+
 /// A function. It starts at its first block.
 #[derive(Default)]
 pub(super) struct Body {

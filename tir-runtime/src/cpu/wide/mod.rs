@@ -113,14 +113,30 @@ pub(super) fn compile(
     verify: bool,
 ) -> Result<(Function, MachineCode), String> {
     let function = legalize(function, &isa);
-    let body = select::select(&function, isa);
-    let graph = allocate::Graph::new(&body);
-    let allocation = graph.allocate(isa, verify);
-    let allocation =
-        allocation.map_err(|error| format!("could not be given registers: {error}"))?;
-    let code = encode::encode(&body, &graph, &allocation, isa)
-        .map_err(|error| format!("could not be encoded: {error}"))?;
-    Ok((function, code))
+    let emit = |copies_results| {
+        let body = select::select(&function, isa, copies_results);
+        let graph = allocate::Graph::new(&body);
+        let allocation = graph
+            .allocate(isa, verify)
+            .map_err(|error| format!("could not be given registers: {error}"))?;
+        let code = encode::encode(&body, &graph, &allocation, isa)
+            .map_err(|error| format!("could not be encoded: {error}"))?;
+        let hot = body
+            .hot
+            .iter()
+            .map(|&label| &body[label])
+            .filter(|block| block.is_aligned && block.accumulates());
+        let hot_spills: usize = hot
+            .filter_map(|block| Some(code.spills[block.within?]))
+            .sum();
+        Ok::<_, String>((hot_spills, code))
+    };
+    let mut best = emit(false)?;
+    // What follows a loop can force its accumulators out of their registers, unless copies end their lives.
+    if best.0 > 0 {
+        best = std::cmp::min_by_key(best, emit(true)?, |(hot_spills, _)| *hot_spills);
+    }
+    Ok((function, best.1))
 }
 
 impl Abilities for Isa {
@@ -147,7 +163,7 @@ impl Abilities for Isa {
         let is_float = scalar.is_float();
         let has_lanes = size < 8 || self.avx512;
         match inst.op {
-            Op::Binary(Min | Max) => !is_float && is_vector && has_lanes,
+            Op::Binary(Min | Max) => !is_float && (!is_vector || has_lanes),
             Op::Binary(Div) => is_float || !is_vector,
             Op::Binary(Mul) => !is_vector || size > 1,
             Op::Binary(op @ (Shl | Shr)) if is_vector => match size {

@@ -27,9 +27,11 @@ pub(super) struct Selector<'a> {
     parameters: [Reg; 2],
     /// The number of the innermost loop, and the depth of its body.
     within: Option<(usize, u32)>,
+    copies_results: bool,
 }
 
-pub(super) fn select(function: &Function, isa: Isa) -> Body {
+/// With `copies_results`, accumulators are copied as they leave their loop.
+pub(super) fn select(function: &Function, isa: Isa, copies_results: bool) -> Body {
     let mut body = Body::default();
     let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Qword)));
     let (folding, regs) = (Folding::of(function), vec![None; function.value_count()]);
@@ -42,6 +44,7 @@ pub(super) fn select(function: &Function, isa: Isa) -> Body {
         regs,
         parameters,
         within: None,
+        copies_results,
     };
     selector.start(block);
     selector.push(
@@ -260,8 +263,7 @@ impl Selector<'_> {
         self.within = outer;
         self.start(done);
         for (&result, reg) in source.results.iter().zip(last) {
-            // A copy ends the accumulator's life, so what follows cannot force it out of its register.
-            let is_copied = reg.width.class() == VECTOR && self.folding.is_used(result);
+            let is_copied = self.copies_results && reg.width.class() == VECTOR;
             let reg = if is_copied {
                 self.vector(x::MOVAPS, reg.width, &[Arg::Read(reg)])
             } else {
