@@ -12,15 +12,15 @@ pub type ByHand = fn(&mut Schedule, &Machine, &[Vec<usize>]) -> Result<()>;
 /// The formula of that name, and its schedule.
 pub fn find(formula: &str) -> Option<(Module, ByHand)> {
     Some(match formula {
-        "matmul" => (kernels::matmul::ir().into(), matmul),
-        "dense_gelu" => (kernels::dense_gelu::ir().into(), dense_gelu),
-        "conv2d" => (kernels::conv2d::ir().into(), conv2d),
-        "softmax" => (kernels::softmax::ir().into(), softmax),
-        "layer_norm" => (kernels::layer_norm::ir().into(), layer_norm),
-        "blur" => (kernels::blur::ir().into(), blur),
-        "multiply" => (kernels::multiply::ir().into(), multiply),
-        "transpose" => (kernels::transpose::ir().into(), transpose),
-        "attention" => (kernels::attention::ir().into(), attention),
+        "matmul" => (kernels::matmul::ir(), matmul),
+        "dense_gelu" => (kernels::dense_gelu::ir(), dense_gelu),
+        "conv2d" => (kernels::conv2d::ir(), conv2d),
+        "softmax" => (kernels::softmax::ir(), softmax),
+        "layer_norm" => (kernels::layer_norm::ir(), layer_norm),
+        "blur" => (kernels::blur::ir(), blur),
+        "multiply" => (kernels::multiply::ir(), multiply),
+        "transpose" => (kernels::transpose::ir(), transpose),
+        "attention" => (kernels::attention::ir(), attention),
         _ => return None,
     })
 }
@@ -56,7 +56,10 @@ fn lanes(machine: &Machine) -> i64 {
 
 /// The rows and columns of accumulators that fill three quarters of the registers.
 fn tile(machine: &Machine) -> (i64, i64) {
-    (6, lanes(machine) * machine.vector_registers as i64 / 8)
+    (
+        6,
+        lanes(machine) * machine.vector_registers as i64 / 8,
+    )
 }
 
 fn innermost<const N: usize>(s: &mut Schedule, block: BlockRef) -> Result<[LoopRef; N]> {
@@ -109,7 +112,8 @@ fn accumulate(
 fn pack(s: &mut Schedule, sums: BlockRef, panels: LoopRef, machine: &Machine) -> Result<()> {
     let packed = s.cache_read(sums, 1, "global")?;
     s.compute_at_with(packed, panels, true, -1)?;
-    let [columns] = innermost(s, packed)?;
+    let [row, columns] = innermost(s, packed)?;
+    s.annotate(row, "tir.prefetch", 8)?;
     unroll_vectors(s, columns, machine)
 }
 
@@ -210,26 +214,34 @@ fn layer_norm(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<(
 fn blur(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
     s.compute_inline("rows")?;
     let [i, j] = s.get_loops("out")?;
-    s.vectorize(j)?;
-    share(s, i, machine)
+    let [bands, rows] = s.split(i, [None, Some(4)])?;
+    let [tiles, columns] = s.split(j, [None, Some(2 * lanes(machine))])?;
+    s.reorder([bands, tiles, rows, columns])?;
+    unroll_tile(s, rows, columns, machine)?;
+    s.annotate(tiles, "tir.stream", 1)?;
+    share(s, bands, machine)
 }
 
 fn multiply(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
     let [i, j] = s.get_loops("out")?;
     let flat = s.fuse([i, j])?;
+    if machine.threads == 1 {
+        return s.vectorize(flat);
+    }
     let [pieces, piece] = s.split(flat, [None, Some(4096)])?;
     s.vectorize(piece)?;
-    share(s, pieces, machine)
+    s.parallel(pieces)
 }
 
 fn transpose(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
     let [i, j] = s.get_loops("out")?;
-    let [bands, tile_rows, rows] = s.split(i, [None, Some(4), Some(lanes(machine))])?;
-    let [tile_columns, columns] = s.split(j, [None, Some(lanes(machine))])?;
-    s.reorder([bands, tile_columns, tile_rows, rows, columns])?;
-    s.unroll(rows)?;
-    s.vectorize(columns)?;
-    share(s, bands, machine)
+    let [tiles, rows] = s.split(i, [None, Some(lanes(machine))])?;
+    // Whole cache lines are written, so that none has to be read first.
+    let [strips, columns] = s.split(j, [None, Some(16)])?;
+    s.reorder([strips, tiles, rows, columns])?;
+    unroll_tile(s, rows, columns, machine)?;
+    s.annotate(tiles, "tir.stream", 1)?;
+    share(s, strips, machine)
 }
 
 fn attention(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {

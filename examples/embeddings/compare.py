@@ -1,6 +1,6 @@
 """Checks the embeddings against onnxruntime's, and times the two in turns.
 
-Needs onnxruntime, numpy, tokenizers and huggingface_hub, and the program built in release mode.
+Needs onnxruntime, numpy, tokenizers 0.22 and huggingface_hub, and a release build.
 """
 
 import argparse
@@ -63,11 +63,13 @@ def start_onnxruntime(model: str, threads: int) -> Encode:
 
 def make_batch(tokenizer: Tokenizer, rows: int, length: int) -> tuple[Tokens, Tokens]:
     """Real text. The first row is full, and the others are padded more and more."""
-    tokenizer.enable_truncation(length)
-    tokenizer.enable_padding(length=length)
-    words = (TEXT * length).split()
-    encoded = tokenizer.encode_batch([" ".join(words[row : length - row]) for row in range(rows)])
-    return np.array([e.ids for e in encoded]), np.array([e.attention_mask for e in encoded])
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    opening, *words, closing = tokenizer.encode(TEXT * length).ids
+    tokens = np.zeros((rows, length), np.int64)
+    for row in range(rows):
+        tokens[row, : length - row] = [opening, *words[row : length - 2], closing]
+    return tokens, (tokens != 0).astype(np.int64)
 
 
 def best_seconds(encoders: list[Encode], tokens: Tokens, mask: Tokens) -> list[float]:

@@ -10,8 +10,7 @@ use tir::{Target, View, ViewMut, syntax};
 use crate::{assert_same_outputs, matmul, numbers, tiers};
 
 /// Checks the automatic schedule with symbolic and with fixed `sizes`, and gives the last.
-fn check(module: impl Into<Module>, sizes: &[(&str, i64)]) -> Schedule {
-    let module = module.into();
+fn check(module: Module, sizes: &[(&str, i64)]) -> Schedule {
     let mut fixed = Schedule::new(&module);
     fixed.specialize(sizes).unwrap();
     let shape = |buffer: &tir::ir::Buffer| {
@@ -44,7 +43,7 @@ fn has_loop(schedule: &Schedule, kind: LoopKind) -> bool {
 }
 
 #[track_caller]
-fn check_vectorised(module: impl Into<Module>, sizes: &[(&str, i64)]) {
+fn check_vectorised(module: Module, sizes: &[(&str, i64)]) {
     let schedule = check(module, sizes);
     assert!(has_loop(&schedule, LoopKind::Vectorized), "{schedule}");
 }

@@ -14,11 +14,11 @@ use tir::ir::{Module, Number, Param};
 use tir::{Argument, Kernel, Program, Target, tir};
 
 tir! {
-    pub fn matmul<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
+    fn matmul<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
         c.compute(|i, j| (0..K).map(|k| a[[i, k]] * b[[k, j]]).sum());
     }
 
-    pub fn copy<M, N>(x: &Buffer<i32, M, N>, y: &mut Buffer<i32, M, N>) {
+    fn copy<M, N>(x: &Buffer<i32, M, N>, y: &mut Buffer<i32, M, N>) {
         y.compute(|i, j| x[[i, j]]);
     }
 }

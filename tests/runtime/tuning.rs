@@ -59,7 +59,7 @@ fn an_interrupted_search_keeps_a_right_schedule_that_is_no_worse() {
         .unwrap();
     tir::ir::structural_equal(replayed.module(), tuned.schedule().module()).unwrap();
     assert_same_outputs(
-        &matmul::ir().into(),
+        &matmul::ir(),
         &replayed,
         Target::host(),
         &vec![vec![SIZE; 2]; 3],

@@ -171,5 +171,5 @@ macro_rules! bail {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! ensure {
-    ($condition:expr, $($error:tt)+) => { if !$condition { $crate::bail!($($error)+) } };
+    ($condition:expr, $($error:tt)+) => { if $condition {} else { $crate::bail!($($error)+) } };
 }

@@ -4,8 +4,9 @@ mod encoder;
 mod kernels;
 mod weights;
 
+use std::fs::File;
 use std::io::stdin;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
@@ -47,15 +48,29 @@ impl Options {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = match &self.model {
             Some(folder) => folder.join(name),
-            None => {
-                let hub = hf_hub::api::sync::ApiBuilder::from_env().build()?;
-                hub.model(MODEL.into())
-                    .get(name)
-                    .with_context(|| format!("cannot download {name} of {MODEL}"))?
-            }
+            None => download(name).with_context(|| format!("cannot download {name} of {MODEL}"))?,
         };
         std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
     }
+}
+
+/// Fetches one of the model's files into `target`, unless it is there.
+fn download(name: &str) -> Result<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target")
+        .join(MODEL);
+    let (path, partial) = (folder.join(name), folder.join("partial"));
+    if !path.exists() {
+        eprintln!("downloading {name}");
+        let response = ureq::get(&format!(
+            "https://huggingface.co/{MODEL}/resolve/main/{name}"
+        ))
+        .call()?;
+        std::fs::create_dir_all(&folder)?;
+        std::io::copy(&mut response.into_reader(), &mut File::create(&partial)?)?;
+        std::fs::rename(partial, &path)?;
+    }
+    Ok(path)
 }
 
 fn main() -> Result<()> {

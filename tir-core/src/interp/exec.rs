@@ -152,7 +152,7 @@ impl Interpreter<'_> {
         );
         if extent <= 0 {
             self.set_index(&inner.var, min);
-            self.start_empty_reductions(&inner.body, &[inner.var.clone()])?;
+            self.start_empty_reductions(&inner.body, std::slice::from_ref(&inner.var))?;
         }
         for value in min..min.saturating_add(extent) {
             self.set_index(&inner.var, value);
