@@ -56,10 +56,7 @@ fn lanes(machine: &Machine) -> i64 {
 
 /// The rows and columns of accumulators that fill three quarters of the registers.
 fn tile(machine: &Machine) -> (i64, i64) {
-    (
-        6,
-        lanes(machine) * machine.vector_registers as i64 / 8,
-    )
+    (6, lanes(machine) * machine.vector_registers as i64 / 8)
 }
 
 fn innermost<const N: usize>(s: &mut Schedule, block: BlockRef) -> Result<[LoopRef; N]> {
@@ -136,7 +133,7 @@ fn matmul(s: &mut Schedule, machine: &Machine, shapes: &[Vec<usize>]) -> Result<
 }
 
 fn dense_gelu(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
-    let (height, width) = tile(machine);
+    let (height, width) = (4, tile(machine).1 * 3 / 2);
     s.compute_inline("y")?;
     let sums = s.get_block("dots")?;
     let [i, j] = s.get_loops("out")?;

@@ -114,6 +114,10 @@ fn plain_loops_become_stages() {
         }",
         ),
         (
+            "a row of scratch",
+            "for i in 0..M { let n = x[[i, 0]].abs() as i64 + 1; for j in 0..N { y[[i, j]] = x[[i, j]]; } for j in 0..N { let mut t = alloc::<f32>([n]); t[0] = 2.0; y[[i, j]] *= t[0]; } }",
+        ),
+        (
             "steps in time",
             "for t in 0..3 { for i in 0..M { y[[i, 0]] = t as f32; for j in 1..N { y[[i, 0]] += x[[i, j]]; } } }",
         ),

@@ -73,6 +73,7 @@ impl Error {
     }
 
     /// Adds a few lines that show the loop, block or statement at fault.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_snippet(mut self, snippet: impl Into<String>) -> Self {
         self.0.snippet = Some(snippet.into());
@@ -80,6 +81,7 @@ impl Error {
     }
 
     /// Points at `bytes` of `source`.
+    #[doc(hidden)]
     #[must_use]
     pub fn at(mut self, source: &str, bytes: std::ops::Range<usize>) -> Self {
         let start = source.floor_char_boundary(bytes.start);

@@ -33,10 +33,14 @@ pub const CALL_DEPTH: usize = 1000;
 /// The largest size, and the most elements in one buffer. The call checks it, so proofs may rely on it.
 pub const SIZE: i64 = 1 << 48;
 
+/// Elements of one buffer in the interpreter, which spends 24 bytes on each.
+pub const INTERPRETED_ELEMENTS: usize = 1 << 27;
+
 /// Values that one failed assertion reports.
 pub const FAULT_VALUES: usize = 4;
 
 /// Runs `recurse` with stack to spare, so that deep input cannot overflow a small thread's stack.
+#[doc(hidden)]
 #[inline]
 pub fn with_stack<R>(recurse: impl FnOnce() -> R) -> R {
     stacker::maybe_grow(256 << 10, 4 << 20, recurse)

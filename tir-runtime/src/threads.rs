@@ -4,7 +4,7 @@
 //! pool costs no more than running serially, and nothing can deadlock.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ pub(crate) unsafe extern "C" fn parallel_for(
     let task = Task { body, captures };
     let threads = match context.threads.min(count.max(0) as usize) {
         0 | 1 => return task.run(context, 0, count),
-        most => most.min(rayon::current_num_threads()),
+        most => most.min(pool_size()),
     };
 
     let (address, started) = (body as usize, Instant::now());
@@ -66,6 +66,18 @@ pub(crate) unsafe extern "C" fn parallel_for(
         .mul_f64(job.chunks as f64 / own_chunks.max(1) as f64);
     BRIEF.with(|brief| brief[slot].set(if whole < WORTH_SHARING { address } else { 0 }));
     job.finish(context)
+}
+
+/// `rayon` panics if it cannot start its threads, and a panic cannot pass through compiled code.
+fn pool_size() -> usize {
+    static HAS_NO_POOL: AtomicBool = AtomicBool::new(false);
+    let size = (!HAS_NO_POOL.load(Ordering::Relaxed))
+        .then(|| std::panic::catch_unwind(rayon::current_num_threads));
+    size.and_then(|size| {
+        size.inspect_err(|_| HAS_NO_POOL.store(true, Ordering::Relaxed))
+            .ok()
+    })
+    .unwrap_or(1)
 }
 
 #[derive(Clone, Copy)]

@@ -10,6 +10,8 @@ use crate::schedule::{BlockRef, LoopRef};
 const IN_FLIGHT: i64 = 8;
 /// An epilogue with more operations than this is not worth copying for each row.
 const LIGHT_EPILOGUE: i64 = 8;
+/// Bytes of an operand that the last-level cache holds beside the rest.
+const CACHED_OPERAND: i64 = 8 << 20;
 
 /// A block of accumulators.
 #[derive(Clone, Copy, PartialEq)]
@@ -357,7 +359,20 @@ impl Planner<'_> {
         } else {
             panels
         };
-        let most = fitting.min(for_threads).clamp(1, 8);
+        // One panel at a time is fastest, while the other operand can stream from cache.
+        let streamed: i64 = stage
+            .reads
+            .iter()
+            .filter(|read| !read.uses(column))
+            .map(|read| stage.footprint(read) * read.elem_bytes())
+            .sum();
+        let needs_groups =
+            streamed > CACHED_OPERAND || shared / panels <= self.machine.l1_bytes as i64 / 4;
+        let most = if needs_groups {
+            fitting.min(for_threads).clamp(1, 8)
+        } else {
+            1
+        };
         let even = (1..=most)
             .rev()
             .find(|group| panels % group == 0 && 2 * group >= most);

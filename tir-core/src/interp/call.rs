@@ -187,7 +187,7 @@ impl<'a> Interpreter<'a> {
         let mut slots = vec![0; signature.slots()];
         for (slot, binding) in slots.iter_mut().zip(&passed) {
             if let Binding::Scalar(lane) = binding {
-                *slot = lane.number.to_int() as i64;
+                *slot = lane.number.to_slot();
             }
         }
         signature.bind(&mut slots, &Passed(&passed), sizes)?;

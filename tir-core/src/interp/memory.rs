@@ -3,9 +3,6 @@
 use crate::ir::{Buffer, MatchBuffer, Number, Region, Scalar};
 use crate::{Result, bail, ensure, error};
 
-/// The most elements in one temporary. The interpreter spends 24 bytes on each.
-const MOST_ELEMENTS: i64 = 1 << 27;
-
 /// One scalar, and whether it is known.
 #[derive(Clone, Copy)]
 pub(super) struct Lane {
@@ -229,7 +226,7 @@ impl Memory {
         };
         let name = &buffer.name;
         ensure!(
-            (0..=MOST_ELEMENTS).contains(&count),
+            (0..=crate::limits::INTERPRETED_ELEMENTS as i64).contains(&count),
             Fault,
             "cannot allocate `{name}` with shape {shape:?}"
         );

@@ -24,5 +24,6 @@ mod memory;
 mod value;
 
 pub use call::{run, run_with_sizes};
+#[doc(hidden)]
 pub use formula::{evaluate, evaluate_index};
 pub use value::{Array, Value};

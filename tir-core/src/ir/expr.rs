@@ -82,6 +82,7 @@ pub enum ExprKind {
 
 /// `buffer[indices]`. Vector indices, all of one length, give a vector.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Load {
     /// What is read.
     pub buffer: Buffer,
@@ -197,6 +198,7 @@ impl Expr {
     }
 
     /// Runs a step of a recursive walk over this expression, growing the stack if it is deep.
+    #[doc(hidden)]
     #[inline]
     pub fn descend<R>(&self, step: impl FnOnce() -> R) -> R {
         if self.depth() > SHALLOW {

@@ -42,8 +42,7 @@ pub(crate) use expr::mention;
 pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
 pub use func::{Module, Param, PrimFunc, TypeParam};
 #[doc(hidden)]
-pub use instantiate::Constant;
-pub use instantiate::instantiate;
+pub use instantiate::{Constant, instantiate};
 pub use number::{DivisionError, Number};
 pub use ops::{BinaryOp, Builtin, Math, UnaryOp};
 pub use rewrite::Rewriter;

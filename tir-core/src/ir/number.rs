@@ -71,6 +71,17 @@ impl Number {
         self.bits
     }
 
+    /// Its representation, extended by the sign if it is a signed integer.
+    #[doc(hidden)]
+    #[inline]
+    pub fn to_slot(self) -> i64 {
+        if self.ty.is_signed() {
+            self.to_int() as i64
+        } else {
+            self.bits as i64
+        }
+    }
+
     /// `self as i128`.
     pub fn to_int(self) -> i128 {
         let unused = 64 - self.ty.bits();

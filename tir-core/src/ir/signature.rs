@@ -13,7 +13,8 @@ pub trait ArrayShapes {
 
 /// A plan, made once for a function, that binds its sizes at each call without allocating.
 ///
-/// It works on *slots*: one for each parameter, then one for each size.
+/// It works on *slots*: one for each parameter, then one for each size. A scalar's holds its bits,
+/// extended by the sign if it is a signed integer.
 #[derive(Clone, Debug)]
 pub struct Signature {
     params: Vec<Param>,
@@ -161,7 +162,7 @@ impl Signature {
         self.vars.len()
     }
 
-    /// Fills the slots of the sizes, given those of the integer parameters, and checks every shape.
+    /// Fills the slots of the sizes, given those of the scalar parameters, and checks every shape.
     ///
     /// `named` gives the sizes that no argument determines; any others in it are checked.
     #[inline]
@@ -267,8 +268,8 @@ impl Signature {
 
     fn evaluate(&self, formula: &Expr, slots: &[i64]) -> Option<i64> {
         interp::evaluate_index(formula, &|var| {
-            Some(Number::from_int(
-                slots[self.slot(var)?].into(),
+            Some(Number::from_bits(
+                slots[self.slot(var)?] as u64,
                 var.dtype().scalar,
             ))
         })

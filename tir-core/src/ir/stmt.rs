@@ -46,6 +46,7 @@ pub enum StmtKind {
 
 /// `buffer[indices] = value`. The value is evaluated first, and lanes are written in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Store {
     /// What is written.
     pub buffer: Buffer,
@@ -61,6 +62,7 @@ pub struct Store {
 
 /// A check at run time.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Assert {
     /// What must hold.
     pub cond: Expr,
@@ -72,6 +74,7 @@ pub struct Assert {
 
 impl Assert {
     /// `message` with its placeholders filled in.
+    #[doc(hidden)]
     pub fn render(message: &str, values: impl IntoIterator<Item: fmt::Display>) -> String {
         let (mut text, mut rest) = (String::new(), message);
         for value in values {

@@ -51,6 +51,7 @@ mod vector;
 
 pub use notes::LoopNote;
 pub use pipeline::lower;
+pub(crate) use prepare::is_modest;
 pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
 
 use crate::Machine;

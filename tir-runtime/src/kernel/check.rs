@@ -37,11 +37,7 @@ impl Checker {
         for (param, arg) in params.iter().zip(args) {
             slots.push(match (param, &arg.kind) {
                 (Param::Scalar(var), Kind::Scalar(number)) if var.dtype() == number.ty() => {
-                    if number.ty().is_signed() {
-                        number.to_int() as i64
-                    } else {
-                        number.to_bits() as i64
-                    }
+                    number.to_slot()
                 }
                 (Param::Buffer { buffer, mutable }, Kind::Array(array))
                     if (array.elem, array.axes.len()) == (buffer.elem, buffer.shape.len())

@@ -18,7 +18,6 @@ unsafe impl bytemuck::Zeroable for Line {}
 unsafe impl bytemuck::Pod for Line {}
 
 /// A row-major copy of an argument, aligned to a cache line.
-#[derive(Clone)]
 pub(crate) struct Dense {
     lines: Vec<Line>,
     length: usize,
@@ -46,6 +45,11 @@ impl Dense {
             elem: array.elem,
             shape,
         })
+    }
+
+    /// `other` is a copy of the same array.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.lines.copy_from_slice(&other.lines);
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -59,6 +59,12 @@ impl Kernel {
 }
 
 fn to_values(array: &RawArray) -> Result<Array> {
+    let (count, most) = (array.len(), tir_core::limits::INTERPRETED_ELEMENTS);
+    tir_core::ensure!(
+        count <= most,
+        Limit,
+        "an argument has {count} elements; the interpreter's limit is {most}"
+    );
     let copy = Dense::of(array)?;
     let mut numbers = copy.numbers();
     Ok(Array::from_fn(array.elem, array.shape(), |_| {

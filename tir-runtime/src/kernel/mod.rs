@@ -23,9 +23,21 @@ use crate::{Argument, Target};
 const STRIDED_VARIANTS: usize = 16;
 
 /// What can be compiled: a module, a function of one, or a schedule.
-pub trait Program {
+pub trait Program: sealed::Sealed {
     /// The module, and the name of the function to call.
+    #[doc(hidden)]
     fn entry(&self) -> Result<(Module, String)>;
+}
+
+mod sealed {
+    use super::{Module, PrimFunc, Schedule};
+
+    pub trait Sealed {}
+    impl Sealed for Module {}
+    impl Sealed for PrimFunc {}
+    impl Sealed for Schedule {}
+    impl Sealed for (&Module, &str) {}
+    impl<P: Sealed + ?Sized> Sealed for &P {}
 }
 
 /// Its only public function, or else `main`.

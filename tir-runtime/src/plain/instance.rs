@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
-use tir_core::Result;
 use tir_core::auto::Choices;
-use tir_core::ir::{Module, PrimFunc, verify};
+use tir_core::ir::{Expr, Module, PrimFunc, verify};
 use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
+use tir_core::{ErrorKind, Result};
 
 use super::Key;
 use crate::cache::Cache;
@@ -63,10 +63,7 @@ impl Instance {
         let dense = self.checker.check(args, &mut slots)?;
         let spent = self.account(key, args);
         if has_earned_code(&spent) {
-            return Ok((
-                KERNELS.get_or_insert_with(key, || self.compile_for(args, &slots, dense))?,
-                None,
-            ));
+            return Ok((cached(key, || self.compile_for(args, &slots, dense))?, None));
         }
         // The key of the shared code has a word that no array's can be.
         let function = key.len()
@@ -81,7 +78,7 @@ impl Instance {
             .chain([u64::MAX, dense.into()])
             .collect();
         Ok((
-            KERNELS.get_or_insert_with(&shared, || compile_automatically(&self.plain, dense))?,
+            cached(&shared, || compile_automatically(&self.plain, dense))?,
             Some(spent),
         ))
     }
@@ -131,13 +128,15 @@ impl Instance {
 /// `plain` with the sizes of `func` fixed at their values in `slots`, as far as it lets them be.
 pub(crate) fn specialized(plain: &Schedule, func: &PrimFunc, slots: &Slots) -> Schedule {
     let values = func.sizes.iter().zip(&slots[func.params.len()..]);
-    // A stride is no part of the key, so it stays symbolic.
-    let is_extent = |size: &&tir_core::ir::Var| {
-        func.buffers()
-            .any(|buffer| buffer.shape.iter().any(|dim| dim.uses_var(size)))
-    };
+    // Only shapes are in the key, so a size that is read from anything else stays symbolic.
+    let dims = || func.buffers().flat_map(|buffer| &buffer.shape);
+    let uses_scalars = |dim: &&Expr| dim.free_vars().iter().any(|var| !func.sizes.contains(var));
+    let solved_by_scalars = dims().any(|dim| uses_scalars(&dim) && dim.as_var().is_none());
+    let gives =
+        |dim: &Expr, size| dim.as_var() == Some(size) || !solved_by_scalars && dim.uses_var(size);
+
     let sizes: Vec<(&str, i64)> = values
-        .filter(|(size, _)| is_extent(size))
+        .filter(|(size, _)| dims().any(|dim| gives(dim, *size)))
         .map(|(size, &value)| (size.name(), value))
         .collect();
     let mut schedule = plain.clone();
@@ -146,6 +145,18 @@ pub(crate) fn specialized(plain: &Schedule, func: &PrimFunc, slots: &Slots) -> S
         let _ = schedule.specialize(sizes);
     }
     schedule
+}
+
+fn cached(key: &Key, compile: impl FnOnce() -> Result<Kernel>) -> Result<Kernel> {
+    let kernel = KERNELS.get_or_insert_with(key, compile);
+    // A shortage may pass, unlike a fault in the program.
+    if kernel
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::Environment)
+    {
+        KERNELS.remove(key);
+    }
+    kernel
 }
 
 fn compile_automatically(plain: &Schedule, dense: bool) -> Result<Kernel> {

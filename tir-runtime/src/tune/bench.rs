@@ -30,10 +30,12 @@ impl Bench {
         let own = |arg: &Argument| match &arg.kind {
             Kind::Scalar(number) => Some(Ok(Owned::Scalar(*number))),
             Kind::Size(name, value) => Some(Ok(Owned::Size((*name).into(), *value))),
-            Kind::Array(array) => Some(
-                Dense::of(array)
-                    .map(|copy| Owned::Array(copy.clone(), array.mutable.then_some(copy))),
-            ),
+            Kind::Array(array) => Some(Dense::of(array).and_then(|copy| {
+                Ok(Owned::Array(
+                    copy,
+                    array.mutable.then(|| Dense::of(array)).transpose()?,
+                ))
+            })),
             _ => None,
         };
         args.iter().filter_map(own).collect::<Result<_>>().map(Self)
@@ -57,7 +59,7 @@ impl Bench {
     fn reset(&mut self) {
         for owned in &mut self.0 {
             if let Owned::Array(array, Some(initial)) = owned {
-                array.clone_from(initial);
+                array.copy_from(initial);
             }
         }
     }
@@ -85,11 +87,11 @@ impl Bench {
     pub fn outputs(&mut self, kernel: &Kernel) -> Result<Outputs> {
         self.reset();
         let result = kernel.call(&mut self.arguments(kernel))?;
-        let written = self.0.iter().filter_map(|owned| match owned {
-            Owned::Array(array, Some(_)) => Some(array.clone()),
+        let written = self.0.iter_mut().filter_map(|owned| match owned {
+            Owned::Array(array, Some(_)) => array.argument().as_array().map(Dense::of),
             _ => None,
         });
-        Ok(Outputs(written.collect(), result))
+        Ok(Outputs(written.collect::<Result<_>>()?, result))
     }
 }
 

@@ -12,4 +12,5 @@ pub(super) use handles::{is_handle_param, resolve_handles};
 pub(super) use scalarize::scalarize;
 pub(super) use share::share_repeated;
 pub(super) use untangle::untangle;
+pub(crate) use widen::is_modest;
 pub(super) use widen::widen;

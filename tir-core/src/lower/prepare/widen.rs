@@ -104,7 +104,7 @@ fn is_polynomial(index: &Expr) -> bool {
 }
 
 /// Whether an index expression is too small a multiple of its variables to overflow.
-fn is_modest(index: &Expr) -> bool {
+pub(crate) fn is_modest(index: &Expr) -> bool {
     let mut growth = 1u64;
     index.visit(|node| {
         let factor = match node.kind() {

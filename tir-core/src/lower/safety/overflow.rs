@@ -135,7 +135,11 @@ impl Walk {
         match stmt.kind() {
             StmtKind::Seq(stmts) => return crate::limits::with_stack(|| self.sequence(stmts)),
             StmtKind::For(inner) => {
+                // The loop's end is arithmetic of its own, even where neither bound has any.
                 let bound = self.operands(&[&inner.range.min, &inner.range.extent]);
+                if inner.range.min.as_int() != Some(0) {
+                    self.require(&bound);
+                }
                 self.bounds.insert(inner.var.clone(), bound);
             }
             StmtKind::Let(var, value) if var.kind() == VarKind::Index && value.is_index() => {
@@ -211,12 +215,16 @@ impl Walk {
         let magnitudes = operands.iter().map(|operand| self.magnitude(operand));
         let sum = magnitudes.fold(Magnitude::default(), Magnitude::plus);
         if operands.iter().any(|operand| operand.depth() > 1) {
-            for (roots, factor) in &sum.0 {
-                let room = self.terms.entry(roots.clone()).or_default();
-                *room = room.max(factor * sum.0.len() as f64);
-            }
+            self.require(&sum);
         }
         sum
+    }
+
+    fn require(&mut self, sum: &Magnitude) {
+        for (roots, factor) in &sum.0 {
+            let room = self.terms.entry(roots.clone()).or_default();
+            *room = room.max(factor * sum.0.len() as f64);
+        }
     }
 
     fn magnitude(&mut self, expr: &Expr) -> Magnitude {

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::wrap::starting_stores;
+use crate::lower::is_modest;
 
 /// A nest of constant extents with no more iterations than this is a part of its neighbours' stage.
 const BRIEF_NEST: i64 = 32;
@@ -143,6 +144,7 @@ impl Distributor<'_> {
             && outer.body.as_slice().iter().all(is_simple)
             && !outer.body.any(|stmt| stmt.as_block().is_some() || matches!(stmt.kind(), StmtKind::Return(_)))
             && !outer.body.any_expr(takes_address)
+            && !outer.body.any(|stmt| matches!(stmt.kind(), StmtKind::Alloc(buffer) if !buffer.layout_exprs().all(is_of_sizes)))
             // Inner loops have been copied since, but the iterations touch what they did.
             && self.accesses.get_or_insert_with(|| Accesses::of(self.func)).check_race_free_as_allocated(&outer.var).is_ok()
     }
@@ -220,8 +222,10 @@ impl Expansion<'_> {
             }
             StmtKind::Let(var, value) if later().any(|stmt| stmt.uses_var(var)) => {
                 let value = self.expr(value);
-                // Arithmetic on an `i32` would stop wrapping if it became a part of an index.
-                if value.is_index() && value.nodes() <= 16 && var.dtype() == Scalar::I64 {
+                // As a part of an index it would be exact, so it must be unable to wrap.
+                let never_wraps =
+                    value.is_index() && var.dtype() == Scalar::I64 && is_modest(&value);
+                if never_wraps && value.nodes() <= 16 {
                     self.lets.set_var(var, value);
                     return None;
                 }
