@@ -122,6 +122,7 @@ impl Translator<'_, '_> {
                 buffer,
                 indices,
                 mask,
+                ..
             }) => {
                 let (mask, (access, address)) =
                     (self.mask(mask.as_ref())?, self.address(buffer, indices)?);
