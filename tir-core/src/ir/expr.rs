@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::{BinaryOp, Buffer, Builtin, DType, Math, Region, Scalar, UnaryOp, Var, VarKind};
+use super::{BinaryOp, Buffer, Builtin, DType, Math, Region, Scalar, Store, UnaryOp, Var, VarKind};
 use crate::limits::with_stack;
 
 /// A typed expression.
@@ -90,6 +90,33 @@ pub struct Load {
     pub indices: Vec<Expr>,
     /// Lanes where it is false touch no memory, and give zero.
     pub mask: Option<Expr>,
+}
+
+impl Load {
+    /// `buffer[indices]`, under `mask` if there is one.
+    pub fn new(buffer: &Buffer, indices: Vec<Expr>, mask: Option<Expr>) -> Self {
+        Self {
+            buffer: buffer.clone(),
+            indices,
+            mask,
+        }
+    }
+
+    /// A store of `value` to the same place.
+    pub fn into_store(self, value: Expr) -> Store {
+        let Self {
+            buffer,
+            indices,
+            mask,
+        } = self;
+        Store {
+            buffer,
+            indices,
+            value,
+            mask,
+            streaming: false,
+        }
+    }
 }
 
 /// A call, as a value or for its effect.

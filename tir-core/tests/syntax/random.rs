@@ -96,11 +96,7 @@ impl Generator {
             .u8(..4)
             .eq(&0)
             .then(|| self.expr(Scalar::Bool.x(lanes), depth));
-        Load {
-            buffer: buffer.clone(),
-            indices,
-            mask,
-        }
+        Load::new(buffer, indices, mask)
     }
 
     fn expr(&mut self, dtype: DType, depth: u32) -> Expr {
@@ -255,21 +251,10 @@ impl Generator {
                 } else {
                     self.pick(&[1, 1, 4])
                 };
-                let Load {
-                    buffer,
-                    indices,
-                    mask,
-                } = self.access(&buffer, lanes, 1);
-                let (value, streaming) =
-                    (self.expr(buffer.elem.x(lanes), 3), self.random.u8(..8) == 0);
-                Store {
-                    buffer,
-                    indices,
-                    value,
-                    mask,
-                    streaming,
-                }
-                .into()
+                let place = self.access(&buffer, lanes, 1);
+                let mut store = place.into_store(self.expr(buffer.elem.x(lanes), 3));
+                store.streaming = self.random.u8(..8) == 0;
+                store.into()
             }
             6 => StmtKind::If(
                 condition,

@@ -1,6 +1,6 @@
 //! Masked, strided and gathered accesses, against a guard page.
 
-use tir_core::ir::{Buffer, Expr, Number, Scalar, Stmt, StmtKind, Store, Var};
+use tir_core::ir::{Buffer, Expr, Load, Number, Scalar, Stmt, StmtKind, Var};
 
 use super::{Program, masked_load, masked_store, repeat, run_of, strided};
 
@@ -105,16 +105,9 @@ fn streaming_stores_need_no_alignment() {
     let [from, to] = ["from", "to"].map(|name| program.awkward(name, Scalar::F32, 17 * 16 + 16));
     program.agrees(repeat(17, |i| {
         let at = run_of(i * 17, 16);
-        vec![
-            Store {
-                buffer: to,
-                indices: vec![at.clone()],
-                value: from.load([at]),
-                mask: None,
-                streaming: true,
-            }
-            .into(),
-        ]
+        let mut store = Load::new(&to, vec![at.clone()], None).into_store(from.load([at]));
+        store.streaming = true;
+        vec![store.into()]
     }));
 }
 

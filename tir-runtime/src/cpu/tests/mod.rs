@@ -184,24 +184,13 @@ fn strided(start: impl Into<Expr>, stride: i64, lanes: u16) -> Expr {
 }
 
 fn masked_load(buffer: &Buffer, index: Expr, mask: Option<Expr>) -> Expr {
-    let ty = buffer.elem.x(index.lanes());
-    let load = tir_core::ir::Load {
-        buffer: buffer.clone(),
-        indices: vec![index],
-        mask,
-    };
-    Expr::new(tir_core::ir::ExprKind::Load(load), ty)
+    tir_core::ir::Load::new(buffer, vec![index], mask).into()
 }
 
 fn masked_store(buffer: &Buffer, index: Expr, value: Expr, mask: Option<Expr>) -> Stmt {
-    tir_core::ir::Store {
-        buffer: buffer.clone(),
-        indices: vec![index],
-        value,
-        mask,
-        streaming: false,
-    }
-    .into()
+    tir_core::ir::Load::new(buffer, vec![index], mask)
+        .into_store(value)
+        .into()
 }
 
 fn repeat(count: impl Into<Expr>, body: impl FnOnce(&Var) -> Vec<Stmt>) -> Stmt {
