@@ -123,6 +123,13 @@ fn split_offset(value: &Expr) -> (Option<&Expr>, i64) {
     split.unwrap_or((Some(value), 0))
 }
 
+/// Whether `index` is a constant that lies outside a dimension of length `dim`.
+pub(super) fn is_out_of_bounds(index: &Expr, dim: &Expr) -> bool {
+    index
+        .as_int()
+        .is_some_and(|index| index < 0 || dim.as_int().is_some_and(|length| index >= length))
+}
+
 /// The message of an `assert!` that gives none.
 pub(super) fn assertion_message(condition: &Expr) -> String {
     format!("assertion failed: {condition}")

@@ -106,6 +106,26 @@ pub fn lowered(x: &Buffer<f32, n>, y: &mut Buffer<f32, n>, n: i64, #[index] stri
 }
 
 #[test]
+fn programs_that_lowering_will_refuse() {
+    is_canonical(
+        r#"
+#[defer_checks]
+pub fn outside(x: &mut Buffer<f32, 4>) {
+    x[0] = x[4];
+}
+
+#[defer_checks]
+pub fn racy(x: &mut Buffer<f32, 4>) {
+    #[parallel]
+    for i in 0..4 {
+        x[0] += x[i];
+    }
+}
+"#,
+    );
+}
+
+#[test]
 fn literals_and_precedence() {
     is_canonical(
         r#"

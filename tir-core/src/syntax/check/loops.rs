@@ -209,7 +209,9 @@ impl Checker<'_, '_> {
             if at == 0 {
                 inner.attrs = attributes::annotations(&expr.attrs)?;
             }
-            if let (LoopKind::Parallel, Some((_, attr))) = (inner.kind, marked) {
+            if let (LoopKind::Parallel, Some((_, attr))) = (inner.kind, marked)
+                && !self.defers_checks
+            {
                 self.parallel_loops.push((var.clone(), attr.clone()));
             }
             nest = inner.into();

@@ -70,6 +70,8 @@ struct Checker<'a, 's> {
     subject: String,
     in_closure: bool,
     in_branch: bool,
+    /// Whether constant indices and races are left for lowering to check.
+    defers_checks: bool,
 
     lets: LetKinds,
     /// The index variables of `let`s, in terms of sizes and loop variables.

@@ -279,6 +279,7 @@ impl<'a, 's> Checker<'a, 's> {
             subject: "result".into(),
             in_closure: false,
             in_branch: false,
+            defers_checks: false,
             lets: Default::default(),
             index_formulas: Default::default(),
             nonnegative: Default::default(),

@@ -18,6 +18,7 @@ use crate::syntax::source::Function;
 /// What the macro passes on to the Rust function, beside what the language reads.
 const FUNCTION_ATTRIBUTES: &[&str] = &[
     "private",
+    "defer_checks",
     "index",
     "attr",
     "name",
@@ -40,6 +41,7 @@ impl Checker<'_, '_> {
             self.index_type = attributes::index_type(&attr.parse_args()?)?;
         }
         let mut func = PrimFunc::new(own_name(attrs, &sig.ident)?, Vec::new(), Stmt::empty());
+        self.defers_checks = find(attrs, "defer_checks").is_some();
         func.private = find(attrs, "private").is_some();
         func.attrs = attributes::annotations(attrs)?;
         func.sizes = self.generics(&sig.generics)?;

@@ -4,7 +4,7 @@ use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
 use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind};
-use crate::syntax::rules::{mutable_scalar, offset_by};
+use crate::syntax::rules::{is_out_of_bounds, mutable_scalar, offset_by};
 use crate::syntax::stage::nest;
 
 /// A buffer, a slice of it or one of its elements.
@@ -315,11 +315,9 @@ impl Checker<'_, '_> {
             .indices()
             .into_iter()
             .zip(&element.buffer.shape)
-            .filter(|_| !self.in_branch);
+            .filter(|_| !self.in_branch && !self.defers_checks);
         for (axis, (index, dim)) in dims.enumerate() {
-            if let Some(index) = index.as_int()
-                && (index < 0 || dim.as_int().is_some_and(|length| index >= length))
-            {
+            if is_out_of_bounds(&index, dim) {
                 let name = &element.buffer.name;
                 let message = format!(
                     "index {index} is out of bounds: dimension {axis} of `{name}` has length {dim}"

@@ -1,10 +1,13 @@
 //! Modules and functions.
 
+use std::cell::LazyCell;
+
 use super::Printer;
 use super::names::{Names, name_attribute};
 use super::stmt::Position;
-use crate::ir::{Block, Buffer, Module, Param, PrimFunc, Scalar, Var};
-use crate::syntax::rules::{has_blocks, parameter_kind};
+use crate::analysis::Accesses;
+use crate::ir::{Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Scalar, Stmt, Var};
+use crate::syntax::rules::{has_blocks, is_out_of_bounds, parameter_kind};
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
@@ -37,6 +40,9 @@ impl<'a> Printer<'a> {
         self.lines(Vec::from_iter(name_attribute(&name, &func.name)));
         if func.private {
             self.line("#[private]");
+        }
+        if has_bad_index(&func.body) || has_race(func) {
+            self.line("#[defer_checks]");
         }
         if index_type != Scalar::I64 {
             self.line(format!("#[index({index_type})]"));
@@ -136,6 +142,32 @@ fn is_implied(root: &Block) -> bool {
         && (root.axes.is_empty() && root.matches.is_empty() && root.attrs.is_empty())
         && (root.reads.is_empty() && root.writes.is_empty())
         && (root.predicate.is_none() && root.init.is_none())
+}
+
+fn has_bad_index(body: &Stmt) -> bool {
+    let is_bad = |buffer: &Buffer, indices: &[Expr]| {
+        indices
+            .iter()
+            .zip(&buffer.shape)
+            .any(|(index, dim)| is_out_of_bounds(index, dim))
+    };
+    let is_bad_load = |node: &Expr| {
+        node.as_load()
+            .is_some_and(|load| is_bad(&load.buffer, &load.indices))
+    };
+    body.any(|stmt| {
+        stmt.as_store()
+            .is_some_and(|store| is_bad(&store.buffer, &store.indices))
+    }) || body.any_expr(|expr| expr.any(is_bad_load))
+}
+
+fn has_race(func: &PrimFunc) -> bool {
+    let accesses = LazyCell::new(|| Accesses::of(func));
+    func.body.any(|stmt| {
+        stmt.as_loop().is_some_and(|inner| {
+            inner.kind == LoopKind::Parallel && accesses.definite_race(&inner.var).is_some()
+        })
+    })
 }
 
 /// The type that most of the function's extents have.
