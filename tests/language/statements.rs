@@ -17,6 +17,7 @@ same_as_rust! {
     } for pairs(SMALL);
     fn else_if(a: i64, b: i64) -> i64 {
         let (low, high) = if a < b { (a, b) } else if a == b { (0, 0) } else { (b, a) };
+        #[expect(clippy::needless_late_init, reason = "it is what is tested")]
         let sign;
         if low < 0 { sign = -1; } else { sign = 1; }
         sign * (high - low)

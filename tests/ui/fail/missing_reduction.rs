@@ -1,0 +1,7 @@
+tir::tir! {
+    fn kernel<M, N>(a: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
+        y.compute(|i| (0..N).map(|j| a[[i, j]]));
+    }
+}
+
+fn main() {}

@@ -1,0 +1,5 @@
+tir::tir! {
+    struct Point(f32, f32);
+}
+
+fn main() {}

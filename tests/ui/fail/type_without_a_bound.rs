@@ -1,0 +1,5 @@
+tir::tir! {
+    fn kernel<T, N>(x: &Buffer<T, N>) {}
+}
+
+fn main() {}
