@@ -86,7 +86,8 @@ def main() -> None:
     source, output = hl.Buffer(picture), hl.Buffer(expected)
     schedules = [pipeline(source, tile, sliding) for tile in TILES for sliding in (False, True)]
 
-    ours, theirs = [], []
+    ours: list[float] = []
+    theirs: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         before, after = Path(folder, "in.png"), Path(folder, "out.png")
         imageio.imwrite(before, picture)
