@@ -115,7 +115,12 @@ pub(super) fn estimate(extent: &Expr, func: &PrimFunc) -> i64 {
             var.dtype().scalar,
         ))
     };
-    interp::evaluate_index(extent, &guess).map_or(ASSUMED_SIZE, |length| length.clamp(1, 1 << 30))
+    match interp::evaluate_index(extent, &guess) {
+        // A triangular loop is empty or nearly so only at first.
+        Ok(..=1) if !extent.free_vars().iter().all(is_size) => ASSUMED_SIZE / 2,
+        Ok(length) => length.clamp(1, 1 << 30),
+        Err(_) => ASSUMED_SIZE,
+    }
 }
 
 /// The product of `factors`, which stops growing once it is plainly huge.

@@ -94,7 +94,8 @@ impl Planner<'_> {
         let is_shallow = product(stage.reductions().map(|axis| axis.length)) <= 256;
         let is_narrow = column.length <= IN_FLIGHT * self.lanes(stage);
         let is_best = || {
-            self.best_vector_axis(stage)
+            self.vector_axes(stage)
+                .first()
                 .is_some_and(|axis| axis.var == column.var)
         };
         // A deep reduction with no reuse does better to stream whole rows.

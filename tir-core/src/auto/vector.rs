@@ -13,8 +13,8 @@ const LIGHT_STENCIL: i64 = 40;
 const HUGE_OUTPUT: i64 = 8 << 20;
 
 impl Planner<'_> {
-    /// The axis along which vectors do the most for each instruction, unless scalars do more.
-    pub(super) fn best_vector_axis<'a>(&self, stage: &'a Stage) -> Option<&'a Axis> {
+    /// The axes along which vectors do more for each instruction than scalars, the best first.
+    pub(super) fn vector_axes<'a>(&self, stage: &'a Stage) -> Vec<&'a Axis> {
         let lanes = self.lanes(stage);
         let cost = |axis: &Axis| {
             let moving = |access: &Access, apart: i64| match access.step(axis) {
@@ -34,15 +34,14 @@ impl Planner<'_> {
             (vectors + if axis.reduces { HORIZONTAL } else { 0.0 }) / axis.length as f64
         };
         let scalar = (1 + stage.operations + stage.accesses().count() as i64) as f64;
-        let candidates = stage
+        let mut axes: Vec<&Axis> = stage
             .axes
             .iter()
             .rev()
-            .map(|axis| (cost(axis), axis))
-            .filter(|(cost, _)| *cost < scalar);
-        candidates
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, axis)| axis)
+            .filter(|axis| cost(axis) < scalar)
+            .collect();
+        axes.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        axes
     }
 
     pub(super) fn vectorize_stage(&mut self, stage: &Stage) -> Result<()> {
@@ -56,7 +55,12 @@ impl Planner<'_> {
         if self.attempt(|this| this.vectorize_flat(stage)).is_some() {
             return Ok(());
         }
-        let axis = self.best_vector_axis(stage).ok_or_else(unsuitable)?;
+        let mut axes = self.vector_axes(stage).into_iter().take(3);
+        axes.find_map(|axis| self.attempt(|this| this.vectorize_along(stage, axis)))
+            .ok_or_else(unsuitable)
+    }
+
+    fn vectorize_along(&mut self, stage: &Stage, axis: &Axis) -> Result<()> {
         if !axis.reduces && stage.reductions().next().is_some() {
             return self.stream_rows(stage, axis);
         }

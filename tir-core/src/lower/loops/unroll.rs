@@ -75,7 +75,9 @@ fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt 
         (_, true) => NODES_FOR_OVERHEAD,
         _ => 0,
     };
-    let most_nodes = most_nodes.max(wanted.get(&inner.var).copied().unwrap_or(0));
+    // Copies of a loop around a whole reduction would not keep anything more in registers.
+    let for_registers = wanted.get(&inner.var).copied().filter(|_| is_innermost);
+    let most_nodes = most_nodes.max(for_registers.unwrap_or(0));
     match unrolled_size(&inner.body).saturating_mul(extent as usize) <= most_nodes {
         true => inner.with_kind(LoopKind::Unrolled).into(),
         false => stmt,

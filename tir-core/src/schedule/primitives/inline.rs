@@ -314,6 +314,11 @@ pub(super) fn formula(block: &Block) -> Result<Store> {
             }
             store.value = Expr::let_in(var.clone(), value.clone(), store.value);
         }
+        // A stored value is data. Bare, it would become exact inside an index or a comparison.
+        if store.value.is_index() && store.value.as_int().is_none() {
+            let stored = Var::data(&store.buffer.name, store.value.dtype());
+            store.value = Expr::let_in(stored.clone(), store.value, stored.expr());
+        }
         let is_simple = store.mask.is_none() && store.value.lanes() == 1;
         (is_simple && block.allocs.is_empty() && block.matches.is_empty()).then_some(store)
     };
