@@ -47,6 +47,22 @@ same_as_rust! {
         let at = a as usize;
         (at < 10) as i64 + 2 * at.min(5) as i64 + 100 * (b as usize % 7) as i64
     } for pairs(INTEGERS);
+    fn usize_saturates_at_zero(a: u8, n: usize) -> usize {
+        let mut total = (a as usize).saturating_sub(5) + n.saturating_sub(5) % 1000 + n.saturating_add(9) % 7;
+        for i in 0..3_usize { total += (2 * i).saturating_sub(1) + 9.min(n); }
+        total + ((a as i64).saturating_sub(5) < 0) as usize
+    } for [(0, 0), (7, 9), (3, usize::MAX)];
+    fn usize_wraps(a: u8) -> usize {
+        let (mut total, mut left) = (0, a as usize);
+        for i in 0..2_usize {
+            let j = i.wrapping_sub(1);
+            total += (j < 4) as usize + j % 4 * 10 + (j >> 60) * 100;
+        }
+        while left < 300 {
+            (total, left) = (total + 1, left.wrapping_sub(1));
+        }
+        total
+    } for [(0,), (5,)];
     fn extremes(a: f32, b: f32) -> f32 { a.max(b).min(100.0) + 1.0 } for pairs(FLOATS);
     fn clamp_keeps_nan(a: f32) -> f32 { a.clamp(-1.0, 2.0) } for FLOATS.iter().map(|&a| (a,));
     fn signs(a: f32, b: f32) -> f32 {

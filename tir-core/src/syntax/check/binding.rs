@@ -65,7 +65,7 @@ impl Checker<'_, '_> {
                 attributes::allow(&local.attrs, &known, "this `let`")?;
                 ty.map(|ty| self.ascribe(&value, ty, &init.expr))
                     .transpose()?;
-                self.bind(pattern, value, &init.expr)?;
+                self.bind(pattern, self.restated(value, ty), &init.expr)?;
             }
         }
         Ok(Value::UNIT)
@@ -106,7 +106,7 @@ impl Checker<'_, '_> {
             ty.map(|ty| self.pointee(ty)).transpose()?.flatten(),
         )?;
         let dtype = ty.map(|ty| self.value_type(ty)).transpose()?;
-        let mut variable = value.clone();
+        let mut variable = ty.map_or(value.clone(), |ty| self.restated_scalar(value.clone(), ty));
         match (ty, dtype) {
             // Index arithmetic is exact, so it can be held in either type of index.
             (_, Some(dtype)) if stated == Some(VarKind::Index) && value.expr.is_index() => {
@@ -138,7 +138,7 @@ impl Checker<'_, '_> {
             (Pat::Paren(inner), value) => self.bind(&inner.pat, value, at),
             (Pat::Type(typed), value) => {
                 self.ascribe(&value, &typed.ty, at)?;
-                self.bind(&typed.pat, value, at)
+                self.bind(&typed.pat, self.restated(value, Some(&typed.ty)), at)
             }
             (Pat::Reference(inner), Value::Reference(view)) => {
                 let value = self.read(Value::Place(view), at)?;
@@ -212,10 +212,7 @@ impl Checker<'_, '_> {
             Value::Scalar(typed)
                 if typed.expr.lanes() == 1 && typed.expr.scalar() != Scalar::Handle =>
             {
-                Ok(Value::Place(View {
-                    may_wrap: typed.may_wrap,
-                    ..self.variable(name, typed.ty)
-                }))
+                Ok(Value::Place(self.variable(name, typed.ty)))
             }
             other => Err(refuse(
                 at,
@@ -234,7 +231,8 @@ impl Checker<'_, '_> {
                     .for_each(|(place, item)| self.initialise(place, item));
             }
             (Value::Place(place), Value::Scalar(typed)) => {
-                self.emit(place.buffer.store(place.indices(), typed.expr))
+                self.note_stored(&place.buffer, typed.sign);
+                self.emit(place.buffer.store(place.indices(), typed.expr));
             }
             _ => {}
         }

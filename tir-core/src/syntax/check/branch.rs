@@ -84,11 +84,10 @@ impl Checker<'_, '_> {
             &then.value,
             &otherwise.value,
         ) {
-            let may_wrap = first.may_wrap || second.may_wrap;
             return Ok(super::Typed {
                 expr: Expr::if_else(condition, a, b),
                 ty: first.ty,
-                may_wrap,
+                sign: first.sign.max(second.sign),
             }
             .into());
         }

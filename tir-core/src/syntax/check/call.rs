@@ -6,7 +6,7 @@ use super::program::Instance;
 use super::types::generic_arguments;
 use super::value::Callable;
 use super::{
-    At, Checked, Checker, Class, Operand, Ty, Value, address, advise, bare, counted, name_of,
+    At, Checked, Checker, Class, Operand, Sign, Ty, Value, address, advise, bare, counted, name_of,
     refuse,
 };
 use crate::ir::{Arg, Buffer, Callee, Expr, Param, PrimFunc, Scalar, StmtKind, VarKind};
@@ -199,7 +199,11 @@ impl Checker<'_, '_> {
             bound(callee.ret.unwrap_or(Scalar::Void)),
         );
         let call = Expr::call(Callee::Func(target), passed, self.scalar_of(result));
-        Ok(self.call_result(super::Typed::new(call, result)))
+        let sign = match &self.items.source.functions[function].sig.output {
+            syn::ReturnType::Type(_, ty) => Sign::of_any(ty),
+            syn::ReturnType::Default => Sign::Plain,
+        };
+        Ok(self.call_result(super::Typed::new(call, result).signed(sign)))
     }
 
     /// The value of a call. One that has none happens now.

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::method::{check_arity, unsigned_like};
-use super::{Checked, Checker, Class, Operand, Typed, Value, advise, refuse};
+use super::{Checked, Checker, Class, Operand, Sign, Typed, Value, advise, refuse};
 use crate::ir::{Expr, Math, Scalar, Var};
 
 /// A method whose operands all have one type.
@@ -162,17 +162,8 @@ impl Checker<'_, '_> {
     ) -> Checked<Option<Value>> {
         let text = name.to_string();
         let receiver = self.scalar_in(args[0].value.clone(), args[0].at)?;
-        let is_counter = receiver
-            .expr
-            .as_var()
-            .is_some_and(|var| self.nonnegative.contains(var));
-        if text == "saturating_sub" && (receiver.may_wrap || is_counter && receiver.expr.is_index())
-        {
-            return advise(
-                name,
-                format!("sizes and indices are `i64`, so `{text}` would not stop at zero"),
-                "write `(i - 1).max(0)`",
-            );
+        if let Some(value) = self.saturating_usize(name, &receiver, args)? {
+            return Ok(Some(value.into()));
         }
         if IRREGULAR.contains(&text.as_str()) {
             return self.irregular_method(name, &receiver, args).map(Some);
@@ -182,11 +173,13 @@ impl Checker<'_, '_> {
         };
         check_arity(name, args, method.arity)?;
         let values = self.alike(name, args, method.class)?;
-        let (may_wrap, ty) = (
-            values.iter().any(|value| value.may_wrap),
+        let (ty, sign) = (
             self.scalar_of(receiver.ty),
+            self.common_sign(name, &values)?,
         );
-        let is_unsigned = may_wrap && method.repeats;
+        let is_unsigned = sign == Sign::Wrapped && method.repeats;
+        let wraps = sign == Sign::Size && text.starts_with("wrapping_");
+        let sign = if wraps { Sign::Wrapped } else { sign };
         let operand = |value: &Typed| {
             let expr = if method.repeats {
                 self.share(value).expr
@@ -214,11 +207,59 @@ impl Checker<'_, '_> {
             true => Typed {
                 expr: result.cast(ty),
                 ty: receiver.ty,
-                may_wrap,
+                sign,
             }
             .into(),
             false => result.into(),
         }))
+    }
+
+    /// The sign of the operands of a method. Some methods cannot do without knowing it.
+    fn common_sign(&mut self, name: &syn::Ident, values: &[Typed]) -> Checked<Sign> {
+        let sign = values
+            .iter()
+            .map(|value| value.sign)
+            .max()
+            .unwrap_or(Sign::Plain);
+        let is_decisive = name == "saturating_sub" || name == "wrapping_sub";
+        match sign {
+            _ if self.scalar_of(values[0].ty) != Scalar::I64 => Ok(Sign::Plain),
+            Sign::Unstated if is_decisive && self.memo.types.is_settled => advise(
+                name,
+                format!("`{name}` needs to know whether this is signed"),
+                "write `(x as usize)` or `(x as i64)`",
+            ),
+            _ => Ok(sign),
+        }
+    }
+
+    /// `saturating_add` or `saturating_sub`, where a `usize` stops elsewhere than an `i64`.
+    fn saturating_usize(
+        &mut self,
+        name: &syn::Ident,
+        receiver: &Typed,
+        args: &[Operand],
+    ) -> Checked<Option<Typed>> {
+        let Some(function @ (Math::SaturatingAdd | Math::SaturatingSub)) =
+            Math::from_name(&name.to_string())
+        else {
+            return Ok(None);
+        };
+        check_arity(name, args, 2)?;
+        let values = self.alike(name, args, Class::Integer)?;
+        let (sign, a, b) = (
+            self.common_sign(name, &values)?,
+            &values[0].expr,
+            &values[1].expr,
+        );
+        let result = match (sign, function) {
+            (Sign::Size, Math::SaturatingSub) => (a - b).max(0),
+            (Sign::Wrapped, _) => {
+                math(function, [&a.cast(Scalar::U64), &b.cast(Scalar::U64)]).cast(Scalar::I64)
+            }
+            _ => math(function, [a, b]),
+        };
+        Ok(Some(receiver.with(result).signed(sign)))
     }
 
     fn irregular_method(

@@ -6,7 +6,7 @@ use super::path::is_outer_constant;
 use super::types::{bare_type, type_name};
 use super::value::{Callable, within_lets};
 use super::{
-    At, Checked, Checker, Diagnostic, Value, View, address, advise, attributes, bare, refuse,
+    At, Checked, Checker, Diagnostic, Sign, Value, View, address, advise, attributes, bare, refuse,
 };
 use crate::ir::Scalar;
 use crate::{error, limits};
@@ -252,7 +252,13 @@ impl Checker<'_, '_> {
         if !matches!(to, Scalar::Param(..) | Scalar::F16 | Scalar::BF16)
             && is_outer_constant(self, &cast.expr)
         {
-            return Ok(self.outer_constant(cast, Some(to)).into());
+            let constant = self.outer_constant(cast, Some(to));
+            let sign = if Sign::of_any(&cast.ty) == Sign::Plain {
+                Sign::Plain
+            } else {
+                Sign::Size
+            };
+            return Ok(constant.signed(sign).into());
         }
         let value = self.scalar(&cast.expr)?;
         let name = type_name(&cast.ty)

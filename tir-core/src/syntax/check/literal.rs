@@ -4,7 +4,7 @@ use std::f64::consts;
 
 use syn::Lit;
 
-use super::{Checked, Checker, Class, Ty, Typed, advise, bare, refuse};
+use super::{Checked, Checker, Class, Sign, Ty, Typed, advise, bare, refuse};
 use crate::ir::{Expr, Scalar};
 use crate::syntax::stage::extreme;
 
@@ -70,8 +70,13 @@ impl Checker<'_, '_> {
         let out_of_range = || {
             refuse(literal, format!("{digits} does not fit in `{scalar}`")).help("use a wider type")
         };
+        let sign = match literal.suffix() {
+            "" if !negated => Sign::Unstated,
+            "usize" => Sign::Size,
+            _ => Sign::Plain,
+        };
         value
-            .map(|value| Typed::new(value, ty))
+            .map(|value| Typed::new(value, ty).signed(sign))
             .ok_or_else(out_of_range)
     }
 

@@ -24,6 +24,7 @@ mod program;
 mod reduce;
 mod scope;
 mod sequence;
+mod sign;
 mod signature;
 mod stmt;
 mod types;
@@ -40,6 +41,7 @@ use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind, Var};
 use infer::{Class, Inference, Ty};
 pub use program::Program;
 pub(super) use program::{Origin, check};
+use sign::Sign;
 use value::{Operand, Typed, Value};
 use view::View;
 
@@ -77,6 +79,8 @@ struct Checker<'a, 's> {
     /// The index variables of `let`s, in terms of sizes and loop variables.
     index_formulas: FxHashMap<Var, Expr>,
     nonnegative: FxHashSet<Var>,
+    /// Where in [`Memo::signs`] each local variable and array is.
+    sign_slots: FxHashMap<Buffer, usize>,
     /// The items of ranges over types that a loop variable cannot have, as casts of `i64` indices.
     narrow_loop_vars: FxHashMap<Expr, Expr>,
     /// The ids of the variables and buffers that statements define, which block headers cannot use.
@@ -94,6 +98,7 @@ struct Checker<'a, 's> {
 #[derive(Default)]
 struct Memo {
     types: Inference,
+    signs: Vec<Sign>,
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,

@@ -4,7 +4,7 @@ use syn::{BinOp, UnOp};
 
 use super::branch::Arm;
 use super::literal::signed_literal;
-use super::{At, Checked, Checker, Class, Operand, Typed, Value, View, advise, bare, refuse};
+use super::{At, Checked, Checker, Class, Operand, Sign, Typed, Value, View, advise, bare, refuse};
 use crate::ir::{BinaryOp, Expr, Scalar, UnaryOp};
 
 /// The operation, and whether it assigns its result.
@@ -57,7 +57,15 @@ impl Checker<'_, '_> {
         };
         let value = self.scalar(&unary.expr)?;
         self.expect_class(&value, class, &format!("`{op}`"), &unary.expr)?;
-        Ok(value.with(Expr::unary(op, value.expr.clone())).into())
+        let sign = match (op, value.sign) {
+            (UnaryOp::Neg, _) => Sign::Plain,
+            (_, Sign::Size) => Sign::Wrapped,
+            (_, sign) => sign,
+        };
+        Ok(value
+            .with(Expr::unary(op, value.expr.clone()))
+            .signed(sign)
+            .into())
     }
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Checked<Value> {
@@ -101,7 +109,8 @@ impl Checker<'_, '_> {
             Some(_) if b.expr.as_number().is_none() => self.expect_like(&a, &b, left.at)?,
             _ => self.expect_like(&b, &a, right.at)?,
         }
-        let may_wrap = a.may_wrap || b.may_wrap;
+        let sign = a.sign.max(b.sign);
+        let may_wrap = sign == Sign::Wrapped;
         let sees_sign = op.is_division() || matches!(op, Lt | Le | Gt | Ge | Min | Max | Shr);
         let expr = match may_wrap && sees_sign {
             true => Expr::binary(op, a.expr.cast(Scalar::U64), b.expr.cast(Scalar::U64)),
@@ -112,9 +121,9 @@ impl Checker<'_, '_> {
             false if may_wrap => Typed {
                 expr: expr.cast(Scalar::I64),
                 ty: a.ty,
-                may_wrap,
+                sign,
             },
-            false => Typed::new(expr, a.ty),
+            false => Typed::new(expr, a.ty).signed(sign),
         })
     }
 

@@ -3,7 +3,7 @@
 use super::infer::Owner;
 use super::literal::associated_constant;
 use super::program::Origin;
-use super::{At, Checked, Checker, Class, Typed, Value, advise, bare, name_of, refuse};
+use super::{At, Checked, Checker, Class, Sign, Typed, Value, advise, bare, name_of, refuse};
 use crate::interp::evaluate;
 use crate::ir::{Expr, Scalar, Var};
 use crate::syntax::diagnostic::closest;
@@ -97,7 +97,7 @@ impl Checker<'_, '_> {
                 value
             }
             [ty, name] if ty == "usize" && name == "MAX" => Ok(Typed {
-                may_wrap: true,
+                sign: Sign::Wrapped,
                 ..Expr::from(-1).into()
             }
             .into()),
@@ -120,7 +120,8 @@ impl Checker<'_, '_> {
 
     fn type_constant(&mut self, ty: Scalar, name: &str, at: At) -> Checked<Value> {
         let owner = self.type_name(ty.into());
-        let constant = associated_constant(ty, name).map(Into::into);
+        let constant =
+            associated_constant(ty, name).map(|value| Typed::new(value, ty.into()).into());
         constant.ok_or_else(|| {
             refuse(
                 at,
@@ -149,7 +150,7 @@ impl Checker<'_, '_> {
         let value = self.eval(&item.expr)?;
         self.subject = subject;
         self.ascribe(&value, &item.ty, &item.expr)?;
-        Ok(match value {
+        Ok(match self.restated(value, Some(&item.ty)) {
             Value::Scalar(typed)
                 if typed.expr.depth() > 1
                     && self.memo.types.is_settled
@@ -189,6 +190,6 @@ impl Checker<'_, '_> {
             true => self.items.outer_constant(&name, own, tokens),
             false => Var::index(name).retyped(own),
         };
-        Typed::new(var.expr().cast(scalar), ty)
+        Typed::new(var.expr().cast(scalar), ty).signed(Sign::Unstated)
     }
 }

@@ -283,6 +283,7 @@ impl<'a, 's> Checker<'a, 's> {
             lets: Default::default(),
             index_formulas: Default::default(),
             nonnegative: Default::default(),
+            sign_slots: Default::default(),
             narrow_loop_vars: Default::default(),
             local: Default::default(),
             aliases: Default::default(),

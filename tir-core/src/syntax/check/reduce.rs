@@ -2,7 +2,7 @@
 
 use super::sequence::{Sequence, callable};
 use super::value::within_lets;
-use super::{At, Checked, Checker, Class, Operand, Typed, Value, advise};
+use super::{At, Checked, Checker, Class, Operand, Sign, Typed, Value, advise};
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var};
 use crate::syntax::rules::{mutable_scalar, range_between};
 use crate::syntax::stage::{Reduction, identity, nest, stage};
@@ -113,6 +113,11 @@ impl Checker<'_, '_> {
             term.ty
         };
         let start = identity(op, self.scalar_of(term.ty));
+        let sign = if position.is_some() {
+            Sign::Size
+        } else {
+            term.sign
+        };
         let reduction = Reduction {
             loops,
             term: term.expr,
@@ -120,7 +125,7 @@ impl Checker<'_, '_> {
             start,
             position,
         };
-        Ok(Typed::new(self.reduce(reduction, stmts, method), ty))
+        Ok(Typed::new(self.reduce(reduction, stmts, method), ty).signed(sign))
     }
 
     /// The result of `reduction`, whose term needs `stmts` to run first.

@@ -6,7 +6,7 @@ use super::binding::{pattern_name, split_type};
 use super::branch::Arm;
 use super::value::Callable;
 use super::view::shifted;
-use super::{At, Checked, Checker, Operand, Ty, Typed, Value, View, advise, refuse};
+use super::{At, Checked, Checker, Operand, Sign, Ty, Typed, Value, View, advise, refuse};
 use crate::ir::{Expr, Range, Scalar, Stmt, Var, VarKind};
 use crate::syntax::rules::{offset_by, range_between};
 use crate::syntax::stage::Loops;
@@ -23,7 +23,7 @@ pub(super) struct Sequence {
 #[derive(Clone)]
 enum Item {
     /// The loop variable, as a value of this type.
-    Counter(Scalar),
+    Counter(Scalar, Sign),
     /// The loop variables as a tuple.
     Point,
     Element(View),
@@ -52,10 +52,10 @@ pub(super) fn counter_type(ty: Scalar) -> Scalar {
 }
 
 impl Sequence {
-    pub(super) fn counting(range: Range, ty: Scalar) -> Self {
+    pub(super) fn counting(range: Range, ty: Scalar, sign: Sign) -> Self {
         Self {
             loops: vec![(range, counter_type(ty))],
-            item: Item::Counter(ty),
+            item: Item::Counter(ty, sign),
             steps: Vec::new(),
         }
     }
@@ -86,7 +86,7 @@ impl Sequence {
     /// The range, if that is all it is.
     pub(super) fn as_range(&self) -> Option<&Range> {
         match (&self.loops[..], &self.item) {
-            ([(range, _)], Item::Counter(_)) if self.steps.is_empty() => Some(range),
+            ([(range, _)], Item::Counter(..)) if self.steps.is_empty() => Some(range),
             _ => None,
         }
     }
@@ -149,7 +149,7 @@ impl Sequence {
         while let Item::Mapped(inner, _) = item {
             item = inner;
         }
-        matches!(item, Item::Counter(_) | Item::Point)
+        matches!(item, Item::Counter(..) | Item::Point)
     }
 }
 
@@ -166,7 +166,7 @@ impl Checker<'_, '_> {
         &mut self,
         range: &syn::ExprRange,
         dim: Option<&Expr>,
-    ) -> Checked<(Range, Scalar)> {
+    ) -> Checked<(Range, Scalar, Sign)> {
         let operands = self.operands(
             range
                 .start
@@ -182,6 +182,11 @@ impl Checker<'_, '_> {
             self.expect(start, end.ty, operands[0].at)?;
         }
         let ty = bounds.first().map(|bound| self.settled(bound.ty));
+        let sign = match bounds.iter().map(|bound| bound.sign).max() {
+            Some(Sign::Plain) => Sign::Plain,
+            _ if ty == Some(Scalar::I64) => Sign::Size,
+            _ => Sign::Plain,
+        };
         let mut bounds = bounds
             .iter()
             .map(|bound| bound.expr.cast(counter_type(ty.unwrap_or(Scalar::I64))));
@@ -208,12 +213,16 @@ impl Checker<'_, '_> {
         } else {
             start
         };
-        Ok((range_between(&start, &end), ty.unwrap_or(end.scalar())))
+        Ok((
+            range_between(&start, &end),
+            ty.unwrap_or(end.scalar()),
+            sign,
+        ))
     }
 
     pub(super) fn range_sequence(&mut self, range: &syn::ExprRange) -> Checked<Value> {
-        let (range, ty) = self.range(range, None)?;
-        Ok(Value::Sequence(Sequence::counting(range, ty).into()))
+        let (range, ty, sign) = self.range(range, None)?;
+        Ok(Value::Sequence(Sequence::counting(range, ty, sign).into()))
     }
 
     pub(super) fn sequence_in(&mut self, value: Value, at: At) -> Checked<Sequence> {
@@ -318,13 +327,13 @@ impl Checker<'_, '_> {
 
     fn item_at(&mut self, item: &Item, counters: &[Expr], at: At) -> Checked<Value> {
         self.nested(at, |this| match item {
-            Item::Counter(ty) => {
+            Item::Counter(ty, sign) => {
                 let value = counters[0].cast(*ty);
                 if counter_type(*ty) != *ty {
                     this.narrow_loop_vars
                         .insert(value.clone(), counters[0].clone());
                 }
-                Ok(value.into())
+                Ok(Typed::from(value).signed(*sign).into())
             }
             Item::Point if counters.len() == 1 => Ok(counters[0].clone().into()),
             Item::Point => Ok(Value::Tuple(
@@ -415,7 +424,10 @@ impl Checker<'_, '_> {
             }
             _ => {
                 let mut numbered = from_zero(items, extent);
-                numbered.item = Item::Pair(Item::Counter(Scalar::I64).into(), numbered.item.into());
+                numbered.item = Item::Pair(
+                    Item::Counter(Scalar::I64, Sign::Size).into(),
+                    numbered.item.into(),
+                );
                 numbered
             }
         }))

@@ -8,7 +8,7 @@ use syn::{FnArg, GenericParam, Pat, PatIdent, PatType, TypeParamBound};
 use super::attributes::{self, LAYOUT, find, own_name, stated_kind};
 use super::program::Instance;
 use super::types::bare_type;
-use super::{Checked, Checker, Value, View, advise, name_of, refuse};
+use super::{Checked, Checker, Sign, Value, View, advise, name_of, refuse};
 use crate::ir::{
     Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
 };
@@ -169,7 +169,14 @@ impl Checker<'_, '_> {
                 dtype,
                 kind.unwrap_or(parameter_kind(dtype.scalar, in_layout)),
             );
-            self.scope.define(identifier, var.expr().into());
+            let sign = match Sign::of_any(&param.ty) {
+                Sign::Wrapped if in_layout => Sign::Size,
+                sign => sign,
+            };
+            self.scope.define(
+                identifier,
+                super::Typed::from(var.expr()).signed(sign).into(),
+            );
             return Ok(Param::Scalar(var));
         };
         attributes::allow(&param.attrs, &[LAYOUT, &["name"]].concat(), "a buffer")?;

@@ -2,7 +2,7 @@
 
 use syn::{GenericArgument, PathArguments, Type};
 
-use super::{At, Checked, Checker, Class, Typed, Value, advise, name_of, refuse};
+use super::{At, Checked, Checker, Class, Sign, Typed, Value, advise, name_of, refuse};
 use crate::ir::{DType, Expr, Scalar};
 use crate::limits;
 
@@ -267,20 +267,23 @@ impl Checker<'_, '_> {
         self.expect_class(value, Class::Element, "`as`", at)?;
         let from = self.scalar_of(value.ty);
         let source = match self.widened_loop_var(&value.expr) {
-            Some(var) if to == Scalar::I64 => return Ok(var.into()),
-            _ if value.may_wrap && to.is_float() => value.expr.cast(Scalar::U64),
+            Some(var) if name == "usize" && self.is_nonnegative(&var) => return Ok(var.into()),
+            Some(var) if to == Scalar::I64 && name != "usize" => {
+                return Ok(Typed::new(var, to.into()));
+            }
+            _ if value.sign == Sign::Wrapped && to.is_float() => value.expr.cast(Scalar::U64),
             _ => value.expr.clone(),
         };
         if name == "usize" && from.is_float() {
-            return Ok(source.cast(Scalar::I64).max(0).into());
+            return Ok(Typed::from(source.cast(Scalar::I64).max(0)).signed(Sign::Size));
         }
         let expr = if from == to { source } else { cast(source, to) };
-        let may_wrap = name == "usize" && (value.may_wrap || !self.is_nonnegative(&expr));
-        Ok(Typed {
-            expr,
-            ty: to.into(),
-            may_wrap,
-        })
+        let sign = if name == "usize" {
+            self.usize_sign(&expr)
+        } else {
+            Sign::Plain
+        };
+        Ok(Typed::new(expr, to.into()).signed(sign))
     }
 }
 

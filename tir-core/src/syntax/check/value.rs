@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::infer::Owner;
 use super::sequence::Sequence;
-use super::{At, Checked, Checker, Class, Ty, View, address, advise, refuse};
+use super::{At, Checked, Checker, Class, Sign, Ty, View, address, advise, refuse};
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, VarKind};
 
 #[derive(Clone)]
@@ -28,8 +28,7 @@ pub(super) enum Value {
 pub(super) struct Typed {
     pub expr: Expr,
     pub ty: Ty,
-    /// Whether it is a `usize` whose `i64` may be negative.
-    pub may_wrap: bool,
+    pub sign: Sign,
 }
 
 /// A closure or the path of a function, with the height of the scope where it was written.
@@ -81,7 +80,7 @@ impl Typed {
         Self {
             expr,
             ty,
-            may_wrap: false,
+            sign: Sign::Plain,
         }
     }
 
@@ -96,8 +95,8 @@ impl Typed {
 
 impl From<Expr> for Typed {
     fn from(expr: Expr) -> Self {
-        let ty = expr.scalar().into();
-        Self::new(expr, ty)
+        let (ty, sign) = (expr.scalar().into(), Sign::of(&expr));
+        Self { expr, ty, sign }
     }
 }
 

@@ -16,8 +16,6 @@ pub(super) struct View {
     pub ty: Ty,
     /// None if it may be written, and otherwise what to do about that.
     pub read_only: Option<&'static str>,
-    /// As in [`Typed`].
-    pub may_wrap: bool,
 }
 
 #[derive(Clone)]
@@ -39,7 +37,6 @@ impl View {
             picks,
             ty,
             read_only: None,
-            may_wrap: false,
         }
     }
 
@@ -273,7 +270,7 @@ impl Checker<'_, '_> {
         Ok(Typed {
             expr,
             ty: element.ty,
-            may_wrap: element.may_wrap,
+            sign: self.sign_in(&element.buffer),
         })
     }
 
@@ -294,6 +291,7 @@ impl Checker<'_, '_> {
             indices.iter().map(Expr::lanes).max().unwrap_or(1),
             at,
         )?;
+        self.note_stored(&element.buffer, value.sign);
         Ok(element.buffer.store(indices, value.expr.clone()))
     }
 
@@ -338,6 +336,7 @@ impl Checker<'_, '_> {
     /// A new `let mut` scalar, with no value yet.
     pub(super) fn variable(&mut self, name: &str, ty: Ty) -> View {
         let buffer = mutable_scalar(name, self.scalar_of(ty));
+        self.track_sign(&buffer);
         self.emit(StmtKind::Alloc(buffer.clone()));
         View::whole(buffer, ty)
     }
@@ -357,6 +356,7 @@ impl Checker<'_, '_> {
         let elem = self.scalar_of(first.ty);
         let buffer = mutable_scalar(&self.subject, elem).with(|info| info.shape = shape);
         self.emit(StmtKind::Alloc(buffer.clone()));
+        self.track_sign(&buffer);
         let view = View::whole(buffer, first.ty);
         for Entry {
             indices,

@@ -300,9 +300,9 @@ impl Printer<'_> {
                 let args = self.each(args);
                 self.function(function.name(), args)
             }
-            // The methods of these names give a `u32`, or refuse indices.
+            // The methods of these names give a `u32`, or may take an `i64` for a `usize`.
             _ if function.is_integer_only()
-                && (args.len() == 1 || args.iter().any(Expr::is_index)) =>
+                && (args.len() == 1 || args.iter().any(|arg| arg.scalar() == Scalar::I64)) =>
             {
                 let args = joined(self.operands(args, implied));
                 self.function(function.name(), args)

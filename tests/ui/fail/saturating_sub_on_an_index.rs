@@ -1,7 +1,0 @@
-tir::tir! {
-    fn kernel<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
-        y.compute(|i| x[i.saturating_sub(1)]);
-    }
-}
-
-fn main() {}
