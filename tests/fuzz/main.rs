@@ -17,6 +17,9 @@ mod memory;
 mod moves;
 mod oracle;
 mod program;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[path = "../cuda/stand_in/mod.rs"]
+mod stand_in;
 
 use std::collections::BTreeMap;
 
@@ -35,6 +38,11 @@ fn setting(name: &str) -> Option<u64> {
 /// The back ends that this machine has, less those that were not asked for.
 fn targets() -> Vec<Target> {
     let wanted = std::env::var("TIR_FUZZ_TARGETS").ok();
+    // The stand-in builds each kernel with sanitizers, which is too slow unless it is asked for.
+    #[cfg(all(feature = "cuda", target_os = "linux"))]
+    if wanted.as_ref().is_some_and(|names| names.contains("cuda")) {
+        stand_in::has_gpu();
+    }
     let mut all = vec![
         Target::baseline(),
         Target::cranelift(),
