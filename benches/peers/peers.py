@@ -181,7 +181,9 @@ def main() -> int:
     parser.add_argument("--asm", type=Path, metavar="DIR", help="save TVM's and Halide's assembly")
     parser.add_argument("--tir", type=Path, required=True, help="the built `workloads` program")
     parser.add_argument("--entries", metavar="NAME,...", help="entries to run (default: all)")
-    parser.add_argument("--tune", type=float, default=0, metavar="S", help="tune each for S seconds")
+    parser.add_argument(
+        "--tune", type=float, default=0, metavar="S", help="tune each for S seconds"
+    )
     parser.add_argument("--avx2", action="store_true", help="hold tir and OpenBLAS to AVX2")
     parser.add_argument("--other-shapes", action="store_true", help="use the second set of shapes")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios")
@@ -205,7 +207,9 @@ def main() -> int:
         print(f"threads: {args.threads}\n\n{HEADER}")
     results: list[Result] = []
     for name in names:
-        rows = measure((OTHER_SHAPES if args.other_shapes else WORKLOADS)[name], peers, args.threads, args.asm)
+        rows = measure(
+            (OTHER_SHAPES if args.other_shapes else WORKLOADS)[name], peers, args.threads, args.asm
+        )
         results += rows
         if not args.json:
             print(*map(format_row, rows), sep="\n", flush=True)

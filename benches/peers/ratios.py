@@ -50,7 +50,11 @@ def draw_chart(table: Ratios, title: str, path: Path) -> None:
     """Saves a bar chart of the ratios to the best peer."""
     import matplotlib.pyplot as plt
 
-    labels = {"tir/best": "hand schedule", "tir_auto/best": "no schedule", "tir_tuned/best": "tuned"}
+    labels = {
+        "tir/best": "hand schedule",
+        "tir_auto/best": "no schedule",
+        "tir_tuned/best": "tuned",
+    }
     series = {label: table[name] for name, label in labels.items() if name in table}
     plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(9, 4), layout="constrained")

@@ -13,7 +13,17 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import LoopRV, SBlockRV
 from tvm.te import Tensor
 
-from workloads import AVX512, F32, LANES, LAYER_NORM_EPSILON, WORKLOADS, Kernel, Shape, Workload, aligned
+from workloads import (
+    AVX512,
+    F32,
+    LANES,
+    LAYER_NORM_EPSILON,
+    WORKLOADS,
+    Kernel,
+    Shape,
+    Workload,
+    aligned,
+)
 
 # Register tiles, as (rows, columns).
 TILE = (4, 64) if AVX512 else (4, 16)
@@ -401,7 +411,9 @@ def describe() -> dict[str, str]:
     return {"tvm": f"{tvm.__version__} (LLVM {llvm}, {host_target().attrs['mcpu']})"}
 
 
-def _schedule(plan: Callable[..., Plan], shapes: list[Shape], threads: int) -> tuple[Schedule, float]:
+def _schedule(
+    plan: Callable[..., Plan], shapes: list[Shape], threads: int
+) -> tuple[Schedule, float]:
     """The scheduled program, and the seconds that scheduling took."""
     placeholders = [te.placeholder(shape, "float32", f"in{n}") for n, shape in enumerate(shapes)]
     out, schedule = plan(*placeholders)

@@ -110,7 +110,10 @@ impl Planner<'_> {
                 .all(|read| read.step(axis) == Step::Near(1))
         });
         match source.filter(|source| source.var != axis_along.var) {
-            Some(source) => self.transpose_tiles(&copied, source, &axis_along)?,
+            Some(source) if self.transposes_in_registers(&copied) => {
+                self.transpose_tiles(&copied, source, &axis_along)?
+            }
+            Some(_) => {}
             None => {
                 // Rows that lie far apart are more than the hardware's prefetcher follows.
                 let row = copied

@@ -23,11 +23,11 @@ impl Planner<'_> {
                 Step::Near(stride) => (2 * stride).min(apart),
                 Step::Far => apart,
             };
-            let reads: i64 = stage.reads.iter().map(|read| moving(read, lanes)).sum();
+            let reads: i64 = stage.reads.iter().map(|read| moving(read, 2 * lanes)).sum();
             let writes: i64 = stage
                 .writes
                 .iter()
-                .map(|write| moving(write, lanes * 3 / 2))
+                .map(|write| moving(write, 3 * lanes))
                 .sum();
             let vectors =
                 (ceil_div(axis.length, lanes) * (1 + stage.operations + reads + writes)) as f64;
@@ -222,7 +222,13 @@ impl Planner<'_> {
             .axes
             .iter()
             .find(|axis| across.step(axis) == Step::Near(1))?;
-        (source.length >= lanes / 2 && column.length >= lanes / 2).then_some((source, column))
+        let fits_registers = self.transposes_in_registers(stage);
+        (fits_registers && source.length >= lanes / 2 && column.length >= lanes / 2)
+            .then_some((source, column))
+    }
+
+    pub(super) fn transposes_in_registers(&self, stage: &Stage) -> bool {
+        2 * self.lanes(stage) <= self.machine.vector_registers as i64
     }
 
     /// Works in square tiles, which lowering loads along `source` and transposes in registers.
