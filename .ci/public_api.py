@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 PAGES = ROOT / "target/doc/tir"
 RECORD = ROOT / "tests/public-api.txt"
+FOREIGN = {"tir::f16", "tir::bf16"}
 DECLARATION = re.compile(
     r'<pre class="rust item-decl">(.*?)</pre>|<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL
 )
@@ -37,8 +38,11 @@ def listing() -> list[str]:
     """One line for each declaration, after the path of its item."""
     lines = []
     for page in sorted(PAGES.rglob("*.*.html")):
+        if "cudarc" in page.parts:
+            continue
         path = "::".join(["tir", *page.relative_to(PAGES).parts[:-1], page.name.split(".")[1]])
-        lines += [f"{path}: {line}\n" for line in declarations(page)]
+        own = declarations(page)[: 1 if path in FOREIGN else None]
+        lines += [f"{path}: {line}\n" for line in own]
     return lines
 
 

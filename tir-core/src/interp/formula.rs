@@ -4,6 +4,7 @@ use crate::ir::{BinaryOp, DivisionError, Expr, ExprKind, Number, UnaryOp, Var};
 use crate::{Error, Result, bail, error};
 
 /// The value of a scalar expression that reads no memory, given the values of its variables.
+#[doc(hidden)]
 pub fn evaluate(expr: &Expr, vars: &dyn Fn(&Var) -> Option<Number>) -> Result<Number> {
     let value = |operand: &Expr| evaluate(operand, vars);
     expr.descend(|| match expr.kind() {
@@ -40,6 +41,7 @@ pub fn evaluate(expr: &Expr, vars: &dyn Fn(&Var) -> Option<Number>) -> Result<Nu
 }
 
 /// Like [`evaluate`], for an index or an extent: index arithmetic is exact.
+#[doc(hidden)]
 pub fn evaluate_index(expr: &Expr, vars: &dyn Fn(&Var) -> Option<Number>) -> Result<i64> {
     if expr.is_index() {
         exact(expr, &|var| vars(var).map(to_index))

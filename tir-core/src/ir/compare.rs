@@ -131,3 +131,9 @@ impl fmt::Debug for Difference {
 }
 
 impl std::error::Error for Difference {}
+
+impl From<Difference> for crate::Error {
+    fn from(difference: Difference) -> Self {
+        Self::new(crate::ErrorKind::Invalid, difference.to_string())
+    }
+}

@@ -19,6 +19,7 @@ use super::{Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, 
 /// assert!(bound.to_string().starts_with("pub fn first(x: &Buffer<f32, 4>) -> f32"));
 /// # Ok::<(), tir_core::Error>(())
 /// ```
+#[doc(hidden)]
 pub fn instantiate(module: &Module, types: &[Scalar], constants: &[Number]) -> Module {
     let value =
         |(var, number): (&Var, &Number)| (var.clone(), number.cast(var.dtype().scalar).into());

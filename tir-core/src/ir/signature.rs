@@ -4,6 +4,7 @@ use super::{BinaryOp, Expr, ExprKind, Number, Param, PrimFunc, Scalar, Var, VarK
 use crate::{Error, Result, error, interp, limits};
 
 /// The shapes and strides of a call's arrays, by the position of the parameter.
+#[doc(hidden)]
 pub trait ArrayShapes {
     /// The length of a dimension.
     fn dim(&self, param: usize, axis: usize) -> i64;
@@ -16,6 +17,7 @@ pub trait ArrayShapes {
 /// It works on *slots*: one for each parameter, then one for each size. A scalar's holds its bits,
 /// extended by the sign if it is a signed integer.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Signature {
     params: Vec<Param>,
     /// The variable in each slot; none for a buffer.

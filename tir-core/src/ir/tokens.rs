@@ -107,6 +107,7 @@ pub(super) fn to_bytes(tokens: &[Token]) -> Vec<u8> {
 }
 
 /// The whole module as bytes, for [`decode`] in this same version.
+#[doc(hidden)]
 pub fn encode(module: &Module) -> Vec<u8> {
     let mut out = Writer {
         complete: true,
@@ -117,6 +118,7 @@ pub fn encode(module: &Module) -> Vec<u8> {
 }
 
 /// The module that [`encode`] wrote. Like any other, it is verified before it runs.
+#[doc(hidden)]
 pub fn decode(bytes: &[u8]) -> Result<Module> {
     Module::read(&mut Reader {
         bytes,

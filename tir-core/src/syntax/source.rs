@@ -8,6 +8,7 @@ use super::diagnostic::{Checked, Diagnostic, refuse};
 use crate::{error, limits};
 
 /// The items of a `tir!` body or a `.tir` file.
+#[doc(hidden)]
 pub struct Source {
     /// Its functions, in order.
     pub functions: Vec<Function>,
@@ -19,6 +20,7 @@ pub struct Source {
 }
 
 /// A function as it is written.
+#[doc(hidden)]
 pub struct Function {
     /// Its attributes, doc comments included.
     pub attrs: Vec<Attribute>,

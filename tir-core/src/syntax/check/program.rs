@@ -19,6 +19,7 @@ pub(in crate::syntax) enum Origin {
 }
 
 /// What checking a [`Source`] gives.
+#[doc(hidden)]
 pub struct Program {
     /// Every function that is right.
     pub module: Module,
