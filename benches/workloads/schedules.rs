@@ -133,7 +133,7 @@ fn matmul(s: &mut Schedule, machine: &Machine, shapes: &[Vec<usize>]) -> Result<
 }
 
 fn dense_gelu(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
-    let (height, width) = (4, tile(machine).1 * 3 / 2);
+    let (height, width) = (4, tile(machine).1);
     s.compute_inline("y")?;
     let sums = s.get_block("dots")?;
     let [i, j] = s.get_loops("out")?;

@@ -82,7 +82,11 @@ impl Planner<'_> {
             return self.plan_for_gpu();
         }
         let mut pending = self.stages()?;
-        while let Some(root) = pending.pop() {
+        while let Some(mut root) = pending.pop() {
+            if let Some([reduction, copy]) = self.attempt(|this| this.give_epilogue(&root)) {
+                pending.push(reduction);
+                root = copy;
+            }
             let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
             let members: Vec<BlockRef> = fused.unwrap_or_else(|| vec![root.block]);
             pending.retain(|stage| !members.contains(&stage.block));

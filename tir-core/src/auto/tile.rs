@@ -75,6 +75,18 @@ impl Planner<'_> {
             && matching_axes(consumer, reduction).is_some()
     }
 
+    /// Makes `stage` accumulate in a temporary, so that the copy out can lead its producers' loops.
+    pub(super) fn give_epilogue(&mut self, stage: &Stage) -> Result<[Stage; 2]> {
+        if !stage.has_init || !self.suits_tiles(stage) {
+            return Err(unsuitable());
+        }
+        let copy = self.s.cache_write(stage.block, 0, "local")?;
+        let (reduction, copy) = (Stage::of(self.s, stage.block)?, Stage::of(self.s, copy)?);
+        self.is_epilogue(&copy, &reduction)
+            .then_some([reduction, copy])
+            .ok_or_else(unsuitable)
+    }
+
     fn suits_tiles(&self, stage: &Stage) -> bool {
         let Some(column) = stage
             .column()

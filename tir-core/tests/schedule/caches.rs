@@ -262,3 +262,14 @@ fn indices_are_tabulated() {
         });
     }
 }
+
+#[test]
+fn a_cache_of_fused_loops_does_not_divide_by_an_empty_size() {
+    let copy = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) { y.compute(|i, j| x[[i, j]]); }";
+    keeps_meaning(copy, |s| {
+        let [i, j] = s.get_loops("y")?;
+        let fused = s.fuse([i, j])?;
+        s.split(fused, [None, Some(4)])?;
+        s.cache_write("y", 0, "local").map(drop)
+    });
+}

@@ -404,3 +404,22 @@ fn a_block_that_works_in_place_gets_new_axes() {
         s.transform_block_layout("y", index_map!(|i, j| [j * 3 + i]))
     });
 }
+
+#[test]
+fn the_steps_of_an_ordered_reduction_are_not_mirrored() {
+    let horner = "fn f(x: &Buffer<i32, 4, 7>, y: &mut Buffer<i32, 4>) {
+        for (i, k) in grid(4, 7) {
+            'y: {
+                let (vi, vk) = (spatial(4, i), reduce(7, k));
+                init(|| y[vi] = 0);
+                y[vi] = y[vi] * 3 + x[[vi, vk]];
+            }
+        }
+    }";
+    let mirror =
+        |s: &mut Schedule, ()| s.transform_block_layout("y", index_map!(|i, k| [i, -k + 6]));
+    refused(horner, |_| Ok(()), mirror, "the order of its steps");
+    keeps_meaning(horner, |s| {
+        s.transform_block_layout("y", index_map!(|i, k| [-i + 3, k]))
+    });
+}

@@ -27,11 +27,13 @@ const MAX_STEP: &str = "pragma_auto_unroll_max_step";
 pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let mut small = SmallBuffers::default();
     small.stmt(&func.body);
-    let fitting = small.uses.into_values().filter(|uses| {
-        uses.is_static && uses.elements <= uses.lanes * machine.vector_registers as i64
+    let fitting = small.uses.into_iter().filter(|(buffer, uses)| {
+        // Other vectors share the registers with whatever computes them.
+        let registers = machine.vector_registers as i64 / if uses.accumulates { 1 } else { 4 };
+        uses.is_static && uses.elements <= uses.lanes.min(machine.lanes(buffer.elem)) * registers
     });
     let mut wanted = FxHashMap::default();
-    for uses in fitting {
+    for (_, uses) in fitting {
         let most_nodes = match uses {
             Uses {
                 accumulates: true, ..

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, substitute_and_simplify, typed_map};
+use crate::analysis::Reduction;
 
 primitive! {
     /// Replaces the block's axes by the results of `index_map`, and its loops by one for each.
@@ -178,6 +179,27 @@ fn kind_of(result: &Expr, map: &IndexMap, block: &Block) -> Result<AxisKind> {
     }
 }
 
+/// Whether `map` leaves the reduction axes as they are, and in their order.
+fn keeps_steps(block: &Block, map: &IndexMap) -> bool {
+    let axes = map.params.iter().zip(&block.axes);
+    let steps: Vec<&Var> = axes
+        .filter(|(_, axis)| axis.kind == AxisKind::Reduce)
+        .map(|(param, _)| param)
+        .collect();
+    let mapped = map
+        .results
+        .iter()
+        .filter(|result| steps.iter().any(|step| result.uses_var(step)));
+    mapped.map(Expr::as_var).eq(steps.iter().copied().map(Some))
+}
+
+fn steps_commute(block: &Block) -> bool {
+    Reduction::of(block).is_some_and(|reduction| match reduction {
+        Reduction::Updates(_) => true,
+        Reduction::Selection(selection) => selection.tie.is_by_index(),
+    })
+}
+
 /// Checks that the block's instances may run in the order that `map` gives them.
 fn check_order(step: &Step, site: &BlockSite, loops: &[LoopSite], map: &IndexMap) -> Result<()> {
     let block = site.node();
@@ -199,6 +221,10 @@ fn check_order(step: &Step, site: &BlockSite, loops: &[LoopSite], map: &IndexMap
     {
         Some(new) => accesses.check_iterations_commute(&old, &new),
         None if old.iter().all(|var| accesses.check_race_free(var).is_ok()) => Ok(()),
+        None if !keeps_steps(block, map) && !steps_commute(block) => Err(crate::error!(
+            Schedule,
+            "its result depends on the order of its steps"
+        )),
         None if block.init.is_some() => accesses.check_reduction(block.id),
         None => accesses.check_accumulation(block.id),
     };

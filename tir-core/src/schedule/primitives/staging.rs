@@ -92,6 +92,11 @@ impl Gap {
         let region = footprint.of(buffer, &chosen).into_iter().zip(&buffer.shape);
         region
             .map(|(range, extent)| clipped(&range, &Range::up_to(extent), &footprint.analyzer))
+            .map(|range| {
+                let [min, extent] = [range.min, range.extent]
+                    .map(|bound| never_dividing_by_zero(&bound, &footprint.analyzer));
+                Range { min, extent }
+            })
             .collect()
     }
 }
@@ -429,5 +434,20 @@ impl Rewriter for Shift<'_> {
                 .map(|range| &mut range.min),
         );
         region
+    }
+}
+
+/// A bound that was taken out of a loop is also evaluated when a size of 0 makes that loop empty.
+fn never_dividing_by_zero(bound: &Expr, known: &Analyzer) -> Expr {
+    let bound = bound.map_children(|operand| never_dividing_by_zero(operand, known));
+    match bound.kind() {
+        ExprKind::Binary(op, dividend, divisor)
+            if op.is_division()
+                && known.can_prove_le(&0.into(), divisor)
+                && !known.can_prove_le(&1.into(), divisor) =>
+        {
+            Expr::binary(*op, dividend.clone(), divisor.max(1))
+        }
+        _ => bound,
     }
 }
