@@ -65,6 +65,13 @@ impl Instance {
         if has_earned_code(&spent) {
             return Ok((cached(key, || self.compile_for(args, &slots, dense))?, None));
         }
+        // Brief calls share code that never asks for threads.
+        let brief = super::is_brief(args);
+        let target = if brief {
+            Target::host().with_threads(1)
+        } else {
+            Target::host()
+        };
         // The key of the shared code has a word that no array's can be.
         let function = key.len()
             - args
@@ -75,10 +82,12 @@ impl Instance {
         let shared = key[..function]
             .iter()
             .copied()
-            .chain([u64::MAX, dense.into()])
+            .chain([u64::MAX, dense.into(), brief.into()])
             .collect();
         Ok((
-            cached(&shared, || compile_automatically(&self.plain, dense))?,
+            cached(&shared, || {
+                compile_automatically(&self.plain, dense, target)
+            })?,
             Some(spent),
         ))
     }
@@ -120,7 +129,11 @@ impl Instance {
             .map(|schedule| Kernel::compile(&schedule, Target::host()))
         {
             Some(Ok(kernel)) => Ok(kernel),
-            _ => compile_automatically(&specialized(&self.plain, &self.checker.func, slots), dense),
+            _ => compile_automatically(
+                &specialized(&self.plain, &self.checker.func, slots),
+                dense,
+                Target::host(),
+            ),
         }
     }
 }
@@ -159,8 +172,8 @@ fn cached(key: &Key, compile: impl FnOnce() -> Result<Kernel>) -> Result<Kernel>
     kernel
 }
 
-fn compile_automatically(plain: &Schedule, dense: bool) -> Result<Kernel> {
-    let (mut scheduled, target) = (plain.clone(), Target::host());
+fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Result<Kernel> {
+    let mut scheduled = plain.clone();
     scheduled.auto_with(&target.machine(), dense, &mut Choices::default())?;
     // Unrolling can take a huge body past a limit that the program as written is within.
     Kernel::compile(&scheduled, target).or_else(|_| Kernel::compile(plain, target))

@@ -104,6 +104,11 @@ impl Function {
     }
 }
 
+fn is_brief(args: &[Argument]) -> bool {
+    let arrays = args.iter().filter_map(Argument::as_array);
+    arrays.map(|array| array.len()).sum::<usize>() < BRIEF_CALL.0
+}
+
 impl Route {
     fn has_earned_code(&self) -> bool {
         self.spent.as_deref().is_some_and(instance::has_earned_code)
@@ -113,12 +118,7 @@ impl Route {
         let Some(spent) = &self.spent else {
             return self.kernel.call(args);
         };
-        let elements: usize = args
-            .iter()
-            .filter_map(Argument::as_array)
-            .map(|array| array.len())
-            .sum();
-        let started = (elements >= BRIEF_CALL.0).then(Instant::now);
+        let started = (!is_brief(args)).then(Instant::now);
         let result = self.kernel.call(args);
         spent.fetch_add(
             started.map_or(BRIEF_CALL.1, |at| at.elapsed().as_nanos() as u64),

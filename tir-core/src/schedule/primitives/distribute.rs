@@ -29,10 +29,7 @@ primitive! {
     ///
     /// let after = parse(
     ///     "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
-    ///         #[block]
-    ///         {
-    ///             reads();
-    ///             writes();
+    ///         'root: {
     ///             let mut total = alloc::<f32>([M]);
     ///             for i in 0..M {
     ///                 total[i] = 0.0;
