@@ -57,7 +57,7 @@ fn each_dimension_is_checked_on_its_own() {
 #[test]
 fn a_linear_check_leaves_its_loop() {
     for mark in MARKS {
-        let kernel = copying(mark, "y[i] = x[2 * i + 1];").is_fast();
+        let kernel = copying(mark, "y[i] = x[2 * i + 1];").runs_as_marked();
         kernel.faults(
             lengths(39, 20, 0),
             "index 39 is out of bounds for dimension 0 of `x`",
@@ -69,7 +69,7 @@ fn a_linear_check_leaves_its_loop() {
 
 #[test]
 fn a_shift_by_data_is_tested_once() {
-    let kernel = copying("#[vectorize]", "y[i] = x[i + shift];").is_fast();
+    let kernel = copying("#[vectorize]", "y[i] = x[i + shift];").runs_as_marked();
     for shift in [-1, 11, i64::MAX - 5, i64::MIN] {
         kernel.faults(
             lengths(30, 20, shift),
@@ -110,7 +110,7 @@ fn a_row_that_is_looked_up_is_checked_once() {
             zeros(Scalar::F32, [2, width]),
         ]
     };
-    kernel.is_fast().faults(
+    kernel.runs_as_marked().faults(
         with(20, 3),
         "index 3 is out of bounds for dimension 0 of `table`",
         with(0, 3),
@@ -131,7 +131,7 @@ fn ranges_that_are_read_from_memory() {
             zeros(Scalar::F32, [1]),
         ]
     };
-    let kernel = kernel.is_fast();
+    let kernel = kernel.runs_as_marked();
     kernel.faults(with(3, 41), "index 40 is out of bounds", with(3, 40));
     kernel.faults(with(i64::MAX - 3, i64::MAX), "", with(90, 50));
 }

@@ -101,7 +101,7 @@ impl Program {
 
     /// Requires that every marked loop runs as marked, with no check left in it.
     #[track_caller]
-    pub fn is_fast(self) -> Self {
+    pub fn runs_as_marked(self) -> Self {
         let lowered = self.lowered(32).unwrap();
         for note in &lowered.notes {
             assert_eq!(

@@ -16,7 +16,7 @@ fn vectorized(body: &str) -> crate::harness::Program {
 #[test]
 fn a_symbolic_extent_has_a_masked_tail() {
     vectorized("y[i] += 2.0 * x[i];")
-        .is_fast()
+        .runs_as_marked()
         .in_every_layout()
         .agrees(LENGTHS);
 }
@@ -29,7 +29,7 @@ fn any_constant_extent_and_start() {
                 #[vectorize] for i in {start}..{end} {{ y[i] = x[i] + i as f32; }}
             }}"
         );
-        program(&source).is_fast().agrees(&[&[]]);
+        program(&source).runs_as_marked().agrees(&[&[]]);
     }
 }
 
@@ -44,7 +44,7 @@ fn conditions_become_masks() {
         "if N - 3 * i >= 2 { y[i] = x[3 * i + 1]; }",
     ];
     for body in bodies {
-        vectorized(body).is_fast().agrees(LENGTHS);
+        vectorized(body).runs_as_marked().agrees(LENGTHS);
     }
 }
 
@@ -79,7 +79,7 @@ fn strided_reversed_and_gathered_accesses() {
             pairs[[i, 1]] = rgb[[i, 1]] as f32;
         }
     }";
-    program(planes).is_fast().agrees(LENGTHS);
+    program(planes).runs_as_marked().agrees(LENGTHS);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn padding_and_clamps_leave_the_interior() {
         "for k in 0..5 { y[i] += x[(i + k - 2).clamp(0, N - 1)]; }",
     ];
     for body in bodies {
-        let kernel = vectorized(body).is_fast();
+        let kernel = vectorized(body).runs_as_marked();
         let mut has_plain_loop = false;
         kernel.lowered(32).unwrap().entry().body.visit(|stmt| {
             let text = stmt
@@ -115,7 +115,10 @@ fn an_outer_loop_is_vectorised() {
             y[j] = sum;
         }
     }";
-    program(source).is_fast().in_every_layout().agrees(MATRICES);
+    program(source)
+        .runs_as_marked()
+        .in_every_layout()
+        .agrees(MATRICES);
 }
 
 #[test]
@@ -132,7 +135,7 @@ fn a_fused_loop_reads_in_order() {
         });
         let text = kernel.lowered(32).unwrap().module.to_string();
         assert!(other != "2.0" || !text.contains("mod_floor"), "{text}");
-        kernel.is_fast().in_every_layout().agrees(MATRICES);
+        kernel.runs_as_marked().in_every_layout().agrees(MATRICES);
     }
 }
 
@@ -187,7 +190,7 @@ fn a_scalar_from_outside_is_private_if_each_iteration_sets_it() {
                 before
             }}"
         );
-        program(&source).is_fast().agrees(LENGTHS);
+        program(&source).runs_as_marked().agrees(LENGTHS);
     }
 }
 

@@ -42,8 +42,8 @@ fn every_operator_combines_its_lanes_once() {
         ("i64", "min"),
     ];
     for (ty, operator) in cases {
-        let kernel =
-            vectorized_rows(ty, &format!("(0..N).map(|k| x[[i, k]]).{operator}()")).is_fast();
+        let kernel = vectorized_rows(ty, &format!("(0..N).map(|k| x[[i, k]]).{operator}()"))
+            .runs_as_marked();
         assert!(
             !combines_in_an_inner_loop(&kernel),
             "{}",
@@ -61,7 +61,7 @@ fn partial_results_span_a_split_loop() {
         s.vectorize(lanes)
     });
     assert!(!combines_in_an_inner_loop(&kernel));
-    kernel.is_fast().in_every_layout().agrees(ROWS);
+    kernel.runs_as_marked().in_every_layout().agrees(ROWS);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_tile_of_dot_products() {
         "{}",
         kernel.lowered(32).unwrap().module
     );
-    kernel.is_fast().agrees(ROWS);
+    kernel.runs_as_marked().agrees(ROWS);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn several_conditional_reductions_in_one_loop() {
         out[1] = count as f32;
         out[2] = if any { 1.0 } else { 0.0 };
     }";
-    program(source).is_fast().agrees(LENGTHS);
+    program(source).runs_as_marked().agrees(LENGTHS);
 }
 
 #[test]
@@ -139,5 +139,5 @@ fn argmax_gives_the_first_of_a_tie() {
         let [_, k] = s.get_loops(blocks[0])?;
         s.vectorize(k)
     });
-    kernel.is_fast().agrees(ROWS);
+    kernel.runs_as_marked().agrees(ROWS);
 }

@@ -74,7 +74,7 @@ fn a_packed_matmul_has_no_guard_or_mask_in_its_inner_loops() {
         matmul("7", "45", "19"),
         matmul("6", "64", "19"),
     ] {
-        let kernel = kernel.scheduled(|s| tile(s, true)).is_fast();
+        let kernel = kernel.scheduled(|s| tile(s, true)).runs_as_marked();
         let bodies = inner_products(&kernel);
         assert!(
             (1..=2).contains(&bodies.len()),
@@ -101,12 +101,12 @@ fn matmuls_are_right_at_every_edge() {
     for packs in [false, true] {
         matmul("M", "N", "K")
             .scheduled(|s| tile(s, packs))
-            .is_fast()
+            .runs_as_marked()
             .in_every_layout()
             .agrees(SIZES);
         matmul("7", "45", "3")
             .scheduled(|s| tile(s, packs))
-            .is_fast()
+            .runs_as_marked()
             .agrees(&[&[]]);
     }
 }
@@ -122,7 +122,7 @@ fn a_tile_may_accumulate_in_its_output() {
         s.unroll(ii)?;
         s.vectorize(ji)
     });
-    kernel.is_fast().agrees(SIZES);
+    kernel.runs_as_marked().agrees(SIZES);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn a_fused_stencil_recomputes_its_halo() {
         s.vectorize(ji)
     });
     kernel
-        .is_fast()
+        .runs_as_marked()
         .agrees(&[&[2, 2], &[3, 3], &[6, 18], &[11, 41]]);
 }
 
@@ -169,7 +169,9 @@ fn a_square_tile_is_transposed_from_contiguous_loads() {
                 .contains("x_tile"),
             "{ty}"
         );
-        kernel.is_fast().agrees(&[&[1, 3], &[16, 16], &[35, 18]]);
+        kernel
+            .runs_as_marked()
+            .agrees(&[&[1, 3], &[16, 16], &[35, 18]]);
     }
 }
 

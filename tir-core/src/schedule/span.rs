@@ -98,8 +98,15 @@ impl Span {
     /// Checks that `block` sees the final value of what it reads, and others that of what it writes.
     ///
     /// If that holds before and after a block moves, every read gives what it gave.
-    pub(super) fn check_pipeline(&self, step: &Step, accesses: &Accesses, block: &Block) -> Result<()> {
-        self.check_none_stale(step, accesses, |accesses| stale_input_or_output(accesses, block))
+    pub(super) fn check_pipeline(
+        &self,
+        step: &Step,
+        accesses: &Accesses,
+        block: &Block,
+    ) -> Result<()> {
+        self.check_none_stale(step, accesses, |accesses| {
+            stale_input_or_output(accesses, block)
+        })
     }
 
     /// Checks that `find` finds no stale read that matters.
@@ -118,7 +125,9 @@ impl Span {
         let (mut draft, mut repeated) = (step.clone(), Vec::new());
         while let Some(id) = reader {
             let site = draft.block(id)?;
-            let Some(last_round) = self.last_round(&site) else { break };
+            let Some(last_round) = self.last_round(&site) else {
+                break;
+            };
             if can_fail(&step.func, &site) || accesses.check_recomputable(id).is_err() {
                 break;
             }
@@ -126,7 +135,11 @@ impl Span {
             draft.edit_block(id, |block| block.predicate = conjunction(guards))?;
             repeated.push(site.node().clone());
             let accesses = self.accesses(&draft);
-            let among_repeated = || repeated.iter().find_map(|block| stale_input_or_output(&accesses, block));
+            let among_repeated = || {
+                repeated
+                    .iter()
+                    .find_map(|block| stale_input_or_output(&accesses, block))
+            };
             match find(&accesses).or_else(among_repeated) {
                 Some(stale) => reader = stale.reader,
                 None => return Ok(()),
@@ -137,29 +150,34 @@ impl Span {
 
     /// The condition that each loop of the span which only repeats the block is in its last iteration.
     fn last_round(&self, block: &BlockSite) -> Option<Expr> {
-        let loops = block.ancestors.iter().skip(self.fence.depth() + 1).filter_map(Stmt::as_loop);
+        let loops = block
+            .ancestors
+            .iter()
+            .skip(self.fence.depth() + 1)
+            .filter_map(Stmt::as_loop);
         let repeating = loops.filter(|outer| !selects_instances(block, &outer.var));
         conjunction(repeating.map(|outer| outer.var.expr().equals(outer.range.end() - 1)))
     }
 
-/// Checks that running every instance in the block's domain does no more than its old ones did.
-pub(super) fn check_may_run_whole(
-    &self, func: &PrimFunc,
-    accesses: &Accesses,
-    block: &BlockSite,
-) -> Result<()> {
-    let covers = accesses.check_covers_domain(block.node().id);
-    let is_scratch = |output: &Buffer| self.starts_afresh(func, output);
-    if covers.is_err()
-        && buffers_of(accesses, block.node(), true)
-            .iter()
-            .all(is_scratch)
-        && !can_fail(func, block)
-    {
-        return Ok(());
+    /// Checks that running every instance in the block's domain does no more than its old ones did.
+    pub(super) fn check_may_run_whole(
+        &self,
+        func: &PrimFunc,
+        accesses: &Accesses,
+        block: &BlockSite,
+    ) -> Result<()> {
+        let covers = accesses.check_covers_domain(block.node().id);
+        let is_scratch = |output: &Buffer| self.starts_afresh(func, output);
+        if covers.is_err()
+            && buffers_of(accesses, block.node(), true)
+                .iter()
+                .all(is_scratch)
+            && !can_fail(func, block)
+        {
+            return Ok(());
+        }
+        covers.or_help("declare the domain that the block really runs over")
     }
-    covers.or_help("declare the domain that the block really runs over")
-}
 
     /// Whether `buffer` is a temporary that holds nothing when a run of the span starts.
     pub(super) fn starts_afresh(&self, func: &PrimFunc, buffer: &Buffer) -> bool {
@@ -184,7 +202,6 @@ fn selects_instances(block: &BlockSite, var: &Var) -> bool {
     found
 }
 
-
 /// A read that may not see the value which its element ends up with.
 pub(super) struct StaleRead {
     /// The outermost block of the span around it.
@@ -193,35 +210,57 @@ pub(super) struct StaleRead {
 }
 
 /// The first stale one among the reads of `buffer` that `chosen` picks.
-pub(super) fn stale_read(accesses: &Accesses, buffer: &Buffer, chosen: impl Fn(&Access) -> bool) -> Option<StaleRead> {
-    let (writes, reads): (Vec<&Access>, Vec<&Access>) = accesses.of_buffer(buffer).partition(|access| access.is_write);
+pub(super) fn stale_read(
+    accesses: &Accesses,
+    buffer: &Buffer,
+    chosen: impl Fn(&Access) -> bool,
+) -> Option<StaleRead> {
+    let (writes, reads): (Vec<&Access>, Vec<&Access>) = accesses
+        .of_buffer(buffer)
+        .partition(|access| access.is_write);
     let outermost = |access: &Access| access.loops.first().map(|(var, _)| var.clone());
     let mut checked = Vec::new();
-    reads.into_iter().filter(|read| chosen(read)).find_map(|read| {
-        let is_over = |write: &&Access| {
-            write.order < read.order && (read.loops.is_empty() || outermost(write) != outermost(read))
-        };
-        if writes.iter().all(is_over) || checked.contains(&read.blocks.last()) {
-            return None;
-        }
-        checked.push(read.blocks.last());
-        let reason = match read.blocks.last() {
-            Some(&block) => accesses.check_reads_final(block, buffer).err()?,
-            None => error!(Schedule, "a statement outside any block reads `{}` while it changes", buffer.name),
-        };
-        Some(StaleRead { reader: read.blocks.first().copied(), reason })
-    })
+    reads
+        .into_iter()
+        .filter(|read| chosen(read))
+        .find_map(|read| {
+            let is_over = |write: &&Access| {
+                write.order < read.order
+                    && (read.loops.is_empty() || outermost(write) != outermost(read))
+            };
+            if writes.iter().all(is_over) || checked.contains(&read.blocks.last()) {
+                return None;
+            }
+            checked.push(read.blocks.last());
+            let reason = match read.blocks.last() {
+                Some(&block) => accesses.check_reads_final(block, buffer).err()?,
+                None => error!(
+                    Schedule,
+                    "a statement outside any block reads `{}` while it changes", buffer.name
+                ),
+            };
+            Some(StaleRead {
+                reader: read.blocks.first().copied(),
+                reason,
+            })
+        })
 }
 
 /// The first stale read that `block` makes of what others write.
 pub(super) fn stale_input(accesses: &Accesses, block: &Block) -> Option<StaleRead> {
     let outputs = buffers_of(accesses, block, true);
-    let mut inputs = buffers_of(accesses, block, false).into_iter().filter(|input| !outputs.contains(input));
+    let mut inputs = buffers_of(accesses, block, false)
+        .into_iter()
+        .filter(|input| !outputs.contains(input));
     inputs.find_map(|input| stale_read(accesses, &input, |read| is_in(read, block.id)))
 }
 
 /// The first stale read by `block`, or of what it writes.
 fn stale_input_or_output(accesses: &Accesses, block: &Block) -> Option<StaleRead> {
     let stale_output = |output| stale_read(accesses, &output, |read| !is_in(read, block.id));
-    stale_input(accesses, block).or_else(|| buffers_of(accesses, block, true).into_iter().find_map(stale_output))
+    stale_input(accesses, block).or_else(|| {
+        buffers_of(accesses, block, true)
+            .into_iter()
+            .find_map(stale_output)
+    })
 }

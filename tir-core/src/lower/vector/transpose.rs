@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 use crate::ir::{Buffer, Expr, ExprKind, Load, PrimFunc, Scope, Stmt, StmtKind};
 use crate::lower::{context, fold};
 
+/// For each offset of a column, the statement that first loads it, and that load.
+type FirstUses<'a> = FxHashMap<i64, (usize, &'a Expr)>;
+
 /// Longer columns need more rows than there are registers.
 const MOST_LANES: u16 = 32;
 
@@ -79,7 +82,7 @@ impl<'a> Column<'a> {
 
 fn stage(run: &[Stmt]) -> Vec<Stmt> {
     // Each group of columns, in order of first use, with the first use of each offset.
-    let mut groups: Vec<(Column, FxHashMap<i64, (usize, &Expr)>)> = Vec::new();
+    let mut groups: Vec<(Column, FirstUses)> = Vec::new();
     let mut positions = FxHashMap::default();
     for (at, stmt) in run.iter().enumerate() {
         stmt.for_each_expr(|expr| {

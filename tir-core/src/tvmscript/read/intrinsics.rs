@@ -87,10 +87,11 @@ impl Reader<'_> {
                 let [attrs] = arguments.required(["attrs"])?;
                 self.function.attrs.extend(attrs.to_attrs()?);
             }
-            "evaluate" => match arguments.optional(["value"])? {
-                [Some(value)] => self.evaluate(value.to_expr()?)?,
-                [None] => {}
-            },
+            "evaluate" => {
+                if let [Some(value)] = arguments.optional(["value"])? {
+                    self.evaluate(value.to_expr()?)?;
+                }
+            }
             "ret" | "Return" => {
                 arguments.keyword("dtype");
                 let [value] = arguments.required(["value"])?;
