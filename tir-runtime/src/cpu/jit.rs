@@ -25,6 +25,7 @@ pub(super) struct Jit {
 #[derive(Default)]
 pub(super) struct Listing {
     pub clif: String,
+    #[cfg_attr(not(feature = "asm"), allow(unused, reason = "only listings read it"))]
     pub assembly: String,
 }
 
