@@ -19,6 +19,8 @@ DECLARATION = re.compile(
 )
 # What follows these is implemented for every type, or listed with the type.
 OTHERS = re.compile(r'id="(blanket-implementations|deref-methods[^"]*|implementors)"')
+# A limit may be raised.
+VALUE = re.compile(r"^(pub const \w+: \w+) = .*")
 AUTOMATIC = re.compile(r"\b(Freeze|Unpin|UnsafeUnpin|UnwindSafe|RefUnwindSafe|Structural\w+) for")
 
 
@@ -30,16 +32,14 @@ def declarations(page: Path) -> list[str]:
         markup = re.sub(r"<summary.*?</summary>", "", item or member)
         line = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup.replace("<div", " <"))).split())
         if item or (line.startswith(("pub ", "impl")) and not AUTOMATIC.search(line)):
-            found.append(line.removesuffix(" ⓘ"))
-    return found
+            found.append(VALUE.sub(r"\1", line.removesuffix(" ⓘ")))
+    return list(dict.fromkeys(found))
 
 
 def listing() -> list[str]:
     """One line for each declaration, after the path of its item."""
     lines = []
     for page in sorted(PAGES.rglob("*.*.html")):
-        if "cudarc" in page.parts:
-            continue
         path = "::".join(["tir", *page.relative_to(PAGES).parts[:-1], page.name.split(".")[1]])
         own = declarations(page)[: 1 if path in FOREIGN else None]
         lines += [f"{path}: {line}\n" for line in own]

@@ -38,7 +38,7 @@ fn schedule() -> tir::Result<Schedule> {
 fn main() -> anyhow::Result<()> {
     let (s, target) = (schedule()?, Target::cuda());
     println!("{}", cuda::source(&s, target)?);
-    if let Err(missing) = target.available() {
+    if let Err(missing) = target.check_available() {
         println!("It cannot run here: {missing}");
         return Ok(());
     }

@@ -23,13 +23,44 @@
 #![forbid(unsafe_code)]
 
 pub use half::{bf16, f16};
+pub use tir_core::lower::LoopNote;
 #[cfg(feature = "tvmscript")]
 pub use tir_core::tvmscript;
 pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result};
-pub use tir_core::{interp, ir, limits, schedule, syntax, te, transform};
+pub use tir_core::{limits, schedule, te};
+/// Defines kernels, which are checked now and compiled when they are first called.
+///
+/// Each `fn` becomes a Rust function that returns a `Result`, and a module of the same name with:
+///
+/// - `ir()`, the kernel and its helpers as IR, from which a schedule starts;
+/// - `compile(&schedule, target)`, which gives a `Kernel` whose `call` is typed like the function.
+///
+/// A `#[private] fn` is a helper that only the other kernels call. The manual's page on the
+/// language says what a body may hold.
+///
+/// ```
+/// use tir::{Target, schedule::Schedule, tir};
+///
+/// tir! {
+///     fn squares<N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, N>) {
+///         y.compute(|i| x[i] * x[i]);
+///     }
+/// }
+///
+/// fn main() -> tir::Result<()> {
+///     let mut y = [0; 3];
+///     squares(&[1, 2, 3], &mut y)?;
+///     assert_eq!(y, [1, 4, 9]);
+///
+///     let mut s = Schedule::new(squares::ir());
+///     let [i] = s.get_loops("y")?;
+///     s.vectorize(i)?;
+///     squares::compile(&s, Target::host())?.call(&[4, 5, 6], &mut y)?;
+///     assert_eq!(y, [16, 25, 36]);
+///     Ok(())
+/// }
+/// ```
 pub use tir_macros::tir;
-#[cfg(feature = "cuda-any-version")]
-pub use tir_runtime::cuda;
 pub use tir_runtime::{
     Argument, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target, View,
     ViewMut,
@@ -39,10 +70,84 @@ pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
 #[cfg(feature = "c")]
 pub use {tir_core::source::CSource, tir_runtime::to_c};
 
-/// What the code that `tir!` generates needs. It may change in any release.
+pub mod ir {
+    //! The intermediate representation.
+    //!
+    //! Values are immutable, cheap to clone, and `Send + Sync`. Constructors never simplify and never
+    //! check: [`verify`] holds the contract, and everything that runs or compiles a module calls it.
+    //!
+    //! ```
+    //! use tir::ir::{Buffer, Param, PrimFunc, Range, Scalar, Stmt, Var};
+    //! use tir::{Argument, Kernel, Target};
+    //!
+    //! let (n, i) = (Var::index("n"), Var::index("i"));
+    //! let x = Buffer::new("x", Scalar::F32, [&n]);
+    //! let body = Stmt::serial(i.clone(), Range::up_to(&n), x.store([&i], x.load([&i]) * 2));
+    //! let double = PrimFunc::new("double", vec![Param::output(x)], body);
+    //!
+    //! let mut data = [1.0_f32, 2.0];
+    //! Kernel::compile(&double, Target::host())?.call(&mut [Argument::output(&mut data)])?;
+    //! assert_eq!(data, [2.0, 4.0]);
+    //! # Ok::<(), tir::Error>(())
+    //! ```
+
+    pub use tir_core::ir::{
+        Arg, Assert, Attr, Attrs, Axis, AxisKind, BinaryOp, Block, BlockId, Buffer, BufferInfo,
+        Builtin, Call, Callee, DType, Difference, Dim, Expr, ExprKind, Load, Loop, LoopKind,
+        MatchBuffer, Math, Module, Number, Param, PrimFunc, Range, Region, Rewriter, Scalar, Scope,
+        Stmt, StmtKind, Store, Structural, ThreadAxis, TypeBound, TypeParam, UnaryOp, Var, VarKind,
+        structural_equal, structural_hash, verify,
+    };
+}
+
+pub mod syntax {
+    //! The language as text: a `.tir` file holds what the body of a [`tir!`](crate::tir) does.
+
+    pub use tir_core::syntax::{parse, print};
+}
+
+pub mod transform {
+    //! Passes: rewrites of a whole module, under TVM's names.
+    //!
+    //! Compilation runs them by itself. They serve to look at one step at a time.
+    //!
+    //! ```
+    //! use tir::syntax::parse;
+    //! use tir::transform::Pass;
+    //!
+    //! let module = parse("fn f(x: &mut Buffer<i64, 2>) { #[unroll] for i in 0..2 { x[i] = i + 1; } }")?;
+    //! let module = Pass::UnrollLoop.run(&module)?;
+    //! let module = "Simplify".parse::<Pass>()?.run(&module)?;
+    //! assert!(module.to_string().contains("x[1] = 2;"));
+    //! # Ok::<(), tir::Error>(())
+    //! ```
+
+    pub use tir_core::transform::{Pass, count_vectorized_loops, vectorize_expr};
+}
+
+#[cfg(feature = "cuda-any-version")]
+pub mod cuda {
+    //! NVIDIA GPUs, through NVRTC and `cudarc`.
+    //!
+    //! A kernel compiled for [`Target::cuda`](crate::Target::cuda) takes host arrays, which it copies to
+    //! the GPU and back, or else a [`View`] or a [`ViewMut`] of device memory for each buffer, which it
+    //! uses where it lies.
+
+    #[doc(no_inline)]
+    pub use tir_runtime::cuda::cudarc;
+    pub use tir_runtime::cuda::{
+        Assembly, Memory, MemoryMut, View, ViewMut, assemble, default_stream, source,
+    };
+}
+
+/// What the code that `tir!` generates needs, and the `tir` command. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use tir_runtime::Function;
+    pub use tir_core::interp::evaluate_index;
+    pub use tir_core::ir::{ArrayShapes, Constant, Signature, load};
+    #[cfg(feature = "cuda-any-version")]
+    pub use tir_runtime::cuda::Uploaded;
+    pub use tir_runtime::{Function, lowered};
 }
 
 /// Runs the examples of the manual.

@@ -75,7 +75,7 @@ fn a_missing_driver_is_an_error_that_says_what_to_install() {
     match tir::cuda::default_stream() {
         Ok(_) => println!("skipped: this machine has a GPU"),
         Err(error) => {
-            assert_eq!(Target::cuda().available(), Err(error.clone()));
+            assert_eq!(Target::cuda().check_available(), Err(error.clone()));
             assert!(
                 error.kind() == ErrorKind::Environment && error.help().unwrap().contains("install"),
                 "{error}"

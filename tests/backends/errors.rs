@@ -1,7 +1,7 @@
 //! Bad indices, divisors and allocations give errors, and checks never add one.
 
-use tir::interp::Value;
 use tir::ir::{Scalar, StmtKind};
+use tir_core::interp::Value;
 
 use crate::harness::{Program, array, program, zeros};
 
@@ -126,7 +126,7 @@ fn ranges_that_are_read_from_memory() {
     );
     let with = |start: i64, end| {
         vec![
-            tir::interp::Array::from_values([1, 2], [start, end]).into(),
+            tir_core::interp::Array::from_values([1, 2], [start, end]).into(),
             floats(40),
             zeros(Scalar::F32, [1]),
         ]

@@ -5,10 +5,10 @@
 
 use std::sync::LazyLock;
 
-use tir::interp::{self, Array, Value};
 use tir::ir::{Module, Number, Param, PrimFunc, Scalar, Var, verify};
 use tir::schedule::Schedule;
 use tir::{Argument, ErrorKind, Kernel, Machine, Result, Target, syntax};
+use tir_core::interp::{self, Array, Value};
 use tir_core::lower::{Lowered, Options, lower};
 
 use crate::storage::{Layout, Storage};
@@ -28,7 +28,7 @@ pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
     ];
     targets.retain(|target| {
         target
-            .available()
+            .check_available()
             .inspect_err(|why| println!("skipped: {why}"))
             .is_ok()
     });

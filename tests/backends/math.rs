@@ -63,7 +63,11 @@ fn check(function: Math, xs: &[f32], ys: &[f32]) {
             .to_float()
     });
     let exact: Vec<f64> = exact.collect();
-    for target in TARGETS.iter().copied().chain([Target::host().strict()]) {
+    for target in TARGETS
+        .iter()
+        .copied()
+        .chain([Target::host().with_strict_math(true)])
+    {
         let (compiled, mut out): (Kernel, _) = (kernel.compile(target), vec![0.0f32; xs.len()]);
         compiled
             .call(&mut [
@@ -179,7 +183,7 @@ fn strict_targets_never_fuse() {
     let (a, c) = (1.0 + f32::EPSILON, -1.0 - 2.0 * f32::EPSILON);
     for target in TARGETS.iter() {
         let result = kernel
-            .compile(target.strict())
+            .compile(target.with_strict_math(true))
             .call(&mut [a, a, c].map(Argument::scalar));
         assert_eq!(result.unwrap(), Some(0f32.into()), "{target}");
     }

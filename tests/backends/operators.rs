@@ -1,7 +1,7 @@
 //! Every operator on every element type, at the edges of its range, as scalars and as vectors.
 
-use tir::interp::{Array, Value};
 use tir::ir::{Number, Scalar};
+use tir_core::interp::{Array, Value};
 
 use crate::harness::{program, zeros};
 

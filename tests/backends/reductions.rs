@@ -1,7 +1,7 @@
 //! Reductions over vectorised loops.
 
-use tir::interp::Array;
 use tir::ir::Scalar;
+use tir_core::interp::Array;
 
 use crate::harness::{LENGTHS, Program, array, program, zeros};
 

@@ -1,8 +1,8 @@
 //! The memory that a test passes for one array.
 
-use tir::interp::Array;
 use tir::ir::{Number, Scalar};
 use tir::{Argument, ViewMut};
+use tir_core::interp::Array;
 
 /// How the `f32` arrays of a call lie in memory. The others are always dense.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use tir::{Argument, Kernel, Target, syntax, to_c};
 
 /// Builds `main` against the export of `kernel`, with every warning an error, and gives what it prints.
 fn run_exported(kernel: &str, main: &str, flags: &[&str]) -> Option<String> {
-    if let Err(missing) = Target::c().available() {
+    if let Err(missing) = Target::c().check_available() {
         assert!(std::env::var_os("CI").is_none(), "{missing}");
         println!("skipped: {missing}");
         return None;
@@ -145,7 +145,7 @@ fn names_and_messages_are_only_text() {
 
 #[test]
 fn half_precision_conversions_are_exact() {
-    if Target::c().available().is_err() {
+    if Target::c().check_available().is_err() {
         return println!("skipped: there is no C compiler");
     }
     let text = "fn f<N>(x: &Buffer<f32, N>, h: &mut Buffer<f16, N>, b: &mut Buffer<bf16, N>, back: &mut Buffer<f32, N>) {

@@ -1,7 +1,8 @@
 //! Calls on host arrays and on device memory, with their checks and limits.
 
-use tir::cuda::{self, Uploaded};
+use tir::cuda;
 use tir::{Argument, ErrorKind, Kernel, Target, View, ViewMut, syntax, tir};
+use tir_runtime::cuda::Uploaded;
 
 use crate::kernels;
 use crate::stand_in::has_gpu;

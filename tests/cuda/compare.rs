@@ -1,8 +1,8 @@
 //! Running a kernel on the GPU and in the interpreter, on the same random arguments.
 
-use tir::interp::evaluate_index;
 use tir::ir::{Module, Number, Param, PrimFunc, Scalar};
 use tir::{Argument, Kernel, Target};
+use tir_core::interp::evaluate_index;
 
 /// Checks that the source for Hopper holds each of `expected`, and none of those that start with `!`.
 pub fn source_has(module: &Module, expected: &[&str]) {

@@ -60,7 +60,7 @@ fn targets() -> Vec<Target> {
     });
     all.retain(|target| {
         target
-            .available()
+            .check_available()
             .inspect_err(|why| println!("skipped: {why}"))
             .is_ok()
     });

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
-use tir::interp::Array;
 use tir::ir::{Number, Scalar};
 use tir::{Argument, Element, View, ViewMut};
+use tir_core::interp::Array;
 
 /// What the gaps between elements hold, before and after a call.
 const FILLER: u8 = 0x5a;

@@ -3,10 +3,10 @@
 use std::any::Any;
 
 use fastrand::Rng;
-use tir::interp::{Array, Value, evaluate_index, run_with_sizes};
 use tir::ir::{Module, Number, Var, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
 use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
+use tir_core::interp::{Array, Value, evaluate_index, run_with_sizes};
 
 use crate::memory::{Edge, Fenced};
 use crate::program::{Program, Sizes};

@@ -33,7 +33,7 @@ fn lowers(module: &Module) {
         .iter()
         .filter(|func| !func.private && func.type_params.is_empty())
     {
-        if let Err(error) = Target::host().lower(module, &func.name, &[]) {
+        if let Err(error) = tir::__private::lowered(&(module, &*func.name), Target::host()) {
             assert_ne!(error.kind(), tir::ErrorKind::Invalid, "{error}");
         }
     }

@@ -10,9 +10,9 @@ mod workloads;
 
 use std::fmt::Debug;
 
-use tir::interp::Array;
 use tir::ir::{Module, Number, Param};
 use tir::{Argument, Kernel, Program, Target, tir};
+use tir_core::interp::Array;
 
 tir! {
     fn matmul<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
@@ -43,7 +43,7 @@ fn numbers(count: usize, seed: u64) -> Vec<f32> {
 fn tiers() -> impl Iterator<Item = Target> {
     let all = [Target::cranelift(), Target::avx2(), Target::avx512()].into_iter();
     all.filter(|tier| {
-        tier.available()
+        tier.check_available()
             .inspect_err(|why| eprintln!("skipped: {why}"))
             .is_ok()
     })

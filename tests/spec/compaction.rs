@@ -1,9 +1,9 @@
 //! `CompactBufferAllocation`, followed by `StmtSimplify`.
 
-use tir::interp::{Array, Value, run};
 use tir::ir::{Module, Scalar};
 use tir::transform::Pass;
 use tir::{te, tir};
+use tir_core::interp::{Array, Value, run};
 
 use crate::support::{assert_equal, check_passes, run_passes};
 

@@ -2,7 +2,7 @@
 
 use tir::ir::{Buffer, Expr, Module, Scalar, Var};
 use tir::schedule::Schedule;
-use tir::transform::{Pass, vectorize_expr, vectorize_loop_counting};
+use tir::transform::{Pass, count_vectorized_loops, vectorize_expr};
 use tir::{te, tir};
 
 use crate::harness::{SIZES, assert_same_results};
@@ -99,7 +99,7 @@ fn only_the_marked_loop_changes_and_it_is_counted() {
     let [whole, _tail] = s.loop_partition(j, [Some(496), None]).unwrap();
     let [_, lanes] = s.split(whole, [None, Some(16)]).unwrap();
     s.vectorize(lanes).unwrap();
-    assert_eq!(vectorize_loop_counting(s.func().unwrap()).1, 1);
+    assert_eq!(count_vectorized_loops(s.module()), Ok(1));
     let result = check_passes(
         s.module().clone(),
         &[Pass::VectorizeLoop, Pass::LowerOpaqueBlock],
@@ -136,6 +136,6 @@ fn a_loop_that_cannot_be_one_vector_runs_serially() {
             for i in 0..4 { y[at[i]] = y[at[i]] * 2.0 + 1.0; }
         }
     }
-    assert_eq!(vectorize_loop_counting(&before::ir().funcs[0]).1, 0);
+    assert_eq!(count_vectorized_loops(&before::ir()), Ok(0));
     check_passes(before::ir(), &PASSES, after::ir());
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tir::cuda::Uploaded;
+use tir::__private::Uploaded;
 use tir::{Argument, Device, Kernel};
 
 use crate::inputs::Filling;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use tir::__private::{ArrayShapes, Signature, evaluate_index};
 use tir::Argument;
-use tir::interp::evaluate_index;
-use tir::ir::{ArrayShapes, Buffer, Expr, Number, Param, PrimFunc, Scalar, Signature, Stmt, Var};
+use tir::ir::{Buffer, Expr, Number, Param, PrimFunc, Scalar, Stmt, Var};
 
 use crate::array::Array;
 use crate::npy;
@@ -200,7 +200,12 @@ impl Given {
             let name = param.name();
             let value = match (given, param) {
                 (Some(value), _) => value,
-                (None, Param::Buffer { buffer, mutable }) => {
+                (
+                    None,
+                    Param::Buffer {
+                        buffer, mutable, ..
+                    },
+                ) => {
                     let array = Array::zeros(buffer.elem, shape(buffer)?);
                     let mut array = array.with_context(|| format!("argument `{name}`"))?;
                     if filling == Filling::Random {
@@ -285,7 +290,9 @@ fn no_handles(name: &str) -> String {
 fn read_value(param: &Param, text: &str) -> Result<Value> {
     let read_array = || npy::read(Path::new(text)).with_context(|| format!("cannot read `{text}`"));
     match param {
-        Param::Buffer { buffer, mutable } => {
+        Param::Buffer {
+            buffer, mutable, ..
+        } => {
             let array = checked(read_array()?, buffer.elem, &buffer.shape, text)?;
             Ok(Value::Array {
                 array,

@@ -115,7 +115,7 @@ fn target(call: &Call) -> Target {
     let target = call
         .threads
         .map_or(target, |threads| target.with_threads(threads.get()));
-    if call.strict { target.strict() } else { target }
+    target.with_strict_math(call.strict)
 }
 
 /// What `work` gives, and how long it took.

@@ -28,6 +28,14 @@ pub enum ErrorKind {
 }
 
 /// A refusal: the reason first, then where it arose and a way out.
+///
+/// ```
+/// # use tir_core as tir;
+/// let error = tir::syntax::parse("fn f(x: &Buffer<f32, 4>) { x[0] = 1.0; }").unwrap_err();
+/// assert_eq!(error.kind(), tir::ErrorKind::Syntax);
+/// assert_eq!(error.message(), "cannot write to `x`, which is read-only");
+/// assert_eq!(error.location().map(|at| at.column), Some(28));
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 

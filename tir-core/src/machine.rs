@@ -11,6 +11,15 @@ pub enum Device {
 }
 
 /// The registers, caches and abilities of a machine.
+///
+/// `Target::machine` gives that of a target, from which a schedule can take its tile sizes.
+///
+/// ```
+/// # use tir_core as tir;
+/// use tir::{Machine, ir::Scalar};
+///
+/// assert_eq!(Machine::cpu(32).lanes(Scalar::F32), 8);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Machine {

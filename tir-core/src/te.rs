@@ -1,8 +1,9 @@
 //! Tensor expressions: kernels that are put together at run time.
 //!
 //! ```
-//! use tir_core::ir::{Scalar, Var};
-//! use tir_core::te::{self, Reducer};
+//! # use tir_core as tir;
+//! use tir::ir::{Scalar, Var};
+//! use tir::te::{self, Reducer};
 //!
 //! let (m, n) = (Var::index("M"), Var::index("N"));
 //! let x = te::placeholder("x", Scalar::F32, [&m, &n]);
@@ -10,7 +11,7 @@
 //! let y = te::compute("y", [&m, &n], |i| x.at(i) / total.at([&i[0]]));
 //! let normalise = te::create_prim_func("normalise", [&x, &y])?;
 //! assert!(normalise.to_string().contains("'total: {"));
-//! # Ok::<(), tir_core::Error>(())
+//! # Ok::<(), tir::Error>(())
 //! ```
 
 use std::cell::RefCell;

@@ -131,13 +131,13 @@ fn definition(function: &Function, name: &str, program: &Program) -> TokenStream
         .zip(&program.constants)
         .map(|(var, tokens)| {
             let ty = number_type(var.dtype().scalar);
-            quote_spanned!(tokens.span()=> ::tir::ir::Constant::<#ty>::number(#tokens))
+            quote_spanned!(tokens.span()=> ::tir::__private::Constant::<#ty>::number(#tokens))
         });
     quote! {
         impl #ident::Definition {
             #[allow(unused, trivial_numeric_casts, clippy::all, clippy::pedantic)]
             fn module(types: &[::tir::ir::Scalar]) -> ::tir::Result<::tir::ir::Module> {
-                ::tir::ir::decode(#bytes).map(|module| ::tir::ir::instantiate(&module, types, &[#(#constants),*]))
+                ::tir::__private::load(#bytes, types, &[#(#constants),*])
             }
         }
     }

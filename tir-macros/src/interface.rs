@@ -75,7 +75,9 @@ impl Interface {
             other => other.to_token_stream(),
         };
         let (ty, argument) = match param {
-            Param::Buffer { buffer, mutable } => {
+            Param::Buffer {
+                buffer, mutable, ..
+            } => {
                 let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
                 match mutable {
                     true => (

@@ -4,14 +4,24 @@ use tir_core::ir::{Module, verify};
 use tir_core::lower::{Layout, Lowered, Options, lower};
 use tir_core::{Result, bail};
 
-use crate::Target;
 use crate::abi::Executable;
 use crate::target::Backend;
+use crate::{Program, Target};
+
+/// `program` as the back end of `target` receives it. The target need not be available.
+pub fn lowered(program: &(impl Program + ?Sized), target: Target) -> Result<Module> {
+    let (module, entry) = program.entry()?;
+    Ok(target.lower(&module, &entry, &[])?.module)
+}
 
 impl Target {
     /// Lowers `entry` as compiling for this target does, for buffers with these `layouts`.
-    #[doc(hidden)]
-    pub fn lower(&self, module: &Module, entry: &str, layouts: &[Layout]) -> Result<Lowered> {
+    pub(crate) fn lower(
+        &self,
+        module: &Module,
+        entry: &str,
+        layouts: &[Layout],
+    ) -> Result<Lowered> {
         let mut options = Options::new(self.machine());
         options.layouts = layouts.to_vec();
         options.strict = self.strict;

@@ -20,11 +20,11 @@ mod threads;
 mod tune;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
+pub use backend::lowered;
 #[cfg(feature = "c")]
 pub use c::to_c;
 pub use cpu::{LoopReport, Report, Tier};
 pub use kernel::{Kernel, Program};
-#[doc(hidden)]
 pub use plain::Function;
 pub use target::Target;
 pub use tune::{Progress, Record, Records, Tuned, Tuner};

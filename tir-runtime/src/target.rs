@@ -8,9 +8,10 @@ use tir_core::{Machine, Result, ensure};
 /// A back end, with the options that it compiles and runs under.
 ///
 /// ```
-/// use tir_runtime::Target;
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::Target;
 ///
-/// let repeatable = Target::host().with_threads(1).strict();
+/// let repeatable = Target::host().with_threads(1).with_strict_math(true);
 /// assert_eq!(repeatable.machine().threads, 1);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,17 +156,14 @@ impl Target {
         }
     }
 
-    /// Never fuses `a * b + c`, so that one schedule gives the same bits on every CPU.
+    /// With `true`, never fuses `a * b + c`, so that one schedule gives the same bits on every CPU.
     #[must_use]
-    pub fn strict(self) -> Self {
-        Self {
-            strict: true,
-            ..self
-        }
+    pub fn with_strict_math(self, strict: bool) -> Self {
+        Self { strict, ..self }
     }
 
-    /// Says whether kernels for this target can run here, and if not, what is missing.
-    pub fn available(&self) -> Result<()> {
+    /// Fails, saying what is missing, unless kernels for this target can run here.
+    pub fn check_available(&self) -> Result<()> {
         match self.backend {
             Backend::Interpreter => {}
             Backend::Cpu(isa) => ensure!(

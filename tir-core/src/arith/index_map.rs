@@ -6,15 +6,19 @@ use crate::{Result, ensure, error};
 
 /// A function from indices to indices, such as `(i, j) -> (i / 4, j, i % 4)`.
 ///
-/// ```
-/// use tir_core::arith::{Analyzer, IndexMap};
+/// `index_map!` writes one of a fixed rank.
 ///
-/// let tiled = IndexMap::from_fn(1, |i| vec![i[0].div_floor(4), i[0].mod_floor(4)]);
-/// let shape = tiled.map_shape(&[10.into()], &Analyzer::new())?;
-/// assert_eq!(shape, [3.into(), 4.into()]);
-/// # Ok::<(), tir_core::Error>(())
+/// ```
+/// # use tir_core as tir;
+/// use tir::ir::Var;
+/// use tir::schedule::IndexMap;
+///
+/// let reversed = IndexMap::from_fn(2, |indices| indices.iter().rev().cloned().collect());
+/// let (i, j) = (Var::index("i").expr(), Var::index("j").expr());
+/// assert_eq!(reversed.apply(&[i.clone(), j.clone()]), [j, i]);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct IndexMap {
     /// The old indices.
     pub params: Vec<Var>,
@@ -46,7 +50,7 @@ impl IndexMap {
     }
 
     /// The least box that holds the image of `ranges`, with each remainder given its whole period.
-    pub fn map_ranges(&self, ranges: &[Range], analyzer: &Analyzer) -> Result<Vec<Range>> {
+    pub(crate) fn map_ranges(&self, ranges: &[Range], analyzer: &Analyzer) -> Result<Vec<Range>> {
         let vars = self.over(ranges)?;
         let image = |(dim, result): (usize, &Expr)| {
             let period = match result.kind() {
@@ -69,7 +73,7 @@ impl IndexMap {
     }
 
     /// The shape that holds the image of `shape`. Refused when an index may be negative.
-    pub fn map_shape(&self, shape: &[Expr], analyzer: &Analyzer) -> Result<Vec<Expr>> {
+    pub(crate) fn map_shape(&self, shape: &[Expr], analyzer: &Analyzer) -> Result<Vec<Expr>> {
         let ranges: Vec<Range> = shape.iter().map(Range::up_to).collect();
         let inner = analyzer.with_ranges(&self.over(&ranges)?);
         let extent = |(dim, range): (usize, &Range)| {
@@ -87,8 +91,9 @@ impl IndexMap {
             .collect()
     }
 
-    /// The map back from the image of `ranges`, and, unless that image fills [`IndexMap::map_ranges`], a
+    /// The map back from the image of `ranges`, and, unless that image fills `map_ranges`, a
     /// condition on its parameters that holds at the points left over. Refused unless one-to-one.
+    #[doc(hidden)]
     pub fn inverse(
         &self,
         ranges: &[Range],

@@ -26,8 +26,9 @@ impl Schedule {
     /// are known, so that the tiles suit them.
     ///
     /// ```
-    /// use tir_core::schedule::Schedule;
-    /// use tir_core::{Machine, syntax};
+    /// # use tir_core as tir;
+    /// use tir::schedule::Schedule;
+    /// use tir::{Machine, syntax};
     ///
     /// let mut s = Schedule::new(syntax::parse(
     ///     "fn row_sums<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
@@ -36,7 +37,7 @@ impl Schedule {
     /// )?);
     /// s.auto(&Machine::cpu(32))?;
     /// assert!(s.trace().to_rust().contains("vectorize"));
-    /// # Ok::<(), tir_core::Error>(())
+    /// # Ok::<(), tir::Error>(())
     /// ```
     pub fn auto(&mut self, machine: &Machine) -> Result<()> {
         self.auto_with(machine, true, &mut Choices::default())

@@ -29,6 +29,7 @@ named_enum! {
 
 /// A variable of a block, with the value that the surrounding loops give it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Axis {
     /// An index variable.
     pub var: Var,
@@ -40,11 +41,24 @@ pub struct Axis {
     pub value: Expr,
 }
 
+impl Axis {
+    /// `var`, which ranges over `domain` and is bound to `value`.
+    pub fn new(var: Var, kind: AxisKind, domain: Range, value: impl Into<Expr>) -> Self {
+        Self {
+            var,
+            kind,
+            domain,
+            value: value.into(),
+        }
+    }
+}
+
 /// A buffer that names a region of another.
 ///
 /// If it has fewer dimensions than the region, it drops that many of extent 1, the earliest first.
 /// A variable that first appears as a whole dimension, stride or offset of it takes the region's.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MatchBuffer {
     /// The new name.
     pub buffer: Buffer,
@@ -53,8 +67,13 @@ pub struct MatchBuffer {
 }
 
 impl MatchBuffer {
+    /// `buffer` as a name for `source`.
+    pub fn new(buffer: Buffer, source: Region) -> Self {
+        Self { buffer, source }
+    }
+
     /// For each dimension of `buffer`, the dimension of the source that it runs along.
-    pub fn source_dims(buffer: &Buffer, source: &Region) -> Vec<usize> {
+    pub(crate) fn source_dims(buffer: &Buffer, source: &Region) -> Vec<usize> {
         let mut to_drop = source.ranges.len().saturating_sub(buffer.rank());
         let mut kept = Vec::new();
         for (dim, range) in source.ranges.iter().enumerate() {
@@ -69,7 +88,7 @@ impl MatchBuffer {
     }
 
     /// The indices into the source that `indices` into the buffer stand for.
-    pub fn source_indices(&self, indices: &[Expr]) -> Vec<Expr> {
+    pub(crate) fn source_indices(&self, indices: &[Expr]) -> Vec<Expr> {
         let mut result: Vec<Expr> = self
             .source
             .ranges

@@ -49,7 +49,7 @@ identified_by_id!(Buffer);
 
 impl Buffer {
     /// The `align` of a buffer that states none.
-    pub const DEFAULT_ALIGN: u32 = 64;
+    pub(crate) const DEFAULT_ALIGN: u32 = 64;
 
     /// A new global buffer.
     pub fn new(
@@ -78,7 +78,7 @@ impl Buffer {
     }
 
     /// Its identity. Later buffers have greater ones.
-    pub fn id(&self) -> u64 {
+    pub(crate) fn id(&self) -> u64 {
         self.0.0
     }
 
@@ -93,6 +93,7 @@ impl Buffer {
     }
 
     /// The shape, then the strides and the offset.
+    #[doc(hidden)]
     pub fn layout_exprs(&self) -> impl Iterator<Item = &Expr> {
         self.shape.iter().chain(&self.strides).chain(&self.offset)
     }

@@ -155,7 +155,7 @@ impl Expr {
     }
 
     /// The operands of a chain of `&&`, in order, less any literal `true`.
-    pub fn conjuncts(&self) -> Vec<Self> {
+    pub(crate) fn conjuncts(&self) -> Vec<Self> {
         let (mut found, mut pending) = (Vec::new(), vec![self]);
         while let Some(next) = pending.pop() {
             match next.kind() {

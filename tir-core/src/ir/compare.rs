@@ -23,7 +23,8 @@ pub struct Difference {
 /// regions and annotations. Modules must also agree on the names of their functions.
 ///
 /// ```
-/// use tir_core::ir::{Buffer, Param, PrimFunc, Scalar, structural_equal};
+/// # use tir_core as tir;
+/// use tir::ir::{Buffer, Param, PrimFunc, Scalar, structural_equal};
 ///
 /// let scale = |name, factor: f64| {
 ///     let x = Buffer::new(name, Scalar::F32, [1]);

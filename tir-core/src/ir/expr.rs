@@ -12,6 +12,17 @@ use crate::limits::with_stack;
 /// A typed expression.
 ///
 /// `==` and `Hash` compare the whole tree, with variables and buffers by identity, and are quick.
+/// The comparisons of the language are methods, such as [`Expr::equals`] and [`Expr::lt`].
+///
+/// ```
+/// # use tir_core as tir;
+/// use tir::ir::{Scalar, Var};
+///
+/// let (i, n) = (Var::index("i"), Var::index("n"));
+/// let inside = (&i * 4 + 3).lt(&n);
+/// assert_eq!(inside.to_string(), "i * 4 + 3 < n");
+/// assert_eq!(inside.scalar(), Scalar::Bool);
+/// ```
 #[derive(Clone)]
 pub struct Expr(pub(super) Arc<Node>);
 
@@ -103,6 +114,7 @@ impl Load {
     }
 
     /// A store of `value` to the same place.
+    #[doc(hidden)]
     pub fn into_store(self, value: Expr) -> Store {
         let Self {
             buffer,
@@ -121,6 +133,7 @@ impl Load {
 
 /// A call, as a value or for its effect.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Call {
     /// What is called.
     pub callee: Callee,
@@ -187,7 +200,7 @@ impl Expr {
     }
 
     /// Whether both are the very same node, as after a rewrite that changed nothing.
-    pub fn same(&self, other: &Self) -> bool {
+    pub(crate) fn same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
@@ -200,21 +213,24 @@ impl Expr {
     }
 
     /// Whether it holds a load or a call.
+    #[doc(hidden)]
     pub fn reads_memory(&self) -> bool {
         self.0.summary.reads_memory
     }
 
     /// Whether it holds a call, which may have effects.
-    pub fn has_call(&self) -> bool {
+    pub(crate) fn has_call(&self) -> bool {
         self.0.summary.has_call
     }
 
     /// The longest path to a leaf, which is itself one deep.
+    #[doc(hidden)]
     pub fn depth(&self) -> usize {
         self.0.summary.depth as usize
     }
 
     /// Its nodes, counting a shared one at each use.
+    #[doc(hidden)]
     pub fn nodes(&self) -> usize {
         self.0.summary.nodes as usize
     }

@@ -9,7 +9,8 @@ use crate::{Result, error};
 pub enum Param {
     /// A number or a handle.
     Scalar(Var),
-    /// An array.
+    /// An array, made by [`Param::input`] or [`Param::output`].
+    #[non_exhaustive]
     Buffer {
         /// Its type and shape.
         buffer: Buffer,
@@ -54,6 +55,7 @@ impl Param {
 
 /// A generic element type, which [`Scalar::Param`] refers to by position.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TypeParam {
     /// Its name.
     pub name: String,
@@ -69,7 +71,7 @@ pub struct PrimFunc {
     pub name: String,
     /// Whether only other functions of the module call it.
     pub private: bool,
-    /// Generic element types. They must be bound before the function runs.
+    /// Generic element types. [`Module::instantiate`] must bind them before the function runs.
     pub type_params: Vec<TypeParam>,
     /// Index variables that are read from the shapes, strides and offsets of the arguments.
     pub sizes: Vec<Var>,
@@ -128,7 +130,7 @@ impl PrimFunc {
     }
 
     /// The conditions of the assertions that it starts with, less those that read memory.
-    pub fn preconditions(&self) -> impl Iterator<Item = &Expr> {
+    pub(crate) fn preconditions(&self) -> impl Iterator<Item = &Expr> {
         let body = self.root().map_or(&self.body, |root| &root.body);
         let conditions = body.as_slice().iter().map_while(|stmt| match stmt.kind() {
             StmtKind::Assert(check) => Some(&check.cond),
@@ -144,7 +146,8 @@ impl PrimFunc {
 pub struct Module {
     /// In the order written.
     pub funcs: Vec<PrimFunc>,
-    /// Constants of the surrounding Rust module, named by path. They must be bound before it runs.
+    /// Constants of the surrounding Rust module, named by path. [`Module::instantiate`] must
+    /// bind them before it runs.
     pub consts: Vec<Var>,
 }
 
@@ -181,7 +184,10 @@ impl Module {
     }
 
     /// The module with `rewrite` applied to each function.
-    pub fn try_map(&self, rewrite: impl FnMut(&PrimFunc) -> Result<PrimFunc>) -> Result<Self> {
+    pub(crate) fn try_map(
+        &self,
+        rewrite: impl FnMut(&PrimFunc) -> Result<PrimFunc>,
+    ) -> Result<Self> {
         let funcs = self.funcs.iter().map(rewrite).collect::<Result<_>>()?;
         Ok(Self {
             funcs,

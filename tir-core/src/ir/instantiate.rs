@@ -3,24 +3,78 @@
 use half::{bf16, f16};
 use rustc_hash::FxHashMap;
 
-use super::{Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, Var, VarKind};
+use super::tokens::decode;
+use super::{
+    Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, TypeBound, TypeParam, Var,
+    VarKind, verify,
+};
+use crate::{Result, ensure, error};
 
-/// `module` with `types` for the type parameters of each generic function, and `constants` for
-/// [`Module::consts`]. Like any other module, the result is verified before it runs.
-///
-/// ```
-/// use tir_core::ir::{Scalar, instantiate};
-///
-/// let generic = tir_core::syntax::parse(
-///     "const LEN: i64;
-///      fn first<T: Float>(x: &Buffer<T, LEN>) -> T { x[0] * 0.5 }",
-/// )?;
-/// let bound = instantiate(&generic, &[Scalar::F32], &[4_i64.into()]);
-/// assert!(bound.to_string().starts_with("pub fn first(x: &Buffer<f32, 4>) -> f32"));
-/// # Ok::<(), tir_core::Error>(())
-/// ```
-#[doc(hidden)]
-pub fn instantiate(module: &Module, types: &[Scalar], constants: &[Number]) -> Module {
+impl Module {
+    /// The module with `types` for the type parameters of each generic function, in order, and with
+    /// a value for each of [`Module::consts`], by name. A value is converted as by `as`.
+    ///
+    /// ```
+    /// # use tir_core as tir;
+    /// use tir::ir::Scalar;
+    ///
+    /// let generic = tir::syntax::parse(
+    ///     "const LEN: i64;
+    ///      fn first<T: Float>(x: &Buffer<T, LEN>) -> T { x[0] * 0.5 }",
+    /// )?;
+    /// let bound = generic.instantiate(&[Scalar::F32], &[("LEN", 4.into())])?;
+    /// assert!(bound.to_string().starts_with("pub fn first(x: &Buffer<f32, 4>) -> f32"));
+    /// # Ok::<(), tir::Error>(())
+    /// ```
+    pub fn instantiate(&self, types: &[Scalar], constants: &[(&str, Number)]) -> Result<Self> {
+        verify(self)?;
+        self.check_types(types)?;
+        for (name, _) in constants {
+            let is_declared = self.consts.iter().any(|var| var.name() == *name);
+            ensure!(is_declared, Argument, "there is no constant `{name}`");
+        }
+        let value = |var: &Var| {
+            let given = constants.iter().find(|(name, _)| *name == var.name());
+            let missing = || error!(Argument, "the constant `{var}` needs a value");
+            given.map(|(_, value)| *value).ok_or_else(missing)
+        };
+        let values: Vec<_> = self.consts.iter().map(value).collect::<Result<_>>()?;
+        Ok(bind(self, types, &values))
+    }
+
+    fn check_types(&self, types: &[Scalar]) -> Result<()> {
+        let counts = self.funcs.iter().map(|func| func.type_params.len());
+        let (expected, given) = (counts.max().unwrap_or(0), types.len());
+        ensure!(
+            expected == given,
+            Argument,
+            "the module takes {expected} type(s), but {given} were given"
+        );
+        for func in &self.funcs {
+            for (TypeParam { name, bound }, ty) in func.type_params.iter().zip(types) {
+                let fits = match bound {
+                    TypeBound::Float => ty.is_float(),
+                    TypeBound::Integer => ty.is_int(),
+                    TypeBound::Numeric => ty.is_numeric(),
+                };
+                ensure!(
+                    fits && Scalar::ELEMENTS.contains(ty),
+                    Argument,
+                    "`{name}: {bound}` of `{}` cannot be `{ty}`",
+                    func.name
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The module that `tir!` encoded, with the types and the constants that Rust has checked.
+pub fn load(encoded: &[u8], types: &[Scalar], constants: &[Number]) -> Result<Module> {
+    Ok(bind(&decode(encoded)?, types, constants))
+}
+
+fn bind(module: &Module, types: &[Scalar], constants: &[Number]) -> Module {
     let value =
         |(var, number): (&Var, &Number)| (var.clone(), number.cast(var.dtype().scalar).into());
     let vars = module.consts.iter().zip(constants).map(value).collect();
@@ -29,15 +83,7 @@ pub fn instantiate(module: &Module, types: &[Scalar], constants: &[Number]) -> M
         vars,
         buffers: FxHashMap::default(),
     };
-    Module {
-        funcs: module.funcs.iter().map(|func| binder.bind(func)).collect(),
-        consts: module
-            .consts
-            .iter()
-            .skip(constants.len())
-            .cloned()
-            .collect(),
-    }
+    Module::new(module.funcs.iter().map(|func| binder.bind(func)))
 }
 
 struct Binder<'a> {
@@ -121,7 +167,6 @@ impl Rewriter for Binder<'_> {
 }
 
 /// A Rust constant that a kernel can use as a `T`.
-#[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "this constant is a `{Self}`, but the kernel uses it as a `{T}`",
     label = "convert it with `as`",

@@ -1,17 +1,6 @@
 //! The intermediate representation.
 //!
-//! Values are immutable, cheap to clone, and `Send + Sync`. Constructors never simplify and never
-//! check: [`verify`] holds the contract, and everything that runs or compiles a module calls it.
-//!
-//! ```
-//! use tir_core::ir::{Buffer, Module, Param, PrimFunc, Range, Scalar, Stmt, Var, verify};
-//!
-//! let (n, i) = (Var::index("n"), Var::index("i"));
-//! let x = Buffer::new("x", Scalar::F32, [&n]);
-//! let body = Stmt::serial(i.clone(), Range::up_to(&n), x.store([&i], x.load([&i]) * 2));
-//! verify(&Module::from(PrimFunc::new("double", vec![Param::output(x)], body)))?;
-//! # Ok::<(), tir_core::Error>(())
-//! ```
+//! Constructors never simplify and never check: [`verify`] holds the contract.
 
 mod attr;
 mod block;
@@ -41,16 +30,13 @@ pub use compare::{Difference, Structural, structural_equal, structural_hash};
 pub(crate) use expr::mention;
 pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
 pub use func::{Module, Param, PrimFunc, TypeParam};
-#[doc(hidden)]
-pub use instantiate::{Constant, instantiate};
+pub use instantiate::{Constant, load};
 pub use number::{DivisionError, Number};
 pub use ops::{BinaryOp, Builtin, Math, UnaryOp};
 pub use rewrite::Rewriter;
-#[doc(hidden)]
 pub use signature::{ArrayShapes, Signature};
 pub use stmt::{Assert, Dim, Loop, LoopKind, Stmt, StmtKind, Store, ThreadAxis};
 pub use substitute::Substitution;
-#[doc(hidden)]
 pub use tokens::{decode, encode};
 pub use types::{DType, Scalar, TypeBound};
 pub use var::{Var, VarKind};

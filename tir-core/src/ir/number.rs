@@ -6,7 +6,14 @@ use half::{bf16, f16};
 
 use super::{BinaryOp, Math, Scalar, UnaryOp};
 
-/// A value of one of the element types.
+/// A value of one of the element types. `==` compares the type and the bits.
+///
+/// ```
+/// # use tir_core as tir;
+/// use tir::ir::{Number, Scalar};
+///
+/// assert_eq!(Number::from(300.5_f32).cast(Scalar::U8), Number::from(255_u8));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Number {
     ty: Scalar,
@@ -114,6 +121,7 @@ impl Number {
     }
 
     /// `op self`.
+    #[doc(hidden)]
     #[must_use]
     pub fn unary(self, op: UnaryOp) -> Self {
         match op {
@@ -128,6 +136,7 @@ impl Number {
     }
 
     /// `self op other`, for two values of one type.
+    #[doc(hidden)]
     pub fn binary(self, op: BinaryOp, other: Self) -> Result<Self, DivisionError> {
         use BinaryOp::*;
         if self.ty.is_float() {
@@ -183,6 +192,7 @@ impl Number {
     }
 
     /// `function(args…)`, or `None` if it does not take such operands.
+    #[doc(hidden)]
     pub fn math(function: Math, args: &[Self]) -> Option<Self> {
         let first = *args.first().filter(|_| args.len() == function.arity())?;
         let (ty, sign) = (first.ty, first.sign_bit());

@@ -9,6 +9,27 @@ use crate::limits::with_stack;
 /// A rewrite of a tree. Override the hooks that you need, and call the `walk_` methods to go on inside.
 ///
 /// Hooks are called in the order of evaluation, so a definition is seen before its uses.
+///
+/// ```
+/// # use tir_core as tir;
+/// use tir::ir::{Expr, ExprKind, Math, Rewriter};
+///
+/// struct BaseTwo;
+///
+/// impl Rewriter for BaseTwo {
+///     fn expr(&mut self, expr: &Expr) -> Expr {
+///         let expr = self.walk_expr(expr);
+///         match expr.kind() {
+///             ExprKind::Math(Math::Exp, x) => Expr::math(Math::Exp2, [&x[0] * std::f64::consts::LOG2_E]),
+///             _ => expr,
+///         }
+///     }
+/// }
+///
+/// let module = tir::syntax::parse("fn f(x: f32) -> f32 { x.exp() }")?;
+/// assert!(BaseTwo.func(module.entry()?).to_string().contains("exp2"));
+/// # Ok::<(), tir::Error>(())
+/// ```
 pub trait Rewriter {
     /// Rewrites an expression.
     fn expr(&mut self, expr: &Expr) -> Expr {
@@ -376,7 +397,7 @@ impl Expr {
 
     /// Replaces the outermost nodes for which `replace` gives something.
     #[must_use]
-    pub fn replace(&self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
+    pub(crate) fn replace(&self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
         replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
 }
@@ -390,25 +411,25 @@ impl Stmt {
 
     /// Replaces the statement's own expressions, hints included and buffers' layouts not.
     #[must_use]
-    pub fn map_own_exprs(&self, mut map: impl FnMut(&Expr) -> Expr) -> Stmt {
+    pub(crate) fn map_own_exprs(&self, mut map: impl FnMut(&Expr) -> Expr) -> Stmt {
         Shallow(&mut map, &mut Stmt::clone).walk_stmt(self)
     }
 
     /// [`Stmt::map_own_exprs`], on this statement and every one inside.
     #[must_use]
-    pub fn map_exprs(&self, map: &mut dyn FnMut(&Expr) -> Expr) -> Stmt {
+    pub(crate) fn map_exprs(&self, map: &mut dyn FnMut(&Expr) -> Expr) -> Stmt {
         self.map_own_exprs(&mut *map)
             .map_children(|child| child.map_exprs(map))
     }
 
     /// Replaces the outermost statements for which `replace` gives something.
     #[must_use]
-    pub fn replace(&self, replace: &mut dyn FnMut(&Stmt) -> Option<Stmt>) -> Stmt {
+    pub(crate) fn replace(&self, replace: &mut dyn FnMut(&Stmt) -> Option<Stmt>) -> Stmt {
         replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
 
     /// Replaces each statement directly inside this one, stopping at the first error.
-    pub fn try_map_children<E>(
+    pub(crate) fn try_map_children<E>(
         &self,
         mut map: impl FnMut(&Stmt) -> Result<Stmt, E>,
     ) -> Result<Stmt, E> {

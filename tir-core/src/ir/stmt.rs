@@ -174,7 +174,7 @@ pub enum ThreadAxis {
 
 impl ThreadAxis {
     /// Every axis, with its name.
-    pub const NAMED: [(Self, &str); 10] = [
+    pub(crate) const NAMED: [(Self, &str); 10] = [
         (Self::Block(Dim::X), "blockIdx.x"),
         (Self::Block(Dim::Y), "blockIdx.y"),
         (Self::Block(Dim::Z), "blockIdx.z"),
@@ -211,7 +211,7 @@ impl Stmt {
     }
 
     /// Whether both are the very same node, as after a rewrite that changed nothing.
-    pub fn same(&self, other: &Self) -> bool {
+    pub(crate) fn same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 

@@ -128,17 +128,16 @@ impl Scalar {
         }
     }
 
-    /// A vector of this type; one lane is the scalar.
+    /// Short for [`DType::new`].
+    #[doc(hidden)]
     pub fn x(self, lanes: u16) -> DType {
-        DType {
-            scalar: self,
-            lanes,
-        }
+        DType::new(self, lanes)
     }
 }
 
 /// The type of an expression: a scalar, or a vector of them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct DType {
     /// The type of each lane.
     pub scalar: Scalar,
@@ -147,6 +146,11 @@ pub struct DType {
 }
 
 impl DType {
+    /// A vector of `lanes` elements. One lane is the scalar itself.
+    pub const fn new(scalar: Scalar, lanes: u16) -> Self {
+        Self { scalar, lanes }
+    }
+
     /// Whether it has more than one lane.
     pub fn is_vector(self) -> bool {
         self.lanes > 1

@@ -4,7 +4,7 @@ use super::{BinaryOp, Buffer, DType, Expr, ExprKind, Math, Scalar, TypeBound, Un
 
 impl Expr {
     /// The element type behind a handle, where the program states it.
-    pub fn pointee(&self) -> Option<Scalar> {
+    pub(crate) fn pointee(&self) -> Option<Scalar> {
         match self.kind() {
             ExprKind::AddressOf(buffer, _) | ExprKind::Data(buffer) => Some(buffer.elem),
             ExprKind::Var(var) => match var.kind() {

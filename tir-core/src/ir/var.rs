@@ -58,12 +58,14 @@ impl Var {
     }
 
     /// A new variable of the same name and kind.
+    #[doc(hidden)]
     #[must_use]
     pub fn retyped(&self, dtype: impl Into<DType>) -> Self {
         Self::new(self.name(), dtype, self.kind())
     }
 
     /// Its identity. Later variables have greater ones.
+    #[doc(hidden)]
     pub fn id(&self) -> u64 {
         self.0.id
     }

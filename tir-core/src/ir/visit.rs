@@ -32,6 +32,7 @@ impl ExprKind {
     }
 
     /// Calls `visit` on each buffer that this node itself names.
+    #[doc(hidden)]
     pub fn for_each_buffer<'a>(&'a self, mut visit: impl FnMut(&'a Buffer)) {
         match self {
             Self::Load(load) => visit(&load.buffer),
@@ -47,6 +48,7 @@ impl ExprKind {
 
 impl Expr {
     /// Calls `visit` on it and then on its operands, entering only where `visit` returns true.
+    #[doc(hidden)]
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr) -> bool) {
         if visit(self) {
             self.descend(|| self.kind().for_each_child(|child| child.walk(visit)));
@@ -173,6 +175,7 @@ impl Stmt {
     }
 
     /// Calls `visit` on it and then on what it holds, entering only where `visit` returns true.
+    #[doc(hidden)]
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Stmt) -> bool) {
         if visit(self) {
             self.for_each_child(|child| child.walk(visit));
@@ -203,6 +206,7 @@ impl Stmt {
     }
 
     /// Whether `test` holds for any whole expression that is evaluated inside.
+    #[doc(hidden)]
     pub fn any_expr(&self, mut test: impl FnMut(&Expr) -> bool) -> bool {
         self.any(|stmt| {
             let mut found = false;
@@ -227,6 +231,7 @@ impl Stmt {
     }
 
     /// The number of statements and expression nodes inside.
+    #[doc(hidden)]
     pub fn nodes(&self) -> usize {
         let mut count = 0;
         self.visit(|stmt| {

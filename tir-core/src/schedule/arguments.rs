@@ -85,6 +85,7 @@ impl Operand {
 
 /// One of the regions that a block declares, by its position in `reads` or in `writes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum BufferIndex {
     /// The buffers that a block reads are numbered in order of first use.
     Read(usize),
@@ -257,8 +258,11 @@ pub fn size(name: &str) -> Expr {
 /// Makes an [`IndexMap`] from a closure over indices.
 ///
 /// ```
-/// let tiled = tir_core::index_map!(|i, j| [j.div_floor(16), i, j.mod_floor(16)]);
-/// let mirrored = tir_core::index_map!(|i| [tir_core::schedule::size("N") - 1 - i]);
+/// # use tir_core as tir;
+/// use tir::schedule::{index_map, size};
+///
+/// let tiled = index_map!(|i, j| [j.div_floor(16), i, j.mod_floor(16)]);
+/// let mirrored = index_map!(|i| [size("N") - 1 - i]);
 /// ```
 #[macro_export]
 macro_rules! index_map {

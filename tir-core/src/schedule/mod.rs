@@ -1,8 +1,9 @@
 //! Schedules: rewrites of a program that keep its meaning, recorded as they are applied.
 //!
 //! ```
-//! use tir_core::schedule::Schedule;
-//! use tir_core::syntax;
+//! # use tir_core as tir;
+//! use tir::schedule::Schedule;
+//! use tir::syntax;
 //!
 //! let module = syntax::parse(
 //!     "fn matmul<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
@@ -19,7 +20,7 @@
 //! let mut again = Schedule::new(&module);
 //! s.trace().apply(&mut again)?;
 //! assert_eq!(again.module().to_string(), s.module().to_string());
-//! # Ok::<(), tir_core::Error>(())
+//! # Ok::<(), tir::Error>(())
 //! ```
 
 mod arguments;
@@ -60,6 +61,7 @@ use site::{BlockSite, LoopSite};
 ///
 /// Each primitive either keeps what the program computes and joins the [`Trace`], or returns an
 /// error and leaves the schedule as it was. Cloning is cheap, and handles work in the clone too.
+/// The [module](self) has an example, and so does each primitive.
 #[derive(Clone)]
 pub struct Schedule {
     module: Module,

@@ -25,13 +25,14 @@ pub use source::{Function, Source};
 /// Parses, type-checks and verifies the text of a `.tir` file, which is that of a `tir!` body.
 ///
 /// ```
-/// let module = tir_core::syntax::parse(
+/// # use tir_core as tir;
+/// let module = tir::syntax::parse(
 ///     "pub fn scale<N>(factor: f32, x: &mut Buffer<f32, N>) {
 ///          x.compute(|i| factor * x[i]);
 ///      }",
 /// )?;
 /// assert_eq!(module.entry()?.name, "scale");
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub fn parse(text: &str) -> Result<Module> {
     let limit = limits::SOURCE_BYTES;

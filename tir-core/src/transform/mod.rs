@@ -2,17 +2,6 @@
 //!
 //! Each is a function, and a variant of [`Pass`]. Compilation runs the same code, but on the
 //! accesses that a program really makes; only [`compact_buffer_allocation`] trusts a hint.
-//!
-//! ```
-//! use tir_core::syntax::parse;
-//! use tir_core::transform::Pass;
-//!
-//! let module = parse("fn f(x: &mut Buffer<i64, 2>) { #[unroll] for i in 0..2 { x[i] = i + 1; } }")?;
-//! let module = Pass::UnrollLoop.run(&module)?;
-//! let module = "Simplify".parse::<Pass>()?.run(&module)?;
-//! assert!(module.to_string().contains("x[1] = 2;"));
-//! # Ok::<(), tir_core::Error>(())
-//! ```
 
 mod call_graph;
 mod compact_buffer_allocation;
@@ -46,7 +35,7 @@ pub use plan_allocations::plan_and_update_buffer_allocation_location;
 pub use stmt_simplify::simplify;
 pub(crate) use stmt_simplify::simplify_stmt;
 pub use unroll_loop::unroll_loop;
-pub use vectorize_loop::{vectorize_expr, vectorize_loop, vectorize_loop_counting};
+pub use vectorize_loop::{count_vectorized_loops, vectorize_expr, vectorize_loop};
 
 use crate::analysis::Accesses;
 use crate::ir::{Module, PrimFunc, named_enum, verify};
@@ -64,27 +53,28 @@ pub(crate) const EXPLICIT_REGIONS: [&str; 2] = ["explicit_read_region", "explici
 named_enum! {
     /// A pass, by TVM's name.
     Pass {
-        /// See [`compact_buffer_allocation`].
+        /// Shrinks each allocation to what is accessed, and rebases its indices. It believes what a
+        /// block declares about a buffer that it reaches through a handle.
         CompactBufferAllocation = "CompactBufferAllocation",
-        /// See [`convert_blocks_to_opaque`].
+        /// Replaces the axes of blocks by their values.
         ConvertBlocksToOpaque = "ConvertBlocksToOpaque",
-        /// See [`inline_private_functions`].
+        /// Replaces calls of private functions by their bodies, and drops those left unused.
         InlinePrivateFunctions = "InlinePrivateFunctions",
-        /// See [`lower_blocks`]. TVM has no such pass.
+        /// Turns blocks into plain statements, as compilation does. TVM has no such pass.
         LowerBlocks = "LowerBlocks",
-        /// See [`lower_init_block`].
+        /// Turns each `init` into an `if` at the top of its block.
         LowerInitBlock = "LowerInitBlock",
-        /// See [`lower_match_buffer`].
+        /// Replaces each matched buffer by its source.
         LowerMatchBuffer = "LowerMatchBuffer",
-        /// See [`lower_opaque_block`].
+        /// Replaces blocks by plain statements.
         LowerOpaqueBlock = "LowerOpaqueBlock",
-        /// See [`plan_and_update_buffer_allocation_location`].
+        /// Moves each allocation to the innermost loop or block that can own it.
         PlanAndUpdateBufferAllocationLocation = "PlanAndUpdateBufferAllocationLocation",
-        /// See [`simplify`]. It is also parsed from `Simplify`.
+        /// Simplifies expressions, and drops what is decided. It is also parsed from `Simplify`.
         StmtSimplify = "StmtSimplify",
-        /// See [`unroll_loop`].
+        /// Writes out each unrolled loop of a constant extent.
         UnrollLoop = "UnrollLoop",
-        /// See [`vectorize_loop`].
+        /// Turns each vectorised loop into operations on vectors, or else makes it serial.
         VectorizeLoop = "VectorizeLoop",
     }
 }

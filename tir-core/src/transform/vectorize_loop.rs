@@ -6,7 +6,7 @@ use super::convert_blocks_to_opaque::convert;
 use super::lower_opaque_block::remove;
 use crate::Result;
 use crate::analysis::Accesses;
-use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::{Expr, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var, verify};
 use crate::limits::LANES;
 use crate::{ensure, lower};
 
@@ -17,19 +17,26 @@ use crate::{ensure, lower};
 /// iterations depend on one another. Compilation does better on the first, by cutting the loop up.
 ///
 /// ```
-/// use tir_core::{syntax::parse, transform::vectorize_loop};
+/// # use tir_core as tir;
+/// use tir::{syntax::parse, transform::vectorize_loop};
 ///
 /// let module = parse("fn f(x: &mut Buffer<f32, 4>) { #[vectorize] for i in 0..4 { x[i] = 1.0; } }")?;
 /// let text = vectorize_loop(module.entry()?)?.to_string();
 /// assert!(text.contains("x[ramp(0, 1, 4)] = broadcast("), "{text}");
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub fn vectorize_loop(func: &PrimFunc) -> Result<PrimFunc> {
-    Ok(vectorize_loop_counting(func).0)
+    Ok(vectorize(func).0)
 }
 
-/// [`vectorize_loop`], with the number of loops that became vectors.
-pub fn vectorize_loop_counting(func: &PrimFunc) -> (PrimFunc, usize) {
+/// How many of the marked loops [`Pass::VectorizeLoop`](super::Pass::VectorizeLoop) turns into vectors.
+pub fn count_vectorized_loops(module: &Module) -> Result<usize> {
+    verify(module)?;
+    Ok(module.funcs.iter().map(|func| vectorize(func).1).sum())
+}
+
+/// The new function, with the number of loops that became vectors.
+fn vectorize(func: &PrimFunc) -> (PrimFunc, usize) {
     let accesses = LazyCell::new(|| Accesses::of(func));
     let mut count = 0;
     let body = visit(&func.body, &mut |marked| {
@@ -56,12 +63,13 @@ pub fn vectorize_loop_counting(func: &PrimFunc) -> (PrimFunc, usize) {
 /// The vector of the values that a scalar `expr` takes as `var` runs over `0..lanes`.
 ///
 /// ```
-/// use tir_core::ir::{Expr, Var};
-/// use tir_core::transform::vectorize_expr;
+/// # use tir_core as tir;
+/// use tir::ir::{Expr, Var};
+/// use tir::transform::vectorize_expr;
 ///
 /// let (a, b) = (Var::index("a"), Var::index("b"));
 /// assert_eq!(vectorize_expr(&(&a * 10 + &b), &a, 16)?, Expr::ramp(b.expr(), 10.into(), 16));
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub fn vectorize_expr(expr: &Expr, var: &Var, lanes: u16) -> Result<Expr> {
     ensure!(

@@ -3,7 +3,8 @@
 //! Files are read with a Python parser, and never run.
 //!
 //! ```
-//! use tir_core::tvmscript;
+//! # use tir_core as tir;
+//! use tir::tvmscript;
 //!
 //! let module = tvmscript::parse(
 //!     r#"
@@ -14,7 +15,7 @@
 //! "#,
 //! )?;
 //! assert!(tvmscript::print(&module)?.contains("A[i] = A[i] * T.float32(2.0)"));
-//! # Ok::<(), tir_core::Error>(())
+//! # Ok::<(), tir::Error>(())
 //! ```
 
 mod fold;

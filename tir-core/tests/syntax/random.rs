@@ -101,7 +101,7 @@ impl Generator {
 
     fn expr(&mut self, dtype: DType, depth: u32) -> Expr {
         use BinaryOp::*;
-        let (DType { scalar, lanes }, below) = (dtype, depth.saturating_sub(1));
+        let (DType { scalar, lanes, .. }, below) = (dtype, depth.saturating_sub(1));
         let other = self.pick(Scalar::ELEMENTS).x(lanes);
         let binary = |this: &mut Self, ops: &[BinaryOp], of| {
             Expr::binary(this.pick(ops), this.expr(of, below), this.expr(of, below))
@@ -279,12 +279,8 @@ impl Generator {
         (block.predicate, block.attrs) = (self.random.bool().then_some(predicate), self.attrs());
         for (domain, value) in self.some(3, |this| (this.range(), this.index(1, 1))) {
             let (ty, kind) = (self.index_type(), self.pick(AxisKind::ALL));
-            block.axes.push(Axis {
-                var: self.define(ty, VarKind::Index),
-                kind,
-                domain,
-                value,
-            });
+            let var = self.define(ty, VarKind::Index);
+            block.axes.push(Axis::new(var, kind, domain, value));
         }
         block.allocs = self.some(1, Self::buffer);
         for source in self.some(1, Self::region) {
@@ -295,7 +291,7 @@ impl Generator {
                 .map(|_| Expr::from(2));
             let buffer = Buffer::new(self.pick(NAMES), source.buffer.elem, shape);
             self.buffers.push(buffer.clone());
-            block.matches.push(MatchBuffer { buffer, source });
+            block.matches.push(MatchBuffer::new(buffer, source));
         }
         (block.reads, block.writes) = (self.some(2, Self::region), self.some(1, Self::region));
         (block.init, block.body) = (self.maybe(|this| this.body(depth)), self.body(depth));

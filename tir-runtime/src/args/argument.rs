@@ -11,6 +11,23 @@ use tir_core::lower::Layout;
 use super::{Element, Input, Output};
 
 /// An argument of [`Kernel::call`](crate::Kernel::call), which checks it against the function.
+///
+/// ```
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::{Argument, Kernel, Target, View};
+///
+/// let module = tir::syntax::parse(
+///     "fn row<M, N>(at: i64, x: &Buffer<u8, M, N>, y: &mut Buffer<u8, N>) { y.compute(|j| x[[at, j]]); }",
+/// )?;
+/// let (x, mut y) = ([1_u8, 2, 3, 4], [0_u8; 2]);
+/// Kernel::compile(&module, Target::host())?.call(&mut [
+///     Argument::scalar(1_i64),
+///     View::new(&x, [2, 2]).into(),
+///     Argument::output(&mut y),
+/// ])?;
+/// assert_eq!(y, [3, 4]);
+/// # Ok::<(), tir::Error>(())
+/// ```
 pub struct Argument<'a> {
     pub(crate) kind: Kind<'a>,
     borrow: PhantomData<&'a mut [u8]>,

@@ -8,6 +8,25 @@ use super::{Argument, Element};
 
 /// What a `&Buffer` of `RANK` dimensions accepts: slices, arrays and `Vec`s for one dimension,
 /// nested arrays for two, a [`View`](crate::View), and `ndarray`'s arrays and views.
+///
+/// Implement it, and [`Output`], to pass an array type of your own. The call checks what it gives.
+///
+/// ```
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::{Argument, Input, View};
+///
+/// struct Image {
+///     pixels: Vec<u8>,
+///     width: usize,
+///     height: usize,
+/// }
+///
+/// impl Input<u8, 2> for Image {
+///     fn as_input(&self) -> Argument<'_> {
+///         View::new(&self.pixels, [self.height, self.width]).into()
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an array of `{T}` with {RANK} dimension(s)",
     note = "give a slice its shape with `tir::View::new(&data, [rows, columns])`, or turn on the `ndarray` feature"

@@ -7,7 +7,8 @@ use super::{Argument, Element, Input, Output};
 /// The call checks that the shape fits the slice.
 ///
 /// ```
-/// use tir_runtime::View;
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::View;
 ///
 /// let data = [0.0_f32; 6];
 /// let matrix = View::new(&data, [2, 3]);
@@ -98,11 +99,8 @@ macro_rules! constructors {
         impl<T: Element, const RANK: usize> Input<T, RANK> for $view<'_, T, RANK> {
             #[inline]
             fn as_input(&self) -> Argument<'_> {
-                // SAFETY: the slice is borrowed for as long as the argument lives.
-                unsafe {
-                    self.grid
-                        .argument(self.data.as_ptr().cast_mut(), self.data.len(), false)
-                }
+                let (data, grid) = (&*self.data, self.grid);
+                View { data, grid }.into()
             }
         }
     };
@@ -113,11 +111,24 @@ constructors!(ViewMut, &'a mut [T]);
 impl<T: Element, const RANK: usize> Output<T, RANK> for ViewMut<'_, T, RANK> {
     #[inline]
     fn as_output(&mut self) -> Argument<'_> {
-        // SAFETY: the slice is borrowed uniquely for as long as the argument lives.
-        unsafe {
-            self.grid
-                .argument(self.data.as_mut_ptr(), self.data.len(), true)
-        }
+        let (data, grid) = (&mut *self.data, self.grid);
+        ViewMut { data, grid }.into()
+    }
+}
+
+impl<'a, T: Element, const RANK: usize> From<View<'a, T, RANK>> for Argument<'a> {
+    #[inline]
+    fn from(View { data, grid }: View<'a, T, RANK>) -> Self {
+        // SAFETY: the slice is borrowed for `'a`.
+        unsafe { grid.argument(data.as_ptr().cast_mut(), data.len(), false) }
+    }
+}
+
+impl<'a, T: Element, const RANK: usize> From<ViewMut<'a, T, RANK>> for Argument<'a> {
+    #[inline]
+    fn from(ViewMut { data, grid }: ViewMut<'a, T, RANK>) -> Self {
+        // SAFETY: the slice is borrowed uniquely for `'a`.
+        unsafe { grid.argument(data.as_mut_ptr(), data.len(), true) }
     }
 }
 

@@ -43,12 +43,13 @@ impl Target {
 /// The target decides the width of its vectors, and whether it fuses `a * b + c`.
 ///
 /// ```
-/// use tir_runtime::{Target, to_c};
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::{Target, to_c};
 ///
-/// let module = tir_core::syntax::parse("fn clear<N>(x: &mut Buffer<f32, N>) { x.compute(|i| 0.0); }")?;
+/// let module = tir::syntax::parse("fn clear<N>(x: &mut Buffer<f32, N>) { x.compute(|i| 0.0); }")?;
 /// let c = to_c(&module, Target::baseline())?;
 /// assert!(c.header.contains("int tir_clear(float *x, size_t x_length, int64_t N,"));
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub fn to_c(program: &(impl Program + ?Sized), target: Target) -> Result<CSource> {
     let is_cpu = target.machine().device == tir_core::Device::Cpu;

@@ -105,14 +105,15 @@ impl Kernel {
     /// This compiles the kernel again, for dense arguments. It fails unless the target is a CPU.
     ///
     /// ```
-    /// use tir_runtime::{Kernel, Target};
+    /// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+    /// use tir::{Kernel, Target};
     ///
-    /// let module = tir_core::syntax::parse(
+    /// let module = tir::syntax::parse(
     ///     "fn halve(x: &mut Buffer<f32, 1024>) { #[vectorize] for i in 0..1024 { x[i] *= 0.5; } }",
     /// )?;
     /// let report = Kernel::compile(&module, Target::host())?.report()?;
     /// assert!(report.loops[0].lanes >= 4 && report.loops[0].checks == 0, "{report}");
-    /// # Ok::<(), tir_core::Error>(())
+    /// # Ok::<(), tir::Error>(())
     /// ```
     pub fn report(&self) -> Result<Report> {
         Ok(Report {

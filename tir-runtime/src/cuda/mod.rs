@@ -1,7 +1,4 @@
 //! NVIDIA GPUs, through NVRTC and `cudarc`.
-//!
-//! A kernel compiled for [`Target::cuda`] takes host arrays, which it copies to the GPU and back, or
-//! else a [`View`] or a [`ViewMut`] of device memory for each buffer, which it uses where it lies.
 
 mod code;
 mod device;
@@ -37,7 +34,6 @@ impl Target {
 }
 
 /// The launches of `program`, with their CUDA source. It needs neither a GPU nor NVRTC.
-#[doc(hidden)]
 pub fn plan(program: &(impl Program + ?Sized), target: Target) -> Result<gpu::Program> {
     ensure!(
         target.machine().device == Device::Cuda,
@@ -51,13 +47,14 @@ pub fn plan(program: &(impl Program + ?Sized), target: Target) -> Result<gpu::Pr
 /// `program` as CUDA C that needs no header. It needs neither a GPU nor NVRTC.
 ///
 /// ```
-/// use tir_runtime::{Target, cuda};
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::{Target, cuda};
 ///
-/// let module = tir_core::syntax::parse(
+/// let module = tir::syntax::parse(
 ///     r#"fn clear(x: &mut Buffer<f32, 256>) { #[bind("threadIdx.x")] for i in 0..256 { x[i] = 0.0; } }"#,
 /// )?;
 /// assert!(cuda::source(&module, Target::cuda_for(80))?.contains("__global__"));
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub fn source(program: &(impl Program + ?Sized), target: Target) -> Result<String> {
     Ok(plan(program, target)?.source)

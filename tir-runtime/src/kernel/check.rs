@@ -39,9 +39,13 @@ impl Checker {
                 (Param::Scalar(var), Kind::Scalar(number)) if var.dtype() == number.ty() => {
                     number.to_slot()
                 }
-                (Param::Buffer { buffer, mutable }, Kind::Array(array))
-                    if (array.elem, array.axes.len()) == (buffer.elem, buffer.shape.len())
-                        && (array.mutable || !mutable) =>
+                (
+                    Param::Buffer {
+                        buffer, mutable, ..
+                    },
+                    Kind::Array(array),
+                ) if (array.elem, array.axes.len()) == (buffer.elem, buffer.shape.len())
+                    && (array.mutable || !mutable) =>
                 {
                     array.start.expose_provenance() as i64
                 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tir_core::ir::{Module, Number, PrimFunc, verify};
 use tir_core::lower::{Layout, LoopNote};
 use tir_core::schedule::Schedule;
-use tir_core::{Result, ensure};
+use tir_core::{Result, error};
 
 pub(crate) use self::check::{Checker, Slots};
 pub(crate) use self::dense::Dense;
@@ -78,16 +78,17 @@ impl<P: Program + ?Sized> Program for &P {
 /// It is cheap to clone and safe to call from many threads at once. Its code is freed with the last clone.
 ///
 /// ```
-/// use tir_runtime::{Argument, Kernel, Target};
+/// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
+/// use tir::{Argument, Kernel, Target};
 ///
-/// let module = tir_core::syntax::parse(
+/// let module = tir::syntax::parse(
 ///     "fn scale<N>(factor: f32, x: &mut Buffer<f32, N>) { for i in 0..N { x[i] *= factor; } }",
 /// )?;
 /// let kernel = Kernel::compile(&module, Target::host())?;
 /// let mut x = [1.0_f32, 2.0];
 /// kernel.call(&mut [Argument::scalar(3.0_f32), Argument::output(&mut x)])?;
 /// assert_eq!(x, [3.0, 6.0]);
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Kernel(pub(crate) Arc<Compiled>);
@@ -111,15 +112,17 @@ impl Kernel {
     }
 
     fn build(module: Module, entry: &str, target: Target) -> Result<Self> {
-        target.available()?;
+        target.check_available()?;
         verify(&module)?;
         let func = module.func(entry)?;
         let generic = !func.type_params.is_empty() || !module.consts.is_empty();
-        ensure!(
-            !generic,
-            Compile,
-            "`{entry}` has type parameters or constants that are not bound"
-        );
+        if generic {
+            let unbound = error!(
+                Compile,
+                "`{entry}` has type parameters or constants that are not bound"
+            );
+            return Err(unbound.with_help("bind them with `Module::instantiate`"));
+        }
         let (code, notes) = if target.backend == Backend::Interpreter {
             (None, Vec::new())
         } else {

@@ -33,7 +33,9 @@ impl Function {
 /// Shapes may differ, since a schedule can fix sizes. Each call checks them.
 fn has_same_types(a: &PrimFunc, b: &PrimFunc) -> bool {
     let kind = |param: &Param| match param {
-        Param::Buffer { buffer, mutable } => Some((buffer.elem, Some((buffer.rank(), *mutable)))),
+        Param::Buffer {
+            buffer, mutable, ..
+        } => Some((buffer.elem, Some((buffer.rank(), *mutable)))),
         Param::Scalar(var) => Some((var.dtype().scalar, None)),
         _ => None,
     };

@@ -61,13 +61,14 @@ impl fmt::Debug for InstructionKind {
 /// A call of a primitive, with its operands and the handles that it gave.
 ///
 /// ```
-/// use tir_core::schedule::{BlockRef, Instruction, InstructionKind, Operand};
+/// # use tir_core as tir;
+/// use tir::schedule::{BlockRef, Instruction, InstructionKind, Operand};
 ///
 /// let attrs = vec![Operand::Str("c".into()), Operand::Str("main".into())];
 /// let outputs = vec![Operand::Block(BlockRef::fresh())];
 /// let look_up = Instruction::new(InstructionKind::get("GetSBlock")?, vec![], attrs, outputs)?;
 /// assert!(look_up.kind().is_pure());
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction(Arc<Call>);

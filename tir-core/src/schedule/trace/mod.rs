@@ -24,9 +24,10 @@ use crate::{Result, ensure, error, limits};
 /// `Display` gives the Python function that TVM prints for the same trace.
 ///
 /// ```
-/// use tir_core::schedule::{Schedule, Trace};
+/// # use tir_core as tir;
+/// use tir::schedule::{Schedule, Trace};
 ///
-/// let module = tir_core::syntax::parse("fn main(x: &mut Buffer<f32, 64>) { x.compute(|i| 0.0); }")?;
+/// let module = tir::syntax::parse("fn main(x: &mut Buffer<f32, 64>) { x.compute(|i| 0.0); }")?;
 /// let mut s = Schedule::new(&module);
 /// let [i] = s.get_loops("x")?;
 /// s.split(i, [None, Some(8)])?;
@@ -35,7 +36,7 @@ use crate::{Result, ensure, error, limits};
 /// assert_eq!(stored.as_python()[1], "l1, = sch.get_loops(block=b0)");
 /// assert!(stored.to_rust().contains("s.split(l1, [None, Some(8)])?;"));
 /// stored.apply(&mut Schedule::new(&module))?;
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {

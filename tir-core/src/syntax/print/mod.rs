@@ -22,11 +22,12 @@ const LINE_WIDTH: usize = 100;
 /// Writes `module` in the language of `tir!`. Parsing the text gives an equal module.
 ///
 /// ```
-/// use tir_core::ir::{Buffer, Param, PrimFunc, Scalar};
+/// # use tir_core as tir;
+/// use tir::ir::{Buffer, Param, PrimFunc, Scalar};
 ///
 /// let x = Buffer::new("x", Scalar::F32, [1]);
 /// let double = PrimFunc::new("double", vec![Param::output(x.clone())], x.store([0], x.load([0]) * 2));
-/// let text = tir_core::syntax::print(&double.into());
+/// let text = tir::syntax::print(&double.into());
 /// assert_eq!(text, "pub fn double(x: &mut Buffer<f32, 1>) {\n    x[0] *= 2.0;\n}\n");
 /// ```
 pub fn print(module: &Module) -> String {

@@ -347,7 +347,7 @@ fn mask_bits(b: &Builder, mask: Value) -> Value {
 fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
     use BinaryOp::*;
     loop {
-        let DType { scalar, lanes } = b.ty(vector);
+        let DType { scalar, lanes, .. } = b.ty(vector);
         if lanes == 1 {
             return vector;
         }

@@ -30,15 +30,9 @@ pub(super) use polynomial::{Polynomial, Polynomials};
 pub(super) use rewrite::{Copier, Rewrite};
 
 /// The type of addresses, sizes and counters.
-pub(super) const WORD: DType = DType {
-    scalar: Scalar::I64,
-    lanes: 1,
-};
+pub(super) const WORD: DType = DType::new(Scalar::I64, 1);
 /// The type of an instruction that has only an effect.
-pub(super) const VOID: DType = DType {
-    scalar: Scalar::Void,
-    lanes: 1,
-};
+pub(super) const VOID: DType = DType::new(Scalar::Void, 1);
 
 /// The size of a value of type `ty`.
 pub(super) fn bytes(ty: DType) -> usize {

@@ -85,7 +85,7 @@ fn a_tile_too_large_for_the_registers_runs_in_parts() {
     });
     for target in [Target::cranelift(), Target::avx2()]
         .into_iter()
-        .filter(|target| target.available().is_ok())
+        .filter(|target| target.check_available().is_ok())
     {
         let mut c = vec![0.0_f32; rows * columns];
         let (left, right) = (

@@ -78,7 +78,7 @@ impl Program {
                 .emitted
                 .iter()
                 .for_each(|emitted| decodes(&emitted.code, target));
-            if target.available().is_err() {
+            if target.check_available().is_err() {
                 continue;
             }
             let memory: Vec<Guarded> = self.args.iter().map(Guarded::new).collect();

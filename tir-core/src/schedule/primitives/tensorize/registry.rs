@@ -36,8 +36,9 @@ static REGISTERED: RwLock<BTreeMap<String, TensorIntrinsic>> = RwLock::new(BTree
 /// finds in a block and does another way. Traces refer to it by name.
 ///
 /// ```
-/// use tir_core::schedule::TensorIntrinsic;
-/// use tir_core::syntax::parse;
+/// # use tir_core as tir;
+/// use tir::schedule::TensorIntrinsic;
+/// use tir::syntax::parse;
 ///
 /// let module = parse(
 ///     "fn description(x: &Buffer<f32, 4>, y: &mut Buffer<f32, 4>) {
@@ -54,7 +55,7 @@ static REGISTERED: RwLock<BTreeMap<String, TensorIntrinsic>> = RwLock::new(BTree
 /// let description = module.func("description")?;
 /// TensorIntrinsic::register("square_4", description, module.func("vector")?)?;
 /// assert!(TensorIntrinsic::register("wrong", description, module.func("wrong")?).is_err());
-/// # Ok::<(), tir_core::Error>(())
+/// # Ok::<(), tir::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct TensorIntrinsic(Arc<(PrimFunc, Option<PrimFunc>)>);
