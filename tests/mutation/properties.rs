@@ -18,14 +18,6 @@ fn survives(module: &Module, text: &str, parse: fn(&str) -> tir::Result<Module>)
     }
 }
 
-/// A definite mistake, which one language may refuse on sight and the other only when it runs.
-fn is_mistake(error: &tir::Error) -> bool {
-    let reasons = ["out of bounds", "in parallel", "a dimension cannot be"];
-    reasons
-        .iter()
-        .any(|reason| error.message().contains(reason))
-}
-
 /// Lowering may refuse a module, but must not panic or make one that is malformed.
 fn lowers(module: &Module) {
     for func in module
@@ -46,8 +38,10 @@ pub fn tir(text: &str) -> bool {
     survives(&module, &syntax::print(&module), syntax::parse);
     if let Ok(python) = tvmscript::print(&module) {
         let refusal = tvmscript::parse(&python).err();
+        // TVMScript cannot defer this check.
+        let is_deferred = |error: &tir::Error| error.message().contains("a dimension cannot be");
         assert!(
-            refusal.as_ref().is_none_or(is_mistake),
+            refusal.as_ref().is_none_or(is_deferred),
             "{refusal:?}\nin reading\n{python}"
         );
     }
@@ -59,10 +53,7 @@ pub fn tvmscript(text: &str) -> bool {
     let Ok(module) = tvmscript::parse(text) else {
         return false;
     };
-    let text = syntax::print(&module);
-    if !syntax::parse(&text).is_err_and(|error| is_mistake(&error)) {
-        survives(&module, &text, syntax::parse);
-    }
+    survives(&module, &syntax::print(&module), syntax::parse);
     if let Ok(python) = tvmscript::print(&module) {
         survives(&module, &python, tvmscript::parse);
     }

@@ -123,6 +123,11 @@ fn split_offset(value: &Expr) -> (Option<&Expr>, i64) {
     split.unwrap_or((Some(value), 0))
 }
 
+/// Whether `dim` is a constant that no buffer can have as a dimension.
+pub(super) fn is_negative(dim: &Expr) -> bool {
+    dim.as_int().is_some_and(i64::is_negative)
+}
+
 /// Whether `index` is a constant that lies outside a dimension of length `dim`.
 pub(super) fn is_out_of_bounds(index: &Expr, dim: &Expr) -> bool {
     index

@@ -115,6 +115,11 @@ pub fn outside(x: &mut Buffer<f32, 4>) {
 }
 
 #[defer_checks]
+pub fn impossible(x: &mut Buffer<f32, 4>) {
+    let mut t = alloc::<f32>([-1]);
+}
+
+#[defer_checks]
 pub fn racy(x: &mut Buffer<f32, 4>) {
     #[parallel]
     for i in 0..4 {
@@ -123,6 +128,21 @@ pub fn racy(x: &mut Buffer<f32, 4>) {
 }
 "#,
     );
+}
+
+#[test]
+fn a_negative_dimension_is_refused() {
+    for text in [
+        "fn f<M>(x: &Buffer<f32, M, -1>) {}",
+        "fn f(x: &Buffer<f32, { -1 }>) {}",
+        "fn f(x: &[f32; -1]) {}",
+        "const LEN: i64 = -1; fn f(x: &Buffer<f32, LEN>) {}",
+        "fn f() { let t = alloc::<f32>([-1]); }",
+    ] {
+        let error = tir_core::syntax::parse(text).expect_err(text);
+        assert_eq!(error.message(), "a dimension cannot be -1", "{text}");
+        crate::round_trip(&text.replace("fn f", "#[defer_checks] fn f"));
+    }
 }
 
 #[test]

@@ -101,3 +101,16 @@ fn users_text_stays_text() {
     assert_equal(&again, &module);
     assert!(again.to_string().contains(r#"quote \" and\nnewline"#));
 }
+
+#[test]
+fn definite_mistakes_survive_as_tir_text() {
+    for body in [
+        "A[16] = 1",
+        "for k in T.parallel(4):\n    A[0] = k",
+        "with T.sblock(\"b\"):\n    T.reads(F[A[16], 0])\n    A[0] = 1",
+        "with T.sblock(\"b\"):\n    v = T.axis.spatial(A[16], 0)\n    A[v] = 1",
+    ] {
+        let text = crate::read(&crate::kernel(body)).to_string();
+        assert!(text.contains("#[defer_checks]"), "{text}");
+    }
+}

@@ -136,10 +136,7 @@ impl Checker<'_, '_> {
         for dim in self.operands(&dims.elems)? {
             let extent = self.integer_in(&dim, "a dimension")?;
             self.settled(extent.ty);
-            if extent.expr.as_int().is_some_and(i64::is_negative) {
-                return Err(refuse(dim.at, "a dimension cannot be negative"));
-            }
-            shape.push(extent.expr);
+            shape.push(self.possible_length(extent.expr, dim.at)?);
         }
         Ok(shape)
     }

@@ -72,7 +72,7 @@ struct Checker<'a, 's> {
     subject: String,
     in_closure: bool,
     in_branch: bool,
-    /// Whether constant indices and races are left for lowering to check.
+    /// Whether constant indices, dimensions and races are left for lowering to check.
     defers_checks: bool,
 
     lets: LetKinds,

@@ -5,6 +5,7 @@ use syn::{GenericArgument, PathArguments, Type};
 use super::{At, Checked, Checker, Class, Sign, Typed, Value, advise, name_of, refuse};
 use crate::ir::{DType, Expr, Scalar};
 use crate::limits;
+use crate::syntax::rules::is_negative;
 
 const NUMBER_TYPES: &str =
     "the types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`";
@@ -148,7 +149,7 @@ impl Checker<'_, '_> {
             (Type::Slice(slice), _) => (self.element_type(&slice.elem)?, None),
             (Type::Array(array), _) => (
                 self.element_type(&array.elem)?,
-                Some(vec![self.extent(&array.len)?]),
+                Some(vec![self.length(&array.len)?]),
             ),
             (_, Some((name, args))) if name == "Buffer" => {
                 let Some((GenericArgument::Type(elem), dims)) = args.split_first() else {
@@ -185,12 +186,11 @@ impl Checker<'_, '_> {
 
     fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
         match dim {
-            GenericArgument::Const(expr) => self.extent(expr),
+            GenericArgument::Const(expr) => self.length(expr),
             GenericArgument::Type(ty) if let Type::Path(path) = bare_type(ty) => {
                 let value = self.path(&path.path)?;
-                Ok(self
-                    .integer_in(&super::Operand { value, at: ty }, "a dimension")?
-                    .expr)
+                let length = self.integer_in(&super::Operand { value, at: ty }, "a dimension")?;
+                self.possible_length(length.expr, ty)
             }
             _ => advise(
                 dim,
@@ -198,6 +198,24 @@ impl Checker<'_, '_> {
                 "write a size, a literal, or an expression in braces such as `{ N - 2 }`",
             ),
         }
+    }
+
+    fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
+        let length = self.extent(expr)?;
+        self.possible_length(length, expr)
+    }
+
+    /// `length`, unless no dimension can be that long.
+    pub(super) fn possible_length(&self, length: Expr, at: At) -> Checked<Expr> {
+        if is_negative(&length) && !self.defers_checks {
+            let message = format!("a dimension cannot be {length}");
+            return advise(
+                at,
+                message,
+                "write a length of 0 or more, or name a size, as in `<N>`",
+            );
+        }
+        Ok(length)
     }
 
     /// An integer in the layout of a buffer.

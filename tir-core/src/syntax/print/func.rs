@@ -6,8 +6,10 @@ use super::Printer;
 use super::names::{Names, name_attribute};
 use super::stmt::Position;
 use crate::analysis::Accesses;
-use crate::ir::{Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Scalar, Stmt, Var};
-use crate::syntax::rules::{has_blocks, is_out_of_bounds, parameter_kind};
+use crate::ir::{
+    Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, Var,
+};
+use crate::syntax::rules::{has_blocks, is_negative, is_out_of_bounds, parameter_kind};
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
@@ -41,7 +43,7 @@ impl<'a> Printer<'a> {
         if func.private {
             self.line("#[private]");
         }
-        if has_bad_index(&func.body) || has_race(func) {
+        if has_bad_constant(func) || has_race(func) {
             self.line("#[defer_checks]");
         }
         if index_type != Scalar::I64 {
@@ -144,21 +146,44 @@ fn is_implied(root: &Block) -> bool {
         && (root.predicate.is_none() && root.init.is_none())
 }
 
-fn has_bad_index(body: &Stmt) -> bool {
-    let is_bad = |buffer: &Buffer, indices: &[Expr]| {
-        indices
-            .iter()
-            .zip(&buffer.shape)
-            .any(|(index, dim)| is_out_of_bounds(index, dim))
-    };
-    let is_bad_load = |node: &Expr| {
-        node.as_load()
-            .is_some_and(|load| is_bad(&load.buffer, &load.indices))
-    };
-    body.any(|stmt| {
-        stmt.as_store()
-            .is_some_and(|store| is_bad(&store.buffer, &store.indices))
-    }) || body.any_expr(|expr| expr.any(is_bad_load))
+/// Whether a constant index is out of bounds or a constant dimension negative, in hints too.
+fn has_bad_constant(func: &PrimFunc) -> bool {
+    struct Search(bool);
+
+    impl Search {
+        fn access(&mut self, buffer: &Buffer, indices: &[Expr]) {
+            let mut pairs = indices.iter().zip(&buffer.shape);
+            self.0 |= pairs.any(|(index, dim)| is_out_of_bounds(index, dim));
+        }
+    }
+
+    impl Rewriter for Search {
+        fn expr(&mut self, expr: &Expr) -> Expr {
+            if !expr.reads_memory() {
+                return expr.clone();
+            }
+            if let Some(load) = expr.as_load() {
+                self.access(&load.buffer, &load.indices);
+            }
+            self.walk_expr(expr)
+        }
+
+        fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+            if let Some(store) = stmt.as_store() {
+                self.access(&store.buffer, &store.indices);
+            }
+            self.walk_stmt(stmt)
+        }
+
+        fn define_buffer(&mut self, buffer: &Buffer) -> Buffer {
+            self.0 |= buffer.shape.iter().any(is_negative);
+            self.walk_layout(buffer)
+        }
+    }
+
+    let mut search = Search(false);
+    search.func(func);
+    search.0
 }
 
 fn has_race(func: &PrimFunc) -> bool {
