@@ -349,6 +349,19 @@ pub(super) fn distinct<'a>(
 }
 
 impl Access {
+    /// Everything that decides where and whether it happens.
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let viewed = self.view.iter().flat_map(|view| &view.region.ranges);
+        let ranges = self
+            .region
+            .iter()
+            .chain(viewed)
+            .chain(self.loops.iter().map(|(_, range)| range));
+        ranges
+            .flat_map(|range| [&range.min, &range.extent])
+            .chain(&self.guards)
+    }
+
     /// How many loops are around both.
     pub(super) fn common_depth(&self, other: &Access) -> usize {
         self.loops
