@@ -135,13 +135,7 @@ impl Accesses {
         Ok(())
     }
 
-    /// In each run of the enclosing block, this one visits no point of its axes twice.
-    pub fn check_visits_once(&self, id: BlockId) -> Result<()> {
-        let instance = self.instance(id)?;
-        self.check_visits_once_within(instance, instance.outer.0)
-    }
-
-    fn check_visits_once_within(&self, instance: &Instance, shared: usize) -> Result<()> {
+    fn check_visits_once(&self, instance: &Instance, shared: usize) -> Result<()> {
         let at = &instance.at;
         let repeats = (shared..at.loops.len())
             .find(|&depth| self.is_carried(at, at, depth, Relation::Before));
@@ -201,7 +195,7 @@ impl Accesses {
         let block = instance.block();
         self.check_transparent(&block.id.into())?;
         self.check_own_elements(instance, false)?;
-        self.check_visits_once_within(instance, shared)?;
+        self.check_visits_once(instance, shared)?;
         let is_commutative = |buffer: &&Buffer| {
             let mut steps = self
                 .of_buffer_in(buffer, &block.id.into())

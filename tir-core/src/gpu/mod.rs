@@ -91,7 +91,7 @@ fn host(body: &Stmt, analyzer: &mut Analyzer, machine: &Machine) -> Result<Stmt>
 /// Whether the threads of one block cannot run all of `stmt`.
 fn needs_host(stmt: &Stmt) -> bool {
     any_loop(stmt, |axis| matches!(axis, ThreadAxis::Block(_)))
-        || any_loop(stmt, |_| true) && tree::returns(stmt)
+        || any_loop(stmt, |_| true) && holds_return(stmt)
 }
 
 /// Starts bound loops at zero, and drops what means nothing on a GPU or is decided here.

@@ -315,7 +315,7 @@ impl Host<'_> {
             shared_bytes,
             params: buffers.chain(vars.into_iter().map(Param::Scalar)).collect(),
             may_fail: body.any(|it| matches!(it.kind(), StmtKind::Assert(_))),
-            may_return: returns(&body),
+            may_return: holds_return(&body),
         });
         self.kernels.push(Kernel { body, shared });
         Ok(self.launches.len() - 1)

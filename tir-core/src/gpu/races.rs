@@ -1,7 +1,7 @@
 //! The proof that the iterations of each bound loop are independent.
 
 use super::reduce::accumulators;
-use super::tree::{allocated, bound_axis, returns, try_map_within, written};
+use super::tree::{allocated, bound_axis, try_map_within, written};
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
 use crate::ir::*;
@@ -27,7 +27,7 @@ fn check_loops(
         return Ok(stmt);
     };
     let attempt = format!("cannot bind loop `{}` to `{}`", nest.var, axis.name());
-    if returns(&stmt) {
+    if holds_return(&stmt) {
         return Err(error!(Compile, "{attempt}: it holds a `return`"));
     }
     let accesses = Accesses::under(&stmt, analyzer);

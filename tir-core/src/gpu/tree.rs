@@ -19,10 +19,6 @@ pub(super) fn any_loop(stmt: &Stmt, test: impl Fn(ThreadAxis) -> bool) -> bool {
     stmt.any(|inner| inner.as_loop().and_then(bound_axis).is_some_and(&test))
 }
 
-pub(super) fn returns(stmt: &Stmt) -> bool {
-    stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
-}
-
 pub(super) fn is_shared(buffer: &Buffer) -> bool {
     matches!(buffer.scope, Scope::Shared | Scope::SharedDyn)
 }

@@ -35,12 +35,14 @@ pub use number::{DivisionError, Number};
 pub use ops::{BinaryOp, Builtin, Math, UnaryOp};
 pub use rewrite::Rewriter;
 pub use signature::{ArrayShapes, Signature};
+pub(crate) use stmt::nest;
 pub use stmt::{Assert, Dim, Loop, LoopKind, Stmt, StmtKind, Store, ThreadAxis};
 pub use substitute::Substitution;
 pub use tokens::{decode, encode};
 pub use types::{DType, Scalar, TypeBound};
 pub use var::{Var, VarKind};
 pub use verify::verify;
+pub(crate) use visit::holds_return;
 
 /// Declares an enum whose variants have a spelling, with `name`, `from_name` and `ALL`.
 macro_rules! named_enum {
@@ -108,8 +110,8 @@ macro_rules! identified_by_id {
 }
 use identified_by_id;
 
-/// A number that no other variable, buffer or block has.
-fn fresh_id() -> u64 {
+/// A number that no other variable, buffer, block or handle has.
+pub(crate) fn fresh_id() -> u64 {
     use std::sync::atomic::{AtomicU64, Ordering};
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)

@@ -298,6 +298,12 @@ impl Stmt {
     }
 }
 
+/// Serial loops, outermost first, around `body`.
+pub(crate) fn nest(loops: &[(Var, Range)], body: Stmt) -> Stmt {
+    let around = |body, (var, range): &(Var, Range)| Stmt::serial(var.clone(), range.clone(), body);
+    loops.iter().rfold(body, around)
+}
+
 impl From<StmtKind> for Stmt {
     fn from(kind: StmtKind) -> Self {
         Self(Arc::new(kind))

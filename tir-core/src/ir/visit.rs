@@ -241,3 +241,8 @@ impl Stmt {
         count
     }
 }
+
+/// Whether `stmt` is or holds a `return`.
+pub(crate) fn holds_return(stmt: &Stmt) -> bool {
+    stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
+}

@@ -1,9 +1,7 @@
 //! Names for the blocks, loops and sampled numbers of a schedule.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use super::Operand;
-use crate::ir::{BlockId, Var};
+use crate::ir::{BlockId, Var, fresh_id};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident as $variant:ident;)+) => {$(
@@ -37,11 +35,6 @@ handles! {
     LoopRef as Loop;
     /// A number that a sampling primitive drew. [`Schedule::value`](super::Schedule::value) reads it.
     ValueRef as Value;
-}
-
-fn fresh_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// What a handle stands for.

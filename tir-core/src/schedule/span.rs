@@ -3,9 +3,9 @@
 use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in};
 use super::site::{BlockSite, Site};
 use super::step::{OrHelp, Step, refuse};
-use super::tree::{conjunction, holds_return};
+use super::tree::conjunction;
 use crate::analysis::{Access, Accesses};
-use crate::ir::{Block, BlockId, Buffer, Expr, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::{Block, BlockId, Buffer, Expr, PrimFunc, Stmt, StmtKind, Var, holds_return};
 use crate::{Error, Result, ensure, error};
 
 /// Neighbouring statements within which a block moves.

@@ -12,12 +12,6 @@ use crate::ir::{
 
 pub(super) use crate::transform::facts::plus;
 
-/// Serial loops, outermost first, around `body`.
-pub(super) fn nest(loops: &[(Var, Range)], body: Stmt) -> Stmt {
-    let around = |body, (var, range): &(Var, Range)| Stmt::serial(var.clone(), range.clone(), body);
-    loops.iter().rev().fold(body, around)
-}
-
 /// A new loop variable or axis of the same type as `like`.
 pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
     let scalar = if like.scalar() == Scalar::I32 {
@@ -65,10 +59,6 @@ pub(super) fn is_risky_division(expr: &Expr) -> bool {
 pub(super) fn is_declaration(stmt: &Stmt) -> bool {
     use StmtKind::*;
     matches!(stmt.kind(), Let(..) | Alloc(_) | DeclBuffer(..) | Assert(_))
-}
-
-pub(super) fn holds_return(stmt: &Stmt) -> bool {
-    stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
 }
 
 /// The variables and domains of a block's axes.

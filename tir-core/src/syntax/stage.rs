@@ -3,17 +3,11 @@
 use crate::analysis::infer_regions;
 use crate::ir::{
     Axis, AxisKind, BinaryOp, Block, Buffer, Expr, Range, Rewriter, Scalar, Stmt, Substitution,
-    TypeBound, Var,
+    TypeBound, Var, nest,
 };
 
 /// Loop variables with their ranges, outermost first.
 pub(crate) type Loops = Vec<(Var, Range)>;
-
-/// `body` inside serial `loops`.
-pub(crate) fn nest(loops: &[(Var, Range)], body: Stmt) -> Stmt {
-    let wrap = |body, (var, range): &(Var, Range)| Stmt::serial(var.clone(), range.clone(), body);
-    loops.iter().rev().fold(body, wrap)
-}
 
 /// A loop for each axis, around a block in which each variable `i` has become the axis `v_i`.
 pub(crate) fn stage(

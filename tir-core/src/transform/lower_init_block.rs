@@ -9,7 +9,9 @@ use super::{INTRINSIC, facts, simplify_stmt};
 use crate::Result;
 use crate::analysis::{Access, Accesses, Part, Relation};
 use crate::arith::Analyzer;
-use crate::ir::{Attrs, AxisKind, Block, BlockId, Expr, Loop, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::{
+    Attrs, AxisKind, Block, BlockId, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return,
+};
 
 /// Turns each `init` into an `if` at the top of its block.
 ///
@@ -306,8 +308,7 @@ impl Reduction<'_> {
     /// Whether the path from `start` reaches the `init` in the same way whenever it is followed.
     fn can_copy_from(&self, start: usize) -> bool {
         let copy = self.init_from(start);
-        let mut is_stable =
-            !self.path[start].any(|stmt| matches!(stmt.kind(), StmtKind::Return(_)));
+        let mut is_stable = !holds_return(self.path[start]);
         for stmt in &self.path[start..] {
             stmt.for_each_expr(|expr| is_stable &= !expr.reads_memory());
             is_stable &= match stmt.kind() {

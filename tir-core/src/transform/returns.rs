@@ -1,15 +1,15 @@
 //! Rewriting a function's body so that it can stand inside another: with no `return`.
 
-use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind};
+use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind, holds_return};
 
 /// `body` with no `return`, and the expression that gives its result afterwards.
 pub(super) fn without_returns(body: &Stmt, ret: Option<Scalar>) -> (Stmt, Option<Expr>) {
-    if !returns(body) {
+    if !holds_return(body) {
         return (body.clone(), None);
     }
     if let Some((last, before)) = body.as_slice().split_last()
         && let StmtKind::Return(value) = last.kind()
-        && !before.iter().any(returns)
+        && !before.iter().any(holds_return)
     {
         return (Stmt::seq(before.iter().cloned()), value.clone());
     }
@@ -46,10 +46,6 @@ pub(super) fn read(scalar: &Buffer) -> Expr {
     scalar.load([0; 0])
 }
 
-fn returns(stmt: &Stmt) -> bool {
-    stmt.any(|stmt| matches!(stmt.kind(), StmtKind::Return(_)))
-}
-
 fn always_returns(stmt: &Stmt) -> bool {
     stmt.as_slice()
         .last()
@@ -73,7 +69,7 @@ impl Exits {
     fn rewrite(&self, stmt: &Stmt, is_last: bool) -> Stmt {
         let running = || !read(&self.returned);
         match stmt.kind() {
-            _ if !returns(stmt) => stmt.clone(),
+            _ if !holds_return(stmt) => stmt.clone(),
             StmtKind::Return(value) => {
                 let result = self
                     .result
@@ -92,7 +88,7 @@ impl Exits {
     }
 
     fn sequence(&self, stmts: &[Stmt], is_last: bool) -> Stmt {
-        let (before, from_exit) = stmts.split_at(stmts.iter().position(returns).unwrap_or(0));
+        let (before, from_exit) = stmts.split_at(stmts.iter().position(holds_return).unwrap_or(0));
         let Some((exit, rest)) = from_exit.split_first() else {
             return Stmt::empty();
         };

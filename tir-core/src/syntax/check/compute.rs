@@ -8,9 +8,7 @@ use super::hoist::Hoister;
 use super::sequence::{callable, counter_type};
 use super::types::generic_arguments;
 use super::value::{Callable, within_lets};
-use super::{
-    At, Checked, Checker, Class, Operand, Typed, View, advise, bare, counted, now, refuse,
-};
+use super::{At, Checked, Checker, Class, Operand, Typed, View, advise, bare, counted, now};
 use crate::ir::{Buffer, Expr, Range, Scalar, Stmt, StmtKind, Var, VarKind};
 use crate::syntax::stage::{Loops, stage};
 

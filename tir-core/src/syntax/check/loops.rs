@@ -231,7 +231,7 @@ impl Checker<'_, '_> {
         let mut body = |this: &mut Self, item| body(this, item).map(|()| Value::UNIT);
         let (stmts, _) =
             self.capture(|this| this.visit(items, &loops, &mut body, &|_, _| Value::UNIT, at))?;
-        self.emit(crate::syntax::stage::nest(&loops, Stmt::seq(stmts)));
+        self.emit(crate::ir::nest(&loops, Stmt::seq(stmts)));
         Ok(())
     }
 }

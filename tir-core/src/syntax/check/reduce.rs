@@ -3,9 +3,9 @@
 use super::sequence::{Sequence, callable};
 use super::value::within_lets;
 use super::{At, Checked, Checker, Class, Operand, Sign, Typed, Value, advise};
-use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
 use crate::syntax::rules::{mutable_scalar, range_between};
-use crate::syntax::stage::{Reduction, identity, nest, stage};
+use crate::syntax::stage::{Reduction, identity, stage};
 
 const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
     and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";

@@ -11,6 +11,7 @@ use super::types::bare_type;
 use super::{Checked, Checker, Sign, Value, View, advise, name_of, refuse};
 use crate::ir::{
     Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
+    holds_return,
 };
 use crate::syntax::rules::parameter_kind;
 use crate::syntax::source::Function;
@@ -227,7 +228,7 @@ impl Checker<'_, '_> {
             this.define_tables(body)?;
             let value = this.statements(rest)?;
             let ends_in_return =
-                matches!(value, Value::Never) || this.out.last().is_some_and(has_return);
+                matches!(value, Value::Never) || this.out.last().is_some_and(holds_return);
             match (body.stmts.last(), &function.sig.output) {
                 (Some(syn::Stmt::Expr(last, None)), _) if !value.is_unit() => {
                     this.finish(value, last)
@@ -291,10 +292,6 @@ impl Checker<'_, '_> {
         self.emit(StmtKind::Return(result));
         Ok(())
     }
-}
-
-fn has_return(stmt: &Stmt) -> bool {
-    stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
 }
 
 fn declaration(input: &FnArg) -> Checked<(&PatType, &PatIdent)> {

@@ -3,9 +3,8 @@
 use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
-use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind};
+use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind, nest};
 use crate::syntax::rules::{is_out_of_bounds, mutable_scalar, offset_by};
-use crate::syntax::stage::nest;
 
 /// A buffer, a slice of it or one of its elements.
 #[derive(Clone)]
