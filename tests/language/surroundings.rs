@@ -144,3 +144,19 @@ fn inside_a_function() -> Result<()> {
     assert_eq!(next(4)?, 7);
     Ok(())
 }
+
+mod attributes {
+    #![deny(unfulfilled_lint_expectations)]
+
+    tir::tir! {
+        /// Doc comments are attributes too, and take the same way.
+        #[deprecated = "use `1`"]
+        fn one() -> i32 { 1 }
+    }
+
+    #[test]
+    #[expect(deprecated)]
+    fn reach_the_function() {
+        assert_eq!(one(), Ok(1));
+    }
+}

@@ -219,18 +219,3 @@ fn an_input_cannot_be_written_through_a_handle() {
         assert_eq!(x, [1, 2]);
     }
 }
-
-#[test]
-fn kernels_and_errors_cross_threads() {
-    fn shareable<T: Send + Sync + 'static>(value: T) -> T {
-        value
-    }
-    let kernel =
-        shareable(Kernel::compile(&Schedule::new(copy::ir()), Target::interpreter()).unwrap());
-    assert_eq!(format!("{kernel:?}"), "Kernel(copy(x, y) for interp)");
-    let error = anyhow::Error::from(shareable(kernel.call(&mut []).unwrap_err()));
-    assert_eq!(
-        error.to_string(),
-        "`copy` takes 2 arguments, but 0 were given"
-    );
-}

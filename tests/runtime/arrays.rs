@@ -1,6 +1,6 @@
 //! `ndarray`'s arrays and views.
 
-use ndarray::{Array2, ArrayD, IxDyn, arr1, s};
+use ndarray::{Array2, Array3, ArrayD, IxDyn, Order, arr1, s};
 
 use crate::{assert_fails, copy, matmul, numbers};
 
@@ -24,6 +24,18 @@ fn sliced_transposed_and_reversed_views_multiply() {
             .iter()
             .all(|&untouched| untouched == 0.0)
     );
+}
+
+#[test]
+fn reshaped_views_are_accepted() {
+    let (flat, mut cube) = (arr1(&[1, 2, 3, 4, 5, 6]), Array3::zeros((3, 1, 2)));
+    let mut rows = cube.view_mut().into_shape_with_order((3, 2)).unwrap();
+    copy(
+        &flat.to_shape(((3, 2), Order::ColumnMajor)).unwrap(),
+        &mut rows,
+    )
+    .unwrap();
+    assert_eq!(cube.as_slice().unwrap(), [1, 4, 2, 5, 3, 6]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod arguments;
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod automatic;
+mod conventions;
 mod extremes;
 mod tuning;
 mod workloads;
