@@ -53,6 +53,12 @@ tir! {
         }
     }
 
+        fn usize_extrema<N>(x: &Buffer<i64, N>, found: &mut Buffer<i64, 3>) {
+        found[0] = (0..N).map(|i| x[i] as usize).max() as i64;
+        found[1] = (0..N).filter(|i| i > 0).map(|i| x[i] as usize).min() as i64;
+        found[2] = (0..N).map(|i| x[i] as usize).argmax();
+    }
+
     fn argmax<M, N>(x: &Buffer<f32, M, N>, at: &mut Buffer<i64, M>) {
         at.compute(|i| (0..N).map(|j| x[[i, j]]).argmax());
     }
@@ -184,6 +190,14 @@ fn prefix_sum_in_order() -> Result<()> {
     let (x, mut y): (Vec<i64>, _) = ((1..=40).collect(), [0; 40]);
     prefix_sum(&x, &mut y)?;
     assert!(y.into_iter().eq((1..=40).map(|n| n * (n + 1) / 2)));
+    Ok(())
+}
+
+#[test]
+fn extrema_of_usize_are_unsigned() -> Result<()> {
+    let mut found = [0; 3];
+    usize_extrema(&[3, i64::MIN, -2, 7], &mut found)?;
+    assert_eq!(found, [-2, 7, 2]);
     Ok(())
 }
 

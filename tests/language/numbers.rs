@@ -52,6 +52,11 @@ same_as_rust! {
         for i in 0..3_usize { total += (2 * i).saturating_sub(1) + 9.min(n); }
         total + ((a as i64).saturating_sub(5) < 0) as usize
     } for [(0, 0), (7, 9), (3, usize::MAX)];
+        fn usize_folds_are_unsigned(n: usize) -> usize {
+        let total = (0..3_usize).fold(0_usize, |total, i| total.wrapping_add(n ^ i));
+        let bits = (0..3_usize).fold(0_usize, |bits, i| bits | (n ^ i));
+        (total > 9) as usize + 2 * (bits > 9) as usize + (0..3_usize).fold(1_usize, |most, i| most.max(n ^ i)) / 8
+    } for [(0,), (5,), (usize::MAX,), (1 << 63,)];
     fn usize_wraps(a: u8) -> usize {
         let (mut total, mut left) = (0, a as usize);
         for i in 0..2_usize {

@@ -85,6 +85,7 @@ impl Checker<'_, '_> {
             ),
             false => None,
         };
+        let mut is_usize = false;
         let mut term = |this: &mut Self, item| {
             let term = if method == "count" {
                 Expr::from(1).into()
@@ -97,8 +98,13 @@ impl Checker<'_, '_> {
                     this.expect_class(&term, Class::Number, &format!("`{method}`"), &call.receiver)?
                 }
             }
-            this.expect_lanes(&term, 1, &call.receiver)
-                .map(|()| term.into())
+            this.expect_lanes(&term, 1, &call.receiver)?;
+            // A `usize` that may be too large for an `i64` is compared as a `u64`.
+            is_usize = term.sign == Sign::Wrapped && matches!(op, BinaryOp::Min | BinaryOp::Max);
+            Ok(match is_usize {
+                true => Typed::new(term.expr.cast(Scalar::U64), Scalar::U64.into()).into(),
+                false => term.into(),
+            })
         };
         let skipped = |this: &mut Self, kept: &Value| match kept {
             Value::Scalar(term) => term.with(identity(op, this.scalar_of(term.ty))).into(),
@@ -107,17 +113,12 @@ impl Checker<'_, '_> {
         let (stmts, term) =
             self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
         let term = self.scalar_in(term, &call.receiver)?;
-        let ty = if position.is_some() {
-            Scalar::I64.into()
-        } else {
-            term.ty
+        let (ty, sign) = match position {
+            Some(_) => (Scalar::I64.into(), Sign::Size),
+            None if is_usize => (Scalar::I64.into(), Sign::Wrapped),
+            None => (term.ty, term.sign),
         };
         let start = identity(op, self.scalar_of(term.ty));
-        let sign = if position.is_some() {
-            Sign::Size
-        } else {
-            term.sign
-        };
         let reduction = Reduction {
             loops,
             term: term.expr,
@@ -125,7 +126,13 @@ impl Checker<'_, '_> {
             start,
             position,
         };
-        Ok(Typed::new(self.reduce(reduction, stmts, method), ty).signed(sign))
+        let result = self.reduce(reduction, stmts, method);
+        let result = if is_usize {
+            result.cast(Scalar::I64)
+        } else {
+            result
+        };
+        Ok(Typed::new(result, ty).signed(sign))
     }
 
     /// The result of `reduction`, whose term needs `stmts` to run first.
@@ -246,8 +253,8 @@ impl Checker<'_, '_> {
         let names = self.block_names.mark();
         let (stmts, after) =
             self.capture(|this| this.visit(items, &loops, &mut step, &|_, _| before.clone(), at))?;
-        let after = within_lets(&stmts, &self.scalar_in(after, at)?.expr);
-        let Some((op, term)) = after
+        let after = self.scalar_in(after, at)?;
+        let Some((op, term)) = within_lets(&stmts, &after.expr)
             .and_then(|after| split_update(&after, &so_far))
             .filter(|_| start.expr.lanes() == 1)
         else {
@@ -261,11 +268,8 @@ impl Checker<'_, '_> {
             start: self.freeze(&start.expr),
             position: None,
         };
-        Ok(Some(start.with(self.reduce(
-            reduction,
-            Vec::new(),
-            "fold".into(),
-        ))))
+        let result = self.reduce(reduction, Vec::new(), "fold".into());
+        Ok(Some(start.with(result).signed(start.sign.max(after.sign))))
     }
 }
 
