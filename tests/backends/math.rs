@@ -1,4 +1,4 @@
-//! The error of the inline `f32` functions, over the whole range.
+//! The error of the inline functions, over the whole range.
 
 use tir::ir::{Math, Number};
 use tir::{Argument, Kernel, Target};
@@ -149,6 +149,63 @@ fn powers() {
     }
     let (xs, ys): (Vec<f32>, Vec<f32>) = pairs.into_iter().unzip();
     check(Math::Pow, &xs, &ys);
+}
+
+#[test]
+fn double_precision() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut xs: Vec<f64> = edges().into_iter().map(f64::from).collect();
+    xs.extend([
+        5e-324,
+        f64::MIN_POSITIVE,
+        f64::MAX,
+        709.78,
+        709.79,
+        -745.1,
+        -745.2,
+        1023.99,
+        1024.0,
+        -1074.0,
+    ]);
+    // Angles are in order of size, so that the huge ones share no vector with the others.
+    xs.extend((0..4000).map(|at| f64::from(at * 157) * std::f64::consts::FRAC_PI_2));
+    xs.extend((-200..200).map(|at| 1.0 + f64::from(at) * f64::EPSILON));
+    for scale in [1e-9, 1.0, 4.0, 40.0, 1100.0, 1e6] {
+        xs.extend((0..4000).map(|_| (2.0 * random.f64() - 1.0) * scale));
+    }
+    xs.extend((0..4000).map(|_| f64::from_bits(random.u64(..))));
+
+    use Math::*;
+    for function in [Exp, Exp2, Sigmoid, Tanh, Ln, Log2, Sin, Cos] {
+        let kernel = program(&format!(
+            "fn f<N>(x: &mut Buffer<f64, N>) {{ #[vectorize] for i in 0..N {{ x[i] = x[i].{function}(); }} }}"
+        ));
+        for target in TARGETS
+            .iter()
+            .copied()
+            .chain([Target::host().with_strict_math(true)])
+        {
+            let (mut out, mut worst) = (xs.clone(), 0);
+            kernel
+                .compile(target)
+                .call(&mut [Argument::output(&mut out)])
+                .unwrap();
+            for (&x, found) in xs.iter().zip(out) {
+                let wanted = Number::math(function, &[x.into()]).unwrap().to_float();
+                let apart = found.to_bits().abs_diff(wanted.to_bits());
+                worst = worst.max(if found.is_nan() && wanted.is_nan() {
+                    0
+                } else {
+                    apart
+                });
+                assert!(
+                    worst <= MOST_ULP as u64,
+                    "{target}: {function}({x:e}) is {found:e}, not {wanted:e}"
+                );
+            }
+            println!("{function} in f64 on {target}: {worst} ulp");
+        }
+    }
 }
 
 #[test]

@@ -275,6 +275,8 @@ fn float_math(function: Math, arg: impl Fn(usize) -> f64) -> Option<f64> {
         Math::Ln1p => x.ln_1p(),
         Math::Log2 => x.log2(),
         Math::Log10 => x.log10(),
+        // The other form overflows while the result is still above zero.
+        Math::Sigmoid if x < 0.0 => x.exp() / (1.0 + x.exp()),
         Math::Sigmoid => (1.0 + (-x).exp()).recip(),
         Math::Erf => libm::erf(x),
         Math::Sin => x.sin(),

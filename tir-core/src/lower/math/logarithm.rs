@@ -63,7 +63,7 @@ fn split(f: &mut Formula, x: &Expr) -> (Expr, Expr) {
 }
 
 /// `usual`, unless `x` is zero, negative, infinite or NaN.
-fn with_edges(x: &Expr, usual: Expr) -> Expr {
+pub(super) fn with_edges(x: &Expr, usual: Expr) -> Expr {
     let finite = Expr::select(x.lt(f64::INFINITY), usual, x.clone());
     unless(
         x.lt(0.0),

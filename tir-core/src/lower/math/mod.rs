@@ -1,5 +1,6 @@
 //! Floating-point arithmetic in terms of what a CPU has: `f32` and `f64` operators and `mul_add`.
 
+mod double;
 mod exponential;
 mod extrema;
 mod formula;
@@ -115,6 +116,14 @@ impl Expander {
             (Math::Log2, Scalar::F32) => logarithm::log2,
             (Math::Sin, Scalar::F32) => trigonometric::sin,
             (Math::Cos, Scalar::F32) => trigonometric::cos,
+            (Math::Exp, Scalar::F64) => double::exp,
+            (Math::Exp2, Scalar::F64) => double::exp2,
+            (Math::Sigmoid, Scalar::F64) => double::sigmoid,
+            (Math::Tanh, Scalar::F64) => double::tanh,
+            (Math::Ln, Scalar::F64) => double::ln,
+            (Math::Log2, Scalar::F64) => double::log2,
+            (Math::Sin, Scalar::F64) => double::sin,
+            (Math::Cos, Scalar::F64) => double::cos,
             (Math::Pow, Scalar::F32) => {
                 return Some(Formula::build(self.fuses, |f| {
                     let (x, y) = (f.bind(x.clone()), f.bind(args[1].clone()));
