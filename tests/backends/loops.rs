@@ -34,6 +34,30 @@ fn any_constant_extent_and_start() {
 }
 
 #[test]
+fn lanes_that_skip_repeat_or_share_elements() {
+    let bodies = [
+        "y[i] = x[2 * i] - x[2 * i + 1];",
+        "y[i] = x[3 * i + 2] * x[3 * i] + x[3 * i + 1] + x[3 * i + 3];",
+        "y[i] = x[4 * i + 1] + x[4 * i + 2] * x[4 * i + 3] - x[4 * i + 4];",
+        "if y[i] > x[i] { y[i] = x[2 * i + 1] * x[2 * i] + x[i]; }",
+        "let before = x[2 * i]; x[2 * i + 1] = before + y[i]; y[i] = x[2 * i + 1] - x[2 * i];",
+        "y[i] = x[3 * i];",
+        "y[i] = x[i / 2] + x[i % 4] * x[3 * i / 4];",
+    ];
+    for (ty, body) in ["u8", "f32", "i64"]
+        .into_iter()
+        .flat_map(|ty| bodies.map(|body| (ty, body)))
+    {
+        let source = format!(
+            "fn f<N>(y: &mut Buffer<{ty}, N>, x: &mut Buffer<{ty}, {{ 4 * N + 1 }}>) {{
+                #[vectorize] for i in 0..N {{ {body} }}
+            }}"
+        );
+        program(&source).agrees(&[&[0], &[3], &[64], &[131]]);
+    }
+}
+
+#[test]
 fn conditions_become_masks() {
     let bodies = [
         "if x[i] > 0.0 { y[i] = x[i]; } else if at[i] > 3 { y[i] += 1.0; }",

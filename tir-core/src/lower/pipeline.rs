@@ -74,7 +74,10 @@ fn for_cpu(
     options: &Options,
     notes: &mut Notes,
 ) -> Result<PrimFunc> {
-    let machine = &options.machine;
+    let mut machine = options.machine;
+    // That instruction rounds in its own way.
+    machine.dot_bf16 &= !options.strict;
+    let machine = &machine;
     let func = loops::stream_stores(func);
 
     let func = safety::insert_checks(&func);

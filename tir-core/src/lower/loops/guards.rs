@@ -154,10 +154,18 @@ impl<'a> Guard<'a> {
     fn peel(self, then: Stmt, otherwise: &Stmt) -> Option<Stmt> {
         let has_loops = then.any(|stmt| stmt.as_loop().is_some_and(|inner| !is_tile(inner)));
         let is_small = !has_loops && context::unrolled_size(&then) <= PEELED_NODES;
+        // Each arm then appears once, and the last tile's masks become constants.
+        let is_fixed_tail = self.starts.is_empty()
+            && self.invariant.is_empty()
+            && self
+                .facts
+                .simplify_index(&self.bounds().1)
+                .as_int()
+                .is_some();
         if !(self.inner.kind == LoopKind::Serial
             && self.is_bounded()
             && self.others.is_empty()
-            && is_small)
+            && (is_small || is_fixed_tail))
         {
             return None;
         }

@@ -14,7 +14,7 @@ use crate::lower::fold;
 
 /// The one statement that does what `inner` does in every lane, if there is one.
 pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Option<Stmt> {
-    if !(machine.dot_u8_i8 || machine.dot_bf16) || lanes.mask.is_some() {
+    if !(machine.dot_u8_i8 || machine.dot_bf16) {
         return None;
     }
     let store = inner
@@ -44,12 +44,18 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
         return None;
     }
     let [a, b] = factors.map(|load| packed(load, inner, depth, word, lanes));
-    let value = Expr::math(function, [buffer.load(&indices), a?, b?]);
+    let (a, b) = (a?, b?);
+
+    let value = Expr::math(
+        function,
+        [lanes.expr(&store.buffer.load(&store.indices)), a, b],
+    );
     Some(
         Store {
             buffer,
             indices,
             value,
+            mask: lanes.mask.clone(),
             ..store.clone()
         }
         .into(),
@@ -80,6 +86,17 @@ fn packed(load: &Load, inner: &Loop, depth: u16, word: Scalar, lanes: &mut Lanes
         step if step == i64::from(depth) => lanes.count,
         _ => return None,
     };
-    let elements = buffer.load([Expr::ramp(base, 1.into(), words * depth)]);
+    let mask = lanes.mask.clone().filter(|_| words > 1);
+    lanes.needs_a_lane |= words == 1;
+    let elements = Expr::from(Load {
+        buffer,
+        indices: vec![Expr::ramp(base, 1.into(), words * depth)],
+        mask: mask.map(|mask| {
+            Expr::shuffle(
+                vec![mask],
+                (0..words * depth).map(|at| at / depth).collect(),
+            )
+        }),
+    });
     Some(lanes.spread(&elements.bitcast(word.x(words))))
 }

@@ -128,6 +128,7 @@ impl Lanes {
                     (1, 1) if x.same(a) && y.same(b) => expr.clone(),
                     (1, 1) => Expr::combine(*op, x, y),
                     _ => (self.linear(*op, &x, &y, is_exact))
+                        .or_else(|| self.repeating(*op, &x, &y).filter(|_| is_exact))
                         .unwrap_or_else(|| Expr::combine(*op, self.spread(&x), self.spread(&y))),
                 }
             }
@@ -187,6 +188,27 @@ impl Lanes {
             base
         } else {
             Expr::ramp(base, stride, self.count)
+        })
+    }
+
+    /// A ramp divided by a constant that divides its start, as a scalar plus constant lanes.
+    fn repeating(&self, op: BinaryOp, x: &Expr, y: &Expr) -> Option<Expr> {
+        let ((base, step), _) = (affine(x)?, y.as_int().filter(|by| *by > 0)?);
+        let divides = || Analyzer::new().can_prove(&base.mod_floor(y).equals(0));
+        if !matches!(op, BinaryOp::FloorDiv | BinaryOp::FloorMod)
+            || step.as_int().is_none()
+            || !divides()
+        {
+            return None;
+        }
+        let within = Expr::combine(
+            op,
+            Expr::ramp(base.like(0), step, self.count),
+            self.spread(y),
+        );
+        Some(match op {
+            BinaryOp::FloorDiv => self.spread(&base.div_floor(y)) + within,
+            _ => within,
         })
     }
 

@@ -3,6 +3,7 @@
 mod addresses;
 mod cells;
 mod convert;
+mod deinterleave;
 mod divide;
 mod expand;
 mod fission;
@@ -13,9 +14,11 @@ mod promote;
 mod scatter;
 mod split;
 
+pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
 pub(super) use outline::{obstacle, outline};
 pub(super) use promote::promote;
+pub(super) use scatter::nearby_indices;
 
 use super::ssa::{Function, Inst};
 

@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 use tir_core::ir::Scalar;
 
 use super::Abilities;
-use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value, Values, WORD, bytes};
+use crate::cpu::ssa::{
+    Access, Builder, Function, Inst, Op, Streaming, VOID, Value, Values, WORD, bytes,
+};
 
 /// A strided access uses whole vectors and shuffles if it needs at most this many.
 const COVERING_VECTORS: i64 = 4;
@@ -102,12 +104,16 @@ fn stream(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -
     b.nothing()
 }
 
-/// Reaches lanes at constant, nearby indices through whole vectors that go no further than they do.
-fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -> Option<Value> {
-    let (ty, base, mask) = (b.function().operand_type(inst), inst.args[0], inst.args[2]);
+/// The indices of a load or store, if they are constants that a few whole vectors cover.
+pub(in crate::cpu) fn nearby_indices(
+    function: &Function,
+    inst: &Inst,
+    abilities: &dyn Abilities,
+) -> Option<Vec<i64>> {
+    let (ty, access) = (function.operand_type(inst), inst.op.access()?);
     let (lanes, size) = (i64::from(ty.lanes), ty.scalar.bytes() as i64);
     let lane = |lane| {
-        i16::try_from(b.function().lane(inst.args[1], lane)?.to_int())
+        i16::try_from(function.lane(inst.args[1], lane)?.to_int())
             .ok()
             .map(i64::from)
     };
@@ -115,13 +121,34 @@ fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) ->
         .map(lane)
         .collect::<Option<_>>()?;
     let (first, end) = (*indices.iter().min()?, indices.iter().max()? + 1);
-    let needs_masks = inst.ty == VOID || b.ty(mask).is_vector();
+    let (is_store, is_masked) = (inst.ty == VOID, function[inst.args[2]].ty.is_vector());
+    let shortest = if is_store || is_masked { lanes } else { 2 };
     let is_near = i64::from(access.scale) == size
-        && (lanes..=COVERING_VECTORS * lanes).contains(&(end - first));
+        && (shortest..=COVERING_VECTORS * lanes).contains(&(end - first));
     let is_steady = indices.is_sorted_by(|a, b| a < b) || indices.is_sorted_by(|a, b| a > b);
-    if !is_near || needs_masks && !(is_steady && abilities.has_mask_registers()) {
-        return None;
-    }
+    // Without mask registers, only loads of words have a quick masked form.
+    let has_masks =
+        abilities.has_mask_registers() || !is_store && size >= 4 && abilities.vector_bytes() >= 32;
+    (is_near && (!is_store && !is_masked || is_steady && has_masks)).then_some(indices)
+}
+
+/// Reaches lanes at constant, nearby indices through whole vectors that go no further than they do.
+fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -> Option<Value> {
+    let indices = nearby_indices(&b.function(), inst, abilities)?;
+    let (ty, base, mask) = (b.function().operand_type(inst), inst.args[0], inst.args[2]);
+    let (first, end) = (*indices.iter().min()?, indices.iter().max()? + 1);
+    // Lanes that repeat elements come from shorter vectors.
+    let (lanes, size) = (
+        i64::from(ty.lanes).min(1 << (end - first).ilog2()),
+        ty.scalar.bytes() as i64,
+    );
+    let part = if inst.ty == VOID {
+        VOID
+    } else {
+        ty.scalar.x(lanes as u16)
+    };
+    let needs_masks = inst.ty == VOID || b.ty(mask).is_vector();
+
     let start_of = |index: i64| (first + (index - first) / lanes * lanes).min(end - lanes);
     let vector = |start: i64| {
         // Each element of the vector takes the lane of `value` that goes there, or else of `gap`.
@@ -148,7 +175,7 @@ fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) ->
                 access.memory,
                 access.offset + (start * size) as i32,
             )),
-            inst.ty,
+            part,
             &args,
         )
     };

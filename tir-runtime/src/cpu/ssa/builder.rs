@@ -132,6 +132,18 @@ impl<'a> Builder<'a> {
         self.state.borrow().is_visible(value)
     }
 
+    /// The value of a masked load in every lane, if that has been loaded already.
+    pub(super) fn loaded_without_mask(&self, masked: &Inst) -> Option<Value> {
+        let (mut whole, memory) = (
+            masked.clone(),
+            masked.op.access().filter(|_| self.flattens)?.memory,
+        );
+        whole.args[2] = self.always();
+        let state = self.state.borrow();
+        let known = state.known.get(&(whole, state.version(memory).time));
+        known.copied().filter(|&value| state.is_visible(value))
+    }
+
     /// A value equal to `op(args…)`.
     pub fn emit(&self, op: Op, ty: DType, args: &[Value]) -> Value {
         let mut inst = Inst {

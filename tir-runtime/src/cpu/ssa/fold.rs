@@ -42,6 +42,11 @@ impl Builder<'_> {
                 .filter(|&holds| holds != 0)
                 .map(|_| self.nothing()),
             Op::Load(_) if self.int_of(args[2]) == Some(0) => Some(self.int(0, ty)),
+            // A load that waits for its mask can lengthen a loop's chain of dependences.
+            Op::Load(_) if self.ty(args[2]).is_vector() => {
+                let whole = self.loaded_without_mask(inst)?;
+                Some(self.emit(Op::Select, ty, &[args[2], whole, self.int(0, ty)]))
+            }
             Op::Store(_) if self.int_of(args[2]) == Some(0) => Some(self.nothing()),
             _ => None,
         }
