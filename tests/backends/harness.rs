@@ -229,6 +229,7 @@ impl Program {
                 interpret_lowered(&lowered, call),
             );
         }
+        tir_runtime::compile_for_aarch64(&self.scheduled, &self.func().name).unwrap();
         for &target in TARGETS.iter() {
             let kernel = self.compile(target);
             for &layout in self.layouts {

@@ -26,6 +26,23 @@ pub(crate) struct Context {
     pub result: u64,
     /// The most threads that a parallel loop may use.
     pub threads: usize,
+    /// The bytes of stack that the kernel's functions take together, if that is known.
+    pub frames: usize,
+}
+
+/// Frames up to this size are no more than any Rust function may take unchecked.
+const SMALL_FRAMES: usize = 8 << 10;
+/// For the services that compiled code calls.
+const SPARE_STACK: usize = 256 << 10;
+
+/// Runs compiled code whose functions take `frames` bytes of stack, on a new stack if need be.
+#[inline]
+pub(crate) fn with_room<R>(frames: usize, run: impl FnOnce() -> R) -> R {
+    if frames <= SMALL_FRAMES {
+        run()
+    } else {
+        stacker::maybe_grow(frames + SPARE_STACK, frames + 4 * SPARE_STACK, run)
+    }
 }
 
 /// The messages of the places where a compiled function can fail.
@@ -71,13 +88,16 @@ pub(crate) unsafe fn call(
     sites: &Sites,
     slots: &[u64],
     threads: usize,
+    frames: usize,
 ) -> Result<u64> {
     let mut context = Context {
         threads,
+        frames,
         ..Context::default()
     };
     // SAFETY: the caller vouches for the code and the slots, and the context outlives the call.
-    match crate::scratch::scoped(|| unsafe { entry(slots.as_ptr(), &raw mut context) }) {
+    let run = || unsafe { entry(slots.as_ptr(), &raw mut context) };
+    match with_room(frames, || crate::scratch::scoped(run)) {
         0 => Ok(context.result),
         code => Err(sites.error(code, &context.values)),
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::abi::{Body, Context};
+use crate::abi::{Body, Context, with_room};
 use crate::scratch;
 
 /// Enough to even out threads of unequal speed.
@@ -36,7 +36,11 @@ pub(crate) unsafe extern "C" fn parallel_for(
 ) -> u32 {
     // SAFETY: the caller passes its own context, and does not touch it until this returns.
     let context = unsafe { &mut *context };
-    let task = Task { body, captures };
+    let task = Task {
+        body,
+        captures,
+        frames: context.frames,
+    };
     let threads = match context.threads.min(count.max(0) as usize) {
         0 | 1 => return task.run(context, 0, count),
         most => most.min(pool_size()),
@@ -84,6 +88,7 @@ fn pool_size() -> usize {
 struct Task {
     body: Body,
     captures: *const u64,
+    frames: usize,
 }
 
 // SAFETY: a task is run only for a chunk that was claimed, and `parallel_for` does not return until
@@ -157,9 +162,12 @@ impl Job {
             |chunk: usize| self.range.start + (length * chunk as i128 / self.chunks as i128) as i64;
         let mut context = Context {
             threads: 1,
+            frames: self.task.frames,
             ..Context::default()
         };
-        let code = self.task.run(&mut context, bound(chunk), bound(chunk + 1));
+        let code = with_room(context.frames, || {
+            self.task.run(&mut context, bound(chunk), bound(chunk + 1))
+        });
         if code != 0 {
             let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
             if failure.is_none_or(|(earliest, ..)| chunk < earliest) {

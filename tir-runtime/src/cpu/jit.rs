@@ -19,6 +19,8 @@ use crate::abi::{self, Entry, Executable, Sites};
 pub(super) struct Jit {
     module: ManuallyDrop<JITModule>,
     ids: Vec<FuncId>,
+    /// The bytes of stack that they take together.
+    frames: usize,
 }
 
 /// What Cranelift was given, and what it made of that.
@@ -48,6 +50,7 @@ impl Jit {
         let mut jit = Self {
             module: ManuallyDrop::new(JITModule::new(builder)),
             ids: Vec::new(),
+            frames: 0,
         };
         for kind in kinds {
             let signature = cranelift::signature(jit.module.isa(), kind);
@@ -60,9 +63,10 @@ impl Jit {
         Ok(jit)
     }
 
-    pub fn define_bytes(&mut self, id: FunctionId, bytes: &[u8]) -> Result<()> {
+    pub fn define_wide(&mut self, id: FunctionId, code: &wide::MachineCode) -> Result<()> {
+        self.frames += code.frame_bytes;
         self.module
-            .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, bytes, &[])
+            .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, &code.bytes, &[])
             .map_err(failure)
     }
 
@@ -91,10 +95,10 @@ impl Jit {
         self.module
             .define_function(self.ids[id.0], &mut context)
             .map_err(failure)?;
-        let assembly = context
-            .take_compiled_code()
-            .and_then(|code| code.vcode)
-            .unwrap_or_default();
+        let code = context.take_compiled_code();
+        let frame = code.as_ref().and_then(|code| code.buffer.frame_layout());
+        self.frames += frame.map_or(0, |frame| frame.frame_to_fp_offset as usize);
+        let assembly = code.and_then(|code| code.vcode).unwrap_or_default();
         Ok(Listing { clif, assembly })
     }
 
@@ -106,6 +110,7 @@ impl Jit {
         Ok(Native {
             entry,
             sites,
+            frames: self.frames,
             _memory: Mutex::new(self),
         })
     }
@@ -123,6 +128,7 @@ impl Drop for Jit {
 pub(super) struct Native {
     entry: Entry,
     sites: Sites,
+    frames: usize,
     /// Never locked: the mutex only makes it `Sync`.
     _memory: Mutex<Jit>,
 }
@@ -130,6 +136,6 @@ pub(super) struct Native {
 impl Executable for Native {
     unsafe fn run(&self, slots: &[u64], threads: usize) -> Result<u64> {
         // SAFETY: the caller vouches for the slots, and the code lives as long as `self`.
-        unsafe { abi::call(self.entry, &self.sites, slots, threads) }
+        unsafe { abi::call(self.entry, &self.sites, slots, threads, self.frames) }
     }
 }

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::LibCall;
 use tir_core::ir::Math;
 use tir_core::limits::{CALL_DEPTH, with_stack};
 
-use crate::abi::{Context, Entry};
+use crate::abi::{Context, Entry, with_room};
 use crate::scratch;
 
 /// A function of floats. One that has a single operand ignores the second.
@@ -100,7 +100,8 @@ pub(super) unsafe extern "C" fn call(
     }
     DEPTH.set(depth + 1);
     // SAFETY: the caller's promise.
-    let status = with_stack(|| scratch::scoped(|| unsafe { function(slots, context) }));
+    let (frames, run) = unsafe { ((*context).frames, || function(slots, context)) };
+    let status = with_stack(|| with_room(frames, || scratch::scoped(run)));
     DEPTH.set(depth);
     status
 }

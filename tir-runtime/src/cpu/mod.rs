@@ -19,8 +19,8 @@ mod wide;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use tir_core::ir::Module;
 use tir_core::limits::{CALL_DEPTH, with_stack};
-use tir_core::lower::Lowered;
-use tir_core::{Machine, Result};
+use tir_core::lower::{Lowered, Options, lower};
+use tir_core::{Machine, Result, error};
 
 use self::jit::Jit;
 pub use self::report::{LoopReport, Report, Tier};
@@ -33,6 +33,15 @@ use crate::target::{Backend, Isa};
 pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Executable>> {
     let Build { jit, sites, .. } = Build::new(&lowered.module, &Tiers::of(target)?, false)?;
     Ok(Box::new(jit.finish(sites)?))
+}
+
+/// Compiles `entry` for AArch64 and drops the code, so that tests on other machines cover that
+/// back end. It needs the `arm64` feature of `cranelift-codegen`.
+#[doc(hidden)]
+pub fn compile_for_aarch64(module: &Module, entry: &str) -> Result<()> {
+    let tiers = Tiers::aarch64()?;
+    let lowered = lower(module, entry, &Options::new(tiers.machine))?;
+    Build::new(&lowered.module, &tiers, false).map(drop)
 }
 
 /// The code generators to use.
@@ -51,6 +60,18 @@ impl Tiers {
             cranelift: cranelift::host(target.backend == Backend::Cpu(Isa::Baseline))?,
             wide: wide::Isa::of(&machine).filter(|_| has_wide),
             machine,
+        })
+    }
+
+    fn aarch64() -> Result<Self> {
+        let builder = cranelift_codegen::isa::lookup_by_name("aarch64-unknown-linux-gnu")
+            .map_err(|cause| error!(Environment, "cannot generate code for AArch64: {cause}"))?;
+        let mut machine = Machine::cpu(16);
+        (machine.fma, machine.vector_registers) = (true, 32);
+        Ok(Self {
+            cranelift: cranelift::configure(builder)?,
+            machine,
+            wide: None,
         })
     }
 }
@@ -97,7 +118,7 @@ impl Build {
                     .transpose()
                 {
                     Ok(Some((function, code))) => {
-                        jit.define_bytes(id, &code.bytes)?;
+                        jit.define_wide(id, &code)?;
                         (function, Code::Wide(code))
                     }
                     refusal => {
@@ -132,7 +153,8 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     for unit in &mut units {
-        unit.function = passes::interleave(passes::promote(&unit.function, no_scratch));
+        let promoted = passes::promote(&unit.function, no_scratch);
+        unit.function = passes::deinterleave(passes::interleave(promoted));
         if tiers.wide.is_some() {
             unit.function = passes::outline(&unit.function, &mut |function: Function| {
                 nests.push(Unit {

@@ -4,7 +4,7 @@ use tir_core::ir::Number;
 use tir_core::limits::CALL_DEPTH;
 use tir_core::syntax::parse;
 
-use crate::{Argument, Kernel, Target};
+use crate::{Argument, Kernel, Target, ViewMut};
 
 /// Runs `test` on `source` as compiled for each tier, on a thread with little stack.
 fn on_each_tier(source: &str, test: impl Fn(&Kernel) + Sync) {
@@ -60,6 +60,31 @@ fn recursion_is_limited_and_needs_no_large_stack() {
         assert_eq!(
             kernel.call(&mut [Argument::scalar(900_i64)]),
             Ok(Some(Number::from(405_450_i64)))
+        );
+    });
+}
+
+#[test]
+fn spills_need_no_large_stack() {
+    // Every value is live across the stores, so that nearly all of them are spilled.
+    let count = 400;
+    let each = |line: &dyn Fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let loads = each(&|n| format!("let v{n} = x[[r, {n}, ramp(0, 1, 64)]];"));
+    let stores = each(&|n| format!("x[[r, at[{n}], ramp(0, 1, 64)]] = v{n};"));
+    let source = format!(
+        "fn permute<R>(at: &Buffer<i64, {count}>, x: &mut Buffer<i32, R, {count}, 64>) {{
+            #[parallel] for r in 0..R {{ {loads} {stores} }}
+        }}"
+    );
+    on_each_tier(&source, |kernel| {
+        let at: Vec<i64> = (0..count as i64).rev().collect();
+        let mut x: Vec<i32> = (0..(4 * count * 64) as i32).collect();
+        let mut view = ViewMut::new(&mut x, [4, count, 64]);
+        let args = &mut [Argument::input(&at), Argument::output(&mut view)];
+        kernel.call(args).unwrap();
+        assert_eq!(
+            (x[1], x[64 * (count - 1)]),
+            (64 * (count as i32 - 1) + 1, 0)
         );
     });
 }

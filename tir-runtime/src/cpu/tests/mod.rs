@@ -10,7 +10,7 @@ mod programs;
 use tir_core::interp::{self, Array, Value};
 use tir_core::ir::{Buffer, Expr, Module, Number, Param, PrimFunc, Range, Scalar, Stmt, Var};
 
-use super::{Build, Code, Tiers, cranelift};
+use super::{Build, Code, Tiers};
 use crate::Target;
 use crate::abi::Executable;
 
@@ -53,19 +53,7 @@ impl Program {
         let mut expected: Vec<Value> = self.args.iter().cloned().map(Value::from).collect();
         interp::run(&module, "test", &mut expected).unwrap();
 
-        let arm = cranelift_codegen::isa::lookup_by_name("aarch64-unknown-linux-gnu").unwrap();
-        let mut machine = Target::cranelift().machine();
-        machine.fma = true;
-        Build::new(
-            &module,
-            &Tiers {
-                cranelift: cranelift::configure(arm).unwrap(),
-                machine,
-                wide: None,
-            },
-            false,
-        )
-        .unwrap();
+        Build::new(&module, &Tiers::aarch64().unwrap(), false).unwrap();
 
         for target in [
             Target::baseline(),

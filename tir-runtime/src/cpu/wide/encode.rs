@@ -149,6 +149,7 @@ pub(super) fn encode(
         #[cfg(feature = "asm")]
         text_bytes: out.position,
         spills,
+        frame_bytes: frame.spill_bytes,
     })
 }
 

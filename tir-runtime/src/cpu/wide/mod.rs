@@ -72,6 +72,8 @@ pub(super) struct MachineCode {
     text_bytes: usize,
     /// The moves to and from the stack in each loop, not counting the loops within it.
     pub spills: Vec<usize>,
+    /// The stack that its spills take.
+    pub frame_bytes: usize,
 }
 
 #[cfg(feature = "asm")]
@@ -208,6 +210,7 @@ impl Abilities for Isa {
                             && size >= 4
                             && ty.lanes >= 4
                             && (is_masked || !index.op.is_constant())
+                            && super::passes::nearby_indices(function, inst, self).is_none()
                     }
                     Streaming::No => !is_masked || self.avx512 || size >= 4 && bytes(ty) >= 16,
                 }
