@@ -7,6 +7,8 @@ use tir::ir::{LoopKind, Module};
 use tir::schedule::Schedule;
 use tir::{Target, View, ViewMut, syntax};
 
+use tir_core::lower::{Options, lower};
+
 use crate::{assert_same_outputs, matmul, numbers, tiers};
 
 /// Checks the automatic schedule with symbolic and with fixed `sizes`, and gives the last.
@@ -147,6 +149,64 @@ fn large_nests_are_shared_among_threads_and_small_ones_are_not() {
         &check(matmul::ir(), &[("M", 9), ("N", 9), ("K", 9)]),
         LoopKind::Parallel
     ));
+}
+
+#[test]
+fn a_product_into_one_row_of_its_output() {
+    let text = "fn f<N>(x: &Buffer<f32, N>, w: &Buffer<f32, N, N>, y: &mut Buffer<f32, 2, N>) {
+        for (j, k) in grid(N, N) {
+            'y: {
+                let (vj, vk) = (spatial(N, j), reduce(N, k));
+                init(|| y[[1, vj]] = 0.0);
+                y[[1, vj]] += x[vk] * w[[vk, vj]];
+            }
+        }
+    }";
+    check_vectorised(syntax::parse(text).unwrap(), &[("N", 21)]);
+}
+
+#[test]
+fn a_long_sum_is_shared_among_threads() {
+    let dot = "fn dot<N>(a: &Buffer<i32, N>, y: &mut Buffer<i32, 1>) { y.compute(|_| (0..N).map(|i| a[i] * a[i]).sum()); }";
+    let schedule = check(syntax::parse(dot).unwrap(), &[("N", 300_007)]);
+    assert!(
+        has_loop(&schedule, LoopKind::Parallel) && has_loop(&schedule, LoopKind::Vectorized),
+        "{schedule}"
+    );
+}
+
+#[test]
+fn narrow_products_use_dot_instructions() {
+    for (a, b, c, instruction) in [
+        ("u8", "i8", "i32", "dot_u8_i8"),
+        ("bf16", "bf16", "f32", "dot_bf16"),
+    ] {
+        for (shape, element) in [("K, N", "k, j"), ("N, K", "j, k")] {
+            let text = format!(
+                "fn f<M, N, K>(a: &Buffer<{a}, M, K>, b: &Buffer<{b}, {shape}>, c: &mut Buffer<{c}, M, N>) {{
+                    c.compute(|i, j| (0..K).map(|k| a[[i, k]] as {c} * b[[{element}]] as {c}).sum());
+                }}"
+            );
+            let module = syntax::parse(&text).unwrap();
+            check(module.clone(), &[("M", 13), ("N", 77), ("K", 23)]);
+
+            let mut machine = tir::Machine::cpu(64);
+            (machine.dot_u8_i8, machine.dot_bf16) = (true, true);
+            let mut schedule = Schedule::new(module);
+            schedule.auto(&machine).unwrap();
+            let lowered = lower(schedule.module(), "f", &Options::new(machine)).unwrap();
+            assert!(
+                lowered.module.to_string().contains(instruction),
+                "{schedule}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_machine_that_cannot_be_is_refused() {
+    let result = Schedule::new(matmul::ir()).auto(&tir::Machine::cpu(0));
+    crate::assert_fails(result, "`vector_bytes` is 0");
 }
 
 #[test]

@@ -76,6 +76,26 @@ impl Machine {
         }
     }
 
+    /// Refuses figures that no machine has.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn check(&self) -> crate::Result<()> {
+        let figures = [
+            ("vector_bytes", self.vector_bytes, 1 << 10),
+            ("vector_registers", self.vector_registers, 1 << 10),
+            ("l1_bytes", self.l1_bytes, 1 << 30),
+            ("l2_bytes", self.l2_bytes, 1 << 30),
+            ("threads", self.threads, 1 << 20),
+        ];
+        for (name, value, most) in figures {
+            crate::ensure!(
+                (1..=most).contains(&value),
+                Invalid,
+                "the machine's `{name}` is {value}, but must be from 1 to {most}"
+            );
+        }
+        Ok(())
+    }
+
     /// How many elements of `ty` fill a vector register.
     pub fn lanes(&self, ty: crate::ir::Scalar) -> i64 {
         (self.vector_bytes / ty.bytes()).max(1) as i64

@@ -4,6 +4,7 @@
 //! the ordinary checked primitives. A step that is refused is left out, so it cannot change a result.
 
 mod choices;
+mod dot;
 mod fuse;
 mod gpu;
 mod inline;
@@ -52,6 +53,7 @@ impl Schedule {
         choices: &mut Choices,
     ) -> Result<()> {
         self.func()?;
+        machine.check()?;
         choices.forget_met();
         Planner {
             s: self,
@@ -82,14 +84,23 @@ impl Planner<'_> {
         if self.machine.device == crate::Device::Cuda {
             return self.plan_for_gpu();
         }
+        for stage in self.stages()? {
+            self.attempt(|this| this.pad_dot_products(&stage));
+            self.attempt(|this| this.split_long_reduction(&stage));
+        }
         let mut pending = self.stages()?;
-        while let Some(mut root) = pending.pop() {
-            if let Some([reduction, copy]) = self.attempt(|this| this.give_epilogue(&root)) {
+        while let Some(stage) = pending.pop() {
+            let mut root = stage.clone();
+            if let Some([reduction, copy]) = self.attempt(|this| this.give_epilogue(&stage)) {
                 pending.push(reduction);
                 root = copy;
             }
             let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
-            let members: Vec<BlockRef> = fused.unwrap_or_else(|| vec![root.block]);
+            let mut members: Vec<BlockRef> = fused.unwrap_or_else(|| vec![root.block]);
+            // Even if it could not follow its copy, it must not come round again for another.
+            if !members.contains(&stage.block) {
+                members.push(stage.block);
+            }
             pending.retain(|stage| !members.contains(&stage.block));
             self.schedule_each(&members);
             self.attempt(|this| this.share_among_threads(root.block));

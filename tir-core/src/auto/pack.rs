@@ -39,24 +39,27 @@ impl Planner<'_> {
                 && column.fixed
                 && (column.length <= 2 * width
                     || depth * column.length * read.elem_bytes() <= self.machine.l1_bytes as i64);
-            let pays = read.step(column) != Step::Near(1) || !is_compact && rows >= 12 && depth > 8;
+            let pays = self.dot_depth(stage) > 1
+                || read.step(column) != Step::Near(1)
+                || !is_compact && rows >= 12 && depth > 8;
             if self
                 .choices
                 .flag(&stage.name, &format!("packing {}", read.buffer.name), pays)
             {
-                self.attempt(|this| this.pack(stage.block, read, column, width, panels));
+                self.attempt(|this| this.pack(stage, read, column, width, panels));
             }
         }
     }
 
     fn pack(
         &mut self,
-        block: BlockRef,
+        stage: &Stage,
         read: &Access,
         column: &Axis,
         width: i64,
         panels: i64,
     ) -> Result<()> {
+        let (block, depth) = (stage.block, self.dot_depth(stage));
         let place = self.last_loop_before_reuse(block, read)?;
         let position = self
             .s
@@ -72,37 +75,96 @@ impl Planner<'_> {
         }
 
         // Compaction alone makes one panel contiguous. Several need a dimension of their own.
-        let along = read
-            .indices
-            .iter()
-            .position(|index| index.uses_var(&column.var))
-            .ok_or_else(unsuitable)?;
+        let dim_of = |axis: &Axis| {
+            read.indices
+                .iter()
+                .position(|index| index.uses_var(&axis.var))
+        };
+        let along = dim_of(column).ok_or_else(unsuitable)?;
+        // The steps that one instruction takes lie side by side.
+        let grouped = stage
+            .reductions()
+            .next_back()
+            .and_then(dim_of)
+            .filter(|_| depth > 1);
+
         let is_tiled =
             (panels > 1 || place.is_none()) && column.fixed && column.length % width == 0;
         let copied = Stage::of(self.s, copy)?;
-        let axis_along = copied
-            .writes
-            .first()
-            .and_then(|write| copied.axis(write.indices[along].as_var()?));
-        let mut axis_along = axis_along.ok_or_else(unsuitable)?.clone();
-        if is_tiled || along + 1 < read.indices.len() {
-            let map = IndexMap::from_fn(read.indices.len(), |at| {
-                let others = at
-                    .iter()
-                    .enumerate()
-                    .filter(|(dim, _)| *dim != along)
-                    .map(|(_, index)| index.clone());
-                let panel: Option<Expr> = is_tiled.then(|| at[along].div_floor(width));
-                let within = if is_tiled {
-                    at[along].mod_floor(width)
-                } else {
-                    at[along].clone()
-                };
-                panel.into_iter().chain(others).chain([within]).collect()
-            });
+        let axis_of = |dim: usize| {
+            let var = copied
+                .writes
+                .first()
+                .and_then(|write| write.indices[dim].as_var());
+            var.and_then(|var| copied.axis(var)).ok_or_else(unsuitable)
+        };
+        let axis_along = axis_of(along)?;
+        if is_tiled || grouped.is_some() || along + 1 < read.indices.len() {
+            let map =
+                IndexMap::from_fn(read.indices.len(), |at| {
+                    let others = at.iter().enumerate().filter(|(dim, _)| *dim != along).map(
+                        |(dim, index)| {
+                            if Some(dim) == grouped {
+                                index.div_floor(depth)
+                            } else {
+                                index.clone()
+                            }
+                        },
+                    );
+                    let panel: Option<Expr> = is_tiled.then(|| at[along].div_floor(width));
+                    let within = if is_tiled {
+                        at[along].mod_floor(width)
+                    } else {
+                        at[along].clone()
+                    };
+                    let step = grouped.map(|dim| at[dim].mod_floor(depth));
+                    panel
+                        .into_iter()
+                        .chain(others)
+                        .chain([within])
+                        .chain(step)
+                        .collect()
+                });
             self.s.transform_layout(copy, BufferIndex::Write(0), map)?;
         }
 
+        match grouped {
+            Some(dim) => self.copy_in_groups(&copied, axis_along, width, axis_of(dim)?, depth)?,
+            None => self.copy_panels(&copied, axis_along, width)?,
+        }
+        if place.is_none() {
+            self.attempt(|this| this.share_among_threads(copy));
+        }
+        Ok(())
+    }
+
+    /// Schedules a copy that puts `depth` values of `step` side by side in each column.
+    fn copy_in_groups(
+        &mut self,
+        copied: &Stage,
+        column: &Axis,
+        width: i64,
+        step: &Axis,
+        depth: i64,
+    ) -> Result<()> {
+        let [groups, within] = self.s.split(step.handle, [None, Some(depth)])?;
+        if copied
+            .reads
+            .iter()
+            .all(|read| read.step(step) == Step::Near(1))
+        {
+            return self.s.vectorize(within);
+        }
+        let [panels, columns] = self.s.split(column.handle, [None, Some(width)])?;
+        self.s
+            .reorder(copied.loops_then(&[step, column], [groups, panels, within, columns]))?;
+        self.s
+            .annotate(groups, "tir.prefetch", PREFETCHED_ROWS / depth)?;
+        self.s.unroll(within)?;
+        self.s.vectorize(columns)
+    }
+
+    fn copy_panels(&mut self, copied: &Stage, axis_along: &Axis, width: i64) -> Result<()> {
         let source = copied.axes.iter().rfind(|axis| {
             copied
                 .reads
@@ -110,10 +172,10 @@ impl Planner<'_> {
                 .all(|read| read.step(axis) == Step::Near(1))
         });
         match source.filter(|source| source.var != axis_along.var) {
-            Some(source) if self.transposes_in_registers(&copied) => {
-                self.transpose_tiles(&copied, source, &axis_along)?
+            Some(source) if self.transposes_in_registers(copied) => {
+                self.transpose_tiles(copied, source, axis_along)
             }
-            Some(_) => {}
+            Some(_) => Ok(()),
             None => {
                 // Rows that lie far apart are more than the hardware's prefetcher follows.
                 let row = copied
@@ -123,14 +185,10 @@ impl Planner<'_> {
                 row.into_iter().try_for_each(|row| {
                     self.s.annotate(row.handle, "tir.prefetch", PREFETCHED_ROWS)
                 })?;
-                [_, axis_along.handle] = self.s.split(axis_along.handle, [None, Some(width)])?;
-                self.unroll_vectors(axis_along.handle, self.lanes(&copied))?;
+                let [_, columns] = self.s.split(axis_along.handle, [None, Some(width)])?;
+                self.unroll_vectors(columns, self.lanes(copied))
             }
         }
-        if place.is_none() {
-            self.attempt(|this| this.share_among_threads(copy));
-        }
-        Ok(())
     }
 
     /// The innermost loop around `block` that lies outside every loop that reads the same elements again.

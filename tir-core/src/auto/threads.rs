@@ -1,7 +1,7 @@
 //! Choosing the loop that threads share.
 
-use super::stage::{estimate, operations, product};
-use super::{Planner, ceil_div};
+use super::stage::{Stage, estimate, operations, product};
+use super::{Planner, ceil_div, unsuitable};
 use crate::ir::{Loop, LoopKind, PrimFunc, Scalar, Stmt};
 use crate::schedule::{BlockRef, LoopRef};
 use crate::{Machine, Result};
@@ -9,8 +9,22 @@ use crate::{Machine, Result};
 /// Instructions, below which a nest is over before another thread can join it.
 const WORTH_SHARING: i64 = 50_000;
 const STORE: i64 = 6;
+/// The terms of a long reduction that make one partial result. Threads do not change the order of a sum.
+const PIECE: i64 = 1 << 15;
 
 impl Planner<'_> {
+    /// Gives a long reduction to a single result partial results, which threads can share.
+    pub(super) fn split_long_reduction(&mut self, stage: &Stage) -> Result<()> {
+        let first = stage.reductions().next().ok_or_else(unsuitable)?;
+        let is_long = stage.points() >= 8 * PIECE && stage.axes.iter().all(|axis| axis.fixed);
+        if self.machine.threads == 1 || !is_long || stage.spatial().any(|axis| axis.length > 1) {
+            return Err(unsuitable());
+        }
+        let steps = ceil_div(PIECE, stage.points() / first.length);
+        let [pieces, _] = self.s.split(first.handle, [None, Some(steps)])?;
+        self.s.rfactor(pieces, 0).map(drop)
+    }
+
     /// Makes parallel the outermost loop around `block` that divides evenly enough among the threads.
     pub(super) fn share_among_threads(&mut self, block: BlockRef) -> Result<()> {
         let threads = self.machine.threads as i64;

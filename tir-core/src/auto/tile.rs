@@ -10,6 +10,8 @@ use crate::schedule::{BlockRef, LoopRef};
 const IN_FLIGHT: i64 = 8;
 /// An epilogue with more operations than this is not worth copying for each row.
 const LIGHT_EPILOGUE: i64 = 8;
+/// A reduction of up to so many steps is over before the next tile has to wait for it.
+const SHALLOW: i64 = 16;
 /// Bytes of an operand that the last-level cache holds beside the rest.
 const CACHED_OPERAND: i64 = 8 << 20;
 
@@ -30,7 +32,7 @@ impl Stage {
     }
 
     /// The innermost axis whose values all use the same vectors of some operand of a reduction.
-    fn row(&self, column: &Axis) -> Option<&Axis> {
+    pub(super) fn row(&self, column: &Axis) -> Option<&Axis> {
         let is_reused = |read: &Access, axis: &Axis| {
             !read.uses(axis) && self.reductions().any(|step| read.uses(step))
         };
@@ -132,7 +134,7 @@ impl Planner<'_> {
                 .rfind(|axis| axis.var != column.var && axis.length > 1)
         });
         let tile = self.choose_tile(reduction, row, column);
-        let width = tile.vectors * lanes;
+        let (width, depth) = (tile.vectors * lanes, self.dot_depth(reduction));
         let panels = self.panels_per_group(reduction, row, column, width);
 
         let outer = match epilogue {
@@ -186,12 +188,12 @@ impl Planner<'_> {
         let (rows, first_step) = (
             rows.map(|[_, rows]| rows),
             if outer.block == reduction.block {
-                self.accumulate(reduction, order, rows.map(|[_, rows]| rows), columns)?
+                self.accumulate(reduction, order, rows.map(|[_, rows]| rows), columns, depth)?
             } else {
                 order.extend(rows.map(|[_, rows]| rows).into_iter().chain([columns]));
                 self.s.reorder(order)?;
                 self.s.compute_at_with(reduction.block, panel, true, -1)?;
-                self.accumulate_under_epilogue(reduction.block, row, column)?
+                self.accumulate_under_epilogue(reduction.block, row, column, depth)?
             },
         );
         if outer.block != reduction.block {
@@ -209,6 +211,7 @@ impl Planner<'_> {
         block: BlockRef,
         row: Option<&Axis>,
         column: &Axis,
+        depth: i64,
     ) -> Result<LoopRef> {
         let placed = Stage::of(self.s, block)?;
         let handle = |axis: &Axis| {
@@ -222,35 +225,42 @@ impl Planner<'_> {
             .spatial()
             .map(|axis| axis.handle)
             .filter(|&other| other != columns && Some(other) != rows);
-        self.accumulate(&placed, single.collect(), rows, columns)
+        self.accumulate(&placed, single.collect(), rows, columns, depth)
     }
 
     /// Orders the loops as `outer`, the reduction, and the tile, and gives the reduction's first.
+    /// Each lane takes `depth` steps at a time.
     fn accumulate(
         &mut self,
         stage: &Stage,
         mut outer: Vec<LoopRef>,
         rows: Option<LoopRef>,
         columns: LoopRef,
+        depth: i64,
     ) -> Result<LoopRef> {
         let steps: Vec<&Axis> = stage.reductions().collect();
-        let (Some(first), Some(last)) = (steps.first(), steps.last()) else {
-            return Err(unsuitable());
-        };
+        let last = steps.last().ok_or_else(unsuitable)?;
+        let mut step_loops: Vec<LoopRef> = steps.iter().map(|axis| axis.handle).collect();
+        let mut within_lanes = None;
+        if depth > 1 {
+            let [groups, within] = self.s.split(last.handle, [None, Some(depth)])?;
+            (step_loops[steps.len() - 1], within_lanes) = (groups, Some(within));
+        }
         outer.extend(
-            steps
+            step_loops
                 .iter()
-                .map(|axis| axis.handle)
+                .copied()
                 .chain(rows)
-                .chain([columns]),
+                .chain([columns])
+                .chain(within_lanes),
         );
         self.s.reorder(outer)?;
         rows.into_iter().try_for_each(|rows| self.s.unroll(rows))?;
         self.unroll_vectors(columns, self.lanes(stage))?;
-        if last.fixed && last.length <= 5 && steps.len() > 1 {
+        if depth == 1 && last.fixed && last.length <= 5 && steps.len() > 1 {
             self.s.unroll(last.handle)?;
         }
-        Ok(first.handle)
+        Ok(step_loops[0])
     }
 
     fn finish_tile(
@@ -284,7 +294,17 @@ impl Planner<'_> {
             ceil_div(column.length, lanes),
         );
         let varies = |read: &Access, axis: Option<&Axis>| axis.is_some_and(|axis| read.uses(axis));
-        let depth = product(stage.reductions().map(|axis| axis.length));
+        let together = self.dot_depth(stage);
+        let depth = ceil_div(
+            product(stage.reductions().map(|axis| axis.length)),
+            together,
+        );
+        let operations = if together > 1 { 2 } else { stage.operations };
+        // Strided loads that no other row shares are bound by memory, which is best read in order.
+        let is_strided = |read: &Access| read.step(column) != Step::Near(1);
+        let streams = depth <= SHALLOW
+            && stage.row(column).is_none()
+            && stage.vector_reads(column).any(is_strided);
         let panel_limit =
             self.machine.l2_bytes as i64 / 2 / self.machine.vector_bytes as i64 / depth;
 
@@ -295,7 +315,7 @@ impl Planner<'_> {
                     * if read.uses(column) { vectors } else { 1 }
             };
             let (arithmetic, loads) = (
-                rows * vectors * (stage.operations - 1).max(1),
+                rows * vectors * (operations - 1).max(1),
                 stage.reads.iter().map(loads).sum::<i64>(),
             );
             // A panel that outgrows the cache is slow to read.
@@ -328,12 +348,14 @@ impl Planner<'_> {
             down * across * cycles(rows, vectors)
         };
         // Each row of an operand needs an address register, unless its stride is a constant.
-        let most_rows = if row.is_some_and(|row| row.fixed) {
+        let most_rows = if streams {
+            1
+        } else if row.is_some_and(|row| row.fixed) {
             8
         } else {
             6
         };
-        let temporaries = 1 + i64::from(stage.operations > 2) + i64::from(!self.machine.fma);
+        let temporaries = 1 + i64::from(operations > 2) + i64::from(!self.machine.fma);
         let all = (1..=most_rows.min(height)).flat_map(|rows| {
             (1..=breadth.min(IN_FLIGHT)).map(move |vectors| Tile { rows, vectors })
         });

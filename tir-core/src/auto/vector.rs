@@ -79,12 +79,19 @@ impl Planner<'_> {
         let strip = self.strip_length(stage, axis);
         let [strips, within] = self.s.split(axis.handle, [None, Some(strip)])?;
         let moved: Vec<&Axis> = stage.reductions().chain([axis]).collect();
-        let steps = stage.reductions().map(|step| step.handle);
-        self.s
-            .reorder(stage.loops_then(&moved, [strips].into_iter().chain(steps).chain([within])))?;
-        self.s.vectorize(within)?;
+        let mut steps: Vec<LoopRef> = stage.reductions().map(|step| step.handle).collect();
+        // Several rows are taken at once, so that the accumulators are stored less often.
+        let count = self.choices.choose(&stage.name, "rows", 4, [8, 2, 1]);
+        let last = steps.last_mut().ok_or_else(unsuitable)?;
+        let rows;
+        [*last, rows] = self.s.split(*last, [None, Some(count)])?;
+        let [vectors, lanes] = self.s.split(within, [None, Some(self.lanes(stage))])?;
+        let order = [&[strips], &steps[..], &[vectors, rows, lanes]].concat();
+        self.s.reorder(stage.loops_then(&moved, order))?;
+        self.s.unroll(rows)?;
+        self.s.vectorize(lanes)?;
         if stage.has_init {
-            self.s.decompose_reduction(stage.block, moved[0].handle)?;
+            self.s.decompose_reduction(stage.block, steps[0])?;
         }
         Ok(())
     }
