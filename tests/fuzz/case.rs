@@ -8,13 +8,24 @@ use tir::{Target, syntax};
 
 use crate::moves::{MOVES, Move, Picker};
 use crate::oracle::{self, Failure};
-use crate::program::Program;
+use crate::program::{Program, Stage};
+
+/// Primitives that need particular stages, which chance seldom brings together.
+const THEMES: &[(&[&str], &str)] = &[
+    (&["map", "stencil"], "rolling_buffer"),
+    (&["reduce", "window"], "rolling_buffer"),
+    (&["map", "window"], "rolling_buffer"),
+    (&["simple_map"], "tensorize"),
+    (&["matmul", "simple_map"], "fuse_reduction_epilogue"),
+    (&["rearrange", "map"], "reverse_compute_inline"),
+    (&["pad"], "decompose_padding"),
+];
 
 /// Everything is drawn from seeds, so that any stage or step can be left out.
 #[derive(Clone)]
 pub struct Case {
     seed: u64,
-    stages: Vec<u64>,
+    stages: Vec<Stage>,
     steps: Vec<(&'static Move, u64)>,
 }
 
@@ -36,14 +47,14 @@ impl Case {
             .iter()
             .flat_map(|step| std::iter::repeat_n(step, step.weight))
             .collect();
-        let stages = (0..rng.usize(1..=4)).map(|_| rng.u64(..)).collect();
-        let named = |names: &[&str]| {
+        let mut kinds = vec![None; rng.usize(1..=4)];
+        let named = |names: &[&str]| -> Vec<&Move> {
             names
                 .iter()
                 .filter_map(|name| MOVES.iter().find(|step| step.name == *name))
                 .collect()
         };
-        let moves: Vec<&Move> = match rng.u8(..16) {
+        let mut moves = match rng.u8(..16) {
             0 => named(&["auto"]),
             1 => named(&["specialize", "auto"]),
             2 => named(&["gpu_tiling", "gpu_tiling", "gpu_auto"]),
@@ -51,6 +62,13 @@ impl Case {
                 .map(|_| weighted[rng.usize(..weighted.len())])
                 .collect(),
         };
+        if rng.u8(..6) == 0 {
+            let (stages, primitive) = THEMES[rng.usize(..THEMES.len())];
+            kinds = stages.iter().copied().map(Some).collect();
+            let at = rng.usize(..2).min(moves.len());
+            moves.splice(at..at, named(&[primitive]));
+        }
+        let stages = kinds.into_iter().map(|kind| (rng.u64(..), kind)).collect();
         let steps = moves.into_iter().map(|step| (step, rng.u64(..))).collect();
         Self {
             seed: rng.u64(..),

@@ -203,19 +203,24 @@ impl Drop for Fenced {
 
 static SEED: AtomicU64 = AtomicU64::new(0);
 
-/// Notes the seed to name if the process faults.
+/// The seconds after which a case, with its shrinking, counts as hung.
+const PATIENCE: u32 = 180;
+
+/// Notes the seed to name if the process faults or hangs.
 pub fn now_running(seed: u64) {
     SEED.store(seed, Ordering::Relaxed);
+    // SAFETY: it only sets a timer.
+    unsafe { libc::alarm(PATIENCE) };
 }
 
-/// Makes a memory fault name its seed before it ends the process.
+/// Makes a memory fault or a hang name its seed before it ends the process.
 pub fn report_faults() {
-    extern "C" fn report(_: libc::c_int) {
+    extern "C" fn report(signal: libc::c_int) {
         use std::io::Write;
         let mut line = [b' '; 64];
         _ = writeln!(
             &mut line[..],
-            "memory fault with TIR_FUZZ_SEED={}",
+            "signal {signal} with TIR_FUZZ_SEED={}",
             SEED.load(Ordering::Relaxed)
         );
         // SAFETY: both may be called from a signal handler, and `line` is valid for its length.
@@ -224,7 +229,13 @@ pub fn report_faults() {
             libc::abort();
         }
     }
-    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+    for signal in [
+        libc::SIGSEGV,
+        libc::SIGBUS,
+        libc::SIGILL,
+        libc::SIGFPE,
+        libc::SIGALRM,
+    ] {
         // SAFETY: a zeroed action is valid. The handler allocates nothing, takes no lock and never returns.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();

@@ -258,7 +258,7 @@ impl<'a> Picker<'a> {
     /// Computes a producer inside a tile of its consumer, as a rolling buffer needs.
     fn tile_producer(&mut self) -> Option<BlockRef> {
         let (block, consumer) = self.related(true)?;
-        let (outer, factor) = (*self.loops_of(consumer).first()?, self.factor());
+        let (outer, factor) = (self.loop_of(consumer)?, self.factor());
         let at = if self.chance(2) {
             self.s.split(outer, [None, Some(factor)]).ok()?[0]
         } else {

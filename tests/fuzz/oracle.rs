@@ -73,9 +73,14 @@ pub fn check(
         structural_equal(&copy, scheduled).map_err(|difference| Failure::new(place, difference))?;
     }
 
-    // With no GPU to run it, its source is still written.
+    // What cannot run here is still compiled, now and then.
+    if seed.is_multiple_of(4) {
+        tir_runtime::compile_for_aarch64(scheduled, &scheduled.funcs[0].name)
+            .map_err(|error| Failure::new("aarch64", error))?;
+    }
     #[cfg(feature = "cuda")]
-    if let Err(error) = tir::cuda::source(scheduled, Target::cuda_for(80))
+    if seed.is_multiple_of(2)
+        && let Err(error) = tir::cuda::source(scheduled, Target::cuda_for(80))
         && !is_unfit_for_gpu(&error)
     {
         return Err(Failure::new("cuda source", error));

@@ -51,7 +51,7 @@ pub fn evaluate_index(expr: &Expr, vars: &dyn Fn(&Var) -> Option<Number>) -> Res
 }
 
 /// Evaluates scalar index arithmetic without wrapping.
-pub(super) fn exact(expr: &Expr, vars: &dyn Fn(&Var) -> Option<i64>) -> Result<i64> {
+pub(super) fn exact(expr: &Expr, vars: &impl Fn(&Var) -> Option<i64>) -> Result<i64> {
     let value = match expr.kind() {
         ExprKind::Int(value) => return Ok(*value),
         ExprKind::Var(var) => {
@@ -65,6 +65,8 @@ pub(super) fn exact(expr: &Expr, vars: &dyn Fn(&Var) -> Option<i64>) -> Result<i
                 BinaryOp::Add => a.checked_add(b),
                 BinaryOp::Sub => a.checked_sub(b),
                 BinaryOp::Mul => a.checked_mul(b),
+                BinaryOp::FloorDiv if b > 0 => Some(a.div_euclid(b)),
+                BinaryOp::FloorMod if b > 0 => Some(a.rem_euclid(b)),
                 _ => Some(to_index(binary(*op, a.into(), b.into())?)),
             }
         }
