@@ -16,7 +16,7 @@
 //! ```
 //!
 //! [`tir!`] makes a typed function, which compiles itself on first use. For control, give its IR to
-//! a [`Schedule`](schedule::Schedule) or a [`Tuner`]. A module that is made at run time, by
+//! a [`Schedule`](schedule::Schedule) or a [`Tuner`](tune::Tuner). A module that is made at run time, by
 //! [`syntax`], [`te`] or [`ir`], is compiled and called as a [`Kernel`]. The manual is in the
 //! package's `docs` folder.
 
@@ -66,7 +66,7 @@ pub use tir_runtime::{
     ViewMut,
 };
 pub use tir_runtime::{LoopReport, Report, Tier};
-pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
+
 #[cfg(feature = "c")]
 pub use {tir_core::source::CSource, tir_runtime::to_c};
 
@@ -123,6 +123,12 @@ pub mod transform {
     //! ```
 
     pub use tir_core::transform::{Pass, count_vectorized_loops, vectorize_expr};
+}
+
+pub mod tune {
+    //! Searching for a faster schedule than the automatic one, and keeping it for plain calls.
+
+    pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
 }
 
 #[cfg(feature = "cuda-any-version")]

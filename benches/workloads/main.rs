@@ -14,7 +14,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tir::ir::{Module, Scalar};
 use tir::schedule::Schedule;
-use tir::{Argument, Kernel, Target, Tuner};
+use tir::tune::Tuner;
+use tir::{Argument, Kernel, Target};
 
 fn main() -> Result<()> {
     match std::env::args().nth(1).as_deref() {
@@ -133,9 +134,9 @@ fn tune(
     shapes: &[Vec<usize>],
     arrays: &mut [Array],
 ) -> Result<Schedule> {
-    let mut tuner = Tuner::new(target).budget(Duration::try_from_secs_f64(seconds)?);
+    let mut tuner = Tuner::new(target).with_budget(Duration::try_from_secs_f64(seconds)?);
     let tuned = tuner.tune(module, &arguments(arrays))?;
-    let gain = tuned.automatic_seconds() / tuned.seconds();
+    let gain = tuned.automatic_time().div_duration_f64(tuned.time());
     eprintln!(
         "{shapes:?}: {} trials made it {gain:.2} times as fast",
         tuned.trials()

@@ -2,7 +2,8 @@
 
 use tir::ir::{Module, structural_equal, structural_hash};
 use tir::schedule::{Schedule, Trace};
-use tir::{Argument, Kernel, Records, Target, syntax};
+use tir::tune::Records;
+use tir::{Argument, Kernel, Target, syntax};
 
 fn layer() -> Module {
     syntax::parse(include_str!("layer.tir")).unwrap()

@@ -4,7 +4,8 @@
 
 use tir::ir::{Module, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
-use tir::{Argument, Records, Target, View, syntax, tvmscript};
+use tir::tune::Records;
+use tir::{Argument, Target, View, syntax, tvmscript};
 
 /// What traces and records are replayed on.
 pub fn subject() -> Module {

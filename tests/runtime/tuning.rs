@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use tir::schedule::{Schedule, Trace};
-use tir::{Argument, Records, Target, Tuned, Tuner, View, ViewMut};
+use tir::tune::{Records, Tuned, Tuner};
+use tir::{Argument, Target, View, ViewMut};
 
 use crate::{assert_fails, assert_same_outputs, copy, matmul, numbers};
 
@@ -27,7 +28,7 @@ fn with_args<T>(size: usize, then: impl FnOnce(&[Argument]) -> T) -> T {
 
 /// A tuner that is interrupted after `trials`, long before its budget ends.
 fn tuner(trials: usize) -> Tuner<'static> {
-    let stop = move |progress: &tir::Progress| {
+    let stop = move |progress: &tir::tune::Progress| {
         if progress.trials < trials {
             ControlFlow::Continue(())
         } else {
@@ -35,8 +36,8 @@ fn tuner(trials: usize) -> Tuner<'static> {
         }
     };
     Tuner::new(Target::host())
-        .budget(Duration::MAX)
-        .seed(1)
+        .with_budget(Duration::MAX)
+        .with_seed(1)
         .on_progress(stop)
 }
 
@@ -51,7 +52,7 @@ fn tuned() -> Tuned {
 fn an_interrupted_search_keeps_a_right_schedule_that_is_no_worse() {
     let tuned = tuned();
     assert_eq!(tuned.trials(), 3);
-    assert!(tuned.seconds() <= tuned.automatic_seconds());
+    assert!(tuned.time() <= tuned.automatic_time());
     let mut replayed = Schedule::new(matmul::ir());
     Trace::from_json(&tuned.trace().to_json())
         .unwrap()
@@ -77,7 +78,7 @@ fn a_users_space_is_searched_until_it_is_exhausted() {
     let program = Schedule::new(matmul::ir());
     let interrupt = Duration::from_millis(20);
     let mut fruitless = 0;
-    let observer = |progress: &tir::Progress| {
+    let observer = |progress: &tir::tune::Progress| {
         fruitless += usize::from(progress.trials == 4 && progress.elapsed > interrupt);
         if fruitless < 20 {
             ControlFlow::Continue(())
@@ -86,7 +87,7 @@ fn a_users_space_is_searched_until_it_is_exhausted() {
         }
     };
     let mut tuner = Tuner::new(Target::host())
-        .budget(Duration::MAX)
+        .with_budget(Duration::MAX)
         .on_progress(observer);
     assert_eq!(
         with_args(SIZE, |args| tuner.tune_in(&program, args, space))

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tir::ir::{Module, PrimFunc};
 use tir::schedule::{Schedule, Trace};
-use tir::{Kernel, Records, Target};
+use tir::tune::Records;
+use tir::{Kernel, Target};
 
 use crate::files;
 use crate::inputs::{Filling, Given, Inputs};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use tir::{Progress, Tuner};
+use tir::tune::{Progress, Tuner};
 
 use crate::bench::readable;
 use crate::files::Replacement;
@@ -37,7 +37,7 @@ pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
         bar.set_message(format!(
             "{} trials, best {}",
             progress.trials,
-            readable(progress.seconds)
+            readable(progress.time.as_secs_f64())
         ));
         match INTERRUPTED.load(Ordering::Relaxed) {
             true => ControlFlow::Break(()),
@@ -45,8 +45,8 @@ pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
         }
     };
     let mut tuner = Tuner::new(target)
-        .budget(options.seconds)
-        .seed(options.seed)
+        .with_budget(options.seconds)
+        .with_seed(options.seed)
         .on_progress(observer);
     let tuned = tuner.tune(&(&module, &*name), &inputs.arguments());
     bar.finish_and_clear();
@@ -59,7 +59,8 @@ pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
     if let Some(path) = &options.records {
         tuned.record().append_to(path)?;
     }
-    let (best, automatic, trials) = (tuned.seconds(), tuned.automatic_seconds(), tuned.trials());
+    let [best, automatic] = [tuned.time(), tuned.automatic_time()].map(|time| time.as_secs_f64());
+    let trials = tuned.trials();
     if options.json {
         let figures = serde_json::json!({ "best": best, "automatic": automatic, "trials": trials });
         return Ok(writeln!(out, "{figures}")?);

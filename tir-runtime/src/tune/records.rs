@@ -128,7 +128,8 @@ impl fmt::Display for Record {
 /// A line that cannot be used is skipped, and listed by [`Records::skipped`]. Clones share that list.
 ///
 /// ```
-/// use tir_runtime::Records;
+/// # mod tir { pub use tir_runtime as tune; }
+/// use tir::tune::Records;
 ///
 /// let records = Records::parse("{\"version\":1,\"function\":\"mat");
 /// assert!(records.is_empty());

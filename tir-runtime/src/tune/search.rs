@@ -30,18 +30,19 @@ type Observer<'a> = Box<dyn FnMut(&Progress) -> ControlFlow<()> + 'a>;
 /// Searches for a schedule that is faster than the automatic one, for one set of sizes.
 ///
 /// ```
+/// # mod tir { pub use {tir_core::*, tir_runtime::{self as tune, *}}; }
 /// use std::time::Duration;
-/// use tir_runtime::{Argument, Target, Tuner};
+/// use tir::{Argument, Target, tune::Tuner};
 ///
-/// let module = tir_core::syntax::parse(
+/// let module = tir::syntax::parse(
 ///     "fn square<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) { y.compute(|i| x[i] * x[i]); }",
 /// )?;
 /// let (x, mut y) = (vec![3.0_f32; 1000], vec![0.0_f32; 1000]);
 /// let mut args = [Argument::input(&x), Argument::output(&mut y)];
-/// let tuned = Tuner::new(Target::host()).budget(Duration::from_millis(50)).tune(&module, &args)?;
+/// let tuned = Tuner::new(Target::host()).with_budget(Duration::from_millis(50)).tune(&module, &args)?;
 /// tuned.kernel().call(&mut args)?;
-/// assert!(tuned.seconds() <= tuned.automatic_seconds() && y[999] == 9.0);
-/// # Ok::<(), tir_core::Error>(())
+/// assert!(tuned.time() <= tuned.automatic_time() && y[999] == 9.0);
+/// # Ok::<(), tir::Error>(())
 /// ```
 pub struct Tuner<'a> {
     target: Target,
@@ -58,10 +59,10 @@ pub struct Progress {
     pub trials: usize,
     /// The time since it began.
     pub elapsed: Duration,
-    /// The seconds of one call under the best schedule so far.
-    pub seconds: f64,
+    /// The time of one call under the best schedule so far.
+    pub time: Duration,
     /// The same under the automatic schedule.
-    pub automatic_seconds: f64,
+    pub automatic_time: Duration,
 }
 
 /// The outcome of a search.
@@ -92,13 +93,13 @@ impl<'a> Tuner<'a> {
 
     /// Searches for about this long, or until it runs out of schedules.
     #[must_use]
-    pub fn budget(self, budget: Duration) -> Self {
+    pub fn with_budget(self, budget: Duration) -> Self {
         Self { budget, ..self }
     }
 
     /// Seeds its random choices. The timings, which also steer it, still vary from run to run.
     #[must_use]
-    pub fn seed(self, seed: u64) -> Self {
+    pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
@@ -148,7 +149,7 @@ impl<'a> Tuner<'a> {
         let mut search = Search::new(self, Bench::new(args)?, schedule, started)?;
         match own_space {
             Some(draw) => search.explore(&mut Sampled::new(&sized, draw), f64::INFINITY)?,
-            None => search.explore(&mut automatic, search.progress.seconds)?,
+            None => search.explore(&mut automatic, search.automatic.seconds)?,
         }
         let (winner, progress) = search.confirm()?;
         let record = Record::new(
@@ -189,8 +190,8 @@ impl<'t, 'a> Search<'t, 'a> {
         let progress = Progress {
             trials: 1,
             elapsed: started.elapsed(),
-            seconds,
-            automatic_seconds: seconds,
+            time: Duration::from_secs_f64(seconds),
+            automatic_time: Duration::from_secs_f64(seconds),
         };
         let automatic = Candidate {
             schedule,
@@ -249,10 +250,14 @@ impl<'t, 'a> Search<'t, 'a> {
         let kernel = Kernel::compile(&schedule, self.tuner.target).ok()?;
         let seconds = self
             .bench
-            .time(&kernel, TRIAL_PATIENCE, 1.3 * self.progress.seconds)
+            .time(
+                &kernel,
+                TRIAL_PATIENCE,
+                1.3 * self.progress.time.as_secs_f64(),
+            )
             .ok()?;
         self.progress.trials += 1;
-        self.progress.seconds = self.progress.seconds.min(seconds);
+        self.progress.time = self.progress.time.min(Duration::from_secs_f64(seconds));
         let rank = self
             .finalists
             .partition_point(|other| other.seconds <= seconds);
@@ -305,7 +310,7 @@ impl<'t, 'a> Search<'t, 'a> {
                 .outputs(&finalist.kernel)
                 .is_ok_and(|found| expected.agree(&found))
         };
-        let automatic_seconds = self.automatic.seconds;
+        let automatic_time = Duration::from_secs_f64(self.automatic.seconds);
         let winner = self
             .finalists
             .into_iter()
@@ -313,8 +318,8 @@ impl<'t, 'a> Search<'t, 'a> {
             .unwrap_or(self.automatic);
         let progress = Progress {
             elapsed: self.started.elapsed(),
-            seconds: winner.seconds,
-            automatic_seconds,
+            time: Duration::from_secs_f64(winner.seconds),
+            automatic_time,
             ..self.progress
         };
         Ok((winner, progress))
@@ -337,14 +342,14 @@ impl Tuned {
         &self.winner.kernel
     }
 
-    /// The seconds of one call.
-    pub fn seconds(&self) -> f64 {
-        self.progress.seconds
+    /// The time of one call.
+    pub fn time(&self) -> Duration {
+        self.progress.time
     }
 
-    /// The seconds of one call under the automatic schedule.
-    pub fn automatic_seconds(&self) -> f64 {
-        self.progress.automatic_seconds
+    /// The time of one call under the automatic schedule.
+    pub fn automatic_time(&self) -> Duration {
+        self.progress.automatic_time
     }
 
     /// The schedules that were compiled and timed.
