@@ -141,3 +141,26 @@ fn argmax_gives_the_first_of_a_tie() {
     });
     kernel.runs_as_marked().agrees(ROWS);
 }
+
+#[test]
+fn a_reduction_that_is_split_and_fused_in_any_way_starts_once() {
+    let sums = "fn f<M, N, K>(x: &Buffer<i32, M, { N + 2 }, K>, y: &mut Buffer<i32, M, K>) {
+        y.compute(|i, k| (0..N + 2).map(|j| x[[i, j, k]]).sum());
+    }";
+    let planes = "fn f<M, N, K>(x: &Buffer<i32, M, N, K>, y: &mut Buffer<i32, M>) {
+        y.compute(|i| (0..N).map(|j| (0..K).map(|k| x[[i, j, k]]).sum()).sum());
+    }";
+    let sizes: &[&[i64]] = &[&[2, 3, 5], &[1, 0, 1], &[3, 9, 0], &[0, 4, 2]];
+    let with_the_outer_half = program(sums).scheduled(|s| {
+        let [_, k, j] = s.get_loops("y")?;
+        let [outer, _] = s.split(j, [None, Some(3)])?;
+        s.fuse([k, outer]).map(drop)
+    });
+    let in_two_steps = program(planes).scheduled(|s| {
+        let [_, j, k] = s.get_loops("y")?;
+        let fused = s.fuse([j, k])?;
+        s.split(fused, [None, Some(4)]).map(drop)
+    });
+    with_the_outer_half.agrees(sizes);
+    in_two_steps.agrees(sizes);
+}

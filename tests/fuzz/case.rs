@@ -3,12 +3,17 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
+use tir::ir::{Module, Stmt, Var};
 use tir::schedule::Schedule;
 use tir::{Target, syntax};
+use tir_core::interp::evaluate_index;
 
 use crate::moves::{MOVES, Move, Picker};
 use crate::oracle::{self, Failure};
-use crate::program::{Program, Stage};
+use crate::program::{Program, Sizes, Stage};
+
+/// Splits by more than an extent and recomputation multiply the work, until the interpreter takes hours.
+const MOST_ITERATIONS: i64 = 200_000;
 
 /// Primitives that need particular stages, which chance seldom brings together.
 const THEMES: &[(&[&str], &str)] = &[
@@ -94,6 +99,10 @@ impl Case {
                 else {
                     continue;
                 };
+                let is_endless = |sizes| iterations(picker.s.module(), sizes) > MOST_ITERATIONS;
+                if result.is_ok() && program.sizes.iter().any(is_endless) {
+                    continue;
+                }
                 if result.is_ok() {
                     schedule = picker.s;
                     oracle::check_well_formed(schedule.module())?;
@@ -160,4 +169,20 @@ impl Case {
             .collect::<Vec<_>>()
             .into_iter()
     }
+}
+
+/// Roughly how many statements run, with each extent taken where the loops around it start.
+fn iterations(module: &Module, sizes: &Sizes) -> i64 {
+    fn count(stmt: &Stmt, sizes: &Sizes) -> i64 {
+        let value = |var: &Var| {
+            let size = sizes.iter().find(|(name, _)| *name == var.name());
+            Some(size.map_or(0, |(_, size)| *size).into())
+        };
+        let extent =
+            (stmt.as_loop()).and_then(|inner| evaluate_index(&inner.range.extent, &value).ok());
+        let mut inside = 0_i64;
+        stmt.for_each_child(|child| inside = inside.saturating_add(count(child, sizes)));
+        inside.max(1).saturating_mul(extent.unwrap_or(1).max(1))
+    }
+    count(&module.funcs[0].body, sizes)
 }

@@ -22,6 +22,7 @@ mod program;
 mod stand_in;
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use case::Case;
 use tir::Target;
@@ -121,12 +122,15 @@ fn schedules_keep_results() {
     let targets = targets();
     let (mut counts, mut failures) = (BTreeMap::<&str, Tally>::new(), BTreeMap::new());
     let (mut seeds, mut schedules) = (first.., 0);
+    let mut slowest = (Duration::ZERO, first);
     memory::report_faults();
     while schedules < wanted && failures.len() < FAILURES {
         let seed = seeds.next().unwrap();
         memory::now_running(seed);
         let case = Case::new(seed);
+        let started = Instant::now();
         let outcome = case.run(&targets);
+        slowest = slowest.max((started.elapsed(), seed));
         outcome
             .attempts
             .iter()
@@ -140,8 +144,8 @@ fn schedules_keep_results() {
         }
     }
     println!(
-        "{schedules} accepted schedules, from seeds {first}..{}",
-        seeds.start
+        "{schedules} accepted schedules, from seeds {first}..{}; the slowest, {}, took {:.1?}",
+        seeds.start, slowest.1, slowest.0
     );
     counts.iter().for_each(|(name, tally)| tally.print(name));
     assert!(failures.is_empty(), "{:#?}", failures.keys());

@@ -166,6 +166,45 @@ fn a_product_into_one_row_of_its_output() {
 }
 
 #[test]
+fn a_long_function_is_scheduled_in_parts_and_its_trace_replays() {
+    let stages = [
+        "from[[(i - 1).max(0), j]] - from[[i, j]]",
+        "from[[i, j]].max(t1[[i, j]])",
+        "(0..N).map(|k| from[[i, k]] * x[[k % M, j]]).sum::<i32>()",
+        "from[[i, j]] % 7",
+        "from[[i, j]] + from[[(i + 1).min(M - 1), j]]",
+    ];
+    for (count, kinds) in [(53, 5), (30, 1)] {
+        let stage = |at: usize| {
+            let formula = stages[at % kinds].replace("from", &format!("t{at}"));
+            format!("let t{} = compute([M, N], |i, j| {formula});", at + 1)
+        };
+        let text = format!(
+            "fn f<M, N>(x: &Buffer<i32, M, N>, y: &mut Buffer<i32, M, N>) {{
+                assert!(M > 0);
+                let t0 = compute([M, N], |i, j| x[[i, j]]);
+                {}
+                y.compute(|i, j| t{count}[[i, j]]);
+            }}",
+            (0..count).map(stage).collect::<String>()
+        );
+        let module = syntax::parse(&text).unwrap();
+        let [mut schedule, mut replayed] = [(); 2].map(|()| Schedule::new(&module));
+        schedule.specialize([("M", 9), ("N", 21)]).unwrap();
+        schedule.auto(&Target::host().machine()).unwrap();
+        assert!(has_loop(&schedule, LoopKind::Vectorized));
+        assert_same_outputs(
+            &module,
+            &schedule,
+            Target::host(),
+            &[vec![9, 21], vec![9, 21]],
+        );
+        schedule.trace().apply(&mut replayed).unwrap();
+        tir::ir::structural_equal(replayed.module(), schedule.module()).unwrap();
+    }
+}
+
+#[test]
 fn a_long_sum_is_shared_among_threads() {
     let dot = "fn dot<N>(a: &Buffer<i32, N>, y: &mut Buffer<i32, 1>) { y.compute(|_| (0..N).map(|i| a[i] * a[i]).sum()); }";
     let schedule = check(syntax::parse(dot).unwrap(), &[("N", 300_007)]);

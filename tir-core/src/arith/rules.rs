@@ -209,30 +209,53 @@ impl Analyzer {
 
     /// The smaller or the larger of two values.
     pub(super) fn extreme(&self, side: Side, a: &Linear, b: &Linear) -> Linear {
-        let wins = |a: &Linear, b: &Linear| {
-            self.proves(&if side == Side::Min {
-                Formula::le(a, b)
-            } else {
-                Formula::le(b, a)
-            })
-        };
-        let operands = |value: &Linear| match (value.as_atom()?.kind(), side) {
-            (Kind::Min(x, y), Side::Min) | (Kind::Max(x, y), Side::Max) => {
-                Some((x.clone(), y.clone()))
-            }
-            _ => None,
-        };
-        if wins(a, b) {
+        if self.wins(side, a, b) {
             return a.clone();
         }
-        if wins(b, a) {
+        if self.wins(side, b, a) {
             return b.clone();
         }
-        match operands(a) {
-            Some((x, y)) if wins(b, &y) => self.extreme(side, &x, b),
-            Some((x, y)) if wins(b, &x) => self.extreme(side, b, &y),
-            _ if side == Side::Min => Atom::new(Kind::Min(a.clone(), b.clone())).into(),
-            _ => Atom::new(Kind::Max(a.clone(), b.clone())).into(),
+        if let Some((inner, x, y)) = extreme_operands(a).filter(|_| a.constant == 0)
+            && inner == side
+            && !self.wins(side, b, &y)
+            && self.wins(side, b, &x)
+        {
+            return self.extreme(side, b, &y);
+        }
+        match self.without_beaten(side, a, b) {
+            Some(shorter) => self.extreme(side, &shorter, b),
+            None if side == Side::Min => Atom::new(Kind::Min(a.clone(), b.clone())).into(),
+            None => Atom::new(Kind::Max(a.clone(), b.clone())).into(),
         }
     }
+
+    fn wins(&self, side: Side, a: &Linear, b: &Linear) -> bool {
+        self.proves(&match side {
+            Side::Min => Formula::le(a, b),
+            Side::Max => Formula::le(b, a),
+        })
+    }
+
+    /// `value` less a limit on `side` that `limit` makes needless, so that clamps of clamps stay short.
+    fn without_beaten(&self, side: Side, value: &Linear, limit: &Linear) -> Option<Linear> {
+        let (inner, x, y) = extreme_operands(value)?;
+        if inner != side {
+            let shorter = self.without_beaten(side, &x, limit)?;
+            Some(self.extreme(inner, &shorter, &y))
+        } else if self.wins(side, limit, &y) {
+            Some(x)
+        } else {
+            self.wins(side, limit, &x).then_some(y)
+        }
+    }
+}
+
+/// The two sides of `min(x, y) + c` or `max(x, y) + c`, each with the constant added.
+fn extreme_operands(value: &Linear) -> Option<(Side, Linear, Linear)> {
+    let (side, x, y) = match value.shifted_atom()?.kind() {
+        Kind::Min(x, y) => (Side::Min, x, y),
+        Kind::Max(x, y) => (Side::Max, x, y),
+        _ => return None,
+    };
+    Some((side, x.clone() + value.constant, y.clone() + value.constant))
 }

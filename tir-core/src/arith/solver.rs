@@ -35,7 +35,7 @@ impl Analyzer {
         let bounds = problem.atoms.iter().map(|atom| self.atom_bounds(atom));
         let rows = bounds
             .enumerate()
-            .map(|(column, bounds)| Row::new(vec![(column, 1)], bounds));
+            .map(|(column, bounds)| Row::new(smallvec::smallvec![(column, 1)], bounds));
         let mut case = Case {
             system: System {
                 rows: rows.collect(),

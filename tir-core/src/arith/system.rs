@@ -4,10 +4,14 @@
 //! derived bound to an integer. Every step only weakens the system, also when a number overflows or the
 //! budget runs out, so "empty" is always true and "not empty" means "not known to be".
 
+use smallvec::SmallVec;
+
 use super::const_bounds::{ConstBounds, gcd};
 
 /// The number of an unknown.
 pub(super) type Column = usize;
+
+pub(super) type Terms = SmallVec<[(Column, i64); 4]>;
 
 /// Constraints narrower than this are tried value by value when elimination loses too much.
 const ENUMERATED_WIDTH: i64 = 4;
@@ -23,16 +27,26 @@ impl Budget {
 }
 
 /// The constraint that a sum of `coefficient * unknown` lies within bounds.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Row {
     /// Sorted by column, without zeros.
-    pub terms: Vec<(Column, i64)>,
+    pub terms: Terms,
     pub bounds: ConstBounds,
+}
+
+impl Clone for Row {
+    /// Systems are cloned for every case, and the derived form would copy term by term.
+    fn clone(&self) -> Self {
+        Self {
+            terms: Terms::from_slice(&self.terms),
+            bounds: self.bounds,
+        }
+    }
 }
 
 impl Row {
     /// A row from terms in any order, where a column may repeat.
-    pub fn new(mut terms: Vec<(Column, i64)>, mut bounds: ConstBounds) -> Self {
+    pub fn new(mut terms: Terms, mut bounds: ConstBounds) -> Self {
         terms.sort_unstable_by_key(|term| term.0);
         terms.dedup_by(|next, kept| {
             if next.0 == kept.0 {
@@ -56,16 +70,25 @@ impl Row {
 
     /// `self * a + other * b`, or `None` on overflow.
     fn combine(&self, a: i64, other: &Row, b: i64) -> Option<Row> {
-        let mut terms = Vec::with_capacity(self.terms.len() + other.terms.len());
-        for (row, factor) in [(self, a), (other, b)] {
-            for &(column, coefficient) in &row.terms {
-                terms.push((column, coefficient.checked_mul(factor)?));
+        let (mut terms, mut sides) = (Terms::new(), [(&self.terms[..], a), (&other.terms[..], b)]);
+        while let Some(column) = (sides.iter())
+            .filter_map(|(rest, _)| Some(rest.first()?.0))
+            .min()
+        {
+            let mut sum = 0_i64;
+            for (rest, factor) in &mut sides {
+                if let [(first, coefficient), later @ ..] = *rest
+                    && *first == column
+                {
+                    (sum, *rest) = (sum.checked_add(coefficient.checked_mul(*factor)?)?, later);
+                }
+            }
+            if sum != 0 {
+                terms.push((column, sum));
             }
         }
-        Some(Row::new(
-            terms,
-            self.bounds.scale(a) + other.bounds.scale(b),
-        ))
+        let bounds = self.bounds.scale(a) + other.bounds.scale(b);
+        Some(Row { terms, bounds })
     }
 
     /// The combination of two rows in which `column` cancels.
@@ -86,11 +109,14 @@ impl Row {
             self.bounds = ConstBounds::ANY;
             return true;
         }
-        let factor = self
-            .terms
-            .iter()
-            .fold(0, |common, term| gcd(common, term.1))
-            * first.signum();
+        let common = if self.terms.iter().any(|term| term.1.abs() == 1) {
+            1
+        } else {
+            self.terms
+                .iter()
+                .fold(0, |common, term| gcd(common, term.1))
+        };
+        let factor = common * first.signum();
         if factor != 1 {
             self.terms.iter_mut().for_each(|term| term.1 /= factor);
             self.bounds = self.bounds.unscale(factor);
@@ -302,7 +328,7 @@ mod tests {
         let (mut empty, mut proved) = (0, 0);
         for _ in 0..2000 {
             let mut rows: Vec<Row> = (0..3)
-                .map(|c| Row::new(vec![(c, 1)], ConstBounds::new(-3, 3)))
+                .map(|c| Row::new([(c, 1)][..].into(), ConstBounds::new(-3, 3)))
                 .collect();
             for _ in 0..rng.usize(1..4) {
                 let min = rng.i64(-20..20);

@@ -7,6 +7,9 @@ use crate::arith::Analyzer;
 use crate::ir::{Expr, Var};
 use crate::schedule::{BlockRef, LoopRef};
 
+/// Each stencil widens the band of the one before it, and lengthens the bounds of all the others.
+const MOST_OVERLAPS: usize = 6;
+
 /// A stage that moves in step with the leading axes of the group's root.
 struct Member<'a> {
     stage: &'a Stage,
@@ -92,7 +95,10 @@ impl Planner<'_> {
                 let mut member = follow(stage, &readers);
                 member.is_tiled =
                     matches!(readers[..], [only] if self.is_epilogue(only.stage, stage));
-                members.extend(Some(member).filter(|member| !member.follows.is_empty()));
+                let overlaps = members.iter().filter(|member| member.overlaps).count();
+                if !member.follows.is_empty() && (!member.overlaps || overlaps < MOST_OVERLAPS) {
+                    members.push(member);
+                }
             }
         }
         Ok(members)
@@ -158,10 +164,11 @@ impl Planner<'_> {
             .max(1);
         let fitting = |bytes: usize| bytes as i64 / row_bytes;
         let root = members[0].stage;
+        let has_product = in_band().any(|member| member.stage.shared_operand_bytes() > 0);
         let rows = if in_band().any(|member| member.overlaps) {
             // The taller the band, the less of it is computed twice.
             fitting(self.machine.l2_bytes / 3).clamp(8, 64)
-        } else if in_band().any(|member| member.stage.shared_operand_bytes() > 0) {
+        } else if has_product {
             fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24
         } else {
             // Short rows are taken several at a time, so that their scalar results fill a vector.
@@ -180,11 +187,12 @@ impl Planner<'_> {
             outer,
         );
         let rows = rows.min(ceil_div(banded.length, wanted)).max(1);
-        let even = (ceil_div(rows * 2, 3)..=rows)
-            .rev()
-            .find(|rows| banded.fixed && banded.length % rows == 0);
-        self.choices
-            .scale(&root.name, "band", even.unwrap_or(rows), banded.length)
+        // A product's band is a whole number of tiles.
+        let suits = |rows: &i64| !has_product || rows % 4 == 0 || rows % 6 == 0;
+        let mut near = (ceil_div(rows * 2, 3)..=rows).rev().filter(suits);
+        let even = (near.clone()).find(|rows| banded.fixed && banded.length % rows == 0);
+        let rows = even.or_else(|| near.next()).unwrap_or(rows);
+        self.choices.scale(&root.name, "band", rows, banded.length)
     }
 }
 

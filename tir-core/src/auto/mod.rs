@@ -55,13 +55,28 @@ impl Schedule {
         self.func()?;
         machine.check()?;
         choices.forget_met();
-        Planner {
+        let mut whole = Planner {
             s: self,
             machine,
             dense,
             choices,
-        }
-        .attempt(Planner::plan);
+        };
+        whole.attempt(|whole| {
+            if stage::has_plain_stores(whole.s.func()?) {
+                whole.s.distribute_loops()?;
+                whole.s.wrap_in_blocks()?;
+            }
+            let choices = &mut *whole.choices;
+            whole.s.in_parts(|s| {
+                Planner {
+                    s,
+                    machine,
+                    dense,
+                    choices,
+                }
+                .plan()
+            })
+        });
         Ok(())
     }
 }
@@ -76,10 +91,6 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn plan(&mut self) -> Result<()> {
-        if stage::has_plain_stores(self.s.func()?) {
-            self.s.distribute_loops()?;
-            self.s.wrap_in_blocks()?;
-        }
         self.inline_cheap_stages()?;
         if self.machine.device == crate::Device::Cuda {
             return self.plan_for_gpu();

@@ -36,6 +36,8 @@ pub(super) struct Axis {
     /// The extent of its loop, which is a guess unless `fixed`.
     pub length: i64,
     pub fixed: bool,
+    /// Whether the loop covers only a band of the axis.
+    pub is_banded: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -175,6 +177,7 @@ impl Stage {
                     reduces: axis.kind == AxisKind::Reduce,
                     length,
                     fixed,
+                    is_banded: own.range.extent != axis.domain.extent,
                 },
             );
         }
@@ -340,9 +343,19 @@ impl Planner<'_> {
         {
             nest.visit(|stmt| free.extend(stmt.as_block().map(|block| block.id)));
         }
-        let root = self.s.get_block(&root.name)?;
+        let mut names = Vec::new();
+        root.body.walk(&mut |stmt| {
+            names.extend(stmt.as_block().map(|block| &block.name));
+            stmt.as_block().is_none()
+        });
+        // Names read better in a trace than positions, and hold in a part of a function.
+        let by_name: Result<Vec<_>> = names.iter().map(|name| self.s.get_block(name)).collect();
+        let blocks = by_name.or_else(|_| {
+            let root = self.s.get_block(&root.name)?;
+            self.s.get_child_blocks(root)
+        })?;
         let mut stages = Vec::new();
-        for block in self.s.get_child_blocks::<Vec<_>>(root)? {
+        for block in blocks {
             let node = self.s.block_of(block)?;
             if free.contains(&node.id) && !node.body.any(|stmt| stmt.as_block().is_some()) {
                 stages.push(Stage::of(self.s, block)?);

@@ -360,9 +360,14 @@ impl Planner<'_> {
             (1..=breadth.min(IN_FLIGHT)).map(move |vectors| Tile { rows, vectors })
         });
         let fits = |tile: &Tile| tile.rows * tile.vectors + tile.vectors + temporaries <= registers;
+        // A tile that stuck out of its band would need rows that its producers have not made yet.
+        let stays_in_band = |tile: &Tile| {
+            row.is_none_or(|row| !(row.is_banded && row.fixed) || height % tile.rows == 0)
+        };
         // Symbolic sizes are most often multiples of a power of two.
         let mut tiles: Vec<Tile> = all
             .filter(fits)
+            .filter(stays_in_band)
             .filter(|tile| column.fixed || (tile.vectors as u64).is_power_of_two())
             .collect();
         tiles.sort_by(|a, b| cost(a).total_cmp(&cost(b)));

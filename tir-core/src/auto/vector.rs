@@ -11,6 +11,7 @@ const HORIZONTAL: f64 = 12.0;
 const LIGHT_STENCIL: i64 = 40;
 /// Bytes that, with as many read, are more than a core's share of the last-level cache.
 const HUGE_OUTPUT: i64 = 8 << 20;
+const CACHE_LINE: i64 = 64;
 
 impl Planner<'_> {
     /// The axes along which vectors do more for each instruction than scalars, the best first.
@@ -253,14 +254,20 @@ impl Planner<'_> {
         let [bands, tile_rows, rows] = self
             .s
             .split(source.handle, [None, Some(tiles), Some(lanes)])?;
-        let [tile_columns, columns] = self.s.split(column.handle, [None, Some(lanes)])?;
+        // An output is written in whole cache lines, so that none has to be fetched twice.
+        let vectors = if self.is_internal(stage) {
+            1
+        } else {
+            (CACHE_LINE / self.machine.vector_bytes as i64).max(1)
+        };
+        let [tile_columns, columns] = self.s.split(column.handle, [None, Some(vectors * lanes)])?;
         self.s.reorder(stage.loops_then(
             &[source, column],
             [bands, tile_columns, tile_rows, rows, columns],
         ))?;
         self.s.unroll(rows)?;
-        self.s.vectorize(columns)?;
-        self.stream_large_outputs(stage, columns)
+        self.unroll_vectors(columns, lanes)?;
+        self.stream_large_outputs(stage, tile_rows)
     }
 
     /// An output that is far larger than the caches is written around them.

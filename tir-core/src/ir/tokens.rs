@@ -33,6 +33,7 @@ pub(super) struct Writer<'a> {
     /// Inner places come before those that hold them.
     pub places: Vec<(Span<usize>, Place<'a>)>,
     numbers: FxHashMap<u64, i64>,
+    introduced: i64,
     /// Whether to write names and everything else that structural equality ignores.
     complete: bool,
 }
@@ -54,10 +55,18 @@ impl<'a> Writer<'a> {
 
     /// Writes the number of a variable or buffer, and says whether this is its first appearance.
     fn introduce(&mut self, id: u64) -> bool {
-        let next = self.numbers.len() as i64;
+        let next = self.introduced;
         let number = *self.numbers.entry(id).or_insert(next);
         self.int(number);
+        self.introduced += i64::from(number == next);
         number == next
+    }
+
+    /// Copies of a `let` expression may share their variable, which means the same as if they did not.
+    fn binding(&mut self, var: &Var, write: impl FnOnce(&mut Self)) {
+        let outer = self.numbers.remove(&var.id());
+        write(self);
+        self.numbers.extend(outer.map(|number| (var.id(), number)));
     }
 
     fn at(&mut self, place: Place<'a>, write: impl FnOnce(&mut Self)) {
@@ -307,6 +316,7 @@ custom! {
         match this.as_number().filter(|_| !out.complete) {
             // Constants that round to one value are the same constant.
             Some(number) => out.tokens.extend([Token::Text("Number"), Token::Int(number.to_bits() as i64)]),
+            None if let ExprKind::Let(var, ..) = this.kind() => out.binding(var, |out| this.kind().write(out)),
             None => this.kind().write(out),
         }
         this.0.dtype.write(out);

@@ -112,6 +112,11 @@ impl Scalar {
         matches!(self, F16 | BF16 | F32 | F64 | Param(_, TypeBound::Float))
     }
 
+    /// Whether it is `f16` or `bf16`, which are computed in `f32`.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     /// Whether it has arithmetic.
     pub fn is_numeric(self) -> bool {
         !matches!(self, Self::Bool | Self::Handle | Self::Void)

@@ -76,11 +76,6 @@ pub(super) fn is_tile(inner: &Loop) -> bool {
     matches!(inner.kind, LoopKind::Unrolled | LoopKind::Vectorized)
 }
 
-/// Whether a statement may leave the function.
-pub(super) fn may_return(stmt: &Stmt) -> bool {
-    stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
-}
-
 /// The variables of the loops and `let`s in `stmt`.
 pub(super) fn defined_vars(stmt: &Stmt) -> FxHashSet<Var> {
     let mut vars = FxHashSet::default();

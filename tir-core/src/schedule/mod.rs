@@ -29,6 +29,7 @@ mod declare;
 mod decode;
 mod execute;
 mod handle;
+mod parts;
 mod primitives;
 mod site;
 mod span;

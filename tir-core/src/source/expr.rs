@@ -275,22 +275,20 @@ fn is_one_choice(expr: &Expr) -> bool {
     matches!(expr.kind(), ExprKind::If(by, ..) | ExprKind::Select(by, ..) if by.lanes() == 1)
 }
 
-pub(super) fn is_half(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::F16 | Scalar::BF16)
-}
-
 /// The same operation in `f32`, if `expr` computes with half-precision numbers.
 fn by_way_of_f32(expr: &Expr) -> Option<Expr> {
     let wide = |value: &Expr| value.cast(Scalar::F32);
     let result = match expr.kind() {
-        ExprKind::Unary(op, a) if is_half(a.scalar()) => Expr::unary(*op, wide(a)),
+        ExprKind::Unary(op, a) if a.scalar().is_half() => Expr::unary(*op, wide(a)),
         // These two round after each step.
-        ExprKind::Binary(BinaryOp::FloorDiv, a, b) if is_half(a.scalar()) => {
+        ExprKind::Binary(BinaryOp::FloorDiv, a, b) if a.scalar().is_half() => {
             Expr::math(Math::Floor, [a / b])
         }
-        ExprKind::Binary(BinaryOp::FloorMod, a, b) if is_half(a.scalar()) => a - a.div_floor(b) * b,
-        ExprKind::Binary(op, a, b) if is_half(a.scalar()) => Expr::binary(*op, wide(a), wide(b)),
-        ExprKind::Math(function, args) if is_half(args[0].scalar()) => {
+        ExprKind::Binary(BinaryOp::FloorMod, a, b) if a.scalar().is_half() => {
+            a - a.div_floor(b) * b
+        }
+        ExprKind::Binary(op, a, b) if a.scalar().is_half() => Expr::binary(*op, wide(a), wide(b)),
+        ExprKind::Math(function, args) if args[0].scalar().is_half() => {
             Expr::math(*function, args.iter().map(wide))
         }
         _ => return None,

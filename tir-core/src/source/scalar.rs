@@ -1,7 +1,6 @@
 //! Helper functions that give C the arithmetic of Rust.
 
 use super::code::{Code, Level, contains, list};
-use super::expr::is_half;
 use super::printer::{Printer, scalar_name};
 use crate::ir::{BinaryOp, DType, Math, Number, Scalar};
 use crate::{Result, bail};
@@ -89,7 +88,7 @@ impl Printer {
             _ if from == to => return value,
             (Scalar::F16 | Scalar::BF16, Scalar::F32)
             | (Scalar::F32, Scalar::F16 | Scalar::BF16) => self.half_conversion(from, to).into(),
-            _ if is_half(from) || is_half(to) => {
+            _ if from.is_half() || to.is_half() => {
                 let single = self.convert(value, from, Scalar::F32);
                 return self.convert(single, Scalar::F32, to);
             }

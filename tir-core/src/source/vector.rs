@@ -3,7 +3,6 @@
 //! A vector of `bool` holds 0 or -1 in each lane, as the comparisons of C's vector extension do.
 
 use super::code::{Code, list};
-use super::expr::is_half;
 use super::printer::{Printer, element_name, scalar_name};
 use super::scalar::{OPERANDS, type_word, word};
 use crate::ir::*;
@@ -111,7 +110,7 @@ impl Printer {
     fn native(&mut self, expr: &Expr, operands: &[&Expr], codes: &[Code]) -> Option<Code> {
         use BinaryOp::*;
         let (dtype, first) = (expr.dtype(), operands.first()?.dtype());
-        if is_half(dtype.scalar) || is_half(first.scalar) || !first.is_vector() {
+        if dtype.scalar.is_half() || first.scalar.is_half() || !first.is_vector() {
             return None;
         }
         let ty = self.type_name(dtype);

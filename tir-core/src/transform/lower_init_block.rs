@@ -10,7 +10,8 @@ use crate::Result;
 use crate::analysis::{Access, Accesses, Part, Relation};
 use crate::arith::Analyzer;
 use crate::ir::{
-    Attrs, AxisKind, Block, BlockId, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return,
+    Attrs, AxisKind, Block, BlockId, Expr, ExprKind, Loop, PrimFunc, Stmt, StmtKind, Var,
+    holds_return,
 };
 
 /// Turns each `init` into an `if` at the top of its block.
@@ -182,6 +183,21 @@ fn at_start(block: &Block) -> Expr {
     )
 }
 
+/// `expr`, with 1 in place of any divisor that is 0.
+fn without_zero_divisors(expr: &Expr) -> Expr {
+    let expr = expr.map_children(without_zero_divisors);
+    match expr.kind() {
+        ExprKind::Binary(op, dividend, by) if op.is_division() && by.as_int().is_none() => {
+            let dividend = Analyzer::default().simplify(dividend);
+            if dividend.as_int() == Some(0) {
+                return dividend;
+            }
+            Expr::binary(*op, dividend, by + by.equals(0).cast(by.scalar()))
+        }
+        _ => expr,
+    }
+}
+
 fn is_empty(inner: &Loop) -> Expr {
     inner.range.extent.le(0)
 }
@@ -258,15 +274,16 @@ impl Reduction<'_> {
         let mut block = self.shell(self.block, body, start, self.path.len() - 1);
         block.name += "_init";
         block.writes = self.block.writes.clone();
-        let dropped: Vec<&Var> = self
-            .loops_from(start)
-            .map(|(_, inner)| &inner.var)
-            .collect();
+        let dropped: Vec<&Loop> = self.loops_from(start).map(|(_, inner)| inner).collect();
         for axis in &mut block.axes {
             // Fused reduction loops divide by an extent, which is zero when they are empty.
-            if dropped.iter().any(|var| axis.value.uses_var(var)) && may_divide_by_zero(&axis.value)
+            if dropped.iter().any(|inner| axis.value.uses_var(&inner.var))
+                && may_divide_by_zero(&axis.value)
             {
-                axis.value = axis.domain.min.clone();
+                let first = dropped.iter().rfold(axis.value.clone(), |value, inner| {
+                    value.substitute(&inner.var, &inner.range.min)
+                });
+                axis.value = without_zero_divisors(&first);
             }
         }
         block.into()

@@ -187,3 +187,17 @@ fn a_chain_of_values_is_not_expanded() {
     assert_eq!(analyzer.simplify_index(&(&last + 0)), last.expr());
     assert!(!analyzer.can_prove(&last.expr().lt(0)));
 }
+
+#[test]
+fn clamps_of_clamps_stay_short() {
+    let i = Var::index("i").expr();
+    let steps = [-1_i64, -1, 2, -3, 1, 1, -2, 2, -1, -1, -1, 2];
+    let clamped = (steps.iter()).fold(i.clone(), |at, &step| (at + step).max(0).min(9));
+    let short = Analyzer::new().simplify_index(&clamped);
+    assert!(short.nodes() <= 11, "{short}");
+    for start in -12..24 {
+        let wanted = (steps.iter()).fold(start, |at, step| (at + step).clamp(0, 9));
+        let found = tir_core::interp::evaluate_index(&short, &|_| Some(start.into()));
+        assert_eq!(found.unwrap(), wanted, "{short} at {start}");
+    }
+}

@@ -102,3 +102,14 @@ fn a_formula_that_would_explode_meets_a_limit() {
     );
     assert_eq!(error.kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn a_let_that_is_inlined_twice_prints_as_an_equal_program() {
+    let program = "pub fn f<N>(x: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
+        let t = compute([N], |i| { let v = x[i] + 2; v * v });
+        y.compute(|i| t[i] * x[i] - t[i]);
+    }";
+    let s = keeps_meaning(program, |s| s.reverse_compute_inline("y"));
+    let printed = tir_core::syntax::parse(&s.to_string()).unwrap();
+    tir_core::ir::structural_equal(&printed, s.module()).unwrap();
+}

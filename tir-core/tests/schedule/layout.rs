@@ -423,3 +423,13 @@ fn the_steps_of_an_ordered_reduction_are_not_mirrored() {
         s.transform_block_layout("y", index_map!(|i, k| [-i + 3, k]))
     });
 }
+
+#[test]
+fn padding_keeps_the_start_of_an_axis() {
+    let program = "pub fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, 1>) {
+        for k in 3..N + 3 {
+            'y: { let vk = reduce(3..N + 3, k); reads(); init(|| y[0] = 1.0); y[0] = y[0].max(x[vk - 3]); }
+        }
+    }";
+    keeps_meaning(program, |s| s.pad_einsum("y", [8]));
+}

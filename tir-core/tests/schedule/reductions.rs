@@ -250,3 +250,25 @@ fn an_epilogue_must_be_elementwise_and_ready() {
         "final value",
     );
 }
+
+#[test]
+fn rfactor_counts_no_term_twice_under_a_loop_that_feeds_no_axis() {
+    for (loops, guard) in [
+        ("(k, idle)", "true"),
+        ("(k, idle)", "idle < 1"),
+        ("(idle, k)", "idle < 1"),
+    ] {
+        let program = format!(
+            "pub fn f(a: &Buffer<i32, 4>, y: &mut Buffer<i32, 1>) {{
+                for {loops} in grid(4, 4) {{
+                    'y: {{ let vk = reduce(4, k); guard({guard}); y[0] += a[vk]; }}
+                }}
+            }}"
+        );
+        let k = |s: &mut Schedule| {
+            s.get_loops::<[_; 2]>("y")
+                .map(|both| both[usize::from(loops.ends_with("k)"))])
+        };
+        refused(program.as_str(), k, |s, k| s.rfactor(k, 0), "loop `idle`");
+    }
+}

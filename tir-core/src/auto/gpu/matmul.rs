@@ -110,8 +110,7 @@ impl Planner<'_> {
             .filter(|_| self.is_formula(stage))
             .ok_or_else(unsuitable)?;
         let (capability, sums) = (self.machine.compute_capability, stage.writes[0].buffer.elem);
-        let is_half = matches!(shape.operands[0].buffer.elem, Scalar::F16 | Scalar::BF16)
-            && sums == Scalar::F32;
+        let is_half = shape.operands[0].buffer.elem.is_half() && sums == Scalar::F32;
         let units = [
             (Unit::Group, is_half && capability == 90),
             (Unit::Warp, is_half && capability >= 80),

@@ -55,10 +55,6 @@ impl Rewriter for Expander {
     }
 }
 
-fn is_half(ty: Scalar) -> bool {
-    matches!(ty, Scalar::F16 | Scalar::BF16)
-}
-
 impl Expander {
     /// An operation on half-precision values, as one on `f32` and a rounding.
     fn in_single_precision(&self, expr: &Expr) -> Option<Expr> {
@@ -68,14 +64,14 @@ impl Expander {
             {
                 return None;
             }
-            ExprKind::Cast(value) if is_half(value.scalar()) || is_half(expr.scalar()) => {
+            ExprKind::Cast(value) if value.scalar().is_half() || expr.scalar().is_half() => {
                 return Some(value.cast(Scalar::F32).cast(expr.scalar()));
             }
             ExprKind::Unary(_, a) | ExprKind::Binary(_, a, _) | ExprKind::Reduce(_, a) => a,
             ExprKind::Math(_, args) => args.first()?,
             _ => return None,
         };
-        if !is_half(operand.scalar()) {
+        if !operand.scalar().is_half() {
             return None;
         }
         if let ExprKind::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::FloorMod), a, b) = expr.kind()

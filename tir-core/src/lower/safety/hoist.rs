@@ -6,7 +6,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::arith::Analyzer;
-use crate::ir::{Assert, Expr, Loop, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::{Assert, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return};
 use crate::limits::with_stack;
 use crate::lower::context::{self, assuming, excess, uses_any};
 use crate::lower::fold;
@@ -27,7 +27,7 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
     let stmt = context::map_children(stmt, facts, &mut |child, facts| {
         hoist(child, loads_stay, facts)
     });
-    let Some(inner) = stmt.as_loop().filter(|_| !context::may_return(&stmt)) else {
+    let Some(inner) = stmt.as_loop().filter(|_| !holds_return(&stmt)) else {
         return stmt;
     };
     let runs = inner.range.extent.gt(0);

@@ -7,10 +7,9 @@ use rustc_hash::FxHashSet;
 use crate::analysis::Accesses;
 use crate::ir::{
     Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
-    Substitution, ThreadAxis,
+    Substitution, ThreadAxis, holds_return,
 };
 use crate::limits::with_stack;
-use crate::lower::context::may_return;
 use crate::lower::notes::Notes;
 use crate::lower::vector::is_selection;
 
@@ -93,7 +92,7 @@ impl Settler<'_> {
         if is_nested {
             return Err("it is inside a parallel or vectorised loop".into());
         }
-        if may_return(&marked.body) {
+        if holds_return(&marked.body) {
             return Err("it may return".into());
         }
         if !self.callees_are_serial && marked.body.any_expr(calls_function) {
@@ -117,7 +116,7 @@ impl Settler<'_> {
         }) {
             return Err("a loop inside it is vectorised".into());
         }
-        if may_return(body) || body.any_expr(calls_function) {
+        if holds_return(body) || body.any_expr(calls_function) {
             return Err("it returns or calls a function".into());
         }
         if is_selection(marked) {

@@ -14,7 +14,7 @@ use crate::analysis::Update;
 use crate::arith::Analyzer;
 use crate::ir::{
     BinaryOp, Buffer, Expr, Loop, LoopKind, Number, PrimFunc, Range, Rewriter, Scalar, Scope, Stmt,
-    StmtKind, Store, Substitution, Var,
+    StmtKind, Store, Substitution, Var, holds_return,
 };
 use crate::lower::context::{self, assuming, is_within, uses_any, when_all};
 
@@ -132,7 +132,7 @@ fn find_sites<'a>(stmt: &'a Stmt, around: &mut Vec<&'a Stmt>, sites: &mut Vec<Si
 impl Splitter<'_> {
     fn stmt(&self, stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         let (mut before, mut after, mut updates) = (Vec::new(), Vec::new(), Vec::new());
-        if stmt.as_loop().is_some() && !context::may_return(stmt) {
+        if stmt.as_loop().is_some() && !holds_return(stmt) {
             let mut sites = Vec::new();
             find_sites(stmt, &mut Vec::new(), &mut sites);
             if sites.is_empty() {

@@ -139,7 +139,8 @@ impl Distributor<'_> {
         outer.kind == LoopKind::Serial
             && [&outer.range.min, &outer.range.extent].into_iter().all(is_of_sizes)
             && outer.body.as_slice().iter().all(is_simple)
-            && !outer.body.any(|stmt| stmt.as_block().is_some() || matches!(stmt.kind(), StmtKind::Return(_)))
+            && !outer.body.any(|stmt| stmt.as_block().is_some())
+            && !holds_return(&outer.body)
             && !outer.body.any_expr(takes_address)
             && !outer.body.any(|stmt| matches!(stmt.kind(), StmtKind::Alloc(buffer) if !buffer.layout_exprs().all(is_of_sizes)))
             // Inner loops have been copied since, but the iterations touch what they did.

@@ -241,8 +241,11 @@ fn lengthen(site: &BlockSite, nest: &Site, operands: &[Operand], extents: &[Opti
         .collect();
     let (mut block, mut longer) = (old.clone(), Vec::new());
     for (position, (axis, extent)) in old.axes.iter().zip(extents).enumerate() {
-        let is_its_loop =
-            |outer: &&&Loop| axis.value.as_var() == Some(&outer.var) && outer.range == axis.domain;
+        let is_its_loop = |outer: &&&Loop| {
+            axis.value.as_var() == Some(&outer.var)
+                && outer.range == axis.domain
+                && axis.domain.min.as_int() == Some(0)
+        };
         let (Some(extent), Some(outer)) = (extent, own_loops.iter().find(is_its_loop)) else {
             continue;
         };

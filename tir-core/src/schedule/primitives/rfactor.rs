@@ -221,6 +221,24 @@ fn check_factor(nest: &ReductionNest, factor: &LoopSite, site: &BlockSite) -> Re
             "use `rfactor` before fusing those loops",
         ));
     }
+    // Both blocks stay under such a loop, which is right only if each pass does the same whole reduction.
+    let is_whole_pass = |inner: &Loop| {
+        let mut outer = nest.loops.iter().take_while(|outer| !nest.reduces(outer));
+        outer.any(|outer| outer.var == inner.var)
+            && !nest.guards.iter().any(|guard| guard.uses_var(&inner.var))
+    };
+    let repeats = |inner: &&Loop| {
+        !nest.reduces(inner) && inner.range.extent.as_int() != Some(1) && !is_whole_pass(inner)
+    };
+    if let Some(idle) = nest.steps().find(repeats) {
+        return Err(refuse(
+            format!(
+                "loop `{}` is part of the reduction, but feeds none of its axes",
+                idle.var
+            ),
+            "use `rfactor` before splitting a loop by more than its extent",
+        ));
+    }
     let is_fixed = |bound: &Expr| {
         !bound.reads_memory()
             && !site

@@ -10,15 +10,11 @@ use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value};
 
 /// The type that SSA holds a `ty` as.
 pub(super) fn held_as(ty: DType) -> DType {
-    if is_half(ty.scalar) {
+    if ty.scalar.is_half() {
         ty.with_scalar(Scalar::U16)
     } else {
         ty
     }
-}
-
-fn is_half(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::F16 | Scalar::BF16)
 }
 
 /// `value`, which holds a `from`, in a type that has arithmetic.
@@ -32,7 +28,7 @@ fn widen(b: &Builder, value: Value, from: Scalar) -> Value {
 
 /// `value as to`, as SSA holds that.
 fn narrow(b: &Builder, value: Value, to: Scalar) -> Value {
-    if !is_half(to) {
+    if !to.is_half() {
         return b.convert(value, to);
     }
     let single = b.convert(value, Scalar::F32);
@@ -89,7 +85,7 @@ impl Translator<'_, '_> {
                     ty.scalar,
                 )
             }
-            ExprKind::Unary(UnaryOp::Neg, value) if is_half(scalar) => {
+            ExprKind::Unary(UnaryOp::Neg, value) if scalar.is_half() => {
                 b.xor(self.expr(value)?, b.int(0x8000, ty))
             }
             ExprKind::Unary(op, value) => b.unary(*op, self.expr(value)?),

@@ -115,27 +115,26 @@ pub(super) fn compile(
     verify: bool,
 ) -> Result<(Function, MachineCode), String> {
     let function = legalize(function, &isa);
-    let emit = |copies_results| {
-        let body = select::select(&function, isa, copies_results);
+    let emit = |isolates_loops| {
+        let body = select::select(&function, isa, isolates_loops);
         let graph = allocate::Graph::new(&body);
         let allocation = graph
             .allocate(isa, verify)
             .map_err(|error| format!("could not be given registers: {error}"))?;
         let code = encode::encode(&body, &graph, &allocation, isa)
             .map_err(|error| format!("could not be encoded: {error}"))?;
-        let hot = body
-            .hot
-            .iter()
-            .map(|&label| &body[label])
-            .filter(|block| block.is_aligned && block.accumulates());
-        let hot_spills: usize = hot
-            .filter_map(|block| Some(code.spills[block.within?]))
-            .sum();
+        // Those of innermost loops: first where they accumulate, then elsewhere.
+        let hot_spills = [true, false].map(|accumulates| {
+            (body.hot.iter().map(|&label| &body[label]))
+                .filter(|block| block.is_aligned && block.accumulates() == accumulates)
+                .filter_map(|block| Some(code.spills[block.within?]))
+                .sum::<usize>()
+        });
         Ok::<_, String>((hot_spills, code))
     };
     let mut best = emit(false)?;
-    // What follows a loop can force its accumulators out of their registers, unless copies end their lives.
-    if best.0 > 0 {
+    // What surrounds a loop can force its values out of their registers, unless copies shorten their lives.
+    if best.0 != [0, 0] {
         best = std::cmp::min_by_key(best, emit(true)?, |(hot_spills, _)| *hot_spills);
     }
     Ok((function, best.1))

@@ -5,7 +5,7 @@ use regalloc2::{RegClass, VReg};
 use rustc_hash::FxHashMap;
 
 use super::Isa;
-use super::mir::{Arg, Body, Exit, Inst, Label, Reg};
+use super::mir::{Arg, Body, Exit, GENERAL, Inst, Label, Reg};
 
 /// What a loop does with one virtual register.
 struct Life {
@@ -58,6 +58,21 @@ impl Lives {
         }
     }
 
+    /// Those that the loop's `blocks` only read, each after its count of uses, the least used first.
+    fn invariants(&self, body: &Body, blocks: &[Label]) -> Vec<(usize, VReg)> {
+        let is_passed = |vreg: &VReg| {
+            blocks
+                .iter()
+                .any(|&block| body[block].exit.values().contains(vreg))
+        };
+        let mut invariants: Vec<_> = (self.lives.iter())
+            .filter(|(vreg, life)| life.defined.is_none() && !is_passed(vreg))
+            .map(|(&vreg, life)| (life.uses, vreg))
+            .collect();
+        invariants.sort_unstable();
+        invariants
+    }
+
     /// The most that are needed at once.
     pub fn pressure(&self) -> usize {
         let mut changes = vec![0isize; self.end + 1];
@@ -86,6 +101,24 @@ impl Exit {
     }
 }
 
+/// Gives the loop's `blocks` their own copies of the addresses and counts that they only read.
+/// A value that lives long has little claim to a register, however hot the loop that uses it.
+pub(super) fn copy_invariants(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
+    let (width, [code, ..]) = isa.moves(GENERAL, body.vector_bytes);
+    let mut copies = FxHashMap::default();
+    for (_, vreg) in Lives::of(body, blocks, GENERAL).invariants(body, blocks) {
+        let copy = body.reg(width);
+        let args = [Arg::Write(copy), Arg::Read(Reg { vreg, width })][..].into();
+        body[before].insts.push(Inst { code, args });
+        copies.insert(vreg, copy.vreg);
+    }
+    for &block in blocks {
+        for arg in body[block].insts.iter_mut().flat_map(|inst| &mut inst.args) {
+            arg.for_each_reg(|reg, _| reg.vreg = *copies.get(&reg.vreg).unwrap_or(&reg.vreg));
+        }
+    }
+}
+
 /// Stores invariants at the end of `before`, and makes the loop's `blocks` read them at each use.
 pub(super) fn relieve(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
     let mut slots = FxHashMap::default();
@@ -94,18 +127,7 @@ pub(super) fn relieve(body: &mut Body, before: Label, blocks: &[Label], isa: Isa
         let Some(excess @ 1..) = lives.pressure().checked_sub(registers) else {
             continue;
         };
-        let is_passed = |vreg: &VReg| {
-            blocks
-                .iter()
-                .any(|&block| body[block].exit.values().contains(vreg))
-        };
-        let invariants = lives
-            .lives
-            .iter()
-            .filter(|(vreg, life)| life.defined.is_none() && !is_passed(vreg));
-        let mut invariants: Vec<(usize, VReg)> =
-            invariants.map(|(&vreg, life)| (life.uses, vreg)).collect();
-        invariants.sort_unstable();
+        let invariants = lives.invariants(body, blocks);
         let (width, [_, load, store]) = isa.moves(class, body.vector_bytes);
         // One more goes, to leave a register that the others can be read into.
         for (_, vreg) in invariants.into_iter().take(excess + 1) {

@@ -27,11 +27,11 @@ pub(super) struct Selector<'a> {
     parameters: [Reg; 2],
     /// The number of the innermost loop, and the depth of its body.
     within: Option<(usize, u32)>,
-    copies_results: bool,
+    isolates_loops: bool,
 }
 
-/// With `copies_results`, accumulators are copied as they leave their loop.
-pub(super) fn select(function: &Function, isa: Isa, copies_results: bool) -> Body {
+/// With `isolates_loops`, addresses are copied as they enter a loop, and accumulators as they leave.
+pub(super) fn select(function: &Function, isa: Isa, isolates_loops: bool) -> Body {
     let mut body = Body::default();
     let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Qword)));
     let (folding, regs) = (Folding::of(function), vec![None; function.value_count()]);
@@ -44,7 +44,7 @@ pub(super) fn select(function: &Function, isa: Isa, copies_results: bool) -> Bod
         regs,
         parameters,
         within: None,
-        copies_results,
+        isolates_loops,
     };
     selector.start(block);
     selector.push(
@@ -259,11 +259,14 @@ impl Selector<'_> {
             let blocks = self.body.hot[first..].to_vec();
             constants::hoist(&mut self.body, before, &blocks, self.isa);
             pressure::relieve(&mut self.body, before, &blocks, self.isa);
+            if self.isolates_loops {
+                pressure::copy_invariants(&mut self.body, before, &blocks, self.isa);
+            }
         }
         self.within = outer;
         self.start(done);
         for (&result, reg) in source.results.iter().zip(last) {
-            let is_copied = self.copies_results && reg.width.class() == VECTOR;
+            let is_copied = self.isolates_loops && reg.width.class() == VECTOR;
             let reg = if is_copied {
                 self.vector(x::MOVAPS, reg.width, &[Arg::Read(reg)])
             } else {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use super::equivalence::check_equivalent;
-use crate::ir::{Module, Param, PrimFunc, structural_equal, verify};
+use crate::ir::{Module, Param, PrimFunc, holds_return, structural_equal, verify};
 use crate::{Result, ensure, error, syntax};
 
 /// The descriptions of the intrinsics that lowering provides for CPUs.
@@ -155,11 +155,8 @@ impl TensorIntrinsic {
 fn check_signatures(description: &PrimFunc, implementation: &PrimFunc) -> Result<()> {
     let signature = |func: &PrimFunc| {
         verify(&Module::from(func))?;
-        let leaves = func
-            .body
-            .any(|stmt| matches!(stmt.kind(), crate::ir::StmtKind::Return(_)));
         ensure!(
-            !leaves && func.type_params.is_empty(),
+            !holds_return(&func.body) && func.type_params.is_empty(),
             Schedule,
             "`{}` has a `return` or a type parameter",
             func.name
