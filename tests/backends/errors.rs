@@ -214,3 +214,19 @@ fn overflow_does_not_defeat_a_proof() {
     );
     kernel.faults(lengths(1 << 11, 5, 0), "overflow", lengths(3, 5, 0));
 }
+
+#[test]
+fn strided_loads_that_share_vectors_wait_for_their_checks() {
+    for stride in 2..=4 {
+        let loops: String = (0..stride)
+            .map(|phase| {
+                format!("#[vectorize] for i in 0..8 {{ y[{phase} * 8 + i] = x[{stride} * i + {phase}]; }}")
+            })
+            .collect();
+        let kernel = program(&format!(
+            "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, 32>) {{ {loops} }}"
+        ));
+        let with = |length| vec![floats(length), zeros(Scalar::F32, [32])];
+        kernel.faults(with(8 * stride - 1), "out of bounds", with(8 * stride));
+    }
+}

@@ -144,11 +144,11 @@ fn argmax_gives_the_first_of_a_tie() {
 
 #[test]
 fn a_reduction_that_is_split_and_fused_in_any_way_starts_once() {
-    let sums = "fn f<M, N, K>(x: &Buffer<i32, M, { N + 2 }, K>, y: &mut Buffer<i32, M, K>) {
+    let sums = "fn f<M, N, K>(x: &Buffer<i32, M, { N + 2 }, K>, n: &Buffer<i32, N>, y: &mut Buffer<i32, M, K>) {
         y.compute(|i, k| (0..N + 2).map(|j| x[[i, j, k]]).sum());
     }";
-    let planes = "fn f<M, N, K>(x: &Buffer<i32, M, N, K>, y: &mut Buffer<i32, M>) {
-        y.compute(|i| (0..N).map(|j| (0..K).map(|k| x[[i, j, k]]).sum()).sum());
+    let planes = "fn f<M, N, K>(x: &Buffer<i32, M, N, { K + 1 }>, k: &Buffer<i32, K>, y: &mut Buffer<i32, M>) {
+        y.compute(|i| (0..N).map(|j| (0..K + 1).map(|k| x[[i, j, k]]).sum()).sum());
     }";
     let sizes: &[&[i64]] = &[&[2, 3, 5], &[1, 0, 1], &[3, 9, 0], &[0, 4, 2]];
     let with_the_outer_half = program(sums).scheduled(|s| {
@@ -163,4 +163,12 @@ fn a_reduction_that_is_split_and_fused_in_any_way_starts_once() {
     });
     with_the_outer_half.agrees(sizes);
     in_two_steps.agrees(sizes);
+    let by_hand = "fn f<M, N, K>(x: &Buffer<i32, M, N, K>, y: &mut Buffer<i32, M>) {
+        for (i, f) in grid(M, N * K) { 'y: {
+            let (vi, vj, vk) = (spatial(M, i), reduce(N, f / K), reduce(K, f % K));
+            init(|| y[vi] = 1);
+            y[vi] += x[[vi, vj, vk]];
+        } }
+    }";
+    program(by_hand).agrees(sizes);
 }

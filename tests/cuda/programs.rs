@@ -120,6 +120,11 @@ programs! {
         #[bind("threadIdx.x")] for i in 0..32 { #[bind("vthread")] for v in 0..3 { if at[0] != 7 { total[0] += x[i]; } } }
     }"#
 
+    each_virtual_thread_reduces_across_threads [&[]] has ["__syncthreads"] r#"
+    fn f(x: &Buffer<i32, 3, 5>, y: &mut Buffer<i32, 3>) {
+        #[bind("vthread")] for v in 0..4 { #[bind("threadIdx.y")] for k in 0..5 { if v < 3 { y[v] += x[[v, k]]; } } }
+    }"#
+
     launches_share_global_temporaries_in_a_host_loop [&[40], &[0]] has ["tir_f_kernel_2"] r#"
     fn f<N>(x: &mut Buffer<f32, N>) {
         let mut next = alloc::<f32>([N]);

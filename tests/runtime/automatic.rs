@@ -285,3 +285,39 @@ fn a_stream_of_shapes_gives_right_results() {
         assert_eq!(c, expected, "{m}×{n}×{k}");
     }
 }
+
+#[test]
+fn a_trace_replays_when_parts_make_blocks_of_one_name() {
+    let total = |name: &str, from: usize| {
+        format!("let {name} = compute([1], |_| (0..N).map(|k| t{from}[k]).sum());")
+    };
+    let stages: String = (0..30)
+        .map(|at| {
+            format!(
+                "let t{} = compute([N], |i| t{at}[i] * 3 + t0[N - 1 - i]);",
+                at + 1
+            )
+        })
+        .collect();
+    let text = format!(
+        "fn f<N>(t0: &Buffer<i32, N>, y: &mut Buffer<i32, N>) {{
+            {} {stages} {} y.compute(|i| t30[i] + a[0] + a_rf[0]);
+        }}",
+        total("a", 0),
+        total("a_rf", 30)
+    );
+    let module = syntax::parse(&text).unwrap();
+    let [mut schedule, mut replayed] = [(); 2].map(|()| Schedule::new(&module));
+    schedule
+        .auto(&Target::host().with_threads(2).machine())
+        .unwrap();
+    let mut sized = Schedule::new(&module);
+    sized.specialize([("N", 300_000)]).unwrap();
+    sized
+        .auto(&Target::host().with_threads(2).machine())
+        .unwrap();
+    assert!(sized.trace().to_rust().contains("rfactor"));
+    sized.trace().apply(&mut replayed).unwrap();
+    tir::ir::structural_equal(replayed.module(), sized.module()).unwrap();
+    assert_same_outputs(&module, &schedule, Target::host(), &[vec![37], vec![37]]);
+}

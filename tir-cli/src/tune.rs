@@ -20,7 +20,9 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
     let program = Program::read(&options.call, &Scheduling::default())?;
     // A path that cannot be written is better found before the search than after it.
-    Replacement::stage(&options.out, |_| Ok(()))?;
+    for path in [&options.out].into_iter().chain(&options.records) {
+        Replacement::stage(path, |_| Ok(()))?;
+    }
     let (module, name, target) = (program.module.clone(), program.name.clone(), program.target);
     let mut inputs = program.into_inputs(Filling::Random)?;
 

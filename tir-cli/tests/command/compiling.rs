@@ -82,4 +82,8 @@ fn a_tuned_trace_and_its_record_replay() {
         &format!("tune {MATMUL} --seconds 1000 --out missing/best.json"),
         &["missing/best.json"],
     );
+    folder.refuses(
+        &format!("tune {MATMUL} --seconds 1000 --out best.json --records missing/all.jsonl"),
+        &["missing/all.jsonl"],
+    );
 }

@@ -278,11 +278,15 @@ impl Analyzer {
     }
 
     pub(super) fn proves(&self, formula: &Formula) -> bool {
+        self.proves_with(formula, super::solver::WORK)
+    }
+
+    pub(super) fn proves_with(&self, formula: &Formula, work: usize) -> bool {
         match formula {
-            Formula::All(parts) => parts.iter().all(|part| self.proves(part)),
+            Formula::All(parts) => parts.iter().all(|part| self.proves_with(part, work)),
             _ => self
                 .decide(formula)
-                .unwrap_or_else(|| !self.is_solving && self.refutes(formula.not())),
+                .unwrap_or_else(|| !self.is_solving && self.refutes(formula.not(), work)),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::atom::Atom;
 use super::{ConstBounds, Linear};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(super) enum Formula {
     Within(Linear, ConstBounds),
     All(Vec<Formula>),

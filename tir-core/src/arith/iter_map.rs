@@ -53,7 +53,7 @@ impl Analyzer {
             let (var, twin) = (Linear::from(Atom::var(var)), Linear::from(Atom::var(twin)));
             let differ = Formula::All([equal.as_slice(), &[Formula::lt(&var, &twin)]].concat());
             equal.push(Formula::eq(&var, &twin));
-            both.refutes(differ)
+            both.refutes(differ, super::solver::WORK)
         })
     }
 

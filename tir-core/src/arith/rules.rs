@@ -3,6 +3,7 @@
 use super::atom::{Atom, Kind};
 use super::const_bounds::gcd;
 use super::formula::Formula;
+use super::solver::BRIEF_WORK;
 use super::{Analyzer, Linear};
 
 /// Which end of a range, or which of two values.
@@ -67,7 +68,8 @@ impl Analyzer {
             ));
         }
         let (quotient, rest) = x.divide(divisor);
-        let in_period = || self.is_natural(&rest) && self.proves(&Formula::lt(&rest, divisor));
+        let in_period =
+            || self.is_natural(&rest) && self.proves_with(&Formula::lt(&rest, divisor), BRIEF_WORK);
         (rest.is_zero() || in_period()).then_some((quotient, rest))
     }
 

@@ -3,7 +3,10 @@
 //! Each atom becomes an unknown, tied to its operands by a definition. Disjunctions are split into cases,
 //! and each case goes to [`System`]. Anything left out only makes the answer "unknown".
 
-use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::atom::{Atom, Kind};
 use super::formula::Formula;
@@ -12,18 +15,28 @@ use super::system::{Budget, Column, Row, System};
 use super::{Analyzer, ConstBounds, Linear};
 
 /// The rows that one question may process.
-const WORK: usize = 60_000;
+pub(super) const WORK: usize = 60_000;
+/// The same for a question that every normal form of an expression asks again.
+pub(super) const BRIEF_WORK: usize = 6_000;
+/// A failure that took more work than this is remembered, among at most this many.
+const HARD: usize = 200;
+const REMEMBERED: usize = 4096;
 /// Past this many unknowns, no more definitions or facts are brought in.
 const UNKNOWNS: usize = 160;
 /// Only this many of the innermost facts are searched for relevant ones.
 const RECENT_FACTS: usize = 256;
+
+thread_local! {
+    /// The hashes of problems that were not refuted. Passes and primitives ask the same ones many times.
+    static UNREFUTED: RefCell<FxHashSet<u64>> = RefCell::default();
+}
 
 /// A comparison that holds in the case at hand.
 pub(super) type Constraint<'a> = (&'a Linear, ConstBounds);
 
 impl Analyzer {
     /// True only if `formula` contradicts the facts.
-    pub(super) fn refutes(&self, formula: Formula) -> bool {
+    pub(super) fn refutes(&self, formula: Formula, work: usize) -> bool {
         let mut problem = Problem {
             analyzer: self,
             columns: FxHashMap::default(),
@@ -32,8 +45,12 @@ impl Analyzer {
         };
         problem.add(formula);
         problem.gather();
-        let bounds = problem.atoms.iter().map(|atom| self.atom_bounds(atom));
-        let rows = bounds
+        let bounds: Vec<_> = (problem.atoms.iter().map(|atom| self.atom_bounds(atom))).collect();
+        let key = FxBuildHasher.hash_one((&problem.formulas, &bounds, work));
+        if UNREFUTED.with_borrow(|keys| keys.contains(&key)) {
+            return false;
+        }
+        let rows = (bounds.into_iter())
             .enumerate()
             .map(|(column, bounds)| Row::new(smallvec::smallvec![(column, 1)], bounds));
         let mut case = Case {
@@ -48,12 +65,21 @@ impl Analyzer {
             .iter()
             .for_each(|formula| case.assume(formula, &problem));
         let products = Products::among(&problem.atoms, self);
-        Search {
+        let mut search = Search {
             problem: &problem,
             products,
-            budget: Budget(WORK),
+            budget: Budget(work),
+        };
+        let is_refuted = search.refutes(case);
+        if !is_refuted && work - search.budget.0 > HARD {
+            UNREFUTED.with_borrow_mut(|keys| {
+                if keys.len() == REMEMBERED {
+                    keys.clear();
+                }
+                keys.insert(key);
+            });
         }
-        .refutes(case)
+        is_refuted
     }
 }
 

@@ -41,19 +41,19 @@ pub(super) fn accumulators(stmt: &Stmt) -> Vec<(Buffer, ThreadAxis)> {
     let mut found = Vec::new();
     stmt.visit(|inner| {
         found.extend(
-            operands(inner).map(|(buffer, _, dim)| (buffer.clone(), ThreadAxis::Thread(dim))),
+            operands(inner).map(|(own, _, dim)| (own.buffer.clone(), ThreadAxis::Thread(dim))),
         );
     });
     found
 }
 
-fn operands(stmt: &Stmt) -> Option<(&Buffer, BinaryOp, Dim)> {
+fn operands(stmt: &Stmt) -> Option<(&Region, BinaryOp, Dim)> {
     let (Builtin::AllReduce, [Arg::Buffer(own), Arg::Value(op), Arg::Value(dim)]) = builtin(stmt)?
     else {
         return None;
     };
     Some((
-        &own.buffer,
+        own,
         OPERATORS[op.as_int()? as usize],
         DIMS[dim.as_int()? as usize],
     ))
@@ -180,9 +180,18 @@ const NO_INDICES: [Expr; 0] = [];
 
 /// The code for `stmt` if it is a [`Builtin::AllReduce`]: afterwards every thread holds the total.
 pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<Stmt> {
-    let (own, op, dim) = operands(stmt)?;
-    let value = own.load(NO_INDICES);
-    let add = |term: Expr| own.store(NO_INDICES, Expr::binary(op, value.clone(), term));
+    let (
+        Region {
+            buffer: own,
+            ranges,
+        },
+        op,
+        dim,
+    ) = operands(stmt)?;
+    // Each virtual thread has an accumulator of its own.
+    let copy = Vec::from_iter(ranges.iter().map(|range| range.min.clone()));
+    let value = own.load(&copy);
+    let add = |term: Expr| own.store(&copy, Expr::binary(op, value.clone(), term));
     let axis = |dim: Dim| threads.position(ThreadAxis::Thread(dim));
     let together = shuffled_lanes(DIMS.map(|dim| axis(dim).1.as_int()), dim as usize);
     let mut code = Vec::new();
@@ -192,7 +201,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
         let args = [mine.expr(), distance].map(Arg::Value).into();
         let theirs = Expr::call(Callee::Builtin(Builtin::ShuffleXor), args, own.elem);
         let both = Expr::binary(op, mine.expr(), theirs);
-        let body = Stmt::seq([Stmt::bind(mine, value.clone()), own.store(NO_INDICES, both)]);
+        let body = Stmt::seq([Stmt::bind(mine, value.clone()), own.store(&copy, both)]);
         code.push(counted(
             &step,
             i64::from(lanes.ilog2()),
@@ -224,7 +233,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
             scratch.store(at(position.div_floor(lanes)), value.clone()),
         ),
         barrier(),
-        own.store(NO_INDICES, scratch.load(at(0i64.into()))),
+        own.store(&copy, scratch.load(at(0i64.into()))),
         Stmt::serial(
             part.clone(),
             Range::new(1i64, parts - 1),

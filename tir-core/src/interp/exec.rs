@@ -247,15 +247,19 @@ impl Interpreter<'_> {
             return Ok(());
         }
         let is_fed = |expr: &Expr| empty.iter().any(|var| expr.uses_var(var));
+        // None of this is a real iteration, so a division by an empty extent is no error.
+        let harmless = Expr::without_zero_divisors;
         self.freeing(|this| match stmt.kind() {
             StmtKind::Seq(stmts) => stmts.iter().try_for_each(|stmt| match stmt.kind() {
-                StmtKind::Let(var, value) if !value.reads_memory() => this.define(var, value),
+                StmtKind::Let(var, value) if !value.reads_memory() => {
+                    this.define(var, &harmless(value))
+                }
                 _ => this.start_empty_reductions(stmt, empty),
             }),
             StmtKind::For(inner) => {
                 let (min, extent) = (
-                    this.index(&inner.range.min)?,
-                    this.index(&inner.range.extent)?,
+                    this.index(&harmless(&inner.range.min))?,
+                    this.index(&harmless(&inner.range.extent))?,
                 );
                 let mut empty = empty.to_vec();
                 empty.extend((extent <= 0).then(|| inner.var.clone()));
@@ -265,7 +269,7 @@ impl Interpreter<'_> {
                 })
             }
             StmtKind::If(condition, then, otherwise) => {
-                let arm = if this.holds_apart_from(condition, is_fed)? {
+                let arm = if this.holds_apart_from(&harmless(condition), is_fed)? {
                     Some(then)
                 } else {
                     otherwise.as_ref()
@@ -285,6 +289,11 @@ impl Interpreter<'_> {
                     return Ok(());
                 }
                 let feeds = |var: &Var| fed.iter().any(|axis| axis.value.uses_var(var));
+                let mut block = block.clone();
+                for axis in block.axes.iter_mut().filter(|axis| is_fed(&axis.value)) {
+                    axis.value = harmless(&axis.value);
+                }
+                let block = &block;
                 this.open(block)?;
                 match &block.init {
                     Some(init) if empty.iter().all(feeds) && this.is_first_step(block)? => {

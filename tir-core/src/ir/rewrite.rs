@@ -400,6 +400,19 @@ impl Expr {
     pub(crate) fn replace(&self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
         replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
+
+    /// With 1 in place of any divisor that is 0. The axes of fused loops divide by extents, and
+    /// an `init` runs even when those are empty.
+    #[must_use]
+    pub(crate) fn without_zero_divisors(&self) -> Expr {
+        let expr = self.map_children(Self::without_zero_divisors);
+        match expr.kind() {
+            ExprKind::Binary(op, dividend, by) if op.is_division() && by.as_int().is_none() => {
+                Expr::binary(*op, dividend.clone(), by + by.equals(0).cast(by.scalar()))
+            }
+            _ => expr,
+        }
+    }
 }
 
 impl Stmt {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Schedule;
+use super::{Instruction, Operand, Schedule};
 use crate::Result;
 use crate::ir::{Block, Buffer, Param, PrimFunc, Stmt, StmtKind};
 
@@ -32,6 +32,9 @@ impl Schedule {
         let uses: Vec<_> = nests.iter().map(|nest| buffers_in(nest)).collect();
         let lives = lives(&root.allocs, &uses);
 
+        let before = self.clone();
+        let mut names = FxHashMap::default();
+        count_names(&root.body, 1, &mut names);
         let (mut body, mut removed, mut added) =
             (asserts.to_vec(), FxHashSet::default(), Vec::new());
         for span in cut(&lives, nests.len()) {
@@ -57,17 +60,31 @@ impl Schedule {
                     Stmt::seq(asserts.iter().chain(&nests[span]).cloned()),
                 )
             };
+            count_names(&block.body, -1, &mut names);
             let mut part = Self::new(PrimFunc {
                 params,
                 ..func.with_body(block.into())
             });
             steps(&mut part)?;
 
+            let trace = part.trace.simplified(false);
+            let is_taken = |name: String| names.get(&*name).is_some_and(|&count| count > 0);
+            if trace
+                .instructions()
+                .iter()
+                .filter_map(looked_up)
+                .any(is_taken)
+            {
+                // A block that was made here has a namesake in another part, so the trace would not replay.
+                *self = before;
+                return steps(self);
+            }
             let done = part.func()?.root().expect("no primitive removes the root");
+            count_names(&done.body, 1, &mut names);
             body.extend_from_slice(&done.body.as_slice()[asserts.len()..]);
             added.extend(done.allocs.iter().filter(|new| !own.contains(new)).cloned());
             removed.extend(own.into_iter().filter(|old| !done.allocs.contains(old)));
-            for instruction in part.trace.simplified(false).instructions() {
+            for instruction in trace.instructions() {
                 self.trace.append(instruction.clone())?;
             }
             let referents = part.referents.into_iter();
@@ -81,6 +98,25 @@ impl Schedule {
         });
         self.module.funcs[position].body = whole.into();
         Ok(())
+    }
+}
+
+fn count_names(stmt: &Stmt, change: isize, counts: &mut FxHashMap<String, isize>) {
+    stmt.visit(|stmt| {
+        if let Some(block) = stmt.as_block() {
+            *counts.entry(block.name.to_string()).or_default() += change;
+        }
+    });
+}
+
+/// The name of the block that `instruction` finds, if that is what it does.
+fn looked_up(instruction: &Instruction) -> Option<String> {
+    match (
+        instruction.kind().name(),
+        instruction.attrs().into_iter().next(),
+    ) {
+        ("GetSBlock", Some(Operand::Str(name))) => Some(name),
+        _ => None,
     }
 }
 

@@ -49,7 +49,12 @@ const STACK_PER_LEVEL: usize = 48 << 10;
 pub(super) fn lex(text: &str) -> Checked<TokenStream> {
     text.parse().map_err(|cause: proc_macro2::LexError| {
         let error = error!(Syntax, "this is not made of Rust's tokens");
-        let help = "look for a bracket, quote or comment that is not closed, or a stray character";
+        let help = match text.contains('\r') && !text.contains('\n') {
+            true => "its lines end in a carriage return alone; save it with LF or CRLF line ends",
+            false => {
+                "look for a bracket, quote or comment that is not closed, or a stray character"
+            }
+        };
         Diagnostic::at_span(cause.span(), error.with_help(help))
     })
 }

@@ -10,8 +10,7 @@ use crate::Result;
 use crate::analysis::{Access, Accesses, Part, Relation};
 use crate::arith::Analyzer;
 use crate::ir::{
-    Attrs, AxisKind, Block, BlockId, Expr, ExprKind, Loop, PrimFunc, Stmt, StmtKind, Var,
-    holds_return,
+    Attrs, AxisKind, Block, BlockId, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return,
 };
 
 /// Turns each `init` into an `if` at the top of its block.
@@ -183,21 +182,6 @@ fn at_start(block: &Block) -> Expr {
     )
 }
 
-/// `expr`, with 1 in place of any divisor that is 0.
-fn without_zero_divisors(expr: &Expr) -> Expr {
-    let expr = expr.map_children(without_zero_divisors);
-    match expr.kind() {
-        ExprKind::Binary(op, dividend, by) if op.is_division() && by.as_int().is_none() => {
-            let dividend = Analyzer::default().simplify(dividend);
-            if dividend.as_int() == Some(0) {
-                return dividend;
-            }
-            Expr::binary(*op, dividend, by + by.equals(0).cast(by.scalar()))
-        }
-        _ => expr,
-    }
-}
-
 fn is_empty(inner: &Loop) -> Expr {
     inner.range.extent.le(0)
 }
@@ -283,7 +267,7 @@ impl Reduction<'_> {
                 let first = dropped.iter().rfold(axis.value.clone(), |value, inner| {
                     value.substitute(&inner.var, &inner.range.min)
                 });
-                axis.value = without_zero_divisors(&first);
+                axis.value = Analyzer::new().simplify_index(&first.without_zero_divisors());
             }
         }
         block.into()

@@ -272,3 +272,34 @@ fn rfactor_counts_no_term_twice_under_a_loop_that_feeds_no_axis() {
         refused(program.as_str(), k, |s, k| s.rfactor(k, 0), "loop `idle`");
     }
 }
+
+#[test]
+fn a_reduction_is_not_moved_where_its_init_may_be_skipped() {
+    let square = "fn f<N>(x: &Buffer<i32, N, N>, y: &mut Buffer<i32, 1>) {
+        y.compute(|_| (0..N).map(|a| (0..N).map(|b| x[[a, b]]).max()).max());
+    }";
+    let factored = |s: &mut Schedule| {
+        let [_, _, b] = s.get_loops("y")?;
+        let partial = s.rfactor(b, 1)?;
+        s.get_loops::<[_; 3]>(partial)
+    };
+    refused(
+        square,
+        factored,
+        |s, [_, _, b]| s.reverse_compute_at_with("y", b, true, -1),
+        "might then not be reached",
+    );
+}
+
+#[test]
+fn a_reduction_under_empty_fused_loops_divides_by_nothing() {
+    let program = "fn f<K>(x: &Buffer<i32, 3, K>, y: &mut Buffer<i32, 3, K>) {
+        let t = compute([3, K], |i, j| (0..2).map(|k| x[[i, j]] + k as i32).sum());
+        y.compute(|i, j| t[[i, (j - 1).max(0)]] + t[[i, j]]);
+    }";
+    keeps_meaning(program, |s| {
+        let [i, j] = s.get_loops("y")?;
+        s.compute_at("t", j)?;
+        s.fuse([i, j]).map(drop)
+    });
+}

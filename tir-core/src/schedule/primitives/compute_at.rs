@@ -236,9 +236,46 @@ fn reverse_compute_at(
         span.check_pipeline(step, accesses, moved)?;
         accesses.check_covers_domain(moved.id)?;
         // A pure map stays one wherever it runs.
-        moved
-            .init
-            .as_ref()
-            .map_or(Ok(()), |_| accesses.check_recomputable(moved.id))
+        moved.init.as_ref().map_or(Ok(()), |_| {
+            check_starts_if_empty(step, moved, block.common_ancestor(target).depth())?;
+            accesses.check_recomputable(moved.id)
+        })
     })
+}
+
+/// A reduction with no terms has no instances to cover, but its `init` must be reached all the same.
+/// It always was inside the statements down to depth `shared`.
+fn check_starts_if_empty(step: &Step, moved: &Block, shared: usize) -> Result<()> {
+    let site = step.block(moved.id)?;
+    let knowing_outputs = |depth: usize| {
+        let mut analyzer = site.at_depth(depth).analyzer(&step.func);
+        for axis in moved
+            .axes
+            .iter()
+            .filter(|axis| axis.kind != AxisKind::Reduce)
+        {
+            analyzer.assume(&axis.domain.extent.gt(0));
+        }
+        analyzer
+    };
+    let outside = knowing_outputs(shared);
+    if !(moved.reduce_axes()).any(|axis| may_be_empty(&axis.domain, &outside)) {
+        return Ok(());
+    }
+    for (depth, stmt) in site.path().enumerate().skip(shared + 1) {
+        let may_skip = match stmt.kind() {
+            StmtKind::For(outer) => {
+                !(moved.reduce_axes()).any(|axis| axis.value.uses_var(&outer.var))
+                    && may_be_empty(&outer.range, &knowing_outputs(depth))
+            }
+            StmtKind::If(..) => true,
+            _ => false,
+        };
+        ensure!(
+            !may_skip,
+            Schedule,
+            "its reduction may be empty, and its `init` might then not be reached"
+        );
+    }
+    Ok(())
 }

@@ -42,7 +42,7 @@ struct Member {
     phase: i64,
 }
 
-/// Groups the loads of `nodes` that have no store to their memory and no control flow between them.
+/// Groups the loads of `nodes` that have no store to their memory, no check and no control flow between them.
 fn find_groups(function: &Function, nodes: &[Node], members: &mut FxHashMap<Value, Member>) {
     let mut open = FxHashMap::<Memory, Vec<Touch>>::default();
     for node in nodes {
@@ -54,7 +54,10 @@ fn find_groups(function: &Function, nodes: &[Node], members: &mut FxHashMap<Valu
                     continue;
                 }
                 Op::Store(access) => open.remove(&access.memory).into_iter().collect(),
-                Op::Call(..) | Op::Leave => open.drain().map(|(_, loads)| loads).collect(),
+                // A load must not run before the check that guards it.
+                Op::Call(..) | Op::Leave | Op::Check(_) => {
+                    open.drain().map(|(_, loads)| loads).collect()
+                }
                 _ => continue,
             },
             _ => open.drain().map(|(_, loads)| loads).collect(),
