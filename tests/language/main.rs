@@ -27,6 +27,7 @@ macro_rules! same_as_rust {
     };
 }
 
+mod hygiene;
 mod iterators;
 mod kernels;
 mod numbers;

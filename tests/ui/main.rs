@@ -1,8 +1,8 @@
-//! What a crate of its own sees of `tir!`. `TRYBUILD=overwrite` records new error texts.
+//! The errors that a crate of its own gets from `tir!`. `TRYBUILD=overwrite` records new texts.
+//!
+//! Programs that compile are tested elsewhere: one here would make trybuild build every dependency, not just check it.
 
 #[test]
-fn mistakes_are_compile_errors_and_right_kernels_run() {
-    let cases = trybuild::TestCases::new();
-    cases.compile_fail("tests/ui/fail/*.rs");
-    cases.pass("tests/ui/pass/*.rs");
+fn mistakes_are_compile_errors() {
+    trybuild::TestCases::new().compile_fail("tests/ui/fail/*.rs");
 }

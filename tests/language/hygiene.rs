@@ -12,7 +12,8 @@ mod kernels {
     }
 }
 
-fn main() {
+#[test]
+fn a_kernel_needs_no_prelude() {
     let _ = (kernels::Result, kernels::Kernel);
     assert_eq!(kernels::last(&[1.0, 2.0, 3.0], 1), Ok(2.0));
 }

@@ -1,6 +1,13 @@
 //! Generated code raises no warnings, whether or not it is used.
 
-#![deny(warnings, missing_docs, missing_debug_implementations, unreachable_pub, unused_qualifications, unused_results)]
+#![deny(
+    warnings,
+    missing_docs,
+    missing_debug_implementations,
+    unreachable_pub,
+    unused_qualifications,
+    unused_results
+)]
 #![forbid(unsafe_code)]
 
 tir::tir! {
@@ -12,7 +19,8 @@ tir::tir! {
     fn never_called() {}
 }
 
-fn main() -> tir::Result<()> {
+#[test]
+fn a_kernel_builds_under_every_lint() -> tir::Result<()> {
     let mut x = [1, 2];
     double(&mut x)?;
     assert_eq!(x, [2, 4]);
