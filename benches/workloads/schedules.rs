@@ -9,6 +9,9 @@ use super::kernels;
 /// Schedules a formula for arguments of these shapes. Its sizes may be fixed or symbolic.
 pub type ByHand = fn(&mut Schedule, &Machine, &[Vec<usize>]) -> Result<()>;
 
+/// The numbers in a cache line.
+const LINE: i64 = 16;
+
 /// The formula of that name, and its schedule.
 pub fn find(formula: &str) -> Option<(Module, ByHand)> {
     Some(match formula {
@@ -188,12 +191,19 @@ const EXPONENTIALS: &[(&str, bool)] = &[
 fn softmax(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
     let [row, column] = s.get_loops("out")?;
     by_rows(s, row, EXPONENTIALS)?;
+    // The next rows arrive while the exponentials keep the core busy.
+    let [_, exponentials] = s.get_loops("e")?;
+    s.annotate(exponentials, "tir.prefetch", 2048 / lanes(machine))?;
     s.vectorize(column)?;
     share(s, row, machine)
 }
 
 fn layer_norm(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
-    let [row, column] = s.get_loops("out")?;
+    let [mut row, column] = s.get_loops("out")?;
+    if lanes(machine) < LINE {
+        // One row's sums and square root overlap the other's.
+        [row, _] = s.split(row, [None, Some(2)])?;
+    }
     by_rows(
         s,
         row,
@@ -204,7 +214,8 @@ fn layer_norm(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<(
             ("total", true),
         ],
     )?;
-    s.vectorize(column)?;
+    let [_, line] = s.split(column, [None, Some(LINE)])?;
+    unroll_vectors(s, line, machine)?;
     share(s, row, machine)
 }
 
@@ -212,7 +223,7 @@ fn blur(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()> {
     s.compute_inline("rows")?;
     let [i, j] = s.get_loops("out")?;
     let [bands, rows] = s.split(i, [None, Some(4)])?;
-    let [tiles, columns] = s.split(j, [None, Some(2 * lanes(machine))])?;
+    let [tiles, columns] = s.split(j, [None, Some(2 * LINE)])?;
     s.reorder([bands, tiles, rows, columns])?;
     unroll_tile(s, rows, columns, machine)?;
     s.annotate(tiles, "tir.stream", 1)?;
@@ -234,7 +245,8 @@ fn transpose(s: &mut Schedule, machine: &Machine, _: &[Vec<usize>]) -> Result<()
     let [i, j] = s.get_loops("out")?;
     let [tiles, rows] = s.split(i, [None, Some(lanes(machine))])?;
     // Whole cache lines are written, so that none has to be read first.
-    let [strips, columns] = s.split(j, [None, Some(16)])?;
+    let lines = if lanes(machine) < LINE { 2 } else { 1 };
+    let [strips, columns] = s.split(j, [None, Some(lines * LINE)])?;
     s.reorder([strips, tiles, rows, columns])?;
     unroll_tile(s, rows, columns, machine)?;
     s.annotate(tiles, "tir.stream", 1)?;

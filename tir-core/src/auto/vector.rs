@@ -123,9 +123,9 @@ impl Planner<'_> {
             .choose(&stage.name, "rows", 4, [8, 2, 6, 1])
             .min(row.length);
         let [bands, rows] = self.s.split(row.handle, [None, Some(count)])?;
-        let [tiles, columns] = self
-            .s
-            .split(column.handle, [None, Some(2 * self.lanes(stage))])?;
+        let vectors = (2 * CACHE_LINE / self.machine.vector_bytes as i64).clamp(2, 4);
+        let width = vectors * self.lanes(stage);
+        let [tiles, columns] = self.s.split(column.handle, [None, Some(width)])?;
         self.s
             .reorder(stage.loops_then(&[row, column], [bands, tiles, rows, columns]))?;
         self.s.unroll(rows)?;

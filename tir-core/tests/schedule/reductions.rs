@@ -289,6 +289,17 @@ fn a_reduction_is_not_moved_where_its_init_may_be_skipped() {
         |s, [_, _, b]| s.reverse_compute_at_with("y", b, true, -1),
         "might then not be reached",
     );
+    let rows = "fn f<M, N>(x: &Buffer<i32, M, N>, y: &mut Buffer<i32, M>) {
+        let t = compute([M, N], |i, j| x[[i, j]] * 2);
+        y.compute(|i| (0..N).map(|j| t[[i, j]]).sum());
+    }";
+    let fused = |s: &mut Schedule| s.get_loops::<[_; 2]>("t").and_then(|both| s.fuse(both));
+    refused(
+        rows,
+        fused,
+        |s, all| s.reverse_compute_at("y", all),
+        "might then not be reached",
+    );
 }
 
 #[test]

@@ -265,8 +265,12 @@ fn check_starts_if_empty(step: &Step, moved: &Block, shared: usize) -> Result<()
     for (depth, stmt) in site.path().enumerate().skip(shared + 1) {
         let may_skip = match stmt.kind() {
             StmtKind::For(outer) => {
-                !(moved.reduce_axes()).any(|axis| axis.value.uses_var(&outer.var))
-                    && may_be_empty(&outer.range, &knowing_outputs(depth))
+                let mut fed = (moved.axes.iter())
+                    .filter(|axis| axis.value.uses_var(&outer.var))
+                    .peekable();
+                let only_reduces =
+                    fed.peek().is_some() && fed.all(|axis| axis.kind == AxisKind::Reduce);
+                !only_reduces && may_be_empty(&outer.range, &knowing_outputs(depth))
             }
             StmtKind::If(..) => true,
             _ => false,
