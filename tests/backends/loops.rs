@@ -252,4 +252,9 @@ fn hints_change_no_result() {
     assert!(body.any(|stmt| stmt.as_store().is_some_and(|store| store.streaming)));
     assert!(body.to_string().contains("prefetch("), "{body}");
     kernel.agrees(LENGTHS);
+    // Some rows start on a vector's boundary, and some do not.
+    let rows = r#"fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
+        #[attr("tir.stream" = 1)] for i in 0..M { #[vectorize] for j in 0..N { y[[i, j]] = x[[i, j]]; } }
+    }"#;
+    program(rows).agrees(&[&[17, 33], &[9, 64], &[5, 36]]);
 }

@@ -273,3 +273,26 @@ fn a_cache_of_fused_loops_does_not_divide_by_an_empty_size() {
         s.cache_write("y", 0, "local").map(drop)
     });
 }
+
+#[test]
+fn what_an_init_reads_is_not_staged_along_an_empty_reduction() {
+    let program = "fn f<K>(x: &Buffer<i32, K>, start: &Buffer<i32, 2>, y: &mut Buffer<i32, 2>) {
+        for (i, k) in grid(2, K) { 'y: {
+            let (vi, vk) = (spatial(2, i), reduce(K, k));
+            reads(start[vi], x[vk]);
+            init(|| y[vi] = start[vi]);
+            y[vi] -= x[vk];
+        } }
+    }";
+    let along_both = index_map!(|i, k| [i, k]);
+    refused(
+        program,
+        |_| Ok(()),
+        |s, ()| s.reindex_cache_read("y", 0, "global", along_both),
+        "may be empty",
+    );
+    keeps_meaning(program, |s| {
+        s.reindex_cache_read("y", 0, "global", index_map!(|i, _k| [i]))
+            .map(drop)
+    });
+}

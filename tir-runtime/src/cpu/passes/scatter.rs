@@ -5,7 +5,8 @@ use tir_core::ir::Scalar;
 
 use super::Abilities;
 use crate::cpu::ssa::{
-    Access, Builder, Function, Inst, Op, Streaming, VOID, Value, Values, WORD, bytes,
+    Access, Builder, Function, Inst, Op, Polynomial, Polynomials, Streaming, VOID, Value, Values,
+    bytes,
 };
 
 /// A strided access uses whole vectors and shuffles if it needs at most this many.
@@ -80,15 +81,14 @@ fn stream(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) -
     ) {
         return b.emit(with(Streaming::No), VOID, &inst.args);
     }
-    let distance = b.add(
-        b.mul(inst.args[1], b.int(access.scale, WORD)),
-        b.word(access.offset.into()),
-    );
     let alignment = bytes(b.ty(inst.args[3])).min(abilities.vector_bytes()) as i64;
-    let is_aligned = b.eq(
-        b.and(b.add(inst.args[0], distance), b.word(alignment - 1)),
-        b.word(0),
-    );
+    // Without the steps that keep the alignment, the test seldom changes within a loop.
+    let address = Polynomials::default()
+        .address(&b.function(), inst.args[0], inst.args[1], access.scale)
+        .plus(&Polynomial::constant(access.offset.into()))
+        .modulo(alignment);
+    let low_bits = b.and(b.materialize(&address, |atom| atom), b.word(alignment - 1));
+    let is_aligned = b.eq(low_bits, b.word(0));
     b.branch(is_aligned, |is_aligned| {
         b.emit(
             with(if is_aligned {

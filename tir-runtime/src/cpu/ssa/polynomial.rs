@@ -109,6 +109,13 @@ impl Polynomial {
         )
     }
 
+    /// What decides its remainder by a power of two.
+    pub fn modulo(&self, power: i64) -> Self {
+        Self::sum(
+            (self.0.iter()).map(|(product, times)| (product.clone(), times.rem_euclid(power))),
+        )
+    }
+
     /// The greatest scale of an address, up to eight, that divides it, and the quotient.
     pub fn unscaled(&self) -> (u8, Self) {
         let shift = self

@@ -209,6 +209,16 @@ impl<'a> Element<'a> {
         position: usize,
     ) -> Result<BlockId> {
         let id = self.block.node().id;
+        let is_empty_reduction = |axis: &&&Axis| {
+            axis.kind == AxisKind::Reduce && may_be_empty(&axis.domain, &self.analyzer)
+        };
+        if let Some(init) = &self.block.node().init
+            && let Some(axis) = axes.iter().find(is_empty_reduction)
+            && init.uses_buffer(self.buffer)
+        {
+            // The copy would have no element for the `init`.
+            return Err(empty_reduction(self.block.node(), &axis.var));
+        }
         let is_gather = !self
             .indices
             .iter()
