@@ -84,7 +84,9 @@ pub fn trace(text: &str) -> bool {
 
 pub fn records(text: &str) -> bool {
     let records = Records::parse(text);
-    assert!(records.len() + records.skipped().len() <= text.lines().count());
+    // A record may follow a torn one on the same line.
+    let starts = text.lines().count() + text.matches("{\"version\"").count();
+    assert!(records.len() + records.skipped().len() <= starts);
     let (a, mut c) = ([0.0_f32; 36], [0.0_f32; 3]);
     let a = View::new(&a, [3, 12]);
     let args = [Argument::input(&a), Argument::output(&mut c)];

@@ -1,6 +1,6 @@
 //! The part of a function that a move affects, and the check that every read there keeps its value.
 
-use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in};
+use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in, may_write};
 use super::site::{BlockSite, Site};
 use super::step::{OrHelp, Step, refuse};
 use super::tree::conjunction;
@@ -181,7 +181,10 @@ impl Span {
 
     /// Whether `buffer` is a temporary that holds nothing when a run of the span starts.
     pub(super) fn starts_afresh(&self, func: &PrimFunc, buffer: &Buffer) -> bool {
-        is_fresh_in(func, buffer, &self.fence)
+        let own = self.stmt(&self.fence);
+        let is_own = |stmt: &Stmt| own.as_slice().iter().any(|other| other.same(stmt));
+        let rest = (func.body).replace(&mut |stmt| is_own(stmt).then(Stmt::empty));
+        is_fresh_in(func, buffer, &self.fence) && !may_write(&rest, buffer)
     }
 }
 

@@ -280,3 +280,22 @@ fn the_position_lies_between_producers_and_consumers() {
         setup(s).and_then(|i| s.compute_at_with("e", i, false, -2))
     });
 }
+
+#[test]
+fn a_block_that_fills_in_gaps_does_not_overwrite_what_came_before() {
+    let program = "fn f(x: &Buffer<i32, 8>, y: &mut Buffer<i32, 12>) {
+        let mut t = alloc::<i32>([12]);
+        for i in 0..8 { 'data: { let v = spatial(8, i); t[v] = x[v]; } }
+        for i in 0..12 { 'gaps: { let v = spatial(12, i); guard(i >= 8); t[v] = 0; } }
+        y.compute(|i| t[i]);
+    }";
+    let row = |s: &mut Schedule| s.get_loops::<[LoopRef; 1]>("y");
+    refused(program, row, |s, [i]| s.compute_at("gaps", i), "also uses");
+    refused(
+        program,
+        row,
+        |s, [i]| s.reverse_compute_at("gaps", i),
+        "skip part",
+    );
+    refused(program, row, |s, _| s.compute_inline("gaps"), "written");
+}

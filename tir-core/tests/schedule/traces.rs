@@ -63,6 +63,20 @@ fn floats_print_with_seventeen_digits() -> tir_core::Result<()> {
     Ok(())
 }
 
+#[test]
+fn every_float_reads_back_exactly() -> tir_core::Result<()> {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut s = Schedule::new(parse(SCALE)?);
+    let weights: [f64; 4] = [5.777777777777778e76, 1.0, 2.0, 3.0];
+    s.sample_categorical([1, 2, 3, 4], weights)?;
+    for _ in 0..200 {
+        s.sample_categorical([1, 2], [random.f64(), random.f64() * 1e-90])?;
+    }
+    let json = s.trace().to_json();
+    assert_eq!(Trace::from_json(&json)?.to_json(), json);
+    Ok(())
+}
+
 /// `lambda i, j: (j // 5, i, j % 5)`, as TVM 0.27 writes it.
 const TILED: &str = r#"{"root_index":13,"nodes":[{"type":"None"},{"type":"ir.PrimType","data":{"span":0,"dtype":"int32"}},{"type":"ffi.String","data":"i"},{"type":"ir.Var","data":{"span":0,"ty":1,"name":2}},{"type":"ffi.String","data":"j"},{"type":"ir.Var","data":{"span":0,"ty":1,"name":4}},{"type":"ffi.Array","data":[3,5]},{"type":"int","data":5},{"type":"ir.IntImm","data":{"span":0,"ty":1,"value":7}},{"type":"prim.FloorDiv","data":{"span":0,"ty":1,"a":5,"b":8}},{"type":"ir.IntImm","data":{"span":0,"ty":1,"value":7}},{"type":"prim.FloorMod","data":{"span":0,"ty":1,"a":5,"b":10}},{"type":"ffi.Array","data":[9,3,11]},{"type":"tirx.IndexMap","data":{"initial_indices":6,"final_indices":12,"inverse_index_map":0}}],"metadata":{"tvm_version":"0.27.0.post1"}}"#;
 

@@ -237,15 +237,14 @@ fn reverse_compute_at(
         accesses.check_covers_domain(moved.id)?;
         // A pure map stays one wherever it runs.
         moved.init.as_ref().map_or(Ok(()), |_| {
-            check_starts_if_empty(step, moved, block.common_ancestor(target).depth())?;
+            check_starts_if_empty(step, moved, block)?;
             accesses.check_recomputable(moved.id)
         })
     })
 }
 
 /// A reduction with no terms has no instances to cover, but its `init` must be reached all the same.
-/// It always was inside the statements down to depth `shared`.
-fn check_starts_if_empty(step: &Step, moved: &Block, shared: usize) -> Result<()> {
+fn check_starts_if_empty(step: &Step, moved: &Block, old: &BlockSite) -> Result<()> {
     let site = step.block(moved.id)?;
     let knowing_outputs = |depth: usize| {
         let mut analyzer = site.at_depth(depth).analyzer(&step.func);
@@ -258,12 +257,18 @@ fn check_starts_if_empty(step: &Step, moved: &Block, shared: usize) -> Result<()
         }
         analyzer
     };
-    let outside = knowing_outputs(shared);
+    let outside = knowing_outputs(site.scope_depth());
     if !(moved.reduce_axes()).any(|axis| may_be_empty(&axis.domain, &outside)) {
         return Ok(());
     }
-    for (depth, stmt) in site.path().enumerate().skip(shared + 1) {
+    for (depth, stmt) in site.path().enumerate().skip(site.scope_depth()) {
+        let was_around = |before: &Stmt| match (before.kind(), stmt.kind()) {
+            (StmtKind::For(a), StmtKind::For(b)) => a.var == b.var,
+            (StmtKind::If(a, ..), StmtKind::If(b, ..)) => a == b,
+            _ => false,
+        };
         let may_skip = match stmt.kind() {
+            _ if old.ancestors.iter().any(was_around) => false,
             StmtKind::For(outer) => {
                 let mut fed = (moved.axes.iter())
                     .filter(|axis| axis.value.uses_var(&outer.var))
