@@ -113,3 +113,14 @@ fn a_large_temporary_fits_on_a_small_stack() {
         assert_eq!(values[1], array([2.0f32]));
     }
 }
+
+#[test]
+fn too_much_unrolled_code_is_refused_by_its_limit() {
+    let terms: String = (0..300).map(|n| format!(" + x[i] * {n}.5")).collect();
+    let source = format!(
+        "fn f(x: &mut Buffer<f32, 4000>) {{ #[unroll] for i in 0..4000 {{ x[i] = 1.0{terms}; }} }}"
+    );
+    let error = program(&source).lowered(32).map(drop).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+    assert!(error.message().contains("nodes of code"), "{error}");
+}

@@ -172,3 +172,22 @@ fn a_reduction_that_is_split_and_fused_in_any_way_starts_once() {
     }";
     program(by_hand).agrees(sizes);
 }
+
+#[test]
+fn an_empty_reduction_starts_from_a_true_quotient() {
+    let dividing = |ty: &str| {
+        program(&format!(
+            "fn f<K>(a: {ty}, b: {ty}, x: &Buffer<{ty}, K>, y: &mut Buffer<{ty}, 1>) {{
+                for k in 0..K {{
+                    let quotient = a / b;
+                    'y: {{ let vk = reduce(K, k); init(|| y[0] = quotient); y[0] += x[vk]; }}
+                }}
+            }}"
+        ))
+    };
+    let empty = |ty| [zeros(ty, [0]), zeros(ty, [1])].to_vec();
+    let floats = [vec![3_f32.into(), 0_f32.into()], empty(Scalar::F32)].concat();
+    dividing("f32").agrees_on([floats]);
+    let integers = |b: i32| [vec![3_i32.into(), b.into()], empty(Scalar::I32)].concat();
+    dividing("i32").faults(integers(0), "by zero", integers(2));
+}

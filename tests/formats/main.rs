@@ -72,3 +72,17 @@ fn a_record_is_found_by_its_hash() {
     });
     assert!(records.skipped().is_empty());
 }
+
+/// Records are keyed by these, so a change would make users' records stale.
+#[test]
+fn hashes_stay_the_same() {
+    let hashes = [
+        include_str!("long-form.tir"),
+        include_str!("expressions.tir"),
+    ]
+    .map(|text| {
+        let module = syntax::parse(text).unwrap();
+        format!("{:016x}", structural_hash(&module))
+    });
+    assert_eq!(hashes, ["a6cb3d6c9e9e296a", "201c3aeead89386c"]);
+}

@@ -107,3 +107,39 @@ fn parsed_generics_are_bound_with_checks() -> tir::Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_target_that_the_cpu_lacks_is_refused() {
+    let all = [Target::avx2(), Target::avx512()];
+    let Some(lacking) = all
+        .into_iter()
+        .find(|target| target.check_available().is_err())
+    else {
+        return println!("skipped: this CPU has every target");
+    };
+    let error = Kernel::compile(&copy::ir(), lacking).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Environment, "{error}");
+}
+
+#[test]
+fn a_bool_that_was_never_written_is_still_a_bool() {
+    tir::tir! {
+        fn dirty<N>(x: &Buffer<u8, N>, y: &mut Buffer<u8, N>) {
+            let mut t = alloc::<u8>([N]);
+            for i in 0..N { t[i] = 255; }
+            for i in 0..N { y[i] = t[x[i] as usize]; }
+        }
+        fn leak<N>(x: &Buffer<u8, N>, y: &mut Buffer<bool, N>) {
+            let mut t = alloc::<bool>([N]);
+            t[0] = true;
+            for i in 0..N { y[i] = t[x[i] as usize]; }
+        }
+    }
+    let at: Vec<u8> = (0..100_000).map(|i| i as u8).collect();
+    let (mut bytes, mut flags) = (vec![0; at.len()], vec![false; at.len()]);
+    dirty(&at, &mut bytes).unwrap();
+    leak(&at, &mut flags).unwrap();
+    assert!(bytes.iter().all(|&byte| byte == 255));
+    let raw: &[u8] = bytemuck::cast_slice(&flags);
+    assert!(raw.iter().all(|&byte| byte <= 1));
+}

@@ -1,10 +1,12 @@
 //! `tir tune`.
 
+use std::fs;
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use tir::tune::{Progress, Tuner};
 
@@ -19,6 +21,19 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
     let program = Program::read(&options.call, &Scheduling::default())?;
+    let place = |path: &Path| {
+        fs::canonicalize(path)
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
+    ensure!(
+        options
+            .records
+            .as_deref()
+            .is_none_or(|records| place(records) != place(&options.out)),
+        "`--out` and `--records` both name `{}`, and the trace would replace the records",
+        options.out.display()
+    );
     // A path that cannot be written is better found before the search than after it.
     for path in [&options.out].into_iter().chain(&options.records) {
         Replacement::stage(path, |_| Ok(()))?;

@@ -86,4 +86,8 @@ fn a_tuned_trace_and_its_record_replay() {
         &format!("tune {MATMUL} --seconds 1000 --out best.json --records missing/all.jsonl"),
         &["missing/all.jsonl"],
     );
+    folder.refuses(
+        &format!("tune {MATMUL} --out ./all.jsonl --records all.jsonl"),
+        &["both name"],
+    );
 }

@@ -248,7 +248,7 @@ impl Interpreter<'_> {
         }
         let is_fed = |expr: &Expr| empty.iter().any(|var| expr.uses_var(var));
         // None of this is a real iteration, so a division by an empty extent is no error.
-        let harmless = Expr::without_zero_divisors;
+        let harmless = |expr: &Expr| expr.without_zero_divisors(&is_fed);
         self.freeing(|this| match stmt.kind() {
             StmtKind::Seq(stmts) => stmts.iter().try_for_each(|stmt| match stmt.kind() {
                 StmtKind::Let(var, value) if !value.reads_memory() => {
@@ -269,7 +269,7 @@ impl Interpreter<'_> {
                 })
             }
             StmtKind::If(condition, then, otherwise) => {
-                let arm = if this.holds_apart_from(&harmless(condition), is_fed)? {
+                let arm = if this.holds_apart_from(condition, is_fed)? {
                     Some(then)
                 } else {
                     otherwise.as_ref()

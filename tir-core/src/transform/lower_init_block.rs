@@ -260,14 +260,13 @@ impl Reduction<'_> {
         block.writes = self.block.writes.clone();
         let dropped: Vec<&Loop> = self.loops_from(start).map(|(_, inner)| inner).collect();
         for axis in &mut block.axes {
-            // Fused reduction loops divide by an extent, which is zero when they are empty.
-            if dropped.iter().any(|inner| axis.value.uses_var(&inner.var))
-                && may_divide_by_zero(&axis.value)
-            {
-                let first = dropped.iter().rfold(axis.value.clone(), |value, inner| {
-                    value.substitute(&inner.var, &inner.range.min)
-                });
-                axis.value = Analyzer::new().simplify_index(&first.without_zero_divisors());
+            let is_fed = |expr: &Expr| dropped.iter().any(|inner| expr.uses_var(&inner.var));
+            if is_fed(&axis.value) && may_divide_by_zero(&axis.value) {
+                let first = (dropped.iter())
+                    .rfold(axis.value.without_zero_divisors(&is_fed), |value, inner| {
+                        value.substitute(&inner.var, &inner.range.min)
+                    });
+                axis.value = Analyzer::new().simplify_index(&first);
             }
         }
         block.into()

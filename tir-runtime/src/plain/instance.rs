@@ -103,7 +103,7 @@ impl Instance {
         shapes.seen += 1;
         let at_once = shapes.seen <= FIRST_SHAPES
             || self.checker.func.sizes.is_empty()
-            || self.recorded(args).is_some();
+            || self.recorded(args, Ok).is_some();
         shapes
             .spent
             .entry(key.clone())
@@ -115,21 +115,18 @@ impl Instance {
             .clone()
     }
 
-    fn recorded(&self, args: &[Argument]) -> Option<Schedule> {
+    fn recorded<T>(&self, args: &[Argument], finish: impl Fn(Schedule) -> Result<T>) -> Option<T> {
         let dense = args
             .iter()
             .filter_map(Argument::as_array)
             .all(|array| array.layout == Layout::Dense);
-        dense.then(|| recorded_schedule(&self.plain, args, Target::host()))?
+        dense.then(|| recorded_schedule(&self.plain, args, Target::host(), finish))?
     }
 
     fn compile_for(&self, args: &[Argument], slots: &Slots, dense: bool) -> Result<Kernel> {
-        match self
-            .recorded(args)
-            .map(|schedule| Kernel::compile(&schedule, Target::host()))
-        {
-            Some(Ok(kernel)) => Ok(kernel),
-            _ => compile_automatically(
+        match self.recorded(args, |schedule| Kernel::compile(&schedule, Target::host())) {
+            Some(kernel) => Ok(kernel),
+            None => compile_automatically(
                 &specialized(&self.plain, &self.checker.func, slots),
                 dense,
                 Target::host(),

@@ -185,10 +185,17 @@ impl Records {
         tir_core::ir::verify(&module).ok()?;
         let mut plain = Schedule::new(module);
         plain.work_on(&name).ok()?;
-        self.replay(&plain, args, target)
+        self.replay(&plain, args, target, Ok)
     }
 
-    fn replay(&self, plain: &Schedule, args: &[Argument], target: Target) -> Option<Schedule> {
+    /// What `finish` makes of the fastest record that replays and that it accepts.
+    fn replay<T>(
+        &self,
+        plain: &Schedule,
+        args: &[Argument],
+        target: Target,
+        finish: impl Fn(Schedule) -> Result<T>,
+    ) -> Option<T> {
         let (key, name) = (
             Key::new(plain, args, target).ok()?,
             &plain.func().ok()?.name,
@@ -197,7 +204,7 @@ impl Records {
             let same_call = (&line.key.shapes, &line.key.target, line.key.threads)
                 == (&key.shapes, &key.target, key.threads);
             let replayed = match line.key.hash == key.hash {
-                true if same_call => apply(line, plain),
+                true if same_call => apply(line, plain).and_then(&finish),
                 false if same_call && line.function == *name => {
                     Err(error!(Schedule, "`{name}` has changed since it was tuned"))
                 }
@@ -275,15 +282,16 @@ pub(crate) fn records_generation() -> u64 {
     GENERATION.load(Ordering::Acquire)
 }
 
-/// The schedule that the installed records have for this call.
-pub(crate) fn recorded_schedule(
+/// What `finish` makes of the schedule that the installed records have for this call.
+pub(crate) fn recorded_schedule<T>(
     plain: &Schedule,
     args: &[Argument],
     target: Target,
-) -> Option<Schedule> {
+    finish: impl Fn(Schedule) -> Result<T>,
+) -> Option<T> {
     let installed = INSTALLED
         .lock()
         .unwrap_or_else(PoisonError::into_inner)
         .clone();
-    installed?.replay(plain, args, target)
+    installed?.replay(plain, args, target, finish)
 }
