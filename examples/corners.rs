@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use image::{GrayImage, Luma};
+use tir::ir::Scalar;
 use tir::schedule::Schedule;
 use tir::{Target, View, ViewMut, tir};
 
@@ -15,8 +16,17 @@ use tir::{Target, View, ViewMut, tir};
 const THRESHOLD: f32 = 2e7;
 
 /// The rows and columns of the output that are computed together, while their inputs are in cache.
-/// With the border of 4 on each side, a row is a whole number of vectors.
-const TILE: [i64; 2] = [32, 504];
+const TILE: [i64; 2] = [40, 320];
+
+/// Each stage, last first, with how many of its rows are computed at once to share their loads.
+const STAGES: [(&str, i64); 6] = [
+    ("marked", 4),
+    ("dy", 6),
+    ("dx", 6),
+    ("sharp", 1),
+    ("soft", 4),
+    ("padded", 1),
+];
 
 tir! {
     /// Corners are white, and the rest is the sharpened picture at three quarters of its brightness.
@@ -66,12 +76,21 @@ fn fused(height: i64, width: i64) -> tir::Result<Schedule> {
     let [yo, yi] = s.split(y, [None, Some(TILE[0])])?;
     let [xo, xi] = s.split(x, [None, Some(TILE[1])])?;
     s.reorder([yo, xo, yi, xi])?;
-    for stage in ["dy", "dx", "sharp", "soft", "padded"] {
-        s.compute_at(stage, xo)?;
-        let [_, _, _, columns] = s.get_loops(stage)?;
+    for (stage, _) in &STAGES[1..] {
+        s.compute_at(*stage, xo)?;
+    }
+    let lanes = Target::host().machine().lanes(Scalar::F32);
+    for (stage, together) in STAGES {
+        let [_, _, rows, mut columns] = s.get_loops(stage)?;
+        if together > 1 {
+            let [bands, rows] = s.split(rows, [None, Some(together)])?;
+            let [vectors, vector] = s.split(columns, [None, Some(lanes)])?;
+            s.reorder([bands, vectors, rows, vector])?;
+            s.unroll(rows)?;
+            columns = vector;
+        }
         s.vectorize(columns)?;
     }
-    s.vectorize(xi)?;
     s.parallel(yo)?;
     Ok(s)
 }

@@ -20,10 +20,12 @@ import numpy as np
 
 HEIGHT, WIDTH = 1080, 1920
 THRESHOLD = 2e7
-TILES = [(32, 256), (64, 128), (16, 512), (32, WIDTH)]
+TILES = [(40, 320), (32, 256), (64, 128), (16, 512), (32, WIDTH)]
+STYLES = ["whole", "sliding", "jammed"]
 ROUNDS = 3
 
 x, y, xo, yo, xi, yi = (hl.Var(name) for name in ("x", "y", "xo", "yo", "xi", "yi"))
+lane, row = hl.Var("lane"), hl.Var("row")
 
 
 def blur(at: Callable[[int], hl.Expr]) -> hl.Expr:
@@ -35,15 +37,18 @@ def sobel(difference: Callable[[int], hl.Expr]) -> hl.Expr:
 
 
 def window(a: hl.Func, b: hl.Func) -> hl.Expr:
-    def row(down: int) -> hl.Expr:
+    def line(down: int) -> hl.Expr:
         left, middle, right = (a[x + d, y + down] * b[x + d, y + down] for d in (-1, 0, 1))
         return left + middle + right
 
-    return row(-1) + row(0) + row(1)
+    return line(-1) + line(0) + line(1)
 
 
-def pipeline(picture: hl.Buffer, tile: tuple[int, int], sliding: bool) -> hl.Func:
-    """Fused by tiles; with `sliding`, each stage keeps only the rows that are still needed."""
+def pipeline(picture: hl.Buffer, tile: tuple[int, int], style: str) -> hl.Func:
+    """Fused by tiles.
+
+    A "sliding" stage keeps only the rows still needed, and a "jammed" one computes several at once.
+    """
     padded, soft, sharp, dx, dy, marked = (hl.Func() for _ in range(6))
     padded[x, y] = hl.f32(hl.BoundaryConditions.repeat_edge(picture)[x, y])
     soft[x, y] = blur(lambda d: padded[x, y + d])
@@ -57,9 +62,15 @@ def pipeline(picture: hl.Buffer, tile: tuple[int, int], sliding: bool) -> hl.Fun
 
     lanes = hl.get_host_target().natural_vector_size(hl.Float(32))
     marked.bound(x, 0, WIDTH).bound(y, 0, HEIGHT)
-    marked.tile(x, y, xo, yo, xi, yi, tile[1], tile[0]).vectorize(xi, lanes).parallel(yo)
-    for stage in (padded, soft, sharp, dx, dy):
-        stage.store_at(marked, xo).compute_at(marked, yi if sliding else xo).vectorize(x, lanes)
+    marked.tile(x, y, xo, yo, xi, yi, tile[1], tile[0]).parallel(yo)
+    for stage, rows in ((marked, 4), (dy, 6), (dx, 6), (sharp, 1), (soft, 4), (padded, 1)):
+        across, down = (xi, yi) if stage is marked else (x, y)
+        if stage is not marked:
+            stage.store_at(marked, xo).compute_at(marked, yi if style == "sliding" else xo)
+        if style == "jammed":
+            stage.tile(across, down, lane, row, lanes, rows).vectorize(lane).unroll(row)
+        else:
+            stage.vectorize(across, lanes)
     marked.compile_jit()
     return marked
 
@@ -84,7 +95,7 @@ def main() -> None:
     picture = squares.repeat(24, axis=0).repeat(24, axis=1)
     expected = np.zeros_like(picture)
     source, output = hl.Buffer(picture), hl.Buffer(expected)
-    schedules = [pipeline(source, tile, sliding) for tile in TILES for sliding in (False, True)]
+    schedules = [pipeline(source, tile, style) for tile in TILES for style in STYLES]
 
     ours: list[float] = []
     theirs: list[float] = []

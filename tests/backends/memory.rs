@@ -75,3 +75,25 @@ fn spelled_out_vectors_of_any_length() {
     }";
     program(source).agrees(&[&[]]);
 }
+
+#[test]
+fn a_store_is_dropped_only_if_nothing_reads_it() {
+    let bodies = [
+        "y[i] += x[i]; y[i] *= 3; y[i] -= x[i];",
+        "y[i] = 1; z[i] = y[i] + x[i]; y[i] = 2;",
+        "y[i] = 1; if x[i] > 3 { y[i] = 2; } z[i] = y[i];",
+        "if x[i] > 3 { y[i] = x[i]; y[i] += 1; } else { z[i] = y[i]; }",
+    ];
+    for body in bodies {
+        program(&format!(
+            "fn f<N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, N>, z: &mut Buffer<i32, N>) {{
+                #[vectorize] for i in 0..N {{ {body} }}
+            }}"
+        ))
+        .agrees(LENGTHS);
+    }
+    let through_another_index = "fn f<N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, 8>) {
+        for i in 0..N { y[3] = x[i]; let old = y[x[i] as usize]; y[3] = old + 1; }
+    }";
+    program(through_another_index).agrees(LENGTHS);
+}

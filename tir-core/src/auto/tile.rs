@@ -359,7 +359,9 @@ impl Planner<'_> {
         let all = (1..=most_rows.min(height)).flat_map(|rows| {
             (1..=breadth.min(IN_FLIGHT)).map(move |vectors| Tile { rows, vectors })
         });
-        let fits = |tile: &Tile| tile.rows * tile.vectors + tile.vectors + temporaries <= registers;
+        // A strided vector is picked from two whole ones, which stay for the next tap.
+        let operands = if streams { 2 } else { 1 };
+        let fits = |tile: &Tile| (tile.rows + operands) * tile.vectors + temporaries <= registers;
         // A tile that stuck out of its band would need rows that its producers have not made yet.
         let stays_in_band = |tile: &Tile| {
             row.is_none_or(|row| !(row.is_banded && row.fixed) || height % tile.rows == 0)

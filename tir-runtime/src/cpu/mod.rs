@@ -153,7 +153,7 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     for unit in &mut units {
-        let promoted = passes::promote(&unit.function, no_scratch);
+        let promoted = passes::drop_overwritten(passes::promote(&unit.function, no_scratch));
         unit.function = passes::deinterleave(passes::interleave(promoted));
         if tiers.wide.is_some() {
             unit.function = passes::outline(&unit.function, &mut |function: Function| {

@@ -10,6 +10,7 @@ mod fission;
 mod interleave;
 mod interval;
 mod outline;
+mod overwritten;
 mod promote;
 mod scatter;
 mod split;
@@ -17,6 +18,7 @@ mod split;
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
 pub(super) use outline::{obstacle, outline};
+pub(super) use overwritten::drop_overwritten;
 pub(super) use promote::promote;
 pub(super) use scatter::nearby_indices;
 

@@ -132,16 +132,16 @@ impl<'a> Builder<'a> {
         self.state.borrow().is_visible(value)
     }
 
-    /// The value of a masked load in every lane, if that has been loaded already.
+    /// A value that a masked load gives in its own lanes: one that was loaded whole, or just stored under that mask.
     pub(super) fn loaded_without_mask(&self, masked: &Inst) -> Option<Value> {
-        let (mut whole, memory) = (
-            masked.clone(),
-            masked.op.access().filter(|_| self.flattens)?.memory,
-        );
-        whole.args[2] = self.always();
+        let access = masked.op.access().filter(|_| self.flattens)?;
+        let (mut whole, mut stored) = (masked.clone(), masked.clone());
+        (whole.args[2], stored.op) = (self.always(), Op::Store(access));
         let state = self.state.borrow();
-        let known = state.known.get(&(whole, state.version(memory).time));
-        known.copied().filter(|&value| state.is_visible(value))
+        [whole, stored].into_iter().find_map(|inst| {
+            let known = state.known.get(&(inst, state.version(access.memory).time));
+            known.copied().filter(|&value| state.is_visible(value))
+        })
     }
 
     /// A value equal to `op(args…)`.
@@ -456,10 +456,16 @@ impl State {
         let (Op::Store(access), &[base, index, mask, value]) = (&store.op, &store.args[..]) else {
             return;
         };
-        if self.function[mask].ty == Scalar::Bool && !self.function[index].ty.is_vector() {
+        if !self.function[index].ty.is_vector() {
+            // A masked load is zero in its other lanes, so it must not find the value as it is.
+            let is_whole = self.function[mask].ty == Scalar::Bool;
             let args = [base, index, mask][..].into();
             let load = Inst {
-                op: Op::Load(*access),
+                op: if is_whole {
+                    Op::Load(*access)
+                } else {
+                    Op::Store(*access)
+                },
                 ty: self.function[value].ty,
                 args,
             };

@@ -219,6 +219,7 @@ impl Selector<'_> {
             .or_else(|| self.shuffle_within_blocks(sources, picks))
             .or_else(|| self.shuffle_blocks(sources, picks))
             .or_else(|| self.merge(sources, picks))
+            .or_else(|| self.shuffle_then_cross(sources, picks))
             .or_else(|| self.permute(sources, picks));
         shuffled
             .unwrap_or_else(|| self.permute_bytes(sources, picks))
@@ -272,6 +273,22 @@ impl Selector<'_> {
                 Some(fields),
             )
         })
+    }
+
+    /// What a shuffle within blocks gives once its middle quarters change places, such as every
+    /// other lane of two sources. AVX2 would otherwise take both sources across blocks.
+    fn shuffle_then_cross(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let is_of_two = picks.iter().any(|pick| pick / SECOND != picks[0] / SECOND);
+        if self.isa.avx512 || picks.len() != 2 * BLOCK || !is_of_two {
+            return None;
+        }
+        let swap: Vec<usize> = [0..8, 16..24, 8..16, 24..32]
+            .into_iter()
+            .flatten()
+            .collect();
+        let before: Vec<usize> = swap.iter().map(|&at| picks[at]).collect();
+        let within = self.shuffle_within_blocks(sources, &before)?;
+        self.permute([within; 2], &swap)
     }
 
     /// Each half takes whole blocks of one source.
