@@ -314,3 +314,16 @@ fn a_reduction_under_empty_fused_loops_divides_by_nothing() {
         s.fuse([i, j]).map(drop)
     });
 }
+
+#[test]
+fn a_block_made_from_partial_results_answers_to_tvms_name() {
+    let rows = "fn f(x: &Buffer<i32, 3, 7>, y: &mut Buffer<i32, 3>) {
+        y.compute(|i| (0..7).map(|j| x[[i, j]]).sum());
+    }";
+    keeps_meaning(rows, |s| {
+        let [_, j] = s.get_loops("y")?;
+        let partial = s.rfactor(j, 0)?;
+        s.cache_write(partial, 0, "local")?;
+        s.get_block("y.rf_local").map(drop)
+    });
+}

@@ -26,7 +26,12 @@ primitive! {
 fn get_block(step: &mut Step, name: String) -> Result<BlockId> {
     let mut blocks = Vec::new();
     step.func.body.visit(|stmt| blocks.extend(stmt.as_block()));
-    let named: Vec<_> = blocks.iter().filter(|block| block.name == name).collect();
+    let called = |name: &str| Vec::from_iter(blocks.iter().filter(|block| block.name == name));
+    let mut named = called(&name);
+    if named.is_empty() {
+        // TVM calls `rfactor`'s buffer `C.rf`, and its traces name later blocks after that.
+        named = called(&name.replace(".rf", "_rf"));
+    }
     let help = match (&named[..], &blocks[..]) {
         ([only], _) => return Ok(only.id),
         ([], []) => "the function has only plain loops: use `wrap_in_blocks` first".to_owned(),
