@@ -43,6 +43,10 @@ impl Footprint<'_> {
             .as_int()
             .is_some_and(|extent| extent <= LONGEST_TILE);
         if !is_tile && !self.analyzer.can_prove_le(&range.extent, size) {
+            // `size` elements reach the end only if they do not start before the buffer.
+            if !self.analyzer.can_prove_le(&0.into(), &range.min) {
+                range.min = range.min.max(0);
+            }
             range.extent = range.extent.min(size);
         }
         Some(range)

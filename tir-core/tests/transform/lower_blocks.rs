@@ -208,3 +208,18 @@ fn a_window_with_conditional_padding_does_not_shift_its_source() {
     });
     assert_eq!(allocations(&by_rows), ["t[3, W]"], "{by_rows}");
 }
+
+#[test]
+fn a_tile_that_starts_before_its_buffer_still_reaches_the_end() {
+    let differences = "fn f<N>(x: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
+        let t = compute([N], |i| x[i] * 2);
+        y.compute(|i| if i > 0 { t[i] - t[i - 1] } else { 0 });
+    }";
+    for parts in [1, 8] {
+        lowered(differences, |s| {
+            let [i] = s.get_loops("y")?;
+            let [part, _, _] = s.split(i, [Some(parts), None, Some(16)])?;
+            s.read_at(part, "y", 0, "local").map(drop)
+        });
+    }
+}
