@@ -1,6 +1,7 @@
 //! `compute_inline` and `reverse_compute_inline`.
 
 use tir_core::ErrorKind;
+use tir_core::schedule::Schedule;
 
 use crate::harness::{check, keeps_meaning, refused};
 use crate::programs::*;
@@ -112,4 +113,26 @@ fn a_let_that_is_inlined_twice_prints_as_an_equal_program() {
     let s = keeps_meaning(program, |s| s.reverse_compute_inline("y"));
     let printed = tir_core::syntax::parse(&s.to_string()).unwrap();
     tir_core::ir::structural_equal(&printed, s.module()).unwrap();
+}
+
+#[test]
+fn an_inlined_buffer_leaves_the_hints_of_blocks_that_do_not_use_it() {
+    let program = "fn f<N>(x: &Buffer<i64, N, 3>, first: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
+        let t = compute([N], |i| first[i] + 1);
+        for (i, k) in grid(N, 3) { 'y: {
+            let (v, r) = (spatial(N, i), reduce(3, k));
+            init(|| y[v] = t[v]);
+            y[v] += x[[v, r]];
+        } }
+    }";
+    let decomposed = |s: &mut Schedule| {
+        let [i, _] = s.get_loops("y")?;
+        s.decompose_reduction("y", i)
+    };
+    keeps_meaning(program, |s| {
+        decomposed(s).and_then(|start| s.reverse_compute_inline(start))
+    });
+    keeps_meaning(program, |s| {
+        decomposed(s).and_then(|_| s.compute_inline("t"))
+    });
 }

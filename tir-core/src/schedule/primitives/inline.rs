@@ -418,6 +418,23 @@ fn deallocate(step: &mut Step, buffer: &Buffer) {
         None => Stmt::empty(),
     };
     step.replace(&site, rest);
+    step.func.body = without_hints_of(buffer, &step.func.body);
+}
+
+/// A block may declare a buffer that it does not use, such as one that only its `init` read.
+fn without_hints_of(buffer: &Buffer, stmt: &Stmt) -> Stmt {
+    let stmt = stmt.map_children(|child| without_hints_of(buffer, child));
+    let mentions = |region: &Region| {
+        let in_range =
+            |range: &Range| range.min.uses_buffer(buffer) || range.extent.uses_buffer(buffer);
+        region.buffer == *buffer || region.ranges.iter().any(in_range)
+    };
+    match stmt.as_block() {
+        Some(block) if block.reads.iter().chain(&block.writes).any(mentions) => {
+            with_inferred_regions(block.clone()).into()
+        }
+        _ => stmt,
+    }
 }
 
 /// Replaces the reads of what `store` writes by its value.
