@@ -258,3 +258,17 @@ fn hints_change_no_result() {
     }"#;
     program(rows).agrees(&[&[17, 33], &[9, 64], &[5, 36]]);
 }
+
+#[test]
+fn loops_around_math_functions_are_unrolled_by_their_expanded_size() {
+    let kernel = program(
+        "fn f(x: &Buffer<f32, 16, 256>, y: &mut Buffer<f32, 16, 256>) {
+            let mut peak = alloc::<f32>([16]);
+            for i in 0..16 { peak[i] = 0.0; for j in 0..256 { peak[i] = peak[i].max(x[[i, j]]); } }
+            for i in 0..16 { #[vectorize] for j in 0..256 { y[[i, j]] = (x[[i, j]] - peak[i]).exp(); } }
+        }",
+    );
+    let lowered = kernel.lowered(64).unwrap().module;
+    assert!(lowered.funcs[0].body.nodes() < 1000, "{lowered}");
+    kernel.within(1e-6).agrees(&[&[]]);
+}

@@ -229,17 +229,63 @@ fn narrow_products_use_dot_instructions() {
             let module = syntax::parse(&text).unwrap();
             check(module.clone(), &[("M", 13), ("N", 77), ("K", 23)]);
 
+            check(module.clone(), &[("M", 130), ("N", 203), ("K", 23)]);
+
             let mut machine = tir::Machine::cpu(64);
             (machine.dot_u8_i8, machine.dot_bf16) = (true, true);
-            let mut schedule = Schedule::new(module);
-            schedule.auto(&machine).unwrap();
-            let lowered = lower(schedule.module(), "f", &Options::new(machine)).unwrap();
-            assert!(
-                lowered.module.to_string().contains(instruction),
-                "{schedule}"
-            );
+            for sizes in [&[][..], &[("M", 130), ("N", 203), ("K", 23)]] {
+                let mut schedule = Schedule::new(&module);
+                schedule.specialize(sizes).unwrap();
+                schedule.auto(&machine).unwrap();
+                let lowered = lower(schedule.module(), "f", &Options::new(machine)).unwrap();
+                let text = lowered.module.to_string();
+                // The tiles at the edges use it too, so nothing is widened.
+                assert!(text.contains(instruction), "{schedule}");
+                assert!(!text.contains(&format!("] as {c}, ")), "{text}");
+            }
         }
     }
+}
+
+#[test]
+fn a_softmax_over_a_large_input_prefetches_its_next_rows() {
+    let softmax = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
+        let peak = compute([M], |i| (0..N).map(|j| x[[i, j]]).max());
+        let e = compute([M, N], |i, j| (x[[i, j]] - peak[i]).exp());
+        let total = compute([M], |i| (0..N).map(|j| e[[i, j]]).sum());
+        y.compute(|i, j| e[[i, j]] / total[i]);
+    }";
+    let module = syntax::parse(softmax).unwrap();
+    let mut machine = tir::Machine::cpu(32);
+    machine.l2_bytes = 64 << 10;
+    for (rows, prefetches) in [(7, false), (67, true)] {
+        let mut s = Schedule::new(&module);
+        s.specialize([("M", rows), ("N", 515)]).unwrap();
+        s.auto(&machine).unwrap();
+        assert_eq!(s.to_string().contains("tir.prefetch"), prefetches, "{s}");
+        let shapes = vec![vec![rows as usize, 515]; 2];
+        assert_same_outputs(&module, &s, Target::host(), &shapes);
+    }
+}
+
+#[test]
+fn a_stencil_that_divides_is_inlined_into_rows_that_share_it() {
+    let blur = "fn f<H, W>(x: &Buffer<f32, {H + 2}, {W + 2}>, y: &mut Buffer<f32, H, W>) {
+        let t = compute([H + 2, W], |i, j| (x[[i, j]] + x[[i, j + 1]] + x[[i, j + 2]]) / 3.0);
+        y.compute(|i, j| (t[[i, j]] + t[[i + 1, j]] + t[[i + 2, j]]) / 3.0);
+    }";
+    let schedule = check(syntax::parse(blur).unwrap(), &[("H", 13), ("W", 77)]);
+    assert!(schedule.trace().to_rust().contains("compute_inline"));
+}
+
+#[test]
+fn rows_whose_indices_are_values_are_not_fused() {
+    let triangle = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
+        y.compute(|i, j| if j <= i { x[[i, j]] } else { 0.0 });
+    }";
+    let schedule = check(syntax::parse(triangle).unwrap(), &[("M", 41), ("N", 37)]);
+    assert!(has_loop(&schedule, LoopKind::Vectorized));
+    assert!(!schedule.trace().to_rust().contains("fuse"), "{schedule}");
 }
 
 #[test]

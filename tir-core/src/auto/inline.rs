@@ -2,7 +2,8 @@
 
 use super::Planner;
 use super::stage::Stage;
-use crate::Result;
+use super::vector::{JAMMED_ROWS, LIGHT_STENCIL, distinct_columns};
+use crate::{Device, Result};
 
 /// About what storing an element and keeping it in cache costs, in instructions.
 const STORING: f64 = 10.0;
@@ -35,19 +36,19 @@ impl Planner<'_> {
             return false;
         }
         let copies = |consumer: &Stage| consumer.reads_from(producer).count() as i64;
-        let size = producer.operations + producer.reads.len() as i64;
+        let size = producer.size();
         if consumers
             .iter()
             .any(|consumer| consumer.operations + copies(consumer) * size > LARGEST_BODY)
         {
             return false;
         }
-        let evaluations: f64 = consumers
+        let total: f64 = consumers
             .iter()
-            .map(|consumer| copies(consumer) as f64 * consumer.points() as f64)
+            .map(|consumer| self.evaluations(producer, consumer) * consumer.points() as f64)
             .sum();
-        let repeats = evaluations / producer.points() as f64 - 1.0;
-        let extra = producer.operations + producer.reads.len() as i64 - 1;
+        let repeats = total / producer.points() as f64 - 1.0;
+        let extra = size - 1;
         if repeats < 0.1 || extra <= 0 {
             return true;
         }
@@ -56,5 +57,23 @@ impl Planner<'_> {
             && self
                 .choices
                 .flag(&producer.name, "inlining", cost <= STORING)
+    }
+
+    /// How often an inlined `producer` would be computed for each element of `consumer`.
+    fn evaluations(&self, producer: &Stage, consumer: &Stage) -> f64 {
+        let reads = consumer.reads_from(producer);
+        let copies = reads.clone().count() as i64;
+        let is_light = consumer.size() + copies * (producer.size() - 1) <= LIGHT_STENCIL;
+        let row = consumer
+            .column()
+            .and_then(|column| consumer.stencil_row(column));
+        match row.filter(|_| is_light && self.machine.device == Device::Cpu) {
+            // The rows that are computed at once share all but their halo.
+            Some(row) => {
+                let columns = distinct_columns(reads, row) as f64;
+                columns + (copies as f64 - columns) / JAMMED_ROWS as f64
+            }
+            None => copies as f64,
+        }
     }
 }

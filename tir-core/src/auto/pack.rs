@@ -88,8 +88,10 @@ impl Planner<'_> {
             .and_then(dim_of)
             .filter(|_| depth > 1);
 
-        let is_tiled =
-            (panels > 1 || place.is_none()) && column.fixed && column.length % width == 0;
+        // The last panel's gap is never written. Its stale bits could be subnormal floats, which
+        // slow a multiplication but not a dot instruction.
+        let may_be_tiled = column.fixed && (column.length % width == 0 || depth > 1);
+        let is_tiled = may_be_tiled && (panels > 1 || place.is_none());
         let copied = Stage::of(self.s, copy)?;
         let axis_of = |dim: usize| {
             let var = copied
@@ -125,7 +127,8 @@ impl Planner<'_> {
                         .chain(step)
                         .collect()
                 });
-            self.s.transform_layout(copy, BufferIndex::Write(0), map)?;
+            self.s
+                .transform_layout_with(copy, BufferIndex::Write(0), map, None::<f64>, true)?;
         }
 
         match grouped {

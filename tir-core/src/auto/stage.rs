@@ -278,6 +278,11 @@ impl Stage {
         })
     }
 
+    /// Roughly the instructions of one run of its body, loads included.
+    pub fn size(&self) -> i64 {
+        self.operations + self.reads.len() as i64
+    }
+
     /// How many times its body runs within its own loops.
     pub fn points(&self) -> i64 {
         product(self.axes.iter().map(|axis| axis.length))

@@ -305,8 +305,7 @@ impl Planner<'_> {
         let streams = depth <= SHALLOW
             && stage.row(column).is_none()
             && stage.vector_reads(column).any(is_strided);
-        let panel_limit =
-            self.machine.l2_bytes as i64 / 2 / self.machine.vector_bytes as i64 / depth;
+        let fitting = |cache: usize| (cache / 2 / self.machine.vector_bytes) as i64 / depth;
 
         // The cycles of one step of the reduction, at two operations and two loads a cycle.
         let cycles = |rows: i64, vectors: i64| {
@@ -318,11 +317,13 @@ impl Planner<'_> {
                 rows * vectors * (operations - 1).max(1),
                 stage.reads.iter().map(loads).sum::<i64>(),
             );
-            // A panel that outgrows the cache is slow to read.
-            let far = if vectors > panel_limit.max(1) {
+            // The further out the cache that holds a panel, the slower it is to read.
+            let far = if vectors > fitting(self.machine.l2_bytes).max(1) {
                 2.5
-            } else {
+            } else if vectors > fitting(self.machine.l1_bytes) {
                 0.3
+            } else {
+                0.0
             };
             (arithmetic.max(loads).max(IN_FLIGHT + 2) as f64
                 + far * vectors as f64
@@ -366,11 +367,13 @@ impl Planner<'_> {
         let stays_in_band = |tile: &Tile| {
             row.is_none_or(|row| !(row.is_banded && row.fixed) || height % tile.rows == 0)
         };
-        // Symbolic sizes are most often multiples of a power of two.
+        // Symbolic sizes are most often multiples of a power of two, and narrow elements are
+        // interleaved fastest in whole vectors.
+        let any_width = column.fixed && together == 1;
         let mut tiles: Vec<Tile> = all
             .filter(fits)
             .filter(stays_in_band)
-            .filter(|tile| column.fixed || (tile.vectors as u64).is_power_of_two())
+            .filter(|tile| any_width || (tile.vectors as u64).is_power_of_two())
             .collect();
         tiles.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
         let best = tiles.first().copied().unwrap_or(Tile {

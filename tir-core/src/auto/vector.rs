@@ -1,17 +1,50 @@
 //! Choosing the axis that a stage's vectors run along.
 
-use super::stage::{Access, Axis, Stage, Step, product};
+use super::stage::{Access, Axis, Stage, Step, estimate, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
+use crate::ir::{Expr, Stmt, Var};
 use crate::schedule::LoopRef;
 
 /// Instructions to combine the lanes of a reduction.
 const HORIZONTAL: f64 = 12.0;
 /// A stencil with more instructions than this is not held up by its loads.
-const LIGHT_STENCIL: i64 = 40;
+pub(super) const LIGHT_STENCIL: i64 = 52;
+/// The rows of a light stencil that are computed at once.
+pub(super) const JAMMED_ROWS: i64 = 4;
+/// A stage with this many instructions leaves memory idle.
+const HEAVY_STAGE: i64 = 16;
 /// Bytes that, with as many read, are more than a core's share of the last-level cache.
 const HUGE_OUTPUT: i64 = 8 << 20;
 const CACHE_LINE: i64 = 64;
+
+impl Stage {
+    /// The axis along which rows could be computed at once, with vectors along `column`.
+    pub(super) fn stencil_row(&self, column: &Axis) -> Option<&Axis> {
+        let is_other = |axis: &&Axis| axis.var != column.var && axis.length > 1;
+        self.spatial().rfind(is_other).filter(|_| !self.reduces())
+    }
+}
+
+/// How many of `reads` are left when those that differ only along `row` count as one.
+pub(super) fn distinct_columns<'a>(
+    reads: impl IntoIterator<Item = &'a Access>,
+    row: &Axis,
+) -> usize {
+    let differ_by_rows = |a: &Access, b: &Access| {
+        let differing = || a.indices.iter().zip(&b.indices).filter(|(a, b)| a != b);
+        a.buffer == b.buffer
+            && differing().count() == 1
+            && differing().all(|(a, _)| a.uses_var(&row.var))
+    };
+    let mut distinct: Vec<&Access> = Vec::new();
+    for read in reads {
+        if !distinct.iter().any(|known| differ_by_rows(known, read)) {
+            distinct.push(read);
+        }
+    }
+    distinct.len()
+}
 
 impl Planner<'_> {
     /// The axes along which vectors do more for each instruction than scalars, the best first.
@@ -99,28 +132,14 @@ impl Planner<'_> {
 
     /// Computes several rows of a stencil at once, so that they share what they both load.
     fn jam_rows(&mut self, stage: &Stage, column: &Axis) -> Result<()> {
-        let row = stage
-            .spatial()
-            .rfind(|axis| axis.var != column.var && axis.length > 1);
-        let row = row.filter(|_| !stage.reduces()).ok_or_else(unsuitable)?;
-        let differ_by_rows = |a: &Access, b: &Access| {
-            let differing = || a.indices.iter().zip(&b.indices).filter(|(a, b)| a != b);
-            a.buffer == b.buffer
-                && differing().count() == 1
-                && differing().all(|(a, _)| a.uses_var(&row.var))
-        };
-        let is_light = stage.operations + stage.reads.len() as i64 <= LIGHT_STENCIL;
-        if !is_light
-            || !stage
-                .reads
-                .iter()
-                .any(|a| stage.reads.iter().any(|b| differ_by_rows(a, b)))
+        let row = stage.stencil_row(column).ok_or_else(unsuitable)?;
+        if stage.size() > LIGHT_STENCIL || stage.reads.len() == distinct_columns(&stage.reads, row)
         {
             return Err(unsuitable());
         }
         let count = self
             .choices
-            .choose(&stage.name, "rows", 4, [8, 2, 6, 1])
+            .choose(&stage.name, "rows", JAMMED_ROWS, [8, 2, 6, 1])
             .min(row.length);
         let [bands, rows] = self.s.split(row.handle, [None, Some(count)])?;
         let vectors = (2 * CACHE_LINE / self.machine.vector_bytes as i64).clamp(2, 4);
@@ -162,6 +181,7 @@ impl Planner<'_> {
         {
             [_, target] = self.s.split(target, [None, Some(PIECE)])?;
         }
+        self.prefetch_next_band(stage, target)?;
         self.s.vectorize(target)?;
         self.stream_large_outputs(stage, target)
     }
@@ -201,7 +221,10 @@ impl Planner<'_> {
             axes[count - 1].length,
             product(axes.iter().map(|axis| axis.length)),
         );
-        if row % lanes == 0 && row >= 8 * lanes {
+        // An axis that is more than an index would have to be divided out again in every lane.
+        let body = self.s.block_of(stage.block)?.body;
+        let is_needed = |axis: &Axis| body.any(|stmt| uses_as_value(stmt, &axis.var));
+        if row % lanes == 0 && row >= 8 * lanes || row >= lanes / 2 && axes.iter().any(is_needed) {
             return Err(unsuitable());
         }
         let flat = self
@@ -270,6 +293,28 @@ impl Planner<'_> {
         self.stream_large_outputs(stage, tile_rows)
     }
 
+    /// Has a band's arithmetic hide the wait for the next band, which a lighter stage reads first.
+    fn prefetch_next_band(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
+        let func = self.s.func()?;
+        let is_large_input = |read: &Access| {
+            let elements = product(read.buffer.shape.iter().map(|dim| estimate(dim, func)));
+            func.buffers().any(|param| *param == read.buffer)
+                && elements * read.elem_bytes() > self.machine.l2_bytes as i64
+                && stage.footprint(read) == stage.points()
+        };
+        let bytes = stage.points() / self.lanes(stage) * self.machine.vector_bytes as i64;
+        let suits = stage.operations >= HEAVY_STAGE
+            && self.dense
+            && stage.axes.iter().any(|axis| axis.is_banded)
+            && bytes <= self.machine.l1_bytes as i64 / 2
+            && stage.reads.iter().any(is_large_input);
+        if suits && self.choices.flag(&stage.name, "prefetching", true) {
+            let vectors = ceil_div(stage.points(), self.lanes(stage));
+            self.s.annotate(vector, "tir.prefetch", vectors)?;
+        }
+        Ok(())
+    }
+
     /// An output that is far larger than the caches is written around them.
     fn stream_large_outputs(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
         let written: i64 = stage
@@ -286,4 +331,20 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether `stmt` itself uses `var` outside the indices of its accesses.
+fn uses_as_value(stmt: &Stmt, var: &Var) -> bool {
+    let mut found = false;
+    let mut search = |expr: &Expr| {
+        expr.walk(&mut |node| {
+            found |= node.as_var() == Some(var);
+            node.as_load().is_none()
+        })
+    };
+    match stmt.as_store() {
+        Some(store) => search(&store.value),
+        None => stmt.for_each_expr(search),
+    }
+    found
 }

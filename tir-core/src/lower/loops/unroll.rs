@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Scalar, Stmt, StmtKind,
-    Var, mention,
+    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Rewriter, Scalar, Stmt,
+    StmtKind, Var, mention,
 };
 use crate::limits::{CODE_NODES, UNROLLED_COPIES};
 use crate::lower::context::{copies, is_tile, unrolled_size};
@@ -19,6 +19,9 @@ const NODES_FOR_VECTORS: usize = 1000;
 
 /// The most nodes that an innermost loop may grow to, just to save its overhead.
 const NODES_FOR_OVERHEAD: usize = 320;
+
+/// About what a call of `exp` or the like becomes, later in lowering.
+const NODES_IN_A_POLYNOMIAL: usize = 120;
 
 /// The annotation under which TVM unrolls loops of up to so many stores.
 const MAX_STEP: &str = "pragma_auto_unroll_max_step";
@@ -80,7 +83,9 @@ fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt 
     // Copies of a loop around a whole reduction would not keep anything more in registers.
     let for_registers = wanted.get(&inner.var).copied().filter(|_| is_innermost);
     let most_nodes = most_nodes.max(for_registers.unwrap_or(0));
-    match unrolled_size(&inner.body).saturating_mul(extent as usize) <= most_nodes {
+    let fits = |nodes: usize| nodes.saturating_mul(extent as usize) <= most_nodes;
+    let nodes = unrolled_size(&inner.body);
+    match fits(nodes) && fits(nodes + NODES_IN_A_POLYNOMIAL * polynomials(&inner.body)) {
         true => inner.with_kind(LoopKind::Unrolled).into(),
         false => stmt,
     }
@@ -90,6 +95,25 @@ fn stores(stmt: &Stmt) -> i64 {
     let mut count = i64::from(stmt.as_store().is_some());
     stmt.for_each_child(|child| count = count.saturating_add(stores(child)));
     count.saturating_mul(stmt.as_loop().map_or(1, copies) as i64)
+}
+
+/// How many math functions `stmt` will write out.
+fn polynomials(stmt: &Stmt) -> usize {
+    let mut count = 0;
+    stmt.for_each_expr(|expr| expr.visit(|node| count += usize::from(is_polynomial(node))));
+    stmt.for_each_child(|child| count += polynomials(child));
+    count * stmt.as_loop().map_or(1, copies)
+}
+
+fn is_polynomial(expr: &Expr) -> bool {
+    use Math::*;
+    matches!(
+        expr.kind(),
+        ExprKind::Math(
+            Exp | Exp2 | Sigmoid | Tanh | Erf | Ln | Log2 | Sin | Cos | Pow,
+            _
+        )
+    )
 }
 
 struct Uses {

@@ -26,8 +26,9 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
         return None;
     };
     let mut factors = [widened_load(a)?, widened_load(b)?];
-    factors.sort_by_key(|load| load.buffer.elem.is_signed());
-    let (function, word, depth) = match (store.buffer.elem, factors.map(|load| load.buffer.elem)) {
+    factors.sort_by_key(|(load, _)| load.buffer.elem.is_signed());
+    let types = factors.map(|(load, _)| load.buffer.elem);
+    let (function, word, depth) = match (store.buffer.elem, types) {
         (Scalar::I32, [Scalar::U8, Scalar::I8]) if machine.dot_u8_i8 => {
             (Math::DotU8I8, Scalar::I32, 4)
         }
@@ -43,7 +44,19 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
     {
         return None;
     }
-    let [a, b] = factors.map(|load| packed(load, inner, depth, word, lanes));
+    let [a, b] = factors.map(|(load, guard)| {
+        let words = |lanes: &mut Lanes| packed(load, inner, depth, word, lanes);
+        match guard {
+            None => words(lanes),
+            Some(guard) if guard.uses_var(&inner.var) || guard.reads_memory() => None,
+            Some(guard) => {
+                let guard = lanes.expr(guard);
+                // A load that all lanes share takes no mask, and so gives no zeros.
+                let (words, test) = lanes.under(&guard, words);
+                words.filter(|_| test.is_none())
+            }
+        }
+    });
     let (a, b) = (a?, b?);
 
     let value = Expr::math(
@@ -62,13 +75,18 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
     )
 }
 
-/// The load under conversions that lose nothing.
-fn widened_load(expr: &Expr) -> Option<&Load> {
-    match expr.kind() {
-        ExprKind::Cast(value) if value.scalar().is_float() == expr.scalar().is_float() => {
-            value.as_load()
+/// The load under conversions that lose nothing, and the guard outside which it is zero, as at
+/// the edge of a tile.
+fn widened_load(expr: &Expr) -> Option<(&Load, Option<&Expr>)> {
+    let ExprKind::Cast(value) = expr.kind() else {
+        return None;
+    };
+    match value.kind() {
+        _ if value.scalar().is_float() != expr.scalar().is_float() => None,
+        ExprKind::If(guard, then, otherwise) if otherwise.as_number()?.to_bits() == 0 => {
+            Some((then.as_load()?, Some(guard)))
         }
-        _ => None,
+        _ => Some((value.as_load()?, None)),
     }
 }
 
