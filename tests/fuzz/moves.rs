@@ -500,8 +500,10 @@ moves! { p;
         attempts.reduce(Result::or)?
     }
     6 tiling { p.tile()? }
-    1 auto {
-        let machine = tir::Machine::cpu(p.one(&[16, 32, 64])?);
+    2 auto {
+        let mut machine = tir::Machine::cpu(p.one(&[16, 32, 64])?);
+        // Tiny caches bring out the rules for large programs.
+        if p.rng.bool() { (machine.l1_bytes, machine.l2_bytes, machine.threads) = (64, 128, 2); }
         p.s.auto(&machine)
     }
     2 gpu_tiling { p.map_to_threads()? }

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use fastrand::Rng;
-use tir::ir::{Module, Number, Var, structural_equal, verify};
+use tir::ir::{LoopKind, Module, Number, Stmt, Var, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
 use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
 use tir_core::interp::{Array, Value, evaluate_index, run_with_sizes};
@@ -73,6 +73,9 @@ pub fn check(
         structural_equal(&copy, scheduled).map_err(|difference| Failure::new(place, difference))?;
     }
 
+    if unrolls_past_the_limit(&scheduled.funcs[0].body, 1) {
+        return Ok(());
+    }
     // What cannot run here is still compiled, now and then.
     if seed.is_multiple_of(4) {
         tir_runtime::compile_for_aarch64(scheduled, &scheduled.funcs[0].name)
@@ -107,7 +110,19 @@ pub fn check(
     Ok(())
 }
 
-/// A CPU runs every schedule, but a GPU may refuse one.
+/// Whether the loops that the schedule marked make more copies than any back end accepts.
+fn unrolls_past_the_limit(stmt: &Stmt, outer: usize) -> bool {
+    let unrolled = stmt
+        .as_loop()
+        .filter(|inner| inner.kind == LoopKind::Unrolled);
+    let extent = unrolled.and_then(|inner| inner.range.extent.as_int());
+    let copies = outer * extent.map_or(1, |extent| extent.max(0) as usize);
+    let mut is_past = copies > tir::limits::UNROLLED_COPIES;
+    stmt.for_each_child(|child| is_past = is_past || unrolls_past_the_limit(child, copies));
+    is_past
+}
+
+/// A CPU runs every other schedule, but a GPU may refuse one.
 fn is_unfit_for_gpu(error: &tir::Error) -> bool {
     matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
 }

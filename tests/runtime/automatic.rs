@@ -288,6 +288,57 @@ fn rows_whose_indices_are_values_are_not_fused() {
     assert!(!schedule.trace().to_rust().contains("fuse"), "{schedule}");
 }
 
+/// Checks `module` at `shapes` on a machine whose caches are as good as none, and gives the program.
+fn check_with_tiny_caches(module: &Module, sizes: &[(&str, i64)], shapes: &[Vec<usize>]) -> String {
+    let mut text = String::new();
+    for target in tiers() {
+        let mut machine = target.with_threads(2).machine();
+        (machine.l1_bytes, machine.l2_bytes) = (1 << 10, 4 << 10);
+        let mut s = Schedule::new(module);
+        s.specialize(sizes).unwrap();
+        s.auto(&machine).unwrap();
+        assert_same_outputs(module, &s, target.with_threads(2), shapes);
+        text = s.to_string();
+    }
+    text
+}
+
+#[test]
+fn deep_products_and_those_with_few_rows_take_passes() {
+    let with_epilogue =
+        "fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
+        c.compute(|i, j| (0..K).map(|k| a[[i, k]] * b[[k, j]]).sum::<f32>().max(0.0));
+    }";
+    let modules = [
+        matmul::ir(),
+        formulas::accumulating::ir(),
+        syntax::parse(with_epilogue).unwrap(),
+    ];
+    for (m, n, k) in [(13, 37, 131), (3, 531, 37)] {
+        for module in &modules {
+            let sizes = [("M", m as i64), ("N", n as i64), ("K", k as i64)];
+            let text =
+                check_with_tiny_caches(module, &sizes, &[vec![m, k], vec![k, n], vec![m, n]]);
+            assert!(text.contains("k_0"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_transposed_first_operand_is_copied() {
+    let module = syntax::parse(
+        "fn f<M, N, K>(a: &Buffer<f32, K, M>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {
+            c.compute(|i, j| (0..K).map(|k| a[[k, i]] * b[[k, j]]).sum());
+        }",
+    )
+    .unwrap();
+    let shapes = [vec![29, 19], vec![29, 67], vec![19, 67]];
+    for sizes in [&[][..], &[("M", 19), ("N", 67), ("K", 29)]] {
+        let text = check_with_tiny_caches(&module, sizes, &shapes);
+        assert!(text.contains("a_global"), "{text}");
+    }
+}
+
 #[test]
 fn a_machine_that_cannot_be_is_refused() {
     let result = Schedule::new(matmul::ir()).auto(&tir::Machine::cpu(0));

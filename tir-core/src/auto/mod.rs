@@ -9,6 +9,7 @@ mod fuse;
 mod gpu;
 mod inline;
 mod pack;
+mod product;
 mod stage;
 mod threads;
 mod tile;
@@ -98,6 +99,10 @@ impl Planner<'_> {
         for stage in self.stages()? {
             self.attempt(|this| this.pad_dot_products(&stage));
             self.attempt(|this| this.split_long_reduction(&stage));
+        }
+        for stage in self.stages()? {
+            self.attempt(|this| this.transpose_scalar_operand(&stage));
+            self.attempt(|this| this.split_into_passes(&stage));
         }
         let mut pending = self.stages()?;
         while let Some(stage) = pending.pop() {

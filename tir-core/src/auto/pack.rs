@@ -1,5 +1,6 @@
 //! Copying an operand of a product into contiguous panels, once for all the rows that read it.
 
+use super::product::ROWS_FOR_PACKING;
 use super::stage::{Access, Axis, Stage, Step, estimate, product};
 use super::{Planner, unsuitable};
 use crate::Result;
@@ -41,7 +42,7 @@ impl Planner<'_> {
                     || depth * column.length * read.elem_bytes() <= self.machine.l1_bytes as i64);
             let pays = self.dot_depth(stage) > 1
                 || read.step(column) != Step::Near(1)
-                || !is_compact && rows >= 12 && depth > 8;
+                || !is_compact && rows >= ROWS_FOR_PACKING && depth > 8;
             if self
                 .choices
                 .flag(&stage.name, &format!("packing {}", read.buffer.name), pays)
@@ -49,6 +50,18 @@ impl Planner<'_> {
                 self.attempt(|this| this.pack(stage, read, column, width, panels));
             }
         }
+    }
+
+    /// Makes `stage` read a copy of the operand, and gives the block that fills it.
+    pub(super) fn copy_of(&mut self, stage: &Stage, read: &Access) -> Result<BlockRef> {
+        let reads = self.s.block_of(stage.block)?.reads;
+        let position = reads.iter().position(|region| region.buffer == read.buffer);
+        self.s.cache_read_with(
+            stage.block,
+            position.ok_or_else(unsuitable)?,
+            "global",
+            [stage.block],
+        )
     }
 
     fn pack(
@@ -61,15 +74,7 @@ impl Planner<'_> {
     ) -> Result<()> {
         let (block, depth) = (stage.block, self.dot_depth(stage));
         let place = self.last_loop_before_reuse(block, read)?;
-        let position = self
-            .s
-            .block_of(block)?
-            .reads
-            .iter()
-            .position(|region| region.buffer == read.buffer);
-        let copy =
-            self.s
-                .cache_read_with(block, position.ok_or_else(unsuitable)?, "global", [block])?;
+        let copy = self.copy_of(stage, read)?;
         if let Some(place) = place {
             self.s.compute_at_with(copy, place, true, -1)?;
         }
@@ -209,7 +214,8 @@ impl Planner<'_> {
             let feeds = |axis: &crate::ir::Axis| axis.value.uses_var(&around.var);
             let repeats = !node.axes.iter().filter(uses).any(feeds)
                 && estimate(&around.range.extent, self.s.func()?) > 1;
-            if repeats || node.reduce_axes().any(feeds) {
+            // A reduction loop outside all the others makes passes, each with a slab of its own.
+            if repeats || place.is_some() && node.reduce_axes().any(feeds) {
                 break;
             }
             place = Some(handle);

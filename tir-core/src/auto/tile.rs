@@ -72,6 +72,7 @@ impl Planner<'_> {
     /// Whether `consumer` only finishes each element that `reduction` has accumulated in a tile.
     pub(super) fn is_epilogue(&self, consumer: &Stage, reduction: &Stage) -> bool {
         !consumer.reduces()
+            && reduction.has_init
             && self.suits_tiles(reduction)
             && self.is_internal(reduction)
             && matching_axes(consumer, reduction).is_some()
@@ -89,7 +90,7 @@ impl Planner<'_> {
             .ok_or_else(unsuitable)
     }
 
-    fn suits_tiles(&self, stage: &Stage) -> bool {
+    pub(super) fn suits_tiles(&self, stage: &Stage) -> bool {
         let Some(column) = stage
             .column()
             .filter(|_| stage.reductions().next().is_some())

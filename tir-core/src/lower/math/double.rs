@@ -48,10 +48,12 @@ fn reduce(f: &mut Formula, x: &Expr, bias: f64) -> (Expr, Expr) {
 }
 
 /// `exp(r) 2^n`, where `rounded` holds `n` with twice the bias. Two factors reach what one cannot.
-fn scaled(f: &mut Formula, rounded: &Expr, r: &Expr) -> Expr {
+///
+/// Where it `vanishes` it is zero at once, since a product that underflows is slow.
+fn scaled(f: &mut Formula, rounded: &Expr, r: &Expr, vanishes: Expr) -> Expr {
     let n = f.bind(bits_as(rounded, Scalar::I64));
     let half = f.bind((&n << 51) & (-1_i64 << 52));
-    (near_exp_m1(f, r) + 1.0)
+    unless(vanishes, 0.0, near_exp_m1(f, r) + 1.0)
         * bits_as(&half, Scalar::F64)
         * bits_as(&((n << 52) - half), Scalar::F64)
 }
@@ -64,14 +66,14 @@ fn within(f: &mut Formula, x: &Expr, limit: f64) -> Expr {
 pub(super) fn exp(f: &mut Formula, x: &Expr) -> Expr {
     let x = within(f, x, 750.0);
     let (rounded, r) = reduce(f, &x, 2.0 * BIAS);
-    scaled(f, &rounded, &r)
+    scaled(f, &rounded, &r, x.le(-750.0))
 }
 
 pub(super) fn exp2(f: &mut Formula, x: &Expr) -> Expr {
     let (x, rounder) = (within(f, x, 1080.0), ROUNDER + 2.0 * BIAS);
     let rounded = f.bind(&x + rounder);
-    let r = f.bind((x - (&rounded - rounder)) * LN_2);
-    scaled(f, &rounded, &r)
+    let r = f.bind((&x - (&rounded - rounder)) * LN_2);
+    scaled(f, &rounded, &r, x.le(-1080.0))
 }
 
 /// By `exp(-|x|)`, which cannot overflow.

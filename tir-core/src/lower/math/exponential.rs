@@ -77,6 +77,8 @@ fn exponential(f: &Formula, x: &Expr, reduce: Reduction, normal: f64, extreme: f
         let x = f.bind(at_least(x, -extreme));
         let x = f.bind(at_most(&x, extreme));
         let (p, n) = reduce(f, &x, 254.0);
+        // A product that underflows takes a hundred cycles on some CPUs, and masked scores are common.
+        let p = unless(x.le(-extreme), 0.0, p);
         let half = f.bind((&n << 22) & (-1 << 23));
         p * bits_as(&half, Scalar::F32) * bits_as(&((n << 23) - half), Scalar::F32)
     });
