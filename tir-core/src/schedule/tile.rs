@@ -1,10 +1,10 @@
 //! Loops that visit a box of indices, cut to a bound by guards or by their extents.
 
 use super::site::Site;
-use super::tree::{conjunction, index_var, plus};
+use super::tree::{conjunction, index_var, is_risky_division, plus};
 use crate::analysis::Access;
 use crate::arith::{Analyzer, Interval};
-use crate::ir::{Buffer, Expr, Range, Rewriter, Stmt, Substitution, Var, VarKind};
+use crate::ir::{Buffer, Expr, ExprKind, Range, Rewriter, Stmt, Substitution, Var, VarKind};
 
 /// New loops `ax0`, `ax1`, …, and the point that each iteration stands for.
 pub(super) struct Tile {
@@ -208,11 +208,23 @@ impl Footprint {
                     .max
             }
         };
-        // A bound that depends on data is not known before the run.
         Interval {
-            min: first.min.filter(Expr::is_index),
-            max: last.filter(Expr::is_index),
+            min: first.min.and_then(|min| self.before_the_run(min)),
+            max: last.and_then(|max| self.before_the_run(max)),
         }
+    }
+
+    /// `bound`, in a form that can be computed as the run starts, unless it depends on data.
+    fn before_the_run(&self, bound: Expr) -> Option<Expr> {
+        // A fused loop's axes divide by an extent, which is zero only if they are never computed.
+        let may_be_zero = |node: &Expr| {
+            matches!(node.kind(), ExprKind::Binary(_, _, by)
+                if is_risky_division(node) && !self.analyzer.can_prove(&by.gt(0)))
+        };
+        bound.is_index().then(|| match bound.any(may_be_zero) {
+            true => bound.without_zero_divisors(&|_| true),
+            false => bound,
+        })
     }
 
     /// The guards under which `write` stores to `element` during the run. It is a guess, for the caller to check.

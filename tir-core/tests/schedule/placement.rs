@@ -299,3 +299,37 @@ fn a_block_that_fills_in_gaps_does_not_overwrite_what_came_before() {
     );
     refused(program, row, |s, _| s.compute_inline("gaps"), "written");
 }
+
+#[test]
+fn blocks_placed_under_fused_loops_do_not_divide_by_an_empty_size() {
+    let program = "fn f<K>(x: &Buffer<i64, 2, 3, K>, z: &mut Buffer<i64, 2, 3, K>) {
+        let t = compute([2, 3, K], |n, i, j| x[[n, i, j]] + 1);
+        let y = compute([2, 3, K], |n, i, j| t[[n, i, j]] * 2);
+        z.compute(|n, i, j| y[[n, i, j]] - 3);
+    }";
+    type Placement = fn(&mut Schedule, LoopRef) -> tir_core::Result<()>;
+    let placements: [Placement; 4] = [
+        |s, at| s.compute_at("t", at),
+        |s, at| s.read_at(at, "y", 0, "local").map(drop),
+        |s, at| s.write_at(at, "y", 0, "local").map(drop),
+        |s, at| s.blockize(at).map(drop),
+    ];
+    for (number, placement) in placements.into_iter().enumerate() {
+        let mut accepted = 0;
+        for (factors, level) in [
+            ([None, Some(8)], 0),
+            ([Some(2), None], 0),
+            ([Some(2), None], 1),
+            ([Some(2), None], 2),
+        ] {
+            keeps_meaning(program, |s| {
+                let [n, i, j] = s.get_loops("y")?;
+                let fused = s.fuse([i, j])?;
+                let [outer, inner] = s.split(fused, factors)?;
+                accepted += usize::from(placement(s, [n, outer, inner][level]).is_ok());
+                Ok(())
+            });
+        }
+        assert!(accepted > 0, "placement {number} was always refused");
+    }
+}
