@@ -126,6 +126,41 @@ fn a_tile_may_accumulate_in_its_output() {
 }
 
 #[test]
+fn a_tile_at_the_edge_of_its_output_accumulates_in_registers() {
+    let adding = |generics: &str, m: &str, n: &str, k: &str| {
+        let kernel = program(&format!(
+            "fn f{generics}(a: &Buffer<f32, {m}, {k}>, b: &Buffer<f32, {k}, {n}>, c: &mut Buffer<f32, {m}, {n}>) {{
+                for i in 0..{m} {{ for j in 0..{n} {{ for k in 0..{k} {{ c[[i, j]] += a[[i, k]] * b[[k, j]]; }} }} }}
+            }}"
+        ));
+        kernel.scheduled(|s| {
+            s.wrap_in_blocks()?;
+            let [i, j, k] = s.get_loops("c")?;
+            let [io, ii] = s.split(i, [None, Some(3)])?;
+            let [jo, ji] = s.split(j, [None, Some(16)])?;
+            let [ko, ki] = s.split(k, [None, Some(50)])?;
+            s.reorder([ko, io, jo, ki, ii, ji])?;
+            s.parallel(io)?;
+            s.unroll(ii)?;
+            s.vectorize(ji)
+        })
+    };
+    for (kernel, sizes) in [
+        (adding("<M, N, K>", "M", "N", "K"), SIZES),
+        (adding("<M, N, K>", "M", "N", "K"), &[&[4, 19, 103]]),
+        (adding("", "7", "13", "103"), &[&[]]),
+    ] {
+        let bodies = inner_products(&kernel);
+        let in_tile = |stmt: &Stmt| stmt.as_store().is_none_or(|s| s.buffer.name == "c_tile");
+        assert!(!bodies.is_empty());
+        for body in bodies {
+            assert!(!body.any(|stmt| !in_tile(stmt)), "{body}");
+        }
+        kernel.runs_as_marked().in_every_layout().agrees(sizes);
+    }
+}
+
+#[test]
 fn a_fused_stencil_recomputes_its_halo() {
     let source = "fn f<H, W>(x: &Buffer<f32, H, W>, y: &mut Buffer<f32, {H - 2}, {W - 2}>) {
         let rows = compute([H, W - 2], |i, j| x[[i, j]] + x[[i, j + 1]] + x[[i, j + 2]]);

@@ -30,12 +30,7 @@ impl Planner<'_> {
                     .filter(|axis| read.uses(axis))
                     .map(|axis| axis.length),
             );
-            let rows = product(
-                stage
-                    .spatial()
-                    .filter(|axis| !read.uses(axis))
-                    .map(|axis| axis.length),
-            );
+            let rows = stage.reuses(read);
             let is_compact = self.dense
                 && column.fixed
                 && (column.length <= 2 * width

@@ -41,7 +41,10 @@ impl Planner<'_> {
         let Product { row, column, .. } = self.product(stage).ok_or_else(unsuitable)?;
         let step = stage.reductions().next_back().ok_or_else(unsuitable)?;
         let is_across = |read: &&Access| {
-            !read.uses(column) && read.step(row) == Step::Near(1) && read.step(step) == Step::Far
+            let is_also_vector = |vector: &Access| vector.buffer == read.buffer;
+            read.step(row) == Step::Near(1)
+                && read.step(step) == Step::Far
+                && !stage.vector_reads(column).any(is_also_vector)
         };
         let read = stage.reads.iter().find(is_across).ok_or_else(unsuitable)?;
         let plain = read
@@ -50,7 +53,9 @@ impl Planner<'_> {
         let along = plain.and_then(|axes| axes.iter().position(|&var| *var == step.var));
         let along = along.ok_or_else(unsuitable)?;
         let bytes = product([row.length, step.length, read.elem_bytes()]);
-        let pays = bytes > self.machine.l1_bytes as i64 && column.length >= self.usual_width(stage);
+        let pays = bytes > self.machine.l1_bytes as i64
+            && column.length >= self.usual_width(stage)
+            && step.length >= STREAMED_ROWS;
         if !self.choices.flag(&stage.name, "transposing", pays) {
             return Err(unsuitable());
         }
@@ -72,6 +77,8 @@ impl Planner<'_> {
             step,
             column_bytes,
         } = self.product(stage).ok_or_else(unsuitable)?;
+        let shared = stage.vector_reads(column).filter(|read| !read.uses(row));
+        let rows = shared.map(|read| stage.reuses(read)).max().unwrap_or(1);
         let cache = self.machine.l2_bytes as i64;
         let panel = product([column_bytes, column.length.min(self.usual_width(stage))]);
         let elem_bytes = stage
@@ -80,14 +87,14 @@ impl Planner<'_> {
             .max()
             .unwrap_or(1);
         // An operand that is not packed is read fastest along its rows, a few at a time.
-        let streams = row.length < ROWS_FOR_PACKING
+        let streams = rows < ROWS_FOR_PACKING
             && column_bytes * column.length > cache
             && column.length * elem_bytes >= PAGE / 2
             && stage.reductions().count() == 1
             && stage
                 .vector_reads(column)
                 .all(|read| read.step(column) == Step::Near(1));
-        let is_deep = row.length >= ROWS_FOR_PACKING && panel > cache / 2;
+        let is_deep = rows >= ROWS_FOR_PACKING && panel > cache / 2;
         if !(streams || is_deep) || !step.fixed || self.dot_depth(stage) > 1 {
             return Err(unsuitable());
         }
@@ -108,7 +115,9 @@ impl Planner<'_> {
         let mut outer = vec![passes];
         if streams {
             // Threads take strips of columns, since a pass is too brief to share.
-            let strip = ceil_div(column.length, self.machine.threads as i64).min(PAGE / elem_bytes);
+            let strips =
+                ceil_div(column.length, PAGE / elem_bytes).max(self.machine.threads as i64);
+            let strip = ceil_div(column.length, strips);
             let strip = ceil_div(strip, self.usual_width(stage)) * self.usual_width(stage);
             let [strips, within] = self.s.split(column.handle, [None, Some(strip)])?;
             spatial.retain(|&handle| handle != column.handle);

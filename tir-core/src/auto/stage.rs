@@ -298,6 +298,12 @@ impl Stage {
         )
     }
 
+    /// How many elements of the result use each element of `access`.
+    pub fn reuses(&self, access: &Access) -> i64 {
+        let others = self.spatial().filter(|axis| !access.uses(axis));
+        product(others.map(|axis| axis.length))
+    }
+
     /// The axis along which what it writes is contiguous.
     pub fn column(&self) -> Option<&Axis> {
         self.spatial().rfind(|axis| {

@@ -371,10 +371,11 @@ impl Planner<'_> {
         // Symbolic sizes are most often multiples of a power of two, and narrow elements are
         // interleaved fastest in whole vectors.
         let any_width = column.fixed && together == 1;
+        let is_whole = |tile: &Tile| column.fixed && tile.vectors == breadth;
         let mut tiles: Vec<Tile> = all
             .filter(fits)
             .filter(stays_in_band)
-            .filter(|tile| any_width || (tile.vectors as u64).is_power_of_two())
+            .filter(|tile| any_width || is_whole(tile) || (tile.vectors as u64).is_power_of_two())
             .collect();
         tiles.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
         let best = tiles.first().copied().unwrap_or(Tile {

@@ -88,6 +88,7 @@ fn for_cpu(
     // From here on, each pass must keep accesses valid by itself.
     let func = vector::strip_mine(&func, machine);
     let func = loops::mark_unrolled(&func, machine);
+    let func = loops::accumulate_locally(&func, machine);
     let func = loops::drop_harmless_guards(&func);
     let func = loops::lift_guards(&func);
     let func = loops::version_tiles(&func);

@@ -1,11 +1,13 @@
 //! Reshapes loops so that whole tiles run as straight-line code with no guards.
 
+mod accumulate;
 mod guards;
 mod hints;
 mod speculate;
 mod unroll;
 mod version;
 
+pub(super) use accumulate::accumulate_locally;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
 pub(super) use speculate::drop_harmless_guards;
