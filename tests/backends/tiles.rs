@@ -1,8 +1,9 @@
 //! Register tiles under real schedules, at sizes that they do not divide.
 
 use tir::Result;
-use tir::ir::{ExprKind, Math, Stmt};
+use tir::ir::{Expr, ExprKind, Math, Stmt};
 use tir::schedule::Schedule;
+use tir_core::arith::Analyzer;
 
 use crate::harness::{Program, program};
 
@@ -241,4 +242,39 @@ fn short_dot_products_use_one_instruction_or_plain_arithmetic() {
         );
         kernel.agrees(&[&[0, 16], &[3, 16], &[2, 37]]);
     }
+}
+
+/// How many stores `stmt` reaches, masked ones included, where all its loops have known bounds.
+fn stores_reached(stmt: &Stmt) -> i64 {
+    let Some(inner) = stmt.as_loop() else {
+        let mut count = i64::from(stmt.as_store().is_some());
+        stmt.for_each_child(|child| count += stores_reached(child));
+        return count;
+    };
+    let value = |bound: &Expr| Analyzer::new().simplify(bound).as_int().unwrap();
+    (value(&inner.range.min)..value(&inner.range.end()))
+        .map(|at| stores_reached(&inner.body.substitute(&inner.var, Expr::from(at))))
+        .sum()
+}
+
+#[test]
+fn the_last_piece_of_a_split_stops_with_the_data() {
+    let in_pieces = |sizes: &str, length: &str| {
+        program(&format!(
+            "fn f{sizes}(x: &Buffer<f32, {length}>, y: &mut Buffer<f32, {length}>) {{ y.compute(|i| x[i] * 2.0); }}"
+        ))
+        .scheduled(|s| {
+            let [i] = s.get_loops("y")?;
+            let [pieces, piece] = s.split(i, [None, Some(512)])?;
+            s.vectorize(piece)?;
+            s.parallel(pieces)
+        })
+    };
+    for (length, vectors) in [("520", 65), ("1045", 131)] {
+        let kernel = in_pieces("", length);
+        let lowered = kernel.lowered(32).unwrap();
+        assert_eq!(stores_reached(&lowered.entry().body), vectors);
+        kernel.agrees(&[&[]]);
+    }
+    in_pieces("<N>", "N").agrees(&[&[0], &[1], &[511], &[512], &[513], &[1045]]);
 }

@@ -151,6 +151,29 @@ impl<'a> Guard<'a> {
         Some(when_all(self.invariant, tight))
     }
 
+    /// The iteration from which every element of the tile `body` fails its guard, or the loop's end.
+    fn idle_from(&self, mut body: &Stmt) -> Expr {
+        let (past, mut tile) = (self.inner.range.end(), Vec::new());
+        while let Some(inner) = body.as_loop().filter(|inner| is_tile(inner)) {
+            tile.push((inner.var.clone(), inner.range.clone()));
+            body = &inner.body;
+        }
+        let StmtKind::If(guard, _, None) = body.kind() else {
+            return past;
+        };
+        let parts = guard.conjuncts();
+        if !parts.iter().all(|part| context::is_total(part, self.facts)) {
+            return past;
+        }
+        let holds_somewhere =
+            |part: &Expr| Some(self.facts.bounds_over(&excess(part)?, &tile).min?.le(0));
+        let needed = Expr::all(parts.iter().filter_map(holds_somewhere));
+        let ends = Guard::new(self.inner, &needed, self.facts).ends;
+        (ends.iter())
+            .filter(|end| !self.facts.can_prove(&past.le(*end)))
+            .fold(past.clone(), |a, b| a.min(b))
+    }
+
     fn peel(self, then: Stmt, otherwise: &Stmt) -> Option<Stmt> {
         let has_loops = then.any(|stmt| stmt.as_loop().is_some_and(|inner| !is_tile(inner)));
         let is_small = !has_loops && context::unrolled_size(&then) <= PEELED_NODES;
@@ -183,7 +206,7 @@ impl<'a> Guard<'a> {
             );
         }
         let before = self.part(&first, &start, otherwise.clone());
-        let after = self.part(&end, &past, otherwise.clone());
+        let after = self.part(&end, &self.idle_from(otherwise), otherwise.clone());
         Some(Stmt::seq([
             before.duplicate(),
             self.part(&start, &end, then),
