@@ -208,6 +208,43 @@ fn double_precision() {
     }
 }
 
+/// Checks `x / divisor` in vectors of `$ty` against Rust's, bit for bit.
+macro_rules! check_quotients {
+    ($ty:ident, $dividends:expr) => {
+        let extremes = [$ty::MAX, $ty::MIN].into_iter();
+        let xs: Vec<$ty> = (extremes.chain(edges().into_iter().map($ty::from)))
+            .chain((0..3000).flat_map(|bits| [$ty::from_bits(bits), -$ty::from_bits(bits)]))
+            .chain($dividends)
+            .collect();
+        for divisor in [3.0, 6.0, 7.0, 9.0, 255.0, 65_535.0, -3.0, 1.5] {
+            let kernel = program(&format!(
+                "fn f<N>(x: &mut Buffer<{}, N>) {{ #[vectorize] for i in 0..N {{ x[i] /= {divisor:?}; }} }}",
+                stringify!($ty)
+            ));
+            for &target in TARGETS.iter() {
+                let mut out = xs.clone();
+                let compiled = kernel.compile(target);
+                compiled.call(&mut [Argument::output(&mut out)]).unwrap();
+                for (x, found) in xs.iter().zip(out) {
+                    let wanted = x / divisor;
+                    assert!(
+                        found.to_bits() == wanted.to_bits() || (found.is_nan() && wanted.is_nan()),
+                        "{target}: {x:e} / {divisor} is {found:e}, not {wanted:e}"
+                    );
+                }
+            }
+        }
+    };
+}
+
+#[test]
+fn quotients_by_constants_are_exact() {
+    check_quotients!(f32, (0..=u32::MAX).step_by(step()).map(f32::from_bits));
+    let mut random = fastrand::Rng::with_seed(3);
+    let any_or_tiny = |at: u32| f64::from_bits(random.u64(..) >> (at % 2 * 9));
+    check_quotients!(f64, (0..20_000).map(any_or_tiny));
+}
+
 #[test]
 fn other_functions_and_types_agree_with_the_interpreter() {
     let formula = "x[i].exp() + x[i].sin() * x[i].tanh() + x[i].atan() + (x[i].abs() + 1.0).ln().powf(x[i].abs()) + x[i].abs().ln_1p()";

@@ -5,12 +5,15 @@ mod exponential;
 mod extrema;
 mod formula;
 mod logarithm;
+mod quotient;
 mod trigonometric;
 
 use rustc_hash::FxHashMap;
 
 pub(super) use extrema::simplify_extrema;
 use formula::Formula;
+use quotient::quotient;
+pub(crate) use quotient::small_odd_divisor;
 
 use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar, UnaryOp};
 
@@ -93,7 +96,11 @@ impl Expander {
         match expr.kind() {
             ExprKind::Math(function, args) => self.function(*function, args).unwrap_or(expr),
             ExprKind::Binary(op, a, b) if self.fuses && expr.scalar().is_float() => {
-                fused(*op, a, b).unwrap_or(expr)
+                let quicker = match op {
+                    BinaryOp::Div => quotient(a, b),
+                    _ => fused(*op, a, b),
+                };
+                quicker.unwrap_or(expr)
             }
             _ => expr,
         }
