@@ -143,6 +143,23 @@ fn argmax_gives_the_first_of_a_tie() {
 }
 
 #[test]
+fn argmax_over_a_partial_vector_of_columns_stays_in_its_results() {
+    let source =
+        "fn f(x: &Buffer<i64, 4, 7, 2>, at: &mut Buffer<i64, 4, 7>, best: &mut Buffer<i64, 4, 7>) {
+        for i in 0..4 { #[vectorize] for j in 0..7 {
+            at[[i, j]] = 0;
+            best[[i, j]] = 0;
+            for k in 0..2 {
+                let wins = x[[i, j, k]] > best[[i, j]];
+                at[[i, j]] = select(wins, k as i64, at[[i, j]]);
+                best[[i, j]] = select(wins, x[[i, j, k]], best[[i, j]]);
+            }
+        } }
+    }";
+    program(source).runs_as_marked().agrees(&[&[]]);
+}
+
+#[test]
 fn a_reduction_that_is_split_and_fused_in_any_way_starts_once() {
     let sums = "fn f<M, N, K>(x: &Buffer<i32, M, { N + 2 }, K>, n: &Buffer<i32, N>, y: &mut Buffer<i32, M, K>) {
         y.compute(|i, k| (0..N + 2).map(|j| x[[i, j, k]]).sum());

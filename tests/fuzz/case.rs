@@ -171,18 +171,30 @@ impl Case {
     }
 }
 
-/// Roughly how many statements run, with each extent taken where the loops around it start.
+/// Roughly how many statements run, with each extent taken where the loops around it start, or where they end.
 fn iterations(module: &Module, sizes: &Sizes) -> i64 {
-    fn count(stmt: &Stmt, sizes: &Sizes) -> i64 {
+    fn count(stmt: &Stmt, sizes: &Sizes, outer: &[(Var, i64)], at_end: bool) -> i64 {
         let value = |var: &Var| {
             let size = sizes.iter().find(|(name, _)| *name == var.name());
-            Some(size.map_or(0, |(_, size)| *size).into())
+            let bound = outer.iter().find(|(bound, _)| bound == var);
+            let value = (bound.map(|(_, value)| *value)).or(size.map(|(_, size)| *size));
+            Some(value.unwrap_or(0).into())
         };
-        let extent =
-            (stmt.as_loop()).and_then(|inner| evaluate_index(&inner.range.extent, &value).ok());
+        let evaluate = |expr| evaluate_index(expr, &value).unwrap_or(1);
+        let (mut known, mut extent) = (outer.to_vec(), 1);
+        if let Some(inner) = stmt.as_loop() {
+            extent = evaluate(&inner.range.extent).max(1);
+            let offset = if at_end { extent - 1 } else { 0 };
+            known.push((inner.var.clone(), evaluate(&inner.range.min) + offset));
+        }
+        let axes = stmt.as_block().into_iter().flat_map(|block| &block.axes);
+        known.extend(axes.map(|axis| (axis.var.clone(), evaluate(&axis.value))));
         let mut inside = 0_i64;
-        stmt.for_each_child(|child| inside = inside.saturating_add(count(child, sizes)));
-        inside.max(1).saturating_mul(extent.unwrap_or(1).max(1))
+        stmt.for_each_child(|child| {
+            inside = inside.saturating_add(count(child, sizes, &known, at_end));
+        });
+        inside.max(1).saturating_mul(extent)
     }
-    count(&module.funcs[0].body, sizes)
+    let body = &module.funcs[0].body;
+    count(body, sizes, &[], false).max(count(body, sizes, &[], true))
 }

@@ -207,9 +207,7 @@ impl Printer {
     fn vector_load(&mut self, load: &Load, dtype: DType) -> Result<Code> {
         let access = self.access(&load.buffer, &load.indices, load.mask.as_ref(), dtype)?;
         let (name, ty) = (format!("load{}", access.suffix), self.type_name(dtype));
-        // For AVX-512, GCC 12 turns a load under a constant mask into a full load and a blend.
-        let volatile = if load.mask.is_some() { "volatile " } else { "" };
-        let params = format!("const {volatile}{}", access.params);
+        let params = format!("const {}", access.params);
         if access.is_plain {
             let body = format!("{ty} r;\nmemcpy(&r, p, sizeof r);\nreturn r;");
             self.helper(&ty, &name, &params, &body);
@@ -256,7 +254,10 @@ impl Printer {
         let [index] = indices else {
             bail!(Invalid, "`{}` has not been flattened", buffer.name);
         };
-        let mut params = format!("{} *p", element_name(buffer.elem));
+        // GCC 12's own masked accesses for AVX-512 can fault on lanes that are off: it makes a load into a
+        // full one and a blend, and a store into a `vextract`, which does not suppress faults.
+        let volatile = if mask.is_some() { "volatile " } else { "" };
+        let mut params = format!("{volatile}{} *p", element_name(buffer.elem));
         let mut args = vec![Code::atom(self.buffer(buffer)?)];
         let (mut suffix, element) = match index.kind() {
             ExprKind::Ramp(base, stride) => {
