@@ -1,5 +1,7 @@
 //! Arrays that the runtime owns.
 
+use std::ops::Range;
+
 use tir_core::ir::{Number, Scalar};
 use tir_core::{Result, error};
 
@@ -7,6 +9,7 @@ use crate::Argument;
 use crate::args::RawArray;
 
 const LINE_BYTES: usize = 64;
+const PAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -17,48 +20,66 @@ unsafe impl bytemuck::Zeroable for Line {}
 // SAFETY: as for `Zeroable`.
 unsafe impl bytemuck::Pod for Line {}
 
-/// A row-major copy of an argument, aligned to a cache line.
+/// A row-major copy of an argument.
 pub(crate) struct Dense {
     lines: Vec<Line>,
-    length: usize,
+    /// The bytes of `lines` that hold it.
+    span: Range<usize>,
     elem: Scalar,
     shape: Vec<usize>,
 }
 
 impl Dense {
+    /// A copy that starts on a cache line.
     pub fn of(array: &RawArray) -> Result<Self> {
+        Self::aligned(array, LINE_BYTES, 0)
+    }
+
+    /// A copy at the array's own place in a page, for timing. That place decides which vectors straddle
+    /// lines, whether stores can stream, and which loads the CPU takes to depend on a store.
+    pub fn placed_like(array: &RawArray) -> Result<Self> {
+        Self::aligned(array, PAGE_BYTES, array.start.addr() % PAGE_BYTES)
+    }
+
+    /// A copy that starts `offset` bytes past a multiple of `period`.
+    fn aligned(array: &RawArray, period: usize, offset: usize) -> Result<Self> {
         let (mut lines, length, shape) =
             (Vec::new(), array.len() * array.elem.bytes(), array.shape());
-        lines
-            .try_reserve_exact(length.div_ceil(LINE_BYTES))
-            .map_err(|_| {
-                error!(
-                    Fault,
-                    "cannot allocate a dense copy of an argument of shape {shape:?}"
-                )
-            })?;
-        lines.resize(length.div_ceil(LINE_BYTES), Line([0; LINE_BYTES]));
-        array.gather(&mut bytemuck::cast_slice_mut(&mut lines)[..length]);
-        Ok(Self {
+        let count = length.div_ceil(LINE_BYTES) + period / LINE_BYTES;
+        lines.try_reserve_exact(count).map_err(|_| {
+            error!(
+                Fault,
+                "cannot allocate a dense copy of an argument of shape {shape:?}"
+            )
+        })?;
+        lines.resize(count, Line([0; LINE_BYTES]));
+        let start = offset.wrapping_sub(lines.as_ptr().addr()) % period;
+        let mut copy = Self {
             lines,
-            length,
+            span: start..start + length,
             elem: array.elem,
             shape,
-        })
+        };
+        array.gather(copy.bytes_mut());
+        Ok(copy)
     }
 
     /// `other` is a copy of the same array.
     pub fn copy_from(&mut self, other: &Self) {
-        self.lines.copy_from_slice(&other.lines);
+        self.bytes_mut().copy_from_slice(other.bytes());
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.lines)[..self.length]
+        &bytemuck::cast_slice(&self.lines)[self.span.clone()]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[self.span.clone()]
     }
 
     pub fn argument(&mut self) -> Argument<'_> {
         Argument::bytes_mut(
-            &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.length],
+            &mut bytemuck::cast_slice_mut(&mut self.lines)[self.span.clone()],
             self.elem,
             &self.shape,
         )
@@ -73,5 +94,29 @@ impl Dense {
         self.bytes()
             .chunks(self.elem.bytes())
             .map(move |bytes| Number::from_bits(bits(bytes), self.elem))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_starts_on_a_line_or_where_its_original_does() {
+        let numbers: Vec<u16> = (0..5000).collect();
+        for skipped in [0, 1, 31, 2047, 4999] {
+            let original = &numbers[skipped..];
+            let argument = Argument::input(original);
+            let array = argument.as_array().unwrap();
+            let [plain, placed] = [Dense::of, Dense::placed_like].map(|copy| copy(array).unwrap());
+            assert_eq!(plain.bytes().as_ptr().addr() % LINE_BYTES, 0);
+            assert_eq!(
+                placed.bytes().as_ptr().addr() % PAGE_BYTES,
+                original.as_ptr().addr() % PAGE_BYTES
+            );
+            for copy in [plain, placed] {
+                assert_eq!(copy.bytes(), bytemuck::cast_slice::<_, u8>(original));
+            }
+        }
     }
 }

@@ -30,7 +30,7 @@ impl Bench {
         let own = |arg: &Argument| match &arg.kind {
             Kind::Scalar(number) => Some(Ok(Owned::Scalar(*number))),
             Kind::Size(name, value) => Some(Ok(Owned::Size((*name).into(), *value))),
-            Kind::Array(array) => Some(Dense::of(array).and_then(|copy| {
+            Kind::Array(array) => Some(Dense::placed_like(array).and_then(|copy| {
                 Ok(Owned::Array(
                     copy,
                     array.mutable.then(|| Dense::of(array)).transpose()?,
