@@ -30,7 +30,7 @@ pub(super) struct Selector<'a> {
     isolates_loops: bool,
 }
 
-/// With `isolates_loops`, addresses are copied as they enter a loop, and accumulators as they leave.
+/// With `isolates_loops`, addresses are copied as they enter a loop, and accumulators as they enter and leave.
 pub(super) fn select(function: &Function, isa: Isa, isolates_loops: bool) -> Body {
     let mut body = Body::default();
     let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Qword)));
@@ -221,7 +221,11 @@ impl Selector<'_> {
     }
 
     fn repeat(&mut self, source: &Loop) {
-        let mut inits = self.vregs(&source.inits);
+        let inits = source.inits.iter().map(|&value| {
+            let reg = self.reg(value);
+            self.isolated(reg).vreg
+        });
+        let mut inits: Vec<VReg> = inits.collect();
         if let Repeat::Times(count) = source.repeat {
             inits.push(self.reg(count).vreg);
         }
@@ -266,13 +270,16 @@ impl Selector<'_> {
         self.within = outer;
         self.start(done);
         for (&result, reg) in source.results.iter().zip(last) {
-            let is_copied = self.isolates_loops && reg.width.class() == VECTOR;
-            let reg = if is_copied {
-                self.vector(x::MOVAPS, reg.width, &[Arg::Read(reg)])
-            } else {
-                reg
-            };
-            self.regs[result.index()] = Some(reg);
+            self.regs[result.index()] = Some(self.isolated(reg));
+        }
+    }
+
+    /// An accumulator at the edge of its loop.
+    fn isolated(&mut self, reg: Reg) -> Reg {
+        if self.isolates_loops && reg.width.class() == VECTOR {
+            self.vector(x::MOVAPS, reg.width, &[Arg::Read(reg)])
+        } else {
+            reg
         }
     }
 
