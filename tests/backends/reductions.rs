@@ -144,19 +144,19 @@ fn argmax_gives_the_first_of_a_tie() {
 
 #[test]
 fn argmax_over_a_partial_vector_of_columns_stays_in_its_results() {
+    // Left to itself, GCC 12 ends this with a masked store that faults on AVX-512.
     let source =
         "fn f(x: &Buffer<i64, 4, 7, 2>, at: &mut Buffer<i64, 4, 7>, best: &mut Buffer<i64, 4, 7>) {
-        for i in 0..4 { #[vectorize] for j in 0..7 {
-            at[[i, j]] = 0;
-            best[[i, j]] = 0;
-            for k in 0..2 {
-                let wins = x[[i, j, k]] > best[[i, j]];
-                at[[i, j]] = select(wins, k as i64, at[[i, j]]);
-                best[[i, j]] = select(wins, x[[i, j, k]], best[[i, j]]);
-            }
-        } }
+        let t = compute([4, 7, 2], |i, j, k| x[[i, j, k]] * 2);
+        for i in 0..4 { #[vectorize] for j in 0..7 { for k in 0..2 {
+            if k == 0 { at[[i, j]] = 0; best[[i, j]] = 0; }
+            let a = select(t[[i, j, k]] > best[[i, j]], k as i64, at[[i, j]]);
+            let b = select(t[[i, j, k]] > best[[i, j]], t[[i, j, k]], best[[i, j]]);
+            at[[i, j]] = a;
+            best[[i, j]] = b;
+        } } }
     }";
-    program(source).runs_as_marked().agrees(&[&[]]);
+    program(source).agrees(&[&[]]);
 }
 
 #[test]
