@@ -7,8 +7,8 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::ptr::{NonNull, null_mut};
 
-const CACHE_LINE: usize = 64;
-const PAGE: usize = 4096;
+pub(crate) const CACHE_LINE: usize = 64;
+pub(crate) const PAGE: usize = 4096;
 /// Between calls, a thread keeps no more than this.
 const KEPT_BYTES: usize = 256 << 20;
 

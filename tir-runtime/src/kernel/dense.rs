@@ -7,13 +7,11 @@ use tir_core::{Result, error};
 
 use crate::Argument;
 use crate::args::RawArray;
-
-const LINE_BYTES: usize = 64;
-const PAGE_BYTES: usize = 4096;
+use crate::scratch::{CACHE_LINE, PAGE};
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line([u8; LINE_BYTES]);
+struct Line([u8; CACHE_LINE]);
 
 // SAFETY: a line is plain bytes, with no padding.
 unsafe impl bytemuck::Zeroable for Line {}
@@ -32,27 +30,27 @@ pub(crate) struct Dense {
 impl Dense {
     /// A copy that starts on a cache line.
     pub fn of(array: &RawArray) -> Result<Self> {
-        Self::aligned(array, LINE_BYTES, 0)
+        Self::aligned(array, CACHE_LINE, 0)
     }
 
     /// A copy at the array's own place in a page, for timing. That place decides which vectors straddle
     /// lines, whether stores can stream, and which loads the CPU takes to depend on a store.
     pub fn placed_like(array: &RawArray) -> Result<Self> {
-        Self::aligned(array, PAGE_BYTES, array.start.addr() % PAGE_BYTES)
+        Self::aligned(array, PAGE, array.start.addr() % PAGE)
     }
 
     /// A copy that starts `offset` bytes past a multiple of `period`.
     fn aligned(array: &RawArray, period: usize, offset: usize) -> Result<Self> {
         let (mut lines, length, shape) =
             (Vec::new(), array.len() * array.elem.bytes(), array.shape());
-        let count = length.div_ceil(LINE_BYTES) + period / LINE_BYTES;
+        let count = length.div_ceil(CACHE_LINE) + period / CACHE_LINE;
         lines.try_reserve_exact(count).map_err(|_| {
             error!(
                 Fault,
                 "cannot allocate a dense copy of an argument of shape {shape:?}"
             )
         })?;
-        lines.resize(count, Line([0; LINE_BYTES]));
+        lines.resize(count, Line([0; CACHE_LINE]));
         let start = offset.wrapping_sub(lines.as_ptr().addr()) % period;
         let mut copy = Self {
             lines,
@@ -109,10 +107,10 @@ mod tests {
             let argument = Argument::input(original);
             let array = argument.as_array().unwrap();
             let [plain, placed] = [Dense::of, Dense::placed_like].map(|copy| copy(array).unwrap());
-            assert_eq!(plain.bytes().as_ptr().addr() % LINE_BYTES, 0);
+            assert_eq!(plain.bytes().as_ptr().addr() % CACHE_LINE, 0);
             assert_eq!(
-                placed.bytes().as_ptr().addr() % PAGE_BYTES,
-                original.as_ptr().addr() % PAGE_BYTES
+                placed.bytes().as_ptr().addr() % PAGE,
+                original.as_ptr().addr() % PAGE
             );
             for copy in [plain, placed] {
                 assert_eq!(copy.bytes(), bytemuck::cast_slice::<_, u8>(original));
