@@ -6,7 +6,6 @@ use crate::ir::{
     self, AxisKind, BinaryOp, Block, BlockId, Buffer, Expr, ExprKind, LoopKind, Math, Number,
     PrimFunc, Rewriter, Stmt, StmtKind, Substitution, Var,
 };
-use crate::lower::small_odd_divisor;
 use crate::schedule::{BlockRef, LoopRef, Schedule};
 use crate::{Result, interp};
 
@@ -323,7 +322,6 @@ pub(super) fn operations(expr: &Expr) -> i64 {
         count += match node.kind() {
             ExprKind::Load(_) | ExprKind::Var(_) | ExprKind::Int(_) | ExprKind::Float(_) => 0,
             _ if node.is_index() => 0,
-            ExprKind::Binary(BinaryOp::Div, _, by) if small_odd_divisor(by).is_some() => 4,
             ExprKind::Binary(op, ..) if op.is_division() => 8,
             ExprKind::Math(
                 Math::Abs | Math::Fma | Math::Floor | Math::Ceil | Math::RoundEven,

@@ -49,7 +49,6 @@ mod prepare;
 mod safety;
 mod vector;
 
-pub(crate) use math::small_odd_divisor;
 pub use notes::LoopNote;
 pub use pipeline::lower;
 pub(crate) use prepare::is_modest;

@@ -13,7 +13,6 @@ use rustc_hash::FxHashMap;
 pub(super) use extrema::simplify_extrema;
 use formula::Formula;
 use quotient::quotient;
-pub(crate) use quotient::small_odd_divisor;
 
 use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar, UnaryOp};
 

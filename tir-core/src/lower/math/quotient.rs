@@ -10,7 +10,7 @@ use crate::ir::{Expr, ExprKind, Scalar, UnaryOp};
 const DIVISORS: std::ops::Range<f64> = 3.0..65_536.0;
 
 /// The value of `divisor`, if it is a constant that [`quotient`] divides by.
-pub(crate) fn small_odd_divisor(divisor: &Expr) -> Option<f64> {
+fn small_odd_divisor(divisor: &Expr) -> Option<f64> {
     match divisor.kind() {
         ExprKind::Broadcast(lane) => small_odd_divisor(lane),
         _ => (divisor.as_float()).filter(|value| DIVISORS.contains(value) && value % 2.0 == 1.0),
