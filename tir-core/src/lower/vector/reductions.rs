@@ -45,13 +45,29 @@ impl Reduction {
     }
 }
 
-/// The reduction that `store` makes over the lanes of `vector`, if it does.
-pub(super) fn reduction(store: &Store, vector: &Loop) -> Option<Reduction> {
-    let is_shared = |index: &Expr| index.is_index() && !index.uses_var(&vector.var);
-    let is_private =
-        |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if *own == store.buffer);
-    (store.indices.iter().all(is_shared) && !vector.body.any(is_private))
-        .then(|| Reduction::of(store))?
+/// A vectorised loop, with the buffers of which each lane has its own.
+pub(super) struct VectorLoop<'a> {
+    inner: &'a Loop,
+    private: FxHashSet<&'a Buffer>,
+}
+
+impl<'a> VectorLoop<'a> {
+    pub fn new(inner: &'a Loop) -> Self {
+        let mut private = FxHashSet::default();
+        inner.body.visit(|stmt| {
+            if let StmtKind::Alloc(buffer) = stmt.kind() {
+                private.insert(buffer);
+            }
+        });
+        Self { inner, private }
+    }
+
+    /// The reduction that `store` makes over the lanes, if it does.
+    pub fn reduction(&self, store: &Store) -> Option<Reduction> {
+        let is_shared = |index: &Expr| index.is_index() && !index.uses_var(&self.inner.var);
+        (store.indices.iter().all(is_shared) && !self.private.contains(&store.buffer))
+            .then(|| Reduction::of(store))?
+    }
 }
 
 /// The buffers in which all threads name one element, and only guards keep them from racing.
@@ -107,25 +123,28 @@ struct Site<'a> {
     reduction: Reduction,
 }
 
-fn find_sites<'a>(stmt: &'a Stmt, around: &mut Vec<&'a Stmt>, sites: &mut Vec<Site<'a>>) {
-    if let Some(store) = stmt.as_store() {
-        let vector = around
-            .iter()
-            .filter_map(|outer| outer.as_loop())
-            .find(|outer| outer.kind == LoopKind::Vectorized);
-        sites.extend(vector.and_then(|vector| {
-            let reduction = reduction(store, vector)?;
-            Some(Site {
-                around: around.clone(),
-                stmt,
-                store,
-                vector,
-                reduction,
-            })
+fn find_sites<'a>(
+    stmt: &'a Stmt,
+    within: Option<&VectorLoop<'a>>,
+    around: &mut Vec<&'a Stmt>,
+    sites: &mut Vec<Site<'a>>,
+) {
+    if let (Some(store), Some(vector)) = (stmt.as_store(), within) {
+        sites.extend(vector.reduction(store).map(|reduction| Site {
+            around: around.clone(),
+            stmt,
+            store,
+            vector: vector.inner,
+            reduction,
         }));
     }
+    let entered = stmt
+        .as_loop()
+        .filter(|inner| within.is_none() && inner.kind == LoopKind::Vectorized)
+        .map(VectorLoop::new);
+    let within = within.or(entered.as_ref());
     around.push(stmt);
-    stmt.for_each_child(|child| find_sites(child, around, sites));
+    stmt.for_each_child(|child| find_sites(child, within, around, sites));
     around.pop();
 }
 
@@ -134,7 +153,7 @@ impl Splitter<'_> {
         let (mut before, mut after, mut updates) = (Vec::new(), Vec::new(), Vec::new());
         if stmt.as_loop().is_some() && !holds_return(stmt) {
             let mut sites = Vec::new();
-            find_sites(stmt, &mut Vec::new(), &mut sites);
+            find_sites(stmt, None, &mut Vec::new(), &mut sites);
             if sites.is_empty() {
                 return stmt.clone();
             }

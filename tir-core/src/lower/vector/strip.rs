@@ -1,6 +1,6 @@
 //! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
 
-use super::reductions::{self, reduction};
+use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};
 use crate::Machine;
 use crate::ir::{
@@ -55,11 +55,11 @@ fn map_vectorized(stmt: &Stmt, map: &mut dyn FnMut(&Loop) -> Option<Stmt>) -> St
 }
 
 fn reductions_in(inner: &Loop) -> usize {
-    let mut count = 0;
+    let (vector, mut count) = (VectorLoop::new(inner), 0);
     inner.body.visit(|stmt| {
         count += usize::from(
             stmt.as_store()
-                .and_then(|store| reduction(store, inner))
+                .and_then(|store| vector.reduction(store))
                 .is_some(),
         )
     });
