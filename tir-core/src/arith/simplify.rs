@@ -202,6 +202,10 @@ impl Analyzer {
                     .flatten()
                     .unwrap_or(simplified)
             }
+            ExprKind::Binary(op, a, b) if op.is_comparison() => {
+                let (op, a, b) = ascending(*op, a, b);
+                self.piecewise(&Expr::binary(op, a.clone(), b.clone()), Meaning::Wrapping)
+            }
             ExprKind::Var(_) => self.decided(expr).unwrap_or_else(|| expr.clone()),
             _ => self.piecewise(expr, Meaning::Wrapping),
         }
@@ -217,11 +221,7 @@ impl Analyzer {
     }
 
     fn comparison(&self, op: BinaryOp, a: &Expr, b: &Expr) -> Expr {
-        let (op, a, b) = match op {
-            BinaryOp::Gt if !a.has_call() && !b.has_call() => (BinaryOp::Lt, b, a),
-            BinaryOp::Ge if !a.has_call() && !b.has_call() => (BinaryOp::Le, b, a),
-            _ => (op, a, b),
-        };
+        let (op, a, b) = ascending(op, a, b);
         if !a.is_index() || !b.is_index() {
             let (left, right) = (self.data(a), self.data(b));
             let stays_wrapped = !left.is_index() || !right.is_index();
@@ -241,6 +241,15 @@ impl Analyzer {
             new_left.to_expr(a.dtype()),
             new_right.to_expr(a.dtype()),
         )
+    }
+}
+
+/// The same comparison with `<` for `>`, unless that would change the order of calls.
+fn ascending<'a>(op: BinaryOp, a: &'a Expr, b: &'a Expr) -> (BinaryOp, &'a Expr, &'a Expr) {
+    match op {
+        BinaryOp::Gt if !a.has_call() && !b.has_call() => (BinaryOp::Lt, b, a),
+        BinaryOp::Ge if !a.has_call() && !b.has_call() => (BinaryOp::Le, b, a),
+        _ => (op, a, b),
     }
 }
 

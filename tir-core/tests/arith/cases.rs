@@ -201,3 +201,14 @@ fn clamps_of_clamps_stay_short() {
         assert_eq!(found.unwrap(), wanted, "{short} at {start}");
     }
 }
+
+#[test]
+fn float_comparisons_are_mirrored_and_never_negated() {
+    let [x, y] = ["x", "y"].map(|name| Var::data(name, Scalar::F32).expr());
+    let analyzer = Analyzer::new();
+    assert_eq!(analyzer.simplify(&x.gt(&y)), y.lt(&x));
+    assert_eq!(analyzer.simplify(&x.ge(&y)), y.le(&x));
+    // Both differ from `x <= y` and `true` when `x` is NaN.
+    assert_eq!(analyzer.simplify(&!x.gt(&y)), !y.lt(&x));
+    assert_eq!(analyzer.simplify(&x.ge(&x)), x.le(&x));
+}
