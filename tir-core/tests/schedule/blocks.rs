@@ -43,6 +43,25 @@ fn a_tile_of_a_reduction_takes_its_init_along() {
 }
 
 #[test]
+fn loops_of_one_iteration_can_leave_the_guards_of_a_tile() {
+    for position in 0..5 {
+        let s = keeps_meaning(
+            "fn f(x: &Buffer<f32, 7, 5>, y: &mut Buffer<f32, 7>) { y.compute(|i| (0..5).map(|k| x[[i, k]]).sum()); }",
+            |s| {
+                let [i, k] = s.get_loops("y")?;
+                let ([io, unit, ii], [ko, ki]) = (s.split(i, [2, 1, 4])?, s.split(k, [2, 3])?);
+                s.blockize_with([io, unit, ii, ko, ki][position], false)
+                    .map(drop)
+            },
+        );
+        let text = s.to_string();
+        let guards: Vec<_> = text.lines().filter(|line| line.contains("guard")).collect();
+        assert!(!guards.is_empty(), "{text}");
+        assert!(guards.iter().all(|guard| !guard.contains("i_1")), "{text}");
+    }
+}
+
+#[test]
 fn any_loop_of_an_uneven_symbolic_tiling_can_be_a_block() {
     for position in 0..6 {
         keeps_meaning(MATMUL, |s| {

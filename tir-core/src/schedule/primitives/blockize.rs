@@ -47,7 +47,7 @@ primitive! {
     /// # Ok::<(), tir_core::Error>(())
     /// ```
     pub fn blockize(target: impl IntoNodes => input(Target)) -> BlockRef;
-    /// [`blockize`](Self::blockize), with a choice of whether axes keep loops of one iteration.
+    /// [`blockize`](Self::blockize), with a choice of whether axes and guards keep loops of one iteration.
     pub fn blockize_with(.., preserve_unit_iters: bool = true => attr(Flag));
     static BLOCKIZE = ("Blockize", blockize);
 }
@@ -99,7 +99,11 @@ pub(super) fn blockize_loop(
         .iter()
         .map(|axis| tiling.divide(axis))
         .collect::<Result<_>>()?;
-    let (outer_guard, inner_guard) = tiling.divide_guard(block, &parts)?;
+    let (mut outer_guard, mut inner_guard) = tiling.divide_guard(block, &parts)?;
+    if !preserve_unit_iters {
+        outer_guard = outer_guard.map(|guard| without_unit_loops(guard, &tiling.outer));
+        inner_guard = inner_guard.map(|guard| without_unit_loops(guard, &tiling.inner));
+    }
     let inner_axes: Vec<Axis> = parts.iter().filter_map(|part| part.inner.clone()).collect();
     let outer_axes: Vec<Axis> = parts.iter().map(|part| part.outer.clone()).collect();
     let domains: Vec<_> = outer_axes
@@ -169,6 +173,19 @@ struct Division {
 
 fn uses_any(expr: &Expr, loops: &[(Var, Range)]) -> bool {
     loops.iter().any(|(var, _)| expr.uses_var(var))
+}
+
+/// `guard` with each of `loops` that runs once replaced by its only value.
+fn without_unit_loops(guard: Expr, loops: &[(Var, Range)]) -> Expr {
+    let units = (loops.iter().rev()).filter(|(_, range)| range.extent.as_int() == Some(1));
+    let new = units.fold(guard.clone(), |new, (var, range)| {
+        new.substitute(var, &range.min)
+    });
+    if new == guard {
+        guard
+    } else {
+        Analyzer::new().simplify(&new)
+    }
 }
 
 impl Tiling {
