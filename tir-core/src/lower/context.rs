@@ -4,7 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::fold;
 use crate::arith::Analyzer;
-use crate::ir::{BinaryOp, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, UnaryOp, Var};
+use crate::ir::{
+    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, UnaryOp, Var,
+};
 pub(super) use crate::transform::facts::map_children;
 
 /// What holds on entry to `func`, before any of its own assertions has run.
@@ -111,4 +113,15 @@ pub(super) fn copies(inner: &Loop) -> usize {
 /// Whether `index` is known to lie in `0..extent`.
 pub(super) fn is_within(index: &Expr, extent: &Expr, facts: &Analyzer) -> bool {
     facts.can_prove(&index.ge(0).and(index.lt(extent)))
+}
+
+/// The buffers that are allocated anywhere inside `stmt`.
+pub(super) fn allocated_buffers(stmt: &Stmt) -> FxHashSet<&Buffer> {
+    let mut buffers = FxHashSet::default();
+    stmt.visit(|stmt| {
+        if let StmtKind::Alloc(buffer) = stmt.kind() {
+            buffers.insert(buffer);
+        }
+    });
+    buffers
 }

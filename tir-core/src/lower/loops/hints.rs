@@ -74,12 +74,7 @@ pub(crate) fn prefetch(func: &PrimFunc) -> PrimFunc {
 /// One prefetch for each cache line that the iteration `distance` ahead starts to load from.
 fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
     let defined = context::defined_vars(&inner.body);
-    let mut local = FxHashSet::default();
-    inner.body.visit(|stmt| {
-        if let StmtKind::Alloc(buffer) = stmt.kind() {
-            local.insert(buffer);
-        }
-    });
+    let local = context::allocated_buffers(&inner.body);
     let (mut lines, mut stmts) = (
         FxHashSet::<(&Buffer, Option<Expr>, i64)>::default(),
         Vec::new(),

@@ -53,12 +53,7 @@ pub(super) struct VectorLoop<'a> {
 
 impl<'a> VectorLoop<'a> {
     pub fn new(inner: &'a Loop) -> Self {
-        let mut private = FxHashSet::default();
-        inner.body.visit(|stmt| {
-            if let StmtKind::Alloc(buffer) = stmt.kind() {
-                private.insert(buffer);
-            }
-        });
+        let private = context::allocated_buffers(&inner.body);
         Self { inner, private }
     }
 

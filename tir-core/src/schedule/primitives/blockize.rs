@@ -101,8 +101,11 @@ pub(super) fn blockize_loop(
         .collect::<Result<_>>()?;
     let (mut outer_guard, mut inner_guard) = tiling.divide_guard(block, &parts)?;
     if !preserve_unit_iters {
-        outer_guard = outer_guard.map(|guard| without_unit_loops(guard, &tiling.outer));
-        inner_guard = inner_guard.map(|guard| without_unit_loops(guard, &tiling.inner));
+        let shorten = |guard: Expr, loops| {
+            without_unit_loops(&guard, loops).map_or(guard, |new| Analyzer::new().simplify(&new))
+        };
+        outer_guard = outer_guard.map(|guard| shorten(guard, &tiling.outer));
+        inner_guard = inner_guard.map(|guard| shorten(guard, &tiling.inner));
     }
     let inner_axes: Vec<Axis> = parts.iter().filter_map(|part| part.inner.clone()).collect();
     let outer_axes: Vec<Axis> = parts.iter().map(|part| part.outer.clone()).collect();
@@ -175,32 +178,20 @@ fn uses_any(expr: &Expr, loops: &[(Var, Range)]) -> bool {
     loops.iter().any(|(var, _)| expr.uses_var(var))
 }
 
-/// `guard` with each of `loops` that runs once replaced by its only value.
-fn without_unit_loops(guard: Expr, loops: &[(Var, Range)]) -> Expr {
-    let units = (loops.iter().rev()).filter(|(_, range)| range.extent.as_int() == Some(1));
-    let new = units.fold(guard.clone(), |new, (var, range)| {
-        new.substitute(var, &range.min)
-    });
-    if new == guard {
-        guard
-    } else {
-        Analyzer::new().simplify(&new)
-    }
+/// `expr` in the first iteration of `loops`.
+fn at_start<'a>(expr: &Expr, loops: impl DoubleEndedIterator<Item = &'a (Var, Range)>) -> Expr {
+    loops.rfold(expr.clone(), |expr, (var, range)| {
+        expr.substitute(var, &range.min)
+    })
+}
+
+/// `expr` with each of `loops` that runs once replaced by its only value, if it uses any.
+fn without_unit_loops(expr: &Expr, loops: &[(Var, Range)]) -> Option<Expr> {
+    let units = (loops.iter()).filter(|(_, range)| range.extent.as_int() == Some(1));
+    Some(at_start(expr, units)).filter(|new| new != expr)
 }
 
 impl Tiling {
-    /// `expr` in the first iteration of the loops inside that `chosen` picks.
-    fn at_start(&self, expr: &Expr, chosen: impl Fn(&Var, &Range) -> bool) -> Expr {
-        let loops = self
-            .inner
-            .iter()
-            .rev()
-            .filter(|(var, range)| chosen(var, range));
-        loops.fold(expr.clone(), |expr, (var, range)| {
-            expr.substitute(var, &range.min)
-        })
-    }
-
     fn divide(&self, axis: &Axis) -> Result<Division> {
         let refusal = || {
             refuse(
@@ -222,12 +213,8 @@ impl Tiling {
         };
         let zero = axis.value.like(0);
         let plain = Analyzer::new();
-        let value = self.at_start(&axis.value, |_, range| range.extent.as_int() == Some(1));
-        let value = if value == axis.value {
-            value
-        } else {
-            plain.simplify_index(&value)
-        };
+        let value = without_unit_loops(&axis.value, &self.inner)
+            .map_or_else(|| axis.value.clone(), |value| plain.simplify_index(&value));
         if !uses_any(&value, &self.inner) {
             let outer = part("o", axis.domain.clone(), value.clone());
             return Ok(Division {
@@ -248,7 +235,7 @@ impl Tiling {
             });
         }
         let known = self.analyzer.with_ranges(&self.inner);
-        let origin = plain.simplify_index(&self.at_start(&value, |_, _| true));
+        let origin = plain.simplify_index(&at_start(&value, self.inner.iter()));
         let offset = plain.simplify_index(&(&axis.value - &origin));
         let offset = if uses_any(&offset, &self.outer) {
             known.simplify_index(&offset)
@@ -348,7 +335,7 @@ impl Tiling {
                 .filter(|_| axis.kind == AxisKind::Reduce);
             inner.is_none_or(|inner| {
                 self.analyzer
-                    .can_prove_equal(&self.at_start(&inner.value, |_, _| true), &axis.domain.min)
+                    .can_prove_equal(&at_start(&inner.value, self.inner.iter()), &axis.domain.min)
             })
         };
         let mut first = self.analyzer.with_ranges(&self.inner);

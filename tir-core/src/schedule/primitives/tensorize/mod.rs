@@ -59,7 +59,7 @@ primitive! {
     /// # Ok::<(), tir_core::Error>(())
     /// ```
     pub fn tensorize(block_or_loop: impl IntoNode => input(Target), tensor_intrin: &str => attr(Plain));
-    /// [`tensorize`](Self::tensorize), with a choice of whether axes keep loops of one iteration.
+    /// [`tensorize`](Self::tensorize), with a choice of whether axes and guards keep loops of one iteration.
     pub fn tensorize_with(.., preserve_unit_iters: bool = true => attr(Flag));
     static TENSORIZE = ("Tensorize", tensorize);
 }
