@@ -9,7 +9,7 @@ use tir_core::syntax::{Function, Program, Source};
 use crate::interface::{Interface, number_type};
 
 /// Attributes that the front end has used up, or that could not be fulfilled.
-const CONSUMED: [&str; 5] = ["defer_checks", "index", "attr", "name", "expect"];
+const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", "expect"];
 
 /// Every kernel gets its items, even a wrong one, so that its callers still type-check.
 pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {

@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Scope, Stmt, Var, VarKind};
 
+/// The annotation of a function that is written `#[strict]`.
+pub(super) const STRICT: &str = "tir.strict";
+
 /// The methods that combine the lanes of a vector.
 pub(super) const LANE_REDUCTIONS: [(&str, BinaryOp); 9] = [
     ("reduce_sum", BinaryOp::Add),

@@ -82,3 +82,16 @@ fn a_reduction_whose_range_varies_stays_inside() {
         &["y/1", "y_sum/1"],
     );
 }
+
+#[test]
+fn strict_is_an_annotation_of_the_function() {
+    let text = "
+#[strict]
+pub fn square(x: f32) -> f32 {
+    x * x
+}
+";
+    let module = round_trip(text);
+    assert_eq!(module.funcs[0].attrs["tir.strict"].as_int(), Some(1));
+    assert!(module.to_string().starts_with("#[strict]\npub fn"));
+}

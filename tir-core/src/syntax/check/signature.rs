@@ -10,15 +10,16 @@ use super::program::Instance;
 use super::types::bare_type;
 use super::{Checked, Checker, Sign, Value, View, advise, name_of, refuse};
 use crate::ir::{
-    Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
+    Attr, Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
     holds_return,
 };
-use crate::syntax::rules::parameter_kind;
+use crate::syntax::rules::{STRICT, parameter_kind};
 use crate::syntax::source::Function;
 
 /// What the macro passes on to the Rust function, beside what the language reads.
 const FUNCTION_ATTRIBUTES: &[&str] = &[
     "private",
+    "strict",
     "defer_checks",
     "index",
     "attr",
@@ -45,6 +46,10 @@ impl Checker<'_, '_> {
         self.defers_checks = find(attrs, "defer_checks").is_some();
         func.private = find(attrs, "private").is_some();
         func.attrs = attributes::annotations(attrs)?;
+        if let Some(attr) = find(attrs, "strict") {
+            attr.meta.require_path_only()?;
+            func.attrs.insert(STRICT.into(), Attr::Bool(true));
+        }
         func.sizes = self.generics(&sig.generics)?;
         if let Some(instance) = instance {
             (func.name, func.private) = (instance.name.clone(), true);

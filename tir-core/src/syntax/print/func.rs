@@ -7,9 +7,9 @@ use super::names::{Names, name_attribute};
 use super::stmt::Position;
 use crate::analysis::Accesses;
 use crate::ir::{
-    Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, Var,
+    Attr, Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, Var,
 };
-use crate::syntax::rules::{has_blocks, is_negative, is_out_of_bounds, parameter_kind};
+use crate::syntax::rules::{STRICT, has_blocks, is_negative, is_out_of_bounds, parameter_kind};
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
@@ -49,7 +49,12 @@ impl<'a> Printer<'a> {
         if index_type != Scalar::I64 {
             self.line(format!("#[index({index_type})]"));
         }
-        self.annotations(&func.attrs);
+        let mut attrs = func.attrs.clone();
+        if attrs.get(STRICT) == Some(&Attr::Bool(true)) {
+            attrs.remove(STRICT);
+            self.line("#[strict]");
+        }
+        self.annotations(&attrs);
 
         let visibility = if func.private { "" } else { "pub " };
         let generics = self.generics(func);
