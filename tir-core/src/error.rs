@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Fault,
     /// The machine lacks something: a CPU feature, a compiler, a driver or a file.
     Environment,
+    /// A fault in tir itself, which should be reported.
+    Internal,
 }
 
 /// A refusal: the reason first, then where it arose and a way out.

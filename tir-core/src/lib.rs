@@ -16,6 +16,8 @@ pub mod arith;
 pub mod auto;
 #[cfg(feature = "compiler")]
 pub mod gpu;
+#[cfg(feature = "compiler")]
+pub mod internal;
 pub mod interp;
 pub mod ir;
 pub mod limits;

@@ -1,8 +1,8 @@
 //! From a module to the code of the target's back end.
 
-use tir_core::ir::{Module, verify};
+use tir_core::ir::{Expr, Module, Scalar, verify};
 use tir_core::lower::{Layout, Lowered, Options, lower};
-use tir_core::{Result, bail};
+use tir_core::{ErrorKind, Result, bail, internal};
 
 use crate::abi::Executable;
 use crate::target::Backend;
@@ -26,8 +26,13 @@ impl Target {
         options.layouts = layouts.to_vec();
         options.strict = self.strict;
         let lowered = lower(module, entry, &options)?;
-        // Only now are writes through handles plain stores, which must not reach an input.
-        verify(&lowered.module)?;
+        verify(&lowered.module).map_err(|cause| {
+            // Only now are writes through handles plain stores, which must not reach an input.
+            match cause.kind() == ErrorKind::Invalid && !has_handles(module) {
+                true => internal::report("lowering made invalid IR", cause),
+                false => cause,
+            }
+        })?;
         Ok(lowered)
     }
 
@@ -50,4 +55,9 @@ impl Target {
     pub(crate) fn takes_strides(&self) -> bool {
         !matches!(self.machine().device, tir_core::Device::Cuda)
     }
+}
+
+fn has_handles(module: &Module) -> bool {
+    let holds_one = |expr: &Expr| expr.any(|node| node.scalar() == Scalar::Handle);
+    (module.funcs.iter()).any(|func| func.body.any_expr(holds_one))
 }

@@ -19,7 +19,7 @@ pub use choices::Choices;
 
 use self::stage::Stage;
 use crate::schedule::{BlockRef, Schedule};
-use crate::{Machine, Result};
+use crate::{Machine, Result, internal};
 
 impl Schedule {
     /// Applies the automatic schedule for `machine`, which is what a plain call runs.
@@ -63,6 +63,7 @@ impl Schedule {
             choices,
         };
         whole.attempt(|whole| {
+            let before = whole.s.module().clone();
             if stage::has_plain_stores(whole.s.func()?) {
                 whole.s.distribute_loops()?;
                 whole.s.wrap_in_blocks()?;
@@ -76,7 +77,8 @@ impl Schedule {
                     choices,
                 }
                 .plan()
-            })
+            })?;
+            internal::check_rewrite("the automatic schedule", &before, whole.s.module())
         });
         Ok(())
     }
@@ -153,7 +155,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Takes all of `steps`, or none if one is refused.
+    /// Takes all of `steps`, or none if one is refused. An [internal] error has been reported by then.
     fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         let before = self.s.clone();
         steps(self).inspect_err(|_| *self.s = before).ok()

@@ -10,7 +10,7 @@ use super::site::Site;
 use super::step::{Step, refuse};
 use super::{Instruction, Operand, Schedule};
 use crate::ir::{Assert, Stmt, StmtKind};
-use crate::{Error, Result, ensure, error, limits};
+use crate::{Error, Result, ensure, error, internal, limits};
 
 impl Schedule {
     /// What each primitive's method does.
@@ -69,6 +69,11 @@ impl Schedule {
             .map_err(|error| self.explain(error, primitive, &arguments, position))?;
 
         let (func, random, amendments) = step.finish();
+        if internal::COSTLY_CHECKS && !primitive.is_query {
+            let mut after = self.module.clone();
+            after.funcs[position] = func.clone();
+            internal::check_rewrite(format_args!("`{}`", primitive.method), &self.module, &after)?;
+        }
         for (name, operand) in amendments {
             let named = primitive.parameters.iter().position(|p| p.name() == name);
             arguments[named.expect("a primitive amends its own parameters")] = operand;

@@ -20,7 +20,7 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use tir_core::ir::Module;
 use tir_core::limits::{CALL_DEPTH, with_stack};
 use tir_core::lower::{Lowered, Options, lower};
-use tir_core::{Machine, Result, error};
+use tir_core::{Machine, Result, error, internal};
 
 use self::jit::Jit;
 pub use self::report::{LoopReport, Report, Tier};
@@ -123,10 +123,11 @@ impl Build {
                     }
                     refusal => {
                         let refusal = refusal.err();
-                        debug_assert_eq!(
-                            refusal, None,
-                            "the wide tier claims to have what it is given"
-                        );
+                        if let Some(reason) = &refusal {
+                            // It is given only what it claims to have.
+                            let what = format_args!("the wide tier refused {}", unit.name);
+                            internal::report(what, reason);
+                        }
                         let portable = cranelift::Portable(tiers.machine);
                         let function = passes::legalize(&unit.function, &portable);
                         let listing = jit.define(id, &function, unit.kind, too_deep, inspect)?;

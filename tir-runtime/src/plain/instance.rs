@@ -8,7 +8,7 @@ use tir_core::auto::Choices;
 use tir_core::ir::{Expr, Module, PrimFunc, verify};
 use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
-use tir_core::{ErrorKind, Result};
+use tir_core::{ErrorKind, Result, internal};
 
 use super::Key;
 use crate::cache::Cache;
@@ -172,6 +172,16 @@ fn cached(key: &Key, compile: impl FnOnce() -> Result<Kernel>) -> Result<Kernel>
 fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Result<Kernel> {
     let mut scheduled = plain.clone();
     scheduled.auto_with(&target.machine(), dense, &mut Choices::default())?;
-    // Unrolling can take a huge body past a limit that the program as written is within.
-    Kernel::compile(&scheduled, target).or_else(|_| Kernel::compile(plain, target))
+    Kernel::compile(&scheduled, target).or_else(|cause| {
+        if cause.kind() == ErrorKind::Environment {
+            return Err(cause);
+        }
+        let kernel = Kernel::compile(plain, target)?;
+        let name = &kernel.func().name;
+        internal::report(
+            format_args!("`{name}` runs unscheduled, as its automatic schedule does not compile"),
+            cause,
+        );
+        Ok(kernel)
+    })
 }
