@@ -3,6 +3,9 @@
 use std::ops::{Add, Mul, Neg, Sub};
 
 /// Inclusive constant bounds of an integer. `None` means that no bound is known on that side.
+///
+/// Inside an empty loop, or under facts that contradict each other, `min` may be above `max`. There is no such
+/// value, so whatever is derived from it is true, but neither end says anything about the other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ConstBounds {
     /// The value is at least this.
@@ -139,12 +142,17 @@ impl ConstBounds {
 
     /// Bounds of a floor quotient whose divisor is not zero.
     pub(super) fn floor_div(self, divisor: Self) -> Self {
-        if divisor.at_most(-1) {
-            return (-self).floor_div(-divisor);
+        if divisor.at_least(0) {
+            self.floor_div_by_positive(divisor)
+        } else if divisor.at_most(0) {
+            (-self).floor_div_by_positive(-divisor)
+        } else {
+            self.union(-self)
         }
-        let Some(least) = divisor.min.filter(|&min| min >= 0).map(|min| min.max(1)) else {
-            return self.union(-self);
-        };
+    }
+
+    fn floor_div_by_positive(self, divisor: Self) -> Self {
+        let least = divisor.min.unwrap_or(1).max(1);
         let by_most = |end: i64| match divisor.max {
             Some(most) => end.div_euclid(most.max(1)),
             None => -i64::from(end < 0),
@@ -228,4 +236,79 @@ pub(super) fn gcd(a: i64, b: i64) -> i64 {
         (a, b) = (b, a % b);
     }
     i64::try_from(a).unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EDGES: [i64; 9] = [i64::MIN, i64::MIN + 1, -3, -1, 0, 1, 2, 7, i64::MAX];
+
+    /// Every pair of ends, in either order, each with the values of interest that it holds.
+    fn all_bounds() -> Vec<(ConstBounds, Vec<i128>)> {
+        let ends = || EDGES.into_iter().map(Some).chain([None]);
+        // A value with no bound may be past 64 bits.
+        let values = EDGES.map(i128::from).into_iter();
+        let values = values.chain([i128::from(i64::MIN) - 1, i128::from(i64::MAX) + 1]);
+        let held = |bounds| values.clone().filter(|&x| holds(bounds, x)).collect();
+        ends()
+            .flat_map(|min| ends().map(move |max| ConstBounds { min, max }))
+            .map(|bounds| (bounds, held(bounds)))
+            .collect()
+    }
+
+    fn holds(bounds: ConstBounds, value: i128) -> bool {
+        bounds.min.is_none_or(|min| i128::from(min) <= value)
+            && bounds.max.is_none_or(|max| value <= max.into())
+    }
+
+    fn floor_div(a: i128, b: i128) -> Option<i128> {
+        (a * b.signum()).checked_div_euclid(b.abs())
+    }
+
+    #[test]
+    fn every_operation_takes_any_bounds_and_holds_every_result() {
+        type OnBounds = fn(ConstBounds, ConstBounds) -> ConstBounds;
+        type OnValues = fn(i128, i128) -> Option<i128>;
+        let operations: [(&str, OnBounds, OnValues); 9] = [
+            ("+", Add::add, |a, b| Some(a + b)),
+            ("-", Sub::sub, |a, b| Some(a - b)),
+            ("*", Mul::mul, |a, b| Some(a * b)),
+            ("/", ConstBounds::floor_div, floor_div),
+            ("%", ConstBounds::floor_mod, |a, b| {
+                Some(a - floor_div(a, b)? * b)
+            }),
+            ("min", ConstBounds::smaller, |a, b| Some(a.min(b))),
+            ("max", ConstBounds::larger, |a, b| Some(a.max(b))),
+            ("or", ConstBounds::union, |a, _| Some(a)),
+            ("and", ConstBounds::intersect, |a, b| (a == b).then_some(a)),
+        ];
+        let all = all_bounds();
+        for (name, on_bounds, on_values) in operations {
+            for ((a, xs), (b, ys)) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+                let bounds = on_bounds(*a, *b);
+                for (&x, &y) in xs.iter().flat_map(|x| ys.iter().map(move |y| (x, y))) {
+                    assert!(
+                        on_values(x, y).is_none_or(|value| holds(bounds, value)),
+                        "{x} {name} {y} is outside {bounds:?}, from {a:?} and {b:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn unscaling_keeps_every_value_whose_multiple_is_within() {
+        for (bounds, _) in all_bounds() {
+            for factor in EDGES.into_iter().filter(|&factor| factor != 0) {
+                let unscaled = bounds.unscale(factor);
+                for value in EDGES.map(i128::from) {
+                    assert!(
+                        !holds(bounds, value * i128::from(factor)) || holds(unscaled, value),
+                        "{value} is outside {unscaled:?}, from {bounds:?} over {factor}"
+                    );
+                }
+            }
+        }
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! An [`Analyzer`] holds the facts at one point of a program. It turns expressions into [`Linear`]
 //! normal forms, tries constant bounds on them, and only then asks its solver. A proof is always
-//! right; a failure to prove says nothing.
+//! right; a failure to prove says nothing. The facts may contradict each other, as they do in a loop
+//! that never runs. Every question is still answered, and any answer is right, since no run gets there.
 //!
 //! Index arithmetic is exact, as [`Expr::is_index`](crate::ir::Expr::is_index) defines it. All other
 //! arithmetic wraps, and is seen through only where its bounds show that it does not.

@@ -67,7 +67,7 @@ impl Analyzer {
         let natural = |operand: &Expr| {
             of(operand)
                 .ends()
-                .filter(|&(min, _)| min >= 0)
+                .filter(|&(min, max)| min >= 0 && max >= 0)
                 .map(|(_, max)| max)
         };
         let up_to = |max: Option<i64>| max.map_or(ConstBounds::ANY, |max| ConstBounds::new(0, max));

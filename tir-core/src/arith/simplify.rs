@@ -281,7 +281,8 @@ fn balance(op: BinaryOp, left: &Linear, right: &Linear) -> (Linear, Linear) {
     };
     let is_equality = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
     let factor = variable.common_factor();
-    let Some(constant) = difference.constant.checked_neg().filter(|_| factor != 0) else {
+    let can_flip = factor != 0 && variable.terms.iter().all(|term| term.1 != i64::MIN);
+    let Some(constant) = difference.constant.checked_neg().filter(|_| can_flip) else {
         return (left.clone(), right.clone());
     };
     let (variable, bound) = if stays_left {

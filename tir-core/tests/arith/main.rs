@@ -1,6 +1,7 @@
 //! The analyzer, on chosen cases and against evaluation.
 
 mod cases;
+mod extremes;
 mod maps;
 mod properties;
 
@@ -24,4 +25,9 @@ fn with_sizes(sizes: &[&Expr]) -> Analyzer {
     let mut analyzer = Analyzer::new();
     sizes.iter().for_each(|size| analyzer.assume(&size.ge(0)));
     analyzer
+}
+
+/// How many random cases each property is tried on.
+fn cases_wanted() -> u64 {
+    std::env::var("TIR_ARITH_CASES").map_or(1000, |cases| cases.parse().unwrap())
 }
