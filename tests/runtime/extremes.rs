@@ -84,3 +84,18 @@ fn a_shape_is_checked_with_the_value_of_a_float() {
         call(&mut [0; 5]).unwrap();
     }
 }
+
+#[test]
+fn a_loop_that_is_empty_for_these_sizes_may_divide_by_its_variable() {
+    tir! {
+        fn residues(x: &[i64], y: &mut [i64]) {
+            for i in 1..y.len() {
+                y[i] = x.iter().map(|&v| v.rem_euclid(i as i64)).sum();
+            }
+        }
+    }
+    residues(&[5, 6], &mut []).unwrap();
+    let mut y = [9; 3];
+    residues(&[5, 6], &mut y).unwrap();
+    assert_eq!(y, [9, 0, 1]);
+}

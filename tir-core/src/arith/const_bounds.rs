@@ -112,17 +112,19 @@ impl ConstBounds {
     }
 
     pub(super) fn scale(self, factor: i64) -> Self {
-        let times = |end: Option<i64>| end?.checked_mul(factor);
+        let times = |end: Option<i64>| Some(i128::from(end?) * i128::from(factor));
         match factor {
             0 => Self::point(0),
-            1.. => Self {
-                min: times(self.min),
-                max: times(self.max),
-            },
-            _ => Self {
-                min: times(self.max),
-                max: times(self.min),
-            },
+            1.. => Self::narrowed(times(self.min), times(self.max)),
+            _ => Self::narrowed(times(self.max), times(self.min)),
+        }
+    }
+
+    /// The tightest bounds that 64 bits can state.
+    fn narrowed(min: Option<i128>, max: Option<i128>) -> Self {
+        Self {
+            min: min.and_then(|min| min.min(i64::MAX.into()).try_into().ok()),
+            max: max.and_then(|max| max.max(i64::MIN.into()).try_into().ok()),
         }
     }
 
@@ -190,11 +192,8 @@ impl Add for ConstBounds {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let sum = |a: Option<i64>, b: Option<i64>| a?.checked_add(b?);
-        Self {
-            min: sum(self.min, other.min),
-            max: sum(self.max, other.max),
-        }
+        let sum = |a: Option<i64>, b: Option<i64>| Some(i128::from(a?) + i128::from(b?));
+        Self::narrowed(sum(self.min, other.min), sum(self.max, other.max))
     }
 }
 

@@ -257,6 +257,12 @@ fn ascending<'a>(op: BinaryOp, a: &'a Expr, b: &'a Expr) -> (BinaryOp, &'a Expr,
 /// no constant of its own and with coprime coefficients, of which one at least is positive.
 fn balance(op: BinaryOp, left: &Linear, right: &Linear) -> (Linear, Linear) {
     let difference = left.clone() - right;
+    // A difference that overflows a coefficient would overflow when it is evaluated, too.
+    let is_new =
+        |(atom, _): &(Atom, i64)| left.coefficient_of(atom) == 0 && right.coefficient_of(atom) == 0;
+    if difference.terms.iter().any(is_new) {
+        return (left.clone(), right.clone());
+    }
     let is_on_left = |atom: &Atom, coefficient: i64| {
         right.coefficient_of(atom) == 0 || (left.coefficient_of(atom) != 0 && coefficient > 0)
     };

@@ -38,7 +38,11 @@ impl Nest {
         };
         for name in ["a", "b", "c"] {
             let (min, extent) = (nest.integer(0), nest.integer(0));
-            let extent = if nest.rng.bool() { extent } else { 3_i64.into() };
+            let extent = if nest.rng.bool() {
+                extent
+            } else {
+                3_i64.into()
+            };
             nest.loops.push((Var::index(name), Range::new(min, extent)));
         }
         nest.guards = (0..nest.rng.u8(..3)).map(|_| nest.condition(1)).collect();
@@ -129,8 +133,18 @@ fn simplifying_and_proving_are_right_wherever_a_run_gets_to() {
             let index = |expr| evaluate_index(expr, &vars).ok().map(Number::from);
             agree(value(&expr), value(&as_data), &expr, &as_data);
             // Exact arithmetic may pass 64 bits in one order and not in another, which is an error at run time.
-            agree(index(&expr), index(&as_index).or(index(&expr)), &expr, &as_index);
-            agree(value(&claim), value(&simpler).or(value(&claim)), &claim, &simpler);
+            agree(
+                index(&expr),
+                index(&as_index).or(index(&expr)),
+                &expr,
+                &as_index,
+            );
+            agree(
+                value(&claim),
+                value(&simpler).or(value(&claim)),
+                &claim,
+                &simpler,
+            );
             assert!(
                 !is_proved || value(&claim) != Some(false.into()),
                 "{claim:?} is false at {point:?}"
