@@ -327,3 +327,39 @@ fn a_block_made_from_partial_results_answers_to_tvms_name() {
         s.get_block("y.rf_local").map(drop)
     });
 }
+
+#[test]
+fn an_update_may_go_through_variables() {
+    for update in [
+        "let sum = y[i] + a[[i, k]]; y[i] = sum;",
+        "let old = y[i]; let term = a[[i, k]] * 3; let sum = old + term; y[i] = sum;",
+        "let (sum, most) = (y[i] + a[[i, k]], at[i].max(k)); y[i] = sum; at[i] = most;",
+        "let sum = y[i] + a[[i, k]]; y[i] = sum; let next = k + 1; at[i] = at[i].max(next);",
+        "let mut sum = y[i]; sum += a[[i, k]]; y[i] = sum;",
+    ] {
+        let init = if update.contains("at[") {
+            "y[i] = 2; at[i] = -1;"
+        } else {
+            "y[i] = 2;"
+        };
+        for part in 0..2 {
+            keeps_meaning(rows(init, update).as_str(), factor(part));
+        }
+    }
+}
+
+#[test]
+fn a_variable_cannot_hide_that_an_update_is_no_reduction() {
+    for update in [
+        "let old = y[i]; y[i] = old + old * a[[i, k]]; at[i] += 1;",
+        "let old = y[i]; y[i] = old + a[[i, k]]; at[i] += old as i64;",
+        "let old = y[i]; y[i] += 1; y[i] = old + a[[i, k]]; at[i] += 1;",
+    ] {
+        refused(
+            rows("y[i] = 2; at[i] = 0;", update).as_str(),
+            |s| s.get_loops::<[_; 2]>("y"),
+            |s, [_, k]| s.rfactor(k, 0),
+            "not an associative",
+        );
+    }
+}

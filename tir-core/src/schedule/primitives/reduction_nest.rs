@@ -181,6 +181,72 @@ fn is_changed_by(expr: &Expr, copies: &Substitution) -> bool {
     expr.any(|node| node.as_var().is_some_and(|var| copies.get(var).is_some()))
 }
 
+/// The most nodes that one value may have once the variables in it are replaced.
+const EXPANDED_NODES: usize = 4096;
+
+/// A body of variables and stores, in which no variable reads what is stored, and no store comes before one.
+///
+/// ```text
+/// let sum = c[i] + a[k];  c[i] = sum;   =>   c[i] = c[i] + a[k];
+/// ```
+///
+/// Each assignment of a mutable scalar counts as a `let`. `None` if a value would move past a store that
+/// changes it.
+pub(super) fn with_direct_updates(body: &Stmt) -> Option<Stmt> {
+    let stmts = body.as_slice();
+    let is_cell = |buffer: &Buffer| {
+        let allocates = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if own == buffer);
+        buffer.rank() == 0 && stmts.iter().any(allocates)
+    };
+    let stored = stmts.iter().filter_map(Stmt::as_store);
+    let targets: Vec<&Buffer> = (stored.map(|store| &store.buffer))
+        .filter(|buffer| !is_cell(buffer))
+        .collect();
+    let (mut lets, mut stores) = (Vec::new(), Vec::<Store>::new());
+    let mut values: Vec<(Expr, Expr)> = Vec::new();
+    for stmt in stmts {
+        let known = |node: &Expr| Some(values.iter().find(|(name, _)| name == node)?.1.clone());
+        let stmt = stmt.map_own_exprs(|expr| expr.replace(&mut |node| known(node)));
+        let cannot_move = |expr: &Expr| {
+            expr.nodes() > EXPANDED_NODES
+                || expr.has_call()
+                || stores.iter().any(|store| expr.uses_buffer(&store.buffer))
+        };
+        if stmt.any_expr(cannot_move) {
+            return None;
+        }
+        let (name, var, value) = match stmt.kind() {
+            StmtKind::Alloc(buffer) if is_cell(buffer) => continue,
+            StmtKind::Let(var, value) => (var.expr(), var.clone(), value),
+            StmtKind::Store(Store {
+                buffer,
+                value,
+                mask: None,
+                ..
+            }) if is_cell(buffer) => {
+                let name = buffer.load(Vec::<Expr>::new());
+                (name, Var::data(&*buffer.name, value.dtype()), value)
+            }
+            StmtKind::Store(store) => {
+                stores.push(store.clone());
+                continue;
+            }
+            _ => return None,
+        };
+        values.retain(|(other, _)| *other != name);
+        if targets.iter().any(|target| value.uses_buffer(target)) {
+            values.push((name, value.clone()));
+        } else {
+            values.push((name, var.expr()));
+            lets.push(Stmt::bind(var, value.clone()));
+        }
+    }
+    let direct = Stmt::seq(lets.into_iter().chain(stores.into_iter().map(Stmt::from)));
+    let is_lost =
+        |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(cell) if direct.uses_buffer(cell));
+    (!stmts.iter().any(is_lost)).then_some(direct)
+}
+
 /// Copies of `loops`, outermost first, around `body`.
 pub(super) fn around<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) -> Stmt {
     loops.rfold(body, |body, outer| outer.with_body(body).into())

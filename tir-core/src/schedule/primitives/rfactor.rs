@@ -2,7 +2,7 @@
 
 use super::partials::Partials;
 use super::prelude::*;
-use super::reduction_nest::{ReductionNest, around};
+use super::reduction_nest::{ReductionNest, around, with_direct_updates};
 use crate::analysis::{Part, Reduction};
 
 primitive! {
@@ -11,8 +11,9 @@ primitive! {
     ///
     /// They live in `BUFFER_rf`, which has the loop as a new dimension at `factor_axis`; a negative one counts
     /// from the end. The loop must be serial, feed reduction axes alone, and hold one block. That block must
-    /// be sums, products, minima, maxima or bitwise reductions, or a pair such as argmax. A pair keeps its
-    /// rule for ties: where that rule is the order of the steps, the partial results record their positions.
+    /// be sums, products, minima, maxima or bitwise reductions, or a pair such as argmax, and its updates may go
+    /// through `let`s. A pair keeps its rule for ties: where that rule is the order of the steps, the partial
+    /// results record their positions.
     ///
     /// ```
     /// # use tir_core::{ir::structural_equal, schedule::Schedule, syntax::parse};
@@ -52,6 +53,13 @@ primitive! {
 }
 
 fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockId> {
+    let site = only_block(&factor)?;
+    if Reduction::of(site.node()).is_none()
+        && let Some(body) = with_direct_updates(&site.node().body)
+    {
+        step.edit_block(site.node().id, |block| block.body = body)?;
+    }
+    let factor = step.find_loop(&factor.node().var)?;
     let site = only_block(&factor)?;
     let (old, scope) = (site.node(), site.enclosing()?);
     let reduction = Reduction::of(old).filter(|_| {
