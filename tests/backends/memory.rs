@@ -97,3 +97,16 @@ fn a_store_is_dropped_only_if_nothing_reads_it() {
     }";
     program(through_another_index).agrees(LENGTHS);
 }
+
+#[test]
+fn an_address_may_be_evaluated_and_not_used() {
+    let kernel = program(
+        "fn f(at: &Buffer<i64, 2>, y: &mut Buffer<f32, 2, 3>, k: i64) {
+            evaluate(address_of(y[[1, at[k]]]));
+            evaluate(data(y));
+            y[[0, 1]] = 1.0;
+        }",
+    );
+    let with = |k: i64| vec![array([0_i64, 2]), zeros(Scalar::F32, [2, 3]), k.into()];
+    kernel.faults(with(2), "out of bounds", with(1));
+}

@@ -317,6 +317,10 @@ impl Rewriter for Resolver {
                 self.handles.insert(var.clone(), place);
                 Stmt::empty()
             }
+            // Only the indices of an address that nothing uses can fail or have effects.
+            StmtKind::Eval(handle) if handle.scalar() == Scalar::Handle => {
+                StmtKind::Eval(self.place(handle).offset).into()
+            }
             StmtKind::DeclBuffer(view, data) => {
                 let first = self.typed_place(data, view.elem);
                 self.declare(view, first);
