@@ -8,5 +8,6 @@ mod math;
 mod memory;
 mod operators;
 mod reductions;
+mod selects;
 mod storage;
 mod tiles;

@@ -49,10 +49,10 @@ impl Interpreter<'_> {
                 _ => self.scalar(b),
             },
             ExprKind::Binary(_, a, b) => combine(expr, &[self.scalar(a)?, self.scalar(b)?]),
-            ExprKind::Select(c, a, b) => {
+            ExprKind::Select(c, a, b) if expr.has_call() => {
                 combine(expr, &[self.scalar(c)?, self.scalar(a)?, self.scalar(b)?])
             }
-            ExprKind::If(c, a, b) => match self.scalar(c)? {
+            ExprKind::Select(c, a, b) | ExprKind::If(c, a, b) => match self.scalar(c)? {
                 Lane {
                     unspecified: None,
                     number,
@@ -136,7 +136,9 @@ impl Interpreter<'_> {
                     })
                     .collect()
             }
-            ExprKind::If(c, a, b) => {
+            ExprKind::Select(c, a, b) | ExprKind::If(c, a, b)
+                if !expr.has_call() || matches!(expr.kind(), ExprKind::If(..)) =>
+            {
                 let c = self.vector(c, active)?;
                 let (a, b) = (
                     self.vector(a, &narrowed(active, &c, true))?,

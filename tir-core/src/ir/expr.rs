@@ -65,7 +65,8 @@ pub enum ExprKind {
     Binary(BinaryOp, Expr, Expr),
     /// A pure function.
     Math(Math, Vec<Expr>),
-    /// `(condition, then, otherwise)`, which may evaluate both arms.
+    /// `(condition, then, otherwise)`, which may evaluate both arms, and makes the calls in both. Unless it
+    /// has calls, the arm that is not taken cannot fail.
     Select(Expr, Expr, Expr),
     /// `(condition, then, otherwise)`, which evaluates one arm, in each lane.
     If(Expr, Expr, Expr),

@@ -56,6 +56,7 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
 fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
     let func = prepare::share_repeated(func);
     let func = transform::lower_blocks(&func)?;
+    let func = prepare::guard_failing_arms(&func);
     let func = prepare::resolve_handles(&func)?;
     let func = prepare::scalarize(&func)?;
     let func = prepare::widen(&func);

@@ -296,3 +296,19 @@ fn what_an_init_reads_is_not_staged_along_an_empty_reduction() {
             .map(drop)
     });
 }
+
+#[test]
+fn reindexing_evaluates_no_arm_that_a_select_skips() {
+    let shifted = "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+        y.compute(|i| select(i > 0, x[i - 1], 0.0));
+    }";
+    keeps_meaning(shifted, |s| s.reindex("y", BufferIndex::Read(0)).map(drop));
+    refused(
+        "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+            y.compute(|i| select(i > 0, x[N / i - 1], 0.0));
+        }",
+        |_| Ok(()),
+        |s, ()| s.reindex("y", BufferIndex::Read(0)),
+        "not always used",
+    );
+}

@@ -3,6 +3,7 @@
 mod calls;
 mod handles;
 mod scalarize;
+mod select;
 mod share;
 mod untangle;
 mod widen;
@@ -10,6 +11,7 @@ mod widen;
 pub(super) use calls::{callees, pass_sizes};
 pub(super) use handles::{is_handle_param, resolve_handles};
 pub(super) use scalarize::scalarize;
+pub(super) use select::guard_failing_arms;
 pub(super) use share::share_repeated;
 pub(super) use untangle::untangle;
 pub(crate) use widen::is_modest;

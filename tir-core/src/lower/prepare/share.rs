@@ -4,7 +4,9 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::arith::Analyzer;
 use crate::ir::{BinaryOp, Expr, ExprKind, PrimFunc, Stmt, Store, Var};
+use crate::lower::context::is_total;
 
 /// Smaller values are left as they are, since later passes look for single stores.
 const LARGE_NODES: usize = 64;
@@ -50,6 +52,8 @@ struct Sharer<'a> {
     uses: FxHashMap<&'a Expr, usize>,
     names: FxHashMap<Expr, Expr>,
     lets: Vec<Stmt>,
+    /// Inside an arm of a `select`, out of which nothing that can fail may move.
+    is_in_arm: bool,
 }
 
 impl Sharer<'_> {
@@ -57,11 +61,21 @@ impl Sharer<'_> {
         if let Some(name) = self.names.get(expr) {
             return name.clone();
         }
-        let value = match is_plain(expr) {
-            true => expr.map_children(|operand| self.expr(operand)),
-            false => expr.clone(),
+        let value = match expr.kind() {
+            ExprKind::Select(condition, then, otherwise) => {
+                let condition = self.expr(condition);
+                let was_in_arm = std::mem::replace(&mut self.is_in_arm, true);
+                let (then, otherwise) = (self.expr(then), self.expr(otherwise));
+                self.is_in_arm = was_in_arm;
+                Expr::select(condition, then, otherwise)
+            }
+            _ if is_plain(expr) => expr.map_children(|operand| self.expr(operand)),
+            _ => expr.clone(),
         };
         if self.uses.get(expr) < Some(&2) || expr.depth() == 1 || !expr.scalar().is_float() {
+            return value;
+        }
+        if self.is_in_arm && !is_total(&value, &Analyzer::new()) {
             return value;
         }
         let name = Var::data("shared", expr.dtype());

@@ -228,7 +228,8 @@ impl<'a> Element<'a> {
             let (accesses, _) = instance_accesses(&step.func, self.block);
             let is_certain = accesses
                 .iter()
-                .any(|a| a.buffer == *self.buffer && a.guards.is_empty() && a.loops.is_empty());
+                .any(|a| a.buffer == *self.buffer && a.guards.is_empty() && a.loops.is_empty())
+                && !(self.block.stmt).any_expr(|expr| expr.any(|node| self.is_in_arm_of(node)));
             let others_run =
                 self.block.node().axes.iter().all(|axis| {
                     axes.contains(&axis) || !may_be_empty(&axis.domain, &self.analyzer)
@@ -276,6 +277,12 @@ impl<'a> Element<'a> {
         }
         step.check_placed(copy_id)?;
         Ok(copy_id)
+    }
+
+    /// Whether `expr` is a `select` that needs the buffer only if it takes some arm.
+    fn is_in_arm_of(&self, expr: &Expr) -> bool {
+        matches!(expr.kind(), ExprKind::Select(condition, ..)
+            if expr.uses_buffer(self.buffer) && !condition.uses_buffer(self.buffer))
     }
 
     /// The values that each of `axes` takes in one run of the gap's sequence.
