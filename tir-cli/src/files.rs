@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
-use tir::ir::Module;
 use tir::limits::SOURCE_BYTES;
 
 use crate::report::InFile;
@@ -28,20 +27,6 @@ fn read_text(path: &Path) -> Result<String> {
     );
     let text = String::from_utf8(bytes).context("it is not text in UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-/// Reads either language. A file that is neither `.tir` nor `.py`, such as a pipe, shows which.
-pub fn read_module(path: &Path) -> Result<Module> {
-    let extension = path.extension().unwrap_or_default();
-    parse(path, |text| {
-        let is_python = extension.eq_ignore_ascii_case("py")
-            || !extension.eq_ignore_ascii_case("tir") && text.contains(".prim_func");
-        if is_python {
-            tir::tvmscript::parse(text)
-        } else {
-            tir::syntax::parse(text)
-        }
-    })
 }
 
 /// New contents for a file. The old ones stay whole until [`Replacement::commit`].

@@ -351,7 +351,7 @@ fn checked(array: Array, elem: Scalar, shape: &[Expr], path: &str) -> Result<Arr
     }
 }
 
-fn parse_number(text: &str, ty: Scalar) -> Option<Number> {
+pub fn parse_number(text: &str, ty: Scalar) -> Option<Number> {
     let Some((min, max)) = ty.int_range() else {
         return Some(Number::from_float(text.parse().ok()?, ty));
     };

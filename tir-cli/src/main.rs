@@ -10,6 +10,7 @@ mod options;
 mod program;
 mod report;
 mod run;
+mod source;
 mod text;
 mod tune;
 
@@ -36,12 +37,12 @@ fn main() -> ExitCode {
 
 fn execute(command: Command, out: &mut dyn Write) -> Result<()> {
     match command {
-        Command::Check { file } => files::read_module(&file).map(drop),
-        Command::Fmt { file, to } => text::print(&files::read_module(&file)?, to.language, out),
+        Command::Check(source) => source.read().map(drop),
+        Command::Fmt { source, to } => text::print(&source.read()?, to.language, out),
         Command::Schedule(options) => text::schedule(&options, out),
-        Command::Pass { file, names, to } => text::pass(&file, &names, to.language, out),
+        Command::Pass { source, names, to } => text::pass(&source, &names, to.language, out),
         Command::Emit(options) => emit::emit(options, out),
-        Command::Equal { a, b } => text::equal(&a, &b),
+        Command::Equal { a, b, defines } => text::equal(&a, &b, &defines),
         Command::Run(options) => run::run(&options, out),
         Command::Bench(options) => bench::bench(&options, out),
         Command::Tune(options) => tune::tune(&options, out),

@@ -29,16 +29,15 @@ pub struct Options {
 #[derive(Subcommand)]
 pub enum Command {
     /// Parses, type-checks and verifies
-    #[command(after_help = "Example:\n  tir check kernels.tir")]
-    Check {
-        /// A .tir or TVMScript file
-        file: PathBuf,
-    },
+    #[command(
+        after_help = "Examples:\n  tir check kernels.tir\n  tir check rope.py --define head_dim=128 --define dtype=float16"
+    )]
+    Check(Source),
     /// Prints the module, in either language
     #[command(after_help = "Examples:\n  tir fmt matmul.py\n  tir fmt matmul.tir --to tvmscript")]
     Fmt {
-        /// A .tir or TVMScript file
-        file: PathBuf,
+        #[command(flatten)]
+        source: Source,
         #[command(flatten)]
         to: To,
     },
@@ -51,8 +50,8 @@ Examples:
     /// Runs passes, by TVM's names, and prints the result
     #[command(after_help = "Example:\n  tir pass blur.py CompactBufferAllocation,StmtSimplify")]
     Pass {
-        /// A .tir or TVMScript file
-        file: PathBuf,
+        #[command(flatten)]
+        source: Source,
         /// The passes, in order
         #[arg(required = true, value_delimiter = ',', long_help = pass_names())]
         names: Vec<String>,
@@ -66,6 +65,8 @@ Examples:
         a: PathBuf,
         /// Another, in either language
         b: PathBuf,
+        #[command(flatten)]
+        defines: Defines,
     },
     /// Shows a stage of compilation, for any sizes that are given
     #[command(after_help = "\
@@ -94,6 +95,21 @@ Example:
 }
 
 #[derive(Args)]
+pub struct Source {
+    /// A .tir or TVMScript file
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub defines: Defines,
+}
+
+#[derive(Args)]
+pub struct Defines {
+    /// An argument of a Python function that makes kernels, or a constant or type of a .tir file, as in n=64
+    #[arg(id = "define", long, short = 'D', value_name = "NAME=VALUE", value_parser = assignment)]
+    pub all: Vec<Assignment>,
+}
+
+#[derive(Args)]
 pub struct To {
     /// The language to print
     #[arg(long = "to", value_name = "LANGUAGE", default_value = "tir")]
@@ -110,8 +126,8 @@ pub enum Language {
 
 #[derive(Args)]
 pub struct Replay {
-    /// A .tir or TVMScript file
-    pub file: PathBuf,
+    #[command(flatten)]
+    pub source: Source,
     /// The function [default: the only public one, or else main]
     #[arg(long, value_name = "NAME")]
     pub func: Option<String>,
@@ -181,8 +197,8 @@ pub enum Stage {
 /// A kernel, its arguments and what it is compiled for.
 #[derive(Args)]
 pub struct Call {
-    /// A .tir or TVMScript file
-    pub file: PathBuf,
+    #[command(flatten)]
+    pub source: Source,
     /// The function [default: the only public one, or else main]
     #[arg(long, value_name = "NAME")]
     pub func: Option<String>,

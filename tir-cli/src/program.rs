@@ -25,7 +25,7 @@ pub struct Program {
 
 impl Program {
     pub fn read(call: &Call, scheduling: &Scheduling) -> Result<Self> {
-        let mut schedule = Schedule::new(files::read_module(&call.file)?);
+        let mut schedule = Schedule::new(call.source.read()?);
         if let Some(name) = &call.func {
             schedule.work_on(name)?;
         }

@@ -8,8 +8,9 @@ use tir::ir::{Module, structural_equal};
 use tir::schedule::{Schedule, Trace};
 use tir::transform::Pass;
 
-use crate::files::{self, read_module};
-use crate::options::{Language, Replay};
+use crate::files;
+use crate::options::{Defines, Language, Replay, Source};
+use crate::source::read_modules;
 
 pub fn print(module: &Module, language: Language, out: &mut dyn Write) -> Result<()> {
     let text = match language {
@@ -20,7 +21,7 @@ pub fn print(module: &Module, language: Language, out: &mut dyn Write) -> Result
 }
 
 pub fn schedule(options: &Replay, out: &mut dyn Write) -> Result<()> {
-    let mut schedule = Schedule::new(read_module(&options.file)?);
+    let mut schedule = Schedule::new(options.source.read()?);
     if let Some(name) = &options.func {
         schedule.work_on(name)?;
     }
@@ -33,20 +34,22 @@ pub fn schedule(options: &Replay, out: &mut dyn Write) -> Result<()> {
     Ok(writeln!(out, "{}", steps.trim_end())?)
 }
 
-pub fn pass(file: &Path, names: &[String], language: Language, out: &mut dyn Write) -> Result<()> {
+pub fn pass(
+    source: &Source,
+    names: &[String],
+    language: Language,
+    out: &mut dyn Write,
+) -> Result<()> {
     let passes = names
         .iter()
         .map(|name| name.trim().parse())
         .collect::<tir::Result<Vec<Pass>>>()?;
     let run = |module, pass: &Pass| pass.run(&module).with_context(|| format!("{pass} failed"));
-    print(
-        &passes.iter().try_fold(read_module(file)?, run)?,
-        language,
-        out,
-    )
+    print(&passes.iter().try_fold(source.read()?, run)?, language, out)
 }
 
-pub fn equal(a: &Path, b: &Path) -> Result<()> {
-    structural_equal(&read_module(a)?, &read_module(b)?)
+pub fn equal(a: &Path, b: &Path, defines: &Defines) -> Result<()> {
+    let modules = read_modules(&[a, b], defines)?;
+    structural_equal(&modules[0], &modules[1])
         .with_context(|| format!("`{}` and `{}` differ", a.display(), b.display()))
 }

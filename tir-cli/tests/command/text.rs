@@ -97,3 +97,68 @@ fn untidy_files_read_like_clean_ones() {
         folder.tir("schedule scale.py --trace split.json")
     );
 }
+
+const FACTORY: &str = r#"
+@R.function
+def network(x):
+    return x
+
+def make(n, dtype="int32"):
+    @T.prim_func(s_tir=True)
+    def count(A: T.Buffer((n,), dtype)):
+        for i in range(n):
+            A[i] = i
+    return count
+"#;
+
+#[test]
+fn every_command_takes_the_arguments_of_a_factory() {
+    let folder = Folder::new();
+    folder.write("made.py", FACTORY);
+    folder.write("none.json", "[[], []]");
+    for command in [
+        "check made.py",
+        "fmt made.py",
+        "schedule made.py --trace none.json",
+        "pass made.py StmtSimplify",
+        "equal made.py made.py",
+        "emit made.py --as c",
+        "run made.py",
+        "bench made.py --seconds 0",
+        "tune made.py --seconds 0 --out best.json",
+    ] {
+        let output = folder.exits(&format!("{command} --define n=3"), 0);
+        let warnings = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            warnings.contains("made.py:2: `network` is passed over"),
+            "{warnings}"
+        );
+    }
+    assert_eq!(
+        folder.tir("run made.py -D n=3 -D dtype=uint8"),
+        "A: u8[3] = [0, 1, 2]\n"
+    );
+    folder.refuses("check made.py -D n=3 -D m=4", &["`--define m`"]);
+    folder.refuses("check made.py -D n=3 -D n=4", &["twice"]);
+    folder.refuses("check made.py -D n=(3", &["cannot define `n`"]);
+    folder.refuses("check made.py", &["`count`", "--define n="]);
+}
+
+#[test]
+fn constants_and_types_are_defined_likewise() {
+    let folder = Folder::new();
+    folder.write(
+        "open.tir",
+        "const LEN: i64; fn ones<T: Float>(x: &mut Buffer<T, LEN>) { x.fill(1.0); }",
+    );
+    assert_eq!(
+        folder.tir("run open.tir -D LEN=2 -D T=f64"),
+        "x: f64[2] = [1.0, 1.0]\n"
+    );
+    folder.refuses("run open.tir -D LEN=2", &["`T` needs a `--define`"]);
+    folder.refuses(
+        "run open.tir -D LEN=x -D T=f64",
+        &["`LEN` needs a value of type i64"],
+    );
+    folder.refuses("check kernels.tir -D LEN=2", &["`--define LEN`"]);
+}

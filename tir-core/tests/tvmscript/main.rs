@@ -2,6 +2,7 @@
 
 #![cfg(feature = "tvmscript")]
 
+mod factories;
 mod files;
 mod limits;
 mod meaning;

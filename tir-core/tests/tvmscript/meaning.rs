@@ -19,6 +19,12 @@ fn operators_have_pythons_meaning_and_tvms_types() {
         ("T.truncdiv(-i, 2)", -3),
         ("T.truncmod(-i, 3)", -1),
         ("T.ceildiv(i, 2)", 4),
+        ("T.ceildiv(T.int16(32758), T.int16(10))", 3276),
+        ("T.ceildiv(T.Cast(\"int16\", i + 32751), T.int16(10))", 3276),
+        ("T.ceildiv(T.Cast(\"int16\", i + 32760), 10)", 3277),
+        ("T.ceildiv(u, T.uint8(56))", 4),
+        ("T.Select(i < 4, F[i, 0], F[1, i - 4])", 7),
+        ("T.Select(i == 7, 1, 1 // (i - 7))", 1),
         ("-7 // 2 + 7 % -3 + 2 ** 3", 2),
         ("i + l", 4),
         ("u + 100", 300),
@@ -165,4 +171,12 @@ fn slices_are_vectors() {
 #[test]
 fn return_leaves_early() {
     gives("A[0] = 1\nif b:\n    return 0\nA[1] = 1", &[1, 0]);
+}
+
+#[test]
+fn a_loop_with_a_step_may_end_at_the_limit_of_its_type() {
+    gives(
+        "for k in T.serial(T.int16(0), T.int16(32767), step=T.int16(10000)):\n    A[0] += 1",
+        &[4],
+    );
 }

@@ -114,3 +114,19 @@ fn definite_mistakes_survive_as_tir_text() {
         assert!(text.contains("#[defer_checks]"), "{text}");
     }
 }
+
+#[test]
+fn a_zero_offset_is_kept_where_tvm_tells_it_from_none() {
+    for (layout, is_kept) in [
+        ("(), elem_offset=0", true),
+        ("(), elem_offset=T.int64(0)", false),
+        ("(4,), elem_offset=0", false),
+        ("(4,), elem_offset=T.int64(0)", true),
+        ("(T.int64(4),), elem_offset=0", true),
+        ("(4,), elem_offset=0, offset_factor=4", true),
+    ] {
+        let source = format!("@T.prim_func\ndef main(A: T.Buffer({layout})):\n    pass\n");
+        let written = tir_core::tvmscript::print(&super::read(&source)).unwrap();
+        assert_eq!(written.contains("elem_offset"), is_kept, "{written}");
+    }
+}

@@ -66,10 +66,9 @@ pub(super) fn flat_address(buffer: &Buffer, offset: &Value) -> Result<Expr> {
     if buffer.offset.as_ref() == Some(&rest) {
         return Ok(buffer.address_of(buffer.shape.iter().map(|extent| extent.like(0))));
     }
-    let dense = buffer
-        .shape
-        .split_first()
-        .filter(|_| buffer.strides.is_empty() && buffer.offset.is_none());
+    let dense = buffer.shape.split_first().filter(|_| {
+        buffer.strides.is_empty() && buffer.offset.iter().all(|at| at.as_int() == Some(0))
+    });
     let Some((_, inner)) = dense else {
         return refuse!("an offset into the strided buffer `{}` is not supported", buffer.name; "write `T.address_of`");
     };

@@ -177,15 +177,19 @@ impl Reader<'_> {
                 info.shape.len()
             );
         }
-        info.offset = self
-            .sizes(offset.as_slice(), index)?
-            .pop()
-            .filter(|offset| offset.as_int() != Some(0));
         info.scope = storage.as_ref().map_or(Ok(default_scope), scope)?;
         if let Some(align @ 1..) = align.map(|align| align.to_int::<i32>()).transpose()? {
             info.align = align.cast_unsigned();
         }
         info.offset_factor = factor.map_or(Ok(0), |factor| factor.to_int())?;
+        // TVM tells a zero from an offset that is left out, unless it would have filled in that very one.
+        let default = Expr::int(0, info.shape.first().map_or(Scalar::I64, Expr::scalar));
+        let is_default = |offset: &Expr| match lanes {
+            1 => *offset == default && info.offset_factor == 0,
+            _ => offset.as_int() == Some(0),
+        };
+        let offset = self.sizes(offset.as_slice(), index)?.pop();
+        info.offset = offset.filter(|offset| !is_default(offset));
         if lanes > 1 {
             if !info.strides.is_empty() || info.offset.is_some() {
                 return refuse!("a buffer of vectors with strides or an offset is not supported");

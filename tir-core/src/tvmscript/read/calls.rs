@@ -21,8 +21,11 @@ impl Reader<'_> {
             return self.method(owner, method, call);
         }
         if let ast::Expr::Attribute(method) = &*call.func
-            && let owner @ (Value::Buffer(_) | Value::Expr(_) | Value::Cell(_)) =
-                self.eval(&method.value)?
+            && let owner @ (Value::Buffer(_)
+            | Value::Expr(_)
+            | Value::Cell(_)
+            | Value::Str(_)
+            | Value::Dict(_)) = self.eval(&method.value)?
         {
             return self.method(owner, method, call);
         }
@@ -87,6 +90,9 @@ impl Reader<'_> {
             (_, "astype") => {
                 let [dtype] = arguments.required(["dtype"])?;
                 Ok(operators::cast(&owner.to_expr()?, dtype.to_dtype()?)?.into())
+            }
+            (_, name) if let Some(value) = python::method(&owner, name, &arguments.positional) => {
+                Ok(value)
             }
             (_, name) => refuse!(
                 "the method `{name}` of {} is not supported",

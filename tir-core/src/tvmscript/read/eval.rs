@@ -7,10 +7,10 @@ use ruff_python_ast::{self as ast, CmpOp, Operator};
 use super::arguments::Arguments;
 use super::value::{HelperBody, Value};
 use super::{Locate, Reader, Result, operators, python, refuse};
-use crate::error;
 use crate::ir::{BinaryOp, Expr};
 use crate::limits::{EXPRESSION_DEPTH, EXPRESSION_NODES, NESTING, with_stack};
 use crate::tvmscript::spelling::dtype_name;
+use crate::{ErrorKind, error};
 
 /// The modules that hold TVM's builders, in this version and in earlier ones.
 const BUILDER_MODULES: &[&str] = &[
@@ -107,19 +107,12 @@ impl Reader<'_> {
                 binary(operation.op, &a, &b)?
             }
             Py::UnaryOp(operation) => unary(operation.op, self.eval(&operation.operand)?)?,
-            Py::BoolOp(operation) => {
-                let values = self.eval_all(&operation.values)?;
-                let op = if operation.op.is_and() {
-                    BinaryOp::And
-                } else {
-                    BinaryOp::Or
-                };
-                join(op, values)?
-            }
+            Py::BoolOp(operation) => self.logic(operation)?,
             Py::Compare(chain) => self.compare(chain)?,
             Py::If(choice) => match self.eval(&choice.test)? {
-                Value::Bool(true) => self.eval(&choice.body)?,
-                Value::Bool(false) => self.eval(&choice.orelse)?,
+                test if let Some(holds) = python::truth(&test) => {
+                    self.eval(if holds { &choice.body } else { &choice.orelse })?
+                }
                 test => {
                     let (then, otherwise) = (self.eval(&choice.body)?, self.eval(&choice.orelse)?);
                     operators::choose(&test, &then, &otherwise)?.into()
@@ -132,6 +125,28 @@ impl Reader<'_> {
                 );
             }
         })
+    }
+
+    /// `and` and `or`. Python's own values decide as in Python, but TVM keeps them beside its own.
+    fn logic(&mut self, operation: &ast::ExprBoolOp) -> Result<Value> {
+        let is_and = operation.op.is_and();
+        let mut values: Vec<Value> = Vec::new();
+        let mut outcome = None;
+        for node in &operation.values {
+            let value = match self.eval(node) {
+                Err(refusal) if refusal.error.kind() == ErrorKind::Limit => return Err(refusal),
+                Err(refusal) => return outcome.ok_or(refusal),
+                Ok(value) => value,
+            };
+            if outcome.is_none() && python::truth(&value) == Some(!is_and) {
+                outcome = Some(value.clone());
+            }
+            values.push(value);
+        }
+        if values.iter().all(|value| python::truth(value).is_some()) {
+            return Ok(outcome.or(values.pop()).unwrap_or(Value::None));
+        }
+        join(if is_and { BinaryOp::And } else { BinaryOp::Or }, values)
     }
 
     pub(super) fn first_line(&self, node: impl ruff_text_size::Ranged) -> &str {
@@ -156,12 +171,14 @@ impl Reader<'_> {
 
     pub(super) fn name(&mut self, name: &str) -> Result<Value> {
         match self.lookup(name).cloned() {
+            Some(Value::Unknown(_)) if let Some(value) = self.defined(name) => self.resolve(value),
             Some(value) => self.resolve(value),
             // TVM prints its imports as comments.
             None if ["T", "I", "R", "tvm", "tirx", "tir", "TypeVar"].contains(&name) => {
                 Ok(imported(name))
             }
             None if python::BUILTINS.contains(&name) => Ok(Value::Path(name.into())),
+            None if let Some(value) = self.defined(name) => self.resolve(value),
             None => refuse!("`{name}` is not defined"),
         }
     }
@@ -213,10 +230,8 @@ impl Reader<'_> {
             Value::List(items) => self.list_items(items, &node.slice),
             Value::Dict(entries) => {
                 let key = self.eval(&node.slice)?;
-                let is_key =
-                    |other: &Value| python::compare(BinaryOp::Eq, &key, other) == Some(true);
-                match entries.into_iter().rfind(|(other, _)| is_key(other)) {
-                    Some((_, value)) => Ok(value),
+                match python::entry(&entries, &key) {
+                    Some(value) => Ok(value.clone()),
                     None => refuse!("the dictionary has no such key"),
                 }
             }
@@ -388,7 +403,7 @@ fn unary(op: ast::UnaryOp, operand: Value) -> Result<Value> {
         (USub, operand) => operators::negate(&operand)?.into(),
         (Invert, Value::Int(value)) => Value::Int(!value),
         (Invert, operand) => operators::invert(&operand)?.into(),
-        (Not, Value::Bool(flag)) => Value::Bool(!flag),
+        (Not, operand) if let Some(holds) = python::truth(&operand) => Value::Bool(!holds),
         (Not, operand) => Expr::into(!operand.to_condition()?),
     })
 }
@@ -401,8 +416,15 @@ fn comparison(op: CmpOp, a: &Value, b: &Value) -> Result<Value> {
         CmpOp::LtE => BinaryOp::Le,
         CmpOp::Gt => BinaryOp::Gt,
         CmpOp::GtE => BinaryOp::Ge,
-        CmpOp::Is | CmpOp::IsNot if matches!(b, Value::None) => {
-            return Ok(Value::Bool(matches!(a, Value::None) == (op == CmpOp::Is)));
+        CmpOp::Is | CmpOp::IsNot if matches!(b, Value::None | Value::Bool(_)) => {
+            let is_same = match (a, b) {
+                (Value::Bool(a), Value::Bool(b)) => a == b,
+                pair => matches!(pair, (Value::None, Value::None)),
+            };
+            return Ok(Value::Bool(is_same == (op == CmpOp::Is)));
+        }
+        CmpOp::In | CmpOp::NotIn if let Some(is_in) = python::contains(b, a) => {
+            return Ok(Value::Bool(is_in == (op == CmpOp::In)));
         }
         _ => return refuse!("the operator `{op}` is not supported"),
     };

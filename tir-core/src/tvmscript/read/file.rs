@@ -1,20 +1,15 @@
-//! The Python around the kernels. Imports and constants are followed, and the rest is passed over.
+//! The Python around the kernels. Imports, constants and conditions on them are followed, and the rest is not.
 
 use std::rc::Rc;
 
 use ruff_python_ast as ast;
-use ruff_text_size::{Ranged, TextSize};
-use rustc_hash::{FxHashMap, FxHashSet};
+use ruff_text_size::Ranged;
 
 use super::eval::{binary, imported};
-use super::kernel::Function;
 use super::value::{HelperBody, Value};
-use super::{Locate, Reader, Refusal, Result, Scope, refuse};
+use super::{Locate, Reader, Refusal, Result, Scope, python, refuse};
 use crate::limits::with_stack;
 use crate::{ErrorKind, error};
-
-/// The name in the module of the kernel that is defined at each place.
-pub(super) type KernelNames = FxHashMap<TextSize, String>;
 
 /// The decorator whose path ends in one of `names`.
 pub(super) fn decorator<'a>(
@@ -31,7 +26,7 @@ pub(super) fn decorator<'a>(
     )
 }
 
-fn as_kernel(node: &ast::Stmt) -> Option<&ast::StmtFunctionDef> {
+pub(super) fn as_kernel(node: &ast::Stmt) -> Option<&ast::StmtFunctionDef> {
     let def = node.as_function_def_stmt()?;
     decorator(&def.decorator_list, &["prim_func"]).map(|_| def)
 }
@@ -54,7 +49,18 @@ pub(super) fn bodies(node: &ast::Stmt) -> Vec<&[ast::Stmt]> {
         ast::Stmt::With(with) => vec![&with.body],
         ast::Stmt::For(repeat) => vec![&repeat.body, &repeat.orelse],
         ast::Stmt::While(repeat) => vec![&repeat.body, &repeat.orelse],
-        ast::Stmt::Try(attempt) => vec![&attempt.body, &attempt.orelse, &attempt.finalbody],
+        ast::Stmt::Try(attempt) => {
+            let handlers = attempt.handlers.iter().map(|handler| {
+                let ast::ExceptHandler::ExceptHandler(handler) = handler;
+                &handler.body[..]
+            });
+            let rest = [&attempt.orelse[..], &attempt.finalbody];
+            std::iter::once(&attempt.body[..])
+                .chain(handlers)
+                .chain(rest)
+                .collect()
+        }
+        ast::Stmt::Match(choice) => choice.cases.iter().map(|case| &case.body[..]).collect(),
         ast::Stmt::If(branch) => {
             let others = branch
                 .elif_else_clauses
@@ -66,55 +72,31 @@ pub(super) fn bodies(node: &ast::Stmt) -> Vec<&[ast::Stmt]> {
     }
 }
 
-/// Kernels that share a name are told apart by the classes and functions around them.
-pub(super) fn kernel_names(body: &[ast::Stmt]) -> KernelNames {
-    fn collect<'a>(
-        body: &'a [ast::Stmt],
-        prefix: &str,
-        found: &mut Vec<(&'a ast::StmtFunctionDef, String)>,
-    ) {
-        for node in body {
-            let prefix = match node {
-                _ if let Some(def) = as_kernel(node) => {
-                    found.push((def, format!("{prefix}{}", def.name)));
-                    continue;
-                }
-                ast::Stmt::FunctionDef(def) => &format!("{prefix}{}_", def.name),
-                ast::Stmt::ClassDef(class) => &format!("{prefix}{}_", class.name),
-                _ => prefix,
-            };
-            for inner in bodies(node) {
-                with_stack(|| collect(inner, prefix, found));
-            }
+/// Calls `visit` on each kernel that is defined in `body`, at any depth.
+pub(super) fn for_each_kernel(body: &[ast::Stmt], visit: &mut dyn FnMut(&ast::StmtFunctionDef)) {
+    for node in body {
+        match as_kernel(node) {
+            Some(def) => visit(def),
+            None => (bodies(node).into_iter())
+                .for_each(|inner| with_stack(|| for_each_kernel(inner, visit))),
         }
     }
-    let mut found = Vec::new();
-    collect(body, "", &mut found);
-    let mut uses = FxHashMap::<&str, usize>::default();
-    for (def, _) in &found {
-        *uses.entry(&def.name).or_default() += 1;
-    }
-    let mut taken: FxHashSet<String> = uses
-        .iter()
-        .filter(|(_, n)| **n == 1)
-        .map(|(name, _)| name.to_string())
-        .collect();
-    let names = found
-        .into_iter()
-        .enumerate()
-        .map(|(position, (def, mut name))| {
-            if uses[def.name.as_str()] == 1 {
-                return (def.start(), def.name.to_string());
-            }
-            while !taken.insert(name.clone()) {
-                name = format!("{name}_{position}");
-            }
-            (def.start(), name)
-        });
-    names.collect()
 }
 
-const ASSIGN_A_CONSTANT: &str = "assign it a constant, once";
+/// What `value` is under a name outside the kernels: a new integer variable is a size of each that uses it.
+pub(super) fn named(name: &str, value: Value) -> Value {
+    match value {
+        Value::Fresh(dtype, _) if dtype.scalar.is_int() => Value::Symbol(name.into(), dtype.scalar),
+        value => value,
+    }
+}
+
+/// How a list of statements ends.
+pub(super) enum Flow {
+    GoesOn,
+    Returns,
+    Raises(Refusal),
+}
 
 fn unknown(node: impl Ranged, name: &str) -> Value {
     let error = error!(
@@ -122,19 +104,37 @@ fn unknown(node: impl Ranged, name: &str) -> Value {
         "the value of `{name}` is known only by running the file"
     );
     Value::Unknown(Rc::new(Refusal {
-        error: error.with_help(ASSIGN_A_CONSTANT),
+        error: error.with_help(format!(
+            "assign it a constant, once, or supply it with `--define {name}=VALUE`"
+        )),
         place: Some(node.range()),
     }))
 }
 
 impl Reader<'_> {
-    pub(super) fn host_body(&mut self, body: &[ast::Stmt]) -> Result<()> {
-        body.iter()
-            .try_for_each(|node| with_stack(|| self.host_statement(node)).at(node))
+    pub(super) fn host_body(&mut self, body: &[ast::Stmt]) -> Result<Flow> {
+        for (at, node) in body.iter().enumerate() {
+            let flow = with_stack(|| self.host_statement(node)).at(node)?;
+            match &flow {
+                Flow::GoesOn => continue,
+                Flow::Returns => self.leave_unreached(&body[at + 1..]),
+                Flow::Raises(reason) => self.pass_over_all(&body[at + 1..], reason),
+            }
+            return Ok(flow);
+        }
+        Ok(Flow::GoesOn)
     }
 
-    fn host_statement(&mut self, node: &ast::Stmt) -> Result<()> {
+    fn host_statement(&mut self, node: &ast::Stmt) -> Result<Flow> {
         match node {
+            ast::Stmt::If(branch) => return self.host_branch(node, branch),
+            ast::Stmt::Return(_) if self.is_in_factory => return Ok(Flow::Returns),
+            ast::Stmt::Raise(_) if self.is_in_factory => return Ok(self.rejection(node)),
+            ast::Stmt::Assert(check) if self.is_in_factory => {
+                if self.host_condition(&check.test)? == Some(false) {
+                    return Ok(self.rejection(node));
+                }
+            }
             ast::Stmt::Import(_) | ast::Stmt::ImportFrom(_) => self.import(node),
             ast::Stmt::Assign(assign) => {
                 let value = self.eval(&assign.value);
@@ -163,10 +163,7 @@ impl Reader<'_> {
                     self.forget_container(&call.func);
                 }
             }
-            ast::Stmt::FunctionDef(def) if as_kernel(node).is_some() => {
-                self.declare(def)?;
-                self.kernel(def)?;
-            }
+            ast::Stmt::FunctionDef(def) if as_kernel(node).is_some() => self.host_kernel(def)?,
             ast::Stmt::FunctionDef(def) => self.host_function(def)?,
             ast::Stmt::ClassDef(class) => self.class(class)?,
             _ => {
@@ -175,7 +172,38 @@ impl Reader<'_> {
                 }
             }
         }
-        Ok(())
+        Ok(Flow::GoesOn)
+    }
+
+    /// Whether `test` holds, if that is known without running the file.
+    fn host_condition(&mut self, test: &ast::Expr) -> Result<Option<bool>> {
+        match self.eval(test) {
+            Err(refusal) if refusal.error.kind() == ErrorKind::Limit => Err(refusal),
+            value => Ok(value.ok().as_ref().and_then(python::truth)),
+        }
+    }
+
+    /// Follows the branch that Python would. From the first test that is not known, every branch may run.
+    fn host_branch(&mut self, node: &ast::Stmt, branch: &ast::StmtIf) -> Result<Flow> {
+        let others = branch.elif_else_clauses.iter();
+        let tests =
+            std::iter::once(Some(&*branch.test)).chain(others.map(|clause| clause.test.as_ref()));
+        let (mut flow, mut is_uncertain, mut is_taken) = (Flow::GoesOn, false, false);
+        for (test, body) in tests.zip(bodies(node)) {
+            let holds = match test {
+                _ if is_taken => Some(false),
+                Some(test) => self.host_condition(test)?,
+                None => Some(true),
+            };
+            match holds {
+                Some(false) => self.leave_unreached(body),
+                Some(true) if !is_uncertain => flow = self.host_body(body)?,
+                _ => self.uncertain_body(node, body)?,
+            }
+            is_uncertain |= holds.is_none();
+            is_taken |= holds == Some(true);
+        }
+        Ok(flow)
     }
 
     pub(super) fn import(&mut self, node: &ast::Stmt) {
@@ -203,13 +231,7 @@ impl Reader<'_> {
     fn host_assign(&mut self, target: &ast::Expr, value: Result<Value>) -> Result<()> {
         let outcome = value.and_then(|value| {
             self.destructure(target, value, &mut |reader, name, value| {
-                let value = match value {
-                    Value::Fresh(dtype, _) if dtype.scalar.is_int() => {
-                        Value::Symbol(name.into(), dtype.scalar)
-                    }
-                    value => value,
-                };
-                reader.bind(name, value);
+                reader.bind(name, named(name, value));
                 Ok(())
             })
         });
@@ -255,7 +277,7 @@ impl Reader<'_> {
                 let variable = unknown(&*repeat.target, reader.first_line(&*repeat.target));
                 reader.forget(&repeat.target, &variable);
             }
-            reader.host_body(body)
+            reader.host_body(body).map(drop)
         })? {
             let is_definition =
                 matches!(value, Value::Path(_) | Value::Kernel(_) | Value::Class(_));
@@ -285,14 +307,10 @@ impl Reader<'_> {
 
     /// A macro or a one-line helper, which kernels may call, or else a function that may define some.
     pub(super) fn host_function(&mut self, def: &ast::StmtFunctionDef) -> Result<()> {
-        if let Some(decorator) = decorator(&def.decorator_list, &["jit", "function"])
-            && ["T.", "R."]
-                .iter()
-                .any(|tvm| self.text(decorator).starts_with(tvm))
-        {
-            let name = self.first_line(decorator);
-            return refuse!("`@{name}` is not supported"; "only `@T.prim_func` kernels are read")
-                .at(decorator);
+        if let Some(reason) = self.foreign_function(def) {
+            self.pass_over(def.name.to_string(), &reason);
+            self.bind(&def.name, Value::Unknown(Rc::new(reason)));
+            return Ok(());
         }
         let is_docstring = |node: &ast::Stmt| {
             node.as_expr_stmt()
@@ -311,7 +329,7 @@ impl Reader<'_> {
                 refuse!("a function inside a kernel must be marked `@T.inline`")
             }
             None => {
-                self.kernels_within(def)?;
+                self.factory(def)?;
                 Ok(unknown(&def.name, &def.name))
             }
         };
@@ -322,41 +340,20 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Reads the kernels that a function defines, as if it were called with its default arguments.
-    /// Those that depend on other arguments exist only once it is called, and are passed over.
-    fn kernels_within(&mut self, def: &ast::StmtFunctionDef) -> Result<()> {
-        let known = self.funcs.len();
-        let outcome = self.scoped(|reader| {
-            for parameter in def.parameters.iter() {
-                let default = parameter.default().and_then(|node| reader.eval(node).ok());
-                let name = parameter.name();
-                reader.bind(name, default.unwrap_or_else(|| unknown(name, name)));
-            }
-            reader.host_body(&def.body)
-        });
-        match outcome {
-            Err(refusal) if refusal.error.help() == Some(ASSIGN_A_CONSTANT) => {
-                self.function = Function::default();
-                self.funcs.truncate(known);
-                self.passed_over.get_or_insert(refusal);
-                Ok(())
-            }
-            outcome => outcome,
-        }
-    }
-
     fn class(&mut self, class: &ast::StmtClassDef) -> Result<()> {
         let members = self.collect_scope(|reader| {
             // A module's functions may call one another in any order.
             let kernels = reader.collect_scope(|reader| {
-                class
-                    .body
-                    .iter()
-                    .filter_map(as_kernel)
-                    .try_for_each(|def| reader.declare(def))
+                for def in class.body.iter().filter_map(as_kernel) {
+                    // A signature that cannot be read is reported when its kernel's turn comes.
+                    if let Err(reason) = reader.declare(def) {
+                        reader.bind(&def.name, Value::Unknown(Rc::new(reason)));
+                    }
+                }
+                Ok(())
             })?;
             reader.bind(&class.name, Value::Class(Rc::new(kernels)));
-            reader.host_body(&class.body)
+            reader.host_body(&class.body).map(drop)
         })?;
         self.bind(&class.name, Value::Class(Rc::new(members)));
         Ok(())

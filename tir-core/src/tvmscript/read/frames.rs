@@ -338,7 +338,9 @@ fn stepped(start: &Value, stop: &Value, step: &Value, kind: LoopKind) -> Result<
         Ok(..0) => (operators::range(stop, start)?, operators::negate(step)?),
         _ => (operators::range(start, stop)?, step.to_size()?),
     };
-    let count = operators::ceil_div(&span.extent.into(), &stride.into())?;
+    // Rounding up must not wrap in a narrow type.
+    let (extent, _) = operators::unify(span.extent, Expr::int(0, Scalar::I32))?;
+    let count = operators::ceil_div(&extent.into(), &stride.into())?;
     Ok(LoopHead {
         stepping: Some((start.to_size()?, step.to_size()?)),
         ..head(Range::up_to(count), kind)

@@ -8,11 +8,13 @@ mod blocks;
 mod buffers;
 mod calls;
 mod eval;
+mod factories;
 mod file;
 mod frames;
 mod functions;
 mod intrinsics;
 mod kernel;
+mod names;
 mod nesting;
 mod operators;
 mod outputs;
@@ -21,11 +23,12 @@ mod statements;
 mod value;
 
 use ruff_python_parser::parse_module;
-use ruff_text_size::{Ranged, TextRange};
-use rustc_hash::FxHashMap;
+use ruff_text_size::{Ranged, TextRange, TextSize};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::kernel::Function;
 use self::value::Value;
+use super::{Import, PassedOver};
 use crate::ir::{Module, PrimFunc};
 use crate::limits::{CODE_NODES, NESTING, SOURCE_BYTES};
 use crate::{Error, ensure, error};
@@ -33,42 +36,64 @@ use crate::{Error, ensure, error};
 /// Stack for each level of Python's syntax tree, which is copied and dropped by recursion.
 const STACK_PER_LEVEL: usize = 4 << 10;
 
-pub(super) fn module(source: &str) -> crate::Result<Module> {
+pub(super) fn file(source: &str, defines: &[(&str, &str)]) -> crate::Result<Import> {
     ensure!(
         source.len() <= SOURCE_BYTES,
         Limit,
         "the file is larger than the limit of {SOURCE_BYTES} bytes"
     );
-    let stack = (nesting::depth(source)? + NESTING) * STACK_PER_LEVEL;
-    stacker::maybe_grow(stack, stack, || read(source)).map_err(|refusal| match refusal.place {
-        Some(place) => refusal.error.at(source, place.into()),
-        None => refusal.error,
-    })
+    let mut depth = nesting::depth(source)?;
+    for (_, value) in defines {
+        depth =
+            depth.max(nesting::depth(value).map_err(|error| error!(Limit, "{}", error.message()))?);
+    }
+    let stack = (depth + NESTING) * STACK_PER_LEVEL;
+    stacker::maybe_grow(stack, stack, || read(source, defines))
+        .map_err(|refusal| refusal.into_error(source))
 }
 
-fn read(source: &str) -> Result<Module> {
+fn read(source: &str, defines: &[(&str, &str)]) -> Result<Import> {
     let file = parse_module(source).map_err(|invalid| Refusal {
         error: error!(Syntax, "invalid Python: {}", invalid.error),
         place: Some(invalid.location),
     })?;
-    let mut reader = Reader {
-        source,
-        uses_old_blocks: source.lines().any(opens_old_block),
-        scopes: vec![Scope::default()],
-        kernel_names: file::kernel_names(file.suite()),
-        function: Function::default(),
-        funcs: Vec::new(),
-        passed_over: None,
-        steps: 0,
-        depth: 0,
+    let read_with = |unreached: &FxHashSet<TextSize>| {
+        let mut reader = Reader {
+            source,
+            uses_old_blocks: source.lines().any(opens_old_block),
+            scopes: vec![Scope::default()],
+            kernel_names: names::kernel_names(file.suite(), unreached),
+            ..Reader::default()
+        };
+        reader.take_defines(defines)?;
+        reader.host_body(file.suite())?;
+        Result::Ok(reader)
     };
-    reader.host_body(file.suite())?;
-    if reader.funcs.is_empty() && !file::has_module(file.suite()) {
-        let error = error!(Syntax, "the file holds no kernel");
-        let error = error.with_help("mark one with `@T.prim_func`");
-        return Err(reader.passed_over.unwrap_or(error.into()));
+    let mut reader = read_with(&FxHashSet::default())?;
+    if !reader.unreached.is_empty() {
+        // Which kernels share a name is known only now.
+        reader = read_with(&reader.unreached)?;
     }
-    Ok(Module::new(reader.funcs))
+    reader.pass_over_callers();
+    if reader.funcs.is_empty() && !reader.passed_over.is_empty() {
+        return Err(reader.nothing_read());
+    }
+    if reader.funcs.is_empty() && !file::has_module(file.suite()) {
+        return refuse!("the file holds no kernel"; "mark one with `@T.prim_func`");
+    }
+    let passed_over = reader
+        .passed_over
+        .into_iter()
+        .map(|(name, reason)| PassedOver {
+            name,
+            reason: reason.into_error(source),
+        });
+    let unused = reader.defines.into_iter().filter(|define| !define.is_used);
+    Ok(Import {
+        module: Module::new(reader.funcs),
+        passed_over: passed_over.collect(),
+        unused_defines: unused.map(|define| define.name).collect(),
+    })
 }
 
 fn opens_old_block(line: &str) -> bool {
@@ -79,18 +104,24 @@ fn opens_old_block(line: &str) -> bool {
 
 type Scope = FxHashMap<String, Value>;
 
+#[derive(Default)]
 struct Reader<'a> {
     source: &'a str,
     /// Whether the file has `T.block`, and so the meanings of the TVM that had it.
     uses_old_blocks: bool,
     /// Python's names, outermost first.
     scopes: Vec<Scope>,
-    kernel_names: file::KernelNames,
+    kernel_names: names::KernelNames,
     /// The kernel that is being read.
     function: Function,
     funcs: Vec<PrimFunc>,
-    /// Why the first kernel that was passed over could not be read.
-    passed_over: Option<Refusal>,
+    defines: Vec<factories::Define>,
+    /// Whether the statement in hand runs only if a Python function is called.
+    is_in_factory: bool,
+    /// The functions that could not be read, and why.
+    passed_over: Vec<(String, Refusal)>,
+    /// Where the kernels start that Python would never define.
+    unreached: FxHashSet<TextSize>,
     steps: usize,
     /// Calls of macros and helpers in progress.
     depth: usize,
@@ -143,6 +174,15 @@ struct Refusal {
 }
 
 type Result<T> = std::result::Result<T, Refusal>;
+
+impl Refusal {
+    fn into_error(self, source: &str) -> Error {
+        match self.place {
+            Some(place) => self.error.at(source, place.into()),
+            None => self.error,
+        }
+    }
+}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {

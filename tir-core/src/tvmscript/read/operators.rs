@@ -126,7 +126,9 @@ pub(super) fn choose(condition: &Value, then: &Value, otherwise: &Value) -> Resu
 
 pub(super) fn ceil_div(a: &Value, b: &Value) -> Result<Expr> {
     let sum = apply(BinaryOp::Add, a, b)?;
-    let last = apply(BinaryOp::Sub, &sum.into(), &Value::Int(1))?;
+    // This has the type of the sum, so a sum that wraps by just one comes back.
+    let one = sum.like(1).into();
+    let last = apply(BinaryOp::Sub, &sum.into(), &one)?;
     apply(BinaryOp::FloorDiv, &last.into(), b)
 }
 

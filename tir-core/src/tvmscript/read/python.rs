@@ -12,7 +12,19 @@ use crate::limits::EXPRESSION_NODES;
 
 /// The names that need no import.
 pub(super) const BUILTINS: &[&str] = &[
-    "abs", "dict", "float", "int", "len", "list", "max", "min", "range", "str", "tuple",
+    "abs",
+    "bool",
+    "dict",
+    "float",
+    "int",
+    "isinstance",
+    "len",
+    "list",
+    "max",
+    "min",
+    "range",
+    "str",
+    "tuple",
 ];
 
 fn as_float(value: &Value) -> Option<f64> {
@@ -100,16 +112,101 @@ fn order(a: &Value, b: &Value) -> Option<Ordering> {
     }
 }
 
+/// Whether an `if` takes `value` as true, or `None` if that is for TVM to build.
+pub(super) fn truth(value: &Value) -> Option<bool> {
+    Some(match value {
+        Value::None => false,
+        Value::Str(text) => !text.is_empty(),
+        Value::List(items) => !items.is_empty(),
+        Value::Dict(entries) => !entries.is_empty(),
+        number => as_float(number)? != 0.0,
+    })
+}
+
+fn are_equal(a: &Value, b: &Value) -> Option<bool> {
+    match (a, b) {
+        (Value::None, _) | (_, Value::None) => Some(matches!((a, b), (Value::None, Value::None))),
+        (Value::List(a), Value::List(b)) => (a.iter().zip(b))
+            .try_fold(a.len() == b.len(), |same, (a, b)| {
+                Some(same && are_equal(a, b)?)
+            }),
+        (Value::Dict(_), Value::Dict(_)) => None,
+        _ => truth(a)
+            .and(truth(b))
+            .map(|_| order(a, b) == Some(Ordering::Equal)),
+    }
+}
+
+/// `item in collection`, or `None` if that is not known.
+pub(super) fn contains(collection: &Value, item: &Value) -> Option<bool> {
+    let or_is = |found: bool, other: &Value| Some(found || are_equal(item, other)?);
+    match (collection, item) {
+        (Value::Str(text), Value::Str(part)) => Some(text.contains(&**part)),
+        (Value::List(items), _) => items.iter().try_fold(false, or_is),
+        (Value::Dict(entries), _) => entries.iter().map(|(key, _)| key).try_fold(false, or_is),
+        _ => None,
+    }
+}
+
+/// The value that a dictionary has for `key`.
+pub(super) fn entry<'a>(entries: &'a [(Value, Value)], key: &Value) -> Option<&'a Value> {
+    let is_key = |(other, _): &&(Value, Value)| are_equal(key, other) == Some(true);
+    entries.iter().rfind(is_key).map(|(_, value)| value)
+}
+
+/// A method that changes nothing, or `None` if `owner` has no such one.
+pub(super) fn method(owner: &Value, name: &str, arguments: &[Value]) -> Option<Value> {
+    let any_part = |parts: &Value, test: &dyn Fn(&str) -> bool| {
+        let or_passes = |found: bool, part: &Value| Some(found || test(part.to_str().ok()?));
+        parts
+            .items()
+            .iter()
+            .try_fold(false, or_passes)
+            .map(Value::Bool)
+    };
+    match (owner, name, arguments) {
+        (Value::Str(text), "startswith", [parts]) => {
+            any_part(parts, &|part| text.starts_with(part))
+        }
+        (Value::Str(text), "endswith", [parts]) => any_part(parts, &|part| text.ends_with(part)),
+        (Value::Dict(entries), "get", [key, default @ ..]) if truth(key).is_some() => Some(
+            entry(entries, key)
+                .or(default.first())
+                .cloned()
+                .unwrap_or(Value::None),
+        ),
+        _ => None,
+    }
+}
+
+/// `isinstance(value, types)`, for the types whose values can be told apart here.
+fn is_instance(value: &Value, types: &Value) -> Option<bool> {
+    truth(value)?;
+    types.items().iter().try_fold(false, |found, ty| {
+        let Value::Path(ty) = ty else { return None };
+        let is = match &**ty {
+            "bool" => matches!(value, Value::Bool(_)),
+            "int" => matches!(value, Value::Bool(_) | Value::Int(_)),
+            "float" => matches!(value, Value::Float(_)),
+            "str" => matches!(value, Value::Str(_)),
+            "dict" => matches!(value, Value::Dict(_)),
+            _ => return None,
+        };
+        Some(found || is)
+    })
+}
+
 /// A comparison, or `None` if it is for TVM to build.
 pub(super) fn compare(op: BinaryOp, a: &Value, b: &Value) -> Option<bool> {
+    if matches!(op, BinaryOp::Eq | BinaryOp::Ne) {
+        return are_equal(a, b).map(|equal| equal == (op == BinaryOp::Eq));
+    }
     let order = order(a, b)?;
     Some(match op {
-        BinaryOp::Eq => order.is_eq(),
         BinaryOp::Lt => order.is_lt(),
         BinaryOp::Le => order.is_le(),
         BinaryOp::Gt => order.is_gt(),
-        BinaryOp::Ge => order.is_ge(),
-        _ => order.is_ne(),
+        _ => order.is_ge(),
     })
 }
 
@@ -150,6 +247,10 @@ pub(super) fn call(path: &str, arguments: Arguments) -> Result<Value> {
     Ok(match (path, &values[..], number) {
         ("len", [Value::List(items)], _) => Value::Int(items.len() as i128),
         ("list" | "tuple", [list @ Value::List(_)], _) => list.clone(),
+        ("bool", [value], _) if let Some(truth) = truth(value) => Value::Bool(truth),
+        ("isinstance", [value, types], _) if let Some(is) = is_instance(value, types) => {
+            Value::Bool(is)
+        }
         ("str", [value], _) => Value::Str(text(value)?.into()),
         ("int", [value @ (Value::Int(_) | Value::Expr(_))], _) => Value::Int(value.to_int()?),
         ("int", _, Some(x)) => Value::Int(x as i128),

@@ -172,8 +172,8 @@ impl Reader<'_> {
             [] => Ok(()),
         };
         match self.eval(test)? {
-            Value::Bool(true) => self.statements(then),
-            Value::Bool(false) => otherwise(self),
+            known if python::truth(&known) == Some(true) => self.statements(then),
+            known if python::truth(&known) == Some(false) => otherwise(self),
             condition => {
                 let (condition, then) = (condition.to_condition().at(test)?, self.body(then)?);
                 let otherwise = match others {
