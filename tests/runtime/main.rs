@@ -6,6 +6,7 @@ mod arrays;
 mod automatic;
 mod conventions;
 mod extremes;
+mod growth;
 mod tuning;
 mod workloads;
 

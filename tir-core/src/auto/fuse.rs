@@ -244,10 +244,11 @@ fn followed_axis(producer: &Stage, readers: &[&Member], level: usize) -> Option<
 fn is_monotonic(index: &Expr, var: &Var) -> bool {
     use crate::ir::{BinaryOp, ExprKind};
     let wraps = |node: &Expr| matches!(node.kind(), ExprKind::Binary(BinaryOp::Rem | BinaryOp::FloorMod, a, _) if a.uses_var(var));
+    let turns = |node: &Expr| matches!(node.kind(), ExprKind::Binary(BinaryOp::Min | BinaryOp::Max, a, b) if a.uses_var(var) && b.uses_var(var));
     let is_scaled_by_size = || {
         Analyzer::new()
             .stride_of(index, var)
             .is_some_and(|(stride, _)| stride.as_int().is_none())
     };
-    !index.reads_memory() && !index.any(wraps) && !is_scaled_by_size()
+    !index.reads_memory() && !index.any(wraps) && !index.any(turns) && !is_scaled_by_size()
 }

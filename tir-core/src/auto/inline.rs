@@ -1,14 +1,16 @@
 //! Inlining the stages that cost less to compute again than to store.
 
-use super::Planner;
 use super::stage::Stage;
 use super::vector::{JAMMED_ROWS, LIGHT_STENCIL, distinct_columns};
+use super::{Planner, unsuitable};
 use crate::{Device, Result};
 
 /// About what storing an element and keeping it in cache costs, in instructions.
 const STORING: f64 = 10.0;
 /// Inlining stops before a body grows past this, so that chains of stages cannot blow it up.
 const LARGEST_BODY: i64 = 400;
+/// Nor does an index grow past this many nodes. Each stage copies it for every use of its axis.
+const LARGEST_INDEX: usize = 64;
 
 impl Planner<'_> {
     pub(super) fn inline_cheap_stages(&mut self) -> Result<()> {
@@ -21,14 +23,27 @@ impl Planner<'_> {
                 .filter(|stage| stage.reads_from(producer).next().is_some())
                 .collect();
             if self.should_inline(producer, &consumers)
-                && self.s.compute_inline(producer.block).is_ok()
+                && let Some(merged) = self.attempt(|this| this.inline(producer, &consumers))
             {
-                for consumer in &mut consumers {
-                    **consumer = Stage::of(self.s, consumer.block)?;
+                for (consumer, merged) in consumers.iter_mut().zip(merged) {
+                    **consumer = merged;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Gives what becomes of the `consumers`.
+    fn inline(&mut self, producer: &Stage, consumers: &[&mut Stage]) -> Result<Vec<Stage>> {
+        self.s.compute_inline(producer.block)?;
+        let merge = |consumer: &&mut Stage| {
+            let merged = Stage::of(self.s, consumer.block)?;
+            let written = producer.largest_index.max(consumer.largest_index);
+            (merged.largest_index <= LARGEST_INDEX.max(written))
+                .then_some(merged)
+                .ok_or_else(unsuitable)
+        };
+        consumers.iter().map(merge).collect()
     }
 
     fn should_inline(&mut self, producer: &Stage, consumers: &[&mut Stage]) -> bool {

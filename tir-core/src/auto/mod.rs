@@ -16,6 +16,7 @@ mod tile;
 mod vector;
 
 pub use choices::Choices;
+pub use stage::typical_size_key;
 
 use self::stage::Stage;
 use crate::schedule::{BlockRef, Schedule};

@@ -25,6 +25,8 @@ pub(super) struct Stage {
     pub writes: Vec<Access>,
     /// Roughly the instructions of one run of its body, memory accesses aside.
     pub operations: i64,
+    /// The nodes of its largest index, which `operations` leaves out.
+    pub largest_index: usize,
     pub has_init: bool,
 }
 
@@ -106,14 +108,21 @@ fn slope(index: &Expr, var: &Var) -> Option<i64> {
     })
 }
 
-/// The value of an extent, when its sizes are [`ASSUMED_SIZE`] and the loops around it are at 0.
+/// The annotation of a function that says what to take a symbolic size to be.
+pub fn typical_size_key(size: &Var) -> String {
+    format!("tir.typical.{size}")
+}
+
+/// The value of an extent, when its sizes are as annotated or else [`ASSUMED_SIZE`], and the loops around it are at 0.
 pub(super) fn estimate(extent: &Expr, func: &PrimFunc) -> i64 {
     let is_size = |var: &Var| {
         func.sizes.contains(var) || func.params.contains(&ir::Param::Scalar(var.clone()))
     };
     let guess = |var: &Var| {
+        let typical = || func.attrs.get(&typical_size_key(var))?.as_int();
+        let value = is_size(var).then(|| typical().unwrap_or(ASSUMED_SIZE));
         Some(Number::from_int(
-            if is_size(var) { ASSUMED_SIZE.into() } else { 0 },
+            value.unwrap_or(0).into(),
             var.dtype().scalar,
         ))
     };
@@ -189,6 +198,7 @@ impl Stage {
             reads: Vec::new(),
             writes: Vec::new(),
             operations: 0,
+            largest_index: 0,
             has_init: node.init.is_some(),
         };
         stage.read_body(&node);
@@ -214,6 +224,7 @@ impl Stage {
                         .for_each(|load| note(&mut self.reads, &load.buffer, &load.indices))
                 });
                 self.operations += operations(expr);
+                self.largest_index = self.largest_index.max(largest_index(expr));
             });
             match stmt.kind() {
                 StmtKind::Store(store) => note(&mut self.writes, &store.buffer, &store.indices),
@@ -314,6 +325,20 @@ impl Stage {
                     .all(|write| write.step(axis) == Step::Near(1))
         })
     }
+}
+
+fn largest_index(expr: &Expr) -> usize {
+    let mut largest = 0;
+    expr.walk(&mut |node| {
+        let indices = match node.as_load() {
+            Some(load) => &load.indices[..],
+            None if node.is_index() => std::slice::from_ref(node),
+            None => return true,
+        };
+        largest = indices.iter().map(Expr::nodes).fold(largest, usize::max);
+        false
+    });
+    largest
 }
 
 pub(super) fn operations(expr: &Expr) -> i64 {

@@ -92,7 +92,12 @@ impl<'a> Guard<'a> {
     }
 
     fn add_bound(&mut self, part: &Expr) -> Option<()> {
-        let (step, base) = self.facts.stride_of(&excess(part)?, &self.inner.var)?;
+        let excess = excess(part)?;
+        // The facts may see through an index variable to the data that defines it, which wraps.
+        let (step, base) = [self.facts, &Analyzer::new()]
+            .into_iter()
+            .filter_map(|facts| facts.stride_of(&excess, &self.inner.var))
+            .find(|(_, base)| base.is_index())?;
         match step.as_int()? {
             0 | i64::MIN => return None,
             step @ 1.. => self.ends.push((base.like(step) - base).div_floor(step)),

@@ -5,7 +5,7 @@
 //! for k in 0..2 { c[lane] += a[k] as f32 * b[2 * lane + k] as f32 }     // both bf16
 //! ```
 
-use super::lanes::{Lanes, affine};
+use super::lanes::{Lanes, Masked, affine, defining};
 use super::reductions::Reduction;
 use crate::Machine;
 use crate::arith::Analyzer;
@@ -52,8 +52,8 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
             Some(guard) => {
                 let guard = lanes.expr(guard);
                 // A load that all lanes share takes no mask, and so gives no zeros.
-                let (words, test) = lanes.under(&guard, words);
-                words.filter(|_| test.is_none())
+                let Masked { built, test, named } = lanes.under(&guard, words);
+                Some(defining(named, built.filter(|_| test.is_none())?))
             }
         }
     });

@@ -10,6 +10,19 @@ use crate::lower::fold;
 
 /// A buffer of up to this size may be in registers, where a masked load costs an instruction.
 const UNMASKED_ELEMENTS: i64 = 2048;
+/// Each access under a mask repeats it, so one of more nodes than this is given a name. One that
+/// reads no memory may grow larger first, since unrolling often folds it away.
+const UNNAMED_NODES: usize = 32;
+const UNNAMED_INDEX_NODES: usize = 256;
+
+/// What was built for some of the running lanes.
+pub(super) struct Masked<T> {
+    pub built: T,
+    /// The test that must come before it, if it needs one.
+    pub test: Option<Expr>,
+    /// The mask, if both refer to it by a name.
+    pub named: Option<(Var, Expr)>,
+}
 
 pub(super) struct Lanes {
     pub count: u16,
@@ -58,6 +71,27 @@ fn is_lane_numbers(expr: &Expr) -> bool {
     matches!(expr.kind(), ExprKind::Ramp(base, stride) if (base.as_int(), stride.as_int()) == (Some(0), Some(1)))
 }
 
+/// What stands for `mask`: itself, or a variable that is to be defined as it.
+fn name_if_large(mask: Expr) -> (Expr, Option<(Var, Expr)>) {
+    let most = match mask.reads_memory() {
+        true => UNNAMED_NODES,
+        false => UNNAMED_INDEX_NODES,
+    };
+    if mask.nodes() <= most {
+        return (mask, None);
+    }
+    let name = Var::data("mask", mask.dtype());
+    (name.expr(), Some((name, mask)))
+}
+
+/// `body`, within the definition of the `named` mask if it needs that.
+pub(super) fn defining(named: Option<(Var, Expr)>, body: Expr) -> Expr {
+    match named {
+        Some((name, mask)) if body.uses_var(&name) => Expr::let_in(name, mask, body),
+        _ => body,
+    }
+}
+
 impl Lanes {
     /// For a loop whose variable takes the values `first..first + count`.
     pub fn new(var: &Var, first: Expr, count: u16, counter: Scalar) -> Self {
@@ -92,14 +126,9 @@ impl Lanes {
         })
     }
 
-    /// Builds something for the running lanes where `condition` holds. Also gives the test that
-    /// must come before it, if it needs one.
-    pub fn under<T>(
-        &mut self,
-        condition: &Expr,
-        build: impl FnOnce(&mut Self) -> T,
-    ) -> (T, Option<Expr>) {
-        let mask = self.running(condition);
+    /// Builds something for the running lanes where `condition` holds.
+    pub fn under<T>(&mut self, condition: &Expr, build: impl FnOnce(&mut Self) -> T) -> Masked<T> {
+        let (mask, named) = name_if_large(self.running(condition));
         let outer = (
             self.mask.replace(mask.clone()),
             std::mem::take(&mut self.needs_a_lane),
@@ -107,7 +136,7 @@ impl Lanes {
         let built = build(self);
         let test = self.needs_a_lane.then(|| any(&mask));
         (self.mask, self.needs_a_lane) = outer;
-        (built, test)
+        Masked { built, test, named }
     }
 
     pub fn expr(&mut self, expr: &Expr) -> Expr {
@@ -327,14 +356,18 @@ impl Lanes {
                 _ => Expr::if_else(condition, a.broadcast(count), b.broadcast(count)),
             };
         }
+        // The arms' masks hold the condition, whose own loads hold the masks before it.
+        let (name, named) = name_if_large(condition.clone());
         let (a, b) = (
-            self.arm(&condition, then),
-            self.arm(&fold::not(&condition), otherwise),
+            self.arm(&name, then),
+            self.arm(&fold::not(&name), otherwise),
         );
+        let named = named.filter(|(name, _)| a.uses_var(name) || b.uses_var(name));
+        let condition = if named.is_some() { name } else { condition };
         let is_zero = otherwise
             .as_number()
             .is_some_and(|number| number.to_bits() == 0);
-        match (fold::truth(&a), fold::truth(&b)) {
+        let chosen = match (fold::truth(&a), fold::truth(&b)) {
             (_, Some(false)) => fold::binary(BinaryOp::BitAnd, &condition, &a),
             (Some(true), _) => fold::binary(BinaryOp::BitOr, &condition, &b),
             // A masked load gives zero by itself.
@@ -345,15 +378,16 @@ impl Lanes {
                 a
             }
             _ => Expr::select(condition, a, b),
-        }
+        };
+        defining(named, chosen)
     }
 
     fn arm(&mut self, condition: &Expr, arm: &Expr) -> Expr {
-        let (value, test) = self.under(condition, |this| this.expr(arm));
+        let Masked { built, test, named } = self.under(condition, |this| this.expr(arm));
         let value = match test {
-            Some(test) => fold::root(Expr::if_else(test, value.clone(), value.like(0))),
-            None => value,
+            Some(test) => fold::root(Expr::if_else(test, built.clone(), built.like(0))),
+            None => built,
         };
-        self.spread(&value)
+        defining(named, self.spread(&value))
     }
 }

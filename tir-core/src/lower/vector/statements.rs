@@ -1,6 +1,6 @@
 //! Vector forms of statements. A condition that differs from lane to lane becomes a mask.
 
-use super::lanes::{Lanes, affine, any};
+use super::lanes::{Lanes, Masked, affine, any};
 use super::reductions::Reduction;
 use super::{dot, strip};
 use crate::Machine;
@@ -147,11 +147,14 @@ fn masked(
     lanes: &mut Lanes,
     machine: Option<&Machine>,
 ) -> Result<Stmt, Refusal> {
-    let (body, test) = lanes.under(condition, |lanes| statement(body, lanes, machine));
-    Ok(match test {
-        Some(test) => fold::statement(Stmt::when(test, body?)),
-        None => body?,
-    })
+    let Masked { built, test, named } =
+        lanes.under(condition, |lanes| statement(body, lanes, machine));
+    let body = match test {
+        Some(test) => fold::statement(Stmt::when(test, built?)),
+        None => built?,
+    };
+    let named = named.map(|(name, mask)| Stmt::bind(name, mask));
+    Ok(Stmt::seq(named.into_iter().chain([body])))
 }
 
 /// `value` as it is now, whatever is stored later.
@@ -343,11 +346,10 @@ fn repeat(
     let condition = lanes.expr(condition);
     let mut stmts = Vec::new();
     let wanting = held(lanes.spread(&condition), &mut stmts);
-    stmts.push(
-        lanes
-            .under(&wanting, |lanes| statement(body, lanes, machine))
-            .0?,
-    );
+    let Masked { built, named, .. } =
+        lanes.under(&wanting, |lanes| statement(body, lanes, machine));
+    stmts.extend(named.map(|(name, mask)| Stmt::bind(name, mask)));
+    stmts.push(built?);
     Ok(StmtKind::While(any(&lanes.running(&condition)), Stmt::seq(stmts)).into())
 }
 
