@@ -5,6 +5,7 @@ mod arguments;
 mod arrays;
 mod automatic;
 mod conventions;
+mod empty;
 mod extremes;
 mod growth;
 mod tuning;

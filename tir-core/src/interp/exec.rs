@@ -1,6 +1,7 @@
 //! Running statements.
 
 use super::call::{Binding, Interpreter};
+use super::idle::{LONG_LOOP, may_start_reductions};
 use super::memory::{Handle, Lane, View};
 use crate::ir::{
     Assert, AxisKind, Block, Buffer, Expr, Loop, MatchBuffer, Stmt, StmtKind, Store, Var,
@@ -154,7 +155,8 @@ impl Interpreter<'_> {
             self.set_index(&inner.var, min);
             self.start_empty_reductions(&inner.body, std::slice::from_ref(&inner.var))?;
         }
-        for value in min..min.saturating_add(extent) {
+        let is_idle = extent > LONG_LOOP && self.is_idle_after_first(inner);
+        for value in min..min.saturating_add(if is_idle { 1 } else { extent }) {
             self.set_index(&inner.var, value);
             proceed!(self.scope(&inner.body));
         }
@@ -243,7 +245,7 @@ impl Interpreter<'_> {
     ///
     /// `empty` holds those loops' variables, which are at their starts, and the axes that they feed.
     fn start_empty_reductions(&mut self, stmt: &Stmt, empty: &[Var]) -> Result<()> {
-        if !stmt.any(|stmt| stmt.as_block().is_some_and(|block| block.init.is_some())) {
+        if !may_start_reductions(stmt, empty, None) {
             return Ok(());
         }
         let is_fed = |expr: &Expr| empty.iter().any(|var| expr.uses_var(var));
@@ -263,7 +265,9 @@ impl Interpreter<'_> {
                 );
                 let mut empty = empty.to_vec();
                 empty.extend((extent <= 0).then(|| inner.var.clone()));
-                (min..min.saturating_add(extent.max(1))).try_for_each(|value| {
+                let may_restart = may_start_reductions(&inner.body, &empty, Some(inner));
+                let extent = if may_restart { extent.max(1) } else { 1 };
+                (min..min.saturating_add(extent)).try_for_each(|value| {
                     this.set_index(&inner.var, value);
                     this.start_empty_reductions(&inner.body, &empty)
                 })

@@ -20,6 +20,7 @@ mod call;
 mod eval;
 mod exec;
 mod formula;
+mod idle;
 mod memory;
 mod value;
 

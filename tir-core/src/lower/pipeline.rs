@@ -85,6 +85,7 @@ fn for_cpu(
     let func = safety::hoist_checks(&func, false);
     let func = safety::pretest_checks(&func);
     notes.count_checks(&func.body);
+    let func = loops::skip_idle_nests(&func);
 
     // From here on, each pass must keep accesses valid by itself.
     let func = vector::strip_mine(&func, machine);

@@ -3,6 +3,7 @@
 mod accumulate;
 mod guards;
 mod hints;
+mod idle;
 mod speculate;
 mod unroll;
 mod version;
@@ -10,6 +11,7 @@ mod version;
 pub(super) use accumulate::accumulate_locally;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
+pub(super) use idle::skip_idle_nests;
 pub(super) use speculate::drop_harmless_guards;
 pub(super) use unroll::{mark_unrolled, unroll};
 pub(super) use version::version_tiles;

@@ -1,0 +1,80 @@
+//! A nest that has nothing to do returns at once, however long its other loops are.
+
+use tir::schedule::Schedule;
+use tir::{Argument, Kernel, Target, View, ViewMut, syntax};
+
+const HUGE: usize = (1 << 40) + 1;
+
+/// Runs `body` on empty arrays of `shape` in every way, and checks what it leaves in `total`.
+#[track_caller]
+fn check(body: &str, shape: [usize; 2], expected: [f32; 2]) {
+    let text = format!(
+        "fn f<M, N>(n: i64, x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>, total: &mut Buffer<f32, 2>) {{
+            {body}
+        }}"
+    );
+    let plain = Schedule::new(syntax::parse(&text).unwrap());
+    let mut fixed = plain.clone();
+    let sizes = [("M", shape[0] as i64), ("N", shape[1] as i64)];
+    fixed.specialize(sizes).unwrap();
+    let targets = [
+        Target::host().with_threads(2),
+        Target::interpreter(),
+        #[cfg(feature = "c")]
+        Target::c(),
+    ];
+    for target in targets {
+        for (mut s, is_automatic) in [&plain, &fixed]
+            .into_iter()
+            .flat_map(|s| [(s.clone(), false), (s.clone(), true)])
+        {
+            if is_automatic {
+                s.auto(&target.machine()).unwrap();
+            }
+            let mut total = [7.0_f32; 2];
+            let called = Kernel::compile(&s, target).unwrap().call(&mut [
+                Argument::scalar(0_i64),
+                Argument::input(&View::<f32, 2>::new(&[], shape)),
+                Argument::output(&mut ViewMut::<f32, 2>::new(&mut [], shape)),
+                Argument::output(&mut total),
+            ]);
+            assert_eq!(called.map(|_| total), Ok(expected), "{target}: {s}");
+        }
+    }
+}
+
+#[test]
+fn elementwise_nests() {
+    for body in [
+        "y.compute(|i, j| x[[i, j]] + 1.0);",
+        "for j in 0..N { for i in 0..M { y[[i, j]] = x[[i, j]]; } }",
+        "let t = compute([M, N], |i, j| x[[i, j]].exp()); y.compute(|i, j| t[[i, j]] * t[[i, N - 1 - j]]);",
+    ] {
+        check(body, [HUGE, 0], [7.0; 2]);
+        check(body, [0, HUGE], [7.0; 2]);
+    }
+}
+
+#[test]
+fn nests_with_more_in_them() {
+    for body in [
+        "#[parallel] for i in 0..M { #[vectorize] for j in 0..N { y[[i, j]] = 1.0; } }",
+        "for i in 0..M { for j in 0..n { y[[i, j]] = 1.0; } }",
+        "for i in 0..M { let half = i / 2; for j in 0..N { y[[i, j]] = half as f32; } for j in 1..N { y[[i, j]] += y[[i, j - 1]]; } }",
+        "for i in 0..M { if i % 2 == 0 { for j in 0..N { y[[i, j]] = 1.0; } } }",
+    ] {
+        check(body, [HUGE, 0], [7.0; 2]);
+    }
+}
+
+#[test]
+fn reductions_still_start() {
+    for shape in [[HUGE, 0], [0, HUGE]] {
+        let sums = "total.compute(|_| grid(M, N).map(|(i, j)| x[[i, j]]).sum());";
+        check(sums, shape, [0.0; 2]);
+        let by_hand = "total[1] = 3.0; for i in 0..M { for j in 0..N { total[1] += x[[i, j]]; } }";
+        check(by_hand, shape, [7.0, 3.0]);
+        let product = "y.compute(|i, j| (0..2).map(|k| x[[i, j]] * total[k]).sum());";
+        check(product, shape, [7.0; 2]);
+    }
+}
