@@ -153,7 +153,7 @@ pub mod __private {
     pub use tir_core::ir::{ArrayShapes, Constant, Signature, load};
     #[cfg(feature = "cuda-any-version")]
     pub use tir_runtime::cuda::Uploaded;
-    pub use tir_runtime::{Function, lowered};
+    pub use tir_runtime::{Function, lowered, with_integers_fixed};
 }
 
 /// Runs the examples of the manual.

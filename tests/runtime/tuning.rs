@@ -204,3 +204,30 @@ fn a_plain_call_reports_and_skips_a_record_that_was_edited_by_hand() {
         "{skipped}"
     );
 }
+
+#[test]
+fn a_record_that_fixes_a_stride_serves_only_that_stride() {
+    let module = tir::syntax::parse(
+        "fn pick<M, N>(stride: i64, gain: i32, x: &Buffer<i32, M>, y: &mut Buffer<i32, N>) {
+            y.compute(|i| x[i * stride] * gain);
+        }",
+    )
+    .unwrap();
+    let with_args = |stride: i64, gain: i32, then: &mut dyn FnMut(&[Argument])| {
+        let (stride, gain) = (Argument::scalar(stride), Argument::scalar(gain));
+        let (x, mut y) = ([1; 300], [0; 100]);
+        then(&[stride, gain, Argument::input(&x), Argument::output(&mut y)]);
+    };
+    let mut line = String::new();
+    with_args(2, 5, &mut |args| {
+        line = tuner(2).tune(&module, args).unwrap().record().to_string()
+    });
+    let records = Records::parse(&line);
+    for (stride, gain, is_served) in [(2, 5, true), (2, 6, true), (3, 5, false)] {
+        with_args(stride, gain, &mut |args| {
+            let found = records.find(&module, args, Target::host());
+            assert_eq!(found.is_some(), is_served, "{stride}, {gain}");
+        });
+    }
+    assert!(records.skipped().is_empty());
+}

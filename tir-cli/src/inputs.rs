@@ -110,6 +110,15 @@ impl Given {
         Ok(dimensions)
     }
 
+    /// The value of the integer parameter `var` of `func`, if it is given.
+    pub fn integer(&self, func: &PrimFunc, var: &Var) -> Option<i64> {
+        let is_it = |param: &Param| *param == Param::Scalar(var.clone());
+        match self.values[func.params.iter().position(is_it)?] {
+            Some(Value::Scalar(number)) => number.to_int().try_into().ok(),
+            _ => None,
+        }
+    }
+
     pub fn drop_sizes_not_in(&mut self, func: &PrimFunc) {
         self.sizes
             .retain(|(name, _)| func.sizes.iter().any(|size| size.name() == name));

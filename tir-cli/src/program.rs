@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tir::ir::{Module, PrimFunc};
+use tir::__private::with_integers_fixed;
+use tir::ir::{Module, PrimFunc, Var};
 use tir::schedule::{Schedule, Trace};
 use tir::tune::Records;
 use tir::{Kernel, Target};
@@ -55,6 +56,10 @@ impl Program {
                 schedule.specialize(sizes.collect::<Vec<_>>())?;
             }
             if is_automatic {
+                let is_fixed = |var: &Var| sizes.iter().any(|(size, _)| size == var);
+                let func = schedule.func()?;
+                let value = |var: &Var| given.integer(func, var).filter(|_| !is_fixed(var));
+                schedule = with_integers_fixed(&schedule, value);
                 schedule.auto(&target.machine())?;
             }
             Ok(())

@@ -31,14 +31,6 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         self.cell(key).get_or_init(make).clone()
     }
 
-    pub fn remove(&self, key: &K) {
-        self.state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entries
-            .remove(key);
-    }
-
     fn cell(&self, key: &K) -> Arc<OnceLock<V>> {
         let State { clock, entries } =
             &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);

@@ -65,8 +65,8 @@ fn a_warm_call_allocates_nothing() {
         )
     });
     let (x, mut y) = ([0.0_f32; 64], [0.0_f32; 64]);
-    // The later shapes share code, and keep their temporaries in scratch memory.
-    for columns in [1, 2, 4, 8, 16, 32] {
+    // The last shape has code for any sizes, which keeps its temporaries in scratch memory.
+    for columns in [1, 2, 4, 8, 16, 32, 64] {
         let mut call = || {
             let shape = [64 / columns, columns];
             SOFTMAX
@@ -85,6 +85,23 @@ fn a_warm_call_allocates_nothing() {
         assert_eq!(ALLOCATIONS.get(), before);
         assert_eq!(y, [1.0 / columns as f32; 64]);
     }
+}
+
+#[test]
+fn new_lengths_and_positions_allocate_nothing_once_they_have_varied() {
+    let _turn = alone();
+    static PICK: Function = Function::new("pick", |_| {
+        parse("fn pick<N>(at: i64, x: &Buffer<i64, N>) -> i64 { x[at] }")
+    });
+    let x: Vec<i64> = (0..1000).collect();
+    let call = |at: usize| {
+        let args = &mut [Argument::scalar(at as i64), Argument::input(&x[..=at])];
+        assert_eq!(PICK.call(&[], args), Ok(Some(x[at].into())));
+    };
+    (100..110).for_each(call);
+    let before = ALLOCATIONS.get();
+    (110..1000).for_each(call);
+    assert_eq!(ALLOCATIONS.get(), before);
 }
 
 #[test]
@@ -114,9 +131,8 @@ fn a_function_that_many_threads_want_is_built_once() {
 }
 
 #[test]
-fn threads_call_compile_and_evict_at_once_inside_and_outside_a_pool() {
+fn threads_call_and_compile_at_once_inside_and_outside_a_pool() {
     let _turn = alone();
-    // With four shapes each, these are more than the cache holds.
     let functions: &'static [Function] = Vec::leak(
         (0..150)
             .map(|_| Function::new("count_up", |_| parse(COUNT_UP)))

@@ -1,172 +1,149 @@
-//! One function with its element types bound: which shapes get code of their own, and that code.
+//! One function with its element types bound, and its code for each pattern of calls.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rustc_hash::FxHashMap;
-use tir_core::auto::Choices;
-use tir_core::ir::{Expr, Module, PrimFunc, verify};
-use tir_core::lower::Layout;
+use tir_core::auto::{Choices, typical_size_key};
+use tir_core::ir::{Module, Number, Var, verify};
 use tir_core::schedule::Schedule;
 use tir_core::{ErrorKind, Result, internal};
 
-use super::Key;
-use crate::cache::Cache;
+use super::chain::Chain;
+use super::fixing::{Fixable, with_integers_fixed, with_sizes_fixed};
+use super::pattern::{Pattern, Rule};
+use super::recorded::Recorded;
 use crate::kernel::{Checker, Slots};
-use crate::tune::recorded_schedule;
 use crate::{Argument, Kernel, Target};
 
-/// How many of a function's shapes get code of their own at once.
-const FIRST_SHAPES: usize = 4;
-/// The nanoseconds in shared code that earn a later shape its own: a few compilations' worth.
-const EARNING_NANOS: u64 = 20_000_000;
-/// Accounts of more shapes than this are forgotten.
-const MOST_SHAPES: usize = 1024;
-
-static KERNELS: Cache<Key, Result<Kernel>> = Cache::new(512);
+/// Calls on fewer elements are over before another thread could join them.
+const BRIEF_ELEMENTS: usize = 2048;
 
 pub(super) struct Instance {
     plain: Schedule,
     checker: Checker,
-    shapes: Mutex<Shapes>,
+    fixable: Fixable,
+    variants: Chain<Variant>,
+    recorded: Recorded,
+}
+
+struct Variant {
+    pattern: Pattern,
+    has_open_sizes: bool,
+    /// By whether the arrays are dense, and whether the call is brief.
+    code: [[Code; 2]; 2],
 }
 
 #[derive(Default)]
-struct Shapes {
-    seen: usize,
-    spent: FxHashMap<Key, Arc<AtomicU64>>,
-}
-
-pub(super) fn has_earned_code(spent: &AtomicU64) -> bool {
-    spent.load(Ordering::Relaxed) >= EARNING_NANOS
+struct Code {
+    compiled: OnceLock<Result<Kernel>>,
+    compiling: Mutex<()>,
 }
 
 impl Instance {
-    pub fn new(module: &Module, name: &str) -> Result<Arc<Self>> {
+    pub fn new(module: &Module, name: &str) -> Result<Self> {
         verify(module)?;
         let mut plain = Schedule::new(module);
         plain.work_on(name)?;
-        Ok(Arc::new(Self {
+        Ok(Self {
             checker: Checker::new(plain.func()?),
+            fixable: Fixable::of(module, plain.func()?),
             plain,
-            shapes: Mutex::default(),
-        }))
+            variants: Chain::new(),
+            recorded: Recorded::default(),
+        })
     }
 
-    /// The code for `args`, whose key is `key`; and their account, if that code is the shared one.
-    pub fn kernel_for(
-        &self,
-        key: &Key,
-        args: &[Argument],
-    ) -> Result<(Kernel, Option<Arc<AtomicU64>>)> {
+    #[inline]
+    pub fn call(&'static self, args: &mut [Argument]) -> Result<Option<Number>> {
         let mut slots = Slots::new();
         let dense = self.checker.check(args, &mut slots)?;
-        let spent = self.account(key, args);
-        if has_earned_code(&spent) {
-            return Ok((cached(key, || self.compile_for(args, &slots, dense))?, None));
+        if dense && let Some(kernel) = self.recorded.kernel_for(&self.plain, args) {
+            return kernel.call(args);
         }
-        // Brief calls share code that never asks for threads.
-        let brief = super::is_brief(args);
-        let target = if brief {
-            Target::host().with_threads(1)
-        } else {
-            Target::host()
-        };
-        // The key of the shared code has a word that no array's can be.
-        let function = key.len()
-            - args
-                .iter()
-                .filter_map(Argument::as_array)
-                .map(|array| 1 + array.axes.len())
-                .sum::<usize>();
-        let shared = key[..function]
-            .iter()
-            .copied()
-            .chain([u64::MAX, dense.into(), brief.into()])
-            .collect();
-        Ok((
-            cached(&shared, || {
-                compile_automatically(&self.plain, dense, target)
-            })?,
-            Some(spent),
-        ))
-    }
-
-    fn account(&self, key: &Key, args: &[Argument]) -> Arc<AtomicU64> {
-        let mut shapes = self.shapes.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(spent) = shapes.spent.get(key) {
-            return spent.clone();
-        }
-        if shapes.spent.len() >= MOST_SHAPES {
-            shapes.spent.clear();
-        }
-        shapes.seen += 1;
-        let at_once = shapes.seen <= FIRST_SHAPES
-            || self.checker.func.sizes.is_empty()
-            || self.recorded(args, Ok).is_some();
-        shapes
-            .spent
-            .entry(key.clone())
-            .or_insert(Arc::new(AtomicU64::new(if at_once {
-                EARNING_NANOS
+        let values = || self.fixable.all().map(|&(_, slot)| slots[slot]);
+        let variant = self.variants.find_or_add(
+            |variant| variant.pattern.matches(values()),
+            || self.next_variant(values().collect()),
+        );
+        // With its sizes fixed, the schedule sees for itself that a call is brief.
+        let brief = variant.has_open_sizes && is_brief(args);
+        let code = &variant.code[usize::from(dense)][usize::from(brief)];
+        let kernel = code.get_or_compile(|| {
+            let target = Target::host();
+            let target = if brief {
+                target.with_threads(1)
             } else {
-                0
-            })))
-            .clone()
+                target
+            };
+            self.compile(&variant.pattern.rules, dense, target)
+        });
+        kernel?.call(args)
     }
 
-    fn recorded<T>(&self, args: &[Argument], finish: impl Fn(Schedule) -> Result<T>) -> Option<T> {
-        let dense = args
-            .iter()
-            .filter_map(Argument::as_array)
-            .all(|array| array.layout == Layout::Dense);
-        dense.then(|| recorded_schedule(&self.plain, args, Target::host(), finish))?
-    }
-
-    fn compile_for(&self, args: &[Argument], slots: &Slots, dense: bool) -> Result<Kernel> {
-        match self.recorded(args, |schedule| Kernel::compile(&schedule, Target::host())) {
-            Some(kernel) => Ok(kernel),
-            None => compile_automatically(
-                &specialized(&self.plain, &self.checker.func, slots),
-                dense,
-                Target::host(),
-            ),
+    #[cold]
+    fn next_variant(&self, call: Vec<i64>) -> Variant {
+        let earlier: Vec<_> = self.variants.iter().map(|known| &known.pattern).collect();
+        let sizes = self.fixable.sizes.len();
+        let pattern = Pattern::after(&earlier, &call, sizes);
+        Variant {
+            has_open_sizes: (pattern.rules[..sizes].iter()).any(|rule| rule.fixed().is_none()),
+            pattern,
+            code: Default::default(),
         }
     }
+
+    #[cold]
+    fn compile(&self, rules: &[Rule], dense: bool, target: Target) -> Result<Kernel> {
+        let ruled = || self.fixable.all().map(|(var, _)| var).zip(rules);
+        let value = |var: &Var| ruled().find(|(other, _)| *other == var)?.1.fixed();
+
+        let (mut module, name) = (self.plain.module().clone(), &self.checker.func.name);
+        for func in module.funcs.iter_mut().filter(|func| func.name == *name) {
+            let typical = ruled()
+                .filter_map(|(size, rule)| Some((typical_size_key(size), rule.typical()?.into())));
+            func.attrs.extend(typical);
+        }
+        let mut open = Schedule::new(module);
+        open.work_on(name)?;
+        let fixed = with_integers_fixed(&with_sizes_fixed(&open, &self.fixable, value), value);
+
+        compile_automatically(&fixed, dense, target).or_else(|cause| {
+            // With constants, lowering can refuse what is otherwise an error only if it is reached.
+            match cause.kind() != ErrorKind::Environment && !fixed.trace().is_empty() {
+                true => compile_automatically(&open, dense, target),
+                false => Err(cause),
+            }
+        })
+    }
+
+    #[cfg(test)]
+    pub fn compilations(&self) -> usize {
+        let all = (self.variants.iter()).flat_map(|variant| variant.code.as_flattened());
+        all.filter(|code| code.compiled.get().is_some()).count()
+    }
 }
 
-/// `plain` with the sizes of `func` fixed at their values in `slots`, as far as it lets them be.
-pub(crate) fn specialized(plain: &Schedule, func: &PrimFunc, slots: &Slots) -> Schedule {
-    let values = func.sizes.iter().zip(&slots[func.params.len()..]);
-    // Only shapes are in the key, so a size that is read from anything else stays symbolic.
-    let dims = || func.buffers().flat_map(|buffer| &buffer.shape);
-    let uses_scalars = |dim: &&Expr| dim.free_vars().iter().any(|var| !func.sizes.contains(var));
-    let solved_by_scalars = dims().any(|dim| uses_scalars(&dim) && dim.as_var().is_none());
-    let gives =
-        |dim: &Expr, size| dim.as_var() == Some(size) || !solved_by_scalars && dim.uses_var(size);
-
-    let sizes: Vec<(&str, i64)> = values
-        .filter(|(size, _)| dims().any(|dim| gives(dim, *size)))
-        .map(|(size, &value)| (size.name(), value))
-        .collect();
-    let mut schedule = plain.clone();
-    if !sizes.is_empty() {
-        // A refusal leaves the sizes symbolic, which is only slower.
-        let _ = schedule.specialize(sizes);
+impl Code {
+    #[inline]
+    fn get_or_compile(&self, compile: impl FnOnce() -> Result<Kernel>) -> Result<&Kernel> {
+        if let Some(Ok(kernel)) = self.compiled.get() {
+            return Ok(kernel);
+        }
+        let _turn = (self.compiling.lock()).unwrap_or_else(PoisonError::into_inner);
+        let compiled = match self.compiled.get() {
+            Some(compiled) => compiled,
+            None => match compile() {
+                // A shortage may pass, unlike a fault in the program.
+                Err(error) if error.kind() == ErrorKind::Environment => return Err(error),
+                compiled => self.compiled.get_or_init(|| compiled),
+            },
+        };
+        compiled.as_ref().map_err(Clone::clone)
     }
-    schedule
 }
 
-fn cached(key: &Key, compile: impl FnOnce() -> Result<Kernel>) -> Result<Kernel> {
-    let kernel = KERNELS.get_or_insert_with(key, compile);
-    // A shortage may pass, unlike a fault in the program.
-    if kernel
-        .as_ref()
-        .is_err_and(|error| error.kind() == ErrorKind::Environment)
-    {
-        KERNELS.remove(key);
-    }
-    kernel
+fn is_brief(args: &[Argument]) -> bool {
+    let arrays = args.iter().filter_map(Argument::as_array);
+    arrays.map(|array| array.len()).sum::<usize>() < BRIEF_ELEMENTS
 }
 
 fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Result<Kernel> {

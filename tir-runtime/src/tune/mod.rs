@@ -5,6 +5,6 @@ mod records;
 mod search;
 mod space;
 
+pub(crate) use records::{Offer, installed_offers, records_generation};
 pub use records::{Record, Records};
-pub(crate) use records::{recorded_schedule, records_generation};
 pub use search::{Progress, Tuned, Tuner};

@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use tir_core::ir::structural_hash;
-use tir_core::schedule::{Schedule, Trace};
+use tir_core::ir::{Param, PrimFunc, structural_hash};
+use tir_core::schedule::{Operand, Schedule, Trace};
 use tir_core::{Error, Result, ensure, error};
 
+use crate::args::Kind;
 use crate::{Argument, Program, Target};
 
 const VERSION: u64 = 1;
@@ -174,7 +175,7 @@ impl Records {
         GENERATION.fetch_add(1, Ordering::Release);
     }
 
-    /// The fastest schedule on record for `program` with the shapes of `args`, on `target`.
+    /// The fastest schedule on record for `program` with the shapes and integers of `args`, on `target`.
     pub fn find(
         &self,
         program: &(impl Program + ?Sized),
@@ -185,35 +186,28 @@ impl Records {
         tir_core::ir::verify(&module).ok()?;
         let mut plain = Schedule::new(module);
         plain.work_on(&name).ok()?;
-        self.replay(&plain, args, target, Ok)
+        let offers = self.offers(&plain, target);
+        let mut serving = offers.iter().filter(|offer| offer.serves(args));
+        serving.find_map(|offer| offer.replay(&plain, Ok))
     }
 
-    /// What `finish` makes of the fastest record that replays and that it accepts.
-    fn replay<T>(
-        &self,
-        plain: &Schedule,
-        args: &[Argument],
-        target: Target,
-        finish: impl Fn(Schedule) -> Result<T>,
-    ) -> Option<T> {
-        let (key, name) = (
-            Key::new(plain, args, target).ok()?,
-            &plain.func().ok()?.name,
-        );
-        self.records.iter().find_map(|(number, Record(line))| {
-            let same_call = (&line.key.shapes, &line.key.target, line.key.threads)
-                == (&key.shapes, &key.target, key.threads);
-            let replayed = match line.key.hash == key.hash {
-                true if same_call => apply(line, plain).and_then(&finish),
-                false if same_call && line.function == *name => {
-                    Err(error!(Schedule, "`{name}` has changed since it was tuned"))
-                }
-                _ => return None,
-            };
-            replayed
-                .map_err(|error| self.skip(*number, error.context("it is stale")))
-                .ok()
-        })
+    /// The records for `plain` on `target`, the fastest first, and those for a namesake of it.
+    fn offers(&self, plain: &Schedule, target: Target) -> Vec<Offer> {
+        let (Ok(func), Ok(key)) = (plain.func(), Key::new(plain, &[], target)) else {
+            return Vec::new();
+        };
+        let offer = |(at, (_, Record(line))): (usize, &(usize, Record))| {
+            let is_current = line.key.hash == key.hash;
+            let is_for_it = (is_current || line.function == func.name)
+                && (&line.key.target, line.key.threads) == (&key.target, key.threads);
+            is_for_it.then(|| Offer {
+                records: self.clone(),
+                at,
+                is_current,
+                integers: fixed_integers(line, func),
+            })
+        };
+        self.records.iter().enumerate().filter_map(offer).collect()
     }
 
     fn skip(&self, number: usize, error: Error) {
@@ -244,6 +238,74 @@ impl Records {
     pub fn is_empty(&self) -> bool {
         self.records.is_empty()
     }
+}
+
+/// A record for some calls of one function.
+pub(crate) struct Offer {
+    records: Records,
+    at: usize,
+    /// Whether the function is as it was when it was tuned.
+    is_current: bool,
+    /// The position and value of each argument that its trace fixes.
+    integers: Vec<(usize, i64)>,
+}
+
+impl Offer {
+    /// Whether it was tuned for these arguments. It allocates nothing.
+    pub fn serves(&self, args: &[Argument]) -> bool {
+        let (_, Record(line)) = &self.records.records[self.at];
+        let mut arrays = args.iter().filter_map(Argument::as_array);
+        let has_shape = |shape: &Vec<usize>| {
+            let lengths = arrays.next().map(|array| array.axes.iter());
+            lengths.is_some_and(|axes| axes.map(|axis| axis.len as usize).eq(shape.iter().copied()))
+        };
+        let has_value = |&(at, value): &(usize, i64)| {
+            let given = args.get(at).map(|arg| &arg.kind);
+            matches!(given, Some(Kind::Scalar(number)) if number.to_slot() == value)
+        };
+        line.key.shapes.iter().all(has_shape)
+            && arrays.next().is_none()
+            && self.integers.iter().all(has_value)
+    }
+
+    /// What `finish` makes of its schedule. If either fails, the record is listed as stale.
+    pub fn replay<T>(
+        &self,
+        plain: &Schedule,
+        finish: impl FnOnce(Schedule) -> Result<T>,
+    ) -> Option<T> {
+        let (number, Record(line)) = &self.records.records[self.at];
+        let name = &line.function;
+        let replayed = match self.is_current {
+            true => apply(line, plain).and_then(finish),
+            false => Err(error!(Schedule, "`{name}` has changed since it was tuned")),
+        };
+        let skip = |error: Error| self.records.skip(*number, error.context("it is stale"));
+        replayed.map_err(skip).ok()
+    }
+}
+
+/// The parameters of `func` that the trace of `line` specialises, by position, with their values.
+fn fixed_integers(line: &Line, func: &PrimFunc) -> Vec<(usize, i64)> {
+    // A trace that cannot be read is reported when a call replays it.
+    let trace = Trace::from_json(&line.trace.to_string()).unwrap_or_default();
+    let steps = trace.instructions().iter();
+    let fixing = steps.filter(|step| step.kind().name() == "Specialize");
+    let fixed = |pair: &Operand| match pair {
+        Operand::List(pair) => match &pair[..] {
+            [Operand::Str(name), Operand::Int(value)] => {
+                let is_it = |param: &Param| param.as_buffer().is_none() && param.name() == name;
+                Some((func.params.iter().position(is_it)?, *value))
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    let lists = fixing.filter_map(|step| match step.attrs().into_iter().next()? {
+        Operand::List(pairs) => Some(pairs),
+        _ => None,
+    });
+    lists.flatten().filter_map(|pair| fixed(&pair)).collect()
 }
 
 /// The records on one line: several, if a file with no final newline had another joined to it.
@@ -282,16 +344,8 @@ pub(crate) fn records_generation() -> u64 {
     GENERATION.load(Ordering::Acquire)
 }
 
-/// What `finish` makes of the schedule that the installed records have for this call.
-pub(crate) fn recorded_schedule<T>(
-    plain: &Schedule,
-    args: &[Argument],
-    target: Target,
-    finish: impl Fn(Schedule) -> Result<T>,
-) -> Option<T> {
-    let installed = INSTALLED
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .clone();
-    installed?.replay(plain, args, target, finish)
+/// What the installed records have for `plain` on `target`, the fastest first.
+pub(crate) fn installed_offers(plain: &Schedule, target: Target) -> Vec<Offer> {
+    let installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+    (installed.as_ref()).map_or(Vec::new(), |records| records.offers(plain, target))
 }

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 use tir_core::Result;
-use tir_core::ir::{structural_hash, verify};
+use tir_core::ir::{Var, structural_hash, verify};
 use tir_core::schedule::{Schedule, Trace};
 
 use super::Record;
 use super::bench::Bench;
 use super::space::{Automatic, Sampled, Space};
 use crate::kernel::{Checker, Slots};
-use crate::plain::specialized;
+use crate::plain::{Fixable, with_integers_fixed, with_sizes_fixed};
 use crate::{Argument, Kernel, Program, Target};
 
 /// The part of the budget that is kept for timing the finalists again.
@@ -143,7 +143,9 @@ impl<'a> Tuner<'a> {
         plain.work_on(&name)?;
         let (checker, mut slots) = (Checker::new(plain.func()?), Slots::new());
         checker.check(args, &mut slots)?;
-        let sized = specialized(&plain, &checker.func, &slots);
+        let fixable = Fixable::of(plain.module(), &checker.func);
+        let value = |var: &Var| Some(slots[fixable.all().find(|(other, _)| other == var)?.1]);
+        let sized = with_integers_fixed(&with_sizes_fixed(&plain, &fixable, value), value);
 
         let (mut automatic, schedule) = Automatic::new(&sized, self.target.machine())?;
         let mut search = Search::new(self, Bench::new(args)?, schedule, started)?;
@@ -327,7 +329,7 @@ impl<'t, 'a> Search<'t, 'a> {
 }
 
 impl Tuned {
-    /// The winning schedule, whose sizes are fixed.
+    /// The winning schedule. Its sizes are fixed, and so are integer arguments that reach an index or a bound.
     pub fn schedule(&self) -> &Schedule {
         &self.winner.schedule
     }

@@ -1,0 +1,220 @@
+//! Fixing a function's sizes and integer arguments at the values that a call gives them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tir_core::ir::{
+    Arg, Callee, Expr, ExprKind, Module, Param, PrimFunc, Stmt, StmtKind, Var, VarKind,
+};
+use tir_core::schedule::Schedule;
+
+/// A larger argument is a seed or the like. As a constant it could turn index arithmetic that is
+/// checked at run time into an overflow that is refused.
+const LARGEST_FIXED: u64 = 1 << 24;
+
+/// What a function can be specialised for, each with its slot in a checked call.
+pub(crate) struct Fixable {
+    pub sizes: Vec<(Var, usize)>,
+    /// The integer parameters that reach an index or a bound.
+    pub integers: Vec<(Var, usize)>,
+}
+
+impl Fixable {
+    pub fn of(module: &Module, func: &PrimFunc) -> Self {
+        // Primitives take names.
+        let is_unique = |var: &Var| {
+            let params = func.params.iter().map(Param::name);
+            let names = params.chain(func.sizes.iter().map(Var::name));
+            names.filter(|name| *name == var.name()).count() == 1
+        };
+        let sizes = (func.sizes.iter().cloned().zip(func.params.len()..))
+            .filter(|(size, _)| is_in_shapes(func, size) && is_unique(size));
+        let reaching = reaching_params(module, func, &mut Vec::new());
+        let integers = (func.params.iter().zip(0..)).filter_map(|(param, slot)| match param {
+            Param::Scalar(var) if reaching[slot] && is_unique(var) => Some((var.clone(), slot)),
+            _ => None,
+        });
+        Self {
+            sizes: sizes.collect(),
+            integers: integers.collect(),
+        }
+    }
+
+    /// The sizes, then the integers.
+    pub fn all(&self) -> impl Iterator<Item = &(Var, usize)> {
+        self.sizes.iter().chain(&self.integers)
+    }
+}
+
+/// `plain` with each of the sizes `fixable` that has a `value` fixed at it, if it lets them be.
+pub(crate) fn with_sizes_fixed(
+    plain: &Schedule,
+    fixable: &Fixable,
+    value: impl Fn(&Var) -> Option<i64>,
+) -> Schedule {
+    let sizes = fixable.sizes.iter();
+    specialized(plain, sizes.filter_map(|(var, _)| Some((var, value(var)?))))
+}
+
+/// `plain` with each integer parameter that reaches an index or a bound fixed at its `value`, if
+/// it has one. Values that make the function fail stay arguments, so that it fails as it would have.
+pub fn with_integers_fixed(plain: &Schedule, value: impl Fn(&Var) -> Option<i64>) -> Schedule {
+    let Ok(func) = plain.func() else {
+        return plain.clone();
+    };
+    let fixable = Fixable::of(plain.module(), func);
+    let values = (fixable.integers.iter())
+        .filter_map(|(var, _)| Some((var, value(var)?)))
+        .filter(|(_, value)| value.unsigned_abs() <= LARGEST_FIXED);
+    specialized(plain, values)
+}
+
+fn specialized<'a>(plain: &Schedule, values: impl Iterator<Item = (&'a Var, i64)>) -> Schedule {
+    let values: Vec<_> = values.map(|(var, value)| (var.name(), value)).collect();
+    let mut fixed = plain.clone();
+    // A refusal leaves the values symbolic, which is only slower.
+    let is_done = !values.is_empty() && fixed.specialize(values).is_ok();
+    match (plain.func(), fixed.func()) {
+        (Ok(before), Ok(after)) if is_done && takes_the_same_calls(before, after) => fixed,
+        _ => plain.clone(),
+    }
+}
+
+/// A zero can take a size out of the shape that gave it, or become a divisor.
+fn takes_the_same_calls(before: &PrimFunc, after: &PrimFunc) -> bool {
+    let is_zero_divisor = |node: &Expr| matches!(node.kind(), ExprKind::Binary(op, _, by) if op.is_division() && by.as_int() == Some(0));
+    let mut sizes = after.sizes.iter();
+    sizes.all(|size| is_in_shapes(before, size) == is_in_shapes(after, size))
+        && !after.body.any_expr(|expr| expr.any(is_zero_divisor))
+}
+
+fn is_in_shapes(func: &PrimFunc, size: &Var) -> bool {
+    let mut dims = func.buffers().flat_map(|buffer| &buffer.shape);
+    dims.any(|dim| dim.uses_var(size))
+}
+
+/// For each parameter of `func`, whether it is an integer that reaches an index or a bound.
+fn reaching_params<'a>(
+    module: &'a Module,
+    func: &'a PrimFunc,
+    known: &mut Vec<(&'a str, Vec<bool>)>,
+) -> Vec<bool> {
+    if let Some((_, reaching)) = known.iter().find(|(name, _)| *name == func.name) {
+        return reaching.clone();
+    }
+    // What a recursive call finds.
+    let at = known.len();
+    known.push((&func.name, vec![false; func.params.len()]));
+
+    let mut flow = Flow::default();
+    flow.pending
+        .extend(func.buffers().flat_map(|buffer| &buffer.shape));
+    func.body.visit(|stmt| flow.stmt(stmt));
+    func.body.visit_exprs(|node| {
+        flow.node(node);
+        if let ExprKind::Call(call) = node.kind()
+            && let Callee::Func(name) = &call.callee
+            && let Ok(callee) = module.func(name)
+        {
+            for (arg, reaches) in call.args.iter().zip(reaching_params(module, callee, known)) {
+                match arg {
+                    Arg::Value(value) => flow.pending.extend(reaches.then_some(value)),
+                    Arg::Buffer(region) => flow.pending.extend(
+                        (region.ranges.iter()).flat_map(|range| [&range.min, &range.extent]),
+                    ),
+                    _ => {}
+                }
+            }
+        }
+    });
+    let reached = flow.sources();
+    let reaches = |param: &Param| matches!(param, Param::Scalar(var) if var.dtype().scalar.is_int() && reached.contains(&var.expr()));
+    known[at].1 = func.params.iter().map(reaches).collect();
+    known[at].1.clone()
+}
+
+/// Where the values in indices and bounds come from.
+#[derive(Default)]
+struct Flow<'a> {
+    /// Indices and bounds, and what has been found to reach one.
+    pending: Vec<&'a Expr>,
+    /// What is given to each variable and mutable scalar, by the expression that reads it.
+    definitions: FxHashMap<Expr, Vec<&'a Expr>>,
+}
+
+impl<'a> Flow<'a> {
+    fn define(&mut self, read: Expr, value: &'a Expr) {
+        self.definitions.entry(read).or_default().push(value);
+    }
+
+    fn stmt(&mut self, stmt: &'a Stmt) {
+        match stmt.kind() {
+            StmtKind::Let(var, value) => self.define(var.expr(), value),
+            StmtKind::Store(store) if store.indices.is_empty() => {
+                self.define(store.buffer.load([0; 0]), &store.value)
+            }
+            StmtKind::Store(store) => self.pending.extend(&store.indices),
+            StmtKind::For(_) | StmtKind::Alloc(_) | StmtKind::Block(_) => {
+                stmt.for_each_expr(|expr| self.pending.push(expr))
+            }
+            _ => {}
+        }
+    }
+
+    fn node(&mut self, node: &'a Expr) {
+        let is_position = |side: &Expr| {
+            let is_index = |var: &Var| var.kind() == VarKind::Index;
+            !side.reads_memory() && side.any(|part| part.as_var().is_some_and(is_index))
+        };
+        match node.kind() {
+            ExprKind::Let(var, value, _) => self.define(var.expr(), value),
+            ExprKind::Load(load) => self.pending.extend(&load.indices),
+            // What a position is compared with is a bound.
+            ExprKind::Binary(op, a, b)
+                if op.is_comparison()
+                    && a.scalar().is_int()
+                    && (is_position(a) || is_position(b)) =>
+            {
+                self.pending.extend([a, b])
+            }
+            _ => {}
+        }
+    }
+
+    /// The parts of the indices and bounds, and of all that reaches them.
+    fn sources(mut self) -> FxHashSet<&'a Expr> {
+        let mut reached = FxHashSet::default();
+        while let Some(expr) = self.pending.pop() {
+            expr.visit(|node| {
+                reached.insert(node);
+                self.pending
+                    .extend(self.definitions.remove(node).unwrap_or_default());
+            });
+        }
+        reached
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_integers_that_reach_an_index_or_a_bound_are_fixable() {
+        let module = tir_core::syntax::parse(
+            "#[private] fn shifted<N>(x: &Buffer<i64, N>, at: i64, add: i64) -> i64 { x[at] + add }
+            fn f<N>(stride: i64, count: i32, edge: i64, start: i64, passed: i64, added: i64,
+                    factor: i64, threshold: i64, x: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
+                let step = stride * 2;
+                let mut at = start;
+                for i in 0..count as i64 {
+                    if i < edge && x[i] > threshold { y[i * step] = x[at] * factor; }
+                    at += 1;
+                }
+                y[0] = shifted(x, passed, added);
+            }",
+        )
+        .unwrap();
+        let fixable = Fixable::of(&module, module.func("f").unwrap());
+        let names: Vec<_> = fixable.all().map(|(var, _)| var.name()).collect();
+        assert_eq!(names, ["N", "stride", "count", "edge", "start", "passed"]);
+    }
+}

@@ -1,0 +1,90 @@
+use tir_core::syntax::parse;
+
+use super::Function;
+use crate::{Argument, Kernel, Target, View};
+
+fn compilations(function: &Function) -> usize {
+    function.instance(&[]).unwrap().compilations()
+}
+
+#[test]
+fn a_growing_cache_compiles_a_few_times_and_each_call_keeps_its_bits() {
+    static WEIGH: Function = Function::new("weigh", |_| {
+        parse(
+            "fn weigh<D, T>(v: &Buffer<f32, D, T>, y: &mut Buffer<f32, D>) {
+                y.compute(|d| (0..T).map(|t| v[[d, t]]).sum());
+            }",
+        )
+    });
+    let v: Vec<f32> = (1..=3 * 900).map(|at| 1.0 / at as f32).collect();
+    let call = |length: usize| {
+        let (v, mut y) = (&v[..3 * length], [0.0_f32; 3]);
+        let view = View::new(v, [3, length]);
+        let args = &mut [Argument::input(&view), Argument::output(&mut y)];
+        WEIGH.call(&[], args).unwrap();
+        let expected: f32 = v[..length].iter().sum();
+        assert!((y[0] - expected).abs() < 1e-4 * expected);
+        y.map(f32::to_bits)
+    };
+    let first: Vec<_> = (1..=900).map(call).collect();
+    // Four lengths, then the small ones, then the large ones on one thread and on several.
+    assert_eq!(compilations(&WEIGH), 7);
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| assert!((1..=900).rev().all(|at| call(at) == first[at - 1])));
+        }
+    });
+    assert_eq!(compilations(&WEIGH), 7);
+}
+
+#[test]
+fn a_position_that_changes_on_every_call_compiles_a_few_times() {
+    static PICK: Function = Function::new("pick", |_| {
+        parse("fn pick<N>(at: i64, add: i64, x: &Buffer<i64, N>) -> i64 { x[at] + add }")
+    });
+    let x: Vec<i64> = (0..500).map(|at| at * 3).collect();
+    for at in 0..500_i64 {
+        let [position, add] = [at, -at].map(Argument::scalar);
+        let found = PICK.call(&[], &mut [position, add, Argument::input(&x)]);
+        assert_eq!(found, Ok(Some((2 * at).into())));
+    }
+    assert_eq!(compilations(&PICK), 6);
+}
+
+#[test]
+fn a_fixed_argument_gives_the_results_and_errors_of_a_symbolic_one() {
+    const SOURCE: &str =
+        "fn f<M, N>(stride: i64, by: i64, x: &Buffer<i64, M>, y: &mut Buffer<i64, N>) {
+        assert!(stride != 7, \"not seven\");
+        for i in 0..N { y[i] = x[i * stride / by]; }
+    }";
+    let symbolic = Kernel::compile(&parse(SOURCE).unwrap(), Target::host()).unwrap();
+    let x: Vec<i64> = (0..10).collect();
+    let cases = [(2, 1), (0, 1), (7, 1), (1, 0), (-1, -1), (-1, 1), (10, 1)];
+    for (stride, by) in cases.into_iter().chain([(i64::MAX, 1), (i64::MIN, -1)]) {
+        let run = |call: &dyn Fn(&mut [Argument]) -> tir_core::Result<_>| {
+            let mut y = [0_i64; 2];
+            let [stride, by] = [stride, by].map(Argument::scalar);
+            call(&mut [stride, by, Argument::input(&x), Argument::output(&mut y)]).map(|_| y)
+        };
+        let fresh = &*Box::leak(Box::new(Function::new("f", |_| parse(SOURCE))));
+        assert_eq!(
+            run(&|args| fresh.call(&[], args)),
+            run(&|args| symbolic.call(args)),
+            "{stride}, {by}"
+        );
+    }
+}
+
+#[test]
+fn a_zero_does_not_hide_the_size_that_it_multiplies() {
+    static FILL: Function = Function::new("fill", |_| {
+        parse("fn fill<D>(heads: i64, y: &mut Buffer<i64, { heads * D }>) { y.compute(|i| i); }")
+    });
+    for (heads, length) in (2..12).map(|length| (1, length)).chain([(0, 0)]) {
+        let mut y = vec![0_i64; length];
+        let args = &mut [Argument::scalar(heads as i64), Argument::output(&mut y)];
+        FILL.call(&[], args).unwrap();
+        assert!(y.into_iter().eq(0..length as i64));
+    }
+}
