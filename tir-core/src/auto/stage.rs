@@ -361,7 +361,7 @@ pub(super) fn operations(expr: &Expr) -> i64 {
 }
 
 impl Planner<'_> {
-    /// The function's stages, in order, less those in a nest that the user has marked.
+    /// The function's stages, in order, less those in an empty loop, or a nest that the user has marked.
     pub(super) fn stages(&mut self) -> Result<Vec<Stage>> {
         let Some(root) = self.s.func()?.root().cloned() else {
             return Ok(Vec::new());
@@ -370,6 +370,10 @@ impl Planner<'_> {
             stmt.as_loop()
                 .is_some_and(|inner| inner.kind != LoopKind::Serial)
         };
+        let is_empty = |stmt: &Stmt| {
+            let extent = stmt.as_loop().and_then(|inner| inner.range.extent.as_int());
+            extent.is_some_and(|extent| extent <= 0)
+        };
         let mut free = Vec::new();
         for nest in root
             .body
@@ -377,7 +381,11 @@ impl Planner<'_> {
             .iter()
             .filter(|nest| !nest.any(is_marked))
         {
-            nest.visit(|stmt| free.extend(stmt.as_block().map(|block| block.id)));
+            nest.walk(&mut |stmt| {
+                free.extend(stmt.as_block().map(|block| block.id));
+                // On a GPU, even the start of an empty reduction needs its threads.
+                !is_empty(stmt) || self.machine.device == crate::Device::Cuda
+            });
         }
         let mut names = Vec::new();
         root.body.walk(&mut |stmt| {
