@@ -26,7 +26,10 @@ fn read_text(path: &Path) -> Result<String> {
         "it is larger than the limit of {SOURCE_BYTES} bytes"
     );
     let text = String::from_utf8(bytes).context("it is not text in UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// New contents for a file. The old ones stay whole until [`Replacement::commit`].

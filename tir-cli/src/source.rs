@@ -54,6 +54,12 @@ fn read(path: &Path, defines: &[(&str, &str)], unused: &mut Vec<&str>) -> Result
         unused.retain(|name| import.unused_defines.iter().any(|other| other == name));
         Ok(import.module)
     })?;
+    if module.funcs.is_empty() {
+        say(format_args!(
+            "warning: {}: it holds no function",
+            path.display()
+        ));
+    }
     instantiate(module, defines, unused)
 }
 

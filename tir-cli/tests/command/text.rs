@@ -162,3 +162,10 @@ fn constants_and_types_are_defined_likewise() {
     );
     folder.refuses("check kernels.tir -D LEN=2", &["`--define LEN`"]);
 }
+
+#[test]
+fn a_comment_ends_at_a_carriage_return() {
+    let folder = Folder::new();
+    folder.write("old.tir", "// A comment.\rfn one() -> i32 { 1 }\r");
+    assert_eq!(folder.tir("run old.tir"), "1\n");
+}
