@@ -182,3 +182,77 @@ def unrelated(x):
     }
     assert_eq!(import.passed_over[0].reason.location().unwrap().line, 12);
 }
+
+#[test]
+fn a_kernel_may_call_plain_functions_that_choose_by_its_arguments() {
+    let helpers = r#"
+def squared(v):
+    """Gives a formula, and the values that it names."""
+    named = tirx.Var("named", "int32")
+    return named * named, {named: v}
+
+def doubled(v):
+    return v * 2, {}
+
+def formula(kind):
+    if kind == "square":
+        return squared
+    elif kind == "double":
+        return doubled
+    raise ValueError(kind)
+
+def fibonacci(n):
+    if n < 2:
+        return n
+    return fibonacci(n - 1) + fibonacci(n - 2)
+
+unused = fibonacci(90)
+"#;
+    let inner = "def value(v, extra=None):\n    result, names = formula(kind)(v)\n    \
+                 if extra:\n        result += extra\n    \
+                 for var, bound in names.items():\n        result = tirx.Let(var, bound, result)\n    return result";
+    let source = helpers.to_owned()
+        + &factory(
+            "kind",
+            inner,
+            "A[0] = value(i + 1)\nA[1] = value(i, fibonacci(5))",
+        );
+    let read = |kind| import(&source, &[("kind", kind)]);
+    assert_eq!(results(&read("square").unwrap().module, 2), [64, 54]);
+    assert_eq!(results(&read("double").unwrap().module, 2), [16, 19]);
+    assert!(
+        read("cube")
+            .unwrap_err()
+            .message()
+            .contains("`raise ValueError(kind)`")
+    );
+}
+
+#[test]
+fn a_plain_function_cannot_choose_by_data_or_change_what_it_is_given() {
+    for (body, reason) in [
+        ("if v > 0:\n        return 1\n    return 2", "cannot decide"),
+        ("sizes[0] = v\n    return 1", "cannot assign"),
+        ("sizes += [v]\n    return 1", "changes a list"),
+        ("sizes.append(v)\n    return 1", "not supported"),
+    ] {
+        let source = format!(
+            "def f(v, sizes):\n    {body}\n{}",
+            kernel("A[0] = f(i, [1])")
+        );
+        let error = import(&source, &[]).unwrap_err();
+        assert!(error.message().contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn the_advice_names_the_argument_that_a_value_depends_on() {
+    let source = factory("wide", "k = 1\nif wide:\n    k = 2", "A[0] = k");
+    assert!(
+        import(&source, &[])
+            .unwrap_err()
+            .help()
+            .unwrap()
+            .contains("--define wide=")
+    );
+}

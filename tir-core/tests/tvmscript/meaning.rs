@@ -179,4 +179,8 @@ fn a_loop_with_a_step_may_end_at_the_limit_of_its_type() {
         "for k in T.serial(T.int16(0), T.int16(32767), step=T.int16(10000)):\n    A[0] += 1",
         &[4],
     );
+    gives(
+        "for k in range(0, 2147483647, 1000000000):\n    A[0] += 1",
+        &[3],
+    );
 }

@@ -156,12 +156,16 @@ impl Reader<'_> {
         let result = match &helper.body {
             HelperBody::Expr(node) => self.eval(node),
             HelperBody::Statements(body) => self.macro_body(body),
+            HelperBody::Python(body) => self.python_call(body),
         };
         self.depth -= 1;
         self.scopes.pop();
         self.scopes.extend(hidden);
         match result? {
-            Value::Helper(_) => refuse!("a function that returns a function is not supported"),
+            // It would need the names of the call that has just ended.
+            Value::Helper(inner) if inner.scopes > helper.scopes => {
+                refuse!("a function that returns a closure is not supported")
+            }
             value => Ok(value),
         }
     }

@@ -10,7 +10,7 @@ use ruff_python_parser::parse_expression;
 use ruff_text_size::Ranged;
 use rustc_hash::FxHashSet;
 
-use super::file::{Flow, decorator, for_each_kernel, named};
+use super::file::{Flow, decorator, for_each_kernel, has_kernel, named};
 use super::kernel::Function;
 use super::value::Value;
 use super::{Reader, Refusal, Result};
@@ -58,8 +58,7 @@ impl Reader<'_> {
 
     /// Reads the kernels that a function defines, as if it were called with what is supplied, and else its defaults.
     pub(super) fn factory(&mut self, def: &ast::StmtFunctionDef) -> Result<()> {
-        let mut has_kernel = false;
-        for_each_kernel(&def.body, &mut |_| has_kernel = true);
+        let has_kernel = has_kernel(&def.body);
         let was_in_factory = std::mem::replace(&mut self.is_in_factory, true);
         let outcome = self.scoped(|reader| {
             for parameter in def.parameters.iter() {

@@ -83,6 +83,18 @@ pub(super) fn for_each_kernel(body: &[ast::Stmt], visit: &mut dyn FnMut(&ast::St
     }
 }
 
+pub(super) fn has_kernel(body: &[ast::Stmt]) -> bool {
+    let mut found = false;
+    for_each_kernel(body, &mut |_| found = true);
+    found
+}
+
+/// The condition of each of an `if`'s [`bodies`]. An `else` has none.
+pub(super) fn tests(branch: &ast::StmtIf) -> impl Iterator<Item = Option<&ast::Expr>> {
+    let others = branch.elif_else_clauses.iter();
+    std::iter::once(Some(&*branch.test)).chain(others.map(|clause| clause.test.as_ref()))
+}
+
 /// What `value` is under a name outside the kernels: a new integer variable is a size of each that uses it.
 pub(super) fn named(name: &str, value: Value) -> Value {
     match value {
@@ -131,7 +143,7 @@ impl Reader<'_> {
             ast::Stmt::Return(_) if self.is_in_factory => return Ok(Flow::Returns),
             ast::Stmt::Raise(_) if self.is_in_factory => return Ok(self.rejection(node)),
             ast::Stmt::Assert(check) if self.is_in_factory => {
-                if self.host_condition(&check.test)? == Some(false) {
+                if python::truth(&self.host_condition(&check.test)?) == Some(false) {
                     return Ok(self.rejection(node));
                 }
             }
@@ -168,40 +180,41 @@ impl Reader<'_> {
             ast::Stmt::ClassDef(class) => self.class(class)?,
             _ => {
                 for body in bodies(node) {
-                    self.uncertain_body(node, body)?;
+                    self.uncertain_body(node, body, None)?;
                 }
             }
         }
         Ok(Flow::GoesOn)
     }
 
-    /// Whether `test` holds, if that is known without running the file.
-    fn host_condition(&mut self, test: &ast::Expr) -> Result<Option<bool>> {
+    /// The value of `test`, which may be unknown.
+    fn host_condition(&mut self, test: &ast::Expr) -> Result<Value> {
         match self.eval(test) {
             Err(refusal) if refusal.error.kind() == ErrorKind::Limit => Err(refusal),
-            value => Ok(value.ok().as_ref().and_then(python::truth)),
+            value => Ok(value.unwrap_or_else(|refusal| Value::Unknown(Rc::new(refusal)))),
         }
     }
 
     /// Follows the branch that Python would. From the first test that is not known, every branch may run.
     fn host_branch(&mut self, node: &ast::Stmt, branch: &ast::StmtIf) -> Result<Flow> {
-        let others = branch.elif_else_clauses.iter();
-        let tests =
-            std::iter::once(Some(&*branch.test)).chain(others.map(|clause| clause.test.as_ref()));
-        let (mut flow, mut is_uncertain, mut is_taken) = (Flow::GoesOn, false, false);
-        for (test, body) in tests.zip(bodies(node)) {
-            let holds = match test {
-                _ if is_taken => Some(false),
-                Some(test) => self.host_condition(test)?,
-                None => Some(true),
+        let (mut flow, mut undecided, mut is_taken) = (Flow::GoesOn, None, false);
+        for (test, body) in tests(branch).zip(bodies(node)) {
+            let test = match test {
+                Some(test) if !is_taken => self.host_condition(test)?,
+                _ => Value::Bool(!is_taken),
             };
-            match holds {
-                Some(false) => self.leave_unreached(body),
-                Some(true) if !is_uncertain => flow = self.host_body(body)?,
-                _ => self.uncertain_body(node, body)?,
-            }
-            is_uncertain |= holds.is_none();
+            let holds = python::truth(&test);
+            undecided = undecided.or(holds.is_none().then_some(test));
             is_taken |= holds == Some(true);
+            match &undecided {
+                _ if holds == Some(false) => self.leave_unreached(body),
+                None => flow = self.host_body(body)?,
+                // What would decide the test is the best advice for all that depends on it.
+                Some(cause @ Value::Unknown(reason)) if reason.error.help().is_some() => {
+                    self.uncertain_body(node, body, Some(cause))?
+                }
+                Some(_) => self.uncertain_body(node, body, None)?,
+            }
         }
         Ok(flow)
     }
@@ -271,7 +284,12 @@ impl Reader<'_> {
     }
 
     /// A body that may run once, never or many times. What it assigns is unknown afterwards.
-    fn uncertain_body(&mut self, node: &ast::Stmt, body: &[ast::Stmt]) -> Result<()> {
+    fn uncertain_body(
+        &mut self,
+        node: &ast::Stmt,
+        body: &[ast::Stmt],
+        cause: Option<&Value>,
+    ) -> Result<()> {
         for (name, value) in self.collect_scope(|reader| {
             if let ast::Stmt::For(repeat) = node {
                 let variable = unknown(&*repeat.target, reader.first_line(&*repeat.target));
@@ -286,7 +304,7 @@ impl Reader<'_> {
                 if is_definition {
                     value
                 } else {
-                    unknown(node, &name)
+                    cause.cloned().unwrap_or_else(|| unknown(node, &name))
                 },
             );
         }
@@ -305,7 +323,7 @@ impl Reader<'_> {
         })
     }
 
-    /// A macro or a one-line helper, which kernels may call, or else a function that may define some.
+    /// A macro or a helper, which kernels may call, or else a function that may define some.
     pub(super) fn host_function(&mut self, def: &ast::StmtFunctionDef) -> Result<()> {
         if let Some(reason) = self.foreign_function(def) {
             self.pass_over(def.name.to_string(), &reason);
@@ -316,21 +334,33 @@ impl Reader<'_> {
             node.as_expr_stmt()
                 .is_some_and(|node| node.value.is_string_literal_expr())
         };
-        let body = match &def.body[usize::from(def.body.first().is_some_and(is_docstring))..] {
-            body if decorator(&def.decorator_list, &["macro", "inline"]).is_some() => {
-                Some(HelperBody::Statements(body.to_vec()))
-            }
-            [ast::Stmt::Return(result)] => result.value.clone().map(HelperBody::Expr),
-            _ => None,
-        };
+        let body = &def.body[usize::from(def.body.first().is_some_and(is_docstring))..];
         let value = match body {
-            Some(body) => self.helper(Some(&def.parameters), body, def),
-            None if self.function.is_open() => {
+            _ if decorator(&def.decorator_list, &["macro", "inline"]).is_some() => self.helper(
+                Some(&def.parameters),
+                HelperBody::Statements(body.to_vec()),
+                def,
+            ),
+            [
+                ast::Stmt::Return(ast::StmtReturn {
+                    value: Some(result),
+                    ..
+                }),
+            ] => self.helper(Some(&def.parameters), HelperBody::Expr(result.clone()), def),
+            _ if self.function.is_open() => {
                 refuse!("a function inside a kernel must be marked `@T.inline`")
             }
-            None => {
+            _ => {
                 self.factory(def)?;
-                Ok(unknown(&def.name, &def.name))
+                // Only running the file shows what a decorator makes of a function.
+                match def.decorator_list.is_empty() && !has_kernel(body) {
+                    true => self.helper(
+                        Some(&def.parameters),
+                        HelperBody::Python(body.to_vec()),
+                        def,
+                    ),
+                    false => Ok(unknown(&def.name, &def.name)),
+                }
             }
         };
         let value = value

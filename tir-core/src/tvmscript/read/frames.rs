@@ -338,9 +338,13 @@ fn stepped(start: &Value, stop: &Value, step: &Value, kind: LoopKind) -> Result<
         Ok(..0) => (operators::range(stop, start)?, operators::negate(step)?),
         _ => (operators::range(start, stop)?, step.to_size()?),
     };
-    // Rounding up must not wrap in a narrow type.
+    // Rounding up must not wrap at the limit of the loop's type.
     let (extent, _) = operators::unify(span.extent, Expr::int(0, Scalar::I32))?;
-    let count = operators::ceil_div(&extent.into(), &stride.into())?;
+    let (extent, stride) = operators::unify(extent, stride)?;
+    let count = match (extent.as_int(), stride.as_int()) {
+        (Some(length @ 1..), Some(stride @ 1..)) => extent.like((length - 1) / stride + 1),
+        _ => operators::ceil_div(&extent.into(), &stride.into())?,
+    };
     Ok(LoopHead {
         stepping: Some((start.to_size()?, step.to_size()?)),
         ..head(Range::up_to(count), kind)

@@ -163,8 +163,11 @@ impl Reader<'_> {
     }
 
     fn let_expression(&mut self, arguments: Arguments) -> Result<Value> {
-        let [body, Value::Dict(bindings)] = arguments.required(["expr", "where"])? else {
-            return refuse!("`T.Let` takes its variable as `where={{variable: value}}`");
+        let (body, bindings) = match arguments.optional(["expr", "where", "body"])? {
+            [Some(body), Some(Value::Dict(bindings)), None] => (body, bindings),
+            // The node's own constructor, `tirx.Let(variable, value, body)`.
+            [Some(var), Some(value), Some(body)] => (body, vec![(var, value)]),
+            _ => return refuse!("`T.Let` takes its variable as `where={{variable: value}}`"),
         };
         let body = bindings
             .iter()

@@ -12,6 +12,7 @@ mod factories;
 mod file;
 mod frames;
 mod functions;
+mod helpers;
 mod intrinsics;
 mod kernel;
 mod names;

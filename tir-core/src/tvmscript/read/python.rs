@@ -169,6 +169,11 @@ pub(super) fn method(owner: &Value, name: &str, arguments: &[Value]) -> Option<V
             any_part(parts, &|part| text.starts_with(part))
         }
         (Value::Str(text), "endswith", [parts]) => any_part(parts, &|part| text.ends_with(part)),
+        (Value::Dict(entries), "items", []) => {
+            let pair =
+                |(key, value): &(Value, Value)| Value::List(vec![key.clone(), value.clone()]);
+            Some(Value::List(entries.iter().map(pair).collect()))
+        }
         (Value::Dict(entries), "get", [key, default @ ..]) if truth(key).is_some() => Some(
             entry(entries, key)
                 .or(default.first())

@@ -85,7 +85,7 @@ pub(super) struct Signature {
     pub ret: Scalar,
 }
 
-/// A macro, a lambda or a function that returns one expression. Each call expands it.
+/// A macro, a lambda or a plain function. Each call expands it.
 pub(super) struct Helper {
     pub params: Vec<(String, Option<Value>)>,
     pub body: HelperBody,
@@ -95,7 +95,10 @@ pub(super) struct Helper {
 
 pub(super) enum HelperBody {
     Expr(Box<ast::Expr>),
+    /// Those of a macro, which are the kernel's.
     Statements(Vec<ast::Stmt>),
+    /// Those of a plain function, which are Python's.
+    Python(Vec<ast::Stmt>),
 }
 
 impl From<Expr> for Value {
