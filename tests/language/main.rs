@@ -27,10 +27,14 @@ macro_rules! same_as_rust {
     };
 }
 
+mod effects;
+mod halves;
 mod hygiene;
 mod iterators;
 mod kernels;
 mod numbers;
+mod ranges;
+mod sizes;
 mod statements;
 mod surroundings;
 

@@ -24,6 +24,7 @@ use crate::ir::{
     BinaryOp, Block, Buffer, Expr, Loop, Param, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
     Substitution, Var, VarKind, verify,
 };
+use crate::syntax::accumulate::wide_name;
 use crate::syntax::stage::{Loops, Reduction, identity, stage};
 use crate::{Result, bail, ensure, error};
 
@@ -92,6 +93,8 @@ pub fn compute(
 }
 
 /// The tensor whose element at each index combines `term(index, k)` for every `k` within `extents`.
+///
+/// A sum or a product of `f16` or `bf16` is taken in `f32`, in a block such as `name_sum`, and rounded once.
 pub fn reduce(
     name: &str,
     shape: impl IntoIterator<Item: Into<Expr>>,
@@ -117,6 +120,13 @@ pub fn reduce(
             .unwrap_or(0.into())
             .cast(Scalar::I64)
     });
+    let own = term.scalar();
+    let is_widened = own.is_half() && matches!(reducer, Reducer::Sum | Reducer::Product);
+    let term = if is_widened {
+        term.cast(Scalar::F32)
+    } else {
+        term
+    };
     let reduction = Reduction {
         loops: inner,
         start: identity(op, term.scalar()),
@@ -124,11 +134,24 @@ pub fn reduce(
         op,
         position,
     };
-    Tensor::new(
-        buffer_over(name, reduction.ty(), &outer),
+    let shape: Vec<Expr> = outer
+        .iter()
+        .map(|(_, range)| range.extent.clone())
+        .collect();
+    let own_name = if is_widened {
+        wide_name(name, op)
+    } else {
+        name.into()
+    };
+    let total = Tensor::new(
+        buffer_over(&own_name, reduction.ty(), &outer),
         Some(Formula::Reduce(outer, reduction)),
         inputs,
-    )
+    );
+    match is_widened {
+        true => compute(name, shape, |at| total.at(at).cast(own)),
+        false => total,
+    }
 }
 
 fn loops(prefix: &str, extents: impl IntoIterator<Item: Into<Expr>>) -> Loops {

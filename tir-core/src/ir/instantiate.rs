@@ -8,6 +8,7 @@ use super::{
     Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, TypeBound, TypeParam, Var,
     VarKind, verify,
 };
+use crate::syntax::accumulate::settle_accumulators;
 use crate::{Result, ensure, error};
 
 impl Module {
@@ -94,7 +95,10 @@ struct Binder<'a> {
 
 impl Binder<'_> {
     fn bind(&mut self, func: &PrimFunc) -> PrimFunc {
-        let mut func = self.func(func);
+        let mut func = match func.type_params.is_empty() {
+            true => self.func(func),
+            false => self.func(&settle_accumulators(func, self.types)),
+        };
         func.ret = func.ret.map(|ty| self.scalar(ty));
         if func.type_params.len() <= self.types.len() {
             func.type_params.clear();

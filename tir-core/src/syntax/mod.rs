@@ -3,12 +3,15 @@
 //! `source` turns text into `syn` trees within the limits, `check` gives them types and makes the
 //! IR, and `print` goes back. `rules` holds what the two directions must agree on.
 
+pub(crate) mod accumulate;
+mod bounds;
 mod check;
 mod diagnostic;
 mod print;
 mod rules;
 mod source;
 pub(crate) mod stage;
+mod wrapping;
 
 use proc_macro2::TokenStream;
 

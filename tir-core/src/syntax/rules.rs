@@ -89,11 +89,7 @@ pub(super) fn range_between(start: &Expr, end: &Expr) -> Range {
         _ if start.as_int() == Some(0) => end.clone(),
         ExprKind::Binary(BinaryOp::Add, base, extent) if base == start => extent.clone(),
         _ => difference().unwrap_or_else(|| match end.scalar() {
-            _ if start.is_index() && end.is_index()
-                || start.as_int().is_some_and(i64::is_positive) =>
-            {
-                end - start
-            }
+            _ if start.is_index() && end.is_index() => end - start,
             // Data wraps, and the distance between two values need not fit in their type.
             Scalar::I32 => end.cast(Scalar::I64) - start.cast(Scalar::I64),
             _ => end.max(start) - start,

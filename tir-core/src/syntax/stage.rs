@@ -75,6 +75,25 @@ pub(crate) fn extreme(ty: Scalar, greatest: bool) -> Expr {
     }
 }
 
+/// The length of a buffer with an element for each step of a loop, whose extent may be negative.
+pub(super) fn length_of_loop(Range { extent, .. }: &Range) -> Expr {
+    match extent.kind() {
+        crate::ir::ExprKind::Int(0..) => extent.clone(),
+        crate::ir::ExprKind::Var(size) if size.kind() == crate::ir::VarKind::Index => {
+            extent.clone()
+        }
+        _ => extent.max(0),
+    }
+}
+
+/// How far each variable is into its range.
+pub(super) fn from_zero(loops: &Loops) -> Vec<Expr> {
+    loops
+        .iter()
+        .map(|(var, range)| super::rules::range_between(&range.min, &var.expr()).extent)
+        .collect()
+}
+
 /// One value made from a term at each point of some loops.
 #[derive(Clone)]
 pub(crate) struct Reduction {

@@ -2,6 +2,7 @@
 
 mod limits;
 mod long_form;
+mod meaning;
 mod random;
 mod short_form;
 mod tensors;

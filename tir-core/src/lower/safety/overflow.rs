@@ -7,11 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::{
-    BinaryOp, Expr, ExprKind, Math, Param, PrimFunc, Scalar, Stmt, StmtKind, Var, VarKind,
+    BinaryOp, Expr, ExprKind, Loop, LoopKind, Math, Param, PrimFunc, Range, Scalar, Stmt, StmtKind,
+    Var, VarKind,
 };
 use crate::limits::{FAULT_VALUES, SIZE};
 use crate::lower::context::integer_divisor;
@@ -64,6 +65,52 @@ fn check(roots: &Roots, factor: f64) -> Stmt {
         product.le(LIMIT),
         message,
         shown.iter().map(Var::expr).collect(),
+    )
+}
+
+/// `inner` after a root for each part of its range that is no arithmetic, if there are any. Passes
+/// put such data there when they see through a name.
+fn with_named_bounds(inner: &Loop) -> Option<Vec<Stmt>> {
+    let mut stmts = Vec::new();
+    let mut name = |node: &Expr| match node.kind() {
+        _ if node.is_index() => Some(node.clone()),
+        ExprKind::Binary(op, ..) if op.is_arithmetic() => None,
+        ExprKind::Var(_) => Some(node.clone()),
+        ExprKind::Select(_, a, b) if a.is_index() && b.is_index() => Some(node.clone()),
+        _ => {
+            let root = Var::index("bound");
+            stmts.push(Stmt::bind(root.clone(), node.clone()));
+            Some(root.into())
+        }
+    };
+    let range = Range::new(
+        inner.range.min.replace(&mut name),
+        inner.range.extent.replace(&mut name),
+    );
+    if stmts.is_empty() {
+        return None;
+    }
+    stmts.push(
+        Loop {
+            range,
+            ..inner.clone()
+        }
+        .into(),
+    );
+    Some(stmts)
+}
+
+/// Checks that the end of `range` fits, so that a loop over data may run right up to the limit.
+fn check_end(Range { min, extent }: &Range) -> Stmt {
+    let (highest, lowest) = (
+        Expr::from(i64::MAX) - extent.max(0),
+        Expr::from(i64::MIN) - extent.min(0),
+    );
+    let message = "a loop of {} steps from {} overflows 64 bits";
+    Stmt::assert(
+        lowest.le(min).and(min.le(highest)),
+        message,
+        vec![extent.clone(), min.clone()],
     )
 }
 
@@ -126,6 +173,8 @@ impl Magnitude {
 struct Walk {
     /// Index variables that are not roots.
     bounds: FxHashMap<Var, Magnitude>,
+    /// The roots that are defined by data.
+    data_roots: FxHashSet<Var>,
     /// The factor that each product must leave room for.
     terms: BTreeMap<Roots, f64>,
 }
@@ -134,17 +183,36 @@ impl Walk {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
             StmtKind::Seq(stmts) => return crate::limits::with_stack(|| self.sequence(stmts)),
+            StmtKind::For(inner) if let Some(stmts) = with_named_bounds(inner) => {
+                return self.sequence(&stmts);
+            }
             StmtKind::For(inner) => {
                 // The loop's end is arithmetic of its own, even where neither bound has any.
                 let bound = self.operands(&[&inner.range.min, &inner.range.extent]);
-                if inner.range.min.as_int() != Some(0) {
+                let Range { min, extent } = &inner.range;
+                let starts_at_data = min
+                    .as_var()
+                    .is_some_and(|var| self.data_roots.contains(var));
+                let is_checked_here =
+                    starts_at_data && extent.depth() == 1 && inner.kind == LoopKind::Serial;
+                if min.as_int() != Some(0) && !is_checked_here {
                     self.require(&bound);
                 }
                 self.bounds.insert(inner.var.clone(), bound);
+                if is_checked_here {
+                    return Stmt::seq([
+                        check_end(&inner.range),
+                        stmt.map_children(|child| self.stmt(child)),
+                    ]);
+                }
             }
             StmtKind::Let(var, value) if var.kind() == VarKind::Index && value.is_index() => {
                 let bound = self.operands(&[value]);
                 self.bounds.insert(var.clone(), bound);
+            }
+            StmtKind::Let(var, value) if var.kind() == VarKind::Index => {
+                self.data(value);
+                self.data_roots.insert(var.clone());
             }
             StmtKind::Alloc(buffer) => {
                 for extent in buffer.layout_exprs() {
@@ -163,9 +231,7 @@ impl Walk {
     fn sequence(&mut self, stmts: &[Stmt]) -> Stmt {
         let mut walked: Vec<Stmt> = stmts.iter().map(|stmt| self.stmt(stmt)).collect();
         for stmt in walked.iter_mut().rev() {
-            if let StmtKind::Let(root, _) = stmt.kind()
-                && root.kind() == VarKind::Index
-            {
+            if let StmtKind::Let(root, _) = stmt.kind() {
                 let own = self.terms.extract_if(.., |roots, _| roots.contains(root));
                 let checks: Vec<Stmt> = own.map(|(roots, factor)| check(&roots, factor)).collect();
                 *stmt = Stmt::seq([stmt.clone()].into_iter().chain(checks));

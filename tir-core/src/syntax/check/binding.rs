@@ -3,7 +3,7 @@
 use syn::{Local, Pat};
 
 use super::attributes::{self, LAYOUT, stated_kind};
-use super::{At, Checked, Checker, Class, Value, View, advise, name_of, refuse};
+use super::{At, Checked, Checker, Class, Ty, Value, View, advise, name_of, refuse};
 use crate::ir::{Scalar, Var, VarKind};
 
 /// A pattern, and the type that is written after it.
@@ -82,10 +82,13 @@ impl Checker<'_, '_> {
             );
         };
         let ty = match ty {
-            Some(ty) => self.number_type(ty)?.into(),
+            Some(ty) => self.written_type(ty)?,
             None => self.unknown(name, Class::Element),
         };
         let variable = self.variable(&name_of(&name.ident), ty);
+        if name.mutability.is_none() || !self.defers_checks {
+            self.unset.insert(variable.buffer.clone());
+        }
         self.scope
             .define(name_of(&name.ident), Value::Place(variable));
         Ok(())
@@ -106,12 +109,18 @@ impl Checker<'_, '_> {
             ty.map(|ty| self.pointee(ty)).transpose()?.flatten(),
         )?;
         let dtype = ty.map(|ty| self.value_type(ty)).transpose()?;
-        let mut variable = ty.map_or(value.clone(), |ty| self.restated_scalar(value.clone(), ty));
+        let mut variable = value.clone();
+        variable.ty = ty
+            .and_then(|ty| self.written_type(ty).ok())
+            .unwrap_or(value.ty);
         match (ty, dtype) {
             // Index arithmetic is exact, so it can be held in either type of index.
             (_, Some(dtype)) if stated == Some(VarKind::Index) && value.expr.is_index() => {
-                self.memo.types.unify(value.ty, dtype.scalar.into());
-                variable.ty = dtype.scalar.into();
+                if !value.expr.free_vars().is_empty() {
+                    self.settled(value.ty);
+                }
+                self.memo.types.unify(value.ty, variable.ty);
+                variable.ty = ty.map_or(variable.ty, |ty| super::types::stated(ty, dtype.scalar));
             }
             (Some(ty), _) => self.ascribe(&value.clone().into(), ty, at)?,
             _ => {}
@@ -140,7 +149,7 @@ impl Checker<'_, '_> {
                 self.ascribe(&value, &typed.ty, at)?;
                 self.bind(&typed.pat, self.restated(value, Some(&typed.ty)), at)
             }
-            (Pat::Reference(inner), Value::Reference(view)) => {
+            (Pat::Reference(inner), Value::Reference(view) | Value::Place(view)) => {
                 let value = self.read(Value::Place(view), at)?;
                 self.bind(&inner.pat, value, at)
             }
@@ -176,6 +185,19 @@ impl Checker<'_, '_> {
         at: At,
     ) -> Checked<()> {
         let name = name_of(&pattern.ident);
+        let value = match (value, pattern.mutability) {
+            (value @ (Value::Place(_) | Value::Tuple(_)), Some(_)) => self.read(value, at)?,
+            // What is stored later may make it an `i64` or a `usize`.
+            (Value::Scalar(size), Some(_)) if size.ty == Ty::Size => {
+                let ty = self.memo.types.unknown(
+                    super::infer::Owner::Syntax(super::address(pattern), 1),
+                    Class::Integer,
+                );
+                self.memo.types.unify(ty, size.ty);
+                super::Typed { ty, ..size }.into()
+            }
+            (value, _) => value,
+        };
         let value = match (value, pattern.mutability) {
             (Value::Owned(view), mutability) => Value::Place(View {
                 read_only: mutability.is_none().then_some("declare it with `let mut`"),
@@ -231,7 +253,6 @@ impl Checker<'_, '_> {
                     .for_each(|(place, item)| self.initialise(place, item));
             }
             (Value::Place(place), Value::Scalar(typed)) => {
-                self.note_stored(&place.buffer, typed.sign);
                 self.emit(place.buffer.store(place.indices(), typed.expr));
             }
             _ => {}

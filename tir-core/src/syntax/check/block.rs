@@ -107,9 +107,11 @@ impl Checker<'_, '_> {
             && self.out.is_empty()
             && self.header.as_ref().is_some_and(|outer| !outer.is_written);
         let in_branch = self.in_branch;
+        self.block_depth += 1;
         let (mut header, stmts, value) =
             self.with_header(&name, true, |this| this.unit_body(&expr.block))?;
         self.in_branch = in_branch;
+        self.block_depth -= 1;
         header.block.attrs = attributes::annotations(&expr.attrs)?;
         let may_be_skipped = header.block.predicate.is_some();
         let block = header.finish(stmts, is_root);
@@ -199,8 +201,9 @@ impl Checker<'_, '_> {
             .map(|(pattern, kind, call)| self.axis(pattern, kind, call))
             .collect::<Checked<_>>()?;
         for axis in axes {
+            self.enter(&vec![(axis.var.clone(), axis.domain.clone())]);
             self.scope
-                .define(axis.var.name().into(), axis.var.expr().into());
+                .define(axis.var.name().into(), super::Typed::size(&axis.var).into());
             self.written_header(axis.kind.name(), init)?
                 .block
                 .axes

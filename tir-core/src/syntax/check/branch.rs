@@ -2,8 +2,9 @@
 
 use syn::Pat;
 
+use super::assigned::Unset;
 use super::value::within_lets;
-use super::{At, Checked, Checker, Operand, Value, advise, name_of, refuse};
+use super::{At, Checked, Checker, Operand, Ty, Value, advise, name_of, refuse};
 use crate::ir::{BinaryOp, Expr, Scalar, Stmt, StmtKind};
 use crate::syntax::source::is_disabled;
 
@@ -11,6 +12,8 @@ use crate::syntax::source::is_disabled;
 pub(super) struct Arm {
     pub stmts: Vec<Stmt>,
     pub value: Value,
+    /// What may have no value at its end, unless it changes nothing.
+    pub unset: Option<Unset>,
 }
 
 impl Arm {
@@ -18,6 +21,7 @@ impl Arm {
         Self {
             stmts: Vec::new(),
             value: value.into(),
+            unset: None,
         }
     }
 
@@ -39,14 +43,23 @@ impl Checker<'_, '_> {
         evaluate: impl FnOnce(&mut Self) -> Checked<Value>,
     ) -> Checked<Arm> {
         let in_branch = std::mem::replace(&mut self.in_branch, true);
+        let before = self.unset.clone();
         let (stmts, value) = self.capture(evaluate)?;
         self.in_branch = in_branch;
-        Ok(Arm { stmts, value })
+        let unset = Some(std::mem::replace(&mut self.unset, before));
+        Ok(Arm {
+            stmts,
+            value,
+            unset,
+        })
     }
 
     pub(super) fn if_else(&mut self, expr: &syn::ExprIf) -> Checked<Value> {
         let condition = self.mask(&expr.cond)?;
-        let then = self.arm(|this| this.body(&expr.then_branch))?;
+        let [if_false, if_true] =
+            [false, true].map(|outcome| self.unset_where(&condition.expr, outcome));
+        let (holds, fails) = ((&condition.expr, true), (&condition.expr, false));
+        let then = self.arm_where(holds, if_true, |this| this.body(&expr.then_branch))?;
         let Some((_, otherwise)) = &expr.else_branch else {
             if then.has_value() {
                 return advise(
@@ -56,15 +69,25 @@ impl Checker<'_, '_> {
                 );
             }
             self.expect_lanes(&condition, 1, &expr.cond)?;
+            self.unset = if_false
+                .into_iter()
+                .chain(then.unset.into_iter().flatten())
+                .collect();
+            if matches!(then.value, Value::Never) {
+                self.facts.push(super::facts::Fact::Holds(!&condition.expr));
+            }
             self.emit(Stmt::when(condition.expr, Stmt::seq(then.stmts)));
             return Ok(Value::UNIT);
         };
         let (arm, at): (Arm, At) = match &**otherwise {
             syn::Expr::Block(syn::ExprBlock { block, .. }) => (
-                self.arm(|this| this.body(block))?,
+                self.arm_where(fails, if_false, |this| this.body(block))?,
                 block.stmts.last().map_or(block, |last| last),
             ),
-            chained => (self.arm(|this| this.eval(chained))?, chained),
+            chained => (
+                self.arm_where(fails, if_false, |this| this.eval(chained))?,
+                chained,
+            ),
         };
         self.merge(condition.expr, then, arm, at)
     }
@@ -78,18 +101,14 @@ impl Checker<'_, '_> {
         at: At,
     ) -> Checked<Value> {
         self.expect_alike(&otherwise.value, &then.value, at)?;
-        if let (Some(a), Some(b), Value::Scalar(first), Value::Scalar(second)) = (
-            then.as_expr(),
-            otherwise.as_expr(),
-            &then.value,
-            &otherwise.value,
-        ) {
-            return Ok(super::Typed {
-                expr: Expr::if_else(condition, a, b),
-                ty: first.ty,
-                sign: first.sign.max(second.sign),
-            }
-            .into());
+        let ends = [&mut then, &mut otherwise]
+            .map(|arm| arm.unset.take().unwrap_or_else(|| self.unset.clone()));
+        self.unset = ends.into_iter().flatten().collect();
+        then.value = self.mixed(then.value, &otherwise.value);
+        if let (Some(a), Some(b), Value::Scalar(first)) =
+            (then.as_expr(), otherwise.as_expr(), &then.value)
+        {
+            return Ok(first.with(Expr::if_else(condition, a, b)).into());
         }
         let like = if matches!(then.value, Value::Never) {
             &otherwise.value
@@ -113,6 +132,24 @@ impl Checker<'_, '_> {
             Some(Stmt::seq(otherwise.stmts)),
         ));
         self.read(result, at)
+    }
+
+    /// `value` with the type that it has in common with `other`.
+    fn mixed(&mut self, value: Value, other: &Value) -> Value {
+        match (value, other) {
+            (Value::Scalar(value), Value::Scalar(other)) => {
+                let ty = self.common_type(&[&value, other]);
+                super::Typed { ty, ..value }.into()
+            }
+            (Value::Tuple(items), Value::Tuple(others)) => Value::Tuple(
+                items
+                    .into_iter()
+                    .zip(others)
+                    .map(|(item, other)| self.mixed(item, other))
+                    .collect(),
+            ),
+            (value, _) => value,
+        }
     }
 
     pub(super) fn expect_alike(&mut self, value: &Value, other: &Value, at: At) -> Checked<()> {
@@ -197,7 +234,10 @@ impl Checker<'_, '_> {
                     rest.first().map_or(&arm.body, |next| &next.body),
                 )
             }
-            _ => Ok(self.splice(taken.stmts, taken.value)),
+            _ => {
+                self.unset = taken.unset.unwrap_or_default();
+                Ok(self.splice(taken.stmts, taken.value))
+            }
         }
     }
 
@@ -280,12 +320,12 @@ impl Checker<'_, '_> {
 
     /// Whether one of `tests` holds for every value of `subject`. They compare its parts with
     /// constants, so it is enough to try the values beside those.
-    fn covers(&self, subject: &Value, tests: &[Expr]) -> bool {
+    fn covers(&mut self, subject: &Value, tests: &[Expr]) -> bool {
         const MOST_CASES: usize = 1 << 12;
         if !self.memo.types.is_settled {
             return true;
         }
-        let mut constants = Vec::new();
+        let mut constants = vec![0];
         tests.iter().for_each(|test| {
             test.visit(|node| constants.extend(node.as_number().map(|n| n.to_int())))
         });
@@ -294,8 +334,11 @@ impl Checker<'_, '_> {
             match part {
                 Value::Tuple(items) => parts.extend(items),
                 Value::Scalar(part)
-                    if let Some(values) = values_beside(&constants, part.expr.scalar()) =>
+                    if let Some(mut values) = values_beside(&constants, part.expr.scalar()) =>
                 {
+                    if part.ty == Ty::Usize && self.is_natural(&part.expr) {
+                        values.retain(|value| value.as_int() >= Some(0));
+                    }
                     if cases.len() * values.len() > MOST_CASES {
                         return false;
                     }

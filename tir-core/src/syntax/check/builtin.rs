@@ -2,7 +2,7 @@
 
 use super::sequence::{Sequence, counter_type};
 use super::types::{cast, generic_arguments};
-use super::{Checked, Checker, Class, Operand, Sign, Typed, Value, advise, bare, refuse};
+use super::{Checked, Checker, Class, Operand, Typed, Value, advise, bare, refuse};
 use crate::ir::{
     Arg, AxisKind, Builtin, Callee, DType, Expr, ExprKind, Load, Range, Scalar, StmtKind, Store,
 };
@@ -59,7 +59,7 @@ impl Checker<'_, '_> {
                     self.integer(extent, "a range")?.expr,
                 );
                 let ty = counter_type(ty.map_or(range.extent.scalar(), |ty| ty.scalar));
-                Value::Sequence(Sequence::counting(range, ty, Sign::Plain).into())
+                Value::Sequence(Sequence::counting(range, ty, ty.into(), ty).into())
             }
             ("select", [_, _, _], _) => self.select(&args)?.into(),
             ("cast", [value], Some(ty)) => cast(self.scalar(value)?.expr, ty.scalar).into(),

@@ -3,10 +3,10 @@
 use super::infer::Owner;
 use super::path::segments;
 use super::program::Instance;
-use super::types::generic_arguments;
+use super::types::{generic_arguments, stated};
 use super::value::Callable;
 use super::{
-    At, Checked, Checker, Class, Operand, Sign, Ty, Value, address, advise, bare, counted, name_of,
+    At, Checked, Checker, Class, Operand, Ty, Value, address, advise, bare, counted, name_of,
     refuse,
 };
 use crate::ir::{Arg, Buffer, Callee, Expr, Param, PrimFunc, Scalar, StmtKind, VarKind};
@@ -64,7 +64,7 @@ impl Checker<'_, '_> {
             .last()
             .ok_or_else(|| refuse(path, "expected a function"))?;
         let owner = match (&path.qself, &names[..]) {
-            (Some(qualifier), _) => Some(self.number_type(&qualifier.ty)?),
+            (Some(qualifier), _) => Some(self.written_type(&qualifier.ty)?),
             (None, [ty, _]) => self.named_type(ty),
             _ => None,
         };
@@ -95,11 +95,16 @@ impl Checker<'_, '_> {
     /// Evaluates the body of a closure in place, or calls a function.
     pub(super) fn invoke(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
         self.scope.hide(function.scope);
+        let mark = self.scope.mark();
+        for (name, copy) in function.copies.iter().cloned() {
+            self.scope.define(name, copy);
+        }
         let result = match &*function.syntax {
             syn::Expr::Closure(closure) => self.inline(closure, args),
             syn::Expr::Path(path) => self.call_path(path, args),
             other => Err(refuse(other, "expected a function")),
         };
+        self.scope.release(mark);
         self.scope.reveal();
         result
     }
@@ -119,18 +124,21 @@ impl Checker<'_, '_> {
             std::mem::take(&mut self.loops),
             std::mem::replace(&mut self.in_closure, true),
             self.subject.clone(),
+            self.unset.clone(),
         );
         let (stmts, value) = self.capture(|this| {
             for (pattern, arg) in closure.inputs.iter().zip(args) {
                 this.bind(pattern, arg.value, arg.at)?;
             }
             let value = this.eval(&closure.body)?;
-            if let syn::ReturnType::Type(_, ty) = &closure.output {
-                this.ascribe(&value, ty, &closure.body)?;
-            }
-            this.leaving_scope(value, &closure.body)
+            let syn::ReturnType::Type(_, ty) = &closure.output else {
+                return this.leaving_scope(value, &closure.body);
+            };
+            this.ascribe(&value, ty, &closure.body)?;
+            let value = this.leaving_scope(value, &closure.body)?;
+            Ok(this.restated(value, Some(ty)))
         })?;
-        (self.loops, self.in_closure, self.subject) = outer;
+        (self.loops, self.in_closure, self.subject, self.unset) = outer;
         Ok(self.splice(stmts, value))
     }
 
@@ -175,7 +183,8 @@ impl Checker<'_, '_> {
             _ => ty.into(),
         };
         let mut passed = Vec::new();
-        for (param, arg) in callee.params.iter().zip(args) {
+        let syntax = &self.items.source.functions[function].sig;
+        for ((param, arg), input) in callee.params.iter().zip(args).zip(&syntax.inputs) {
             passed.push(match param {
                 Param::Buffer { buffer, mutable } => {
                     self.buffer_argument(buffer, bound(buffer.elem), *mutable, arg)?
@@ -185,8 +194,18 @@ impl Checker<'_, '_> {
                         self.scalar_in(arg.value.clone(), arg.at)?,
                         bound(var.dtype().scalar),
                     );
+                    let ty = match input {
+                        syn::FnArg::Typed(input) => stated(&input.ty, ty),
+                        syn::FnArg::Receiver(_) => ty,
+                    };
                     // Index arithmetic is exact, so it passes as either type of index.
                     let is_exact = var.kind() == VarKind::Index && value.expr.is_index();
+                    if is_exact
+                        && !value.expr.free_vars().is_empty()
+                        && var.dtype() != self.index_type
+                    {
+                        self.settled(value.ty);
+                    }
                     self.expect(&value, ty, arg.at)
                         .or_else(|error| if is_exact { Ok(()) } else { Err(error) })?;
                     self.writes += usize::from(var.dtype() == Scalar::Handle);
@@ -199,11 +218,11 @@ impl Checker<'_, '_> {
             bound(callee.ret.unwrap_or(Scalar::Void)),
         );
         let call = Expr::call(Callee::Func(target), passed, self.scalar_of(result));
-        let sign = match &self.items.source.functions[function].sig.output {
-            syn::ReturnType::Type(_, ty) => Sign::of_any(ty),
-            syn::ReturnType::Default => Sign::Plain,
+        let ty = match &syntax.output {
+            syn::ReturnType::Type(_, ty) => stated(ty, result),
+            syn::ReturnType::Default => result,
         };
-        Ok(self.call_result(super::Typed::new(call, result).signed(sign)))
+        Ok(self.call_result(super::Typed::new(call, ty)))
     }
 
     /// The value of a call. One that has none happens now.
@@ -248,7 +267,13 @@ impl Checker<'_, '_> {
         if types.is_empty() || !self.memo.types.is_settled {
             return callee.name.clone();
         }
-        let names: Vec<String> = types.iter().map(|ty| self.type_name(*ty)).collect();
+        let names: Vec<String> = types
+            .iter()
+            .map(|ty| {
+                let scalar = self.scalar_of(*ty);
+                self.type_name(scalar.into())
+            })
+            .collect();
         let types: Vec<Scalar> = types.iter().map(|ty| self.scalar_of(*ty)).collect();
         // The functions that one kernel reaches all share its type parameters.
         let is_own = |(at, ty): (usize, &Scalar)| matches!(ty, Scalar::Param(own, _) if usize::from(*own) == at);

@@ -261,12 +261,13 @@ impl Checker<'_, '_> {
         let indices = loops
             .iter()
             .map(|(var, _)| Operand {
-                value: var.expr().into(),
+                value: Typed::size(var).into(),
                 at,
             })
             .collect();
         self.formula = Some(state);
         let (stmts, value) = self.capture(|this| {
+            this.enter(loops);
             this.invoke(formula, indices)
                 .and_then(|value| this.scalar_in(value, at))
         })?;

@@ -3,8 +3,9 @@
 use std::f64::consts::PI;
 
 use super::method::{check_arity, unsigned_like};
-use super::{Checked, Checker, Class, Operand, Sign, Typed, Value, advise, refuse};
-use crate::ir::{Expr, Math, Scalar, Var};
+use super::{Checked, Checker, Class, Operand, Ty, Typed, Value, advise, refuse};
+use crate::ir::{BinaryOp, Expr, Math, Scalar};
+use crate::syntax::wrapping::as_data;
 
 /// A method whose operands all have one type.
 struct Method {
@@ -143,16 +144,6 @@ fn wider(ty: Scalar) -> Option<Scalar> {
     })
 }
 
-/// `x` as data, whose arithmetic wraps even where that of an index is exact.
-fn as_data(x: &Expr) -> Expr {
-    let var = Var::data("value", x.dtype());
-    if x.is_index() {
-        Expr::let_in(var.clone(), x.clone(), var.into())
-    } else {
-        x.clone()
-    }
-}
-
 impl Checker<'_, '_> {
     /// `args[0].name(args[1..])`, if it is one of these methods.
     pub(super) fn derived_method(
@@ -162,7 +153,7 @@ impl Checker<'_, '_> {
     ) -> Checked<Option<Value>> {
         let text = name.to_string();
         let receiver = self.scalar_in(args[0].value.clone(), args[0].at)?;
-        if let Some(value) = self.saturating_usize(name, &receiver, args)? {
+        if let Some(value) = self.saturating(name, args)? {
             return Ok(Some(value.into()));
         }
         if IRREGULAR.contains(&text.as_str()) {
@@ -173,13 +164,15 @@ impl Checker<'_, '_> {
         };
         check_arity(name, args, method.arity)?;
         let values = self.alike(name, args, method.class)?;
-        let (ty, sign) = (
-            self.scalar_of(receiver.ty),
-            self.common_sign(name, &values)?,
-        );
-        let is_unsigned = sign == Sign::Wrapped && method.repeats;
-        let wraps = sign == Sign::Size && text.starts_with("wrapping_");
-        let sign = if wraps { Sign::Wrapped } else { sign };
+        let common = self.operand_type(name, &values)?;
+        match text.as_str() {
+            "clamp" => self.note_floor(&values[1]),
+            "signum" | "is_negative" | "is_positive" | "unsigned_abs" | "wrapping_abs" => {
+                self.memo.types.note_signed(common)
+            }
+            _ => {}
+        }
+        let is_unsigned = common == Ty::Usize && method.repeats && !self.are_indices(&values);
         let operand = |value: &Typed| {
             let expr = if method.repeats {
                 self.share(value).expr
@@ -202,44 +195,44 @@ impl Checker<'_, '_> {
                 ),
             ));
         };
-        let keeps_type = result.scalar() == operands[0].scalar() && !text.starts_with("to_f");
-        Ok(Some(match keeps_type {
-            true => Typed {
-                expr: result.cast(ty),
-                ty: receiver.ty,
-                sign,
+        let ty = match text.as_str() {
+            "abs_diff" if self.memo.types.so_far(common) == Ty::Usize => common,
+            _ if text.starts_with("to_f") || result.scalar() != operands[0].scalar() => {
+                return Ok(Some(result.into()));
             }
-            .into(),
-            false => result.into(),
-        }))
+            _ if text.starts_with("wrapping_") => self.wrapped(common),
+            _ => common,
+        };
+        Ok(Some(Typed::new(result.cast(self.scalar_of(ty)), ty).into()))
     }
 
-    /// The sign of the operands of a method. Some methods cannot do without knowing it.
-    fn common_sign(&mut self, name: &syn::Ident, values: &[Typed]) -> Checked<Sign> {
-        let sign = values
-            .iter()
-            .map(|value| value.sign)
-            .max()
-            .unwrap_or(Sign::Plain);
-        let is_decisive = name == "saturating_sub" || name == "wrapping_sub";
-        match sign {
-            _ if self.scalar_of(values[0].ty) != Scalar::I64 => Ok(Sign::Plain),
-            Sign::Unstated if is_decisive && self.memo.types.is_settled => advise(
+    /// The type of what the `wrapping_` methods and the rotations make of a `ty`.
+    fn wrapped(&mut self, ty: Ty) -> Ty {
+        if self.memo.types.so_far(ty) == Ty::Size {
+            Ty::Usize
+        } else {
+            ty
+        }
+    }
+
+    fn are_indices(&mut self, values: &[Typed]) -> bool {
+        values.iter().all(|value| self.is_index_like(&value.expr))
+    }
+
+    /// The type of the operands of a method. Some methods cannot do without knowing its sign.
+    fn operand_type(&mut self, name: &syn::Ident, values: &[Typed]) -> Checked<Ty> {
+        match self.common_type(&Vec::from_iter(values)) {
+            Ty::Literal if name == "saturating_sub" || name == "wrapping_sub" => advise(
                 name,
                 format!("`{name}` needs to know whether this is signed"),
                 "write `(x as usize)` or `(x as i64)`",
             ),
-            _ => Ok(sign),
+            ty => Ok(ty),
         }
     }
 
     /// `saturating_add` or `saturating_sub`, where a `usize` stops elsewhere than an `i64`.
-    fn saturating_usize(
-        &mut self,
-        name: &syn::Ident,
-        receiver: &Typed,
-        args: &[Operand],
-    ) -> Checked<Option<Typed>> {
+    fn saturating(&mut self, name: &syn::Ident, args: &[Operand]) -> Checked<Option<Typed>> {
         let Some(function @ (Math::SaturatingAdd | Math::SaturatingSub)) =
             Math::from_name(&name.to_string())
         else {
@@ -247,19 +240,24 @@ impl Checker<'_, '_> {
         };
         check_arity(name, args, 2)?;
         let values = self.alike(name, args, Class::Integer)?;
-        let (sign, a, b) = (
-            self.common_sign(name, &values)?,
+        let (ty, a, b) = (
+            self.operand_type(name, &values)?,
             &values[0].expr,
             &values[1].expr,
         );
-        let result = match (sign, function) {
-            (Sign::Size, Math::SaturatingSub) => (a - b).max(0),
-            (Sign::Wrapped, _) => {
+        let is_large = ty == Ty::Usize && !self.are_indices(&values);
+        let result = match (ty, function) {
+            (_, Math::SaturatingSub) if is_large && self.is_natural(a) => {
+                let a = self.share(&values[0]).expr;
+                &a - self.unsigned(BinaryOp::Min, a.clone(), b.clone())
+            }
+            _ if is_large => {
                 math(function, [&a.cast(Scalar::U64), &b.cast(Scalar::U64)]).cast(Scalar::I64)
             }
+            (Ty::Size | Ty::Usize, Math::SaturatingSub) => (a - b).max(0),
             _ => math(function, [a, b]),
         };
-        Ok(Some(receiver.with(result).signed(sign)))
+        Ok(Some(Typed::new(result, ty)))
     }
 
     fn irregular_method(
@@ -316,6 +314,9 @@ impl Checker<'_, '_> {
                 );
             }
             ("wrapping_shl", _) => &x.expr << count.expr.cast(ty),
+            ("wrapping_shr", _) if matches!(x.ty, Ty::Size | Ty::Usize) => {
+                self.unsigned(BinaryOp::Shr, x.expr.clone(), count.expr.cast(ty))
+            }
             ("wrapping_shr", _) => &x.expr >> count.expr.cast(ty),
             _ => {
                 let unsigned = unsigned_like(ty)
@@ -333,7 +334,12 @@ impl Checker<'_, '_> {
                 ((&bits << left) | (bits >> right)).cast(ty)
             }
         };
-        Ok(x.with(result).into())
+        let ty = if text.starts_with("pow") {
+            x.ty
+        } else {
+            self.wrapped(x.ty)
+        };
+        Ok(Typed::new(result, ty).into())
     }
 
     /// `base` to the power `exponent`, by repeated squaring.

@@ -3,12 +3,13 @@
 use syn::Expr as Syntax;
 
 use super::path::is_outer_constant;
-use super::types::{bare_type, type_name};
+use super::signature::identifiers;
+use super::types::bare_type;
 use super::value::{Callable, within_lets};
 use super::{
-    At, Checked, Checker, Diagnostic, Sign, Value, View, address, advise, attributes, bare, refuse,
+    At, Checked, Checker, Diagnostic, Ty, Value, View, address, advise, attributes, bare, refuse,
 };
-use crate::ir::Scalar;
+use crate::ir::{Range, Scalar, Scope, StmtKind, Var, nest};
 use crate::{error, limits};
 
 impl Checker<'_, '_> {
@@ -140,10 +141,52 @@ impl Checker<'_, '_> {
             .callables
             .entry(address(expr))
             .or_insert_with(|| expr.clone().into());
+        let syntax = syntax.clone();
+        let mut copies = Vec::new();
+        if let Syntax::Closure(closure) = expr
+            && closure.capture.is_some()
+        {
+            let mut names = Vec::from_iter(identifiers([&closure.body]));
+            names.sort();
+            for name in names {
+                let variable = self.scope.get(&name).cloned();
+                copies.extend(variable.map(|variable| (name, self.copy_of(variable))));
+            }
+        }
         Value::Callable(Callable {
-            syntax: syntax.clone(),
+            syntax,
             scope: self.scope.mark(),
+            copies: copies.into(),
         })
+    }
+
+    /// What a `move` closure takes of a variable: a copy of any numbers and arrays that may change.
+    fn copy_of(&mut self, variable: Value) -> Value {
+        match variable {
+            Value::Tuple(items) => {
+                Value::Tuple(items.into_iter().map(|item| self.copy_of(item)).collect())
+            }
+            Value::Place(view)
+                if view.read_only.is_none()
+                    && view.buffer.scope == Scope::Local
+                    && !self.unset.contains(&view.buffer) =>
+            {
+                let copy = view.buffer.with(|_| {});
+                let loops: Vec<_> = copy
+                    .shape
+                    .iter()
+                    .map(|dim| (Var::index("i"), Range::up_to(dim)))
+                    .collect();
+                let at: Vec<_> = loops.iter().map(|(var, _)| var.expr()).collect();
+                self.emit(StmtKind::Alloc(copy.clone()));
+                self.emit(nest(&loops, copy.store(&at, view.buffer.load(&at))));
+                Value::Place(View {
+                    buffer: copy,
+                    ..view
+                })
+            }
+            other => other,
+        }
     }
 
     /// `{ … }`. One that only defines variables and gives a number stays an expression.
@@ -203,6 +246,9 @@ impl Checker<'_, '_> {
                 _ => Ok(value),
             };
         };
+        if view.rank() == 0 {
+            self.check_assigned(view, &reference.expr)?;
+        }
         let read_only = match reference.mutability {
             Some(_) => self.check_writable(view, reference).map(|()| None)?,
             None => view.read_only.or(Some("borrow it with `&mut`")),
@@ -233,7 +279,7 @@ impl Checker<'_, '_> {
             let value = self.scalar(&cast.expr)?;
             return Ok(self.inferred_conversion(&value, infer).into());
         }
-        let to = self.number_type(&cast.ty)?;
+        let (ty, to) = (self.written_type(&cast.ty)?, self.number_type(&cast.ty)?);
         if to == Scalar::Bool {
             return advise(
                 cast,
@@ -241,30 +287,31 @@ impl Checker<'_, '_> {
                 "compare it, as in `x != 0`",
             );
         }
-        if let (Scalar::Param(..), Some((literal, negated))) =
-            (to, super::literal::signed_literal(&cast.expr))
+        if let Some((literal, negated)) = super::literal::signed_literal(&cast.expr)
             && literal.suffix().is_empty()
-            && !matches!(literal, syn::Lit::Bool(_))
+            && match literal {
+                syn::Lit::Int(whole) if whole.base10_parse::<i64>().is_err() && !negated => {
+                    to.is_int()
+                }
+                syn::Lit::Bool(_) => false,
+                _ => matches!(to, Scalar::Param(..)),
+            }
         {
-            return self.literal(literal, negated, Some(to)).map(Into::into);
+            return self.literal(literal, negated, Some(ty)).map(Into::into);
         }
         // Only Rust knows the type of a constant that is outside the macro, so it does the conversion.
         if !matches!(to, Scalar::Param(..) | Scalar::F16 | Scalar::BF16)
             && is_outer_constant(self, &cast.expr)
         {
-            let constant = self.outer_constant(cast, Some(to));
-            let sign = if Sign::of_any(&cast.ty) == Sign::Plain {
-                Sign::Plain
+            let ty = if ty == Ty::Usize {
+                self.length_type()
             } else {
-                Sign::Size
+                ty
             };
-            return Ok(constant.signed(sign).into());
+            return Ok(self.outer_constant(cast, Some(ty)).into());
         }
         let value = self.scalar(&cast.expr)?;
-        let name = type_name(&cast.ty)
-            .map(|(name, _)| name)
-            .unwrap_or_default();
-        self.convert(&value, to, &name, &cast.expr).map(Into::into)
+        self.convert(&value, ty, &cast.expr).map(Into::into)
     }
 
     /// `value` as whatever type its use calls for.

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::reduce::Pending;
 use super::view::View;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Stmt, Var};
-use crate::syntax::rules::range_between;
-use crate::syntax::stage::{Loops, Reduction, identity, stage};
+
+use crate::syntax::accumulate::{marked, unmarked};
+use crate::syntax::stage::{Loops, Reduction, from_zero, identity, length_of_loop, stage};
 
 /// The names of the blocks that the front end makes. A name that is taken gets `_1`, `_2`, ….
 #[derive(Default)]
@@ -179,8 +180,13 @@ impl<'a> Hoister<'a> {
         self.loops
             .truncate(self.loops.len() - reduction.loops.len());
         let unused = identity(reduction.op, term.scalar());
+        // A mark stays on the outside of the term.
+        let term = match unmarked(&term) {
+            Some(term) => marked(&self.in_context(term.clone(), &unused)),
+            None => self.in_context(term, &unused),
+        };
         Reduction {
-            term: self.in_context(term, &unused),
+            term,
             start: self.in_context(start, &unused),
             ..reduction.clone()
         }
@@ -239,22 +245,12 @@ impl<'a> Hoister<'a> {
     }
 
     fn temporary(&mut self, name: &str, elem: crate::ir::Scalar, loops: &Loops) -> Buffer {
-        // A loop may have a negative extent, but a buffer may not.
-        let length = |(_, Range { extent, .. }): &(Var, Range)| match extent.kind() {
-            ExprKind::Int(0..) => extent.clone(),
-            ExprKind::Var(size) if size.kind() == crate::ir::VarKind::Index => extent.clone(),
-            _ => extent.max(0),
-        };
-        let buffer = Buffer::new(name, elem, loops.iter().map(length));
+        let buffer = Buffer::new(
+            name,
+            elem,
+            loops.iter().map(|(_, range)| length_of_loop(range)),
+        );
         self.temporaries.push(buffer.clone());
         buffer
     }
-}
-
-/// How far each variable is into its range.
-fn from_zero(loops: &Loops) -> Vec<Expr> {
-    loops
-        .iter()
-        .map(|(var, range)| range_between(&range.min, &var.expr()).extent)
-        .collect()
 }

@@ -8,7 +8,45 @@ use crate::ir::{Scalar, TypeBound};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ty {
     Known(Scalar),
+    /// An `i64` only because nothing else decides.
+    Literal,
+    /// An `i64` that counts: it saturates at zero, and its `wrapping_` methods give a `usize`.
+    Size,
+    /// Held in an `i64`, with which it may be mixed.
+    Usize,
     Unknown(usize),
+}
+
+impl Ty {
+    /// Its place among the types that an `i64` holds. Mixing two gives the later.
+    fn rank(self) -> Option<usize> {
+        [
+            Self::Literal,
+            Self::Size,
+            Self::Known(Scalar::I64),
+            Self::Usize,
+        ]
+        .iter()
+        .position(|ty| *ty == self)
+    }
+
+    /// The type of a mixture of the two.
+    pub(super) fn join(self, other: Self) -> Self {
+        if other.rank() > self.rank() {
+            other
+        } else {
+            self
+        }
+    }
+
+    /// How the IR holds it, if it is known.
+    pub(super) fn scalar(self) -> Option<Scalar> {
+        match self {
+            Self::Known(scalar) => Some(scalar),
+            Self::Unknown(_) => None,
+            _ => Some(Scalar::I64),
+        }
+    }
 }
 
 impl From<Scalar> for Ty {
@@ -85,6 +123,8 @@ pub(super) enum Owner {
 enum State {
     Same(Ty),
     Within(Class),
+    /// The mixture so far of the types that an `i64` holds.
+    Mixed(Ty),
 }
 
 /// A union-find forest of unknown types.
@@ -92,6 +132,14 @@ enum State {
 pub(super) struct Inference {
     owners: FxHashMap<Owner, usize>,
     states: Vec<State>,
+    /// The types of what indexes or counts, which are sizes unless more is known.
+    counters: Vec<Ty>,
+    /// The types of what is used as only a signed number can be.
+    signed: Vec<Ty>,
+    /// The types of what is tested for being below zero.
+    floored: Vec<Ty>,
+    /// Whether a `usize` has met an `i64` or a size.
+    has_mixed: bool,
     /// Whether every type has been decided, as in the second run.
     pub is_settled: bool,
 }
@@ -122,49 +170,121 @@ impl Inference {
         root
     }
 
+    /// `ty` as far as it is known.
+    pub(super) fn so_far(&mut self, ty: Ty) -> Ty {
+        match self.resolve(ty) {
+            Ty::Unknown(at) if let State::Mixed(mixture) = self.states[at] => mixture,
+            other => other,
+        }
+    }
+
+    pub(super) fn is_open(&mut self, ty: Ty) -> bool {
+        matches!(self.so_far(ty), Ty::Unknown(_))
+    }
+
     /// The type, or else the one that it gets if nothing more is learnt.
     pub(super) fn guess(&mut self, ty: Ty, integer: Scalar) -> Scalar {
-        match self.resolve(ty) {
-            Ty::Known(scalar) => scalar,
+        match self.so_far(ty) {
             Ty::Unknown(at) if matches!(self.states[at], State::Within(Class::Float)) => {
                 Scalar::F64
             }
-            Ty::Unknown(_) => integer,
+            ty => ty.scalar().unwrap_or(integer),
         }
+    }
+
+    pub(super) fn note_counter(&mut self, ty: Ty) {
+        self.counters.push(ty);
+    }
+
+    pub(super) fn note_signed(&mut self, ty: Ty) {
+        self.signed.push(ty);
+    }
+
+    pub(super) fn note_floored(&mut self, ty: Ty) {
+        self.floored.push(ty);
+    }
+
+    /// Whether a `usize` is used as Rust would not allow, or would find pointless.
+    pub(super) fn takes_usize_as_signed(&mut self) -> bool {
+        let suspects = [&self.signed[..], &self.floored].concat();
+        self.has_mixed || suspects.into_iter().any(|ty| self.so_far(ty) == Ty::Usize)
     }
 
     /// Decides every type that is still unknown.
     pub(super) fn settle(&mut self, integer: Scalar) {
-        for at in 0..self.states.len() {
-            self.states[at] = State::Same(self.guess(Ty::Unknown(at), integer).into());
+        if integer == Scalar::I64 {
+            let (signed, counters) = (
+                std::mem::take(&mut self.signed),
+                std::mem::take(&mut self.counters),
+            );
+            for (types, default) in [(signed, integer.into()), (counters, Ty::Size)] {
+                for ty in types {
+                    if self.is_open(ty) {
+                        self.unify(ty, default);
+                    }
+                }
+            }
         }
+        let all = 0..self.states.len();
+        let settled = |at| match (
+            self.so_far(Ty::Unknown(at)),
+            self.guess(Ty::Unknown(at), integer),
+        ) {
+            (Ty::Unknown(_), Scalar::I64) => Ty::Literal,
+            (Ty::Unknown(_), default) => default.into(),
+            (ty, _) => ty,
+        };
+        self.states = all.map(settled).map(State::Same).collect();
         self.is_settled = true;
     }
 
     /// Makes `ty` one of `class`, if it can be.
     pub(super) fn restrict(&mut self, ty: Ty, class: Class) -> bool {
-        match self.resolve(ty) {
-            Ty::Known(scalar) => class.holds(scalar),
+        match self.so_far(ty) {
             Ty::Unknown(at) => match &mut self.states[at] {
                 State::Within(own) => own.intersection(class).map(|both| *own = both).is_some(),
-                State::Same(_) => false,
+                _ => false,
             },
+            ty => ty.scalar().is_some_and(|scalar| class.holds(scalar)),
         }
     }
 
-    /// Makes two types the same, if they can be.
+    /// Makes two types the same, or mixes them, if they can be.
     pub(super) fn unify(&mut self, a: Ty, b: Ty) -> bool {
-        match (self.resolve(a), self.resolve(b)) {
-            (a, b) if a == b => true,
-            (Ty::Unknown(at), other) | (other, Ty::Unknown(at)) => {
+        let (roots, known) = (
+            [self.resolve(a), self.resolve(b)],
+            [self.so_far(a), self.so_far(b)],
+        );
+        let common = match known {
+            _ if roots[0] == roots[1] => return true,
+            [Ty::Unknown(at), other] | [other, Ty::Unknown(at)] => {
                 let state = self.states[at];
-                let fits = matches!(state, State::Within(class) if self.restrict(other, class));
-                if fits {
-                    self.states[at] = State::Same(other);
+                if !matches!(state, State::Within(class) if self.restrict(other, class)) {
+                    return false;
                 }
-                fits
+                other
             }
-            _ => false,
+            [a, b] if a.scalar() == b.scalar() => {
+                self.has_mixed |= a != b && a.join(b) == Ty::Usize;
+                a.join(b)
+            }
+            _ => return false,
+        };
+        let mut state = if common.rank().is_some() {
+            State::Mixed(common)
+        } else {
+            State::Same(common)
+        };
+        for root in roots {
+            if let Ty::Unknown(at) = root
+                && root != common
+            {
+                self.states[at] = state;
+                if matches!(state, State::Mixed(_)) {
+                    state = State::Same(root);
+                }
+            }
         }
+        true
     }
 }

@@ -4,7 +4,7 @@ use std::f64::consts;
 
 use syn::Lit;
 
-use super::{Checked, Checker, Class, Sign, Ty, Typed, advise, bare, refuse};
+use super::{Checked, Checker, Class, Ty, Typed, advise, bare, refuse};
 use crate::ir::{Expr, Scalar};
 use crate::syntax::stage::extreme;
 
@@ -31,7 +31,7 @@ impl Checker<'_, '_> {
         &mut self,
         literal: &Lit,
         negated: bool,
-        stated: Option<Scalar>,
+        stated: Option<Ty>,
     ) -> Checked<Typed> {
         let (digits, class) = match literal {
             Lit::Bool(flag) => return Ok(Expr::from(flag.value).into()),
@@ -47,10 +47,16 @@ impl Checker<'_, '_> {
             }
         };
         let ty: Ty = match (literal.suffix(), stated) {
-            ("", Some(ty)) => ty.into(),
+            ("", Some(ty)) => ty,
             ("", None) => self.unknown(literal, class),
             (suffix, _) => match self.named_type(suffix) {
-                Some(ty) if ty.is_float() || ty.is_int() && class == Class::Whole => ty.into(),
+                Some(ty)
+                    if ty.scalar().is_some_and(|ty| {
+                        ty.is_float() || ty.is_int() && class == Class::Whole
+                    }) =>
+                {
+                    ty
+                }
                 _ => {
                     return Err(refuse(
                         literal,
@@ -63,20 +69,24 @@ impl Checker<'_, '_> {
             self.scalar_of(ty),
             format!("{}{digits}", if negated { "-" } else { "" }),
         );
+        if negated {
+            self.memo.types.note_signed(ty);
+        }
+        // Only a `usize` is that large.
+        let is_large = matches!(ty, Ty::Size | Ty::Usize) && digits.parse::<i64>().is_err();
+        if is_large && let Ok(bits) = digits.parse::<u64>() {
+            return Ok(Typed::new(bits.cast_signed().into(), Ty::Usize));
+        }
         let value = match class == Class::Float || scalar.is_float() {
             true => float(&digits, scalar),
             false => self.whole(&digits, scalar),
         };
+        let name = self.type_name(ty);
         let out_of_range = || {
-            refuse(literal, format!("{digits} does not fit in `{scalar}`")).help("use a wider type")
-        };
-        let sign = match literal.suffix() {
-            "" if !negated => Sign::Unstated,
-            "usize" => Sign::Size,
-            _ => Sign::Plain,
+            refuse(literal, format!("{digits} does not fit in `{name}`")).help("use a wider type")
         };
         value
-            .map(|value| Typed::new(value, ty).signed(sign))
+            .map(|value| Typed::new(value, ty))
             .ok_or_else(out_of_range)
     }
 

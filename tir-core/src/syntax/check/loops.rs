@@ -2,6 +2,7 @@
 
 use syn::Attribute;
 
+use super::assigned::Unset;
 use super::attributes::{self, find};
 use super::branch::Arm;
 use super::sequence::Sequence;
@@ -19,6 +20,8 @@ pub(super) struct Exits {
     stop: Option<Buffer>,
     /// Ends the iteration.
     skip: Option<Buffer>,
+    /// What may have no value at a `break`.
+    unset: Unset,
 }
 
 fn flag_is_clear(flag: &Buffer) -> Expr {
@@ -29,7 +32,7 @@ fn set(flag: &Buffer, value: bool) -> Stmt {
     flag.store([0; 0], value.into())
 }
 
-fn declared(variable: &Buffer, value: Expr) -> Stmt {
+pub(super) fn declared(variable: &Buffer, value: Expr) -> Stmt {
     Stmt::seq([
         StmtKind::Alloc(variable.clone()).into(),
         variable.store([0; 0], value),
@@ -94,6 +97,7 @@ impl Checker<'_, '_> {
         let (stmts, ()) = self.capture(body)?;
         let exits = self.loops.pop().unwrap_or_default();
         let iteration = exits.iteration(stmts);
+        self.unset = exits.unset;
         if let Some(stop) = &exits.stop {
             self.emit(declared(stop, false.into()));
         }
@@ -118,6 +122,10 @@ impl Checker<'_, '_> {
                 "only `for`, `while` and `loop` can be left, and not from inside a closure",
             );
         };
+        let unset = std::mem::take(&mut self.unset);
+        if is_break {
+            self.loops[target].unset.extend(unset);
+        }
         let mut stores = Vec::new();
         for (at, exits) in self.loops[target..].iter_mut().enumerate() {
             let (flag, name) = if is_break || at > 0 {
@@ -140,21 +148,28 @@ impl Checker<'_, '_> {
         condition: Option<&syn::Expr>,
         block: &syn::Block,
     ) -> Checked<Value> {
-        let mut holds = None;
+        let (mut holds, mut finished) = (None, Unset::default());
+        let mut going = (Expr::from(true), self.unset.clone());
         let (body, stop) = self.loop_body(label, |this| {
             if let Some(condition) = condition {
                 let (stmts, value) = this.capture(|this| this.condition(condition))?;
+                finished = this.unset_where(&value, false);
+                going = (value.clone(), this.unset_where(&value, true));
                 holds = super::value::within_lets(&stmts, &value);
                 if holds.is_none() {
                     this.out.extend(stmts);
-                    let leave = this.arm(|this| this.jump(None, true, condition))?;
+                    let leave = this.arm_where((&value, false), finished.clone(), |this| {
+                        this.jump(None, true, condition)
+                    })?;
                     this.emit(Stmt::when(!value, Stmt::seq(leave.stmts)));
                 }
             }
-            let Arm { stmts, .. } = this.arm(|this| this.unit_body(block))?;
+            let Arm { stmts, .. } =
+                this.arm_where((&going.0, true), going.1, |this| this.unit_body(block))?;
             this.out.extend(stmts);
             Ok(())
         })?;
+        self.unset.extend(finished);
         let never_ends = condition.is_none() && stop.is_none();
         self.emit(StmtKind::While(
             Expr::all(stop.iter().map(flag_is_clear).chain(holds)),
@@ -171,7 +186,8 @@ impl Checker<'_, '_> {
         attributes::allow(&expr.attrs, &[&KINDS[..], &["attr"]].concat(), "a loop")?;
         let items = self.eval(&expr.expr)?;
         let items = self.sequence_in(items, &expr.expr)?;
-        let loops = self.counters(&items, Some(&expr.pat));
+        self.run_prelude(&items, &expr.expr)?;
+        let (loops, unset) = (self.counters(&items, Some(&expr.pat)), self.unset.clone());
         let (body, stop) = self.loop_body(expr.label.as_ref(), |this| {
             let mut body = |this: &mut Self, item| {
                 this.bind(&expr.pat, item, &expr.expr)?;
@@ -180,6 +196,8 @@ impl Checker<'_, '_> {
             this.visit(&items, &loops, &mut body, &|_, _| Value::UNIT, &expr.expr)
                 .map(drop)
         })?;
+        // The loop may run no times.
+        self.unset = unset;
         let marked = loop_kind(&expr.attrs)?;
         if let Some(stop) = stop {
             if let Some((_, attr)) = marked {
@@ -189,8 +207,7 @@ impl Checker<'_, '_> {
                     "remove this attribute, or use `if` in place of `break`",
                 );
             }
-            let stoppable = |body, (var, range): &(Var, Range)| stoppable(var, range, &stop, body);
-            self.emit(loops.iter().rev().fold(body, stoppable));
+            self.emit(until(&loops, &stop, body));
             return Ok(());
         }
         let mut nest = body;
@@ -234,6 +251,14 @@ impl Checker<'_, '_> {
         self.emit(crate::ir::nest(&loops, Stmt::seq(stmts)));
         Ok(())
     }
+}
+
+/// `loops` around `body`, which end once `stop` is set.
+pub(super) fn until(loops: &[(Var, Range)], stop: &Buffer, body: Stmt) -> Stmt {
+    loops
+        .iter()
+        .rev()
+        .fold(body, |body, (var, range)| stoppable(var, range, stop, body))
 }
 
 /// `for var in range { body }`, as a `while` loop that ends once `stop` is set.

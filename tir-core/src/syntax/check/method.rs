@@ -1,7 +1,7 @@
 //! Methods of buffers and of numbers.
 
 use super::sequence::Sequence;
-use super::{Checked, Checker, Class, Operand, Typed, Value, View, advise, counted, refuse};
+use super::{Checked, Checker, Class, Operand, Ty, Typed, Value, View, advise, counted, refuse};
 use crate::ir::{BinaryOp, Expr, Math, Scalar, Stmt};
 use crate::syntax::diagnostic::closest;
 use crate::syntax::rules::LANE_REDUCTIONS;
@@ -9,6 +9,14 @@ use crate::syntax::stage::stage;
 
 impl Checker<'_, '_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Checked<Value> {
+        if let syn::Expr::Range(range) = super::bare(&call.receiver)
+            && call.method == "contains"
+            && call.args.len() == 1
+        {
+            return self
+                .written_range_contains(range, &call.args[0])
+                .map(Into::into);
+        }
         let receiver = match self.eval(&call.receiver)? {
             Value::Place(view) if view.rank() == 0 && call.method != "compute" => {
                 self.load(&view, &call.receiver)?.into()
@@ -46,11 +54,14 @@ impl Checker<'_, '_> {
         };
         match (name.as_str(), args) {
             ("compute", [formula]) => self.compute_into(view, place, formula)?,
-            ("len", []) => return Ok(length().into()),
+            ("len", []) => return Ok(self.length_of(length()).into()),
             ("is_empty", []) => return Ok(length().le(0).into()),
             ("dim", []) if view.rank() > 1 => {
                 return Ok(Value::Tuple(
-                    view.shape().into_iter().map(Into::into).collect(),
+                    view.shape()
+                        .into_iter()
+                        .map(|dim| Typed::size(dim).into())
+                        .collect(),
                 ));
             }
             ("iter" | "into_iter" | "iter_mut", []) => {
@@ -144,15 +155,15 @@ impl Checker<'_, '_> {
     /// `f32::name(args)`.
     pub(super) fn associated_function(
         &mut self,
-        ty: Scalar,
+        owner: Ty,
         name: &syn::Ident,
         args: &[Operand],
     ) -> Checked<Value> {
-        let text = name.to_string();
+        let (text, ty) = (name.to_string(), self.scalar_of(owner));
         let Some(first) = args.first() else {
             return match text.as_str() {
-                "zero" | "default" => Ok(Expr::int(0, ty).into()),
-                "one" => Ok(Expr::int(1, ty).into()),
+                "zero" | "default" => Ok(Typed::new(Expr::int(0, ty), owner).into()),
+                "one" => Ok(Typed::new(Expr::int(1, ty), owner).into()),
                 _ => Err(refuse(
                     name,
                     format!("kernels do not have the function `{text}`"),
@@ -161,7 +172,7 @@ impl Checker<'_, '_> {
         };
         let value = self.scalar_in(first.value.clone(), first.at)?;
         let source = match text.as_str() {
-            "from" => return self.convert(&value, ty, "", first.at).map(Into::into),
+            "from" => return self.convert(&value, owner, first.at).map(Into::into),
             "from_bits" if let Some(bits) = unsigned_like(ty).filter(|_| ty.is_float()) => {
                 self.expect(&value, bits, first.at)?;
                 return Ok(value
@@ -172,9 +183,10 @@ impl Checker<'_, '_> {
             "from_f32" => Scalar::F32,
             "from_f64" => Scalar::F64,
             _ => {
-                return self
-                    .expect(&value, ty, first.at)
-                    .and_then(|()| self.number_method(name, args));
+                self.expect(&value, owner, first.at)?;
+                let mut args = args.to_vec();
+                args[0].value = Typed::new(value.expr, owner).into();
+                return self.number_method(name, &args);
             }
         };
         self.expect(&value, source, first.at)?;
@@ -210,6 +222,9 @@ impl Checker<'_, '_> {
                 .collect::<Checked<_>>()?,
             _ => self.alike(name, args, class)?,
         };
+        if function == Math::Abs {
+            self.memo.types.note_signed(values[0].ty);
+        }
         let expr = Expr::math(function, values.iter().map(|value| value.expr.clone()));
         Ok(Some(if function.is_predicate() {
             expr.into()
@@ -233,7 +248,7 @@ impl Checker<'_, '_> {
             self.expect_like(value, &values[0], arg.at)?;
             self.expect_class(value, class, &format!("`{name}`"), arg.at)?;
         }
-        Ok(values)
+        Ok(values.iter().map(|value| self.updated(value)).collect())
     }
 
     /// `args[0].name(args[1..])`.

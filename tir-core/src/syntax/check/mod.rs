@@ -4,6 +4,8 @@
 //! whatever must happen first is appended to the current list of statements. It does so twice. The
 //! first run only gathers constraints on the types of literals; the second knows every type.
 
+mod adapters;
+mod assigned;
 mod attributes;
 mod binding;
 mod block;
@@ -13,6 +15,7 @@ mod call;
 mod compute;
 mod derived;
 mod expr;
+mod facts;
 mod hoist;
 mod infer;
 mod literal;
@@ -21,13 +24,15 @@ mod method;
 mod operator;
 mod path;
 mod program;
+mod range;
 mod reduce;
 mod scope;
 mod sequence;
-mod sign;
+
 mod signature;
 mod stmt;
 mod types;
+mod unsigned;
 mod value;
 mod view;
 
@@ -35,13 +40,14 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::bounds::Bounds;
 use super::diagnostic::{At, Checked, Diagnostic, advise, refuse};
 use super::rules::LetKinds;
-use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind, Var};
+use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
 use infer::{Class, Inference, Ty};
 pub use program::Program;
 pub(super) use program::{Origin, check};
-use sign::Sign;
+
 use value::{Operand, Typed, Value};
 use view::View;
 
@@ -54,7 +60,7 @@ struct Checker<'a, 's> {
     /// What each of the function's type parameters stands for.
     type_args: Vec<(String, Scalar)>,
     type_params: Vec<crate::ir::TypeParam>,
-    result: Option<Scalar>,
+    result: Option<Ty>,
     scope: scope::Scope,
 
     /// The statements so far of the innermost body.
@@ -79,8 +85,16 @@ struct Checker<'a, 's> {
     /// The index variables of `let`s, in terms of sizes and loop variables.
     index_formulas: FxHashMap<Var, Expr>,
     nonnegative: FxHashSet<Var>,
-    /// Where in [`Memo::signs`] each local variable and array is.
-    sign_slots: FxHashMap<Buffer, usize>,
+    bounds: Bounds,
+    /// The signature, from which the first facts follow.
+    on_entry: Option<PrimFunc>,
+    facts: Vec<facts::Fact>,
+    unset: assigned::Unset,
+    /// The variables that blocks assign. A block is no Rust, and a schedule decides when it runs.
+    in_blocks: FxHashSet<Buffer>,
+    block_depth: usize,
+    /// The last `&&` or `||`, and what is unset where it is false and where it is true.
+    decided: Option<(Expr, [assigned::Unset; 2])>,
     /// The items of ranges over types that a loop variable cannot have, as casts of `i64` indices.
     narrow_loop_vars: FxHashMap<Expr, Expr>,
     /// The ids of the variables and buffers that statements define, which block headers cannot use.
@@ -98,7 +112,8 @@ struct Checker<'a, 's> {
 #[derive(Default)]
 struct Memo {
     types: Inference,
-    signs: Vec<Sign>,
+    /// Whether the function is no Rust, since it treats sizes as `i64`s. Its lengths then are.
+    has_signed_sizes: bool,
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
@@ -136,6 +151,12 @@ impl Checker<'_, '_> {
     fn emit(&mut self, stmt: impl Into<Stmt>) {
         let stmt = stmt.into();
         for stmt in stmt.as_slice() {
+            if let StmtKind::Assert(check) = stmt.kind() {
+                self.facts.push(facts::Fact::Holds(check.cond.clone()));
+                if check.cond.as_bool() == Some(false) {
+                    self.unset.clear();
+                }
+            }
             self.local.extend(match stmt.kind() {
                 StmtKind::Let(var, _) => Some(var.id()),
                 StmtKind::Alloc(buffer) | StmtKind::DeclBuffer(buffer, _) => Some(buffer.id()),
@@ -155,7 +176,9 @@ impl Checker<'_, '_> {
             self.header.take(),
             self.scope.mark(),
         );
+        let facts = self.facts.len();
         let result = evaluate(self);
+        self.facts.truncate(facts);
         self.scope.release(mark);
         self.header = header;
         Ok((std::mem::replace(&mut self.out, outer), result?))

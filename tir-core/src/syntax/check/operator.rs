@@ -4,7 +4,7 @@ use syn::{BinOp, UnOp};
 
 use super::branch::Arm;
 use super::literal::signed_literal;
-use super::{At, Checked, Checker, Class, Operand, Sign, Typed, Value, View, advise, bare, refuse};
+use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, View, advise, bare, refuse};
 use crate::ir::{BinaryOp, Expr, Scalar, UnaryOp};
 
 /// The operation, and whether it assigns its result.
@@ -57,15 +57,14 @@ impl Checker<'_, '_> {
         };
         let value = self.scalar(&unary.expr)?;
         self.expect_class(&value, class, &format!("`{op}`"), &unary.expr)?;
-        let sign = match (op, value.sign) {
-            (UnaryOp::Neg, _) => Sign::Plain,
-            (_, Sign::Size) => Sign::Wrapped,
-            (_, sign) => sign,
-        };
-        Ok(value
-            .with(Expr::unary(op, value.expr.clone()))
-            .signed(sign)
-            .into())
+        let mut result = value.with(Expr::unary(op, value.expr.clone()));
+        if op == UnaryOp::Neg {
+            self.memo.types.note_signed(value.ty);
+            if value.expr.scalar() == Scalar::I64 && self.memo.types.is_settled {
+                result.ty = Scalar::I64.into();
+            }
+        }
+        Ok(result.into())
     }
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Checked<Value> {
@@ -109,43 +108,53 @@ impl Checker<'_, '_> {
             Some(_) if b.expr.as_number().is_none() => self.expect_like(&a, &b, left.at)?,
             _ => self.expect_like(&b, &a, right.at)?,
         }
-        let sign = a.sign.max(b.sign);
-        let may_wrap = sign == Sign::Wrapped;
-        let sees_sign = op.is_division() || matches!(op, Lt | Le | Gt | Ge | Min | Max | Shr);
-        let expr = match may_wrap && sees_sign {
-            true => Expr::binary(op, a.expr.cast(Scalar::U64), b.expr.cast(Scalar::U64)),
-            false => Expr::binary(op, a.expr, b.expr),
+        match op {
+            Lt | Ge | Max => self.note_floor(&b),
+            Gt | Le => self.note_floor(&a),
+            _ => {}
+        }
+        let ty = self.common_type(&[&a, &b]);
+        let (a, b) = (self.updated(&a).expr, self.updated(&b).expr);
+        let expr = match ty {
+            Ty::Usize => self.unsigned(op, a, b),
+            _ => Expr::binary(op, a, b),
         };
-        Ok(match op.is_comparison() {
-            true => expr.into(),
-            false if may_wrap => Typed {
-                expr: expr.cast(Scalar::I64),
-                ty: a.ty,
-                sign,
-            },
-            false => Typed::new(expr, a.ty).signed(sign),
+        Ok(if op.is_comparison() {
+            expr.into()
+        } else {
+            Typed::new(expr, ty)
         })
+    }
+
+    /// Notes that a value is tested for being below `floor`. Only a signed one can be below a bare `0`.
+    pub(super) fn note_floor(&mut self, floor: &Typed) {
+        if floor.expr.as_int() == Some(0) && matches!(floor.ty, Ty::Unknown(_)) {
+            self.memo.types.note_floored(floor.ty);
+        }
     }
 
     fn short_circuit(&mut self, op: BinaryOp, binary: &syn::ExprBinary) -> Checked<Value> {
         let left = self.mask(&binary.left)?;
-        let Arm { stmts, value } = self.arm(|this| this.mask(&binary.right).map(Into::into))?;
-        let right = self.scalar_in(value, &binary.right)?;
+        let goes_on = op == BinaryOp::And;
+        let [mut if_stopped, if_going] =
+            [!goes_on, goes_on].map(|outcome| self.unset_where(&left.expr, outcome));
+        let mut outcomes: [super::assigned::Unset; 2] = Default::default();
+        let evaluated = self.arm_where((&left.expr, goes_on), if_going, |this| {
+            let right = this.mask(&binary.right)?;
+            outcomes = [false, true].map(|outcome| this.unset_where(&right.expr, outcome));
+            Ok(right.into())
+        })?;
+        let right = self.scalar_in(evaluated.value.clone(), &binary.right)?;
         self.expect_like(&right, &left, &binary.right)?;
-        if let Some(right) = super::value::within_lets(&stmts, &right.expr) {
-            return Ok(Expr::binary(op, left.expr, right).into());
-        }
-        let (evaluated, decided) = (
-            Arm {
-                stmts,
-                value: right.into(),
-            },
-            Arm::of(Expr::from(op == BinaryOp::Or)),
-        );
-        match op {
-            BinaryOp::And => self.merge(left.expr, evaluated, decided, binary),
-            _ => self.merge(left.expr, decided, evaluated, binary),
-        }
+        let decided = Arm::of(Expr::from(!goes_on));
+        let result = match super::value::within_lets(&evaluated.stmts, &right.expr) {
+            Some(right) => Expr::binary(op, left.expr, right).into(),
+            None if goes_on => self.merge(left.expr, evaluated, decided, binary)?,
+            None => self.merge(left.expr, decided, evaluated, binary)?,
+        };
+        outcomes[usize::from(!goes_on)].extend(if_stopped.drain());
+        self.decided = Some((self.scalar_in(result.clone(), binary)?.expr, outcomes));
+        Ok(result)
     }
 
     pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Checked<()> {
@@ -198,6 +207,7 @@ impl Checker<'_, '_> {
                 Value::Tuple(items.into_iter().map(|item| self.evaluated(item)).collect())
             }
             Value::Reference(view) => Value::Reference(self.frozen(&view)),
+            Value::Place(view) if view.rank() == 0 => Value::Place(self.frozen(&view)),
             Value::Sequence(items) => Value::Sequence(self.frozen_sequence(&items).into()),
             other => other,
         }

@@ -3,9 +3,9 @@
 use super::infer::Owner;
 use super::literal::associated_constant;
 use super::program::Origin;
-use super::{At, Checked, Checker, Class, Sign, Typed, Value, advise, bare, name_of, refuse};
+use super::{At, Checked, Checker, Class, Ty, Typed, Value, advise, bare, name_of, refuse};
 use crate::interp::evaluate;
-use crate::ir::{Expr, Scalar, Var};
+use crate::ir::{Scalar, Var};
 use crate::syntax::diagnostic::closest;
 
 /// The names along a path, less the crates and modules that the language's own items come from.
@@ -78,7 +78,7 @@ impl Checker<'_, '_> {
     pub(super) fn qualified_path(&mut self, path: &syn::ExprPath) -> Checked<Value> {
         match (&path.qself, path.path.segments.last()) {
             (Some(qualifier), Some(last)) => self.type_constant(
-                self.number_type(&qualifier.ty)?,
+                self.written_type(&qualifier.ty)?,
                 &name_of(&last.ident),
                 path,
             ),
@@ -89,19 +89,13 @@ impl Checker<'_, '_> {
     pub(super) fn path(&mut self, path: &syn::Path) -> Checked<Value> {
         match &segments(path)[..] {
             [name] if let Some(value) = self.scope.get(name) => Ok(self.in_formula(value.clone())),
-            [name] if let Some(var) = self.items.imports.get(name) => Ok(var.expr().into()),
+            [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
             [name] if let Some(&constant) = self.items.constants.get(name) => {
                 self.scope.hide(0);
                 let value = self.constant(constant);
                 self.scope.reveal();
                 value
             }
-            [ty, name] if ty == "usize" && name == "MAX" => Ok(Typed {
-                sign: Sign::Wrapped,
-                ..Expr::from(-1).into()
-            }
-            .into()),
-            [ty, name] if ty == "usize" && name == "MIN" => Ok(Expr::from(0).into()),
             [ty, name] if let Some(ty) = self.named_type(ty) => self.type_constant(ty, name, path),
             _ if self.is_outer(path) => Ok(self.outer_constant(path, None).into()),
             names => self.unknown_name(&names.join("::"), path),
@@ -118,10 +112,17 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn type_constant(&mut self, ty: Scalar, name: &str, at: At) -> Checked<Value> {
-        let owner = self.type_name(ty.into());
-        let constant =
-            associated_constant(ty, name).map(|value| Typed::new(value, ty.into()).into());
+    fn type_constant(&mut self, ty: Ty, name: &str, at: At) -> Checked<Value> {
+        let (owner, scalar) = (self.type_name(ty), self.scalar_of(ty));
+        let constant = match (ty, name) {
+            (Ty::Usize, "MIN") => Some(0.into()),
+            (Ty::Usize, "MAX") => Some((-1).into()),
+            _ => associated_constant(scalar, name),
+        };
+        let constant = constant.map(|value| match value.scalar() == scalar {
+            true => Typed::new(value, ty).into(),
+            false => value.into(),
+        });
         constant.ok_or_else(|| {
             refuse(
                 at,
@@ -150,7 +151,15 @@ impl Checker<'_, '_> {
         let value = self.eval(&item.expr)?;
         self.subject = subject;
         self.ascribe(&value, &item.ty, &item.expr)?;
-        Ok(match self.restated(value, Some(&item.ty)) {
+        let mut value = self.restated(value, Some(&item.ty));
+        if let Value::Scalar(typed) = &mut value
+            && typed.ty == Ty::Usize
+            && self.bounds.is_moderate(&typed.expr)
+            && self.bounds.of(&typed.expr).0 >= 0
+        {
+            typed.ty = self.length_type();
+        }
+        Ok(match value {
             Value::Scalar(typed)
                 if typed.expr.depth() > 1
                     && self.memo.types.is_settled
@@ -169,16 +178,13 @@ impl Checker<'_, '_> {
     }
 
     /// The variable that gets the value of the Rust expression `tokens` when the kernel is first used.
-    pub(super) fn outer_constant(&mut self, tokens: At, ty: Option<Scalar>) -> Typed {
+    pub(super) fn outer_constant(&mut self, tokens: At, ty: Option<Ty>) -> Typed {
         let name = tokens.to_token_stream().to_string().replace(" :: ", "::");
-        let ty = ty.map_or_else(
-            || {
-                self.memo
-                    .types
-                    .unknown(Owner::Constant(name.clone()), Class::Element)
-            },
-            Into::into,
-        );
+        let ty = ty.unwrap_or_else(|| {
+            self.memo
+                .types
+                .unknown(Owner::Constant(name.clone()), Class::Element)
+        });
         let scalar = self.scalar_of(ty);
         // A constant that is used with a generic type is converted to it.
         let own = match scalar {
@@ -190,6 +196,6 @@ impl Checker<'_, '_> {
             true => self.items.outer_constant(&name, own, tokens),
             false => Var::index(name).retyped(own),
         };
-        Typed::new(var.expr().cast(scalar), ty).signed(Sign::Unstated)
+        Typed::new(var.expr().cast(scalar), ty)
     }
 }

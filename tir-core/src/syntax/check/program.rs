@@ -8,7 +8,9 @@ use super::attributes::{self, own_name};
 use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
 use crate::analysis::Accesses;
 use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
+use crate::syntax::bounds::Bounds;
 use crate::syntax::source::{Function, Import, Source};
+use crate::syntax::wrapping::with_wrapping;
 
 /// Where the text is from.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +81,10 @@ impl Items<'_> {
         })
     }
 
+    pub(super) fn is_outer(&self, var: &Var) -> bool {
+        self.outer.iter().any(|(known, _)| known == var)
+    }
+
     /// Has `instance` checked in due course, and gives the name that it has in the module.
     pub(super) fn request(&mut self, mut instance: Instance) -> String {
         let is_same = |other: &&Instance| {
@@ -120,13 +126,17 @@ impl Items<'_> {
         Ok(())
     }
 
-    /// Runs `check` once to infer types, and again to get its result.
+    /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
     fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
         let mut memo = Memo::default();
         let mut first = Checker::new(self, &mut memo);
         // Whatever stops the first run stops the second, which can name the types involved.
         drop(check(&mut first));
         let index_type = first.index_type;
+        if !memo.has_signed_sizes && memo.types.takes_usize_as_signed() {
+            (memo.has_signed_sizes, memo.types) = (true, Default::default());
+            drop(check(&mut Checker::new(self, &mut memo)));
+        }
         memo.types.settle(index_type);
         check(&mut Checker::new(self, &mut memo))
     }
@@ -139,7 +149,15 @@ impl Items<'_> {
         let body = function.body.as_ref().map_err(Clone::clone)?;
         self.twice(|checker| {
             let signature = checker.signature(function, instance)?;
-            let func = signature.with_body(checker.function_body(function, body)?);
+            let body = checker.function_body(function, body)?;
+            let is_rust = checker.memo.types.is_settled
+                && attributes::find(&function.attrs, "index").is_none();
+            let func = signature.with_body(
+                is_rust
+                    .then(|| with_wrapping(&body))
+                    .flatten()
+                    .unwrap_or(body),
+            );
             Ok(Definition {
                 func,
                 ident: function.sig.ident.clone(),
@@ -284,7 +302,13 @@ impl<'a, 's> Checker<'a, 's> {
             lets: Default::default(),
             index_formulas: Default::default(),
             nonnegative: Default::default(),
-            sign_slots: Default::default(),
+            bounds: Bounds::cautious(),
+            on_entry: None,
+            facts: Vec::new(),
+            unset: Default::default(),
+            in_blocks: Default::default(),
+            block_depth: 0,
+            decided: None,
             narrow_loop_vars: Default::default(),
             local: Default::default(),
             aliases: Default::default(),

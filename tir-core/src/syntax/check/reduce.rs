@@ -1,11 +1,13 @@
 //! The methods that consume an iterator.
 
+use super::loops::{declared, until};
 use super::sequence::{Sequence, callable};
 use super::value::within_lets;
-use super::{At, Checked, Checker, Class, Operand, Sign, Typed, Value, advise};
+use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, now};
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
+use crate::syntax::accumulate::marked;
 use crate::syntax::rules::{mutable_scalar, range_between};
-use crate::syntax::stage::{Reduction, identity, stage};
+use crate::syntax::stage::{Loops, Reduction, identity, stage};
 
 const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
     and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";
@@ -31,8 +33,9 @@ impl Checker<'_, '_> {
         if let Some(adapted) = self.adapt(items, &call.method, args)? {
             return Ok(Value::Sequence(adapted.into()));
         }
+        self.run_prelude(items, call)?;
         let name = call.method.to_string();
-        let result = match (name.as_str(), args) {
+        let mut result = match (name.as_str(), args) {
             ("sum" | "count", []) => self.reduction(items, Add, call)?,
             ("product", []) => self.reduction(items, Mul, call)?,
             ("max" | "argmax", []) => self.reduction(items, Max, call)?,
@@ -46,14 +49,15 @@ impl Checker<'_, '_> {
                     .for_each(&items, call, |this, value| this.discard(value, body.at))
                     .map(|()| Value::UNIT);
             }
-            ("len", []) => items.line(&call.method)?.extent.max(0).into(),
+            ("len", []) => {
+                let extent = items.line(&call.method)?.extent.max(0);
+                match items.count() {
+                    Some(count) => Typed::new(count.len(), Ty::Usize),
+                    None => self.length_of(extent),
+                }
+            }
             ("contains", [value]) if let Some(range) = items.as_range() => {
-                let value = self.integer_in(value, "`contains`")?;
-                let (value, range) = (
-                    self.share(&value).expr.cast(Scalar::I64),
-                    self.frozen_range(range),
-                );
-                range.min.le(&value).and(value.lt(range.end())).into()
+                self.contains(range, items.ends(), value)?.into()
             }
             _ => {
                 return advise(
@@ -64,8 +68,12 @@ impl Checker<'_, '_> {
             }
         };
         let stated: Vec<_> = call.turbofish.iter().flat_map(|list| &list.args).collect();
-        if let Some(ty) = self.turbofish(&stated)? {
-            self.expect(&result, ty.scalar, call)?;
+        if let (Some(dtype), [syn::GenericArgument::Type(ty)]) =
+            (self.turbofish(&stated)?, &stated[..])
+        {
+            let ty = super::types::stated(ty, dtype.scalar);
+            self.expect(&result, ty, call)?;
+            result.ty = ty;
         }
         Ok(result.into())
     }
@@ -85,10 +93,12 @@ impl Checker<'_, '_> {
             ),
             false => None,
         };
-        let mut is_usize = false;
+        // The type of the items, where they are combined in another.
+        let (mut own_type, first_id) = (None, now());
         let mut term = |this: &mut Self, item| {
             let term = if method == "count" {
-                Expr::from(1).into()
+                this.discard(item, &call.receiver)?;
+                this.length_of(1.into())
             } else {
                 this.scalar_in(item, &call.receiver)?
             };
@@ -99,12 +109,13 @@ impl Checker<'_, '_> {
                 }
             }
             this.expect_lanes(&term, 1, &call.receiver)?;
-            // A `usize` that may be too large for an `i64` is compared as a `u64`.
-            is_usize = term.sign == Sign::Wrapped && matches!(op, BinaryOp::Min | BinaryOp::Max);
-            Ok(match is_usize {
-                true => Typed::new(term.expr.cast(Scalar::U64), Scalar::U64.into()).into(),
-                false => term.into(),
-            })
+            let wide = match op {
+                BinaryOp::Min | BinaryOp::Max if this.may_be_large(&term) => Scalar::U64,
+                BinaryOp::Add | BinaryOp::Mul if this.scalar_of(term.ty).is_half() => Scalar::F32,
+                _ => return Ok(term.into()),
+            };
+            own_type = Some(term.ty);
+            Ok(term.expr.cast(wide).into())
         };
         let skipped = |this: &mut Self, kept: &Value| match kept {
             Value::Scalar(term) => term.with(identity(op, this.scalar_of(term.ty))).into(),
@@ -113,10 +124,24 @@ impl Checker<'_, '_> {
         let (stmts, term) =
             self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
         let term = self.scalar_in(term, &call.receiver)?;
-        let (ty, sign) = match position {
-            Some(_) => (Scalar::I64.into(), Sign::Size),
-            None if is_usize => (Scalar::I64.into(), Sign::Wrapped),
-            None => (term.ty, term.sign),
+        if matches!(op, BinaryOp::And | BinaryOp::Or)
+            && !self.is_harmless(&loops, &stmts, &term.expr, first_id)
+        {
+            return Ok(self
+                .search(&loops, stmts, term.expr, op == BinaryOp::Or)
+                .into());
+        }
+        let ty = match (&position, own_type) {
+            (Some(_), _) => Ty::Size,
+            (None, Some(own)) => own,
+            // Over nothing, it is the limit of an `i64`.
+            _ if term.ty == Ty::Usize
+                && matches!(op, BinaryOp::Min | BinaryOp::Max)
+                && self.memo.types.is_settled =>
+            {
+                Ty::Size
+            }
+            _ => term.ty,
         };
         let start = identity(op, self.scalar_of(term.ty));
         let reduction = Reduction {
@@ -127,12 +152,21 @@ impl Checker<'_, '_> {
             position,
         };
         let result = self.reduce(reduction, stmts, method);
-        let result = if is_usize {
-            result.cast(Scalar::I64)
-        } else {
-            result
-        };
-        Ok(Typed::new(result, ty).signed(sign))
+        Ok(Typed::new(result.cast(self.scalar_of(ty)), ty))
+    }
+
+    /// `any` if `wanted` is true, and otherwise `all`: a loop that ends at the first such `test`.
+    fn search(&mut self, loops: &Loops, stmts: Vec<Stmt>, test: Expr, wanted: bool) -> Expr {
+        let found = mutable_scalar("found", Scalar::Bool);
+        let as_wanted = |value: Expr| if wanted { value } else { !value };
+        let body = Stmt::seq(
+            stmts
+                .into_iter()
+                .chain([found.store([0; 0], as_wanted(test))]),
+        );
+        self.emit(declared(&found, false.into()));
+        self.emit(until(loops, &found, body));
+        as_wanted(found.load([0; 0]))
     }
 
     /// The result of `reduction`, whose term needs `stmts` to run first.
@@ -149,6 +183,10 @@ impl Checker<'_, '_> {
         }
         if let Some(term) = within_lets(&stmts, &reduction.term) {
             (reduction.term, stmts) = (term, Vec::new());
+        }
+
+        if matches!(method.as_str(), "sum" | "product") {
+            reduction.term = marked(&reduction.term);
         }
         let (is_plain, height) = (stmts.is_empty(), self.out.len());
         let result = match &self.formula {
@@ -248,7 +286,8 @@ impl Checker<'_, '_> {
             Var::data("so_far", start.expr.dtype()),
             self.counters(items, None),
         );
-        let before = Value::from(start.with(so_far.expr()));
+        let before_typed = start.with(so_far.expr());
+        let before = Value::from(before_typed.clone());
         let mut step = |this: &mut Self, item| next(this, before.clone(), item);
         let names = self.block_names.mark();
         let (stmts, after) =
@@ -261,15 +300,17 @@ impl Checker<'_, '_> {
             self.block_names.release(names);
             return Ok(None);
         };
+        let first = self.freeze(&start.expr).cast(term.scalar());
         let reduction = Reduction {
             loops,
             term,
             op,
-            start: self.freeze(&start.expr),
+            start: first,
             position: None,
         };
         let result = self.reduce(reduction, Vec::new(), "fold".into());
-        Ok(Some(start.with(result).signed(start.sign.max(after.sign))))
+        let ty = self.common_type(&[&before_typed, &after]);
+        Ok(Some(Typed::new(result.cast(start.expr.scalar()), ty)))
     }
 }
 
@@ -280,6 +321,17 @@ fn split_update(update: &Expr, so_far: &Var) -> Option<(BinaryOp, Expr)> {
         ExprKind::Let(var, value, body) if !value.uses_var(so_far) => {
             let (op, term) = split_update(body, so_far)?;
             Some((op, Expr::let_in(var.clone(), value.clone(), term)))
+        }
+        // The least or the greatest of `usize`s is taken among `u64`s.
+        ExprKind::Cast(bits)
+            if let ExprKind::Binary(op @ (Min | Max), a, b) = bits.kind()
+                && (so_far.dtype().scalar, bits.scalar()) == (Scalar::I64, Scalar::U64) =>
+        {
+            let own = so_far.expr().cast(Scalar::U64);
+            let term = [(a, b), (b, a)]
+                .into_iter()
+                .find(|(one, term)| **one == own && !term.uses_var(so_far));
+            term.map(|(_, term)| (*op, term.clone()))
         }
         ExprKind::Binary(op @ (Add | Mul | Min | Max | BitAnd | BitOr | BitXor), a, b) => {
             let term = [(a, b), (b, a)]

@@ -4,11 +4,11 @@ use syn::Pat;
 
 use super::binding::{pattern_name, split_type};
 use super::branch::Arm;
+use super::range::{Count, Ends};
 use super::value::Callable;
 use super::view::shifted;
-use super::{At, Checked, Checker, Operand, Sign, Ty, Typed, Value, View, advise, refuse};
-use crate::ir::{Expr, Range, Scalar, Stmt, Var, VarKind};
-use crate::syntax::rules::{offset_by, range_between};
+use super::{At, Checked, Checker, Operand, Ty, Typed, Value, View, advise};
+use crate::ir::{Expr, Range, Scalar, Var, VarKind};
 use crate::syntax::stage::Loops;
 
 #[derive(Clone)]
@@ -18,17 +18,26 @@ pub(super) struct Sequence {
     item: Item,
     /// What happens to each item, from the first filter on.
     steps: Vec<Step>,
+    /// Items that were skipped, whose effects come before the first one.
+    pub prelude: Vec<Sequence>,
+    /// How many items there are, if the loop may be cut short.
+    count: Option<Count>,
+    /// Its ends, if it is a range that no loop follows exactly.
+    ends: Option<Ends>,
 }
 
 #[derive(Clone)]
 enum Item {
     /// The loop variable, as a value of this type.
-    Counter(Scalar, Sign),
+    Counter(Ty),
+    /// The same, from an `i64` that stands in for a type that the loop variable cannot have.
+    Narrowed(Ty),
     /// The loop variables as a tuple.
     Point,
     Element(View),
     Pair(Box<Item>, Box<Item>),
     Mapped(Box<Item>, Callable),
+    Copied(Box<Item>),
     /// The item at `first + step * counter`.
     Moved {
         inner: Box<Item>,
@@ -38,9 +47,12 @@ enum Item {
 }
 
 #[derive(Clone)]
-enum Step {
+pub(super) enum Step {
     Map(Callable),
     Filter(Callable),
+    Copy,
+    /// `(first, step)`: keeps the items whose counter is `first + step * k`.
+    Every(Expr, Expr),
 }
 
 /// What to do with an item.
@@ -52,11 +64,16 @@ pub(super) fn counter_type(ty: Scalar) -> Scalar {
 }
 
 impl Sequence {
-    pub(super) fn counting(range: Range, ty: Scalar, sign: Sign) -> Self {
+    /// The values of `ty`, which is held as `scalar`, by a loop variable of type `counter`.
+    pub(super) fn counting(range: Range, counter: Scalar, ty: Ty, scalar: Scalar) -> Self {
         Self {
-            loops: vec![(range, counter_type(ty))],
-            item: Item::Counter(ty, sign),
-            steps: Vec::new(),
+            loops: vec![(range, counter)],
+            item: if counter == scalar {
+                Item::Counter(ty)
+            } else {
+                Item::Narrowed(ty)
+            },
+            ..Self::grid([])
         }
     }
 
@@ -71,6 +88,9 @@ impl Sequence {
             loops,
             item: Item::Point,
             steps: Vec::new(),
+            prelude: Vec::new(),
+            count: None,
+            ends: None,
         }
     }
 
@@ -86,17 +106,114 @@ impl Sequence {
     /// The range, if that is all it is.
     pub(super) fn as_range(&self) -> Option<&Range> {
         match (&self.loops[..], &self.item) {
-            ([(range, _)], Item::Counter(..)) if self.steps.is_empty() => Some(range),
+            _ if let Some(ends) = &self.ends => Some(&ends.as_slice),
+            ([(range, _)], Item::Counter(_) | Item::Narrowed(_)) if self.steps.is_empty() => {
+                Some(range)
+            }
             _ => None,
         }
     }
 
-    pub(super) fn mapped(mut self, function: Callable) -> Self {
-        match self.steps.is_empty() {
-            true => self.item = Item::Mapped(self.item.into(), function),
-            false => self.steps.push(Step::Map(function)),
+    pub(super) fn ends(&self) -> Option<&Ends> {
+        self.ends.as_ref()
+    }
+
+    pub(super) fn count(&self) -> Option<&Count> {
+        self.count.as_ref()
+    }
+
+    pub(super) fn between(self, ends: Ends) -> Self {
+        Self {
+            ends: Some(ends),
+            ..self
         }
-        self
+    }
+
+    pub(super) fn counted(self, count: Count) -> Self {
+        Self {
+            count: Some(count),
+            ..self
+        }
+    }
+
+    fn with_item(self, item: impl FnOnce(Box<Item>) -> Item) -> Self {
+        Self {
+            item: item(self.item.into()),
+            ends: None,
+            ..self
+        }
+    }
+
+    pub(super) fn then(mut self, step: Step) -> Self {
+        self.steps.push(step);
+        Self { ends: None, ..self }
+    }
+
+    pub(super) fn mapped(self, function: Callable) -> Self {
+        match self.steps.is_empty() {
+            true => self.with_item(|item| Item::Mapped(item, function)),
+            false => self.then(Step::Map(function)),
+        }
+    }
+
+    pub(super) fn copied(self) -> Self {
+        match self.steps.is_empty() {
+            true => self.with_item(Item::Copied),
+            false => self.then(Step::Copy),
+        }
+    }
+
+    /// Each item after its counter, which starts from zero, as a `ty`.
+    pub(super) fn numbered(self, ty: Ty) -> Self {
+        self.with_item(|item| Item::Pair(Item::Counter(ty).into(), item))
+    }
+
+    /// The first `length` items, each with that of `other`. Both count from zero.
+    pub(super) fn paired(mut self, other: Self, length: Expr) -> Self {
+        self.loops = Self::grid([Range::up_to(length)]).loops;
+        self.prelude.extend(other.prelude);
+        self.with_item(|item| Item::Pair(item, other.item.into()))
+    }
+
+    pub(super) fn without_prelude(&self) -> Self {
+        Self {
+            prelude: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The same items where `condition` holds, and otherwise none.
+    pub(super) fn only_if(&self, condition: &Expr) -> Self {
+        let mut items = self.clone();
+        for (Range { extent, .. }, _) in &mut items.loops {
+            *extent = Expr::select(condition.clone(), extent.clone(), extent.like(0));
+        }
+        items
+    }
+
+    /// The parts of the recipe for an item.
+    fn parts(&self) -> impl Iterator<Item = &Item> {
+        let mut pending = vec![&self.item];
+        std::iter::from_fn(move || {
+            let item = pending.pop()?;
+            match item {
+                Item::Pair(a, b) => pending.extend([&**a, &**b]),
+                Item::Mapped(inner, _) | Item::Copied(inner) | Item::Moved { inner, .. } => {
+                    pending.push(inner)
+                }
+                _ => {}
+            }
+            Some(item)
+        })
+    }
+
+    pub(super) fn is_mapped(&self) -> bool {
+        self.parts().any(|part| matches!(part, Item::Mapped(..)))
+    }
+
+    /// Whether no buffer bounds its length.
+    pub(super) fn is_of_range(&self) -> bool {
+        !self.parts().any(|part| matches!(part, Item::Element(_)))
     }
 
     /// Its one range, for an adapter that needs to know where each item is.
@@ -104,7 +221,14 @@ impl Sequence {
         match &self.loops[..] {
             _ if !self.steps.is_empty() => advise(
                 adapter,
-                format!("`{adapter}` cannot follow `filter` in a kernel"),
+                format!(
+                    "`{adapter}` cannot follow `{}` in a kernel",
+                    if matches!(self.steps[0], Step::Every(..)) {
+                        "step_by"
+                    } else {
+                        "filter"
+                    }
+                ),
                 "put it first, or use a loop with `if`",
             ),
             [(range, _)] => Ok(range),
@@ -117,7 +241,7 @@ impl Sequence {
     }
 
     /// `length` of its items: the one whose counter is `first`, and then every `step`th.
-    fn sampled(self, length: Expr, first: Expr, step: Expr) -> Self {
+    pub(super) fn sampled(self, length: Expr, first: Expr, step: Expr) -> Self {
         let item = Item::Moved {
             inner: self.item.into(),
             first,
@@ -125,6 +249,7 @@ impl Sequence {
         };
         Self {
             item,
+            prelude: self.prelude,
             ..Self::grid([Range::up_to(length)])
         }
     }
@@ -133,7 +258,10 @@ impl Sequence {
     fn first_pattern(&self) -> Option<&Pat> {
         let (mut item, mut first) = (
             &self.item,
-            self.steps.first().map(|(Step::Map(f) | Step::Filter(f))| f),
+            self.steps.iter().find_map(|step| match step {
+                Step::Map(f) | Step::Filter(f) => Some(f),
+                _ => None,
+            }),
         );
         while let Item::Mapped(inner, function) = item {
             (item, first) = (inner, Some(function));
@@ -149,80 +277,17 @@ impl Sequence {
         while let Item::Mapped(inner, _) = item {
             item = inner;
         }
-        matches!(item, Item::Counter(..) | Item::Point)
+        matches!(item, Item::Counter(_) | Item::Narrowed(_) | Item::Point)
     }
 }
 
 impl Checker<'_, '_> {
-    /// Decides `ty` now, because a loop variable's type does not depend on how it is used.
-    pub(super) fn settled(&mut self, ty: Ty) -> Scalar {
-        let scalar = self.scalar_of(ty);
-        self.memo.types.unify(ty, scalar.into());
-        scalar
-    }
-
-    /// `start..end` and the type of its items. In a slice, either end defaults to that of `dim`.
-    pub(super) fn range(
-        &mut self,
-        range: &syn::ExprRange,
-        dim: Option<&Expr>,
-    ) -> Checked<(Range, Scalar, Sign)> {
-        let operands = self.operands(
-            range
-                .start
-                .as_deref()
-                .into_iter()
-                .chain(range.end.as_deref()),
-        )?;
-        let bounds: Vec<Typed> = operands
+    /// Runs what must happen before the first of `items`.
+    pub(super) fn run_prelude(&mut self, items: &Sequence, at: At) -> Checked<()> {
+        items
+            .prelude
             .iter()
-            .map(|bound| self.integer_in(bound, "a range"))
-            .collect::<Checked<_>>()?;
-        if let [start, end] = &bounds[..] {
-            self.expect(start, end.ty, operands[0].at)?;
-        }
-        let ty = bounds.first().map(|bound| self.settled(bound.ty));
-        let sign = match bounds.iter().map(|bound| bound.sign).max() {
-            Some(Sign::Plain) => Sign::Plain,
-            _ if ty == Some(Scalar::I64) => Sign::Size,
-            _ => Sign::Plain,
-        };
-        let mut bounds = bounds
-            .iter()
-            .map(|bound| bound.expr.cast(counter_type(ty.unwrap_or(Scalar::I64))));
-        let (start, end) = (
-            range.start.as_ref().and_then(|_| bounds.next()),
-            bounds.next(),
-        );
-        let end = end.map(|end| {
-            if matches!(range.limits, syn::RangeLimits::Closed(_)) {
-                offset_by(&end, 1)
-            } else {
-                end
-            }
-        });
-        let Some(end) = end
-            .or(dim.cloned())
-            .filter(|_| start.is_some() || dim.is_some())
-        else {
-            return advise(range, "this range needs both of its ends", "write `0..N`");
-        };
-        let start = start.unwrap_or_else(|| end.like(0));
-        let start = if start.has_call() {
-            self.freeze(&start)
-        } else {
-            start
-        };
-        Ok((
-            range_between(&start, &end),
-            ty.unwrap_or(end.scalar()),
-            sign,
-        ))
-    }
-
-    pub(super) fn range_sequence(&mut self, range: &syn::ExprRange) -> Checked<Value> {
-        let (range, ty, sign) = self.range(range, None)?;
-        Ok(Value::Sequence(Sequence::counting(range, ty, sign).into()))
+            .try_for_each(|skipped| self.for_each(skipped, at, |this, item| this.discard(item, at)))
     }
 
     pub(super) fn sequence_in(&mut self, value: Value, at: At) -> Checked<Sequence> {
@@ -289,14 +354,15 @@ impl Checker<'_, '_> {
         at: At,
     ) -> Checked<Value> {
         let counters: Vec<Expr> = loops.iter().map(|(var, _)| var.expr()).collect();
+        self.enter(loops);
         let item = self.item_at(&items.item, &counters, at)?;
-        self.take_steps(item, &items.steps, consume, skipped, at)
+        self.take_steps(item, (&items.steps, &counters), consume, skipped, at)
     }
 
     fn take_steps(
         &mut self,
         item: Value,
-        steps: &[Step],
+        (steps, counters): (&[Step], &[Expr]),
         consume: Consumer<Self>,
         skipped: &dyn Fn(&mut Self, &Value) -> Value,
         at: At,
@@ -305,7 +371,18 @@ impl Checker<'_, '_> {
             None => consume(this, item),
             Some((Step::Map(function), rest)) => {
                 let item = this.invoke(function, vec![Operand { value: item, at }])?;
-                this.take_steps(item, rest, consume, skipped, at)
+                this.take_steps(item, (rest, counters), consume, skipped, at)
+            }
+            Some((Step::Copy, rest)) => {
+                this.take_steps(copied(item), (rest, counters), consume, skipped, at)
+            }
+            Some((Step::Every(first, step), rest)) => {
+                let item = this.evaluated(item);
+                let keeps = (&counters[0] - first).mod_floor(step).equals(0);
+                let kept =
+                    this.arm(|this| this.take_steps(item, (rest, counters), consume, skipped, at))?;
+                let dropped = Arm::of(skipped(this, &kept.value));
+                this.merge(keeps, kept, dropped, at)
             }
             Some((Step::Filter(function), rest)) => {
                 let item = this.evaluated(item);
@@ -318,7 +395,10 @@ impl Checker<'_, '_> {
                 )?;
                 let keeps = this.scalar_in(keeps, &*function.syntax)?;
                 this.expect(&keeps, Scalar::Bool, &*function.syntax)?;
-                let kept = this.arm(|this| this.take_steps(item, rest, consume, skipped, at))?;
+                let unset = this.unset.clone();
+                let kept = this.arm_where((&keeps.expr, true), unset, |this| {
+                    this.take_steps(item, (rest, counters), consume, skipped, at)
+                })?;
                 let dropped = Arm::of(skipped(this, &kept.value));
                 this.merge(keeps.expr, kept, dropped, at)
             }
@@ -327,23 +407,34 @@ impl Checker<'_, '_> {
 
     fn item_at(&mut self, item: &Item, counters: &[Expr], at: At) -> Checked<Value> {
         self.nested(at, |this| match item {
-            Item::Counter(ty, sign) => {
-                let value = counters[0].cast(*ty);
-                if counter_type(*ty) != *ty {
+            Item::Counter(ty) | Item::Narrowed(ty) => {
+                let value = counters[0].cast(this.scalar_of(*ty));
+                if matches!(item, Item::Narrowed(_)) {
                     this.narrow_loop_vars
                         .insert(value.clone(), counters[0].clone());
                 }
-                Ok(Typed::from(value).signed(*sign).into())
+                Ok(Typed::new(value, *ty).into())
             }
-            Item::Point if counters.len() == 1 => Ok(counters[0].clone().into()),
+            Item::Point if counters.len() == 1 => Ok(Typed::size(&counters[0]).into()),
             Item::Point => Ok(Value::Tuple(
-                counters.iter().cloned().map(Into::into).collect(),
+                counters
+                    .iter()
+                    .map(|counter| Typed::size(counter).into())
+                    .collect(),
             )),
             Item::Element(view) => Ok(Value::Reference(view.element(counters))),
-            Item::Pair(a, b) => Ok(Value::Tuple(vec![
-                this.item_at(a, counters, at)?,
-                this.item_at(b, counters, at)?,
-            ])),
+            Item::Pair(a, b) => {
+                let (first, writes) = (this.item_at(a, counters, at)?, this.writes);
+                let (stmts, second) = this.capture(|this| this.item_at(b, counters, at))?;
+                let first = if writes == this.writes {
+                    first
+                } else {
+                    this.evaluated(first)
+                };
+                this.out.extend(stmts);
+                Ok(Value::Tuple(vec![first, second]))
+            }
+            Item::Copied(inner) => this.item_at(inner, counters, at).map(copied),
             Item::Mapped(inner, function) => {
                 let value = this.item_at(inner, counters, at)?;
                 this.invoke(function, vec![Operand { value, at }])
@@ -358,120 +449,16 @@ impl Checker<'_, '_> {
             }
         })
     }
-
-    /// `items.method(args)`, if that is another iterator.
-    pub(super) fn adapt(
-        &mut self,
-        items: &Sequence,
-        method: &syn::Ident,
-        args: &[Operand],
-    ) -> Checked<Option<Sequence>> {
-        let name = method.to_string();
-        match (name.as_str(), args) {
-            ("into_iter" | "copied" | "cloned" | "clone", []) => return Ok(Some(items.clone())),
-            ("map", [function]) => return Ok(Some(items.clone().mapped(callable(function)?))),
-            ("filter", [function]) => {
-                let steps = [&items.steps[..], &[Step::Filter(callable(function)?)]].concat();
-                return Ok(Some(Sequence {
-                    steps,
-                    ..items.clone()
-                }));
-            }
-            ("rev" | "enumerate", []) | ("step_by" | "skip" | "take" | "zip", [_]) => {}
-            _ => return Ok(None),
-        }
-        let items = self.frozen_sequence(items);
-        let Range { min, extent } = items.line(method)?.clone();
-        let (one, from_zero) = (min.like(1), |items: Sequence, length| {
-            items.sampled(length, min.clone(), min.like(1))
-        });
-        Ok(Some(match (name.as_str(), args.first()) {
-            ("rev", _) => items.sampled(
-                extent.clone(),
-                offset_by(&shifted(&min, &extent), -1),
-                min.like(-1),
-            ),
-            ("zip", Some(other)) => {
-                let other = self.sequence_in(other.value.clone(), other.at)?;
-                let other = self.frozen_sequence(&other);
-                let Range {
-                    min: first,
-                    extent: length,
-                } = other.line(method)?.clone();
-                let shorter = if length == extent {
-                    length
-                } else {
-                    extent.min(length)
-                };
-                let (mut ours, theirs) = (
-                    from_zero(items, shorter.clone()),
-                    other.sampled(shorter, first, one),
-                );
-                ours.item = Item::Pair(ours.item.into(), theirs.item.into());
-                ours
-            }
-            (_, Some(count)) => {
-                let count = self.count(count, &name, &extent)?;
-                match name.as_str() {
-                    "take" => from_zero(items, extent.min(count)),
-                    "skip" => items.sampled(
-                        range_between(&count, &extent).extent,
-                        shifted(&min, &count),
-                        one,
-                    ),
-                    _ => items.sampled(steps_in(&extent, &count), min, count),
-                }
-            }
-            _ => {
-                let mut numbered = from_zero(items, extent);
-                numbered.item = Item::Pair(
-                    Item::Counter(Scalar::I64, Sign::Size).into(),
-                    numbered.item.into(),
-                );
-                numbered
-            }
-        }))
-    }
-
-    /// The argument of `step_by`, `skip` or `take`, as an index like `extent`.
-    fn count(&mut self, count: &Operand, adapter: &str, extent: &Expr) -> Checked<Expr> {
-        let value = self.integer_in(count, &format!("`{adapter}`"))?.expr;
-        let ty = if value.as_int().is_some() {
-            extent.scalar()
-        } else {
-            counter_type(value.scalar())
-        };
-        let (value, least) = (
-            self.freeze(&value.cast(ty)),
-            i64::from(adapter == "step_by"),
-        );
-        let message = format!("`{adapter}` needs at least {least}");
-        match value.as_int() {
-            Some(constant) if constant < least => return Err(refuse(count.at, message)),
-            None if least > 0 || !self.is_nonnegative(&value) => {
-                self.emit(Stmt::assert(
-                    value.ge(least),
-                    message + ", not {}",
-                    vec![value.clone()],
-                ));
-            }
-            _ => {}
-        }
-        Ok(value)
-    }
 }
 
-/// How many of `0, step, 2 * step, …` are below `extent`.
-fn steps_in(extent: &Expr, step: &Expr) -> Expr {
-    match (extent.as_int(), step.as_int()) {
-        (Some(length), Some(step)) => extent.like(
-            length
-                .max(0)
-                .cast_unsigned()
-                .div_ceil(step.cast_unsigned())
-                .cast_signed(),
-        ),
-        _ => shifted(extent, &offset_by(step, -1)).div_floor(step),
+/// What a reference refers to. Nothing may write to it while it is borrowed, so it is read at each use.
+fn copied(item: Value) -> Value {
+    match item {
+        Value::Reference(view) => Value::Place(View {
+            read_only: Some("it is a copy: write `mut` before its name"),
+            ..view
+        }),
+        other => other,
     }
 }
 

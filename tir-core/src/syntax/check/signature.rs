@@ -7,8 +7,8 @@ use syn::{FnArg, GenericParam, Pat, PatIdent, PatType, TypeParamBound};
 
 use super::attributes::{self, LAYOUT, find, own_name, stated_kind};
 use super::program::Instance;
-use super::types::bare_type;
-use super::{Checked, Checker, Sign, Value, View, advise, name_of, refuse};
+use super::types::{bare_type, stated};
+use super::{Checked, Checker, Ty, Typed, Value, View, advise, name_of, refuse};
 use crate::ir::{
     Attr, Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
     holds_return,
@@ -41,6 +41,7 @@ impl Checker<'_, '_> {
         attributes::allow(attrs, FUNCTION_ATTRIBUTES, "a function")?;
         if let Some(attr) = find(attrs, "index") {
             self.index_type = attributes::index_type(&attr.parse_args()?)?;
+            self.memo.has_signed_sizes = true;
         }
         let mut func = PrimFunc::new(own_name(attrs, &sig.ident)?, Vec::new(), Stmt::empty());
         self.defers_checks = find(attrs, "defer_checks").is_some();
@@ -65,13 +66,14 @@ impl Checker<'_, '_> {
             syn::ReturnType::Default => None,
             syn::ReturnType::Type(_, ty) => match bare_type(ty) {
                 syn::Type::Tuple(unit) if unit.elems.is_empty() => None,
-                _ => Some(self.number_type(ty).map_err(|_| {
+                _ => Some(self.written_type(ty).map_err(|_| {
                     refuse(ty, "a kernel returns one number at most")
                         .help("write other results to a `&mut Buffer` parameter")
                 })?),
             },
         };
-        func.ret = self.result;
+        func.ret = self.result.and_then(Ty::scalar);
+        self.on_entry = Some(func.clone());
         Ok(func)
     }
 
@@ -90,6 +92,7 @@ impl Checker<'_, '_> {
             };
             attributes::allow(attrs, &["name"], "a generic parameter")?;
             let name = self.unused_name(ident)?;
+            let is_rust = matches!(param, GenericParam::Const(_));
             match bound.map(|bound| (bound, TypeBound::from_name(&name_of(bound)))) {
                 Some((_, Some(bound))) => {
                     let at = u8::try_from(self.type_params.len())
@@ -102,7 +105,14 @@ impl Checker<'_, '_> {
                     let ty = attributes::index_type(bound).map_err(|_| unknown_bound(bound))?;
                     sizes.push(self.size(ident, &own_name(attrs, ident)?, ty));
                 }
-                None => sizes.push(self.size(ident, &own_name(attrs, ident)?, self.index_type)),
+                None => {
+                    self.memo.has_signed_sizes |= !is_rust;
+                    let size = self.size(ident, &own_name(attrs, ident)?, self.index_type);
+                    if is_rust {
+                        self.scope.define(name, self.length_of(size.expr()).into());
+                    }
+                    sizes.push(size);
+                }
             }
         }
         self.nonnegative.extend(sizes.iter().cloned());
@@ -111,7 +121,7 @@ impl Checker<'_, '_> {
 
     pub(super) fn size(&mut self, ident: &syn::Ident, name: &str, ty: Scalar) -> Var {
         let var = Var::new(name, ty, VarKind::Index);
-        self.scope.define(name_of(ident), var.expr().into());
+        self.scope.define(name_of(ident), Typed::size(&var).into());
         var
     }
 
@@ -175,14 +185,12 @@ impl Checker<'_, '_> {
                 dtype,
                 kind.unwrap_or(parameter_kind(dtype.scalar, in_layout)),
             );
-            let sign = match Sign::of_any(&param.ty) {
-                Sign::Wrapped if in_layout => Sign::Size,
-                sign => sign,
+            let ty = match stated(&param.ty, dtype.scalar) {
+                Ty::Usize if in_layout => self.length_type(),
+                ty => ty,
             };
-            self.scope.define(
-                identifier,
-                super::Typed::from(var.expr()).signed(sign).into(),
-            );
+            self.scope
+                .define(identifier, Typed::new(var.expr(), ty).into());
             return Ok(Param::Scalar(var));
         };
         attributes::allow(&param.attrs, &[LAYOUT, &["name"]].concat(), "a buffer")?;
@@ -295,6 +303,7 @@ impl Checker<'_, '_> {
             }
         };
         self.emit(StmtKind::Return(result));
+        self.unset.clear();
         Ok(())
     }
 }
@@ -344,7 +353,7 @@ fn unknown_bound(at: impl ToTokens) -> super::Diagnostic {
 }
 
 /// Every identifier among the tokens of `nodes`.
-fn identifiers(nodes: impl IntoIterator<Item: ToTokens>) -> FxHashSet<String> {
+pub(super) fn identifiers(nodes: impl IntoIterator<Item: ToTokens>) -> FxHashSet<String> {
     let mut pending: Vec<_> = nodes.into_iter().map(ToTokens::into_token_stream).collect();
     let mut found = FxHashSet::default();
     while let Some(tokens) = pending.pop() {

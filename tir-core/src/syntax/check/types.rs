@@ -2,7 +2,7 @@
 
 use syn::{GenericArgument, PathArguments, Type};
 
-use super::{At, Checked, Checker, Class, Sign, Typed, Value, advise, name_of, refuse};
+use super::{At, Checked, Checker, Class, Ty, Typed, Value, advise, name_of, refuse};
 use crate::ir::{DType, Expr, Scalar};
 use crate::limits;
 use crate::syntax::rules::is_negative;
@@ -44,8 +44,8 @@ pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgume
 }
 
 impl Checker<'_, '_> {
-    /// The number type that is called `name`. Rust's sizes are `i64` here.
-    pub(super) fn named_type(&self, name: &str) -> Option<Scalar> {
+    /// The number type that is called `name`.
+    pub(super) fn named_type(&self, name: &str) -> Option<Ty> {
         let param = self
             .type_args
             .iter()
@@ -53,13 +53,20 @@ impl Checker<'_, '_> {
             .map(|(_, ty)| *ty);
         param
             .or(Scalar::from_name(name))
-            .or(matches!(name, "usize" | "isize").then_some(Scalar::I64))
+            .or((name == "isize").then_some(Scalar::I64))
+            .map(Into::into)
+            .or((name == "usize").then_some(Ty::Usize))
     }
 
+    /// How the IR holds a [`Checker::written_type`].
     pub(super) fn number_type(&self, ty: &Type) -> Checked<Scalar> {
+        Ok(self.written_type(ty)?.scalar().unwrap_or(self.index_type))
+    }
+
+    pub(super) fn written_type(&self, ty: &Type) -> Checked<Ty> {
         let name = type_name(ty).map(|(name, _)| name).unwrap_or_default();
         match self.named_type(&name) {
-            Some(scalar) => Ok(scalar),
+            Some(ty) => Ok(ty),
             None if self.scope.get(&name).is_some() => advise(
                 ty,
                 format!("`{name}` is a size, not a type"),
@@ -244,11 +251,11 @@ impl Checker<'_, '_> {
                 let elem = match type_name(ty) {
                     Some((name, args)) if name == "Buffer" && args.len() == view.rank() + 1 => {
                         match args[0] {
-                            GenericArgument::Type(elem) => self.element_type(elem)?,
+                            GenericArgument::Type(elem) => self.element_type(elem)?.into(),
                             _ => return Err(refuse(ty, "a buffer needs an element type")),
                         }
                     }
-                    _ if view.rank() == 0 => self.number_type(ty)?,
+                    _ if view.rank() == 0 => self.written_type(ty)?,
                     _ => {
                         return Err(refuse(
                             ty,
@@ -268,40 +275,53 @@ impl Checker<'_, '_> {
             )),
             _ => {
                 let (dtype, value) = (self.value_type(ty)?, self.scalar_in(value.clone(), at)?);
-                self.expect(&value, dtype.scalar, at)?;
+                self.expect(&value, stated(ty, dtype.scalar), at)?;
                 self.expect_lanes(&value, dtype.lanes, at)
             }
         }
     }
 
-    /// `value as to`, where `name` is how the type is written.
-    pub(super) fn convert(
-        &mut self,
-        value: &Typed,
-        to: Scalar,
-        name: &str,
-        at: At,
-    ) -> Checked<Typed> {
-        self.expect_class(value, Class::Element, "`as`", at)?;
-        let from = self.scalar_of(value.ty);
-        let source = match self.widened_loop_var(&value.expr) {
-            Some(var) if name == "usize" && self.is_nonnegative(&var) => return Ok(var.into()),
-            Some(var) if to == Scalar::I64 && name != "usize" => {
-                return Ok(Typed::new(var, to.into()));
+    /// `value` with the type that has been [ascribed](Checker::ascribe) to it.
+    pub(super) fn restated(&self, value: Value, ty: Option<&Type>) -> Value {
+        match (value, ty.map(bare_type)) {
+            (Value::Scalar(typed), Some(ty)) if let Ok(ty) = self.written_type(ty) => {
+                Typed { ty, ..typed }.into()
             }
-            _ if value.sign == Sign::Wrapped && to.is_float() => value.expr.cast(Scalar::U64),
+            (Value::Tuple(items), Some(Type::Tuple(types))) => {
+                let items = items.into_iter().zip(&types.elems);
+                Value::Tuple(
+                    items
+                        .map(|(item, ty)| self.restated(item, Some(ty)))
+                        .collect(),
+                )
+            }
+            (value, _) => value,
+        }
+    }
+
+    /// `value as ty`.
+    pub(super) fn convert(&mut self, value: &Typed, ty: Ty, at: At) -> Checked<Typed> {
+        self.expect_class(value, Class::Element, "`as`", at)?;
+        let (from, to) = (self.scalar_of(value.ty), self.scalar_of(ty));
+        let source = match self.widened_loop_var(&value.expr) {
+            Some(var) if to == Scalar::I64 => return Ok(Typed::new(var, ty)),
+            _ if to.is_float() && self.may_be_large(value)
+                || ty == Ty::Usize && from.is_float() =>
+            {
+                value.expr.cast(Scalar::U64)
+            }
             _ => value.expr.clone(),
         };
-        if name == "usize" && from.is_float() {
-            return Ok(Typed::from(source.cast(Scalar::I64).max(0)).signed(Sign::Size));
-        }
         let expr = if from == to { source } else { cast(source, to) };
-        let sign = if name == "usize" {
-            self.usize_sign(&expr)
-        } else {
-            Sign::Plain
-        };
-        Ok(Typed::new(expr, to.into()).signed(sign))
+        Ok(Typed::new(expr, ty))
+    }
+}
+
+/// The type that is written `ty`, and that the IR holds as `scalar`.
+pub(super) fn stated(ty: &Type, scalar: impl Into<Ty>) -> Ty {
+    match type_name(ty) {
+        Some((name, _)) if name == "usize" => Ty::Usize,
+        _ => scalar.into(),
     }
 }
 

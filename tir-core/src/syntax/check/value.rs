@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
+use super::facts::Fact;
 use super::infer::Owner;
 use super::sequence::Sequence;
-use super::{At, Checked, Checker, Class, Sign, Ty, View, address, advise, refuse};
+use super::{At, Checked, Checker, Class, Ty, View, address, advise, refuse};
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, VarKind};
 
 #[derive(Clone)]
@@ -28,7 +29,6 @@ pub(super) enum Value {
 pub(super) struct Typed {
     pub expr: Expr,
     pub ty: Ty,
-    pub sign: Sign,
 }
 
 /// A closure or the path of a function, with the height of the scope where it was written.
@@ -36,6 +36,8 @@ pub(super) struct Typed {
 pub(super) struct Callable {
     pub syntax: Rc<syn::Expr>,
     pub scope: usize,
+    /// The copies that a `move` closure has made of variables.
+    pub copies: Rc<[(String, Value)]>,
 }
 
 /// A value with the tokens that it came from.
@@ -77,11 +79,19 @@ impl Value {
 
 impl Typed {
     pub(super) fn new(expr: Expr, ty: Ty) -> Self {
-        Self {
-            expr,
-            ty,
-            sign: Sign::Plain,
+        Self { expr, ty }
+    }
+
+    /// `expr` as `ty`, one of the types that an `i64` holds, unless it is an `i32` index.
+    pub(super) fn wide(expr: Expr, ty: Ty) -> Self {
+        match expr.scalar() {
+            Scalar::I64 => Self::new(expr, ty),
+            _ => expr.into(),
         }
+    }
+
+    pub(super) fn size(expr: impl Into<Expr>) -> Self {
+        Self::wide(expr.into(), Ty::Size)
     }
 
     /// Another value of the same type.
@@ -95,8 +105,8 @@ impl Typed {
 
 impl From<Expr> for Typed {
     fn from(expr: Expr) -> Self {
-        let (ty, sign) = (expr.scalar().into(), Sign::of(&expr));
-        Self { expr, ty, sign }
+        let ty = expr.scalar().into();
+        Self { expr, ty }
     }
 }
 
@@ -123,7 +133,7 @@ pub(super) fn within_lets(stmts: &[Stmt], value: &Expr) -> Option<Expr> {
 
 impl Checker<'_, '_> {
     /// The most nodes that are copied, rather than bound to a variable, for a second use.
-    const CHEAP_NODES: usize = 12;
+    pub(super) const CHEAP_NODES: usize = 12;
 
     /// The type that belongs to the piece of syntax `node`, and is inferred from how it is used.
     pub(super) fn unknown<T>(&mut self, node: &T, class: Class) -> Ty {
@@ -136,7 +146,29 @@ impl Checker<'_, '_> {
         self.memo.types.guess(ty, self.index_type)
     }
 
+    /// Decides `ty` now, where it must not depend on later uses.
+    pub(super) fn settled(&mut self, ty: Ty) -> Scalar {
+        let scalar = self.scalar_of(ty);
+        if self.memo.types.is_open(ty) {
+            self.memo
+                .types
+                .unify(ty, Typed::size(Expr::int(0, scalar)).ty);
+        }
+        scalar
+    }
+
+    /// `value` with its expression in its type, which the first run may have learnt since.
+    pub(super) fn updated(&mut self, value: &Typed) -> Typed {
+        match self.memo.types.is_settled || !matches!(value.ty, Ty::Unknown(_)) {
+            true => value.clone(),
+            false => value.with(value.expr.cast(self.scalar_of(value.ty))),
+        }
+    }
+
     pub(super) fn type_name(&mut self, ty: Ty) -> String {
+        if ty == Ty::Usize {
+            return "usize".into();
+        }
         let scalar = self.scalar_of(ty);
         let param = self
             .type_args
@@ -236,7 +268,7 @@ impl Checker<'_, '_> {
             )
         };
         match (&value, value.as_view()) {
-            (Value::Scalar(typed), _) => Ok(typed.clone()),
+            (Value::Scalar(typed), _) => Ok(self.updated(typed)),
             (_, Some(view)) if view.rank() == 0 => self.load(view, at),
             (_, Some(view)) => {
                 Err(error(&value).help(format!("index one element, as in `{}`", view.example())))
@@ -304,7 +336,14 @@ impl Checker<'_, '_> {
         self.define_var(Var::new(name, value.dtype(), kind), value)
     }
 
+    /// [`Checker::define`], for a value whose arithmetic must wrap.
+    pub(super) fn define_data(&mut self, name: &str, value: &Expr) -> Expr {
+        self.define_var(Var::data(name, value.dtype()), value)
+    }
+
     pub(super) fn define_var(&mut self, var: Var, value: &Expr) -> Expr {
+        self.bounds.bind_value(&var, value);
+        self.facts.push(Fact::Equals(var.clone(), value.clone()));
         self.lets.record(&var, value);
         if self.is_nonnegative(value) {
             self.nonnegative.insert(var.clone());

@@ -1,5 +1,6 @@
 //! Places in memory: indexing, slicing, reading and writing.
 
+use super::unsigned::saturated;
 use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
@@ -167,7 +168,7 @@ impl Checker<'_, '_> {
         let mut picks = Vec::new();
         for (&index, dim) in indices.iter().zip(shape) {
             if let syn::Expr::Range(range) = bare(index) {
-                picks.push(Pick::Span(self.range(range, Some(dim))?.0));
+                picks.push(Pick::Span(self.slice_range(range, dim)?));
             } else if let Some(point) = points.next() {
                 picks.push(self.pick(point)?);
             }
@@ -183,9 +184,11 @@ impl Checker<'_, '_> {
         }
         let index = self.scalar_in(value, at)?;
         self.expect_class(&index, Class::Integer, "an index", at)?;
-        Ok(Pick::At(
-            self.widened_loop_var(&index.expr).unwrap_or(index.expr),
-        ))
+        self.memo.types.note_counter(index.ty);
+        let simpler = self
+            .widened_loop_var(&index.expr)
+            .or_else(|| saturated(&index.expr).filter(|_| index.ty == Ty::Usize));
+        Ok(Pick::At(simpler.unwrap_or(index.expr)))
     }
 
     /// Checks that `picks` stay inside `view` where it is narrower than its buffer. Lowering sees
@@ -266,11 +269,8 @@ impl Checker<'_, '_> {
         self.check_bounds(element, at)?;
         self.check_read_in_formula(element, at)?;
         let expr = element.buffer.load(element.indices());
-        Ok(Typed {
-            expr,
-            ty: element.ty,
-            sign: self.sign_in(&element.buffer),
-        })
+        self.check_assigned(element, at)?;
+        Ok(Typed::new(expr, element.ty))
     }
 
     /// The statement that writes `value` to `element`.
@@ -290,7 +290,7 @@ impl Checker<'_, '_> {
             indices.iter().map(Expr::lanes).max().unwrap_or(1),
             at,
         )?;
-        self.note_stored(&element.buffer, value.sign);
+        self.note_assigned(element);
         Ok(element.buffer.store(indices, value.expr.clone()))
     }
 
@@ -335,7 +335,7 @@ impl Checker<'_, '_> {
     /// A new `let mut` scalar, with no value yet.
     pub(super) fn variable(&mut self, name: &str, ty: Ty) -> View {
         let buffer = mutable_scalar(name, self.scalar_of(ty));
-        self.track_sign(&buffer);
+
         self.emit(StmtKind::Alloc(buffer.clone()));
         View::whole(buffer, ty)
     }
@@ -355,7 +355,7 @@ impl Checker<'_, '_> {
         let elem = self.scalar_of(first.ty);
         let buffer = mutable_scalar(&self.subject, elem).with(|info| info.shape = shape);
         self.emit(StmtKind::Alloc(buffer.clone()));
-        self.track_sign(&buffer);
+
         let view = View::whole(buffer, first.ty);
         for Entry {
             indices,

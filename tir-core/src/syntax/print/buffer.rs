@@ -5,6 +5,7 @@ use crate::ir::{
     Arg, BinaryOp, Block, Buffer, Expr, ExprKind, MatchBuffer, Param, Range, Region, Scalar, Scope,
     Var, VarKind,
 };
+use crate::syntax::bounds::is_far;
 use crate::syntax::rules::range_between;
 
 impl Printer<'_> {
@@ -171,7 +172,7 @@ impl Printer<'_> {
         let is_usual = matches!(min.scalar(), Scalar::I32 | Scalar::I64)
             && min.dtype() == extent.dtype()
             && var.is_none_or(|ty| ty == min.scalar())
-
+&& !is_far(min) && !is_far(extent) && !is_far(&range.end())
 // The start is written twice, and a variable that each copy defines would be two variables.
 && !min.has_call() && !min.any(|node| matches!(node.kind(), ExprKind::Let(..)));
         let subtracted_from = match extent.kind() {

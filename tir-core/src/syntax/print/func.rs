@@ -7,9 +7,11 @@ use super::names::{Names, name_attribute};
 use super::stmt::Position;
 use crate::analysis::Accesses;
 use crate::ir::{
-    Attr, Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, Var,
+    Attr, Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, StmtKind,
+    Var,
 };
 use crate::syntax::rules::{STRICT, has_blocks, is_negative, is_out_of_bounds, parameter_kind};
+use crate::syntax::wrapping::with_wrapping;
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
@@ -43,10 +45,13 @@ impl<'a> Printer<'a> {
         if func.private {
             self.line("#[private]");
         }
-        if has_bad_constant(func) || has_race(func) {
+        if has_bad_constant(func)
+            || has_race(func)
+            || reads_unset(&func.body, &mut Vec::new(), &mut Vec::new())
+        {
             self.line("#[defer_checks]");
         }
-        if index_type != Scalar::I64 {
+        if index_type != Scalar::I64 || with_wrapping(&func.body).is_some() {
             self.line(format!("#[index({index_type})]"));
         }
         let mut attrs = func.attrs.clone();
@@ -189,6 +194,44 @@ fn has_bad_constant(func: &PrimFunc) -> bool {
     let mut search = Search(false);
     search.func(func);
     search.0
+}
+
+/// Whether the parser may find that `stmt` reads one of the variables that are `unset`. It does not
+/// look into blocks, and takes what they assign, which is put `in_blocks`, to be set from there on.
+fn reads_unset(stmt: &Stmt, unset: &mut Vec<Buffer>, in_blocks: &mut Vec<Buffer>) -> bool {
+    let mut reads = false;
+    if stmt.as_block().is_some_and(|block| !block.axes.is_empty()) {
+        stmt.visit(|inner| {
+            let stored = inner.as_store().map(|store| &store.buffer);
+            in_blocks.extend(stored.filter(|buffer| unset.contains(buffer)).cloned());
+        });
+        return false;
+    }
+    let mut watched = unset.iter().filter(|buffer| !in_blocks.contains(buffer));
+    if watched.any(|buffer| {
+        stmt.for_each_expr(|expr| reads |= expr.uses_buffer(buffer));
+        reads
+    }) {
+        return true;
+    }
+    let mut before = unset.clone();
+    crate::limits::with_stack(|| match stmt.kind() {
+        StmtKind::Alloc(buffer) if buffer.rank() == 0 => unset.push(buffer.clone()),
+        StmtKind::Store(store) => unset.retain(|buffer| *buffer != store.buffer),
+        StmtKind::Seq(stmts) => {
+            reads = stmts.iter().any(|stmt| reads_unset(stmt, unset, in_blocks))
+        }
+        StmtKind::If(_, then, Some(otherwise)) => {
+            reads = reads_unset(then, unset, in_blocks)
+                || reads_unset(otherwise, &mut before, in_blocks);
+            before.retain(|buffer| !unset.contains(buffer));
+            unset.append(&mut before);
+        }
+        _ => {
+            stmt.for_each_child(|child| reads |= reads_unset(child, &mut before.clone(), in_blocks))
+        }
+    });
+    reads
 }
 
 fn has_race(func: &PrimFunc) -> bool {
