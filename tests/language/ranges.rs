@@ -80,5 +80,9 @@ same_as_rust! {
     fn contains_any_number(v: f32, q: usize) -> u8 {
         (0.0..1.0).contains(&v) as u8 + 2 * (-1.0..=v).contains(&1.0) as u8 + 4 * (3..).contains(&q) as u8 + 8 * (..=3).contains(&q) as u8
     } for [(0.5, 0), (1.0, 3), (f32::NAN, usize::MAX)];
+    fn long_strides(x: &[i32], k: usize) -> i64 {
+        let firsts: i32 = x.iter().zip(x[k.min(3)..].iter().take(3).step_by(usize::MAX).take(k.max(1))).map(|(a, b)| a * b).sum();
+        (0..1_i64 << 60).step_by(1 << 58).sum::<i64>() + firsts as i64
+    } for SIZES.iter().map(|&k| (X, k));
     fn lengths(a: usize, b: usize) -> usize { (a..b).len() ^ (a..b).skip(2).len() >> 1 } for pairs(SIZES);
 }

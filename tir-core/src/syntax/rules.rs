@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::bounds::Bounds;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Scope, Stmt, Var, VarKind};
 
 /// The annotation of a function that is written `#[strict]`.
@@ -89,13 +90,27 @@ pub(super) fn range_between(start: &Expr, end: &Expr) -> Range {
         _ if start.as_int() == Some(0) => end.clone(),
         ExprKind::Binary(BinaryOp::Add, base, extent) if base == start => extent.clone(),
         _ => difference().unwrap_or_else(|| match end.scalar() {
-            _ if start.is_index() && end.is_index() => end - start,
+            _ if start.is_index() && end.is_index() || is_safe_to_subtract(start, end) => {
+                end - start
+            }
             // Data wraps, and the distance between two values need not fit in their type.
             Scalar::I32 => end.cast(Scalar::I64) - start.cast(Scalar::I64),
             _ => end.max(start) - start,
         }),
     };
     Range::new(start, extent)
+}
+
+/// Whether `start` is a positive constant, and `end` too far from the least of its type to wrap.
+fn is_safe_to_subtract(start: &Expr, end: &Expr) -> bool {
+    let room = end
+        .scalar()
+        .int_range()
+        .map(|(least, _)| Bounds::cautious().of(end).0 - least);
+    start
+        .as_int()
+        .zip(room)
+        .is_some_and(|(start, room)| (1..=room).contains(&start.into()))
 }
 
 /// `value + offset`, folded into a constant that ends `value`.

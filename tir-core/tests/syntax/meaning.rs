@@ -47,6 +47,7 @@ fn a_variable_may_be_assigned_later() {
         "let mut v; while { v = n; c } {} v",
         "let v; if c && { v = 1; true } { v } else { 0 }",
         "let v; if !(c && { v = 1; n > 0 }) { 0 } else { v }",
+        "let mut v: i64; let mut stop = false; while !stop { v = 1; stop = true; } v",
         "let v; let w; (v, w) = (1, 2); v + w",
     ] {
         round_trip(&function(body));

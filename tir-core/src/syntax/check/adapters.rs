@@ -1,11 +1,13 @@
 //! The methods that make one iterator from another.
 
-use super::range::{Count, LONGEST_LOOP};
+use super::range::Count;
 use super::sequence::{Sequence, Step, callable, counter_type};
 use super::view::shifted;
 use super::{Checked, Checker, Operand, Ty, Typed, refuse};
 use crate::ir::{BinaryOp, Expr, Range, Scalar, Stmt};
+use crate::limits::SIZE;
 use crate::syntax::rules::{offset_by, range_between};
+use crate::syntax::wrapping::as_data;
 
 impl Checker<'_, '_> {
     /// `items.method(args)`, if that is another iterator.
@@ -79,7 +81,9 @@ impl Checker<'_, '_> {
         let amount = amount
             .map(|amount| self.amount(amount, &name, &range.extent))
             .transpose()?;
-        let short = amount.as_ref().map(|amount| self.shortened(amount));
+        let short = amount
+            .as_ref()
+            .map(|amount| self.shortened(amount, &range.extent));
         let passes_effects = matches!(name.as_str(), "skip" | "step_by")
             && items.is_mapped()
             && self.would_have_effects(|this| {
@@ -179,7 +183,7 @@ impl Checker<'_, '_> {
                 last.min(bits(&taken) - 1),
             ),
             ("skip", Some(skipped)) => {
-                let first = min + crate::syntax::wrapping::as_data(&skipped);
+                let first = min + as_data(&skipped);
                 (
                     first,
                     1.into(),
@@ -224,23 +228,18 @@ impl Checker<'_, '_> {
         Ok(Typed::new(expr, ty))
     }
 
-    /// `amount`, but no more than any loop has items.
-    fn shortened(&mut self, amount: &Typed) -> Expr {
-        match amount.expr.as_int() {
-            Some(constant) => amount.expr.like(
-                constant
-                    .cast_unsigned()
-                    .min(LONGEST_LOOP.cast_unsigned())
-                    .cast_signed(),
-            ),
-            None if amount.ty == Ty::Usize
-                || !self.bounds.is_moderate(&amount.expr) && amount.expr.is_index() =>
-            {
-                let short = self.unsigned(BinaryOp::Min, amount.expr.clone(), LONGEST_LOOP.into());
-                self.freeze(&short)
-            }
-            None => amount.expr.clone(),
+    /// `amount`, or else one with the same effect on `extent` items that leaves room for arithmetic.
+    fn shortened(&mut self, amount: &Typed, extent: &Expr) -> Expr {
+        let is_small = self.bounds.of(&amount.expr).1 <= SIZE.into();
+        if amount.ty != Ty::Usize && (is_small || !amount.expr.is_index()) {
+            return amount.expr.clone();
         }
+        let most = extent.cast(Scalar::I64).max(1);
+        if amount.expr.as_int().is_some() && self.bounds.of(&most).1 <= SIZE.into() {
+            return most;
+        }
+        let short = self.unsigned(BinaryOp::Min, as_data(&amount.expr), most);
+        self.define("amount", &short)
     }
 }
 

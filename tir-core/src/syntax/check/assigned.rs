@@ -4,6 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::branch::Arm;
 use super::facts::Fact;
+use super::loops::{SKIP, STOP};
+use super::program::Origin;
 use super::{At, Checked, Checker, Value, View, advise};
 use crate::ir::{Buffer, Expr, ExprKind, UnaryOp};
 
@@ -11,6 +13,22 @@ use crate::ir::{Buffer, Expr, ExprKind, UnaryOp};
 pub(super) type Unset = FxHashSet<Buffer>;
 
 impl Checker<'_, '_> {
+    /// Notes a variable that is declared without a value.
+    pub(super) fn note_declared(&mut self, variable: &View, is_mutable: bool) {
+        // The printer writes each of the IR's variables with `mut`.
+        if is_mutable {
+            self.maybe_printed.insert(variable.buffer.clone());
+        }
+        self.unset.insert(variable.buffer.clone());
+    }
+
+    /// Notes a `let mut name = false`. In a file, it may be the flag that stands for a `break` or a
+    /// `continue` in printed text, from which the paths that lead to a read cannot be told.
+    pub(super) fn note_flag(&mut self, name: &str) {
+        let name = name.trim_end_matches(|c: char| c == '_' || c.is_ascii_digit());
+        self.jumps_by_flags |= self.items.origin == Origin::File && [STOP, SKIP].contains(&name);
+    }
+
     pub(super) fn note_assigned(&mut self, variable: &View) {
         if self.unset.remove(&variable.buffer) && self.block_depth > 0 {
             self.in_blocks.insert(variable.buffer.clone());
@@ -19,6 +37,8 @@ impl Checker<'_, '_> {
 
     pub(super) fn check_assigned(&mut self, variable: &View, at: At) -> Checked<()> {
         if !self.unset.contains(&variable.buffer)
+            || self.maybe_printed.contains(&variable.buffer)
+                && (self.defers_checks || self.jumps_by_flags)
             || self.block_depth > 0
             || self.in_blocks.contains(&variable.buffer)
         {

@@ -86,9 +86,7 @@ impl Checker<'_, '_> {
             None => self.unknown(name, Class::Element),
         };
         let variable = self.variable(&name_of(&name.ident), ty);
-        if name.mutability.is_none() || !self.defers_checks {
-            self.unset.insert(variable.buffer.clone());
-        }
+        self.note_declared(&variable, name.mutability.is_some());
         self.scope
             .define(name_of(&name.ident), Value::Place(variable));
         Ok(())
@@ -204,6 +202,9 @@ impl Checker<'_, '_> {
                 ..view
             }),
             (value @ (Value::Scalar(_) | Value::Tuple(_)), Some(_)) => {
+                if matches!(&value, Value::Scalar(flag) if flag.expr.as_bool() == Some(false)) {
+                    self.note_flag(&name);
+                }
                 let variables = self.variables(&name, &value, at)?;
                 self.initialise(&variables, value);
                 variables

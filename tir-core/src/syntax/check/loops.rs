@@ -12,6 +12,9 @@ use crate::syntax::rules::mutable_scalar;
 
 const KINDS: [&str; 4] = ["parallel", "vectorize", "unroll", "bind"];
 
+pub(super) const STOP: &str = "stop";
+pub(super) const SKIP: &str = "skip";
+
 /// The flags of one loop, each made by the first jump that needs it.
 #[derive(Default)]
 pub(super) struct Exits {
@@ -129,9 +132,9 @@ impl Checker<'_, '_> {
         let mut stores = Vec::new();
         for (at, exits) in self.loops[target..].iter_mut().enumerate() {
             let (flag, name) = if is_break || at > 0 {
-                (&mut exits.stop, "stop")
+                (&mut exits.stop, STOP)
             } else {
-                (&mut exits.skip, "skip")
+                (&mut exits.skip, SKIP)
             };
             stores.push(set(
                 flag.get_or_insert_with(|| mutable_scalar(name, Scalar::Bool)),

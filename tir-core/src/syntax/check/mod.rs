@@ -93,6 +93,9 @@ struct Checker<'a, 's> {
     /// The variables that blocks assign. A block is no Rust, and a schedule decides when it runs.
     in_blocks: FxHashSet<Buffer>,
     block_depth: usize,
+    /// The variables that are declared as the printer declares them.
+    maybe_printed: FxHashSet<Buffer>,
+    jumps_by_flags: bool,
     /// The last `&&` or `||`, and what is unset where it is false and where it is true.
     decided: Option<(Expr, [assigned::Unset; 2])>,
     /// The items of ranges over types that a loop variable cannot have, as casts of `i64` indices.

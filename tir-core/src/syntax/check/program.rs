@@ -308,6 +308,8 @@ impl<'a, 's> Checker<'a, 's> {
             unset: Default::default(),
             in_blocks: Default::default(),
             block_depth: 0,
+            maybe_printed: Default::default(),
+            jumps_by_flags: false,
             decided: None,
             narrow_loop_vars: Default::default(),
             local: Default::default(),

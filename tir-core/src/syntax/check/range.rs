@@ -9,7 +9,7 @@ use crate::syntax::rules::{is_negative, offset_by, range_between};
 use crate::syntax::wrapping::as_data;
 
 /// No loop gets this far, so a longer one is cut short to leave room for arithmetic on its counter.
-pub(super) const LONGEST_LOOP: i64 = 1 << 52;
+const LONGEST_LOOP: i64 = 1 << 52;
 
 /// The ends of a range, as the bits of `i64`s.
 #[derive(Clone)]
