@@ -31,6 +31,7 @@ tir! {
 
 /// Prints the best times of `call(true)`, the plain call, and of `call(false)`, taken in turns.
 fn compare(name: &str, mut call: impl FnMut(bool) -> Result<()>) -> Result<()> {
+    call(true).and(call(false))?;
     let (started, mut best) = (Instant::now(), [f64::INFINITY; 2]);
     while started.elapsed() < Duration::from_secs(1) {
         for (best, is_plain) in best.iter_mut().zip([true, false]) {

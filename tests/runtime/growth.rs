@@ -100,6 +100,21 @@ fn chains_of_else_if() {
 }
 
 #[test]
+fn chains_whose_loads_need_their_masks() {
+    // A load from an output is never made unless its condition holds.
+    check_formula(24, |length| {
+        let chain = joined(length, " && ", |k| format!("y[i] + x[i + {k}] > -6.0"));
+        format!("for i in 0..N {{ y[i] = if {chain} {{ 1.0 }} else {{ 2.0 }}; }}")
+    });
+    check_formula(16, |length| {
+        let chain = joined(length, " ", |k| {
+            format!("if y[i] < {k}.5 - 4.0 {{ {k}.0 }} else")
+        });
+        format!("for i in 0..N {{ y[i] = {chain} {{ 0.5 }}; }}")
+    });
+}
+
+#[test]
 fn nested_conditions_and_matches() {
     check_formula(16, |length| {
         let nest = (0..length).fold("x[i]".to_owned(), |inner, k| {
@@ -196,5 +211,45 @@ fn loops_whose_lengths_are_data() {
         "y[[b, 0]] = (0..lens[b] + 4).map(|t| x[[b, t as i64]]).sum();",
     ] {
         check_ragged(body, scheduled);
+    }
+}
+
+#[test]
+fn a_producer_is_not_computed_whole_for_each_band() {
+    for index in [
+        "if i < 3 { 3 - i } else { i - 3 }",
+        "(i - 3).abs()",
+        "i] / t[M - 1 - i",
+        "i] / t[i / 2",
+    ] {
+        let text = format!(
+            "fn f<M>(x: &Buffer<f32, M, 64>, y: &mut Buffer<f32, M, 64>) {{
+                let t = compute([M], |i| (0..64).map(|j| x[[i, j]]).sum::<f32>());
+                y.compute(|i, j| x[[i, j]] / t[{index}]);
+            }}"
+        );
+        let s = scheduled(
+            &syntax::parse(&text).unwrap(),
+            &[("M", 9999)],
+            Target::host(),
+        );
+        assert!(!s.trace().to_rust().contains("compute_at"), "{s}");
+    }
+}
+
+#[test]
+fn only_loads_that_need_their_condition_are_masked() {
+    for (next, is_masked) in [("x[i + 1]", false), ("x[i + x[i] as i64]", true)] {
+        let text = format!(
+            "fn f(x: &Buffer<f32, 66>, y: &mut Buffer<f32, 64>) {{
+                y.compute(|i| if x[i].abs() == x[i] && x[i] < 3.0 && {next} > 0.0 {{ x[i + 2] }} else {{ 1.0 }});
+            }}"
+        );
+        let (module, target) = (syntax::parse(&text).unwrap(), Target::host());
+        let (s, _) = vectorised_size(&module, &[], target);
+        assert_same_outputs(&module, &s, target, &[vec![66], vec![64]]);
+        let lowered = lower(s.module(), "f", &Options::new(target.machine())).unwrap();
+        let text = lowered.module.to_string();
+        assert_eq!(text.contains("load_masked"), is_masked, "{text}");
     }
 }

@@ -1,7 +1,7 @@
 //! Computing producers a band of rows at a time, inside the loops of the stage that needs them.
 
-use super::stage::{Axis, Stage, product};
-use super::{Planner, ceil_div};
+use super::stage::{Axis, Stage, estimate, product};
+use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
 use crate::ir::{Expr, Var};
@@ -9,6 +9,8 @@ use crate::schedule::{BlockRef, LoopRef};
 
 /// Each stencil widens the band of the one before it, and lengthens the bounds of all the others.
 const MOST_OVERLAPS: usize = 6;
+/// How many times over bands that are a large part of their axis may compute it.
+const MOST_REPEATS: i64 = 2;
 
 /// A stage that moves in step with the leading axes of the group's root.
 struct Member<'a> {
@@ -49,12 +51,39 @@ impl Planner<'_> {
         [loops[depth - 1], _] = self.s.split(banded.handle, [None, Some(rows)])?;
         let mut fused = vec![root.block];
         for Member { stage, follows, .. } in &members[1..] {
-            let under = loops[follows.len().min(depth) - 1];
-            if self.s.compute_at_with(stage.block, under, true, -1).is_ok() {
-                fused.push(stage.block);
-            }
+            let shared = &loops[..follows.len().min(depth)];
+            let moved = self.attempt(|this| this.compute_in_bands(stage, follows, shared));
+            fused.extend(moved.map(|()| stage.block));
         }
         Ok(fused)
+    }
+
+    /// Moves `stage` under `loops`, unless one of them would compute much of its axis in `follows` again.
+    fn compute_in_bands(
+        &mut self,
+        stage: &Stage,
+        follows: &[Var],
+        loops: &[LoopRef],
+    ) -> Result<()> {
+        self.s
+            .compute_at_with(stage.block, loops[loops.len() - 1], true, -1)?;
+        let placed = Stage::of(self.s, stage.block)?;
+        for (var, &around) in follows.iter().zip(loops) {
+            let (Some(whole), Some(band)) = (stage.axis(var), placed.axis(var)) else {
+                continue;
+            };
+            let (around, band) = (self.s.loop_of(around)?, self.s.loop_of(band.handle)?);
+            let func = self.s.func()?;
+            let bands = estimate(&around.range.extent, func);
+            // Reads that move apart need all that lies between them.
+            let length = |at: i64| estimate(&band.range.extent.substitute(&around.var, at), func);
+            let longest = length(0).max(length(bands - 1));
+            let is_long = longest > 1 && 4 * longest > whole.length;
+            if is_long && longest * bands > MOST_REPEATS * whole.length {
+                return Err(unsuitable());
+            }
+        }
+        Ok(())
     }
 
     /// `root`, and then each stage whose consumers all come before it in the list.

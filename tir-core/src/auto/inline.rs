@@ -1,6 +1,6 @@
 //! Inlining the stages that cost less to compute again than to store.
 
-use super::stage::Stage;
+use super::stage::{IndexSize, Stage};
 use super::vector::{JAMMED_ROWS, LIGHT_STENCIL, distinct_columns};
 use super::{Planner, unsuitable};
 use crate::{Device, Result};
@@ -9,8 +9,12 @@ use crate::{Device, Result};
 const STORING: f64 = 10.0;
 /// Inlining stops before a body grows past this, so that chains of stages cannot blow it up.
 const LARGEST_BODY: i64 = 400;
-/// Nor does an index grow past this many nodes. Each stage copies it for every use of its axis.
-const LARGEST_INDEX: usize = 64;
+/// Nor does an index grow past this. Each stage copies it for every use of its axis, and the division
+/// of a reshape is free only while it is the last step to an address.
+const LARGEST_INDEX: IndexSize = IndexSize {
+    nodes: 64,
+    divisions: 1,
+};
 
 impl Planner<'_> {
     pub(super) fn inline_cheap_stages(&mut self) -> Result<()> {
@@ -38,8 +42,10 @@ impl Planner<'_> {
         self.s.compute_inline(producer.block)?;
         let merge = |consumer: &&mut Stage| {
             let merged = Stage::of(self.s, consumer.block)?;
-            let written = producer.largest_index.max(consumer.largest_index);
-            (merged.largest_index <= LARGEST_INDEX.max(written))
+            let allowed = LARGEST_INDEX
+                .max(producer.largest_index)
+                .max(consumer.largest_index);
+            (merged.largest_index.max(allowed) == allowed)
                 .then_some(merged)
                 .ok_or_else(unsuitable)
         };

@@ -25,8 +25,8 @@ pub(super) struct Stage {
     pub writes: Vec<Access>,
     /// Roughly the instructions of one run of its body, memory accesses aside.
     pub operations: i64,
-    /// The nodes of its largest index, which `operations` leaves out.
-    pub largest_index: usize,
+    /// What `operations` leaves out.
+    pub largest_index: IndexSize,
     pub has_init: bool,
 }
 
@@ -198,7 +198,7 @@ impl Stage {
             reads: Vec::new(),
             writes: Vec::new(),
             operations: 0,
-            largest_index: 0,
+            largest_index: IndexSize::default(),
             has_init: node.init.is_some(),
         };
         stage.read_body(&node);
@@ -224,7 +224,7 @@ impl Stage {
                         .for_each(|load| note(&mut self.reads, &load.buffer, &load.indices))
                 });
                 self.operations += operations(expr);
-                self.largest_index = self.largest_index.max(largest_index(expr));
+                self.largest_index = self.largest_index.max(IndexSize::within(expr));
             });
             match stmt.kind() {
                 StmtKind::Store(store) => note(&mut self.writes, &store.buffer, &store.indices),
@@ -327,18 +327,49 @@ impl Stage {
     }
 }
 
-fn largest_index(expr: &Expr) -> usize {
-    let mut largest = 0;
-    expr.walk(&mut |node| {
-        let indices = match node.as_load() {
-            Some(load) => &load.indices[..],
-            None if node.is_index() => std::slice::from_ref(node),
-            None => return true,
-        };
-        largest = indices.iter().map(Expr::nodes).fold(largest, usize::max);
-        false
+/// The most that any one index of a stage has of each.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct IndexSize {
+    pub nodes: usize,
+    /// Divisions within divisions, not counting those that are shifts.
+    pub divisions: usize,
+}
+
+impl IndexSize {
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            nodes: self.nodes.max(other.nodes),
+            divisions: self.divisions.max(other.divisions),
+        }
+    }
+
+    fn within(expr: &Expr) -> Self {
+        let mut largest = Self::default();
+        expr.walk(&mut |node| {
+            let indices = match node.as_load() {
+                Some(load) => &load.indices[..],
+                None if node.is_index() => std::slice::from_ref(node),
+                None => return true,
+            };
+            for index in indices {
+                let (nodes, divisions) = (index.nodes(), nested_divisions(index));
+                largest = largest.max(Self { nodes, divisions });
+            }
+            false
+        });
+        largest
+    }
+}
+
+fn nested_divisions(index: &Expr) -> usize {
+    let is_shift = |by: &Expr| by.as_int().is_some_and(|by| by.count_ones() == 1);
+    let divides =
+        matches!(index.kind(), ExprKind::Binary(op, _, by) if op.is_division() && !is_shift(by));
+    let mut inside = 0;
+    index.descend(|| {
+        (index.kind()).for_each_child(|child| inside = inside.max(nested_divisions(child)))
     });
-    largest
+    inside + usize::from(divides)
 }
 
 pub(super) fn operations(expr: &Expr) -> i64 {

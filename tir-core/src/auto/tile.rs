@@ -377,7 +377,9 @@ impl Planner<'_> {
             .filter(stays_in_band)
             .filter(|tile| any_width || is_whole(tile) || (tile.vectors as u64).is_power_of_two())
             .collect();
-        tiles.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        // Where no remainder is known to settle a tie, a tile of all the rows reads each panel once.
+        let rereads = |tile: &Tile| !column.fixed && tile.rows < height;
+        tiles.sort_by(|a, b| (cost(a).total_cmp(&cost(b))).then(rereads(a).cmp(&rereads(b))));
         let best = tiles.first().copied().unwrap_or(Tile {
             rows: 1,
             vectors: 1,

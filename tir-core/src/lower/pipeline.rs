@@ -95,6 +95,7 @@ fn for_cpu(
     let func = loops::lift_guards(&func);
     let func = loops::version_tiles(&func);
     let func = loops::lift_guards(&func);
+    let func = loops::choose_eagerly(&func);
     // After the last pass that makes up index arithmetic.
     let func = safety::exclude_overflow(&func)?;
 

@@ -1,6 +1,7 @@
 //! Reshapes loops so that whole tiles run as straight-line code with no guards.
 
 mod accumulate;
+mod eager;
 mod guards;
 mod hints;
 mod idle;
@@ -9,6 +10,7 @@ mod unroll;
 mod version;
 
 pub(super) use accumulate::accumulate_locally;
+pub(super) use eager::choose_eagerly;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
 pub(super) use idle::skip_idle_nests;

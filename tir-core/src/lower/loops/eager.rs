@@ -1,0 +1,73 @@
+//! Evaluates both sides of a choice that depends on data, so that its vector loads need no masks.
+//!
+//! ```text
+//! x[i] > 0.0 && x[i + 1] > 0.0   =>   (x[i] > 0.0) & (x[i + 1] > 0.0)
+//! ```
+//!
+//! Sound when the side that might not have run reads only inputs, within their bounds, and cannot fail.
+
+use crate::arith::Analyzer;
+use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, Param, PrimFunc, Stmt};
+use crate::lower::context::{self, integer_divisor, is_positive, is_within};
+
+pub(crate) fn choose_eagerly(func: &PrimFunc) -> PrimFunc {
+    let facts = &mut context::on_entry(func);
+    func.with_body(rewrite(&func.body, false, func, facts))
+}
+
+fn rewrite(stmt: &Stmt, in_vector: bool, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {
+    if !stmt.any_expr(|expr| expr.any(chooses_by_data)) {
+        return stmt.clone();
+    }
+    let stmt = stmt.map_own_exprs(|expr| match in_vector && expr.any(chooses_by_data) {
+        true => eager(expr, func, facts).0,
+        false => expr.clone(),
+    });
+    let in_vector =
+        in_vector || (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Vectorized);
+    context::map_children(&stmt, facts, &mut |child, facts| {
+        rewrite(child, in_vector, func, facts)
+    })
+}
+
+/// Whether `node` loads under a condition that is not a matter of position, which a tile's test settles.
+fn chooses_by_data(node: &Expr) -> bool {
+    let is_data = |condition: &Expr| {
+        condition.reads_memory() || condition.any(|part| part.scalar().is_float())
+    };
+    match node.kind() {
+        ExprKind::If(condition, a, b) => {
+            (a.reads_memory() || b.reads_memory()) && is_data(condition)
+        }
+        ExprKind::Binary(BinaryOp::And | BinaryOp::Or, a, b) => b.reads_memory() && is_data(a),
+        _ => false,
+    }
+}
+
+/// Also says whether `expr` may be evaluated whatever the conditions around it.
+fn eager(expr: &Expr, func: &PrimFunc, facts: &Analyzer) -> (Expr, bool) {
+    let mut safe = Vec::new();
+    let expr = expr.map_children(|operand| {
+        let (operand, is_safe) = eager(operand, func, facts);
+        safe.push(is_safe);
+        operand
+    });
+    let is_safe = !safe.contains(&false)
+        && match expr.kind() {
+            ExprKind::Load(load) => {
+                let mut dims = load.indices.iter().zip(&load.buffer.shape);
+                func.params.contains(&Param::input(load.buffer.clone()))
+                    && dims.all(|(index, extent)| is_within(index, extent, facts))
+            }
+            ExprKind::Call(_) => false,
+            _ => integer_divisor(&expr).is_none_or(|divisor| is_positive(divisor, facts)),
+        };
+    let eager = match expr.kind() {
+        _ if !chooses_by_data(&expr) || safe[1..].contains(&false) => expr,
+        ExprKind::If(condition, a, b) => Expr::select(condition.clone(), a.clone(), b.clone()),
+        ExprKind::Binary(BinaryOp::And, a, b) => a & b,
+        ExprKind::Binary(BinaryOp::Or, a, b) => a | b,
+        _ => expr,
+    };
+    (eager, is_safe)
+}
