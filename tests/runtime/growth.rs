@@ -154,6 +154,7 @@ fn stages_that_repeat_their_index() {
     for formula in [
         "@[if i < 3 { 3 - i } else { i - 3 }]",
         "@[(i - 3).max(3 - i)]",
+        "if i < 3 { @[3 - i] } else { @[i - 3] }",
         "{ let k = if i < 3 { 3 - i } else { i - 3 }; @[k] }",
     ] {
         check_stages(10, ("N", "i"), &[37], formula);

@@ -55,7 +55,8 @@ impl Planner<'_> {
             let moved = self.attempt(|this| this.compute_in_bands(stage, follows, shared));
             fused.extend(moved.map(|()| stage.block));
         }
-        Ok(fused)
+        // Bands of the root alone would only cut its vectors short.
+        (fused.len() > 1).then_some(fused).ok_or_else(unsuitable)
     }
 
     /// Moves `stage` under `loops`, unless one of them would compute much of its axis in `follows` again.

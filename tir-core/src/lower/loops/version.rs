@@ -171,21 +171,30 @@ impl Tile {
         if let Some(store) = stmt.as_store() {
             self.find_rows(&store.buffer, &store.indices, likely);
         }
-        stmt.for_each_expr(|expr| {
-            expr.visit(|node| match node.kind() {
+        stmt.for_each_expr(|expr| self.find_in_expr(expr, likely));
+    }
+
+    fn find_in_expr(&self, expr: &Expr, likely: &mut Vec<Likely>) {
+        expr.walk(&mut |node| {
+            match node.kind() {
                 ExprKind::If(condition, a, b) | ExprKind::Select(condition, a, b) => {
-                    expect(
-                        condition,
-                        usual_value(condition, b.nodes() <= a.nodes()),
-                        likely,
-                    );
+                    let both_load = a.reads_memory() && b.reads_memory();
+                    if let Some(usual) = value_past_the_edge(condition).filter(|_| both_load) {
+                        expect(condition, usual, likely);
+                        // What the other arm expects may contradict this.
+                        with_stack(|| self.find_in_expr(if usual { a } else { b }, likely));
+                        return false;
+                    }
+                    let usual = usual_value(condition, b.nodes() <= a.nodes());
+                    expect(condition, usual, likely);
                 }
                 ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) if node.is_index() => {
                     likely.extend(self.clamp(node, *op, a, b));
                 }
                 ExprKind::Load(load) => self.find_rows(&load.buffer, &load.indices, likely),
                 _ => {}
-            });
+            }
+            true
         });
     }
 
@@ -234,6 +243,25 @@ impl Tile {
             })?,
             loops: Vec::new(),
         })
+    }
+}
+
+/// The value, further on, of a test for the first few positions, as in a border that is mirrored.
+fn value_past_the_edge(condition: &Expr) -> Option<bool> {
+    const EDGE: i64 = 16;
+    let ExprKind::Binary(op, position, limit) = condition.kind() else {
+        return None;
+    };
+    let rises = || {
+        let linear = Analyzer::new().linear(position);
+        linear.terms().all(|(_, step)| step > 0)
+    };
+    let is_near = |&limit: &i64| limit <= EDGE && position.is_index() && rises();
+    limit.as_int().filter(is_near)?;
+    match op {
+        BinaryOp::Lt | BinaryOp::Le => Some(false),
+        BinaryOp::Gt | BinaryOp::Ge => Some(true),
+        _ => None,
     }
 }
 
