@@ -8,6 +8,8 @@ mod math;
 mod memory;
 mod operators;
 mod reductions;
+mod rounding;
 mod selects;
 mod storage;
 mod tiles;
+mod zeros;

@@ -270,15 +270,3 @@ fn a_polynomial_works_on_two_registers_in_a_reduction_too() {
     assert_eq!(kernel.lowered(64).unwrap().notes[0].lanes, 32);
     kernel.agrees(LENGTHS);
 }
-
-#[test]
-fn strict_targets_never_fuse() {
-    let kernel = program("fn f(a: f32, b: f32, c: f32) -> f32 { a * b + c }");
-    let (a, c) = (1.0 + f32::EPSILON, -1.0 - 2.0 * f32::EPSILON);
-    for target in TARGETS.iter() {
-        let result = kernel
-            .compile(target.with_strict_math(true))
-            .call(&mut [a, a, c].map(Argument::scalar));
-        assert_eq!(result.unwrap(), Some(0f32.into()), "{target}");
-    }
-}

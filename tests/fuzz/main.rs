@@ -1,4 +1,4 @@
-//! Random programs under random schedules, compared with the unscheduled interpreter on every back end.
+//! Random programs under random schedules, compared with the unscheduled interpreter on a back end.
 //!
 //! A short seeded run is part of the test suite. For a long one:
 //!
@@ -117,7 +117,7 @@ impl Tally {
 fn schedules_keep_results() {
     let (first, wanted) = (
         setting("TIR_FUZZ_SEED").unwrap_or(0),
-        setting("TIR_FUZZ_SCHEDULES").unwrap_or(40),
+        setting("TIR_FUZZ_SCHEDULES").unwrap_or(400),
     );
     let targets = targets();
     let (mut counts, mut failures) = (BTreeMap::<&str, Tally>::new(), BTreeMap::new());
@@ -129,7 +129,9 @@ fn schedules_keep_results() {
         memory::now_running(seed);
         let case = Case::new(seed);
         let started = Instant::now();
-        let outcome = case.run(&targets);
+        // The back ends take turns, so that a run of one length reaches more schedules.
+        let turn = seed as usize % targets.len().max(1);
+        let outcome = case.run(targets.get(turn..=turn).unwrap_or_default());
         slowest = slowest.max((started.elapsed(), seed));
         outcome
             .attempts

@@ -9,7 +9,7 @@ use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
 use tir_core::interp::{Array, Value, evaluate_index, run_with_sizes};
 
 use crate::memory::{Edge, Fenced};
-use crate::program::{Program, Sizes};
+use crate::program::{Floats, Program, Sizes};
 
 pub struct Failure {
     /// The stage or the back end at fault.
@@ -127,7 +127,7 @@ fn is_unfit_for_gpu(error: &tir::Error) -> bool {
     matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
 }
 
-/// Small whole numbers, which keep sums exact in any order and make ties common.
+/// Small whole numbers, which make ties common, or else sevenths, which also round.
 fn arguments(module: &Module, program: &Program, sizes: &Sizes, rng: &mut Rng) -> Vec<Value> {
     let size_of = |var: &Var| {
         sizes
@@ -144,7 +144,12 @@ fn arguments(module: &Module, program: &Program, sizes: &Sizes, rng: &mut Rng) -
         let values = program
             .index_limit(&buffer.name, sizes)
             .map_or(-3..4, |limit| 0..limit.max(1));
-        Array::from_fn(buffer.elem, shape, |_| rng.i64(values.clone()).into()).into()
+        let rounds = buffer.elem.is_float() && program.floats != Floats::Whole;
+        let number = |_| match rounds {
+            true => (rng.i64(-20..=20) as f64 / 7.0).into(),
+            false => rng.i64(values.clone()).into(),
+        };
+        Array::from_fn(buffer.elem, shape, number).into()
     });
     arrays.collect()
 }

@@ -12,10 +12,7 @@ use crate::{assert_same_outputs, tiers};
 fn check(formula: &str, shapes: &[&[usize]]) {
     let shapes: Vec<Vec<usize>> = shapes.iter().map(|shape| shape.to_vec()).collect();
     let (module, by_hand) = schedules::find(formula).unwrap();
-    for (tier, fixed) in tiers()
-        .zip([true, false, true])
-        .chain(tiers().last().zip(Some(false)))
-    {
+    for (tier, fixed) in tiers().flat_map(|tier| [(tier, true), (tier, false)]) {
         let mut start = Schedule::new(&module);
         if fixed {
             schedules::fix_sizes(&mut start, &shapes).unwrap();

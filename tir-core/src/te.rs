@@ -179,7 +179,7 @@ fn counters(loops: &Loops) -> Vec<Expr> {
 }
 
 fn buffer_over(name: &str, elem: Scalar, loops: &Loops) -> Buffer {
-    Buffer::new(name, elem, loops.iter().map(|(_, range)| &range.extent))
+    Buffer::scratch(name, elem, loops.iter().map(|(_, range)| &range.extent))
 }
 
 fn noting_reads(formula: impl FnOnce() -> Expr) -> (Expr, Vec<Tensor>) {

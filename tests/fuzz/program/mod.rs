@@ -1,6 +1,6 @@
 //! Random pipelines, as text: maps, stencils, reductions, gathers, scans and updates in place.
 //!
-//! Floats stay small whole numbers and integers wrap, so every order of a reduction gives the same bits.
+//! Each must give the same bits under every schedule. Integers wrap, and [`Floats`] says how floats do.
 
 mod stages;
 
@@ -14,8 +14,20 @@ use self::stages::STAGES;
 pub type Stage = (u64, Option<&'static str>);
 pub type Sizes = Vec<(&'static str, i64)>;
 
+/// How a program keeps its floats from depending on the order of a sum.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Floats {
+    /// They are small whole numbers, whose sums are exact.
+    Whole,
+    /// They round, and are never summed.
+    Unsummed,
+    /// They round, and the function is `#[strict]`.
+    Strict,
+}
+
 pub struct Program {
     pub text: String,
+    pub floats: Floats,
     /// Values of the sizes to run with: awkward ones first, then empty and single ones.
     pub sizes: Vec<Sizes>,
     /// The inputs that hold indices, and what they index.
@@ -40,6 +52,7 @@ struct Tensor {
 struct Builder {
     rng: Rng,
     elem: &'static str,
+    floats: Floats,
     is_symbolic: bool,
     tensors: Vec<Tensor>,
     indices: Vec<(String, Dim)>,
@@ -58,6 +71,11 @@ impl Program {
             .choice(["f32", "f32", "f32", "i32", "i32", "f64", "i64", "i16", "u8"])
             .unwrap();
         let (is_symbolic, is_narrow) = (rng.u8(..5) < 2, rng.u8(..3) == 0);
+        let floats = match rng.u8(..6) {
+            0 | 1 if elem.starts_with('f') => Floats::Unsummed,
+            2 if elem.starts_with('f') => Floats::Strict,
+            _ => Floats::Whole,
+        };
         let mut draw = |choices: &[i64]| {
             SIZES
                 .map(|name| (name, choices[rng.usize(..choices.len())]))
@@ -72,6 +90,7 @@ impl Program {
         let mut builder = Builder {
             rng,
             elem,
+            floats,
             is_symbolic,
             tensors: Vec::new(),
             indices: Vec::new(),
@@ -83,6 +102,7 @@ impl Program {
         stages.iter().for_each(|&stage| builder.stage(stage));
         Self {
             text: builder.finish(is_narrow),
+            floats,
             sizes,
             indices: builder.indices,
         }
@@ -346,8 +366,13 @@ impl Builder {
                 .any(|tensor| tensor.shape.iter().any(|dim| dim.0 == Some(size)))
         };
         let attribute = if is_narrow { "#[index(i32)]\n" } else { "" };
+        let strict = if self.floats == Floats::Strict {
+            "#[strict]\n"
+        } else {
+            ""
+        };
         format!(
-            "{attribute}pub fn main<{}>({}) {{\n{temporaries}{}}}\n",
+            "{strict}{attribute}pub fn main<{}>({}) {{\n{temporaries}{}}}\n",
             list(SIZES.into_iter().filter(is_used)),
             list(params),
             self.body

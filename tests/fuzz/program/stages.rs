@@ -1,6 +1,6 @@
 //! The kinds of stage. Each gives `None` if its source has a shape that does not suit it.
 
-use super::{AXES, Builder, Dim, Tensor, axes, with};
+use super::{AXES, Builder, Dim, Floats, Tensor, axes, with};
 
 type Stage = fn(&mut Builder, &Tensor) -> Option<()>;
 
@@ -18,6 +18,7 @@ pub(super) const STAGES: &[(&str, Stage)] = stages![
     stencil,
     stencil,
     pad,
+    in_part,
     reduce,
     reduce,
     matmul,
@@ -44,7 +45,7 @@ impl Builder {
             self.read(&other, &axes[shared]),
             self.number(2),
         );
-        let value = match self.rng.u8(..9) {
+        let value = match self.rng.u8(..11) {
             0 => format!("{a} * {two}"),
             1 => format!("{a}.max({two})"),
             2 | 3 => format!("{a} + {b}"),
@@ -52,6 +53,8 @@ impl Builder {
             5 => format!("if {a} > {b} {{ {a} }} else {{ {two} }}"),
             6 => format!("if {} % 3 == 1 {{ {a} }} else {{ {b} }}", axes[dim]),
             7 => format!("{{ let v = {a} + {two}; v * v }}"),
+            8 => format!("{a} * {b}"),
+            9 => format!("{a} * {a} - {b} * {b}"),
             _ => format!("{a} + ({} as {})", axes[dim], self.elem),
         };
         self.compute(
@@ -132,25 +135,51 @@ impl Builder {
         )
     }
 
+    /// Writes only some elements of a new tensor. In a temporary, the others are zero.
+    fn in_part(&mut self, source: &Tensor) -> Option<()> {
+        let (target, mut over) = (
+            self.result(&source.shape, source.magnitude.max(3)),
+            source.shape.clone(),
+        );
+        let mut body = format!("{} = {};", target.here(), source.here());
+        match &mut over[self.rng.usize(..source.shape.len())] {
+            Dim(_, len @ 2..) if self.chance(2) => *len -= 1,
+            _ => body = format!("if i % 3 != 1 {{ {body} }}"),
+        }
+        self.block(&target, &over, &[], "", &body);
+        Some(())
+    }
+
     /// Adds a reduction of `term` over the axes `k` and `r`.
     fn accumulate(&mut self, shape: &[Dim], reduce: &[Dim], term: &str) -> Option<()> {
         let bias = self.chance(6).then(|| self.operand(shape));
         let target = self.result(shape, 1 << 22);
         let total = target.here();
-        let (start, update) = match self.rng.u8(..10) {
+        let forms = if self.floats == Floats::Unsummed {
+            4
+        } else {
+            10
+        };
+        let (start, update) = match self.rng.u8(..forms) {
             0 | 1 => (1, format!("{total}.max({term})")),
             2 => (2, format!("({term}).min({total})")),
+            3 if self.floats != Floats::Whole => (0, format!("{total} * 0.3 + {term}")),
             3 if !self.is_float() => (1, format!("{total} * ({term} | {})", self.number(1))),
+            4 if self.floats == Floats::Strict => (1, format!("{total} * (1.0 + {term} / 999.0)")),
             4 if !self.is_float() => (0, format!("{total} * {} + {term}", self.number(3))),
             5 => (3, format!("{total} - {term}")),
             _ => (0, format!("{total} + {term}")),
         };
         let start = bias.map_or(self.number(start), |bias| self.read(&bias, &bias.axes()));
+        let init = match self.chance(12) {
+            true => String::new(),
+            false => format!("{total} = {start};"),
+        };
         self.block(
             &target,
             shape,
             reduce,
-            &format!("{total} = {start};"),
+            &init,
             &format!("{total} = {update};"),
         );
         Some(())
@@ -276,11 +305,14 @@ impl Builder {
 
     fn update_in_place(&mut self, source: &Tensor) -> Option<()> {
         let axes = source.axes();
+        let addend = match self.floats {
+            Floats::Whole => self.number(1),
+            _ => format!("{} * 0.3", self.input(&source.shape, self.elem).here()),
+        };
         let store = format!(
-            "{} = {} + {};",
+            "{} = {} + {addend};",
             source.here(),
-            self.read(source, &axes),
-            self.number(1)
+            self.read(source, &axes)
         );
         let body = if self.chance(3) {
             format!(
@@ -313,8 +345,13 @@ impl Builder {
     fn scatter(&mut self, source: &Tensor) -> Option<()> {
         let (axes, len) = (source.axes(), Dim(None, self.rng.i64(1..6)));
         let index = self.index_input(source.shape[0], len).at(&axes[..1]);
-        self.compute(&[len], 0, &self.number(0))?;
-        let (target, operator) = (self.tensors.last()?.clone(), self.rng.choice(["=", "+="])?);
+        if self.chance(2) {
+            self.result(&[len], 0);
+        } else {
+            self.compute(&[len], 0, &self.number(0))?;
+        }
+        let adds = self.floats != Floats::Unsummed && self.chance(2);
+        let (target, operator) = (self.tensors.last()?.clone(), if adds { "+=" } else { "=" });
         self.overwrite(
             &target,
             &source.shape,

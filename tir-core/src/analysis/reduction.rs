@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::ir::{
-    BinaryOp, Block, Expr, ExprKind, Math, Number, Scalar, Stmt, StmtKind, Store, UnaryOp,
+    BinaryOp, Block, Expr, ExprKind, FloatOrder, Math, Scalar, Stmt, StmtKind, Store, UnaryOp,
 };
 
 /// An associative and commutative operator.
@@ -27,7 +27,7 @@ pub enum Combiner {
 }
 
 impl Combiner {
-    fn of(op: BinaryOp) -> Option<Self> {
+    pub(crate) fn of(op: BinaryOp) -> Option<Self> {
         Some(match op {
             BinaryOp::Add | BinaryOp::Sub => Self::Sum,
             BinaryOp::Mul => Self::Product,
@@ -53,23 +53,28 @@ impl Combiner {
         }
     }
 
-    /// The value that changes nothing when it is combined with another. `None` for an unbound type.
-    pub fn identity(self, scalar: Scalar) -> Option<Expr> {
-        let extreme = |sign: f64| match scalar.int_range() {
-            Some((min, max)) => {
-                Some(Number::from_int(if sign < 0.0 { min } else { max }, scalar).into())
-            }
-            None => scalar
-                .is_float()
-                .then(|| Expr::float(sign * f64::INFINITY, scalar)),
-        };
+    /// The value that changes nothing when it is combined with another. For floats that is −0.0 in a
+    /// sum, since 0.0 + −0.0 is 0.0, and NaN in a minimum or a maximum, which skip it.
+    pub fn identity(self, ty: Scalar) -> Expr {
         match self {
-            Self::Sum | Self::Or | Self::Xor => Some(Expr::int(0, scalar)),
-            Self::Product => Some(Expr::int(1, scalar)),
-            Self::Min => extreme(1.0),
-            Self::Max => extreme(-1.0),
-            Self::And if scalar.is_signed() => Some(Expr::int(-1, scalar)),
-            Self::And => extreme(1.0),
+            Self::Sum => Expr::saturating(-0.0, ty),
+            Self::Or | Self::Xor => Expr::int(0, ty),
+            Self::Product => Expr::int(1, ty),
+            Self::Min | Self::Max if ty.is_float() => Expr::float(f64::NAN, ty),
+            Self::And if ty.is_signed() => Expr::int(-1, ty),
+            Self::Min | Self::And => Expr::saturating(f64::INFINITY, ty),
+            Self::Max => Expr::saturating(f64::NEG_INFINITY, ty),
+        }
+    }
+
+    /// Whether a schedule may change the order in which it combines values of `ty`.
+    pub(crate) fn may_reorder(self, ty: Scalar, freedom: FloatOrder) -> bool {
+        match (self, freedom) {
+            (Self::Sum, FloatOrder::FreeInSums) => !ty.is_half(),
+            (Self::Sum | Self::Product, FloatOrder::FreeInSums | FloatOrder::Kept) => {
+                !ty.is_float()
+            }
+            _ => true,
         }
     }
 
@@ -379,5 +384,14 @@ impl Reduction {
         };
         (!updates.is_empty() && updates.iter().enumerate().all(is_alone))
             .then_some(Self::Updates(updates))
+    }
+
+    /// Whether none of its updates has to keep its order.
+    pub(crate) fn may_reorder(&self, freedom: FloatOrder) -> bool {
+        match self {
+            Self::Updates(updates) => (updates.iter())
+                .all(|(store, update)| update.op.may_reorder(store.buffer.elem, freedom)),
+            Self::Selection(_) => true,
+        }
     }
 }

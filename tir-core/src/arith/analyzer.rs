@@ -39,6 +39,8 @@ pub struct Analyzer {
     keeps_variables: bool,
     /// Set while the solver is running, since it must not start itself again.
     is_solving: bool,
+    /// That of the function which the facts are about. Analyses of a part of it find it here.
+    pub(crate) float_order: crate::ir::FloatOrder,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,6 +80,7 @@ impl Analyzer {
     /// What every call of `func` guarantees: its sizes are in range, and its leading assertions hold.
     pub fn for_func(func: &PrimFunc) -> Self {
         let mut this = Self::new();
+        this.float_order = func.float_order();
         let sizes = ConstBounds::new(0, limits::SIZE);
         let is_stride = |size: &Var| {
             let layout = |buffer: &Buffer| {

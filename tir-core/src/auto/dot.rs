@@ -56,7 +56,7 @@ impl Planner<'_> {
         };
         let depth = match [sum, a, b].map(|access| access.buffer.elem) {
             [I32, U8, I8] | [I32, I8, U8] if self.machine.dot_u8_i8 => 4,
-            [F32, BF16, BF16] if self.machine.dot_bf16 => 2,
+            [F32, BF16, BF16] if self.machine.dot_bf16 && !self.s.func().ok()?.is_strict() => 2,
             _ => return None,
         };
         let (column, step) = (stage.column()?, stage.reductions().next_back()?);

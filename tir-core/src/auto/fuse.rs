@@ -195,28 +195,28 @@ impl Planner<'_> {
         let fitting = |bytes: usize| bytes as i64 / row_bytes;
         let root = members[0].stage;
         let has_product = in_band().any(|member| member.stage.shared_operand_bytes() > 0);
-        let rows = if in_band().any(|member| member.overlaps) {
+        let lanes = self.lanes(root);
+        // With the rows that suit the caches, the fewest that are worth a band.
+        let (rows, least) = if in_band().any(|member| member.overlaps) {
             // The taller the band, the less of it is computed twice.
-            fitting(self.machine.l2_bytes / 3).clamp(8, 64)
+            (fitting(self.machine.l2_bytes / 3).clamp(8, 64), 8)
         } else if has_product {
-            fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24
+            (
+                fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24,
+                24,
+            )
         } else {
             // Short rows are taken several at a time, so that their scalar results fill a vector.
-            let lanes = self.lanes(root);
-            Some(fitting(self.machine.l1_bytes / 4).min(1024) / lanes * lanes)
-                .filter(|&rows| rows > 0)
-                .unwrap_or(1)
+            let rows = fitting(self.machine.l1_bytes / 4).min(1024) / lanes * lanes;
+            (rows.max(1), lanes)
         };
         let outer = product(root.axes.iter().take(depth - 1).map(|axis| axis.length));
-        let wanted = ceil_div(
-            if self.machine.threads > 1 {
-                2 * self.machine.threads as i64
-            } else {
-                1
-            },
-            outer,
-        );
-        let rows = rows.min(ceil_div(banded.length, wanted)).max(1);
+        let bands = match self.planned_threads() {
+            1 => 1,
+            threads => ceil_div(2 * threads, outer),
+        };
+        let shared = ceil_div(banded.length, bands).max(least);
+        let rows = rows.min(shared).min(banded.length).max(1);
         // A product's band is a whole number of tiles.
         let suits = |rows: &i64| !has_product || rows % 4 == 0 || rows % 6 == 0;
         let mut near = (ceil_div(rows * 2, 3)..=rows).rev().filter(suits);

@@ -10,12 +10,14 @@ mod gpu;
 mod inline;
 mod pack;
 mod product;
+mod rounding;
 mod stage;
 mod threads;
 mod tile;
 mod vector;
 
 pub use choices::Choices;
+pub use rounding::as_plain_call;
 pub use stage::typical_size_key;
 
 use self::stage::Stage;
@@ -54,8 +56,11 @@ impl Schedule {
         dense: bool,
         choices: &mut Choices,
     ) -> Result<()> {
-        self.func()?;
         machine.check()?;
+        as_plain_call(self, |s| s.plan(machine, dense, choices))
+    }
+
+    fn plan(&mut self, machine: &Machine, dense: bool, choices: &mut Choices) -> Result<()> {
         choices.forget_met();
         let mut whole = Planner {
             s: self,

@@ -17,7 +17,7 @@ impl Planner<'_> {
     pub(super) fn split_long_reduction(&mut self, stage: &Stage) -> Result<()> {
         let first = stage.reductions().next().ok_or_else(unsuitable)?;
         let is_long = stage.points() >= 8 * PIECE && stage.axes.iter().all(|axis| axis.fixed);
-        if self.machine.threads == 1 || !is_long || stage.spatial().any(|axis| axis.length > 1) {
+        if !is_long || stage.spatial().any(|axis| axis.length > 1) {
             return Err(unsuitable());
         }
         let steps = ceil_div(PIECE, stage.points() / first.length);
@@ -27,7 +27,7 @@ impl Planner<'_> {
 
     /// Makes parallel the outermost loop around `block` that divides evenly enough among the threads.
     pub(super) fn share_among_threads(&mut self, block: BlockRef) -> Result<()> {
-        let threads = self.machine.threads as i64;
+        let threads = self.planned_threads();
         if threads == 1 {
             return Ok(());
         }

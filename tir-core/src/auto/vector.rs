@@ -174,11 +174,8 @@ impl Planner<'_> {
         const PIECE: i64 = 8192;
         let is_long = length >= 4 * PIECE
             || self.s.loop_of(target)?.range.extent.as_int().is_none() && outer == 1;
-        if may_split
-            && is_long
-            && self.machine.threads > 1
-            && outer < 4 * self.machine.threads as i64
-        {
+        let threads = self.planned_threads();
+        if may_split && is_long && threads > 1 && outer < 4 * threads {
             [_, target] = self.s.split(target, [None, Some(PIECE)])?;
         }
         self.prefetch_next_band(stage, target)?;

@@ -105,7 +105,7 @@ impl Reduction {
         inner.insert(nest.var.clone());
         let (buffer, indices) = (&self.store.buffer, &self.store.indices);
         let own = registers(format!("{}_partial", buffer.name), buffer.elem, &[]);
-        let (op, identity) = (self.update.op.op(), self.update.op.identity(buffer.elem)?);
+        let (op, identity) = (self.update.op.op(), self.update.op.identity(buffer.elem));
         let partial = nest.with_body(reindex(&nest.body, buffer, &own, &|_| Vec::new()));
         let position = OPERATORS.iter().position(|it| *it == op)? as i64;
         let combine = [

@@ -230,7 +230,11 @@ impl Memory {
             Fault,
             "cannot allocate `{name}` with shape {shape:?}"
         );
-        let cells = vec![self.unspecified(name, buffer.elem); count as usize];
+        let first = match buffer.zeroed {
+            true => Number::from_bits(0, buffer.elem).into(),
+            false => self.unspecified(name, buffer.elem),
+        };
+        let cells = vec![first; count as usize];
         view.start.allocation = self.push(buffer, Role::Temporary, cells).allocation;
         Ok(view)
     }

@@ -1,7 +1,7 @@
 //! The interpreter, which defines what every program means, scheduled, lowered or not.
 //!
-//! It checks every access, runs every kind of loop serially, and reports an element of a temporary
-//! that reaches an output without having been written.
+//! It checks every access, runs every kind of loop serially, and reports an `undef()`, or an
+//! unwritten element of one of the compiler's own temporaries, that reaches an output.
 //!
 //! ```
 //! use tir_core::interp::{Array, Value, run};

@@ -43,6 +43,9 @@ pub struct BufferInfo {
     pub align: u32,
     /// TVM's `offset_factor`: a hint, which no proof relies on. Zero if there is none.
     pub offset_factor: u32,
+    /// Whether an allocation of it must start as zeros. Only a temporary that the compiler makes,
+    /// and always writes before it reads, need not. Structural equality ignores this.
+    pub(crate) zeroed: bool,
 }
 
 identified_by_id!(Buffer);
@@ -66,7 +69,17 @@ impl Buffer {
             scope: Scope::Global,
             align: Self::DEFAULT_ALIGN,
             offset_factor: 0,
+            zeroed: true,
         })
+    }
+
+    /// A new temporary, none of whose elements is read before it is written.
+    pub(crate) fn scratch(
+        name: impl Into<String>,
+        elem: Scalar,
+        shape: impl IntoIterator<Item: Into<Expr>>,
+    ) -> Self {
+        Self::new(name, elem, shape).with(|info| info.zeroed = false)
     }
 
     /// A new buffer that differs from this one by `edit`.

@@ -21,6 +21,17 @@ impl Expr {
         Self::new(ExprKind::Float(value.to_bits()), scalar).broadcast(lanes)
     }
 
+    /// The constant `value as ty`: an infinity gives an integer type's limit.
+    pub(crate) fn saturating(value: f64, ty: Scalar) -> Self {
+        match ty {
+            _ if ty.is_float() => Self::float(value, ty),
+            Scalar::Bool => (value > 0.0).into(),
+            // The cast is folded once the type is bound.
+            Scalar::Param(..) => Self::from(value).cast(ty),
+            _ => super::Number::from(value).cast(ty).into(),
+        }
+    }
+
     /// The constant `value`, with this expression's type.
     #[must_use]
     pub fn like(&self, value: i64) -> Self {

@@ -20,7 +20,8 @@ pub struct Difference {
 }
 
 /// Compares as TVM does: up to the names of variables, buffers and blocks, and including types,
-/// regions and annotations. Modules must also agree on the names of their functions.
+/// regions and annotations. A zero that is stored, or is the `else` of a choice, may have either sign.
+/// Modules must also agree on the names of their functions.
 ///
 /// ```
 /// # use tir_core as tir;

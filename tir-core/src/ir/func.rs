@@ -1,6 +1,6 @@
 //! Functions and modules.
 
-use super::{Attrs, Block, Buffer, Expr, Scalar, Stmt, StmtKind, TypeBound, Var};
+use super::{Attr, Attrs, Block, Buffer, Expr, Scalar, Stmt, StmtKind, TypeBound, Var};
 use crate::{Result, error};
 
 /// A parameter of a function.
@@ -61,6 +61,25 @@ pub struct TypeParam {
     pub name: String,
     /// What it may be bound to.
     pub bound: TypeBound,
+}
+
+/// Which reductions of floats a schedule may reorder, although that changes how they round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FloatOrder {
+    /// Sums and products of every type, as a hand schedule may.
+    #[default]
+    Free,
+    /// Only sums of `f32` and `f64`, as in a plain call. The others can overflow, or stop growing.
+    FreeInSums,
+    /// None, under `#[strict]`.
+    Kept,
+}
+
+impl FloatOrder {
+    /// The annotation of a function that is written `#[strict]`.
+    pub(crate) const STRICT: &str = "tir.strict";
+    /// The annotation that a function has while it is scheduled for a plain call.
+    pub(crate) const SUMS_ONLY: &str = "tir.reorders_only_sums";
 }
 
 /// A function over buffers.
@@ -127,6 +146,24 @@ impl PrimFunc {
     /// The block that is its whole body.
     pub fn root(&self) -> Option<&Block> {
         self.body.as_block()
+    }
+
+    /// Whether the annotation `key` is there, and is not false.
+    pub(crate) fn has_flag(&self, key: &str) -> bool {
+        (self.attrs.get(key).and_then(Attr::as_int)).is_some_and(|flag| flag != 0)
+    }
+
+    /// Whether it keeps Rust's order of summation, and fuses no product.
+    pub(crate) fn is_strict(&self) -> bool {
+        self.has_flag(FloatOrder::STRICT)
+    }
+
+    pub(crate) fn float_order(&self) -> FloatOrder {
+        match (self.is_strict(), self.has_flag(FloatOrder::SUMS_ONLY)) {
+            (true, _) => FloatOrder::Kept,
+            (_, true) => FloatOrder::FreeInSums,
+            _ => FloatOrder::Free,
+        }
     }
 
     /// The conditions of the assertions that it starts with, less those that read memory.

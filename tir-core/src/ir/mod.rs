@@ -29,6 +29,7 @@ pub use buffer::{Buffer, BufferInfo, Range, Region, Scope};
 pub use compare::{Difference, Structural, structural_equal, structural_hash};
 pub(crate) use expr::mention;
 pub use expr::{Arg, Call, Callee, Expr, ExprKind, Load};
+pub(crate) use func::FloatOrder;
 pub use func::{Module, Param, PrimFunc, TypeParam};
 pub use instantiate::{Constant, load};
 pub use number::{DivisionError, Number};

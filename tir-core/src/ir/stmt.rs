@@ -20,7 +20,7 @@ pub enum StmtKind {
     Seq(Vec<Stmt>),
     /// Defines a variable.
     Let(Var, Expr),
-    /// Allocates a buffer, with unspecified contents. A mutable scalar is one of rank 0.
+    /// Allocates a buffer of zeros. A mutable scalar is one of rank 0.
     Alloc(Buffer),
     /// `(buffer, handle)`: views the memory at a handle as a buffer.
     DeclBuffer(Buffer, Expr),

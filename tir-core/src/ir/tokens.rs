@@ -17,6 +17,9 @@ pub(super) enum Token<'a> {
     Text(&'a str),
 }
 
+/// Stands before the bits of a constant.
+const NUMBER: Token = Token::Text("Number");
+
 /// The node that a run of tokens came from.
 #[derive(Clone, Copy)]
 pub(super) enum Place<'a> {
@@ -67,6 +70,17 @@ impl<'a> Writer<'a> {
         let outer = self.numbers.remove(&var.id());
         write(self);
         self.numbers.extend(outer.map(|number| (var.id(), number)));
+    }
+
+    /// Makes `value`, if it is a zero and was the last constant written, compare without its sign.
+    /// Sums start from 0.0 in TVM and from −0.0 in Rust, and so do the terms that a filter drops.
+    fn drop_sign_of_zero(&mut self, value: &Expr) {
+        if !self.complete
+            && value.as_float() == Some(0.0)
+            && let Some(at) = self.tokens.iter().rposition(|token| *token == NUMBER)
+        {
+            self.tokens[at + 1] = Token::Int(0);
+        }
     }
 
     fn at(&mut self, place: Place<'a>, write: impl FnOnce(&mut Self)) {
@@ -227,7 +241,7 @@ enums! {
 structs! {
     DType { scalar, lanes }
     Range { min, extent }
-    BufferInfo { elem, shape, strides, offset, scope, align, offset_factor; name }
+    BufferInfo { elem, shape, strides, offset, scope, align, offset_factor; name, zeroed }
     Load { buffer, indices, mask }
     Call { callee, args }
     Store { buffer, indices, value, mask, streaming }
@@ -315,15 +329,23 @@ custom! {
     Expr: |this, out| out.at(Place::Expr(this), |out| {
         match this.as_number().filter(|_| !out.complete) {
             // Constants that round to one value are the same constant.
-            Some(number) => out.tokens.extend([Token::Text("Number"), Token::Int(number.to_bits() as i64)]),
+            Some(number) => out.tokens.extend([NUMBER, Token::Int(number.to_bits() as i64)]),
             None if let ExprKind::Let(var, ..) = this.kind() => out.binding(var, |out| this.kind().write(out)),
             None => this.kind().write(out),
+        }
+        if let ExprKind::If(.., otherwise) | ExprKind::Select(.., otherwise) = this.kind() {
+            out.drop_sign_of_zero(otherwise);
         }
         this.0.dtype.write(out);
     }),
     |input| with_stack(|| Some(Self::new(Node::read(input)?, DType::read(input)?)));
 
-    Stmt: |this, out| out.at(Place::Stmt(this), |out| this.kind().write(out)),
+    Stmt: |this, out| out.at(Place::Stmt(this), |out| {
+        this.kind().write(out);
+        if let Some(Store { value, mask: None, .. }) = this.as_store() {
+            out.drop_sign_of_zero(value);
+        }
+    }),
     |input| with_stack(|| StmtKind::read(input).map(Into::into));
 
     Param: |this, out| match this {

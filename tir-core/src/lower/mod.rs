@@ -14,8 +14,8 @@
 //! **Memory.** There are no blocks, matched or declared buffers, raw accesses or handles, except
 //! that the operand of a prefetch is an `AddressOf`. Buffers have rank 1, and indices and loop
 //! variables are `i64`. An allocation has between 0 and [`SIZE`](crate::limits::SIZE) elements. One
-//! that is small, and whose indices are all constants, is meant for registers. Back ends see to it
-//! that no uninitialised memory can be read.
+//! that is small, and whose indices are all constants, is meant for registers. It need not start as
+//! zeros, but back ends see to it that no uninitialised memory can be read.
 //!
 //! **Safety.** Every access and integer division that is evaluated is valid: it was proved so, or
 //! it is dominated by an `Assert`. Back ends check only allocation failure and the depth of calls.
@@ -36,7 +36,7 @@
 //! **Arithmetic** on the CPU has no `f16` or `bf16` operands, except in casts to and from `f32`,
 //! bit casts, choices, shuffles and accesses. The `f32` functions `exp`, `exp2`, `ln`, `log2`,
 //! `tanh`, `sigmoid`, `erf`, `sin`, `cos`, `powf` and `rsqrt` are gone, in favour of polynomials
-//! and `Let` expressions. Products are fused with sums if the machine can and the options allow.
+//! and `Let` expressions. Back ends fuse no product: lowering has made each `mul_add` that may be.
 
 mod context;
 mod flatten;
@@ -47,11 +47,13 @@ mod notes;
 mod pipeline;
 mod prepare;
 mod safety;
+mod sums;
 mod vector;
 
 pub use notes::LoopNote;
 pub use pipeline::lower;
 pub(crate) use prepare::is_modest;
+pub(crate) use sums::{BLOCKED_SUMS, adds_floats, may_have_long_sums};
 pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
 
 use crate::Machine;
@@ -78,7 +80,7 @@ pub struct Options {
     pub machine: Machine,
     /// One for each buffer parameter of the entry. Those left out are dense.
     pub layouts: Vec<Layout>,
-    /// Never fuse `a * b + c`.
+    /// Never fuse a product, into a sum or inside a math function.
     pub strict: bool,
 }
 

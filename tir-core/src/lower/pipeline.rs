@@ -4,8 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::flatten::flatten;
 use super::notes::Notes;
-use super::{Layout, Lowered, Options, loops, math, prepare, safety, vector};
-use crate::ir::{LoopKind, Module, PrimFunc, Stmt, verify};
+use super::sums::Reach;
+use super::{Layout, Lowered, Options, loops, math, prepare, safety, sums, vector};
+use crate::ir::{FloatOrder, LoopKind, Module, PrimFunc, Stmt, verify};
 use crate::{Device, Machine, Result, bail, ensure, gpu, transform};
 
 /// Lowers the function called `entry`, and those that it calls.
@@ -24,7 +25,8 @@ use crate::{Device, Machine, Result, bail, ensure, gpu, transform};
 pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
     verify(module)?;
     check_entry(module.func(entry)?, module)?;
-    let module = transform::inline_calls(module)?;
+    let module = transform::pass_flags_down(module, &[FloatOrder::STRICT, sums::BLOCKED_SUMS]);
+    let module = transform::inline_calls(&module)?;
     let (module, is_recursive) = prepare_reachable(&module, entry, &options.machine)?;
     let callees = &module.funcs[usize::from(!is_recursive)..];
     let callees_are_serial = !callees.iter().any(|func| func.body.any(is_concurrent));
@@ -39,11 +41,21 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
             &options.layouts
         };
         let func = prepare::pass_sizes(func, &module)?;
-        match options.machine.device {
-            Device::Cuda => for_gpu(&func, layouts, &module),
+        let mut machine = options.machine;
+        if options.strict || func.is_strict() {
+            // The dot product rounds in its own way too.
+            (machine.fma, machine.dot_bf16) = (false, false);
+        }
+        let func = if machine.fma {
+            sums::fuse_products(&func)
+        } else {
+            func
+        };
+        match machine.device {
+            Device::Cuda => for_gpu(&func, layouts, &module, &machine),
             Device::Cpu => {
                 let func = safety::settle_loop_kinds(&func, callees_are_serial, &mut notes);
-                for_cpu(&func, layouts, &module, options, &mut notes)
+                for_cpu(&func, layouts, &module, &machine, &mut notes)
             }
         }
     })?;
@@ -72,13 +84,9 @@ fn for_cpu(
     func: &PrimFunc,
     layouts: &[Layout],
     module: &Module,
-    options: &Options,
+    machine: &Machine,
     notes: &mut Notes,
 ) -> Result<PrimFunc> {
-    let mut machine = options.machine;
-    // That instruction rounds in its own way.
-    machine.dot_bf16 &= !options.strict;
-    let machine = &machine;
     let func = loops::stream_stores(func);
 
     let func = safety::insert_checks(&func);
@@ -90,28 +98,36 @@ fn for_cpu(
     // From here on, each pass must keep accesses valid by itself.
     let func = vector::strip_mine(&func, machine);
     let func = loops::mark_unrolled(&func, machine);
+    let func = sums::sum_in_blocks(&func, machine, Reach::InMemory);
     let func = loops::accumulate_locally(&func, machine);
     let func = loops::drop_harmless_guards(&func);
     let func = loops::lift_guards(&func);
     let func = loops::version_tiles(&func);
     let func = loops::lift_guards(&func);
     let func = loops::choose_eagerly(&func);
-    // After the last pass that makes up index arithmetic.
+    // After the last pass that makes up index arithmetic which could overflow.
     let func = safety::exclude_overflow(&func)?;
+    let func = sums::sum_in_blocks(&func, machine, Reach::All);
 
     let func = flatten(&func, layouts, module);
     let func = vector::vectorize(&func, machine, notes);
     let func = math::simplify_extrema(&func);
-    let func = math::expand_math(&func, machine.fma && !options.strict);
+    let func = math::expand_math(&func, machine.fma);
     let func = loops::unroll(&func)?;
     let func = vector::stage_transposed_loads(&func);
     Ok(loops::prefetch(&func))
 }
 
-fn for_gpu(func: &PrimFunc, layouts: &[Layout], module: &Module) -> Result<PrimFunc> {
+fn for_gpu(
+    func: &PrimFunc,
+    layouts: &[Layout],
+    module: &Module,
+    machine: &Machine,
+) -> Result<PrimFunc> {
     let func = safety::insert_checks(func);
     let func = safety::hoist_checks(&func, true);
     let func = safety::exclude_overflow(&func)?;
+    let func = sums::sum_in_blocks(&func, machine, Reach::All);
     Ok(flatten(&func, layouts, module))
 }
 

@@ -291,3 +291,12 @@ pub(super) fn check_runs_with_init(func: &PrimFunc, site: &Site, block: BlockId)
     }
     Ok(())
 }
+
+/// Whether `stmt` stores floats of a type whose sums must keep their order in `func`.
+pub(super) fn writes_ordered_floats(func: &PrimFunc, stmt: &Stmt) -> bool {
+    let is_free = |ty| crate::analysis::Combiner::Sum.may_reorder(ty, func.float_order());
+    stmt.any(|stmt| {
+        stmt.as_store()
+            .is_some_and(|store| !is_free(store.buffer.elem))
+    })
+}

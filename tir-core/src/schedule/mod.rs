@@ -141,6 +141,18 @@ impl Schedule {
         }
     }
 
+    /// Takes `steps` while every function has the annotation `flag`, which the trace does not record.
+    pub(crate) fn with_flag<T>(&mut self, flag: &str, steps: impl FnOnce(&mut Self) -> T) -> T {
+        for func in &mut self.module.funcs {
+            func.attrs.insert(flag.into(), true.into());
+        }
+        let result = steps(self);
+        for func in &mut self.module.funcs {
+            func.attrs.remove(flag);
+        }
+        result
+    }
+
     /// Where the function is in the module. TVM calls a lone function `main`, whatever its name.
     fn position_of(&self, name: Option<&str>) -> Result<usize> {
         let func = match (name, self.working_on) {

@@ -7,7 +7,7 @@ use super::bounds::Bounds;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Scope, Stmt, Var, VarKind};
 
 /// The annotation of a function that is written `#[strict]`.
-pub(super) const STRICT: &str = "tir.strict";
+pub(super) const STRICT: &str = crate::ir::FloatOrder::STRICT;
 
 /// The methods that combine the lanes of a vector.
 pub(super) const LANE_REDUCTIONS: [(&str, BinaryOp); 9] = [

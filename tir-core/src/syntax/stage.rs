@@ -1,9 +1,9 @@
 //! Stages: the loop nests around one block each that formulas turn into.
 
-use crate::analysis::infer_regions;
+use crate::analysis::{Combiner, infer_regions};
 use crate::ir::{
     Axis, AxisKind, BinaryOp, Block, Buffer, Expr, Range, Rewriter, Scalar, Stmt, Substitution,
-    TypeBound, Var, nest,
+    Var, nest,
 };
 
 /// Loop variables with their ranges, outermost first.
@@ -49,30 +49,17 @@ pub(crate) fn stage(
     nest(&loops, block.into())
 }
 
-/// The value that `op` leaves every other unchanged by.
+/// What a reduction by `op` gives over nothing: its identity, but an infinity in place of NaN.
 pub(crate) fn identity(op: BinaryOp, ty: Scalar) -> Expr {
-    match op {
-        BinaryOp::Max | BinaryOp::Min => extreme(ty, op == BinaryOp::Min),
-        BinaryOp::Mul | BinaryOp::And => Expr::int(1, ty),
-        _ => Expr::int(0, ty),
+    match Combiner::of(op) {
+        Some(Combiner::Max | Combiner::Min) => extreme(ty, op == BinaryOp::Min),
+        combiner => combiner.unwrap_or(Combiner::Sum).identity(ty),
     }
 }
 
 /// The greatest or the least value of a type, which for a float is infinite.
 pub(crate) fn extreme(ty: Scalar, greatest: bool) -> Expr {
-    let infinity = if greatest {
-        f64::INFINITY
-    } else {
-        f64::NEG_INFINITY
-    };
-    match (ty, ty.int_range()) {
-        (_, Some((min, max))) => Expr::int(if greatest { max } else { min } as i64, ty),
-        // The cast saturates, whatever the type turns out to be.
-        (Scalar::Param(_, TypeBound::Integer | TypeBound::Numeric), _) => {
-            Expr::from(infinity).cast(ty)
-        }
-        _ => Expr::float(infinity, ty),
-    }
+    Expr::saturating(if greatest { 1.0 } else { -1.0 } * f64::INFINITY, ty)
 }
 
 /// The length of a buffer with an element for each step of a loop, whose extent may be negative.

@@ -90,6 +90,19 @@ impl CallGraph {
     }
 }
 
+/// Gives each of `flags` to every function that one which has it may call.
+pub(crate) fn pass_flags_down(module: &Module, flags: &[&str]) -> Module {
+    let mut flagged = module.clone();
+    for &flag in flags.iter().filter(|_| module.funcs.len() > 1) {
+        let owners = (0..module.funcs.len()).filter(|&at| module.funcs[at].has_flag(flag));
+        let reached = CallGraph::of(module).reachable(owners.collect());
+        for (func, _) in (flagged.funcs.iter_mut().zip(reached)).filter(|(_, reached)| *reached) {
+            func.attrs.insert(flag.into(), true.into());
+        }
+    }
+    flagged
+}
+
 /// The function that `expr` calls, and the arguments.
 pub(super) fn called(expr: &Expr) -> Option<(&str, &[Arg])> {
     match expr.kind() {

@@ -7,6 +7,7 @@ use super::lower_match_buffer::resolve_matches;
 use super::lower_opaque_block::rooted;
 use super::returns::{allocate, assign, read, scalar, without_returns};
 use super::views::{Indices, Views};
+use crate::analysis::Update;
 use crate::arith::Analyzer;
 use crate::ir::{
     Arg, BinaryOp, Block, BlockId, Expr, ExprKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt,
@@ -18,18 +19,32 @@ use crate::{Error, Result, error};
 /// Replaces each call of a private function by its body, and drops the functions left unused.
 ///
 /// Calls stay if the callee is recursive, mutually or not, or has a `target` other than the
-/// caller's. A call in an expression runs exactly when it did before, so one under a condition
+/// caller's, or is strict about floats that the caller could reorder. A call in an expression runs exactly when it did before, so one under a condition
 /// stays lazy. Blocks whose names would clash are numbered: `scale_1`, `scale_2`.
 pub fn inline_private_functions(module: &Module) -> Result<Module> {
     inline(module, |caller, callee| {
         let target = callee.attrs.get("target");
-        callee.private && (target.is_none() || target == caller.attrs.get("target"))
+        callee.private
+            && (target.is_none() || target == caller.attrs.get("target"))
+            && keeps_strictness(caller, callee)
     })
 }
 
 /// As [`inline_private_functions`], but whatever the callee's visibility and target.
 pub(crate) fn inline_calls(module: &Module) -> Result<Module> {
-    inline(module, |_, _| true)
+    inline(module, keeps_strictness)
+}
+
+/// Whether `callee` rounds as it must inside `caller`. Strictness is lost there, which matters only
+/// to a function that updates floats, or calls another that may.
+fn keeps_strictness(caller: &PrimFunc, callee: &PrimFunc) -> bool {
+    let updates_floats = |stmt: &Stmt| {
+        (stmt.as_store())
+            .is_some_and(|store| store.buffer.elem.is_float() && Update::of(store).is_some())
+    };
+    caller.is_strict()
+        || !callee.is_strict()
+        || !(callee.body.any(updates_floats) || callee.body.any_expr(Expr::has_call))
 }
 
 /// Says whether a caller takes in a callee.

@@ -18,11 +18,14 @@ mod stmt_simplify;
 mod unroll_loop;
 mod vectorize_loop;
 mod views;
+mod zero_fill;
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell};
 use std::str::FromStr;
 
-pub(crate) use call_graph::CallGraph;
+use rustc_hash::FxHashSet;
+
+pub(crate) use call_graph::{CallGraph, pass_flags_down};
 pub use compact_buffer_allocation::compact_buffer_allocation;
 pub use convert_blocks_to_opaque::convert_blocks_to_opaque;
 pub(crate) use inline_private_functions::inline_calls;
@@ -37,7 +40,8 @@ pub(crate) use stmt_simplify::simplify_stmt;
 pub use unroll_loop::unroll_loop;
 pub use vectorize_loop::{count_vectorized_loops, vectorize_expr, vectorize_loop};
 
-use crate::analysis::Accesses;
+use self::compact_buffer_allocation::compact_to_tiles;
+use crate::analysis::{Accesses, Part};
 use crate::ir::{Module, PrimFunc, named_enum, verify};
 use crate::{Error, Result, error};
 
@@ -118,6 +122,7 @@ impl FromStr for Pass {
 ///
 /// This is what compilation runs: six of the other passes, trusting no hint, and bringing into bounds
 /// no access that was out of them. Blocks that a built-in intrinsic computes stay, as bare markers.
+/// A temporary that may be read before it is written is filled with zeros.
 pub fn lower_blocks(func: &PrimFunc) -> Result<PrimFunc> {
     let func = lower_init_block::hoist_inits(func);
     let func = convert_blocks_to_opaque::substitute_axes(&func);
@@ -127,10 +132,25 @@ pub fn lower_blocks(func: &PrimFunc) -> Result<PrimFunc> {
         lower_opaque_block::remove_blocks(&func, |block| block.attrs.contains_key(INTRINSIC));
     // Moving an allocation changes no access, so one collection serves both steps.
     let accesses = LazyCell::new(|| Accesses::of(&func));
-    let placed = plan_allocations::sink(&func, |buffer, var| accesses.is_private(buffer, var));
-    Ok(compact_buffer_allocation::compact_to_tiles(
-        &placed,
-        &accesses,
-        &alignments,
-    ))
+    let private = RefCell::new(FxHashSet::default());
+    let placed = plan_allocations::sink(&func, |buffer, var| {
+        let is_private = accesses.is_private(buffer, var);
+        private
+            .borrow_mut()
+            .extend(is_private.then(|| buffer.clone()));
+        is_private
+    });
+    // A buffer that has moved into a loop was proved to be written first on the way.
+    let filled = zero_fill::fill_where(&placed, |buffer| {
+        !private.borrow().contains(buffer)
+            && (accesses.check_written_before_read(buffer, Part::All)).is_err()
+    });
+    Ok(match filled {
+        None => compact_to_tiles(&placed, &accesses, &alignments),
+        Some(filled) => compact_to_tiles(
+            &filled,
+            &LazyCell::new(|| Accesses::of(&filled)),
+            &alignments,
+        ),
+    })
 }

@@ -120,8 +120,8 @@ fn faults_name_their_cause() {
     );
     fails("y[0] = n / y[1];", "division by zero");
     fails(
-        "let mut t = alloc::<i64>([4]); t[0] = 1; y[0] = t[1] + t[0];",
-        "an unwritten element of `t`",
+        "let mut t = alloc::<i64>([4]); t[1] = undef::<i64>(); y[0] = t[1] + t[0];",
+        "an unwritten element of `undef()`",
     );
     fails(
         "let mut t = alloc::<i64>([n << 50]); t[0] = 1; y[0] = t[0];",

@@ -67,7 +67,7 @@ impl Tiers {
         let builder = cranelift_codegen::isa::lookup_by_name("aarch64-unknown-linux-gnu")
             .map_err(|cause| error!(Environment, "cannot generate code for AArch64: {cause}"))?;
         let mut machine = Machine::cpu(16);
-        (machine.fma, machine.vector_registers) = (true, 32);
+        (machine.fma, machine.vector_registers, machine.threads) = (true, 32, 2);
         Ok(Self {
             cranelift: cranelift::configure(builder)?,
             machine,
@@ -150,7 +150,7 @@ impl Build {
 
 /// The functions of the program, with the nests for the wide tier last.
 fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit>> {
-    let mut units = translate::translate(module, sites)?;
+    let mut units = translate::translate(module, tiers.machine.threads, sites)?;
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     for unit in &mut units {

@@ -43,7 +43,8 @@ pub(super) fn assemble(source: &str, target: Target) -> Result<Assembly> {
     let variant = if capability == 90 { "a" } else { "" };
     let options = [
         format!("--gpu-architecture=sm_{capability}{variant}"),
-        format!("--fmad={}", !target.strict),
+        // Lowering has fused what may be fused.
+        "--fmad=false".into(),
         "--ptxas-options=-v".into(),
         "--disable-warnings".into(),
     ];

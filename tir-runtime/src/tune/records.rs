@@ -329,7 +329,7 @@ fn apply(line: &Line, plain: &Schedule) -> Result<Schedule> {
         .iter()
         .any(|step| step.kind().name().starts_with("Unsafe"));
     ensure!(!is_unsafe, Schedule, "its trace may change the result");
-    trace.apply(&mut schedule)?;
+    tir_core::auto::as_plain_call(&mut schedule, |schedule| trace.apply(schedule))?;
     ensure!(
         !schedule.changed_signature(),
         Schedule,

@@ -89,7 +89,10 @@ impl Collector {
         let outer = self.accumulators.len();
         let is_aliased =
             |buffer: &Buffer| matches!(self.aliases.get(buffer), Some(Alias::Somewhere { .. }));
-        if let Some(update) = Update::of(store).filter(|_| !is_aliased(&store.buffer)) {
+        if let Some(update) = Update::of(store)
+            && !is_aliased(&store.buffer)
+            && (update.op).may_reorder(store.buffer.elem, self.found.analyzer.float_order)
+        {
             self.accumulators
                 .push((store.buffer.clone(), Role::Update(update.op)));
         }

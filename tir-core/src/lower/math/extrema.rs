@@ -5,13 +5,21 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::{Accesses, Part};
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, StmtKind, Store, Var};
 
-pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
-    let (mut running, mut others) = (
-        FxHashSet::default(),
-        func.buffers().collect::<FxHashSet<&Buffer>>(),
-    );
+/// Whether no element that `func` reads from `buffer` can be NaN.
+pub(crate) fn is_never_nan(buffer: &Buffer, func: &PrimFunc) -> bool {
+    let starts_here = || {
+        func.buffers().all(|param| param != buffer)
+            || (Accesses::of(func).check_written_before_read(buffer, Part::All)).is_ok()
+    };
+    !writers(func).1.contains(buffer) && starts_here()
+}
+
+/// The buffers that take extrema, and those that are given anything but extrema and numbers.
+fn writers(func: &PrimFunc) -> (FxHashSet<&Buffer>, FxHashSet<&Buffer>) {
+    let (mut running, mut others) = (FxHashSet::default(), FxHashSet::default());
     func.body.visit(|stmt| match stmt.kind() {
         StmtKind::Store(store) if extremum(store).is_some() => running.extend([&store.buffer]),
         StmtKind::Store(store) if is_number(&store.value) => {}
@@ -22,6 +30,12 @@ pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
         }
         _ => {}
     });
+    (running, others)
+}
+
+pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
+    let (running, mut others) = writers(func);
+    others.extend(func.buffers());
     if running.is_subset(&others) {
         return func.clone();
     }

@@ -10,13 +10,13 @@ mod trigonometric;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use extrema::simplify_extrema;
+pub(super) use extrema::{is_never_nan, simplify_extrema};
 use formula::Formula;
 use quotient::quotient;
 
-use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar, UnaryOp};
+use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar};
 
-/// Expands functions, computes half precision in `f32`, and forms `mul_add` if `fuses`.
+/// Expands functions, with `mul_add` if `fuses`, and computes half precision in `f32`.
 pub(super) fn expand_math(func: &PrimFunc, fuses: bool) -> PrimFunc {
     let mut expander = Expander {
         fuses,
@@ -94,12 +94,8 @@ impl Expander {
     fn node(&self, expr: Expr) -> Expr {
         match expr.kind() {
             ExprKind::Math(function, args) => self.function(*function, args).unwrap_or(expr),
-            ExprKind::Binary(op, a, b) if self.fuses && expr.scalar().is_float() => {
-                let quicker = match op {
-                    BinaryOp::Div => quotient(a, b),
-                    _ => fused(*op, a, b),
-                };
-                quicker.unwrap_or(expr)
+            ExprKind::Binary(BinaryOp::Div, a, b) if self.fuses && expr.scalar().is_float() => {
+                quotient(a, b).unwrap_or(expr)
             }
             _ => expr,
         }
@@ -139,21 +135,4 @@ impl Expander {
             expand(f, &x)
         }))
     }
-}
-
-/// `a ± b` as a `mul_add`, if either side is a product.
-fn fused(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
-    let factors = |expr: &Expr| match expr.kind() {
-        ExprKind::Binary(BinaryOp::Mul, x, y) => Some((x.clone(), y.clone())),
-        _ => None,
-    };
-    let negated = |value: &Expr| Expr::unary(UnaryOp::Neg, value.clone());
-    let operands = match (op, factors(a), factors(b)) {
-        (BinaryOp::Add, _, Some((x, y))) => [x, y, a.clone()],
-        (BinaryOp::Add, Some((x, y)), _) => [x, y, b.clone()],
-        (BinaryOp::Sub, _, Some((x, y))) => [negated(&x), y, a.clone()],
-        (BinaryOp::Sub, Some((x, y)), _) => [x, y, negated(b)],
-        _ => return None,
-    };
-    Some(Expr::math(Math::Fma, operands))
 }

@@ -6,8 +6,8 @@
 //! ```
 
 use super::lanes::{Lanes, Masked, affine, defining};
-use super::reductions::Reduction;
 use crate::Machine;
+use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ir::{BinaryOp, Expr, ExprKind, Load, Loop, Math, Scalar, Stmt, Store};
 use crate::lower::fold;
@@ -21,7 +21,7 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
         .body
         .as_store()
         .filter(|store| !store.indices[0].uses_var(&inner.var))?;
-    let sum = Reduction::of(store).filter(|reduction| reduction.op == BinaryOp::Add)?;
+    let sum = Update::of(store).filter(|update| update.op == Combiner::Sum)?;
     let ExprKind::Binary(BinaryOp::Mul, a, b) = sum.term.kind() else {
         return None;
     };

@@ -10,40 +10,14 @@ use rustc_hash::FxHashSet;
 
 use super::strip;
 use crate::Machine;
-use crate::analysis::Update;
+use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ir::{
-    BinaryOp, Buffer, Expr, Loop, LoopKind, Number, PrimFunc, Range, Rewriter, Scalar, Scope, Stmt,
-    StmtKind, Store, Substitution, Var, holds_return,
+    Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Rewriter, Scope, Stmt, StmtKind, Store,
+    Substitution, Var, holds_return,
 };
 use crate::lower::context::{self, assuming, is_within, uses_any, when_all};
-
-/// A store of the form `target = target op term`.
-pub(super) struct Reduction {
-    pub op: BinaryOp,
-    pub term: Expr,
-}
-
-impl Reduction {
-    pub fn of(store: &Store) -> Option<Self> {
-        let Update { op, term, .. } = Update::of(store)?;
-        Some(Self { op: op.op(), term })
-    }
-
-    /// The value that leaves every other unchanged.
-    pub fn identity(&self) -> Expr {
-        let ty = self.term.scalar();
-        let number = match (self.op, ty.int_range()) {
-            (BinaryOp::Mul, _) => Number::from_int(1, ty),
-            (BinaryOp::BitAnd, _) => Number::from_int(-1, ty),
-            (BinaryOp::Min, Some((_, greatest))) => Number::from_int(greatest, ty),
-            (BinaryOp::Max, Some((least, _))) => Number::from_int(least, ty),
-            (BinaryOp::Min | BinaryOp::Max, None) => Number::from_float(f64::NAN, ty),
-            _ => Number::from_float(-0.0, ty),
-        };
-        number.into()
-    }
-}
+use crate::lower::math::is_never_nan;
 
 /// A vectorised loop, with the buffers of which each lane has its own.
 pub(super) struct VectorLoop<'a> {
@@ -58,10 +32,10 @@ impl<'a> VectorLoop<'a> {
     }
 
     /// The reduction that `store` makes over the lanes, if it does.
-    pub fn reduction(&self, store: &Store) -> Option<Reduction> {
+    pub fn reduction(&self, store: &Store) -> Option<Update> {
         let is_shared = |index: &Expr| index.is_index() && !index.uses_var(&self.inner.var);
         (store.indices.iter().all(is_shared) && !self.private.contains(&store.buffer))
-            .then(|| Reduction::of(store))?
+            .then(|| Update::of(store))?
     }
 }
 
@@ -115,7 +89,7 @@ struct Site<'a> {
     stmt: &'a Stmt,
     store: &'a Store,
     vector: &'a Loop,
-    reduction: Reduction,
+    reduction: Update,
 }
 
 fn find_sites<'a>(
@@ -206,13 +180,13 @@ impl Splitter<'_> {
                 .chain([lane])
                 .collect::<Vec<_>>()
         };
-        let combine = |a, b| Expr::binary(reduction.op, a, b);
+        let combine = |a, b| Expr::binary(reduction.op.op(), a, b);
 
         let own = at(vector.var.expr());
-        let update = partial.store(
-            own.clone(),
-            combine(partial.load(own), reduction.term.clone()),
-        );
+        let next = (store.value).replace(&mut |node| {
+            (node.as_load()?.buffer == store.buffer).then(|| partial.load(&own))
+        });
+        let update = partial.store(own, next);
         let start = nest(&tile, width, |lane| {
             partial.store(at(lane), self.start(site))
         });
@@ -287,25 +261,17 @@ impl Splitter<'_> {
         is_valid.then_some((tile, guards))
     }
 
-    /// A minimum or maximum that is known to start from a number can use the faster infinities.
+    /// The identity, or else an infinity, which is faster. That loses only where the target is NaN.
     fn start(&self, site: &Site) -> Expr {
-        let (identity, ty): (Expr, Scalar) = (site.reduction.identity(), site.store.buffer.elem);
-        let initializes = |stmt: &Stmt| {
-            let store = stmt
-                .as_store()
-                .filter(|store| store.buffer == site.store.buffer);
-            store
-                .and_then(|store| store.value.as_float())
-                .is_some_and(|value| !value.is_nan())
+        let (op, target) = (site.reduction.op, &site.store.buffer);
+        let infinity = match op {
+            Combiner::Min => f64::INFINITY,
+            Combiner::Max => f64::NEG_INFINITY,
+            _ => return op.identity(target.elem),
         };
-        match site.reduction.op {
-            BinaryOp::Min if ty.is_float() && self.func.body.any(initializes) => {
-                Expr::float(f64::INFINITY, ty)
-            }
-            BinaryOp::Max if ty.is_float() && self.func.body.any(initializes) => {
-                Expr::float(f64::NEG_INFINITY, ty)
-            }
-            _ => identity,
+        match target.elem.is_float() && is_never_nan(target, self.func) {
+            true => Expr::float(infinity, target.elem),
+            false => op.identity(target.elem),
         }
     }
 }

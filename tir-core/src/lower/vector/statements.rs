@@ -1,9 +1,9 @@
 //! Vector forms of statements. A condition that differs from lane to lane becomes a mask.
 
 use super::lanes::{Lanes, Masked, affine, any};
-use super::reductions::Reduction;
 use super::{dot, strip};
 use crate::Machine;
+use crate::analysis::Update;
 use crate::ir::{
     Assert, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range,
     Scalar, Stmt, StmtKind, Store, Var,
@@ -236,7 +236,7 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
             .is_some_and(|step| step != 0)
     };
     let is_shared = indices.iter().all(|index| index.lanes() == 1);
-    if let Some(reduction) = is_shared.then(|| Reduction::of(store)).flatten() {
+    if let Some(reduction) = is_shared.then(|| Update::of(store)).flatten() {
         return Ok(combine(&buffer, indices, &reduction, lanes));
     }
     let value = lanes.expr(&store.value);
@@ -269,21 +269,21 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
 }
 
 /// Adds all the running lanes into one element.
-fn combine(buffer: &Buffer, indices: Vec<Expr>, reduction: &Reduction, lanes: &mut Lanes) -> Stmt {
+fn combine(buffer: &Buffer, indices: Vec<Expr>, reduction: &Update, lanes: &mut Lanes) -> Stmt {
     let term = lanes.expr(&reduction.term);
     let mut terms = lanes.spread(&term);
     if let Some(mask) = &lanes.mask {
         terms = fold::root(Expr::select(
             mask.clone(),
             terms,
-            lanes.spread(&reduction.identity()),
+            lanes.spread(&reduction.op.identity(buffer.elem)),
         ));
     }
     lanes.needs_a_lane = true;
     let total = Expr::binary(
-        reduction.op,
+        reduction.op.op(),
         buffer.load(&indices),
-        Expr::reduce(reduction.op, terms),
+        Expr::reduce(reduction.op.op(), terms),
     );
     buffer.store(indices, total)
 }

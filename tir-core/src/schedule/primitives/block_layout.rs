@@ -193,9 +193,9 @@ fn keeps_steps(block: &Block, map: &IndexMap) -> bool {
     mapped.map(Expr::as_var).eq(steps.iter().copied().map(Some))
 }
 
-fn steps_commute(block: &Block) -> bool {
+fn steps_commute(block: &Block, func: &PrimFunc) -> bool {
     Reduction::of(block).is_some_and(|reduction| match reduction {
-        Reduction::Updates(_) => true,
+        Reduction::Updates(_) => reduction.may_reorder(func.float_order()),
         Reduction::Selection(selection) => selection.tie.is_by_index(),
     })
 }
@@ -221,10 +221,9 @@ fn check_order(step: &Step, site: &BlockSite, loops: &[LoopSite], map: &IndexMap
     {
         Some(new) => accesses.check_iterations_commute(&old, &new),
         None if old.iter().all(|var| accesses.check_race_free(var).is_ok()) => Ok(()),
-        None if !keeps_steps(block, map) && !steps_commute(block) => Err(crate::error!(
-            Schedule,
-            "its result depends on the order of its steps"
-        )),
+        None if !keeps_steps(block, map) && !steps_commute(block, &step.func) => Err(
+            crate::error!(Schedule, "its result depends on the order of its steps"),
+        ),
         None if block.init.is_some() => accesses.check_reduction(block.id),
         None => accesses.check_accumulation(block.id),
     };

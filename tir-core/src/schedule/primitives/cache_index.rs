@@ -79,7 +79,7 @@ fn cache_index(
         let shape = domains
             .iter()
             .map(|domain| analyzer.simplify_index(&domain.extent.max(0)));
-        let table = Buffer::new(format!("index_var_{number}"), index.scalar(), shape)
+        let table = Buffer::scratch(format!("index_var_{number}"), index.scalar(), shape)
             .with(|info| info.scope = storage);
 
         let tile = Tile::over(&domains, &analyzer);

@@ -227,7 +227,7 @@ impl Expansion<'_> {
                     self.lets.set_var(var, value);
                     return None;
                 }
-                let wide = self.widen(&Buffer::new(var.name(), var.dtype().scalar, [0; 0]));
+                let wide = self.widen(&Buffer::scratch(var.name(), var.dtype().scalar, [0; 0]));
                 let position = self.position();
                 self.lets.set_var(var, wide.load([&position]));
                 Some(wide.store([position], value.cast(wide.elem)))

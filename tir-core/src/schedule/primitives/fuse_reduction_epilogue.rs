@@ -86,7 +86,8 @@ fn fuse_reduction_epilogue(
         && other_users(&step.func, &reduction, &result.buffer)
             .iter()
             .all(|user| epilogue.encloses(user));
-    let fused = as_first_value(old, &result, &store).filter(|_| is_scratch);
+    let may_reorder = Combiner::Sum.may_reorder(result.buffer.elem, step.func.float_order());
+    let fused = as_first_value(old, &result, &store).filter(|_| is_scratch && may_reorder);
     let is_last_step = fused.is_none();
     let fused =
         with_inferred_regions(fused.unwrap_or_else(|| after_last_step(old, &store, &step.func)));

@@ -15,6 +15,7 @@ mod distribute;
 mod fuse;
 mod fuse_reduction_epilogue;
 mod inline;
+mod long_sums;
 mod loop_kind;
 mod loop_partition;
 mod merge;
@@ -68,6 +69,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &fuse_reduction_epilogue::FUSE_REDUCTION_EPILOGUE,
     &inline::COMPUTE_INLINE,
     &inline::REVERSE_COMPUTE_INLINE,
+    &long_sums::SUM_IN_BLOCKS,
     &loop_kind::BIND,
     &loop_kind::PARALLEL,
     &loop_kind::UNROLL,
@@ -110,7 +112,7 @@ mod prelude {
     pub(super) use crate::schedule::dataflow::*;
     pub(super) use crate::schedule::declare::primitive;
     pub(super) use crate::schedule::site::{BlockSite, LoopSite, Site};
-    pub(super) use crate::schedule::step::{OrHelp, Step, refuse};
+    pub(super) use crate::schedule::step::{OrHelp, Step, keeps_float_order, refuse};
     pub(super) use crate::schedule::tree::*;
     pub(super) use crate::schedule::{BlockRef, Handles, LoopRef};
     pub(super) use crate::{Result, ensure};

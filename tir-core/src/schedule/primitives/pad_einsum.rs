@@ -82,6 +82,14 @@ fn pad_einsum(step: &mut Step, site: BlockSite, padding: Vec<i64>) -> Result<()>
     if extents.iter().all(Option::is_none) {
         return Ok(());
     }
+    // Adding a zero of the padding would turn −0.0 into 0.0.
+    let pads_steps =
+        |(axis, padded): (&Axis, &Option<Expr>)| axis.kind == AxisKind::Reduce && padded.is_some();
+    if block.axes.iter().zip(&extents).any(pads_steps)
+        && writes_ordered_floats(&step.func, &site.stmt)
+    {
+        return Err(keeps_float_order());
+    }
     let scope = site.enclosing()?;
     let is_sequence = |depth: &usize| matches!(site.at_depth(*depth).stmt.kind(), StmtKind::Seq(_));
     let nest = site.at_depth(
@@ -356,7 +364,7 @@ impl<'a> Mirror<'a> {
         let shape = shape.collect();
         let new = old.with(|info| {
             (info.name, info.shape) = (format!("{}_pad", old.name), shape);
-            (info.strides, info.offset) = (Vec::new(), None);
+            (info.strides, info.offset, info.zeroed) = (Vec::new(), None, false);
         });
         Ok(Self { old, new, held })
     }

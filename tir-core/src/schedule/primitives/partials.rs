@@ -1,7 +1,7 @@
 //! The statements that compute a reduction's partial results, and that combine them.
 
 use super::prelude::*;
-use crate::analysis::{Reduction, Selection, Tie};
+use crate::analysis::{Combiner, Reduction, Selection, Tie};
 
 /// The buffers of partial results for one reduction block.
 pub(super) struct Partials<'a> {
@@ -64,7 +64,7 @@ impl<'a> Partials<'a> {
         };
         let target = |buffer: Buffer, indices: &[Expr], start: Expr| {
             let mut partial =
-                Buffer::new(format!("{}_rf", buffer.name), buffer.elem, &buffer.shape);
+                Buffer::scratch(format!("{}_rf", buffer.name), buffer.elem, &buffer.shape);
             partial = partial.with(|info| {
                 info.shape.insert(dim, extent.clone());
                 info.scope = buffer.scope;
@@ -99,7 +99,7 @@ impl<'a> Partials<'a> {
         }
         let positions = match &reduction {
             Reduction::Selection(pair) if !pair.tie.is_by_index() && !keeps_order => {
-                let buffer = Buffer::new(
+                let buffer = Buffer::scratch(
                     format!("{}_step", pair.at.buffer.name),
                     Scalar::I64,
                     &pair.at.buffer.shape,
@@ -364,8 +364,9 @@ fn first_value(block: &Block, reduction: &Reduction, store: &Store) -> Option<Ex
         .find(|(other, _)| other.buffer == store.buffer)?
         .1
         .op;
-    own.filter(|_| op.is_idempotent())
-        .or_else(|| op.identity(store.buffer.elem))
+    let is_harmless =
+        |own: &Expr| op.is_idempotent() || op == Combiner::Sum && own.as_float() == Some(0.0);
+    Some((own.filter(is_harmless)).unwrap_or_else(|| op.identity(store.buffer.elem)))
 }
 
 /// Whether `body` has a `let` that one of `exprs` uses.

@@ -71,6 +71,9 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
             "write its update as `c[i] = c[i] + term`, with `*`, `min` or `max`, or as an argmax",
         ));
     };
+    if !reduction.may_reorder(step.func.float_order()) {
+        return Err(keeps_float_order());
+    }
     let top = outermost_movable_loop(step, &site, &factor)?;
     let nest = ReductionNest::new(&top, &site)?;
     check_factor(&nest, &factor, &site)?;

@@ -188,7 +188,7 @@ impl Cache {
         region: Vec<Range>,
         gap: &Gap,
     ) -> Self {
-        let buffer = Buffer::new(
+        let buffer = Buffer::scratch(
             format!("{}_{scope}", original.name),
             original.elem,
             &original.shape,

@@ -289,7 +289,7 @@ impl Checker<'_, '_> {
             Target::Existing(view) => self.expect(value, view.ty, at).map(|()| view.clone()),
             Target::New { shape, attrs, elem } => {
                 elem.map(|elem| self.expect(value, elem, at)).transpose()?;
-                let buffer = Buffer::new(name, self.scalar_of(value.ty), shape);
+                let buffer = Buffer::scratch(name, self.scalar_of(value.ty), shape);
                 let buffer = self.laid_out(buffer, attrs)?;
                 self.allocate(&buffer);
                 Ok(View::whole(buffer, value.ty))

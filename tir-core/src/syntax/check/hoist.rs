@@ -245,7 +245,7 @@ impl<'a> Hoister<'a> {
     }
 
     fn temporary(&mut self, name: &str, elem: crate::ir::Scalar, loops: &Loops) -> Buffer {
-        let buffer = Buffer::new(
+        let buffer = Buffer::scratch(
             name,
             elem,
             loops.iter().map(|(_, range)| length_of_loop(range)),

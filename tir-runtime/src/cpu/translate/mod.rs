@@ -30,10 +30,12 @@ pub(super) struct Unit {
     pub function: Function,
 }
 
-/// The functions of `module` in order, and then the bodies of their parallel loops.
-pub(super) fn translate(module: &Module, sites: &mut Sites) -> Result<Vec<Unit>> {
+/// The functions of `module` in order, and then the bodies of their parallel loops. With one of
+/// `threads`, those are plain loops.
+pub(super) fn translate(module: &Module, threads: usize, sites: &mut Sites) -> Result<Vec<Unit>> {
     let mut program = Program {
         module,
+        threads,
         sites,
         tasks: Vec::new(),
         next_memory: Memory::FIRST_BUFFER,
@@ -53,6 +55,7 @@ pub(super) fn translate(module: &Module, sites: &mut Sites) -> Result<Vec<Unit>>
 
 struct Program<'a> {
     module: &'a Module,
+    threads: usize,
     sites: &'a mut Sites,
     tasks: Vec<Unit>,
     next_memory: Memory,
@@ -144,7 +147,9 @@ impl<'a, 'p> Translator<'a, 'p> {
             StmtKind::Alloc(buffer) => self.alloc(buffer),
             StmtKind::Assert(check) => self.assert(check),
             StmtKind::Store(store) => self.store(store),
-            StmtKind::For(inner) if inner.kind == LoopKind::Parallel => {
+            StmtKind::For(inner)
+                if inner.kind == LoopKind::Parallel && self.program.threads > 1 =>
+            {
                 with_stack(|| self.parallel(inner))
             }
             StmtKind::For(inner) => {

@@ -164,7 +164,7 @@ impl<'a> Element<'a> {
             Ok(self.analyzer.simplify_index(&(last + 1).max(0)))
         };
         let shape = indices.iter().map(extent).collect::<Result<Vec<_>>>()?;
-        Ok(Buffer::new(name, self.buffer.elem, shape).with(|info| info.scope = scope))
+        Ok(Buffer::scratch(name, self.buffer.elem, shape).with(|info| info.scope = scope))
     }
 
     pub fn stage_mapped(

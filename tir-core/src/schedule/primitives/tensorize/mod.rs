@@ -78,6 +78,9 @@ fn tensorize(step: &mut Step, target: Site, name: String, preserve_unit_iters: b
             "split and reorder its loops to be the intrinsic's",
         )
     })?;
+    if writes_ordered_floats(&step.func, &site.stmt) {
+        return Err(keeps_float_order());
+    }
     let Some(implementation) = intrinsic.implementation() else {
         return step.edit_block(id, |block| {
             drop(block.attrs.insert(INTRINSIC.into(), name.into()))

@@ -1,0 +1,299 @@
+//! Takes long sums of `f32` in blocks, so that their error does not grow with their length.
+//!
+//! ```text
+//! for k in 0..K { s += x[k]; }   =>   for block in 0..K.div_ceil(1536) {
+//!                                         if block > 0 { total += s as f64; s = -0.0; }
+//!                                         for k in the block { s += x[k]; }
+//!                                     }
+//!                                     if K > 1536 { s = (total + s as f64) as f32; }
+//! ```
+//!
+//! The loop itself is unchanged, and a short sum pays only for a count. Moving an element's value to
+//! its `total` and back keeps the sum, whichever elements are moved, since nothing else in the loop
+//! uses them. So the moves need only stay in bounds, and away from other threads' elements.
+
+use super::running::{RunningSum, Step, adds_floats, float_term, running_sums};
+use super::totals::Totals;
+use crate::analysis::Accesses;
+use crate::arith::Analyzer;
+use crate::ir::{
+    Buffer, Expr, Loop, LoopKind, Module, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var,
+    holds_return,
+};
+use crate::lower::context::{self, defined_vars, uses_any};
+use crate::{Device, Machine};
+
+/// The annotation of a function whose sums are to be taken in blocks.
+pub(crate) const BLOCKED_SUMS: &str = "tir.blocked_sums";
+
+/// The additions in a block. Each errs by at most 2⁻²⁴ of a sum of terms of one sign, so together
+/// they stay within 10⁻⁴.
+const BLOCK: i64 = 1536;
+
+/// The sums that one run of the pass takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// All but a tile's own accumulators. Later passes would hide the others behind copies.
+    InMemory,
+    /// All that are left, once the tiles have their final form.
+    All,
+}
+
+/// Whether `func`, or a function that it may call, could add more than a block of terms to an `f32`.
+pub(crate) fn may_have_long_sums(func: &PrimFunc, module: &Module) -> bool {
+    fn is_long(stmt: &Stmt, repeats: i64) -> bool {
+        let repeats = match stmt.kind() {
+            StmtKind::Store(store) => {
+                return store.buffer.elem == Scalar::F32
+                    && repeats > BLOCK
+                    && float_term(store).is_some();
+            }
+            StmtKind::For(inner) => {
+                repeats.saturating_mul(inner.range.extent.as_int().unwrap_or(i64::MAX))
+            }
+            StmtKind::While(..) => i64::MAX,
+            _ => repeats,
+        };
+        let mut found = false;
+        stmt.for_each_child(|child| found = found || is_long(child, repeats));
+        found
+    }
+    let may_be_called = |other: &PrimFunc| is_long(&other.body, i64::MAX);
+    is_long(&func.body, 1)
+        || func.body.any_expr(Expr::has_call) && module.funcs.iter().any(may_be_called)
+}
+
+pub(crate) fn sum_in_blocks(func: &PrimFunc, machine: &Machine, reach: Reach) -> PrimFunc {
+    if !func.has_flag(BLOCKED_SUMS) || func.is_strict() {
+        return func.clone();
+    }
+    let mut blocker = Blocker {
+        func,
+        machine,
+        reach,
+        is_in_vector: false,
+        is_in_parallel: false,
+    };
+    func.with_body(blocker.stmt(&func.body, &mut context::on_entry(func)))
+}
+
+struct Blocker<'a> {
+    func: &'a PrimFunc,
+    machine: &'a Machine,
+    reach: Reach,
+    is_in_vector: bool,
+    is_in_parallel: bool,
+}
+
+impl Blocker<'_> {
+    fn stmt(&mut self, stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+        if !adds_floats(stmt) {
+            return stmt.clone();
+        }
+        let (kind, outer) = (
+            stmt.as_loop().map(|inner| inner.kind),
+            (self.is_in_vector, self.is_in_parallel),
+        );
+        self.is_in_vector |= kind == Some(LoopKind::Vectorized);
+        self.is_in_parallel |= kind == Some(LoopKind::Parallel);
+        let inside =
+            context::map_children(stmt, facts, &mut |child, facts| self.stmt(child, facts));
+        (self.is_in_vector, self.is_in_parallel) = outer;
+        match stmt.kind() {
+            StmtKind::For(threads) if threads.kind == LoopKind::Parallel && !inside.same(stmt) => {
+                let is_race_free = |stmt: &Stmt| {
+                    (Accesses::under(stmt, facts).check_race_free_as_allocated(&threads.var))
+                        .is_ok()
+                };
+                match moves_only_its_own(stmt) || is_race_free(&inside) {
+                    true => inside,
+                    false => stmt.clone(),
+                }
+            }
+            StmtKind::For(inner) if inner.kind != LoopKind::Serial => inside,
+            // The sums are found in the loop as it was, since the blocks of inner loops look at them.
+            _ => self.in_blocks(stmt, &inside, facts).unwrap_or(inside),
+        }
+    }
+
+    /// `done`, which is the loop `original` with its inner loops in blocks, in blocks itself.
+    fn in_blocks(&self, original: &Stmt, done: &Stmt, facts: &mut Analyzer) -> Option<Stmt> {
+        let (mut all_totals, mut terms) = (Vec::new(), None::<Expr>);
+        for sum in running_sums(original) {
+            let each = terms_in_one_iteration(&sum, original);
+            if self.suits(&sum, original)
+                && may_be_long(original, &each, facts)
+                && let Some(totals) = self.totals(&sum, original, facts)
+            {
+                all_totals.push(totals);
+                terms = Some(terms.map_or(each.clone(), |terms| terms.max(&each)));
+            }
+        }
+        let terms = facts.simplify(&terms?);
+        let counter = Counter::new(all_totals);
+        let repeated = match done.kind() {
+            StmtKind::For(inner) if let Some(terms @ ..=BLOCK_OF_TWO) = terms.as_int() => {
+                split(inner, BLOCK / terms.max(1), counter.count(BLOCK.into()))
+            }
+            _ => done.map_children(|body| Stmt::seq([counter.count(terms.clone()), body.clone()])),
+        };
+        Some(counter.around(repeated))
+    }
+
+    fn suits(&self, sum: &RunningSum, repeating: &Stmt) -> bool {
+        let is_output = self.func.buffers().any(|param| param == sum.buffer);
+        let is_per_thread = self.machine.device == Device::Cpu || sum.buffer.scope == Scope::Local;
+        sum.buffer.elem == Scalar::F32
+            && !sum.has_ends_inside
+            && !(is_output && holds_return(repeating))
+            && is_per_thread
+    }
+
+    fn totals(&self, sum: &RunningSum, repeating: &Stmt, facts: &mut Analyzer) -> Option<Totals> {
+        let totals = Totals::of(sum, repeating, self.machine, facts)?;
+        let is_wanted = match totals.fit_in_registers() {
+            true => self.reach == Reach::All || !totals.are_a_whole_temporary(self.func),
+            false => !self.is_in_vector && self.machine.device == Device::Cpu,
+        };
+        let has_threads = repeating
+            .any(|stmt| (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Parallel));
+        is_wanted.then(|| totals.placed(self.is_in_vector, has_threads && !self.is_in_parallel))
+    }
+}
+
+/// The most terms that an iteration can add, if a block is to hold two iterations.
+const BLOCK_OF_TWO: i64 = BLOCK / 2;
+
+/// Whether every sum inside a parallel loop is a temporary of one iteration.
+fn moves_only_its_own(threads: &Stmt) -> bool {
+    let own = context::allocated_buffers(threads);
+    !threads.any(|stmt| {
+        (stmt.as_store()).is_some_and(|it| !own.contains(&it.buffer) && float_term(it).is_some())
+    })
+}
+
+/// At least as many additions as one iteration of `repeating` makes to one element, up to a block.
+fn terms_in_one_iteration(sum: &RunningSum, repeating: &Stmt) -> Expr {
+    let mut inside = defined_vars(repeating);
+    repeating.as_loop().map(|own| inside.remove(&own.var));
+    let repeats = |step: &Step, around: &Stmt| match around.as_loop() {
+        // Lanes are combined in a tree.
+        Some(inner) if inner.kind == LoopKind::Vectorized => 1.into(),
+        Some(inner) if step.store.indices.iter().any(|it| it.uses_var(&inner.var)) => 1.into(),
+        Some(Loop { range, .. })
+            if !uses_any(&range.extent, &inside)
+                && context::is_total(&range.extent, &Analyzer::new()) =>
+        {
+            range.extent.max(0).min(BLOCK)
+        }
+        _ => Expr::from(BLOCK),
+    };
+    let of_step = |step: &Step| {
+        let loops = step.loops.iter().map(|around| repeats(step, around));
+        loops.fold(Expr::from(1), |all, count| (all * count).min(BLOCK))
+    };
+    let all = sum
+        .steps
+        .iter()
+        .map(of_step)
+        .fold(Expr::from(0), |all, count| all + count);
+    Analyzer::new().simplify(&all.min(BLOCK))
+}
+
+fn may_be_long(repeating: &Stmt, terms: &Expr, facts: &Analyzer) -> bool {
+    let most = |expr: &Expr| facts.const_bounds(expr).max.unwrap_or(i64::MAX);
+    (repeating.as_loop())
+        .is_none_or(|inner| most(&inner.range.extent).saturating_mul(most(terms)) > BLOCK)
+}
+
+/// `inner` as runs of at most `most` iterations, each after `before`.
+fn split(inner: &Loop, most: i64, before: Stmt) -> Stmt {
+    let mut stmts = Vec::new();
+    let mut held = |bound: &Expr| {
+        if !bound.reads_memory() {
+            return bound.clone();
+        }
+        let var = Var::data("bound", bound.dtype());
+        stmts.push(Stmt::bind(var.clone(), bound.clone()));
+        var.expr()
+    };
+    let (min, extent) = (held(&inner.range.min), held(&inner.range.extent));
+    let block = Var::index(format!("{}_block", inner.var));
+    // Runs of one length keep a constant extent.
+    let even = (extent.as_int())
+        .and_then(|extent| (most / 2 + 1..=most).rfind(|length| extent % length == 0));
+    let length = even.unwrap_or(most);
+    let (start, blocks) = (&block * length, (extent.max(0) - 1).div_floor(length) + 1);
+    let run = Loop {
+        range: Range::new(
+            crate::lower::fold::add(&min, &start),
+            even.map_or_else(|| (&extent - &start).min(length), Expr::from),
+        ),
+        ..inner.clone()
+    };
+    let blocks = Range::up_to(Analyzer::new().simplify(&blocks));
+    stmts.push(Stmt::serial(block, blocks, Stmt::seq([before, run.into()])));
+    Stmt::seq(stmts)
+}
+
+/// Counts the terms in the current block, and ends the block when it is full.
+struct Counter {
+    terms: Buffer,
+    has_totals: Buffer,
+    totals: Vec<Totals>,
+}
+
+impl Counter {
+    const SCALAR: [i64; 0] = [];
+
+    fn new(totals: Vec<Totals>) -> Self {
+        let scalar = |name, ty| {
+            Buffer::scratch(name, ty, Self::SCALAR).with(|info| info.scope = Scope::Local)
+        };
+        Self {
+            terms: scalar("terms", Scalar::I64),
+            has_totals: scalar("has_totals", Scalar::Bool),
+            totals,
+        }
+    }
+
+    fn for_each(&self, stmt: fn(&Totals) -> Stmt) -> Stmt {
+        Stmt::seq(self.totals.iter().map(stmt))
+    }
+
+    /// Makes room in the block for `more` terms.
+    fn count(&self, more: Expr) -> Stmt {
+        let set = |scalar: &Buffer, value: Expr| scalar.store(Self::SCALAR, value);
+        let with_more = self.terms.load(Self::SCALAR) + more;
+        let end_block = [
+            Stmt::when(
+                !self.has_totals.load(Self::SCALAR),
+                self.for_each(Totals::start),
+            ),
+            self.for_each(Totals::take),
+            set(&self.has_totals, true.into()),
+            set(&self.terms, 0.into()),
+        ];
+        Stmt::seq([
+            Stmt::when(with_more.gt(BLOCK), Stmt::seq(end_block)),
+            set(&self.terms, with_more),
+        ])
+    }
+
+    fn around(&self, repeated: Stmt) -> Stmt {
+        let declare = |scalar: &Buffer| {
+            let zero = scalar.store(Self::SCALAR, Expr::int(0, scalar.elem));
+            Stmt::seq([StmtKind::Alloc(scalar.clone()).into(), zero])
+        };
+        Stmt::seq([
+            declare(&self.terms),
+            declare(&self.has_totals),
+            self.for_each(Totals::allocate),
+            repeated,
+            Stmt::when(
+                self.has_totals.load(Self::SCALAR),
+                self.for_each(Totals::give_back),
+            ),
+        ])
+    }
+}
