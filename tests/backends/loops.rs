@@ -272,3 +272,16 @@ fn loops_around_math_functions_are_unrolled_by_their_expanded_size() {
     assert!(lowered.funcs[0].body.nodes() < 1000, "{lowered}");
     kernel.within(1e-6).agrees(&[&[]]);
 }
+
+#[test]
+fn an_empty_loop_reads_nothing_on_the_way_to_a_reduction_inside_it() {
+    program(
+        "fn f<N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, 2>) {
+            for i in 0..N {
+                let v = x[i];
+                if v > 0 && x[0] != 1 { y[0] += (0..3).map(|k| v * k as i32).sum::<i32>(); }
+            }
+        }",
+    )
+    .agrees(&[&[0], &[1], &[5]]);
+}

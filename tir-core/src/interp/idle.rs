@@ -1,7 +1,7 @@
 //! Telling that a long loop has nothing to do, because a loop inside it is empty.
 
 use super::call::Interpreter;
-use crate::ir::{AxisKind, Buffer, Expr, ExprKind, Loop, Stmt, StmtKind, Var};
+use crate::ir::{AxisKind, Block, Buffer, Expr, ExprKind, Loop, Stmt, StmtKind, Var};
 
 /// A shorter loop is just run.
 pub(super) const LONG_LOOP: i64 = 64;
@@ -73,6 +73,15 @@ fn may_fail(node: &Expr) -> bool {
 /// Whether an `init` under `stmt` may run though the loops of `empty` are, and the loop
 /// `past_first` is past its first iteration.
 pub(super) fn may_start_reductions(stmt: &Stmt, empty: &[Var], past_first: Option<&Loop>) -> bool {
+    let is_reduced_over = |var: &Var| {
+        stmt.any(|stmt| {
+            let mut axes = stmt.as_block().into_iter().flat_map(Block::reduce_axes);
+            axes.any(|axis| axis.value.uses_var(var))
+        })
+    };
+    if !empty.iter().all(is_reduced_over) {
+        return false;
+    }
     let mut found = false;
     stmt.walk(&mut |stmt| {
         let Some(block) = stmt.as_block() else {
