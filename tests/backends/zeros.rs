@@ -41,7 +41,7 @@ fn unwritten_elements_are_zero() {
         "#[vectorize] for i in 0..N { let mut t = alloc::<i64>([8]); t[at[i]] = 5; y[i] = t[2]; }",
         "#[parallel] for i in 0..N { let mut t = alloc::<i64>([N]); t[i] = 5; y[i] = t[at[i] % N]; }",
         "let mut t = alloc::<i64>([]); for i in 0..N { t[[]] += at[i]; y[i] = t[[]]; }",
-        "#[strides(3)] let mut t = alloc::<i64>([4]); t.fill(7); y.compute(|i| load::<i64>(data(t), at[i]));",
+        "#[strides(3)] let mut t = alloc::<i64>([4]); t.fill(7); for i in 0..N { y[i] = load::<i64>(data(t), at[i]); }",
     ] {
         dirty_the_scratch();
         with_body(body).agrees(&[&[0], &[1], &[19]]);

@@ -26,6 +26,9 @@ use crate::{Device, Machine};
 /// The annotation of a function whose sums are to be taken in blocks.
 pub(crate) const BLOCKED_SUMS: &str = "tir.blocked_sums";
 
+/// The annotation of a loop that is one block already, whatever later passes make of its bounds.
+const ONE_BLOCK: &str = "tir.one_block";
+
 /// The additions in a block. Each errs by at most 2⁻²⁴ of a sum of terms of one sign, so together
 /// they stay within 10⁻⁴.
 const BLOCK: i64 = 1536;
@@ -202,8 +205,10 @@ fn terms_in_one_iteration(sum: &RunningSum, repeating: &Stmt) -> Expr {
 
 fn may_be_long(repeating: &Stmt, terms: &Expr, facts: &Analyzer) -> bool {
     let most = |expr: &Expr| facts.const_bounds(expr).max.unwrap_or(i64::MAX);
-    (repeating.as_loop())
-        .is_none_or(|inner| most(&inner.range.extent).saturating_mul(most(terms)) > BLOCK)
+    repeating.as_loop().is_none_or(|inner| {
+        !inner.attrs.contains_key(ONE_BLOCK)
+            && most(&inner.range.extent).saturating_mul(most(terms)) > BLOCK
+    })
 }
 
 /// `inner` as runs of at most `most` iterations, each after `before`.
@@ -224,13 +229,14 @@ fn split(inner: &Loop, most: i64, before: Stmt) -> Stmt {
         .and_then(|extent| (most / 2 + 1..=most).rfind(|length| extent % length == 0));
     let length = even.unwrap_or(most);
     let (start, blocks) = (&block * length, (extent.max(0) - 1).div_floor(length) + 1);
-    let run = Loop {
+    let mut run = Loop {
         range: Range::new(
             crate::lower::fold::add(&min, &start),
             even.map_or_else(|| (&extent - &start).min(length), Expr::from),
         ),
         ..inner.clone()
     };
+    run.attrs.insert(ONE_BLOCK.into(), true.into());
     let blocks = Range::up_to(Analyzer::new().simplify(&blocks));
     stmts.push(Stmt::serial(block, blocks, Stmt::seq([before, run.into()])));
     Stmt::seq(stmts)

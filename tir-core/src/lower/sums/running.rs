@@ -25,6 +25,8 @@ pub(super) struct Step<'a> {
     pub store: &'a Store,
     /// The loops between it and the one that repeats it, outermost first.
     pub loops: Vec<&'a Stmt>,
+    /// The conditions on indices between the two, under which it runs.
+    pub guards: Vec<Expr>,
 }
 
 /// What `store` adds to a float, if that is what it does.
@@ -91,8 +93,8 @@ struct Survey<'a> {
     varying: FxHashSet<Var>,
     written: FxHashSet<&'a Buffer>,
     loops: Vec<&'a Stmt>,
-    /// Whether the statement in hand runs in only some iterations, and whether in at most one.
-    is_guarded: bool,
+    guards: Vec<Expr>,
+    /// Whether the statement in hand runs in at most one iteration.
     runs_once: bool,
     sums: Vec<RunningSum<'a>>,
     /// The buffers that are used in some other way: in any iteration, or in just one.
@@ -106,7 +108,7 @@ impl<'a> Survey<'a> {
             return self.step(stmt, store);
         }
         stmt.for_each_expr(|expr| self.read(expr));
-        let outer = (self.loops.len(), self.is_guarded, self.runs_once);
+        let outer = (self.loops.len(), self.guards.len(), self.runs_once);
         match stmt.kind() {
             StmtKind::Store(store) => self.observe(&store.buffer),
             StmtKind::Alloc(buffer) => self.observed.extend([buffer]),
@@ -118,23 +120,25 @@ impl<'a> Survey<'a> {
                 self.loops.push(stmt);
             }
             StmtKind::While(..) => self.loops.push(stmt),
-            StmtKind::If(condition, _, otherwise) => {
-                self.is_guarded |= condition
-                    .conjuncts()
-                    .iter()
-                    .any(|it| self.bounds_the_loop(it));
-                self.runs_once |= otherwise.is_none() && self.holds_once(condition);
+            StmtKind::If(condition, _, None) => {
+                let parts = condition.conjuncts().into_iter();
+                self.guards
+                    .extend(parts.filter(|part| !part.reads_memory()));
+                self.runs_once |= self.holds_once(condition);
             }
             _ => {}
         }
         stmt.for_each_child(|child| self.stmt(child));
         self.loops.truncate(outer.0);
-        (self.is_guarded, self.runs_once) = (outer.1, outer.2);
+        self.guards.truncate(outer.1);
+        self.runs_once = outer.2;
     }
 
     fn is_step(&self, store: &Store) -> bool {
         // A loop that only a guard mentions may be one that a schedule has added, and that runs once.
-        let is_idle = |term: &Expr| self.is_guarded && !self.varies(term);
+        let is_guarded =
+            || (self.var).is_some_and(|var| self.guards.iter().any(|it| it.uses_var(var)));
+        let is_idle = |term: &Expr| is_guarded() && !self.varies(term);
         float_term(store).is_some_and(|term| !is_idle(&term))
             && !self.runs_once
             && !store.indices.iter().any(|index| self.varies(index))
@@ -146,6 +150,7 @@ impl<'a> Survey<'a> {
             stmt,
             store,
             loops: self.loops.clone(),
+            guards: self.guards.clone(),
         };
         match self.sums.iter_mut().find(|sum| *sum.buffer == store.buffer) {
             Some(sum) => sum.steps.push(step),
@@ -185,10 +190,6 @@ impl<'a> Survey<'a> {
         expr.has_call()
             || uses_any(expr, &self.varying)
             || expr.reads_memory() && expr.any(is_written)
-    }
-
-    fn bounds_the_loop(&self, condition: &Expr) -> bool {
-        !condition.reads_memory() && self.var.is_some_and(|var| condition.uses_var(var))
     }
 
     /// Whether `condition` is true for at most one value of the loop's variable.

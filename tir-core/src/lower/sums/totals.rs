@@ -33,9 +33,12 @@ impl Totals {
         facts: &Analyzer,
     ) -> Option<Self> {
         let buffer = sum.buffer;
-        let mut ranges: Vec<Range> = (0..buffer.rank())
-            .map(|dim| range_of(sum, dim, repeating, facts))
-            .collect::<Option<_>>()?;
+        let box_of = |is_guarded: bool| -> Option<Vec<Range>> {
+            let dims = 0..buffer.rank();
+            dims.map(|dim| range_of(sum, dim, is_guarded, repeating, facts))
+                .collect()
+        };
+        let mut ranges = box_of(false)?;
         let vector = (sum.steps[0].loops.iter().filter_map(|it| it.as_loop()))
             .find(|inner| inner.kind == LoopKind::Vectorized)
             .filter(|inner| {
@@ -53,17 +56,26 @@ impl Totals {
         let fit_in_registers = elements.is_some_and(|elements| elements <= room)
             && (machine.device == Device::Cuda || sum.steps.iter().all(is_one_tile));
 
+        // A whole tile moves in whole vectors, but a larger box must keep to its own thread's part.
+        let guarded = (!fit_in_registers).then(|| box_of(true)).flatten();
         let mut shape = Vec::new();
-        for (range, dim) in ranges.iter_mut().zip(&buffer.shape) {
+        for (at, (range, dim)) in ranges.iter_mut().zip(&buffer.shape).enumerate() {
             let is_constant = range.extent.as_int().is_some();
             shape.push(match (fit_in_registers, is_constant) {
                 (true, _) => range.extent.clone(),
                 (_, true) => facts.simplify(&range.extent.min(dim).max(0)),
                 _ => dim.clone(),
             });
-            if !(is_within(&range.min, dim, facts) && facts.can_prove_le(&range.end(), dim)) {
-                let (start, end) = (range.min.max(0), range.end().min(dim));
-                *range = Range::new(&start, (end - &start).min(&shape[shape.len() - 1]));
+            let limit = guarded
+                .as_ref()
+                .map_or(range.clone(), |guarded| guarded[at].clone());
+            if limit != *range
+                || !is_within(&range.min, dim, facts)
+                || !facts.can_prove_le(&range.end(), dim)
+            {
+                let start = facts.simplify(&range.min.max(&limit.min).max(0));
+                let end = range.end().min(limit.end()).min(dim);
+                *range = Range::new(&start, facts.simplify(&(end - &start).min(&shape[at])));
             }
         }
         let name = format!("{}_total", buffer.name);
@@ -181,8 +193,14 @@ fn is_one_tile(step: &Step) -> bool {
     .all(context::is_tile)
 }
 
-/// The indices along `dim` that the steps of `sum` may update.
-fn range_of(sum: &RunningSum, dim: usize, repeating: &Stmt, facts: &Analyzer) -> Option<Range> {
+/// The indices along `dim` that the steps of `sum` may update, within their guards if `is_guarded`.
+fn range_of(
+    sum: &RunningSum,
+    dim: usize,
+    is_guarded: bool,
+    repeating: &Stmt,
+    facts: &Analyzer,
+) -> Option<Range> {
     let inside = defined_vars(repeating);
     let intervals = sum.steps.iter().map(|step| {
         let index = &step.store.indices[dim];
@@ -193,7 +211,10 @@ fn range_of(sum: &RunningSum, dim: usize, repeating: &Stmt, facts: &Analyzer) ->
         let loops: Vec<(Var, Range)> = (around.filter_map(Stmt::as_loop))
             .map(|inner| (inner.var.clone(), inner.range.clone()))
             .collect();
-        index.is_index().then(|| facts.bounds_over(index, &loops))
+        let guards = if is_guarded { &step.guards[..] } else { &[] };
+        index
+            .is_index()
+            .then(|| facts.bounds_under(index, &loops, guards))
     });
     let intervals: Vec<Interval> = intervals.collect::<Option<_>>()?;
     let all =
