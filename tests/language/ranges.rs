@@ -1,5 +1,7 @@
 //! Ranges that reach the limits of their types.
 
+#![expect(clippy::needless_range_loop, reason = "the loops are under test")]
+
 use crate::pairs;
 
 const X: &[i32] = &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10];

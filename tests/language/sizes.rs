@@ -1,5 +1,7 @@
 //! `usize` is unsigned, loop variables wrap, and programs that take sizes for `i64`s keep their meaning.
 
+#![expect(clippy::needless_range_loop, reason = "the loops are under test")]
+
 use tir::{Result, tir};
 
 use crate::pairs;
@@ -66,6 +68,12 @@ tir! {
         (0..x.len()).filter(|i| i * 0x9e37_79b9_7f4a_7c15 > 1 << 63).map(|i| i * 0x7fff_ffff_ffff_fff1 % 10).sum()
     }
 
+    fn first_to_wrap(a: i64, b: i64) -> i64 {
+        let mut found = 0;
+        for i in a..b { if i + 5 < 0 { found = i; break; } }
+        found
+    }
+
     fn near_the_start(x: &[i32]) -> usize { (0..x.len()).filter(|i| i - 2 < 3).count() }
 
     fn bucketed(x: &[i32]) -> usize { (0..x.len()).map(|i| (i * GOLDEN >> 58) + (i ^ GOLDEN) % 7).sum() }
@@ -107,6 +115,7 @@ fn arithmetic_on_loop_variables_wraps() -> Result<()> {
             .sum::<usize>()
     );
     assert_eq!(near_the_start(X)?, 3);
+    assert_eq!(first_to_wrap(i64::MAX - 9, i64::MAX)?, i64::MAX - 4);
     let buckets = (0..X.len()).map(|i| (i.wrapping_mul(GOLDEN) >> 58) + (i ^ GOLDEN) % 7);
     assert_eq!(bucketed(X)?, buckets.sum::<usize>());
     Ok(())

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{BinaryOp, Expr, ExprKind, Range, Scalar, UnaryOp, Var, VarKind};
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Store, UnaryOp, Var, VarKind};
 
 /// The least and the greatest value.
 pub(super) type Interval = (i128, i128);
@@ -17,6 +17,8 @@ const LARGEST_INDEX: i128 = 1 << 61;
 
 pub(super) struct Bounds {
     vars: FxHashMap<Var, Interval>,
+    /// The first value of each variable that may count the steps of a loop with `break`.
+    starts: FxHashMap<Buffer, Expr>,
     /// The most that multiplying by a size is taken to enlarge another.
     growth: i128,
 }
@@ -26,6 +28,7 @@ impl Bounds {
     pub(super) fn cautious() -> Self {
         Self {
             vars: FxHashMap::default(),
+            starts: FxHashMap::default(),
             growth: 1 << 18,
         }
     }
@@ -34,6 +37,7 @@ impl Bounds {
     pub(super) fn trusting() -> Self {
         Self {
             vars: FxHashMap::default(),
+            starts: FxHashMap::default(),
             growth: 2,
         }
     }
@@ -44,11 +48,22 @@ impl Bounds {
         self.vars.insert(var.clone(), (low, low.max(end - 1)));
     }
 
+    pub(super) fn note_store(&mut self, store: &Store) {
+        if store.indices.is_empty() && store.value.scalar().is_int() {
+            self.starts
+                .entry(store.buffer.clone())
+                .or_insert_with(|| store.value.clone());
+        }
+    }
+
     pub(super) fn bind_value(&mut self, var: &Var, value: &Expr) {
-        // This is the counter of a loop with `break`.
-        let counts = var.kind() == VarKind::Index && value.as_load().is_some();
-        if !counts && value.scalar().is_int() {
-            self.vars.insert(var.clone(), self.of(value));
+        match value.as_load().filter(|_| var.kind() == VarKind::Index) {
+            // An index that is read from a variable is the counter of a loop with `break`.
+            Some(load) if let Some(start) = self.starts.get(&load.buffer) => {
+                self.bind_range(var, &Range::new(start, i64::MAX));
+            }
+            None if value.scalar().is_int() => drop(self.vars.insert(var.clone(), self.of(value))),
+            _ => {}
         }
     }
 

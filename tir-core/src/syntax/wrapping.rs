@@ -105,11 +105,14 @@ impl Rewriter for Wrapper<'_> {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
             StmtKind::Let(var, value) => Stmt::bind(var.clone(), self.binding(var, value)),
-            StmtKind::Store(store) => Stmt::from(Store {
-                value: self.expr(&store.value),
-                indices: self.indices(&store.indices),
-                ..store.clone()
-            }),
+            StmtKind::Store(store) => {
+                self.bounds.note_store(store);
+                Stmt::from(Store {
+                    value: self.expr(&store.value),
+                    indices: self.indices(&store.indices),
+                    ..store.clone()
+                })
+            }
             StmtKind::For(inner) => {
                 self.bounds.bind_range(&inner.var, &inner.range);
                 self.walk_stmt(stmt)
