@@ -26,7 +26,7 @@ pub fn matmul<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buf
     for (i, j, k) in grid(M, N, K) {
         'c: {
             let (v_i, v_j, v_k) = (spatial(M, i), spatial(N, j), reduce(K, k));
-            init(|| c[[v_i, v_j]] = 0.0);
+            init(|| c[[v_i, v_j]] = -0.0);
             c[[v_i, v_j]] += a[[v_i, v_k]] * b[[v_k, v_j]];
         }
     }
