@@ -21,8 +21,10 @@ mod meet;
 mod order;
 mod reduction;
 mod regions;
+mod zeros;
 
 pub use access::{Access, Accesses, Part};
 pub use meet::Relation;
 pub use reduction::{Combiner, Reduction, Selection, Tie, Update};
 pub use regions::infer_regions;
+pub(crate) use zeros::without_unseen_zeros;

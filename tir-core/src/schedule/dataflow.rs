@@ -8,13 +8,15 @@ use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
 use crate::ir::{Block, BlockId, Buffer, Expr, ExprKind, PrimFunc, Range, Stmt, StmtKind, Var};
 
-/// Whether `buffer` is allocated anew for each run of the body of `site`.
+/// Whether `buffer` is allocated anew for each run of the body of `site`, with contents that nothing reads.
 pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool {
-    allocation_of(func, buffer).is_some_and(|allocation| {
-        let shared = allocation.common_ancestor(site).depth();
-        let repeats = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..));
-        !site.path().skip(shared + 1).any(repeats)
-    })
+    !buffer.zeroed
+        && allocation_of(func, buffer).is_some_and(|allocation| {
+            let shared = allocation.common_ancestor(site).depth();
+            let repeats =
+                |stmt: &Stmt| matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..));
+            !site.path().skip(shared + 1).any(repeats)
+        })
 }
 
 /// The buffers that `block` reads, or that it writes, less its own temporaries.

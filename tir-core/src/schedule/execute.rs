@@ -9,6 +9,7 @@ use super::primitives::{GET_BLOCK, SPECIALIZE};
 use super::site::Site;
 use super::step::{Step, refuse};
 use super::{Instruction, Operand, Schedule};
+use crate::analysis::without_unseen_zeros;
 use crate::ir::{Assert, Stmt, StmtKind};
 use crate::{Error, Result, ensure, error, internal, limits};
 
@@ -57,6 +58,11 @@ impl Schedule {
             None if primitive.names_function => self.position_of(function)?,
             None => 0,
         };
+        if !primitive.is_query && !std::mem::replace(&mut self.knows_unseen_zeros, true) {
+            for func in &mut self.module.funcs {
+                *func = without_unseen_zeros(func);
+            }
+        }
         let mut step = self.step(position)?;
         let referents = (primitive.run)(&mut step, &arguments)
             .and_then(|referents| {

@@ -69,6 +69,8 @@ pub struct Schedule {
     /// The function that names are looked up in, if it is not the module's entry.
     working_on: Option<usize>,
     changed_signature: bool,
+    /// Whether the temporaries that need no zeros have been found, which the first edit does.
+    knows_unseen_zeros: bool,
     trace: Trace,
     /// For each handle, its function's position in the module and what it stands for.
     referents: FxHashMap<u64, (usize, Referent)>,
@@ -81,6 +83,7 @@ impl Schedule {
         Self {
             module: module.into(),
             changed_signature: false,
+            knows_unseen_zeros: false,
             working_on: None,
             trace: Trace::new(),
             referents: FxHashMap::default(),

@@ -104,7 +104,7 @@ impl Settler<'_> {
         };
         let (spatial, reduce) = (axes(AxisKind::Spatial), axes(AxisKind::Reduce));
         let name = wide_name(&block.name, op);
-        let wide = Buffer::new(
+        let wide = Buffer::scratch(
             &name,
             Scalar::F32,
             spatial.iter().map(|(_, range)| length_of_loop(range)),

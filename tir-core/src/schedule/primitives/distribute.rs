@@ -126,7 +126,10 @@ impl Distributor<'_> {
                     .all(|var| self.func.sizes.contains(var))
         };
         let is_simple = |stmt: &Stmt| match stmt.kind() {
-            StmtKind::Alloc(buffer) => buffer.rank() == 0 && buffer.offset.is_none(),
+            // A widened scalar is allocated once, so it would not start from zero again.
+            StmtKind::Alloc(buffer) => {
+                buffer.rank() == 0 && buffer.offset.is_none() && !buffer.zeroed
+            }
             StmtKind::Let(var, _) => Scalar::ELEMENTS
                 .iter()
                 .any(|&element| var.dtype() == element),
