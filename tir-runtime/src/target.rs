@@ -44,13 +44,54 @@ pub(crate) enum Isa {
     Avx512,
 }
 
+/// The extensions that CPU code may use. Code generators ask this, never the width of a vector.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Features {
+    /// A multiplication and an addition in one instruction.
+    pub fma: bool,
+    /// AVX2, with FMA, F16C, BMI1, BMI2 and LZCNT.
+    pub avx2: bool,
+    /// The F, VL, BW, DQ and CD parts of AVX-512, with all of `avx2`.
+    pub avx512: bool,
+    /// AVX-512's dot products of bytes.
+    pub vnni: bool,
+    /// AVX-512's dot products of `bf16`.
+    pub bf16: bool,
+    /// AVX-512's permutations of bytes across a whole register.
+    pub vbmi: bool,
+}
+
+impl Isa {
+    /// What it requires, and those of its optional extensions that this CPU has.
+    fn features(self) -> Features {
+        let (none, host) = (Features::default(), HOST.features);
+        let avx2 = Features {
+            fma: true,
+            avx2: true,
+            ..none
+        };
+        match self {
+            Self::Baseline => none,
+            Self::Cranelift => Features {
+                fma: host.fma,
+                ..none
+            },
+            Self::Avx2 => avx2,
+            Self::Avx512 => Features {
+                avx512: true,
+                vnni: host.vnni,
+                bf16: host.bf16,
+                vbmi: host.vbmi,
+                ..avx2
+            },
+        }
+    }
+}
+
 /// What the CPU that runs this process has.
 #[derive(Clone, Copy)]
 struct Host {
-    isa: Isa,
-    fma: bool,
-    vnni: bool,
-    bf16: bool,
+    features: Features,
     /// First- and second-level data cache for each core, where the CPU says.
     caches: Option<(usize, usize)>,
 }
@@ -60,16 +101,28 @@ static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
 
 impl Host {
+    /// The widest that it can run.
+    fn isa(&self) -> Isa {
+        match self.features {
+            Features { avx512: true, .. } => Isa::Avx512,
+            Features { avx2: true, .. } => Isa::Avx2,
+            _ => Isa::Cranelift,
+        }
+    }
+
     #[cfg(target_arch = "x86_64")]
     fn detect() -> Self {
         macro_rules! has {
             ($($feature:tt),+) => { $(is_x86_feature_detected!($feature))&&+ };
         }
         let avx2 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt");
-        let isa = match avx2 {
-            true if has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd") => Isa::Avx512,
-            true => Isa::Avx2,
-            false => Isa::Cranelift,
+        let features = Features {
+            fma: has!("fma"),
+            avx2,
+            avx512: avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"),
+            vnni: has!("avx512vnni"),
+            bf16: has!("avx512bf16"),
+            vbmi: has!("avx512vbmi"),
         };
         let cpuid = raw_cpuid::CpuId::new();
         let cache = |level| {
@@ -85,10 +138,7 @@ impl Host {
             )
         };
         Self {
-            isa,
-            fma: has!("fma"),
-            vnni: has!("avx512vnni"),
-            bf16: has!("avx512bf16"),
+            features,
             caches: cache(1).zip(cache(2)),
         }
     }
@@ -96,10 +146,10 @@ impl Host {
     #[cfg(not(target_arch = "x86_64"))]
     fn detect() -> Self {
         Self {
-            isa: Isa::Cranelift,
-            fma: cfg!(target_arch = "aarch64"),
-            vnni: false,
-            bf16: false,
+            features: Features {
+                fma: cfg!(target_arch = "aarch64"),
+                ..Features::default()
+            },
             caches: None,
         }
     }
@@ -116,7 +166,7 @@ impl Target {
 
     /// This CPU, with the widest vectors that it has.
     pub fn host() -> Self {
-        Self::new(Backend::Cpu(HOST.isa))
+        Self::new(Backend::Cpu(HOST.isa()))
     }
 
     /// The interpreter, which is slow and defines what a program means.
@@ -167,7 +217,7 @@ impl Target {
         match self.backend {
             Backend::Interpreter => {}
             Backend::Cpu(isa) => ensure!(
-                isa <= HOST.isa,
+                isa <= HOST.isa(),
                 Environment,
                 "this CPU cannot run code for the target `{self}`"
             ),
@@ -179,31 +229,34 @@ impl Target {
         Ok(())
     }
 
+    /// The extensions that its code for the CPU may use.
+    pub(crate) fn features(&self) -> Features {
+        match self.backend {
+            Backend::Cpu(isa) => isa.features(),
+            _ => HOST.isa().features(),
+        }
+    }
+
     /// Its vector width, registers and caches, from which a schedule can take its tile sizes.
     pub fn machine(&self) -> Machine {
-        let isa = match self.backend {
-            Backend::Cpu(isa) => isa,
-            Backend::Interpreter => HOST.isa,
-            #[cfg(feature = "c")]
-            Backend::C => HOST.isa,
-            #[cfg(feature = "cuda")]
-            Backend::Cuda(capability) => {
-                let mut machine = Machine::cuda();
-                machine.compute_capability = capability;
-                return machine;
-            }
-        };
-        let mut machine = Machine::cpu(match isa {
-            Isa::Baseline | Isa::Cranelift => 16,
-            Isa::Avx2 => 32,
-            Isa::Avx512 => 64,
-        });
-        machine.fma |= isa == Isa::Cranelift && HOST.fma;
-        machine.dot_u8_i8 = isa == Isa::Avx512 && HOST.vnni;
-        machine.dot_bf16 = isa == Isa::Avx512 && HOST.bf16;
-        if cfg!(target_arch = "aarch64") {
-            machine.vector_registers = 32;
+        #[cfg(feature = "cuda")]
+        if let Backend::Cuda(capability) = self.backend {
+            let mut machine = Machine::cuda();
+            machine.compute_capability = capability;
+            return machine;
         }
+        let features = self.features();
+        let (vector_bytes, vector_registers) = match features {
+            Features { avx512: true, .. } => (64, 32),
+            Features { avx2: true, .. } => (32, 16),
+            _ if cfg!(target_arch = "aarch64") => (16, 32),
+            _ => (16, 16),
+        };
+        let mut machine = Machine::cpu(vector_bytes);
+        machine.vector_registers = vector_registers;
+        machine.fma = features.fma;
+        machine.dot_u8_i8 = features.vnni;
+        machine.dot_bf16 = features.bf16;
         if let Some(caches) = HOST.caches {
             (machine.l1_bytes, machine.l2_bytes) = caches;
         }

@@ -66,7 +66,7 @@ impl Jit {
     pub fn define_wide(&mut self, id: FunctionId, code: &wide::MachineCode) -> Result<()> {
         self.frames += code.frame_bytes;
         self.module
-            .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, &code.bytes, &[])
+            .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, code.bytes(), &[])
             .map_err(failure)
     }
 

@@ -1,9 +1,13 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ interleave ─ outline ─┬─ legalize ─ cranelift   everything else
-//!                                             └─ legalize ─ wide        call-free nests, if the CPU has AVX2
+//! translate ─ promote ─ overwritten ─ interleave ─ deinterleave ─ outline
+//!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
+//!   └─ legalize ─ cranelift   everything else
 //! ```
+//!
+//! The tiers use [`passes`] and [`ssa`], and the passes use only [`ssa`] and the names in
+//! [`library`]. Neither tier knows the other: [`jit`] links their functions.
 
 mod cranelift;
 mod jit;
@@ -13,6 +17,7 @@ mod report;
 mod ssa;
 #[cfg(all(test, unix))]
 mod tests;
+mod tier;
 mod translate;
 mod wide;
 
@@ -23,8 +28,9 @@ use tir_core::lower::{Lowered, Options, lower};
 use tir_core::{Machine, Result, error, internal};
 
 use self::jit::Jit;
-pub use self::report::{LoopReport, Report, Tier};
+pub use self::report::{LoopReport, Report};
 use self::ssa::{Call, Function, FunctionId};
+pub use self::tier::Tier;
 use self::translate::Unit;
 use crate::Target;
 use crate::abi::{Executable, Sites};
@@ -48,18 +54,15 @@ pub fn compile_for_aarch64(module: &Module, entry: &str) -> Result<()> {
 struct Tiers {
     cranelift: OwnedTargetIsa,
     machine: Machine,
-    wide: Option<wide::Isa>,
+    wide: Option<wide::Compiler>,
 }
 
 impl Tiers {
     fn of(target: &Target) -> Result<Self> {
-        let machine = target.machine();
-        // The wide tier knows only the System V calling convention.
-        let has_wide = cfg!(all(target_arch = "x86_64", not(windows)));
         Ok(Self {
             cranelift: cranelift::host(target.backend == Backend::Cpu(Isa::Baseline))?,
-            wide: wide::Isa::of(&machine).filter(|_| has_wide),
-            machine,
+            wide: wide::Compiler::new(target.features()),
+            machine: target.machine(),
         })
     }
 
@@ -97,7 +100,7 @@ enum Code {
 }
 
 impl Build {
-    /// With `inspect`, it keeps what was emitted, and checks the allocation of registers.
+    /// With `inspect`, it keeps what was emitted, and tir's own tests check its registers.
     fn new(module: &Module, tiers: &Tiers, inspect: bool) -> Result<Self> {
         with_stack(|| {
             let mut sites = Sites::default();
@@ -109,12 +112,12 @@ impl Build {
             let mut jit = Jit::new(tiers.cranelift.clone(), units.iter().map(|unit| unit.kind))?;
             let mut emitted = Vec::new();
             for (position, unit) in units.into_iter().enumerate() {
-                let (id, isa) = (
+                let (id, wide) = (
                     FunctionId(position),
                     tiers.wide.filter(|_| unit.kind == Call::Nest),
                 );
-                let (function, code) = match isa
-                    .map(|isa| wide::compile(&unit.function, isa, inspect))
+                let (function, code) = match wide
+                    .map(|wide| wide.compile(&unit.function, inspect))
                     .transpose()
                 {
                     Ok(Some((function, code))) => {

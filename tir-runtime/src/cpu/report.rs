@@ -9,31 +9,10 @@ use tir_core::{Result, ensure};
 
 use super::passes::obstacle;
 use super::ssa::{Call, FunctionId, Loop, Node, Op, Region};
+use super::tier::Tier;
 use super::{Build, Code, Emitted, Tiers};
 use crate::target::Backend;
 use crate::{Kernel, Target};
-
-/// The code generator that compiled a loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Tier {
-    /// Cranelift, with vectors of 128 bits.
-    Cranelift,
-    /// The wide tier, with AVX2.
-    Avx2,
-    /// The wide tier, with AVX-512.
-    Avx512,
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cranelift => "cranelift",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-        })
-    }
-}
 
 /// One loop of the machine code. Its counts leave out the loops within it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -241,15 +220,7 @@ impl Inspection {
             reason = reason.max(obstacle(inst))
         });
         let (tier, spills, fallback) = match (&emitted.code, self.tiers.wide) {
-            (Code::Wide(code), Some(isa)) => (
-                if isa.is_avx512() {
-                    Tier::Avx512
-                } else {
-                    Tier::Avx2
-                },
-                Some(code.spills[number]),
-                None,
-            ),
+            (Code::Wide(code), _) => (code.tier, Some(code.spills[number]), None),
             (Code::Cranelift(_, refusal), Some(_)) if lanes > 1 => (
                 Tier::Cranelift,
                 None,

@@ -6,6 +6,7 @@ mod values;
 use cranelift_codegen::ir::{self, AbiParam, Signature, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
+use tir_core::internal::COSTLY_CHECKS;
 use tir_core::ir::{BinaryOp, Math, Scalar};
 use tir_core::{Machine, Result, bail, error};
 
@@ -37,11 +38,7 @@ pub(super) fn configure(mut builder: isa::Builder) -> Result<OwnedTargetIsa> {
         ("opt_level", "speed"),
         (
             "enable_verifier",
-            if cfg!(debug_assertions) {
-                "true"
-            } else {
-                "false"
-            },
+            if COSTLY_CHECKS { "true" } else { "false" },
         ),
         // The mid-end has dealt with memory.
         ("enable_alias_analysis", "false"),
@@ -96,6 +93,10 @@ impl Abilities for Portable {
     }
 
     fn has_mask_registers(&self) -> bool {
+        false
+    }
+
+    fn has_quick_masking(&self, _: bool, _: usize) -> bool {
         false
     }
 

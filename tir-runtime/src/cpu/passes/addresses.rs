@@ -1,14 +1,21 @@
 //! Strength reduction: in an innermost loop, each address becomes a register that steps, or an
-//! invariant one plus a shared offset that steps, and a constant displacement. A load of what the
-//! last iteration stored takes that from a register.
-
-use std::collections::BTreeMap;
+//! invariant one plus a shared offset that steps, and a constant displacement.
+//!
+//! ```text
+//! loop i { load a + i*n*4 + 8; load b + i*n*4 }   =>   o = 0
+//!                                                      loop { load [a + o + 8]; load [b + o]; o += n*4 }
+//! ```
+//!
+//! Sound since a [stream](super::streams) equals its address in every iteration. The step after the
+//! last iteration may point anywhere, but nothing is accessed there. The loop is rebuilt once, with
+//! its steppers and with the values that its [recurrences](super::recurrences) carry.
 
 use rustc_hash::FxHashMap;
 
+use super::recurrences;
+use super::streams::{self, Origin, Stepper, Stream, Streams, origin};
 use crate::cpu::ssa::{
-    Access, Builder, Copier, Function, Inst, Loop, Node, Op, Polynomial, Polynomials, Rewrite,
-    Value, WORD, Writes, bytes,
+    Access, Builder, Copier, Function, Loop, Polynomial, Polynomials, Rewrite, Value, WORD,
 };
 
 pub(super) fn reduce_strength(source: &Function) -> Function {
@@ -35,45 +42,13 @@ struct Addresses<'a> {
     steppers: Vec<Value>,
 }
 
-/// A value that is `start` in the first iteration, and `step` more in each one after.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Stepper {
-    start: Polynomial,
-    step: Polynomial,
-}
-
-/// The base, index and scale that accesses at constant distances share.
-type Origin = (Value, Value, u8);
-
-fn origin(inst: &Inst) -> Option<Origin> {
-    inst.op
-        .access()
-        .map(|access| (inst.args[0], inst.args[1], access.scale))
-}
-
-/// An origin within a loop: `steady + rest + offset`.
-struct Stream {
-    steady: Stepper,
-    /// What changes in no regular way.
-    rest: Polynomial,
-    offset: i32,
-}
-
-type Streams = BTreeMap<Origin, Stream>;
-
-/// A load of what the iteration before it stored.
-struct Recurrence {
-    load: Value,
-    stored: Value,
-    /// What the first iteration would load, in the new function.
-    first: Value,
-}
-
+/// A register of an address, before it has a value.
 enum Part {
     Computed(Polynomial),
     Stepper(usize),
 }
 
+/// `base + index * scale + offset`.
 #[derive(Clone, Copy)]
 struct Mode<T> {
     base: T,
@@ -125,132 +100,6 @@ impl Steppers {
 }
 
 impl Addresses<'_> {
-    fn address(&mut self, (base, index, scale): Origin) -> Polynomial {
-        self.polynomials
-            .address(self.copier.source, base, index, scale)
-    }
-
-    /// The parameters of `source` that change by the same amount in each iteration.
-    fn inductions(&mut self, source: &Loop) -> Vec<(Value, Stepper)> {
-        let function = self.copier.source;
-        let carried = source
-            .params
-            .iter()
-            .zip(&source.inits)
-            .zip(&source.body.yields);
-        let induction = |((&param, &init), &next): ((&Value, &Value), &Value)| {
-            let step = self
-                .polynomials
-                .of(function, next)
-                .plus(&Polynomial::atom(param).scaled(-1));
-            let (step, varying) =
-                step.partition(|factors| factors.iter().all(|&x| function.depth(x) < source.depth));
-            let start = Polynomial::clone(&self.polynomials.of(function, init));
-            varying
-                .is_zero()
-                .then_some((param, Stepper { start, step }))
-        };
-        carried
-            .filter(|((param, _), _)| function[**param].ty == WORD)
-            .filter_map(induction)
-            .collect()
-    }
-
-    fn streams(&mut self, source: &Loop, inductions: &[(Value, Stepper)]) -> Streams {
-        let (function, mut streams) = (self.copier.source, Streams::new());
-        let varies = |value: &&Value| function.depth(**value) >= source.depth;
-        function.for_each_inst(&source.body.nodes, |_, inst| {
-            let Some(origin) = origin(inst).filter(|origin| !streams.contains_key(origin)) else {
-                return;
-            };
-            let address = self.address(origin);
-            let (mut start, mut rest) =
-                address.partition(|factors| !factors.iter().any(|x| varies(&x)));
-            let mut step = Polynomial::default();
-            for (param, induction) in inductions {
-                let (linear, others) =
-                    rest.partition(|factors| factors.iter().filter(varies).eq([param]));
-                let coefficient = linear.without(*param);
-                start = start.plus(&coefficient.times(&induction.start));
-                step = step.plus(&coefficient.times(&induction.step));
-                rest = others;
-            }
-            let (offset, start) = start.split_offset();
-            streams.insert(
-                origin,
-                Stream {
-                    steady: Stepper { start, step },
-                    rest,
-                    offset,
-                },
-            );
-        });
-        streams
-    }
-
-    /// The loads that are recurrences. It does their first iteration.
-    fn recurrences(&self, source: &Loop, streams: &Streams) -> Vec<Recurrence> {
-        let (function, b) = (self.copier.source, self.copier.builder);
-        // For each memory, its only store, or `None` if it has several.
-        let mut stores = FxHashMap::default();
-        function.for_each_inst(&source.body.nodes, |value, inst| {
-            if let Op::Store(access) = inst.op {
-                stores
-                    .entry(access.memory)
-                    .and_modify(|only| *only = None)
-                    .or_insert(Some(value));
-            }
-        });
-        // The progress and whole offset of an access that is made in full in every iteration.
-        let plain = |value: Value| {
-            let (inst, stream) = (&function[value], &streams[&origin(&function[value])?]);
-            let is_scalar = inst.args[1..3]
-                .iter()
-                .all(|&arg| !function[arg].ty.is_vector());
-            let is_plain =
-                is_scalar && stream.rest.is_zero() && function.depth(value) == source.depth;
-            is_plain.then_some((&stream.steady, stream.offset + inst.op.access()?.offset))
-        };
-        let recurrence = |load: Value| {
-            let Op::Load(access) = function[load].op else {
-                return None;
-            };
-            let (store, ty) = (stores.get(&access.memory).copied()??, function[load].ty);
-            let ((steady, offset), (store_steady, store_offset)) = (plain(load)?, plain(store)?);
-            let (stored, step) = (function[store].args[3], steady.step.as_constant()?);
-            let follows =
-                steady == store_steady && i64::from(store_offset) - i64::from(offset) == step;
-            (follows && function[stored].ty == ty && step.unsigned_abs() >= bytes(ty) as u64).then(
-                || {
-                    let first = b.load(
-                        ty,
-                        Access::at(access.memory, offset),
-                        self.compute(&steady.start),
-                    );
-                    Recurrence {
-                        load,
-                        stored,
-                        first,
-                    }
-                },
-            )
-        };
-        // Past a check or a branch, the first iteration might not make the load. A call might store.
-        let unguarded = source
-            .body
-            .nodes
-            .iter()
-            .map_while(|node| match (node, &source.writes) {
-                (&Node::Inst(value), Writes::Only(_))
-                    if !matches!(function[value].op, Op::Check(_) | Op::Leave) =>
-                {
-                    Some(value)
-                }
-                _ => None,
-            });
-        unguarded.filter_map(recurrence).collect()
-    }
-
     /// Chooses a mode for each stream, and returns the steppers that they need.
     fn plan(&mut self, streams: Streams) -> Vec<Stepper> {
         let function = self.copier.source;
@@ -266,6 +115,7 @@ impl Addresses<'_> {
                 .or_insert_with(|| Some(steady.start.clone()));
             only.take_if(|only| *only != steady.start);
         }
+        // The smallest steps come first, so that larger ones can be their multiples.
         streams.sort_by_key(|(_, stream)| stream.steady.step.as_constant().map(i64::unsigned_abs));
         let mut steppers = Steppers::default();
         for stream in streams {
@@ -337,7 +187,8 @@ impl Addresses<'_> {
                 offset: *offset,
             }
         } else {
-            let (offset, base) = self.address(origin).split_offset();
+            let address = streams::address(self.copier.source, &mut self.polynomials, origin);
+            let (offset, base) = address.split_offset();
             Mode {
                 base: self.compute(&base),
                 index: b.word(0),
@@ -373,6 +224,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             },
             mut args,
         ) = (self.mode(origin), self.copier.args(value));
+        // A vector of indices keeps its place, so the scalar index joins the base.
         let scale = if b.ty(args[1]).is_vector() {
             args[0] = b.add(base, b.mul(index, b.int(scale, WORD)));
             access.scale
@@ -392,9 +244,13 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         if source.body.has_loop() {
             return self.copy_loop(source);
         }
-        let (b, inductions) = (self.copier.builder, self.inductions(source));
-        let streams = self.streams(source, &inductions);
-        let recurrences = self.recurrences(source, &streams);
+        let (function, b) = (self.copier.source, self.copier.builder);
+        let inductions = streams::inductions(function, &mut self.polynomials, source);
+        let streams = streams::streams(function, &mut self.polynomials, source, &inductions);
+        let recurrences = recurrences::find(function, source, &streams);
+        let firsts: Vec<Value> = (recurrences.iter())
+            .map(|recurrence| recurrence.load_first(&self.copier))
+            .collect();
         let steppers = self.plan(streams);
         self.computed = FxHashMap::default();
         let own = |stepper: &Stepper| {
@@ -408,7 +264,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
             .collect();
         let mut inits = self.carry(&source.inits);
         inits.extend(added.iter().map(|stepper| self.compute(&stepper.start)));
-        inits.extend(recurrences.iter().map(|recurrence| recurrence.first));
+        inits.extend(firsts);
         let results = b.repeat(&source.name, inits, &source.writes, |params| {
             self.bind(&source.params, params);
             let (new_params, remembered) = params[source.params.len()..].split_at(added.len());

@@ -1,4 +1,12 @@
 //! Divides memory that is accessed at constant offsets into cells that fit registers.
+//!
+//! ```text
+//! store t[0..4]; store t[4..8]; load t[3..5]   =>   cells c0 and c1; the load is [c0[3], c1[0]]
+//! ```
+//!
+//! Every element that is stored lies in exactly one lane of one cell. All accesses have one type of
+//! element, so they overlap by whole elements. A cell has a mask only if every load of it is of just
+//! that cell, under that mask: then nothing reads its other lanes, and a store need not keep them.
 
 use std::cmp::Reverse;
 
@@ -72,7 +80,7 @@ impl Cells {
     pub fn plan(function: &Function, touches: &[Touch], depth: u32) -> Option<Self> {
         let element = touches.first().map_or(Scalar::U8, |touch| touch.ty.scalar);
         let is_regular = |touch: &Touch| {
-            let repeats = touch.is_store && !is_distinct(&touch.offsets);
+            let repeats = touch.is_store && !is_monotonic(&touch.offsets);
             touch.ty.scalar == element && !repeats
         };
         if !touches.iter().all(is_regular) {
@@ -183,6 +191,7 @@ impl Cells {
     }
 }
 
-fn is_distinct(offsets: &[i64]) -> bool {
+/// Whether they only rise or only fall, and so all differ.
+pub(super) fn is_monotonic(offsets: &[i64]) -> bool {
     offsets.is_sorted_by(|a, b| a < b) || offsets.is_sorted_by(|a, b| a > b)
 }

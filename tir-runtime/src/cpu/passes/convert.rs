@@ -1,4 +1,11 @@
 //! Conversions, from the few that every machine has.
+//!
+//! ```text
+//! x as u8   =>   truncate(pick_less(pick_greater(x, 0.0), 255.0))
+//! ```
+//!
+//! Each gives the bits of Rust's `as`, or of `f16`'s rounding to even. A clamp is left out only where
+//! an [`Interval`] shows that it changes nothing.
 
 use tir_core::ir::Scalar;
 

@@ -1,5 +1,14 @@
 //! Serves strided loads that read whole vectors between them, such as those of a pixel's channels
 //! or of a pooling's taps, from contiguous loads that they share.
+//!
+//! ```text
+//! even = load x[[0, 2, 4, 6]]   =>   a = load x[0..4]; b = load x[4..8]
+//! odd = load x[[1, 3, 5, 7]]         even = shuffle(a, b, [0, 2, 4, 6]); odd = …
+//! ```
+//!
+//! A group has every phase of its stride, under one mask, so the vectors read just what it read. They
+//! are loaded where its first member was, which is sound since no store to that memory, check or call
+//! lies between the members.
 
 use rustc_hash::FxHashMap;
 
@@ -11,12 +20,9 @@ const LARGEST_STRIDE: i64 = 4;
 
 pub(in crate::cpu) fn deinterleave(source: Function) -> Function {
     let mut members = FxHashMap::default();
-    find_groups(&source, &source.body.nodes, &mut members);
-    source.body.walk(&mut |node| {
-        node.regions()
-            .iter()
-            .for_each(|region| find_groups(&source, &region.nodes, &mut members));
-    });
+    source
+        .body
+        .for_each_region(|region| find_groups(&source, &region.nodes, &mut members));
     if members.is_empty() {
         return source;
     }
@@ -106,7 +112,7 @@ fn group(function: &Function, loads: &[Touch], members: &mut FxHashMap<Value, Me
 /// The elements from each lane to the next, if that is one small number.
 fn stride(load: &Touch) -> Option<i64> {
     let size = load.ty.scalar.bytes() as i64;
-    let is_near = load.offsets[0].abs() < 1 << 29;
+    let is_near = Access::is_near(load.offsets[0]);
     (2..=LARGEST_STRIDE)
         .find(|stride| is_near && load.offsets.is_sorted_by(|a, b| a + stride * size == *b))
 }

@@ -1,4 +1,12 @@
 //! Every kind of division from truncating division, and division by a constant from multiplication.
+//!
+//! ```text
+//! x: u32 / 7   =>   t = mul_high(x, 0x2492_4925)
+//!                   (((x - t) >> 1) + t) >> 2
+//! ```
+//!
+//! The multiplier is the reciprocal, rounded up. Its error, times any `x` of the type, is less than the
+//! distance from `x / by` up to the next integer, so the quotient is exact.
 
 use tir_core::ir::{BinaryOp, Math, Scalar};
 

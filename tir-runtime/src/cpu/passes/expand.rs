@@ -1,4 +1,12 @@
 //! Rewrites what a tier lacks in terms of what it has, and failing that, lane by lane.
+//!
+//! ```text
+//! min(x, y)   =>   select(x < y, x, y)      for `i64` lanes, where no instruction does it
+//! ```
+//!
+//! What a rule emits is expanded in its turn, so a rule may use anything simpler than what it replaces.
+//! The minimum of floats is a single pick where one operand is known not to be NaN. A running minimum
+//! that starts from a number is such an operand, since a minimum is NaN only if both operands are.
 
 use std::cell::RefCell;
 

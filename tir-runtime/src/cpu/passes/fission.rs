@@ -1,5 +1,13 @@
 //! Runs a loop several times, each for some of its accumulators, when they would not all fit in
-//! registers. It applies to loops that only load and compute, so the order does not matter.
+//! registers.
+//!
+//! ```text
+//! loop k { s += a[k] * x; t += a[k] * y }   =>   loop k { s += a[k] * x }
+//!                                                loop k { t += a[k] * y }
+//! ```
+//!
+//! It applies to counted loops that only load and compute, so each copy reads what the whole loop
+//! read. Each accumulator sees the same operations in the same order, so no bit of it changes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,5 +1,14 @@
 //! Joins strided stores that fill whole vectors between them, such as those of a pixel's channels
 //! or of a tile's columns, into shuffles and contiguous stores.
+//!
+//! ```text
+//! store x[[0, 2, 4, 6]] = a   =>   store x[0..4] = shuffle(a, b, [0, 4, 1, 5])
+//! store x[[1, 3, 5, 7]] = b        store x[4..8] = shuffle(a, b, [2, 6, 3, 7])
+//! ```
+//!
+//! The vectors write just the elements that the group wrote, each once and under its own lane of the
+//! mask. They are stored where its last member was, so an access that may touch what is waiting ends
+//! the group, as do a call, a loop and a branch.
 
 use rustc_hash::FxHashMap;
 
@@ -8,12 +17,9 @@ use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewri
 
 pub(in crate::cpu) fn interleave(source: Function) -> Function {
     let mut groups = FxHashMap::default();
-    find_groups(&source, &source.body.nodes, &mut groups);
-    source.body.walk(&mut |node| {
-        node.regions()
-            .iter()
-            .for_each(|region| find_groups(&source, &region.nodes, &mut groups));
-    });
+    source
+        .body
+        .for_each_region(|region| find_groups(&source, &region.nodes, &mut groups));
     if groups.is_empty() {
         return source;
     }
@@ -89,7 +95,7 @@ fn fills_vectors(group: &[Touch]) -> bool {
     let (size, elements) = (group[0].ty.scalar.bytes() as i64, elements(group));
     let is_contiguous =
         |vector: &[(i64, Value, u16)]| vector.is_sorted_by(|a, b| a.0 + size == b.0);
-    elements.is_sorted_by(|a, b| a.0 < b.0 && b.0.abs() < 1 << 29)
+    elements.is_sorted_by(|a, b| a.0 < b.0 && Access::is_near(b.0))
         && elements.chunks(group[0].offsets.len()).all(is_contiguous)
 }
 

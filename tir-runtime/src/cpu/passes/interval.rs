@@ -1,4 +1,12 @@
 //! What a float can be, so that minima, maxima and casts need not allow for everything.
+//!
+//! ```text
+//! (byte as f32) * 0.5 + 1.0   =>   never NaN, and within a little of 1.0..=128.5
+//! ```
+//!
+//! Rounding is monotonic, so bounds that are rounded outwards to `f32` hold for both widths. Only
+//! finite addends, and finite factors other than zero, are followed: those cannot make a NaN, even of
+//! an infinity.
 
 use rustc_hash::FxHashSet;
 use tir_core::ir::{BinaryOp, Math};

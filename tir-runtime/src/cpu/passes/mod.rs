@@ -1,4 +1,6 @@
-//! The mid-end, which serves both tiers.
+//! The mid-end, which serves both tiers. It knows a machine only by its [`Abilities`].
+//!
+//! Each pass copies a function through a builder: see [`ssa`](super::ssa).
 
 mod addresses;
 mod cells;
@@ -12,8 +14,10 @@ mod interval;
 mod outline;
 mod overwritten;
 mod promote;
+mod recurrences;
 mod scatter;
 mod split;
+mod streams;
 
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
@@ -34,6 +38,9 @@ pub(super) trait Abilities {
 
     /// Whether masks have registers of their own. If not, they become vectors of integers.
     fn has_mask_registers(&self) -> bool;
+
+    /// Whether a contiguous load or store, of lanes of this size, is still quick under a mask.
+    fn has_quick_masking(&self, is_store: bool, lane_bytes: usize) -> bool;
 
     /// Whether a multiplication and an addition fuse into one quick instruction.
     fn has_fma(&self) -> bool;

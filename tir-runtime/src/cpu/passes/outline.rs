@@ -1,8 +1,14 @@
 //! Cuts each longest run of call-free code that has loops or vectors out into a function of its
 //! own, for the wide tier. That takes scalar loops too, since Cranelift leaves copies and jumps in them.
 //!
+//! ```text
+//! s = 0; loop { s += x[i] }; y = atan(s)   =>   slots[0] = x; nest(slots); y = atan(slots[1])
+//! ```
+//!
 //! A run takes in the statements around its loops, so accumulators start and end inside it. What
-//! does cross the cut goes through slots.
+//! does cross the cut goes through slots: in, each value from outside that it uses; out, each of its
+//! own that has more uses in the function than in the run. A check that fails in a nest ends the
+//! caller too, as it did before.
 
 use std::fmt;
 
@@ -62,14 +68,10 @@ pub(in crate::cpu) fn outline(
     source: &Function,
     define: &mut dyn FnMut(Function) -> FunctionId,
 ) -> Function {
-    let mut uses = vec![0; source.value_count()];
-    source
-        .body
-        .walk(&mut |node| node.for_each_use(source, |value| uses[value.index()] += 1));
     let builder = Builder::new();
     Outline {
         copier: Copier::new(source, &builder),
-        uses,
+        uses: source.use_counts(),
         define,
     }
     .nodes(&source.body.nodes);

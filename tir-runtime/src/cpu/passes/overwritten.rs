@@ -1,5 +1,12 @@
 //! Drops the stores that are overwritten before anything can read them, such as all but the last
 //! of an unrolled reduction into memory.
+//!
+//! ```text
+//! store y[i] = a; store y[i] = a + b   =>   store y[i] = a + b
+//! ```
+//!
+//! Sound when both have the same address, mask and type, and no load of that memory, call, return, loop
+//! or branch lies between them. A check may: after a failure, outputs are only partly written anyway.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -7,12 +14,9 @@ use crate::cpu::ssa::{Builder, Copier, Function, Memory, Node, Op, Rewrite, Valu
 
 pub(in crate::cpu) fn drop_overwritten(source: Function) -> Function {
     let mut dead = FxHashSet::default();
-    find_dead(&source, &source.body.nodes, &mut dead);
-    source.body.walk(&mut |node| {
-        for region in node.regions() {
-            find_dead(&source, &region.nodes, &mut dead);
-        }
-    });
+    source
+        .body
+        .for_each_region(|region| find_dead(&source, &region.nodes, &mut dead));
     if dead.is_empty() {
         return source;
     }

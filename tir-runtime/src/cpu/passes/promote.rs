@@ -1,5 +1,16 @@
 //! Keeps memory in registers: a small temporary for its whole life, and an accumulator in any
 //! buffer for the length of a loop. The temporaries that remain share one block of scratch.
+//!
+//! ```text
+//! loop { store c[0] = load c[0] + x }   =>   s = load c[0]
+//!                                            loop { s = s + x }
+//!                                            store c[0] = s
+//! ```
+//!
+//! A temporary can go if its address is used only by accesses at constant offsets. An accumulator can
+//! if the loop makes no call, never returns, and reaches that memory only at constant offsets from one
+//! invariant base; no other memory overlaps it. The added load and store cannot fault, since each
+//! repeats an access that has been made, or that the loop is sure to make.
 
 use std::collections::BTreeMap;
 

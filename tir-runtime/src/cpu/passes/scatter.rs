@@ -1,9 +1,18 @@
 //! The vector loads and stores that a tier lacks, from those that it has.
+//!
+//! ```text
+//! load x[[0, 2, 4, 6]]   =>   shuffle(load x[0..4], load x[3..7], [0, 2, 5, 7])
+//! ```
+//!
+//! Nearby lanes are covered by whole vectors, which lie between the lowest lane and the highest, and
+//! so within the buffer. A store, or a masked load, turns off the elements in between. Anything else
+//! goes lane by lane, in order, each under a branch on its mask.
 
 use rustc_hash::FxHashMap;
 use tir_core::ir::Scalar;
 
 use super::Abilities;
+use super::cells::is_monotonic;
 use crate::cpu::ssa::{
     Access, Builder, Function, Inst, Op, Polynomial, Polynomials, Streaming, VOID, Value, Values,
     bytes,
@@ -125,11 +134,8 @@ pub(in crate::cpu) fn nearby_indices(
     let shortest = if is_store || is_masked { lanes } else { 2 };
     let is_near = i64::from(access.scale) == size
         && (shortest..=COVERING_VECTORS * lanes).contains(&(end - first));
-    let is_steady = indices.is_sorted_by(|a, b| a < b) || indices.is_sorted_by(|a, b| a > b);
-    // Without mask registers, only loads of words have a quick masked form.
-    let has_masks =
-        abilities.has_mask_registers() || !is_store && size >= 4 && abilities.vector_bytes() >= 32;
-    (is_near && (!is_store && !is_masked || is_steady && has_masks)).then_some(indices)
+    let has_masks = abilities.has_quick_masking(is_store, ty.scalar.bytes());
+    (is_near && (!is_store && !is_masked || is_monotonic(&indices) && has_masks)).then_some(indices)
 }
 
 /// Reaches lanes at constant, nearby indices through whole vectors that go no further than they do.

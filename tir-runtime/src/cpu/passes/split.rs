@@ -1,7 +1,16 @@
 //! Cuts vectors into pieces that fit registers, and gives masks the form that the tier uses.
 //!
+//! ```text
+//! y: f32x16 = load [p] + x   =>   y0: f32x8 = load [p] + x0
+//!                                 y1: f32x8 = load [p + 32] + x1
+//! ```
+//!
+//! Lanes and registers both come in powers of two, so the pieces are equal. What works lane by lane is
+//! done to each piece alike; what moves lanes finds each in its piece.
+//!
 //! Without mask registers, a mask becomes integers of all ones or zeros, as wide as the lanes that
-//! were compared. It is converted where lanes of another width use it.
+//! were compared. It is converted where lanes of another width use it: extending the sign and
+//! truncating both keep all ones.
 
 use rustc_hash::FxHashMap;
 use tir_core::ir::{DType, Number, Scalar, UnaryOp};

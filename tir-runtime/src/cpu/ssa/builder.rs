@@ -1,4 +1,13 @@
 //! Builds a function, numbering values and hoisting invariants as it goes.
+//!
+//! ```text
+//! loop { s = s + a * b; t = t + a * b }   =>   p = a * b
+//!                                              loop { s = s + p; t = t + p }
+//! ```
+//!
+//! Two loads are equal only if no write to their memory lies between them: each is keyed by the
+//! version of that memory, and a loop starts a new version of all that it may write. What can fail (a
+//! load, a check, a division) leaves only loops that are sure to reach it, and never a branch.
 
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;

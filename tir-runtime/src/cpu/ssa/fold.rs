@@ -1,4 +1,11 @@
 //! Local simplification: constants, identities and one spelling for each operation.
+//!
+//! ```text
+//! 3 > x * 1   =>   x < 3
+//! ```
+//!
+//! The builder calls it on each instruction, whose operands are folded already. One spelling lets it
+//! see that two values are equal, and spares the tiers a rule for each of the others.
 
 use smallvec::SmallVec;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};

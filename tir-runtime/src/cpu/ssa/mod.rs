@@ -83,6 +83,11 @@ pub(super) enum Streaming {
 }
 
 impl Access {
+    /// Whether `offset` can be an access's. That leaves room to add another such, and those of lanes.
+    pub fn is_near(offset: i64) -> bool {
+        offset.unsigned_abs() < 1 << 29
+    }
+
     pub const fn at(memory: Memory, offset: i32) -> Self {
         Self {
             memory,
@@ -339,6 +344,12 @@ impl Region {
         self.nodes.iter().for_each(|node| node.walk(visit));
     }
 
+    /// Calls `visit` on this region, and then on every region within it.
+    pub fn for_each_region(&self, mut visit: impl FnMut(&Self)) {
+        visit(self);
+        self.walk(&mut |node| node.regions().iter().for_each(&mut visit));
+    }
+
     pub fn has_loop(&self) -> bool {
         let is_or_has = |node: &Node| match node {
             Node::Loop(_) => true,
@@ -371,6 +382,13 @@ impl Function {
     /// More than the index of any value.
     pub fn value_count(&self) -> usize {
         self.insts.len()
+    }
+
+    /// How often each value is used, by its index.
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.value_count()];
+        (self.body).walk(&mut |node| node.for_each_use(self, |value| counts[value.index()] += 1));
+        counts
     }
 
     pub fn depth(&self, value: Value) -> u32 {

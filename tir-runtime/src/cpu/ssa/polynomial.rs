@@ -1,5 +1,9 @@
 //! Addresses as sums of products, so that their terms can be regrouped by how often they change.
 //!
+//! ```text
+//! a + ((i * n + j) + 1) * 4   =>   4 + a + 4·i·n + 4·j
+//! ```
+//!
 //! Wrapping arithmetic is a ring, so regrouping never changes a value.
 
 use std::rc::Rc;
@@ -8,7 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use tir_core::ir::{BinaryOp, UnaryOp};
 
-use super::{Builder, Function, Inst, Op, Value};
+use super::{Access, Builder, Function, Inst, Op, Value};
 
 /// Past these a value is left whole, which keeps the work on each one bounded.
 const MAX_TERMS: usize = 24;
@@ -136,9 +140,8 @@ impl Polynomial {
 
     /// Its constant term, if that can be a displacement, and the rest.
     pub fn split_offset(&self) -> (i32, Self) {
-        // This leaves room to add another such offset, and those of lanes.
         match self.constant_term() {
-            offset if offset != 0 && offset.unsigned_abs() < 1 << 29 => {
+            offset if offset != 0 && Access::is_near(offset) => {
                 (offset as i32, Self(self.0[1..].to_vec()))
             }
             _ => (0, self.clone()),

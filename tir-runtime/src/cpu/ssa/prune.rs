@@ -1,4 +1,13 @@
 //! Removes dead instructions, carried values, loops and branches.
+//!
+//! ```text
+//! loop { s = s + x; t = t * y }   =>   loop { s = s + x }
+//! store s                              store s
+//! ```
+//!
+//! Only an effect is needed for its own sake. What is needed keeps its operands alive, and the loop or
+//! branch around it, with whatever decides that. So a loop with no effect and no needed result goes,
+//! even one that would never end.
 
 use tir_core::limits::with_stack;
 

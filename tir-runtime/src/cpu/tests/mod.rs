@@ -108,20 +108,8 @@ fn is_same(a: Number, b: Number, operation: &str) -> bool {
 /// Checks that wide code is all valid instructions of the target's own encodings.
 #[cfg(feature = "asm")]
 fn decodes(code: &Code, target: Target) {
-    let Code::Wide(code) = code else { return };
-    let instructions = code.decode();
-    assert_eq!(
-        instructions.last().map(|last| last.code()),
-        Some(iced_x86::Code::Retnq)
-    );
-    for instruction in instructions {
-        assert!(!instruction.is_invalid(), "{}", code.disassemble());
-        let is_evex = code.bytes[instruction.ip() as usize] == 0x62;
-        assert!(
-            !is_evex || target == Target::avx512(),
-            "{}",
-            code.disassemble()
-        );
+    if let Code::Wide(code) = code {
+        super::wide::x86::listing::assert_decodes(code.text(), target == Target::avx512());
     }
 }
 

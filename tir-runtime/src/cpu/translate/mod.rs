@@ -1,4 +1,11 @@
 //! From the lowered IR to SSA: statements, buffers and calls.
+//!
+//! ```text
+//! for i in 0..n { y[i] = x; }   =>   if 0 < n { loop n times { store [y + i*4] = x } }
+//! ```
+//!
+//! A loop of the SSA form runs at least once, so that what is invariant can leave it even if it may
+//! fail. The branch around it stands for the empty case.
 
 mod expr;
 

@@ -1,57 +1,35 @@
 //! Register allocation, by regalloc2.
+//!
+//! ```text
+//! v2 = add v0, v1   =>   r0 = add r0, r3
+//! ```
+//!
+//! This only describes a body to it. The description has no instruction codes, so the allocator is
+//! compiled once, however many instruction sets there are.
 
-use iced_x86::Code;
 use regalloc2::{
-    Algorithm, Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass,
+    Algorithm, Block, Inst, InstRange, MachineEnv, Operand, Output, PRegSet, RegClass,
     RegallocOptions, VReg,
 };
 use smallvec::SmallVec;
+use tir_core::internal::COSTLY_CHECKS;
 
-use super::mir::{Arg, Body, Exit, GENERAL, Label, MASK, VECTOR, Width};
-use super::{Isa, opcodes as x};
-use crate::cpu::passes::Abilities;
-
-/// The general registers that a function may overwrite, and those that it must restore.
-const CALLER_SAVED: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
-pub(super) const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
-const MASK_REGISTERS: usize = 7;
+use super::isa::Registers;
+use super::mir::{Arg, Body, CLASSES, Exit, Label, VECTOR};
 
 /// Bytes in one of regalloc2's spill slots.
 pub(super) const SLOT_BYTES: usize = 8;
 
-impl Isa {
-    /// How many registers of each class there are to allocate.
-    pub(super) fn registers(self) -> [(RegClass, usize); 3] {
-        [
-            (GENERAL, CALLER_SAVED.len() + CALLEE_SAVED.len()),
-            (MASK, MASK_REGISTERS),
-            (VECTOR, self.vector_registers()),
-        ]
-    }
-
-    /// The width at which a whole register of `class` moves, and how: as a copy, a load and a store.
-    pub(super) fn moves(self, class: RegClass, vector_bytes: usize) -> (Width, [Code; 3]) {
-        use Code::*;
-        let width = Width::vector(vector_bytes);
-        match class {
-            GENERAL => (Width::Qword, [Mov_r64_rm64, Mov_r64_rm64, Mov_rm64_r64]),
-            MASK => (
-                Width::Mask,
-                [VEX_Kmovq_kr_km64, VEX_Kmovq_kr_km64, VEX_Kmovq_m64_kr],
-            ),
-            _ => (
-                width,
-                [x::MOVAPS, x::MOVUPS, x::MOVUPS_STORE].map(|op| op.code(self.avx512, width)),
-            ),
-        }
-    }
-}
-
 /// A body as regalloc2 sees it. Each block's exit is its last instruction.
 pub(super) struct Graph<'a> {
-    body: &'a Body,
+    vregs: usize,
+    /// Bytes in a spilled vector.
+    vector_bytes: usize,
+    /// How many of the blocks come before the cold ones.
+    hot_blocks: usize,
     /// The label of each block.
     pub labels: Vec<Label>,
+    params: Vec<&'a [VReg]>,
     /// The first instruction of each block, and the first operand of each instruction.
     block_starts: Vec<usize>,
     inst_starts: Vec<usize>,
@@ -62,7 +40,7 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(body: &'a Body) -> Self {
+    pub fn new<C>(body: &'a Body<C>) -> Self {
         let labels: Vec<Label> = body.order().collect();
         let mut blocks = vec![Block::invalid(); body.block_count()];
         labels
@@ -70,7 +48,10 @@ impl<'a> Graph<'a> {
             .enumerate()
             .for_each(|(at, label)| blocks[label.0] = Block::new(at));
         let mut graph = Self {
-            body,
+            vregs: body.vregs,
+            vector_bytes: body.full_width(VECTOR).bytes(),
+            hot_blocks: body.hot.len(),
+            params: body.order().map(|label| &body[label].params[..]).collect(),
             block_starts: vec![0],
             inst_starts: vec![0],
             operands: Vec::new(),
@@ -120,33 +101,25 @@ impl<'a> Graph<'a> {
         self.exits.push(exit);
     }
 
-    /// With `verify`, it also checks its input, and the result by symbolic execution.
-    pub fn allocate(&self, isa: Isa, verify: bool) -> Result<Output, String> {
-        let set = |class, numbers: &mut dyn Iterator<Item = usize>| {
-            numbers.map(|n| PReg::new(n, class)).collect()
+    /// With `verify`, tir's own tests also check its input, and the result by symbolic execution.
+    pub fn allocate(&self, registers: &Registers, verify: bool) -> Result<Output, String> {
+        let by_class = |set: PRegSet| {
+            CLASSES.map(|class| set.into_iter().filter(|reg| reg.class() == class).collect())
         };
         let environment = MachineEnv {
-            preferred_regs_by_class: [
-                set(GENERAL, &mut CALLER_SAVED.into_iter()),
-                set(MASK, &mut (1..=MASK_REGISTERS)),
-                set(VECTOR, &mut (0..isa.vector_registers())),
-            ],
-            non_preferred_regs_by_class: [
-                set(GENERAL, &mut CALLEE_SAVED.into_iter()),
-                PRegSet::empty(),
-                PRegSet::empty(),
-            ],
+            preferred_regs_by_class: by_class(registers.volatile),
+            non_preferred_regs_by_class: by_class(registers.preserved),
             scratch_by_class: [None; 3],
             fixed_stack_slots: Vec::new(),
         };
         let options = RegallocOptions {
             verbose_log: false,
-            validate_ssa: verify,
+            validate_ssa: COSTLY_CHECKS && verify,
             algorithm: Algorithm::Ion,
         };
         let output =
             regalloc2::run(self, &environment, &options).map_err(|error| error.to_string())?;
-        if verify {
+        if COSTLY_CHECKS && verify {
             let mut checker = regalloc2::checker::Checker::new(self, &environment);
             checker.prepare(&output);
             checker.run().map_err(|errors| format!("{errors:?}"))?;
@@ -182,7 +155,7 @@ impl regalloc2::Function for Graph<'_> {
     }
 
     fn block_params(&self, block: Block) -> &[VReg] {
-        &self.body[self.labels[block.index()]].params
+        self.params[block.index()]
     }
 
     fn is_ret(&self, inst: Inst) -> bool {
@@ -209,18 +182,18 @@ impl regalloc2::Function for Graph<'_> {
     }
 
     fn num_vregs(&self) -> usize {
-        self.body.vregs
+        self.vregs
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
         if class == VECTOR {
-            self.body.vector_bytes.max(16) / SLOT_BYTES
+            self.vector_bytes / SLOT_BYTES
         } else {
             1
         }
     }
 
     fn is_block_cold(&self, block: Block) -> bool {
-        block.index() >= self.body.hot.len()
+        block.index() >= self.hot_blocks
     }
 }

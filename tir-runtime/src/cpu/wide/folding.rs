@@ -1,5 +1,13 @@
 //! Decides which values are computed by their users: loads as memory operands, comparisons as
 //! flags, negations within a fused multiply-add.
+//!
+//! ```text
+//! x = load p; y = add s, x   =>   y = add s, [p]
+//! ```
+//!
+//! A folded value is computed later than it was written. That is sound for a load only if no store,
+//! loop or branch lies in between, which is what the times here count; the others read no memory. A
+//! user with no form that absorbs the value just computes it, so any instruction set can use this.
 
 use rustc_hash::FxHashMap;
 use tir_core::ir::{BinaryOp, Scalar, UnaryOp};
@@ -26,14 +34,10 @@ const REPEATEDLY: u32 = u32::MAX;
 
 impl Folding {
     pub fn of(function: &Function) -> Self {
-        let count = function.value_count();
         let mut folding = Self {
-            uses: vec![0; count],
-            folded: vec![false; count],
+            uses: function.use_counts(),
+            folded: vec![false; function.value_count()],
         };
-        function.body.walk(&mut |node| {
-            node.for_each_use(function, |value| folding.uses[value.index()] += 1)
-        });
         folding.region(function, &function.body, None);
         folding
     }

@@ -1,8 +1,10 @@
-//! Machine instructions on virtual registers.
+//! Machine instructions on virtual registers, for any instruction set.
+//!
+//! An instruction is a code and its operands. The code, of type `C`, means nothing outside its own
+//! instruction set. The operands say what is read and written, which is all that the other stages need.
 
 use std::ops::{Index, IndexMut};
 
-use iced_x86::{Code, OpKind};
 use regalloc2::{PReg, RegClass, VReg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -10,42 +12,38 @@ use tir_core::ir::Scalar;
 
 /// General registers.
 pub(super) const GENERAL: RegClass = RegClass::Int;
-/// `k1` to `k7`.
+/// The registers for masks, where they have their own. They take the class that regalloc2 has spare.
 pub(super) const MASK: RegClass = RegClass::Float;
 /// Vector registers, which hold scalar floats too.
 pub(super) const VECTOR: RegClass = RegClass::Vector;
-
-pub(super) const RAX: PReg = PReg::new(0, GENERAL);
-pub(super) const RDX: PReg = PReg::new(2, GENERAL);
-pub(super) const RSI: PReg = PReg::new(6, GENERAL);
-pub(super) const RDI: PReg = PReg::new(7, GENERAL);
+pub(super) const CLASSES: [RegClass; 3] = [GENERAL, MASK, VECTOR];
 
 /// How much of a register an instruction names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Width {
-    Byte,
-    Word,
-    Dword,
-    Qword,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
     Mask,
-    Xmm,
-    Ymm,
-    Zmm,
+    Vec128,
+    Vec256,
+    Vec512,
 }
 
 impl Width {
     /// The narrowest vector register that holds `bytes`.
     pub fn vector(bytes: usize) -> Self {
         match bytes {
-            ..=16 => Self::Xmm,
-            17..=32 => Self::Ymm,
-            _ => Self::Zmm,
+            ..=16 => Self::Vec128,
+            17..=32 => Self::Vec256,
+            _ => Self::Vec512,
         }
     }
 
     /// The part of a general register that holds a `scalar`.
     pub fn general(scalar: Scalar) -> Self {
-        [Self::Byte, Self::Word, Self::Dword, Self::Qword][scalar.bytes().ilog2() as usize]
+        [Self::Int8, Self::Int16, Self::Int32, Self::Int64][scalar.bytes().ilog2() as usize]
     }
 
     pub fn bytes(self) -> usize {
@@ -54,7 +52,7 @@ impl Width {
 
     pub fn class(self) -> RegClass {
         match self {
-            Self::Xmm | Self::Ymm | Self::Zmm => VECTOR,
+            Self::Vec128 | Self::Vec256 | Self::Vec512 => VECTOR,
             Self::Mask => MASK,
             _ => GENERAL,
         }
@@ -115,7 +113,8 @@ pub(super) enum Arg {
     Constant(Constant),
     /// A place on the stack that is wide enough for any register.
     Slot(usize),
-    Immediate(OpKind, i64),
+    /// A number, in a field of this width.
+    Immediate(Width, i64),
     /// The lanes to write, and whether the others become zero.
     Mask(Reg, bool),
     /// Operands that the instruction implies.
@@ -123,16 +122,12 @@ pub(super) enum Arg {
     WriteIn(Reg, PReg),
 }
 
-pub(super) fn imm8(value: impl Into<i64>) -> Arg {
-    Arg::Immediate(OpKind::Immediate8, value.into())
-}
-
-/// An immediate that is extended to 64 bits.
-pub(super) fn imm32(value: i32) -> Arg {
-    Arg::Immediate(OpKind::Immediate32to64, value.into())
-}
-
 impl Arg {
+    /// Replaces each register that is among the keys of `names`.
+    pub fn rename(&mut self, names: &FxHashMap<VReg, VReg>) {
+        self.for_each_reg(|reg, _| reg.vreg = *names.get(&reg.vreg).unwrap_or(&reg.vreg));
+    }
+
     /// Calls `visit` on each register, with whether it is written.
     pub fn for_each_reg(&mut self, mut visit: impl FnMut(&mut Reg, bool)) {
         match self {
@@ -154,12 +149,12 @@ impl Arg {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Inst {
-    pub code: Code,
+pub(super) struct Inst<C> {
+    pub code: C,
     pub args: SmallVec<[Arg; 4]>,
 }
 
-/// A condition on the flags.
+/// A condition on the flags. `Less` and `Greater` are signed; `Below` and `Above` are unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Condition {
     Equal,
@@ -181,23 +176,6 @@ impl Condition {
             NotEqual, Equal, NotLess, Less, NotGreater, Greater, NotBelow, Below, NotAbove, Above,
         ][self as usize]
     }
-
-    /// The jump, the `set` and the move on this condition.
-    pub fn codes(self) -> [Code; 3] {
-        use Code::*;
-        match self {
-            Self::Equal => [Je_rel32_64, Sete_rm8, Cmove_r64_rm64],
-            Self::NotEqual => [Jne_rel32_64, Setne_rm8, Cmovne_r64_rm64],
-            Self::Less => [Jl_rel32_64, Setl_rm8, Cmovl_r64_rm64],
-            Self::NotLess => [Jge_rel32_64, Setge_rm8, Cmovge_r64_rm64],
-            Self::Greater => [Jg_rel32_64, Setg_rm8, Cmovg_r64_rm64],
-            Self::NotGreater => [Jle_rel32_64, Setle_rm8, Cmovle_r64_rm64],
-            Self::Below => [Jb_rel32_64, Setb_rm8, Cmovb_r64_rm64],
-            Self::NotBelow => [Jae_rel32_64, Setae_rm8, Cmovae_r64_rm64],
-            Self::Above => [Ja_rel32_64, Seta_rm8, Cmova_r64_rm64],
-            Self::NotAbove => [Jbe_rel32_64, Setbe_rm8, Cmovbe_r64_rm64],
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -214,10 +192,20 @@ pub(super) enum Exit {
     Return(u32),
 }
 
+impl Exit {
+    /// What it passes to the next block.
+    pub fn values(&self) -> &[VReg] {
+        match self {
+            Self::Jump(_, values) => values,
+            _ => &[],
+        }
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Block {
+pub(super) struct Block<C> {
     pub params: Vec<VReg>,
-    pub insts: Vec<Inst>,
+    pub insts: Vec<Inst<C>>,
     pub exit: Exit,
     /// The innermost loop around it, counting loops in the order that they start.
     pub within: Option<usize>,
@@ -225,7 +213,12 @@ pub(super) struct Block {
     pub is_aligned: bool,
 }
 
-impl Block {
+impl<C> Block<C> {
+    pub fn push(&mut self, code: C, args: &[Arg]) {
+        let args = args.into();
+        self.insts.push(Inst { code, args });
+    }
+
     /// Whether it starts a loop that carries several vectors.
     pub fn accumulates(&self) -> bool {
         self.params
@@ -237,9 +230,8 @@ impl Block {
 }
 
 /// A function. It starts at its first block.
-#[derive(Default)]
-pub(super) struct Body {
-    blocks: Vec<Block>,
+pub(super) struct Body<C> {
+    blocks: Vec<Block<C>>,
     /// The blocks in the order of the code, and after them those that run only on a failure.
     pub hot: Vec<Label>,
     pub cold: Vec<Label>,
@@ -254,7 +246,31 @@ pub(super) struct Body {
     pub streams: bool,
 }
 
-impl Body {
+impl<C> Body<C> {
+    pub fn new() -> Self {
+        Self {
+            blocks: Vec::new(),
+            hot: Vec::new(),
+            cold: Vec::new(),
+            pool: Vec::new(),
+            entries: FxHashMap::default(),
+            vregs: 0,
+            slots: 0,
+            vector_bytes: 0,
+            loops: 0,
+            streams: false,
+        }
+    }
+
+    /// The width that holds any of its registers of `class`.
+    pub fn full_width(&self, class: RegClass) -> Width {
+        match class {
+            GENERAL => Width::Int64,
+            MASK => Width::Mask,
+            VECTOR => Width::vector(self.vector_bytes),
+        }
+    }
+
     pub fn block(&mut self) -> Label {
         let exit = Exit::Return(0);
         self.blocks.push(Block {
@@ -300,16 +316,16 @@ impl Body {
     }
 }
 
-impl Index<Label> for Body {
-    type Output = Block;
+impl<C> Index<Label> for Body<C> {
+    type Output = Block<C>;
 
-    fn index(&self, label: Label) -> &Block {
+    fn index(&self, label: Label) -> &Block<C> {
         &self.blocks[label.0]
     }
 }
 
-impl IndexMut<Label> for Body {
-    fn index_mut(&mut self, label: Label) -> &mut Block {
+impl<C> IndexMut<Label> for Body<C> {
+    fn index_mut(&mut self, label: Label) -> &mut Block<C> {
         &mut self.blocks[label.0]
     }
 }

@@ -1,11 +1,20 @@
 //! Keeps an innermost loop within the registers. regalloc2 copes badly with a loop that needs even
 //! one too many, so the invariants that are used least go to the stack before it sees them.
+//!
+//! ```text
+//! loop { s = add s, x }   =>   slot0 = x
+//!                              loop { s = add s, slot0 }
+//! ```
+//!
+//! Sound since an invariant is never written in the loop, so its slot stays equal to it. Innermost
+//! loops never overlap, so each numbers its slots from zero. The count of live registers is only an
+//! estimate, on which nothing but speed depends.
 
 use regalloc2::{RegClass, VReg};
 use rustc_hash::FxHashMap;
 
-use super::Isa;
-use super::mir::{Arg, Body, Exit, GENERAL, Inst, Label, Reg};
+use super::isa::InstructionSet;
+use super::mir::{Arg, Body, CLASSES, GENERAL, Inst, Label, Reg};
 
 /// What a loop does with one virtual register.
 struct Life {
@@ -22,7 +31,7 @@ pub(super) struct Lives {
 }
 
 impl Lives {
-    pub fn of(body: &Body, blocks: &[Label], class: RegClass) -> Self {
+    pub fn of<C>(body: &Body<C>, blocks: &[Label], class: RegClass) -> Self {
         let (mut lives, mut now) = (FxHashMap::default(), 0);
         let mut touch = |vreg: VReg, is_written: bool, now: usize| {
             if vreg.class() == class {
@@ -59,7 +68,7 @@ impl Lives {
     }
 
     /// Those that the loop's `blocks` only read, each after its count of uses, the least used first.
-    fn invariants(&self, body: &Body, blocks: &[Label]) -> Vec<(usize, VReg)> {
+    fn invariants<C>(&self, body: &Body<C>, blocks: &[Label]) -> Vec<(usize, VReg)> {
         let is_passed = |vreg: &VReg| {
             blocks
                 .iter()
@@ -91,52 +100,51 @@ impl Lives {
     }
 }
 
-impl Exit {
-    /// What it passes to the next block.
-    pub fn values(&self) -> &[VReg] {
-        match self {
-            Self::Jump(_, values) => values,
-            _ => &[],
-        }
-    }
-}
-
 /// Gives the loop's `blocks` their own copies of the addresses and counts that they only read.
 /// A value that lives long has little claim to a register, however hot the loop that uses it.
-pub(super) fn copy_invariants(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
-    let (width, [code, ..]) = isa.moves(GENERAL, body.vector_bytes);
+pub(super) fn copy_invariants<I: InstructionSet>(
+    body: &mut Body<I::Code>,
+    before: Label,
+    blocks: &[Label],
+    isa: I,
+) {
+    let width = body.full_width(GENERAL);
     let mut copies = FxHashMap::default();
     for (_, vreg) in Lives::of(body, blocks, GENERAL).invariants(body, blocks) {
         let copy = body.reg(width);
-        let args = [Arg::Write(copy), Arg::Read(Reg { vreg, width })][..].into();
-        body[before].insts.push(Inst { code, args });
+        let args = [Arg::Write(copy), Arg::Read(Reg { vreg, width })];
+        body[before].push(isa.moves(width).copy, &args);
         copies.insert(vreg, copy.vreg);
     }
     for &block in blocks {
         for arg in body[block].insts.iter_mut().flat_map(|inst| &mut inst.args) {
-            arg.for_each_reg(|reg, _| reg.vreg = *copies.get(&reg.vreg).unwrap_or(&reg.vreg));
+            arg.rename(&copies);
         }
     }
 }
 
 /// Stores invariants at the end of `before`, and makes the loop's `blocks` read them at each use.
-pub(super) fn relieve(body: &mut Body, before: Label, blocks: &[Label], isa: Isa) {
+pub(super) fn relieve<I: InstructionSet>(
+    body: &mut Body<I::Code>,
+    before: Label,
+    blocks: &[Label],
+    isa: I,
+) {
     let mut slots = FxHashMap::default();
-    for (class, registers) in isa.registers() {
+    let registers = isa.registers();
+    for class in CLASSES {
         let lives = Lives::of(body, blocks, class);
-        let Some(excess @ 1..) = lives.pressure().checked_sub(registers) else {
+        let Some(excess @ 1..) = lives.pressure().checked_sub(registers.count(class)) else {
             continue;
         };
         let invariants = lives.invariants(body, blocks);
-        let (width, [_, load, store]) = isa.moves(class, body.vector_bytes);
+        let width = body.full_width(class);
+        let moves = isa.moves(width);
         // One more goes, to leave a register that the others can be read into.
         for (_, vreg) in invariants.into_iter().take(excess + 1) {
             let slot = Arg::Slot(slots.len());
-            body[before].insts.push(Inst {
-                code: store,
-                args: [slot, Arg::Read(Reg { vreg, width })][..].into(),
-            });
-            slots.insert(vreg, (slot, load, width));
+            body[before].push(moves.store, &[slot, Arg::Read(Reg { vreg, width })]);
+            slots.insert(vreg, (slot, moves.load, width));
         }
     }
     if slots.is_empty() {

@@ -1,25 +1,32 @@
-//! Instruction selection: control flow, and what the rules for each kind of value share.
+//! Instruction selection: blocks for the control flow, and what the rules of every instruction set
+//! share. The rules for values are behind [`InstructionSet`].
+//!
+//! ```text
+//! loop n times { s = s + x }   =>   head(s, left): s2 = add s, x
+//!                                                  left2 = count down left
+//!                                                  if not zero, jump head(s2, left2)
+//! ```
+//!
+//! Each target of a branch is a new block, so that the allocator has a place for the moves of that
+//! edge. A loop is tested at its end, since every loop of the SSA form runs at least once.
 
 use std::mem::offset_of;
 
-use iced_x86::{Code, OpKind};
 use regalloc2::VReg;
 use tir_core::ir::{BinaryOp, DType, Scalar};
 use tir_core::limits::with_stack;
 
 use super::folding::Folding;
-use super::mir::{
-    Address, Arg, Body, Condition, Exit, Inst, Label, RDI, RSI, Reg, VECTOR, Width, imm32,
-};
-use super::opcodes::{self as x, Opcode};
-use super::{Isa, constants, pressure};
+use super::isa::InstructionSet;
+use super::mir::{Address, Arg, Body, Condition, Exit, Inst, Label, Reg, VECTOR, Width};
+use super::{constants, pressure};
 use crate::abi::Context;
 use crate::cpu::ssa::{Branch, Function, Loop, Node, Op, Region, Repeat, Value, bytes};
 
-pub(super) struct Selector<'a> {
+pub(super) struct Selector<'a, I: InstructionSet> {
     pub function: &'a Function,
-    pub isa: Isa,
-    pub body: Body,
+    pub isa: I,
+    pub body: Body<I::Code>,
     pub folding: Folding,
     block: Label,
     regs: Vec<Option<Reg>>,
@@ -31,9 +38,13 @@ pub(super) struct Selector<'a> {
 }
 
 /// With `isolates_loops`, addresses are copied as they enter a loop, and accumulators as they enter and leave.
-pub(super) fn select(function: &Function, isa: Isa, isolates_loops: bool) -> Body {
-    let mut body = Body::default();
-    let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Qword)));
+pub(super) fn select<I: InstructionSet>(
+    function: &Function,
+    isa: I,
+    isolates_loops: bool,
+) -> Body<I::Code> {
+    let mut body = Body::new();
+    let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Int64)));
     let (folding, regs) = (Folding::of(function), vec![None; function.value_count()]);
     let mut selector = Selector {
         function,
@@ -47,18 +58,16 @@ pub(super) fn select(function: &Function, isa: Isa, isolates_loops: bool) -> Bod
         isolates_loops,
     };
     selector.start(block);
+    let arguments = isa.registers().arguments;
     selector.push(
-        Code::Zero_bytes,
-        &[
-            Arg::WriteIn(parameters[0], RDI),
-            Arg::WriteIn(parameters[1], RSI),
-        ],
+        I::NOTHING,
+        &[0, 1].map(|nth| Arg::WriteIn(parameters[nth], arguments[nth])),
     );
     selector.nodes(&function.body.nodes);
     selector.body
 }
 
-impl Selector<'_> {
+impl<I: InstructionSet> Selector<'_, I> {
     pub fn ty(&self, value: Value) -> DType {
         self.function[value].ty
     }
@@ -68,19 +77,16 @@ impl Selector<'_> {
         match ty.scalar {
             Scalar::Bool if ty.is_vector() => Width::Mask,
             scalar if ty.is_vector() || scalar.is_float() => Width::vector(bytes(ty)),
-            _ => Width::Qword,
+            _ => Width::Int64,
         }
     }
 
-    pub fn push(&mut self, code: Code, args: &[Arg]) {
-        self.body[self.block].insts.push(Inst {
-            code,
-            args: args.into(),
-        });
+    pub fn push(&mut self, code: I::Code, args: &[Arg]) {
+        self.body[self.block].push(code, args);
     }
 
     /// An instruction whose first operand is a new register, which it returns.
-    pub fn write(&mut self, code: Code, width: Width, args: &[Arg]) -> Reg {
+    pub fn write(&mut self, code: I::Code, width: Width, args: &[Arg]) -> Reg {
         let result = self.body.reg(width);
         let args = [Arg::Write(result)].iter().chain(args).copied().collect();
         self.body[self.block].insts.push(Inst { code, args });
@@ -88,7 +94,7 @@ impl Selector<'_> {
     }
 
     /// An instruction that overwrites its first operand.
-    pub fn update(&mut self, code: Code, first: Reg, args: &[Arg]) -> Reg {
+    pub fn update(&mut self, code: I::Code, first: Reg, args: &[Arg]) -> Reg {
         let result = self.body.reg(first.width);
         let args = [Arg::Update(first, result)]
             .iter()
@@ -97,19 +103,6 @@ impl Selector<'_> {
             .collect();
         self.body[self.block].insts.push(Inst { code, args });
         result
-    }
-
-    /// The form of `opcode` for the widest of `width` and the registers in `args`.
-    pub fn code(&self, opcode: Opcode, mut width: Width, args: &[Arg]) -> Code {
-        for mut arg in args.iter().copied() {
-            arg.for_each_reg(|reg, _| width = width.max(reg.width));
-        }
-        opcode.code(self.isa.avx512, width.max(Width::Xmm))
-    }
-
-    /// [`Self::write`], for a vector instruction.
-    pub fn vector(&mut self, opcode: Opcode, width: Width, args: &[Arg]) -> Reg {
-        self.write(self.code(opcode, width, args), width, args)
     }
 
     /// `value` in a register. A constant or a folded value is computed here.
@@ -134,26 +127,10 @@ impl Selector<'_> {
     }
 
     fn compute(&mut self, value: Value) -> Reg {
-        let inst = &self.function[value];
-        let (ty, operand) = (inst.ty, self.function.operand_type(inst));
-        match inst.op {
-            Op::Constant(_) | Op::Lanes(_) => self.constant(value),
+        match self.function[value].op {
             Op::Parameter(nth) => self.parameters[usize::from(nth)],
-            Op::Load(access) => self.load(inst, access),
-            Op::Reinterpret => self.reinterpret(inst.args[0], ty),
-            Op::Convert | Op::ConvertInRange | Op::FromHalf | Op::ToHalf => self.convert(inst),
-            Op::Splat | Op::Extract(_) | Op::Insert(_) | Op::Shuffle(_) | Op::MaskBits => {
-                self.move_lanes(inst)
-            }
-            Op::Binary(op) if op.is_comparison() && !operand.is_vector() => self.boolean(value),
-            _ if self.width(operand) == Width::Qword => self.integer(inst),
-            _ => self.lanewise(inst),
+            _ => I::compute(self, value),
         }
-    }
-
-    /// What the abilities of this tier exclude. The encoder refuses it, and Cranelift takes over.
-    pub fn unsupported(&mut self, ty: DType) -> Reg {
-        self.write(Code::INVALID, self.width(ty), &[])
     }
 
     fn nodes(&mut self, nodes: &[Node]) {
@@ -170,11 +147,7 @@ impl Selector<'_> {
         let inst = &self.function[value];
         match inst.op {
             _ if self.folding.is_folded(value) => {}
-            Op::Store(access) => self.store(inst, access),
-            Op::Prefetch(access) => {
-                let address = self.address(inst, access);
-                self.push(Code::Prefetcht0_m8, &[Arg::Memory(address)]);
-            }
+            Op::Store(_) | Op::Prefetch(_) => I::access(self, inst),
             Op::Check(site) => self.check(inst.args[0], site, &inst.args[1..]),
             _ => self.regs[value.index()] = Some(self.compute(value)),
         }
@@ -209,7 +182,7 @@ impl Selector<'_> {
     }
 
     fn branch(&mut self, source: &Branch) {
-        let condition = self.condition(source.condition);
+        let condition = I::test(self, source.condition);
         let (targets, join) = (self.fork(condition), self.body.block());
         for (Region { nodes, yields }, target) in source.arms.iter().zip(targets) {
             self.start(target);
@@ -244,12 +217,13 @@ impl Selector<'_> {
             .collect();
         let mut yields: Vec<VReg> = last.iter().map(|reg| reg.vreg).collect();
         let condition = match source.repeat {
-            Repeat::While(condition) => self.condition(condition),
+            Repeat::While(condition) => I::test(self, condition),
             Repeat::Times(_) => {
-                let left = self.body.reg(Width::Qword);
+                let left = self.body.reg(Width::Int64);
                 self.body[header].params.push(left.vreg);
-                yields.push(self.update(Code::Dec_rm64, left, &[]).vreg);
-                Condition::NotEqual
+                let (left, is_not_zero) = I::count_down(self, left);
+                yields.push(left.vreg);
+                is_not_zero
             }
         };
         let [again, done] = self.fork(condition);
@@ -277,7 +251,7 @@ impl Selector<'_> {
     /// An accumulator at the edge of its loop.
     fn isolated(&mut self, reg: Reg) -> Reg {
         if self.isolates_loops && reg.width.class() == VECTOR {
-            self.vector(x::MOVAPS, reg.width, &[Arg::Read(reg)])
+            self.write(self.isa.moves(reg.width).copy, reg.width, &[Arg::Read(reg)])
         } else {
             reg
         }
@@ -290,7 +264,7 @@ impl Selector<'_> {
             with_stack(|| self.check(first, site, values));
             return self.check(second, site, values);
         }
-        let condition = self.condition(condition);
+        let condition = I::test(self, condition);
         let [passed, failed] = self.fork(condition);
         self.block = failed;
         self.body.cold.push(failed);
@@ -300,29 +274,9 @@ impl Selector<'_> {
             .zip((offset_of!(Context, values) as i32..).step_by(8))
         {
             let args = [Arg::Memory(Address::at(context, offset)), self.read(value)];
-            self.push(Code::Mov_rm64_r64, &args);
+            self.push(self.isa.moves(Width::Int64).store, &args);
         }
         self.body[failed].exit = Exit::Return(site);
         self.start(passed);
-    }
-
-    /// A scalar integer as an immediate, if it is a constant that fits one.
-    pub fn immediate(&self, value: Value) -> Option<Arg> {
-        self.function
-            .int(value)
-            .and_then(|value| i32::try_from(value).ok())
-            .map(imm32)
-    }
-
-    /// Unlike the usual `xor` for zero, this leaves the flags alone.
-    pub fn word(&mut self, value: i64) -> Reg {
-        match i32::try_from(value) {
-            Ok(small) => self.write(Code::Mov_rm64_imm32, Width::Qword, &[imm32(small)]),
-            Err(_) => self.write(
-                Code::Mov_r64_imm64,
-                Width::Qword,
-                &[Arg::Immediate(OpKind::Immediate64, value)],
-            ),
-        }
     }
 }

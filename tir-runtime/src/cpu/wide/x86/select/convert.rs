@@ -3,11 +3,9 @@
 use iced_x86::Code;
 use tir_core::ir::{DType, Scalar};
 
-use super::memory::size_index;
-use super::mir::{Arg, Reg, Width, imm8};
-use super::opcodes::{self as x, Opcode};
-use super::select::Selector;
+use super::{Opcode, Selector, imm8, size_index, x};
 use crate::cpu::ssa::{Inst, Op, Value, bytes};
+use crate::cpu::wide::mir::{Arg, Reg, Width};
 
 /// The instructions between integer lanes of 1 and 2, 1 and 4, 2 and 4, 1 and 8, 2 and 8, and 4 and 8 bytes.
 const SIGN_EXTEND: [Opcode; 6] = [
@@ -41,37 +39,37 @@ fn between(opcodes: [Opcode; 6], narrow: DType, wide: DType) -> Opcode {
 
 impl Selector<'_> {
     /// The bits of `reg` at the start of a vector register.
-    pub fn in_vector(&mut self, reg: Reg) -> Reg {
-        if reg.width == Width::Qword {
-            self.vector(x::MOVQ_FROM_GENERAL, Width::Xmm, &[Arg::Read(reg)])
+    pub(super) fn in_vector(&mut self, reg: Reg) -> Reg {
+        if reg.width == Width::Int64 {
+            self.vector(x::MOVQ_FROM_GENERAL, Width::Vec128, &[Arg::Read(reg)])
         } else {
             reg
         }
     }
 
     /// The first 64 bits of `reg` in a general register.
-    pub fn in_general(&mut self, reg: Reg) -> Reg {
+    pub(super) fn in_general(&mut self, reg: Reg) -> Reg {
         match reg.width {
-            Width::Qword => reg,
-            Width::Mask => self.write(Code::VEX_Kmovq_r64_kr, Width::Qword, &[Arg::Read(reg)]),
+            Width::Int64 => reg,
+            Width::Mask => self.write(Code::VEX_Kmovq_r64_kr, Width::Int64, &[Arg::Read(reg)]),
             _ => self.vector(
                 x::MOVQ_TO_GENERAL,
-                Width::Qword,
-                &[Arg::Read(reg.at(Width::Xmm))],
+                Width::Int64,
+                &[Arg::Read(reg.at(Width::Vec128))],
             ),
         }
     }
 
     /// The bits of `reg` as a `ty`.
     fn retype(&mut self, reg: Reg, ty: DType) -> Reg {
-        if self.width(ty) != Width::Qword {
+        if self.width(ty) != Width::Int64 {
             return self.in_vector(reg);
         }
         let bits = self.in_general(reg);
         self.wrap(bits, ty.scalar)
     }
 
-    pub fn reinterpret(&mut self, value: Value, ty: DType) -> Reg {
+    pub(super) fn reinterpret(&mut self, value: Value, ty: DType) -> Reg {
         let load = &self.function[value];
         if let (Op::Load(access), true) = (&load.op, self.folding.is_folded(value)) {
             return self.load(&Inst { ty, ..load.clone() }, *access);
@@ -80,7 +78,7 @@ impl Selector<'_> {
         self.retype(reg, ty)
     }
 
-    pub fn convert(&mut self, inst: &Inst) -> Reg {
+    pub(super) fn convert(&mut self, inst: &Inst) -> Reg {
         use Scalar::*;
         let (value, to, width) = (inst.args[0], inst.ty, self.width(inst.ty));
         let from = self.ty(value);
@@ -111,7 +109,7 @@ impl Selector<'_> {
                 from,
                 to,
             ),
-            _ if self.isa.avx512 => between(TRUNCATE, to, from),
+            _ if self.isa.features.avx512 => between(TRUNCATE, to, from),
             _ => {
                 let reg = self.reg(value);
                 return self.truncate_lanes(reg, from, to.scalar.bytes());
@@ -130,7 +128,7 @@ impl Selector<'_> {
     }
 
     /// The first `size` bytes of each lane of `reg`, which holds a `ty`.
-    pub fn truncate_lanes(&mut self, reg: Reg, ty: DType, size: usize) -> Reg {
+    pub(super) fn truncate_lanes(&mut self, reg: Reg, ty: DType, size: usize) -> Reg {
         let kept: Vec<usize> = (0..bytes(ty))
             .filter(|at| at % ty.scalar.bytes() < size)
             .collect();
@@ -142,14 +140,14 @@ impl Selector<'_> {
         let (from, reg) = (self.ty(value).scalar, self.reg(value));
         let source = Arg::Read(reg);
         match (from, to.scalar) {
-            (F32, F64) => self.vector(x::CVTSS2SD, Width::Xmm, &[source, source]),
-            (F64, F32) => self.vector(x::CVTSD2SS, Width::Xmm, &[source, source]),
+            (F32, F64) => self.vector(x::CVTSS2SD, Width::Vec128, &[source, source]),
+            (F64, F32) => self.vector(x::CVTSD2SS, Width::Vec128, &[source, source]),
             (_, F32 | F64) => {
                 // The other lanes come from a fresh zero, so that it waits for nothing else.
-                let zero = Arg::Read(self.pattern(&[0], Width::Xmm));
+                let zero = Arg::Read(self.pattern(&[0], Width::Vec128));
                 self.vector(
                     if to == F32 { x::CVTSI2SS } else { x::CVTSI2SD },
-                    Width::Xmm,
+                    Width::Vec128,
                     &[zero, source],
                 )
             }
@@ -159,7 +157,7 @@ impl Selector<'_> {
                 } else {
                     x::CVTTSD2SI
                 },
-                Width::Qword,
+                Width::Int64,
                 &[source],
             ),
             (F32 | F64, _) => {
@@ -169,7 +167,7 @@ impl Selector<'_> {
                     } else {
                         x::CVTTSD2SI_32
                     },
-                    Width::Dword,
+                    Width::Int32,
                     &[source],
                 );
                 self.wrap(low, I32)

@@ -3,28 +3,28 @@
 use iced_x86::Code;
 use tir_core::ir::{BinaryOp, Math, Scalar, UnaryOp};
 
-use super::mir::{Address, Arg, Condition, RAX, RDX, Reg, Width, imm8, imm32};
-use super::opcodes as x;
-use super::select::Selector;
+use super::{Selector, imm8, imm32, x};
 use crate::cpu::ssa::{Inst, Op, Value};
+use crate::cpu::wide::mir::{Address, Arg, Condition, Reg, Width};
+use crate::cpu::wide::x86::registers::{RAX, RDX};
 
 impl Selector<'_> {
     /// Extends the `scalar` in `source` to 64 bits.
-    pub fn extend(&mut self, source: Arg, scalar: Scalar) -> Reg {
+    pub(super) fn extend(&mut self, source: Arg, scalar: Scalar) -> Reg {
         let (code, width) = match scalar {
-            Scalar::I8 => (Code::Movsx_r64_rm8, Width::Qword),
-            Scalar::I16 => (Code::Movsx_r64_rm16, Width::Qword),
-            Scalar::I32 => (Code::Movsxd_r64_rm32, Width::Qword),
-            Scalar::U8 | Scalar::Bool => (Code::Movzx_r32_rm8, Width::Dword),
-            Scalar::U16 => (Code::Movzx_r32_rm16, Width::Dword),
-            Scalar::U32 => (Code::Mov_r32_rm32, Width::Dword),
-            _ => (Code::Mov_r64_rm64, Width::Qword),
+            Scalar::I8 => (Code::Movsx_r64_rm8, Width::Int64),
+            Scalar::I16 => (Code::Movsx_r64_rm16, Width::Int64),
+            Scalar::I32 => (Code::Movsxd_r64_rm32, Width::Int64),
+            Scalar::U8 | Scalar::Bool => (Code::Movzx_r32_rm8, Width::Int32),
+            Scalar::U16 => (Code::Movzx_r32_rm16, Width::Int32),
+            Scalar::U32 => (Code::Mov_r32_rm32, Width::Int32),
+            _ => (Code::Mov_r64_rm64, Width::Int64),
         };
-        self.write(code, width, &[source]).at(Width::Qword)
+        self.write(code, width, &[source]).at(Width::Int64)
     }
 
     /// The low bits of `reg` as a `scalar`.
-    pub fn wrap(&mut self, reg: Reg, scalar: Scalar) -> Reg {
+    pub(super) fn wrap(&mut self, reg: Reg, scalar: Scalar) -> Reg {
         if scalar.bytes() == 8 {
             reg
         } else {
@@ -32,11 +32,11 @@ impl Selector<'_> {
         }
     }
 
-    pub fn integer(&mut self, inst: &Inst) -> Reg {
+    pub(super) fn integer(&mut self, inst: &Inst) -> Reg {
         let (scalar, args) = (inst.ty.scalar, &inst.args[..]);
         let count = |selector: &mut Self, code| {
             let source = selector.source(args[0]);
-            selector.write(code, Width::Qword, &[source])
+            selector.write(code, Width::Int64, &[source])
         };
         match inst.op {
             Op::Binary(op) => self.arithmetic(op, scalar, args[0], args[1]),
@@ -58,7 +58,7 @@ impl Selector<'_> {
             }
             Op::Select => {
                 let (then, otherwise) = (self.read(args[1]), self.reg(args[2]));
-                let code = self.condition(args[0]).codes()[2];
+                let code = x::on(self.condition(args[0])).copy;
                 self.update(code, otherwise, &[then])
             }
             Op::MulHigh => {
@@ -74,7 +74,7 @@ impl Selector<'_> {
 
     /// An instruction that writes `rax` and `rdx`, which it returns.
     fn double_width(&mut self, code: Code, args: &[Arg]) -> [Reg; 2] {
-        let results = [(); 2].map(|()| self.body.reg(Width::Qword));
+        let results = [(); 2].map(|()| self.body.reg(Width::Int64));
         self.push(
             code,
             &[
@@ -93,7 +93,7 @@ impl Selector<'_> {
         let result = match (op, self.immediate(b)) {
             (Add, Some(Arg::Immediate(_, offset))) => self.write(
                 Lea_r64_m,
-                Width::Qword,
+                Width::Int64,
                 &[Arg::Memory(Address::at(first, offset as i32))],
             ),
             (Add, _) => {
@@ -101,14 +101,14 @@ impl Selector<'_> {
                     index: Some(self.reg(b)),
                     ..Address::at(first, 0)
                 };
-                self.write(Lea_r64_m, Width::Qword, &[Arg::Memory(address)])
+                self.write(Lea_r64_m, Width::Int64, &[Arg::Memory(address)])
             }
             (Mul, _) if let Some(factor) = constant.filter(|factor| factor.count_ones() == 1) => {
                 self.update(Shl_rm64_imm8, first, &[imm8(factor.trailing_zeros())])
             }
             (Mul, Some(factor)) => self.write(
                 Imul_r64_rm64_imm32,
-                Width::Qword,
+                Width::Int64,
                 &[Arg::Read(first), factor],
             ),
             (Min | Max, _) => {
@@ -122,7 +122,7 @@ impl Selector<'_> {
                 );
                 self.push(Cmp_r64_rm64, &[Arg::Read(first), second]);
                 self.update(
-                    if op == Max { less } else { less.inverse() }.codes()[2],
+                    x::on(if op == Max { less } else { less.inverse() }).copy,
                     first,
                     &[second],
                 )
@@ -187,20 +187,20 @@ impl Selector<'_> {
         }
         self.write(
             by_register,
-            Width::Qword,
+            Width::Int64,
             &[Arg::Read(value), Arg::Read(amount)],
         )
     }
 
     /// A scalar comparison, as zero or one.
-    pub fn boolean(&mut self, comparison: Value) -> Reg {
-        let code = self.compare(&self.function[comparison]).codes()[1];
-        let byte = self.write(code, Width::Byte, &[]);
+    pub(super) fn boolean(&mut self, comparison: Value) -> Reg {
+        let code = x::on(self.compare(&self.function[comparison])).set;
+        let byte = self.write(code, Width::Int8, &[]);
         self.extend(Arg::Read(byte), Scalar::Bool)
     }
 
     /// Sets the flags, and returns the condition on them under which `value` is true.
-    pub fn condition(&mut self, value: Value) -> Condition {
+    pub(in crate::cpu::wide::x86) fn condition(&mut self, value: Value) -> Condition {
         if self
             .folded(
                 value,
@@ -231,7 +231,7 @@ impl Selector<'_> {
                     } else {
                         x::UCOMISD
                     },
-                    Width::Xmm,
+                    Width::Vec128,
                     &[],
                 ),
                 &args,

@@ -3,11 +3,9 @@
 use iced_x86::Code;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
-use super::memory::size_index;
-use super::mir::{Arg, Reg, Width, imm8};
-use super::opcodes::{self as x, Opcode};
-use super::select::Selector;
+use super::{Opcode, Selector, imm8, size_index, x};
 use crate::cpu::ssa::{Inst, Op, Value};
+use crate::cpu::wide::mir::{Arg, Reg, Width};
 
 /// Of `opcodes` for packed `f32`, packed `f64`, scalar `f32` and scalar `f64`, the one for `ty`.
 fn for_float<T: Copy>(ty: DType, opcodes: [T; 4]) -> T {
@@ -54,10 +52,7 @@ fn simple(op: &Op, ty: DType) -> Option<(Opcode, bool)> {
             [x::PADDB, x::PADDW, x::PADDD, x::PADDQ][size_index(ty)],
             true,
         ),
-        Op::Binary(Sub) => (
-            [x::PSUBB, x::PSUBW, x::PSUBD, x::PSUBQ][size_index(ty)],
-            false,
-        ),
+        Op::Binary(Sub) => (x::PSUB[size_index(ty)], false),
         Op::Binary(Mul) => (
             [x::PMULLW, x::PMULLD, x::PMULLQ][size_index(ty).checked_sub(1)?],
             true,
@@ -99,7 +94,7 @@ fn sign_bit(ty: DType) -> Vec<u8> {
 }
 
 impl Selector<'_> {
-    pub fn lanewise(&mut self, inst: &Inst) -> Reg {
+    pub(super) fn lanewise(&mut self, inst: &Inst) -> Reg {
         let (ty, width, args) = (inst.ty, self.width(inst.ty), &inst.args[..]);
         let is_float = ty.scalar.is_float();
         match inst.op {
@@ -110,7 +105,7 @@ impl Selector<'_> {
                 self.shift_lanes(op, args[0], args[1])
             }
             Op::Binary(BinaryOp::Mul)
-                if !is_float && ty.scalar.bytes() == 8 && !self.isa.avx512 =>
+                if !is_float && ty.scalar.bytes() == 8 && !self.isa.features.avx512 =>
             {
                 let (a, b) = (self.reg(args[0]), self.reg(args[1]));
                 self.multiply_words(a, b)
@@ -123,11 +118,7 @@ impl Selector<'_> {
             Op::Unary(_) if is_float => self.with_pattern(x::XORPS, args[0], &sign_bit(ty)),
             Op::Unary(_) => {
                 let args = [Arg::Read(self.pattern(&[0], width)), self.source(args[0])];
-                self.vector(
-                    [x::PSUBB, x::PSUBW, x::PSUBD, x::PSUBQ][size_index(ty)],
-                    width,
-                    &args,
-                )
+                self.vector(x::PSUB[size_index(ty)], width, &args)
             }
             Op::Math(Math::Abs) if is_float => self.with_pattern(
                 x::ANDPS,
@@ -218,10 +209,10 @@ impl Selector<'_> {
     }
 
     /// The mask of the lanes in which `a op b`.
-    pub fn compare_lanes(&mut self, op: BinaryOp, a: Value, b: Value) -> Reg {
+    pub(super) fn compare_lanes(&mut self, op: BinaryOp, a: Value, b: Value) -> Reg {
         use BinaryOp::*;
         let (ty, width) = (self.ty(a), self.width(self.ty(a)));
-        if ty.scalar.is_float() || self.isa.avx512 {
+        if ty.scalar.is_float() || self.isa.features.avx512 {
             let is_swapped = self.is_memory(a) && !self.is_memory(b);
             let (greater, not_less) = if ty.scalar.is_float() {
                 (14, 13)
@@ -256,7 +247,11 @@ impl Selector<'_> {
             let args = [self.read(a), self.source(b), imm8(predicate)];
             return self.vector(
                 opcode,
-                if self.isa.avx512 { Width::Mask } else { width },
+                if self.isa.features.avx512 {
+                    Width::Mask
+                } else {
+                    width
+                },
                 &args,
             );
         }
@@ -315,9 +310,9 @@ impl Selector<'_> {
             .function
             .number(otherwise)
             .is_some_and(|number| number.to_bits() == 0);
-        match (self.isa.avx512, is_zero) {
+        match (self.isa.features.avx512, is_zero) {
             (true, true) => {
-                let opcode = [x::MOVDQU8, x::MOVDQU16, x::MOVDQU32, x::MOVDQU64][size_index(ty)];
+                let opcode = x::MOVDQU[size_index(ty)];
                 self.vector(opcode, width, &[then, Arg::Mask(mask, true)])
             }
             (true, false) => {
@@ -341,10 +336,10 @@ impl Selector<'_> {
     }
 
     /// A scalar `bool` as a mask: for every lane in a mask register, or else for the first.
-    pub fn spread(&mut self, condition: Value) -> Reg {
+    pub(super) fn spread(&mut self, condition: Value) -> Reg {
         let bit = self.reg(condition);
         let ones = self.update(Code::Neg_rm64, bit, &[]);
-        if self.isa.avx512 {
+        if self.isa.features.avx512 {
             self.write(Code::VEX_Kmovq_kr_r64, Width::Mask, &[Arg::Read(ones)])
         } else {
             self.in_vector(ones)

@@ -3,18 +3,12 @@
 use iced_x86::Code;
 use tir_core::ir::{DType, Scalar};
 
-use super::mir::{Address, Arg, Reg, Width, imm8};
-use super::opcodes as x;
-use super::select::Selector;
+use super::{Selector, imm8, size_index, x};
 use crate::cpu::ssa::{Access, Inst, Op, Streaming, Value, bytes};
-
-/// The position of a lane's size in tables for 1, 2, 4 and 8 bytes.
-pub(super) fn size_index(ty: DType) -> usize {
-    ty.scalar.bytes().ilog2() as usize
-}
+use crate::cpu::wide::mir::{Address, Arg, Reg, Width};
 
 impl Selector<'_> {
-    pub fn address(&mut self, inst: &Inst, access: Access) -> Address {
+    pub(super) fn address(&mut self, inst: &Inst, access: Access) -> Address {
         let index = Some(inst.args[1])
             .filter(|&index| self.ty(index).is_vector() || self.function.int(index) != Some(0));
         let (base, index) = (self.reg(inst.args[0]), index.map(|index| self.reg(index)));
@@ -36,21 +30,21 @@ impl Selector<'_> {
     }
 
     /// `value` as a memory operand of just its size, if its load is folded.
-    pub fn in_memory(&mut self, value: Value) -> Option<Arg> {
+    pub(super) fn in_memory(&mut self, value: Value) -> Option<Arg> {
         let inst = &self.function[self.folded_load(value)?];
         Some(Arg::Memory(self.address(inst, inst.op.access()?)))
     }
 
     /// Whether [`Self::source`] would give a memory operand.
-    pub fn is_memory(&self, value: Value) -> bool {
+    pub(super) fn is_memory(&self, value: Value) -> bool {
         let (ty, width) = (self.ty(value), self.width(self.ty(value)));
-        let is_pooled = self.function[value].op.is_constant() && width >= Width::Xmm;
+        let is_pooled = self.function[value].op.is_constant() && width >= Width::Vec128;
         let fits = bytes(ty) == width.bytes() || ty.scalar.is_float() && !ty.is_vector();
         is_pooled || fits && self.folded_load(value).is_some()
     }
 
     /// `value` as the last operand of an instruction for its type: in memory, if that saves a load.
-    pub fn source(&mut self, value: Value) -> Arg {
+    pub(super) fn source(&mut self, value: Value) -> Arg {
         if !self.is_memory(value) {
             return Arg::Source(self.reg(value));
         }
@@ -63,7 +57,7 @@ impl Selector<'_> {
         })
     }
 
-    pub fn load(&mut self, inst: &Inst, access: Access) -> Reg {
+    pub(super) fn load(&mut self, inst: &Inst, access: Access) -> Reg {
         let (ty, width, mask) = (inst.ty, self.width(inst.ty), inst.args[2]);
         if self.ty(inst.args[1]).is_vector() {
             return self.gather(inst, access);
@@ -74,8 +68,8 @@ impl Selector<'_> {
             .then(|| self.memory_mask(mask, ty));
         let memory = Arg::Memory(self.address(inst, access));
         match (mask, bytes(ty)) {
-            (Some(mask), _) if self.isa.avx512 => {
-                let opcode = [x::MOVDQU8, x::MOVDQU16, x::MOVDQU32, x::MOVDQU64][size_index(ty)];
+            (Some(mask), _) if self.isa.features.avx512 => {
+                let opcode = x::MOVDQU[size_index(ty)];
                 self.vector(opcode, width, &[memory, Arg::Mask(mask, true)])
             }
             (Some(mask), _) => {
@@ -86,7 +80,7 @@ impl Selector<'_> {
                 };
                 self.vector(opcode, width, &[Arg::Read(mask), memory])
             }
-            _ if width == Width::Qword => self.extend(memory, ty.scalar),
+            _ if width == Width::Int64 => self.extend(memory, ty.scalar),
             (_, 2) => {
                 let bits = self.extend(memory, Scalar::U16);
                 self.in_vector(bits)
@@ -115,7 +109,7 @@ impl Selector<'_> {
         let width = self.width(inst.ty);
         let mask = match inst.args[2] {
             mask if self.ty(mask).is_vector() => self.reg(mask),
-            _ if self.isa.avx512 => self.mask_constant(u64::MAX),
+            _ if self.isa.features.avx512 => self.mask_constant(u64::MAX),
             _ => self.pattern(&[0xff], width),
         };
         let opcodes = [[x::GATHERDPS, x::GATHERDPD], [x::GATHERQPS, x::GATHERQPD]];
@@ -132,7 +126,7 @@ impl Selector<'_> {
         result
     }
 
-    pub fn store(&mut self, inst: &Inst, access: Access) {
+    pub(super) fn store(&mut self, inst: &Inst, access: Access) {
         let (mask, value) = (inst.args[2], inst.args[3]);
         let ty = self.ty(value);
         if let Op::Extract(lane) = self.function[value].op
@@ -144,8 +138,8 @@ impl Selector<'_> {
                 Arg::Read(block),
                 imm8(lane),
             ];
-            let opcode = [x::PEXTRB, x::PEXTRW, x::PEXTRD, x::PEXTRQ][size_index(ty)];
-            return self.push(self.code(opcode, Width::Xmm, &[]), &args);
+            let opcode = x::PEXTR[size_index(ty)];
+            return self.push(self.code(opcode, Width::Vec128, &[]), &args);
         }
         let mask = self
             .ty(mask)
@@ -153,7 +147,7 @@ impl Selector<'_> {
             .then(|| self.memory_mask(mask, ty));
         let (reg, memory) = (self.reg(value), Arg::Memory(self.address(inst, access)));
         let (opcode, args): (_, &[Arg]) = match (mask, bytes(ty)) {
-            (Some(mask), _) if self.isa.avx512 => {
+            (Some(mask), _) if self.isa.features.avx512 => {
                 let opcodes = [
                     x::MOVDQU8_STORE,
                     x::MOVDQU16_STORE,
@@ -173,7 +167,7 @@ impl Selector<'_> {
                 };
                 (opcode, &[memory, Arg::Read(mask), Arg::Read(reg)])
             }
-            _ if reg.width == Width::Qword => {
+            _ if reg.width == Width::Int64 => {
                 let code = [
                     Code::Mov_rm8_r8,
                     Code::Mov_rm16_r16,

@@ -3,11 +3,9 @@
 use iced_x86::Code;
 use tir_core::ir::Scalar;
 
-use super::memory::size_index;
-use super::mir::{Arg, Reg, Width, imm8, imm32};
-use super::opcodes::{self as x, Opcode};
-use super::select::Selector;
+use super::{Opcode, Selector, imm8, imm32, size_index, x};
 use crate::cpu::ssa::{Inst, Op, Value};
+use crate::cpu::wide::mir::{Arg, Reg, Width};
 
 /// Bytes within which most shuffles work.
 const BLOCK: usize = 16;
@@ -34,7 +32,7 @@ fn selector(fields: impl Iterator<Item = usize>, bits: usize) -> Arg {
 }
 
 impl Selector<'_> {
-    pub fn move_lanes(&mut self, inst: &Inst) -> Reg {
+    pub(super) fn move_lanes(&mut self, inst: &Inst) -> Reg {
         let (ty, args) = (inst.ty, &inst.args[..]);
         let size = ty.scalar.bytes();
         match inst.op {
@@ -64,11 +62,11 @@ impl Selector<'_> {
                     return self
                         .shuffle_bytes([block, block], &(start..start + size).collect::<Vec<_>>());
                 }
-                let opcode = [x::PEXTRB, x::PEXTRW, x::PEXTRD, x::PEXTRQ][size_index(ty)];
-                let width = Width::general(ty.scalar).max(Width::Dword);
+                let opcode = x::PEXTR[size_index(ty)];
+                let width = Width::general(ty.scalar).max(Width::Int32);
                 let bits = self
                     .vector(opcode, width, &[Arg::Read(block), imm8(lane)])
-                    .at(Width::Qword);
+                    .at(Width::Int64);
                 if ty.scalar.is_signed() {
                     self.wrap(bits, ty.scalar)
                 } else {
@@ -99,13 +97,13 @@ impl Selector<'_> {
     }
 
     /// The 16 bytes of `vector` that hold `lane`, and its place among them.
-    pub fn block_with(&mut self, vector: Value, lane: u16) -> (Reg, u16) {
+    pub(super) fn block_with(&mut self, vector: Value, lane: u16) -> (Reg, u16) {
         let (each, reg) = (
             (BLOCK / self.ty(vector).scalar.bytes()) as u16,
             self.reg(vector),
         );
         (
-            self.part(reg, usize::from(lane / each), Width::Xmm),
+            self.part(reg, usize::from(lane / each), Width::Vec128),
             lane % each,
         )
     }
@@ -116,7 +114,7 @@ impl Selector<'_> {
             return reg.at(width);
         }
         self.vector(
-            if width == Width::Xmm {
+            if width == Width::Vec128 {
                 x::EXTRACT128
             } else {
                 x::EXTRACT256
@@ -143,7 +141,7 @@ impl Selector<'_> {
                     .shuffle_bytes([vector, reg], &(0..BLOCK).map(pick).collect::<Vec<_>>());
             }
             _ => {
-                let width = Width::general(ty.scalar).max(Width::Dword);
+                let width = Width::general(ty.scalar).max(Width::Int32);
                 let source = if let Arg::Read(reg) = source {
                     Arg::Read(reg.at(width))
                 } else {
@@ -158,7 +156,7 @@ impl Selector<'_> {
         };
         self.vector(
             opcode,
-            Width::Xmm,
+            Width::Vec128,
             &[Arg::Read(vector), source, imm8(position)],
         )
     }
@@ -178,8 +176,8 @@ impl Selector<'_> {
                 _ => [VEX_Vpmovmskb_r64_xmm, VEX_Vpmovmskb_r64_ymm],
             };
             self.write(
-                codes[usize::from(reg.width == Width::Ymm)],
-                Width::Qword,
+                codes[usize::from(reg.width == Width::Vec256)],
+                Width::Int64,
                 &[Arg::Read(reg)],
             )
         };
@@ -191,7 +189,7 @@ impl Selector<'_> {
     }
 
     /// The bytes `picks` of two sources of one width. Those of the second count from [`SECOND`].
-    pub fn shuffle_bytes(&mut self, sources: [Reg; 2], picks: &[usize]) -> Reg {
+    pub(super) fn shuffle_bytes(&mut self, sources: [Reg; 2], picks: &[usize]) -> Reg {
         let result = Width::vector(picks.len());
         let (first, own) = (sources[picks[0] / SECOND], sources[0].width);
         if let Some([nth]) = grouped(picks, picks.len()).as_deref() {
@@ -203,7 +201,7 @@ impl Selector<'_> {
         if picks.len() == 2 * own.bytes()
             && grouped(picks, own.bytes()) == Some(vec![0, SECOND / own.bytes()])
         {
-            let opcode = if own == Width::Xmm {
+            let opcode = if own == Width::Vec128 {
                 x::INSERT128
             } else {
                 x::INSERT256
@@ -279,7 +277,7 @@ impl Selector<'_> {
     /// other lane of two sources. AVX2 would otherwise take both sources across blocks.
     fn shuffle_then_cross(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
         let is_of_two = picks.iter().any(|pick| pick / SECOND != picks[0] / SECOND);
-        if self.isa.avx512 || picks.len() != 2 * BLOCK || !is_of_two {
+        if self.isa.features.avx512 || picks.len() != 2 * BLOCK || !is_of_two {
             return None;
         }
         let swap: Vec<usize> = [0..8, 16..24, 8..16, 24..32]
@@ -303,7 +301,7 @@ impl Selector<'_> {
                 .then_some(sources[source])
         };
         let sources = [source(lower)?, source(upper)?];
-        Some(if self.isa.avx512 {
+        Some(if self.isa.features.avx512 {
             self.pair(
                 x::SHUFF32X4,
                 sources,
@@ -320,7 +318,7 @@ impl Selector<'_> {
 
     /// Each byte stays where it is, in one source or the other.
     fn merge(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
-        if self.isa.avx512
+        if self.isa.features.avx512
             || picks
                 .iter()
                 .enumerate()
@@ -352,7 +350,7 @@ impl Selector<'_> {
         ];
         let mut forms = forms
             .into_iter()
-            .take(1 + usize::from(self.isa.avx512) + usize::from(self.isa.vbmi));
+            .take(1 + usize::from(self.isa.features.avx512) + usize::from(self.isa.features.vbmi));
         let ((size, of_one, of_two), lanes) =
             forms.find_map(|form| Some((form, grouped(picks, form.0)?)))?;
         let (width, each) = (sources[0].width, SECOND / size);
@@ -365,7 +363,7 @@ impl Selector<'_> {
             .collect();
         let only =
             Some(lanes[0] / each).filter(|&only| lanes.iter().all(|lane| lane / each == only));
-        if only.is_none() && self.isa.avx512 {
+        if only.is_none() && self.isa.features.avx512 {
             let args = [
                 Arg::Read(self.pattern(&table, width)),
                 Arg::Read(sources[1]),
@@ -373,7 +371,7 @@ impl Selector<'_> {
             return Some(self.update(self.code(of_two, width, &[]), sources[0], &args));
         }
         let mut alone = |source: Reg| {
-            if width == Width::Xmm && size == 4 {
+            if width == Width::Vec128 && size == 4 {
                 return self.pair(
                     x::SHUFPS,
                     [source; 2],

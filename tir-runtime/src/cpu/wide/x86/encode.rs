@@ -1,15 +1,17 @@
-//! Lays out allocated instructions as bytes: the frame, the blocks, and then the constant pool.
+//! Turns a layout into bytes, by iced: the prologue, the items, the epilogue and then the constants.
+//!
+//! Every jump and every read of a constant has a 32-bit distance, so that one pass fixes all sizes.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
-use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, Output, PReg};
+use regalloc2::{Allocation, PReg};
 use smallvec::SmallVec;
 
-use super::allocate::{CALLEE_SAVED, Graph, SLOT_BYTES};
-use super::mir::{Arg, Body, Exit, GENERAL, Inst, Label, Width};
-use super::{Isa, MachineCode, opcodes as x};
+use super::registers::register;
+use super::{X86, opcodes as x};
+use crate::cpu::wide::isa::{Encoded, InstructionSet, Moves};
+use crate::cpu::wide::layout::{ALIGNMENT, Destination, Item, Layout};
+use crate::cpu::wide::mir::{Arg, GENERAL, Inst, Width};
 
-/// Innermost loops, the frame and the pool start on a cache line.
-pub(in crate::cpu) const ALIGNMENT: usize = 64;
 /// A frame is touched this often as it grows, so that it cannot step over the guard page.
 const PAGE: usize = 4096;
 
@@ -27,173 +29,69 @@ const NOPS: [&[u8]; 8] = [
 
 type Result<T = ()> = std::result::Result<T, IcedError>;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Block(Label),
+/// What an instruction names by its distance.
+enum Referent {
+    Code(Destination),
     Constant(usize),
-    Epilogue,
 }
 
 /// A 32-bit distance to fill in, from the end of its instruction.
 struct Fixup {
     field: usize,
     from: usize,
-    to: Place,
+    to: Referent,
 }
 
 struct Assembler<'a> {
-    body: &'a Body,
-    isa: Isa,
+    layout: &'a Layout<'a, Code>,
+    isa: X86,
     encoder: Encoder,
     position: usize,
     fixups: Vec<Fixup>,
 }
 
-pub(super) fn encode(
-    body: &Body,
-    graph: &Graph,
-    allocation: &Output,
-    isa: Isa,
-) -> Result<MachineCode> {
+pub(super) fn encode(layout: &Layout<Code>, isa: X86) -> Result<Encoded> {
     let mut out = Assembler {
-        body,
+        layout,
         isa,
         encoder: Encoder::new(64),
         position: 0,
         fixups: Vec::new(),
     };
-    let items = |at: usize| allocation.block_insts_and_edits(graph, Block::new(at));
-    // An edge that needed no moves is no block at all: jumps go straight to its target.
-    let mut skips = vec![None; body.block_count()];
-    for (at, &label) in graph.labels.iter().enumerate().skip(1) {
-        if let (Exit::Jump(target, _), 1, false) =
-            (&body[label].exit, items(at).count(), body[label].is_aligned)
-        {
-            skips[label.0] = Some(*target);
+    let mut starts = vec![0; layout.body.block_count()];
+    out.enter()?;
+    for item in &layout.items {
+        match *item {
+            Item::Align => out.align(),
+            Item::Start(label) => starts[label.0] = out.position,
+            Item::Inst(inst, places) => out.inst(inst, places)?,
+            Item::Move { from, to } => out.transfer(from, to)?,
+            Item::Jump(to) => out.jump(Code::Jmp_rel32_64, to)?,
+            Item::JumpIf(condition, to) => out.jump(x::on(condition).jump, to)?,
+            Item::Status(status) => out.put(Instruction::with2(
+                Code::Mov_r32_imm32,
+                Register::EAX,
+                status,
+            )?)?,
         }
-    }
-    let resolve = |label: Label| {
-        Place::Block(
-            std::iter::successors(Some(label), |label| skips[label.0])
-                .last()
-                .unwrap_or(label),
-        )
-    };
-    let kept: Vec<_> = graph
-        .labels
-        .iter()
-        .enumerate()
-        .filter(|(_, label)| skips[label.0].is_none())
-        .collect();
-
-    let frame = Frame::of(body, allocation);
-    out.enter(&frame)?;
-    let (mut starts, mut spills) = (vec![0; body.block_count()], vec![0; body.loops]);
-    for (nth, &(at, &label)) in kept.iter().enumerate() {
-        let block = &body[label];
-        if block.is_aligned {
-            out.align();
-        }
-        starts[label.0] = out.position;
-        let first = graph.block_insns(Block::new(at)).first().index();
-        let mut spilled = 0;
-        for item in items(at) {
-            match item {
-                InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                    spilled += usize::from(from.is_stack() || to.is_stack());
-                    out.transfer(from, to)?;
-                }
-                InstOrEdit::Inst(inst) => {
-                    if let Some(own) = block.insts.get(inst.index() - first) {
-                        spilled +=
-                            usize::from(own.args.iter().any(|arg| matches!(arg, Arg::Slot(_))));
-                        out.inst(own, allocation.inst_allocs(inst))?;
-                    }
-                }
-            }
-        }
-        if let Some(within) = block.within {
-            spills[within] += spilled;
-        }
-        let next = kept
-            .get(nth + 1)
-            .map_or(Place::Epilogue, |&(_, &label)| Place::Block(label));
-        out.exit(&block.exit, resolve, next)?;
     }
     let epilogue = out.position;
-    out.leave(&frame)?;
+    out.leave()?;
 
-    let (mut bytes, mut entries) = (out.encoder.take_buffer(), Vec::new());
-    for data in &body.pool {
-        bytes.resize(
-            bytes.len().next_multiple_of(if entries.is_empty() {
-                ALIGNMENT
-            } else {
-                data.len()
-            }),
-            0,
-        );
-        entries.push(bytes.len());
-        bytes.extend(data);
-    }
+    let mut bytes = out.encoder.take_buffer();
+    let entries = layout.append_pool(&mut bytes);
     for Fixup { field, from, to } in out.fixups {
         let target = match to {
-            Place::Block(label) => starts[label.0],
-            Place::Constant(entry) => entries[entry],
-            Place::Epilogue => epilogue,
+            Referent::Code(Destination::Block(label)) => starts[label.0],
+            Referent::Code(Destination::Epilogue) => epilogue,
+            Referent::Constant(entry) => entries[entry],
         };
         bytes[field..field + 4].copy_from_slice(&(target.wrapping_sub(from) as u32).to_le_bytes());
     }
-    Ok(MachineCode {
+    Ok(Encoded {
         bytes,
-        #[cfg(feature = "asm")]
         text_bytes: out.position,
-        spills,
-        frame_bytes: frame.spill_bytes,
     })
-}
-
-/// The registers that a function saves, and its stack: the body's slots, the allocator's, and
-/// then the old stack pointer.
-struct Frame {
-    saved: Vec<Register>,
-    spill_bytes: usize,
-}
-
-impl Frame {
-    fn of(body: &Body, allocation: &Output) -> Self {
-        let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-        let used: regalloc2::PRegSet = allocation
-            .allocs
-            .iter()
-            .chain(moved)
-            .filter_map(|place| place.as_reg())
-            .collect();
-        let saved = CALLEE_SAVED
-            .map(|number| PReg::new(number, GENERAL))
-            .into_iter()
-            .filter(|&reg| used.contains(reg));
-        Self {
-            saved: saved.map(|reg| register(reg, Width::Qword)).collect(),
-            spill_bytes: body.slots * ALIGNMENT + allocation.num_spillslots * SLOT_BYTES,
-        }
-    }
-}
-
-fn register(reg: PReg, width: Width) -> Register {
-    let number = reg.hw_enc() as u32;
-    match width {
-        // iced lists `ah` to `bh` in between.
-        Width::Byte if number >= 4 => Register::SPL + (number - 4),
-        Width::Byte => Register::AL + number,
-        Width::Word => Register::AX + number,
-        Width::Dword => Register::EAX + number,
-        Width::Qword => Register::RAX + number,
-        Width::Mask => Register::K0 + number,
-        Width::Xmm => Register::XMM0 + number,
-        Width::Ymm => Register::YMM0 + number,
-        Width::Zmm => Register::ZMM0 + number,
-    }
 }
 
 fn stack(offset: usize) -> MemoryOperand {
@@ -214,13 +112,18 @@ impl Assembler<'_> {
         }
     }
 
-    fn enter(&mut self, frame: &Frame) -> Result {
+    /// Saves registers, and makes an aligned frame, with the old stack pointer just above it.
+    fn enter(&mut self) -> Result {
         use Register::{RAX, RSP};
-        for &saved in &frame.saved {
-            self.put(Instruction::with1(Code::Push_r64, saved)?)?;
+        let layout = self.layout;
+        for &saved in &layout.saved {
+            self.put(Instruction::with1(
+                Code::Push_r64,
+                register(saved, Width::Int64),
+            )?)?;
         }
-        if frame.spill_bytes > 0 {
-            let size = (frame.spill_bytes + SLOT_BYTES).next_multiple_of(ALIGNMENT);
+        if layout.frame_bytes > 0 {
+            let size = (layout.frame_bytes + size_of::<u64>()).next_multiple_of(ALIGNMENT);
             self.put(Instruction::with2(Code::Mov_r64_rm64, RAX, RSP)?)?;
             self.put(Instruction::with2(
                 Code::And_rm64_imm8,
@@ -237,76 +140,50 @@ impl Assembler<'_> {
             }
             self.put(Instruction::with2(
                 Code::Mov_rm64_r64,
-                stack(frame.spill_bytes),
+                stack(layout.frame_bytes),
                 RAX,
             )?)?;
         }
         Ok(())
     }
 
-    fn leave(&mut self, frame: &Frame) -> Result {
-        if self.body.streams {
+    fn leave(&mut self) -> Result {
+        let layout = self.layout;
+        if layout.body.streams {
             self.put(Instruction::with(Code::Sfence))?;
         }
-        if frame.spill_bytes > 0 {
+        if layout.frame_bytes > 0 {
             self.put(Instruction::with2(
                 Code::Mov_r64_rm64,
                 Register::RSP,
-                stack(frame.spill_bytes),
+                stack(layout.frame_bytes),
             )?)?;
         }
-        for &saved in frame.saved.iter().rev() {
-            self.put(Instruction::with1(Code::Pop_r64, saved)?)?;
+        for &saved in layout.saved.iter().rev() {
+            self.put(Instruction::with1(
+                Code::Pop_r64,
+                register(saved, Width::Int64),
+            )?)?;
         }
         self.put(Instruction::with(Code::VEX_Vzeroupper))?;
         self.put(Instruction::with(Code::Retnq))
     }
 
-    fn jump(&mut self, code: Code, to: Place) -> Result {
+    fn jump(&mut self, code: Code, to: Destination) -> Result {
         self.put(Instruction::with_branch(code, 0)?)?;
         self.fixups.push(Fixup {
             field: self.position - 4,
             from: self.position,
-            to,
+            to: Referent::Code(to),
         });
         Ok(())
     }
 
-    fn exit(&mut self, exit: &Exit, resolve: impl Fn(Label) -> Place, next: Place) -> Result {
-        let otherwise = match *exit {
-            Exit::Jump(target, _) => resolve(target),
-            Exit::Branch(condition, targets) => {
-                let [yes, no] = targets.map(resolve);
-                let (condition, taken, otherwise) = if yes == next {
-                    (condition.inverse(), no, yes)
-                } else {
-                    (condition, yes, no)
-                };
-                self.jump(condition.codes()[0], taken)?;
-                otherwise
-            }
-            Exit::Return(status) => {
-                self.put(Instruction::with2(
-                    Code::Mov_r32_imm32,
-                    Register::EAX,
-                    status,
-                )?)?;
-                Place::Epilogue
-            }
-        };
-        if otherwise == next {
-            Ok(())
-        } else {
-            self.jump(Code::Jmp_rel32_64, otherwise)
-        }
-    }
-
-    /// A move that the allocator asked for. It never asks for one from stack to stack.
     fn transfer(&mut self, from: Allocation, to: Allocation) -> Result {
         let class = from.as_reg().or(to.as_reg()).map_or(GENERAL, PReg::class);
-        let (width, [copy, load, store]) = self.isa.moves(class, self.body.vector_bytes);
-        let slot =
-            |place: Allocation| stack(self.body.slots * ALIGNMENT + place.index() * SLOT_BYTES);
+        let width = self.layout.body.full_width(class);
+        let Moves { copy, load, store } = self.isa.moves(width);
+        let slot = |place| stack(self.layout.spill_offset(place));
         self.put(
             match [from, to].map(|place| place.as_reg().map(|reg| register(reg, width))) {
                 [Some(from), Some(to)] => Instruction::with2(copy, to, from)?,
@@ -318,7 +195,7 @@ impl Assembler<'_> {
         )
     }
 
-    fn inst(&mut self, inst: &Inst, places: &[Allocation]) -> Result {
+    fn inst(&mut self, inst: &Inst<Code>, places: &[Allocation]) -> Result {
         let mut places = places.iter().filter_map(|place| place.as_reg());
         let (mut out, mut operand, mut constant) = (Instruction::new(), 0, None);
         out.set_code(inst.code);
@@ -360,7 +237,7 @@ impl Assembler<'_> {
                 Arg::Slot(nth) => {
                     out.try_set_op_kind(operand, OpKind::Memory)?;
                     out.set_memory_base(Register::RSP);
-                    out.set_memory_displacement64((nth * ALIGNMENT) as u64);
+                    out.set_memory_displacement64(self.layout.slot_offset(nth) as u64);
                     out.set_memory_displ_size(1);
                 }
                 Arg::Constant(own) => {
@@ -369,7 +246,12 @@ impl Assembler<'_> {
                     out.set_memory_displ_size(8);
                     constant = Some(own.entry);
                 }
-                Arg::Immediate(kind, value) => {
+                Arg::Immediate(width, value) => {
+                    let kind = match width {
+                        Width::Int8 => OpKind::Immediate8,
+                        Width::Int32 => OpKind::Immediate32to64,
+                        _ => OpKind::Immediate64,
+                    };
                     out.try_set_op_kind(operand, kind)?;
                     out.try_set_immediate_i64(operand, value)?;
                 }
@@ -389,7 +271,7 @@ impl Assembler<'_> {
             self.fixups.push(Fixup {
                 field,
                 from: self.position,
-                to: Place::Constant(entry),
+                to: Referent::Constant(entry),
             });
         }
         Ok(())
@@ -408,7 +290,7 @@ impl Assembler<'_> {
             .into_iter()
             .filter(|&first| result >= first)
             .count();
-        let clear = x::XORPS.code(self.isa.avx512, Width::vector(16 << result_width));
+        let clear = x::XORPS.code(self.isa.features.avx512, Width::vector(16 << result_width));
         self.put(Instruction::with3(clear, result, result, result)?)?;
         if width == Width::Mask {
             gather.set_op_mask(copy);
