@@ -9,7 +9,7 @@
 //! TIR_DIFFERENTIAL_KERNELS=20000 cargo test --release --all-features --test differential -- --nocapture
 //! ```
 //!
-//! `TIR_DIFFERENTIAL_SEED` is the first seed. Failures are printed shortest first, each as a function and a call.
+//! `TIR_DIFFERENTIAL_SEED` is the first seed. A failure is printed as a function and a call.
 
 mod call;
 mod check;
@@ -57,7 +57,7 @@ impl Case {
 struct Tally {
     returned: usize,
     panicked: usize,
-    failures: Vec<String>,
+    failures: usize,
 }
 
 fn run_batch(seeds: &[u64], tally: &Mutex<Tally>) {
@@ -69,11 +69,11 @@ fn run_batch(seeds: &[u64], tally: &Mutex<Tally>) {
         tally.panicked += wanted.iter().filter(|outcome| outcome.is_none()).count();
         if let Err(reason) = verdict {
             let (seed, source) = (case.seed, case.function.as_tir());
-            (tally.failures).push(format!(
-                "=== TIR_DIFFERENTIAL_SEED={seed}: {reason}\n{source}"
-            ));
+            println!("=== TIR_DIFFERENTIAL_SEED={seed}: {reason}\n{source}");
+            tally.failures += 1;
         }
     }
+    println!("ran seeds {}..={}", seeds[0], seeds[seeds.len() - 1]);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn kernels_mean_what_rust_means() {
     let batches = Mutex::new(seeds.chunks(seeds.len().div_ceil(threads).clamp(1, BATCH)));
     let tally = Mutex::<Tally>::default();
     let next_batch = || {
-        let goes_on = tally.lock().unwrap().failures.len() < FAILURES;
+        let goes_on = tally.lock().unwrap().failures < FAILURES;
         batches.lock().unwrap().next().filter(|_| goes_on)
     };
     thread::scope(|scope| {
@@ -96,11 +96,9 @@ fn kernels_mean_what_rust_means() {
         }
     });
 
-    let mut tally = tally.into_inner().unwrap();
-    tally.failures.sort_by_key(String::len);
-    tally.failures.iter().for_each(|text| println!("{text}"));
+    let tally = tally.into_inner().unwrap();
     let (returned, panicked) = (tally.returned, tally.panicked);
     println!("from seed {first}: {returned} calls returned in Rust, and {panicked} panicked");
-    assert_eq!(tally.failures.len(), 0, "kernels differ from Rust");
+    assert_eq!(tally.failures, 0, "kernels differ from Rust");
     assert!(count < 20 || returned > 2 * panicked, "too few results");
 }

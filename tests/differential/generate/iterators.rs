@@ -56,6 +56,10 @@ const EXTREME_RANGES: &[&str] = &[
     "($e$(.. ..=)$e).$(skip step_by)($(1 3 100 q|1)).take($(1 4 9))",
 ];
 
+/// What `skip`, `take` and `step_by` are given.
+const SMALL_COUNTS: &[&str] = &["1", "2", "3", "5", "8", "40", "q % 5 + 1"];
+const HUGE_COUNTS: &[&str] = &["q.max(1)", "usize::MAX"];
+
 pub struct Items {
     pub text: String,
     pub pattern: String,
@@ -180,17 +184,11 @@ impl Scope<'_> {
 
     fn adapted(&self, mut iterator: String) -> String {
         for _ in 0..self.pick(&[0, 0, 0, 0, 1, 1, 2, 3]) {
-            let count = self.pick(&[
-                "1",
-                "2",
-                "3",
-                "5",
-                "8",
-                "40",
-                "q % 5 + 1",
-                "q.max(1)",
-                "usize::MAX",
-            ]);
+            // Rust's `nth` takes all but for ever when both it and a step are huge.
+            let has_huge_step = HUGE_COUNTS
+                .iter()
+                .any(|count| iterator.contains(&format!("step_by({count})")));
+            let count = self.form(&[(true, SMALL_COUNTS), (!has_huge_step, HUGE_COUNTS)]);
             iterator += &match self.pick(&["rev", "skip", "step_by", "take"]) {
                 "rev" => ".rev()".into(),
                 method => format!(".{method}({count})"),
