@@ -124,22 +124,9 @@ impl Host {
             bf16: has!("avx512bf16"),
             vbmi: has!("avx512vbmi"),
         };
-        let cpuid = raw_cpuid::CpuId::new();
-        let cache = |level| {
-            let mut all = cpuid.get_cache_parameters()?;
-            let cache = all.find(|cache| {
-                cache.level() == level && cache.cache_type() != raw_cpuid::CacheType::Instruction
-            })?;
-            Some(
-                cache.associativity()
-                    * cache.physical_line_partitions()
-                    * cache.coherency_line_size()
-                    * cache.sets(),
-            )
-        };
         Self {
             features,
-            caches: cache(1).zip(cache(2)),
+            caches: data_cache(1).zip(data_cache(2)),
         }
     }
 
@@ -153,6 +140,39 @@ impl Host {
             caches: None,
         }
     }
+}
+
+/// The bytes in this CPU's data cache of `level`, if it lists its caches.
+#[cfg(target_arch = "x86_64")]
+fn data_cache(level: u32) -> Option<usize> {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    // Intel and AMD each list them at a leaf of their own, in the same form. The other leaf is
+    // empty, or past the last of its range.
+    const LEAVES: [u32; 2] = [4, 0x8000_001d];
+    const MOST_CACHES: u32 = 16;
+    let is_there = |leaf: &u32| *leaf <= __cpuid(leaf & 0x8000_0000).eax;
+    LEAVES.into_iter().filter(is_there).find_map(|leaf| {
+        let caches = (0..MOST_CACHES).map(|nth| __cpuid_count(leaf, nth));
+        listed_cache(caches.map(|cache| [cache.eax, cache.ebx, cache.ecx]), level)
+    })
+}
+
+/// The bytes in the data cache of `level`, from what `cpuid` says of each cache in turn.
+#[cfg(target_arch = "x86_64")]
+fn listed_cache(caches: impl Iterator<Item = [u32; 3]>, level: u32) -> Option<usize> {
+    const END: u32 = 0;
+    const INSTRUCTIONS: u32 = 2;
+    let [_, shape, sets] = caches
+        .take_while(|[kind, ..]| kind & 31 != END)
+        .find(|[kind, ..]| kind & 31 != INSTRUCTIONS && (kind >> 5) & 7 == level)?;
+    let (ways, partitions, line) = (shape >> 22, (shape >> 12) & 0x3ff, shape & 0xfff);
+    // Each field holds one less than its count.
+    [ways, partitions, line, sets]
+        .into_iter()
+        .try_fold(1, |bytes: usize, field| {
+            bytes.checked_mul(field as usize + 1)
+        })
 }
 
 impl Target {
@@ -285,5 +305,25 @@ impl fmt::Display for Target {
             #[cfg(feature = "cuda")]
             Backend::Cuda(_) => "cuda",
         })
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::listed_cache;
+
+    #[test]
+    fn sizes_come_from_the_list_of_caches() {
+        let caches = [
+            // 32 KiB of instructions, 48 KiB of data, and 512 KiB of both.
+            [0x122, 0x01c0_003f, 63],
+            [0x121, 0x02c0_003f, 63],
+            [0x143, 0x01c0_003f, 1023],
+            // The end, and what is past it.
+            [0, 0, 0],
+            [0x163, 0x03c0_003f, 32767],
+        ];
+        let sizes = [1, 2, 3].map(|level| listed_cache(caches.into_iter(), level));
+        assert_eq!(sizes, [Some(48 << 10), Some(512 << 10), None]);
     }
 }
