@@ -68,7 +68,7 @@ pub use tir_runtime::{
 pub use tir_runtime::{LoopReport, Report, Tier};
 
 #[cfg(feature = "c")]
-pub use {tir_core::source::CSource, tir_runtime::to_c};
+pub use {tir_core::emit::CSource, tir_runtime::to_c};
 
 pub mod ir {
     //! The intermediate representation.
@@ -123,12 +123,13 @@ pub mod transform {
     //! ```
 
     pub use tir_core::transform::{Pass, count_vectorized_loops, vectorize_expr};
+    pub use tir_runtime::lowered;
 }
 
 pub mod tune {
     //! Searching for a faster schedule than the automatic one, and keeping it for plain calls.
 
-    pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner};
+    pub use tir_runtime::{Progress, Record, Records, Tuned, Tuner, with_integers_fixed};
 }
 
 #[cfg(feature = "cuda-any-version")]
@@ -146,14 +147,11 @@ pub mod cuda {
     };
 }
 
-/// What the code that `tir!` generates needs, and the `tir` command. It may change in any release.
+/// What the code that `tir!` generates needs. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use tir_core::interp::evaluate_index;
-    pub use tir_core::ir::{ArrayShapes, Constant, Signature, load};
-    #[cfg(feature = "cuda-any-version")]
-    pub use tir_runtime::cuda::Uploaded;
-    pub use tir_runtime::{Function, lowered, with_integers_fixed};
+    pub use tir_core::syntax::{Constant, load};
+    pub use tir_runtime::Function;
 }
 
 /// Runs the examples of the manual.

@@ -183,7 +183,7 @@ impl Program {
                 let shape = buffer
                     .shape
                     .iter()
-                    .map(|dim| interp::evaluate_index(dim, &size).unwrap() as usize);
+                    .map(|dim| tir_core::ir::evaluate_index(dim, &size).unwrap() as usize);
                 Array::from_fn(buffer.elem, shape.collect::<Vec<_>>(), |_| {
                     number(buffer.elem)
                 })

@@ -2,7 +2,6 @@
 
 use tir::cuda;
 use tir::{Argument, ErrorKind, Kernel, Target, View, ViewMut, syntax, tir};
-use tir_runtime::cuda::Uploaded;
 
 use crate::kernels;
 use crate::stand_in::has_gpu;
@@ -195,15 +194,13 @@ fn strided_host_arrays_work_and_uploads_can_be_timed() -> anyhow::Result<()> {
         &mut ViewMut::new(&mut y, [3]),
     )?;
     assert_eq!(y, [13.0, 22.0, 31.0]);
-    let mut uploaded = Uploaded::new(
-        &kernel,
-        &[
-            Argument::input(&x),
-            Argument::input(&x),
-            Argument::output(&mut y),
-        ],
-    )?;
-    assert!(uploaded.time(2)? > std::time::Duration::ZERO);
+    let mut args = [
+        Argument::input(&x),
+        Argument::input(&x),
+        Argument::output(&mut y),
+    ];
+    assert!(kernel.time(&mut args, 2)? > std::time::Duration::ZERO);
+    drop(args);
     assert_eq!(y, [13.0, 22.0, 31.0]);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use tir::ir::{Module, Number, Param, PrimFunc, Scalar};
 use tir::{Argument, Kernel, Target};
-use tir_core::interp::evaluate_index;
+use tir_core::ir::evaluate_index;
 
 /// Checks that the source for Hopper holds each of `expected`, and none of those that start with `!`.
 pub fn source_has(module: &Module, expected: &[&str]) {

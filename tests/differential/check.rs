@@ -67,7 +67,7 @@ fn with_length(plain: &Schedule, len: usize) -> tir::Result<Schedule> {
 /// Fixes those of `p` and `q` that a first plain call would.
 fn with_numbers(plain: &Schedule, call: &Call) -> Schedule {
     let [_, _, p, q, ..] = &call.0;
-    tir::__private::with_integers_fixed(plain, |var| {
+    tir::tune::with_integers_fixed(plain, |var| {
         let given = if var.name() == "p" { p } else { q };
         given
             .get(0)

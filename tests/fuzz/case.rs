@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tir::ir::{Module, Stmt, Var};
 use tir::schedule::Schedule;
 use tir::{Target, syntax};
-use tir_core::interp::evaluate_index;
+use tir_core::ir::evaluate_index;
 
 use crate::moves::{MOVES, Move, Picker};
 use crate::oracle::{self, Failure};
@@ -95,7 +95,7 @@ impl Case {
                 let mut picker = Picker::new(schedule.clone(), *seed, &program.sizes[0]);
                 outcome.last = step.name;
                 let Some(result) =
-                    (step.apply)(&mut picker).filter(|_| !picker.s.changed_signature())
+                    (step.apply)(&mut picker).filter(|_| !tir_core::changed_signature(&picker.s))
                 else {
                     continue;
                 };

@@ -6,7 +6,8 @@ use fastrand::Rng;
 use tir::ir::{LoopKind, Module, Number, Stmt, Var, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
 use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
-use tir_core::interp::{Array, Value, evaluate_index, run_with_sizes};
+use tir_core::interp::{Array, Value, run_with_sizes};
+use tir_core::ir::evaluate_index;
 
 use crate::memory::{Edge, Fenced};
 use crate::program::{Floats, Program, Sizes};

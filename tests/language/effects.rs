@@ -37,3 +37,17 @@ same_as_rust! {
         total * 100 + s
     } for AMOUNTS;
 }
+
+tir::tir! {
+    fn unused_quotients(n: i32, a: i32, b: i32) -> i32 {
+        let one = |_quotient: i32| 1;
+        let _ = n % b;
+        one(n / a)
+    }
+}
+
+#[test]
+fn a_division_fails_even_if_nothing_uses_it() {
+    assert_eq!(unused_quotients(7, 1, 1), Ok(1));
+    assert!(unused_quotients(7, 0, 1).is_err() && unused_quotients(7, 1, 0).is_err());
+}

@@ -3,6 +3,7 @@
 use tir::ir::{Module, Stmt};
 use tir::schedule::Schedule;
 use tir::{Target, syntax};
+use tir_core::ext::*;
 use tir_core::lower::{Options, lower};
 
 use crate::{assert_same_outputs, tiers};

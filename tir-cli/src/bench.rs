@@ -4,8 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tir::__private::Uploaded;
-use tir::{Argument, Device, Kernel};
+use tir::{Argument, Kernel};
 
 use crate::inputs::Filling;
 use crate::options::Bench;
@@ -58,19 +57,7 @@ pub fn bench(options: &Bench, out: &mut dyn Write) -> Result<()> {
 
 /// The seconds that one call took in each sample, shortest first.
 fn measure(kernel: &Kernel, arguments: &mut [Argument], duration: Duration) -> Result<Vec<f64>> {
-    // A GPU is timed on data that is already there.
-    let is_on_gpu = kernel.target().machine().device == Device::Cuda;
-    let mut uploaded = is_on_gpu
-        .then(|| Uploaded::new(kernel, arguments))
-        .transpose()?;
-    let mut time = |calls: u32| -> Result<Duration> {
-        if let Some(uploaded) = &mut uploaded {
-            return Ok(uploaded.time(calls as usize)?);
-        }
-        let start = Instant::now();
-        (0..calls).try_for_each(|_| kernel.call(arguments).map(drop))?;
-        Ok(start.elapsed())
-    };
+    let mut time = |calls: u32| kernel.time(arguments, calls);
     // The warm-up touches the memory, starts the threads and finds the size of a batch.
     let (start, mut calls) = (Instant::now(), 1);
     loop {

@@ -20,7 +20,7 @@ pub fn emit(mut options: Emit, out: &mut dyn Write) -> Result<()> {
     let text = match options.stage {
         Stage::Steps => program.trace.simplified(false).to_rust(),
         Stage::Scheduled => module.to_string(),
-        Stage::Lowered => tir::__private::lowered(&(module, name), target)?.to_string(),
+        Stage::Lowered => tir::transform::lowered(&(module, name), target)?.to_string(),
         Stage::Clif => program.compile()?.clif()?,
         Stage::Asm => program.compile()?.assembly()?,
         Stage::C => tir::to_c(&(module, name), target)?.source,

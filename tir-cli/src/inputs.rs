@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tir::__private::{ArrayShapes, Signature, evaluate_index};
+use anyhow::{Context, Result, bail, ensure};
 use tir::Argument;
-use tir::ir::{Buffer, Expr, Number, Param, PrimFunc, Scalar, Stmt, Var};
+use tir::ir::{Buffer, Expr, Number, Param, PrimFunc, Scalar, Var};
 
 use crate::array::Array;
 use crate::npy;
@@ -126,51 +125,16 @@ impl Given {
 
     /// The variables in the shapes of `func` that the given sizes and arrays decide, with their values.
     fn dimensions(&self, func: &PrimFunc) -> Result<Vec<(Var, i64)>> {
-        let vars = shape_variables(func);
-        let (mut params, mut shapes) = (Vec::new(), Shapes(Vec::new()));
-        let mut named: Vec<_> = self
-            .sizes
-            .iter()
-            .map(|(name, size)| (name.as_str(), *size))
-            .collect();
+        let sizes = self.sizes.iter().map(|(name, size)| (name.as_str(), *size));
+        let (mut shapes, mut named): (Vec<_>, Vec<_>) = (Vec::new(), sizes.collect());
         for (param, value) in func.params.iter().zip(&self.values) {
-            match (param, value) {
-                (Param::Buffer { buffer, .. }, Some(Value::Array { array, .. })) => {
-                    params.push(Param::input(Buffer::new(
-                        &buffer.name,
-                        buffer.elem,
-                        &buffer.shape,
-                    )));
-                    shapes.0.push(&array.shape);
-                }
-                (_, Some(Value::Scalar(number))) => {
-                    named.push((param.name(), number.to_int() as i64))
-                }
-                _ => {}
+            match value {
+                Some(Value::Array { array, .. }) => shapes.push((param.name(), &array.shape[..])),
+                Some(Value::Scalar(number)) => named.push((param.name(), number.to_int() as i64)),
+                None => {}
             }
         }
-        named.retain(|(name, _)| vars.iter().any(|var| var.name() == *name));
-        let is_known = |var: &&Var| {
-            named.iter().any(|(name, _)| *name == var.name())
-                || params
-                    .iter()
-                    .filter_map(Param::as_buffer)
-                    .flat_map(|buffer| &buffer.shape)
-                    .any(|extent| extent.uses_var(var))
-        };
-        let vars = vars.iter().filter(is_known).cloned().collect();
-
-        // A function of just the given arrays, whose call would bind the same sizes.
-        let mut partial = PrimFunc::new(&func.name, params, Stmt::empty());
-        partial.sizes = vars;
-        let signature = Signature::new(&partial);
-        let mut slots = vec![0; signature.slots()];
-        signature.bind(&mut slots, &shapes, &named)?;
-        Ok(partial
-            .sizes
-            .into_iter()
-            .zip(slots.split_off(partial.params.len()))
-            .collect())
+        Ok(func.infer_sizes(&shapes, &named)?)
     }
 
     /// Makes up what was left out.
@@ -191,15 +155,8 @@ impl Given {
                 flags.join(" ")
             );
         }
-        let shape = |buffer: &Buffer| -> Result<Vec<usize>> {
-            let extents = buffer.shape.iter().map(|extent| {
-                let value = evaluate_index(extent, &size)?;
-                usize::try_from(value)
-                    .map_err(|_| anyhow!("its dimension `{extent}` would be {value}"))
-            });
-            extents
-                .collect::<Result<_>>()
-                .with_context(|| format!("argument `{}`", buffer.name))
+        let shape = |buffer: &Buffer| {
+            (buffer.shape_for(&dimensions)).with_context(|| format!("argument `{}`", buffer.name))
         };
         let shapes = func.buffers().map(shape).collect::<Result<Vec<_>>>()?;
         let mut random = Random::within(shapes.iter().flatten());
@@ -371,19 +328,6 @@ pub fn parse_number(text: &str, ty: Scalar) -> Option<Number> {
     (min..=max)
         .contains(&value)
         .then(|| Number::from_int(value, ty))
-}
-
-/// The shapes of dense arrays.
-struct Shapes<'a>(Vec<&'a [usize]>);
-
-impl ArrayShapes for Shapes<'_> {
-    fn dim(&self, param: usize, axis: usize) -> i64 {
-        self.0[param][axis] as i64
-    }
-
-    fn stride(&self, param: usize, axis: usize) -> i64 {
-        self.0[param][axis + 1..].iter().product::<usize>() as i64
-    }
 }
 
 /// The same data on every run. Its integers are safe to divide by and to index with.

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tir::__private::with_integers_fixed;
 use tir::ir::{Module, PrimFunc, Var};
 use tir::schedule::{Schedule, Trace};
-use tir::tune::Records;
+use tir::tune::{Records, with_integers_fixed};
 use tir::{Kernel, Target};
 
 use crate::files;

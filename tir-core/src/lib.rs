@@ -1,39 +1,28 @@
-//! The machine-independent half of tir: the IR, the language, schedules and lowering.
+//! The compiler of tir: schedules, the automatic schedule, passes, lowering, source emitters and
+//! TVMScript.
 //!
 //! Programs depend on the `tir-dsl` package, which re-exports the stable part of this one. This
 //! crate does no I/O and knows no machine code.
 
 #![forbid(unsafe_code)]
-// The front end alone needs only part of what the modules share.
-#![cfg_attr(not(feature = "compiler"), allow(unused))]
 
-mod error;
+mod blocks;
+mod inline;
 mod machine;
+mod simplify;
+mod tensor_cores;
 
-pub mod analysis;
-pub mod arith;
-#[cfg(feature = "compiler")]
 pub mod auto;
-#[cfg(feature = "compiler")]
-pub mod gpu;
-#[cfg(feature = "compiler")]
+pub mod emit;
 pub mod internal;
-pub mod interp;
-pub mod ir;
-pub mod limits;
-#[cfg(feature = "compiler")]
 pub mod lower;
-#[cfg(feature = "compiler")]
 pub mod schedule;
-#[cfg(feature = "compiler")]
-pub mod source;
-pub mod syntax;
-#[cfg(feature = "compiler")]
 pub mod te;
-#[cfg(feature = "compiler")]
 pub mod transform;
 #[cfg(feature = "tvmscript")]
 pub mod tvmscript;
 
-pub use error::{Error, ErrorKind, Location, Result};
 pub use machine::{Device, Machine};
+pub use schedule::execute::changed_signature;
+pub use tir_ir::{Error, ErrorKind, Location, Result, bail, ensure, error, updated};
+pub use tir_ir::{analysis, arith, ext, interp, ir, limits, stack, syntax};

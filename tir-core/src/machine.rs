@@ -77,7 +77,6 @@ impl Machine {
     }
 
     /// Refuses figures that no machine has.
-    #[cfg(feature = "compiler")]
     pub(crate) fn check(&self) -> crate::Result<()> {
         let figures = [
             ("vector_bytes", self.vector_bytes, 1 << 10),

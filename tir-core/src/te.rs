@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Block, Buffer, Expr, Loop, Param, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
     Substitution, Var, VarKind, verify,
@@ -293,7 +294,7 @@ impl Tensor {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        crate::limits::with_stack(|| (self.inputs, self.host) = (Vec::new(), None));
+        crate::stack::with_stack(|| (self.inputs, self.host) = (Vec::new(), None));
     }
 }
 
@@ -325,10 +326,7 @@ pub fn create_prim_func<'a>(
         .iter()
         .map(|tensor| tensor.storage())
         .filter(|buffer| known.insert(*buffer));
-    let params = params.map(|buffer| Param::Buffer {
-        buffer: buffer.clone(),
-        mutable: written.contains_key(buffer),
-    });
+    let params = params.map(|buffer| Param::buffer(written.contains_key(buffer), buffer.clone()));
     let mut func = PrimFunc::new(name, params.collect(), Stmt::empty());
 
     let (mut root, mut nests, mut to_storage) = (

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
-use tir_core::limits::with_stack;
+use tir_ir::stack::with_stack;
 
 /// Two calls of the macro, of which the compiler keeps one: with the first `cfg` in `tokens` decided
 /// as true, and as false. None if every `cfg` has been decided.

@@ -3,8 +3,8 @@
 use proc_macro2::{Literal, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use tir_core::ir::{Callee, ExprKind, Module, encode};
-use tir_core::syntax::{Function, Program, Source};
+use tir_ir::ir::{Callee, ExprKind, Module, encode};
+use tir_ir::syntax::{Function, Program, Source};
 
 use crate::interface::{Interface, number_type};
 

@@ -3,8 +3,9 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
-use tir_core::ir::{Param, PrimFunc, Scalar};
-use tir_core::syntax::Function;
+use tir_ir::ext::*;
+use tir_ir::ir::{Param, PrimFunc, Scalar};
+use tir_ir::syntax::Function;
 
 /// The pieces from which each typed function of a kernel is put together.
 #[derive(Default)]

@@ -16,6 +16,6 @@ use proc_macro::TokenStream;
 pub fn tir(input: TokenStream) -> TokenStream {
     let input = input.into();
     let expanded =
-        cfg::split(&input).unwrap_or_else(|| tir_core::syntax::expand(input, generate::items));
+        cfg::split(&input).unwrap_or_else(|| tir_ir::syntax::expand(input, generate::items));
     expanded.into()
 }

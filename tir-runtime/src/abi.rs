@@ -3,6 +3,7 @@
 //! Each parameter of the lowered entry takes one slot: a buffer's pointer, an integer extended by
 //! its sign, or the bits of a float or a `bool` in the low end.
 
+use tir_core::ext::*;
 use tir_core::ir::Assert;
 use tir_core::{Error, ErrorKind, Result, limits};
 

@@ -1,5 +1,6 @@
 //! From a module to the code of the target's back end.
 
+use tir_core::ext::*;
 use tir_core::ir::{Expr, Module, Scalar, verify};
 use tir_core::lower::{Layout, Lowered, Options, lower};
 use tir_core::{ErrorKind, Result, bail, internal};
@@ -8,7 +9,9 @@ use crate::abi::Executable;
 use crate::target::Backend;
 use crate::{Program, Target};
 
-/// `program` as the back end of `target` receives it. The target need not be available.
+/// `program` as the back end of `target` receives it, to read. Its form may change in any release.
+///
+/// The target need not be available.
 pub fn lowered(program: &(impl Program + ?Sized), target: Target) -> Result<Module> {
     let (module, entry) = program.entry()?;
     Ok(target.lower(&module, &entry, &[])?.module)

@@ -23,7 +23,6 @@ pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, 
 pub use backend::lowered;
 #[cfg(feature = "c")]
 pub use c::to_c;
-#[doc(hidden)]
 pub use cpu::compile_for_aarch64;
 pub use cpu::{LoopReport, Report, Tier};
 pub use kernel::{Kernel, Program};

@@ -76,7 +76,7 @@ pub(crate) unsafe extern "C" fn parallel_for(
 fn pool_size() -> usize {
     static HAS_NO_POOL: AtomicBool = AtomicBool::new(false);
     let size = (!HAS_NO_POOL.load(Ordering::Relaxed))
-        .then(|| std::panic::catch_unwind(rayon::current_num_threads));
+        .then(|| std::panic::catch_unwind(rayon_core::current_num_threads));
     size.and_then(|size| {
         size.inspect_err(|_| HAS_NO_POOL.store(true, Ordering::Relaxed))
             .ok()
@@ -201,7 +201,7 @@ impl Crew {
         for _ in crew.helpers.load(Ordering::Relaxed) + 1..job.next_chunk.len() {
             crew.helpers.fetch_add(1, Ordering::Relaxed);
             let crew = crew.clone();
-            rayon::spawn(move || crew.help());
+            rayon_core::spawn(move || crew.help());
         }
     }
 

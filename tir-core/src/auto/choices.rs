@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 /// One point in the space of automatic schedules. The default takes the rules' own choice everywhere.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     /// The candidate to take, by the name of the decision.

@@ -4,6 +4,7 @@ use super::stage::{Stage, Step};
 use super::{Planner, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::Scalar;
 
 /// Two conversions, a multiplication and an addition.

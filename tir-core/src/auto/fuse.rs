@@ -4,6 +4,7 @@ use super::stage::{Axis, Stage, estimate, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Expr, Var};
 use crate::schedule::{BlockRef, LoopRef};
 

@@ -45,19 +45,7 @@ impl Schedule {
     /// # Ok::<(), tir::Error>(())
     /// ```
     pub fn auto(&mut self, machine: &Machine) -> Result<()> {
-        self.auto_with(machine, true, &mut Choices::default())
-    }
-
-    /// Like [`Schedule::auto`], under `choices`, and for strided arguments unless `dense`.
-    #[doc(hidden)]
-    pub fn auto_with(
-        &mut self,
-        machine: &Machine,
-        dense: bool,
-        choices: &mut Choices,
-    ) -> Result<()> {
-        machine.check()?;
-        as_plain_call(self, |s| s.plan(machine, dense, choices))
+        schedule_with(self, machine, true, &mut Choices::default())
     }
 
     fn plan(&mut self, machine: &Machine, dense: bool, choices: &mut Choices) -> Result<()> {
@@ -88,6 +76,17 @@ impl Schedule {
         });
         Ok(())
     }
+}
+
+/// Like [`Schedule::auto`], under `choices`, and for strided arguments unless `dense`.
+pub fn schedule_with(
+    s: &mut Schedule,
+    machine: &Machine,
+    dense: bool,
+    choices: &mut Choices,
+) -> Result<()> {
+    machine.check()?;
+    as_plain_call(s, |s| s.plan(machine, dense, choices))
 }
 
 struct Planner<'a> {

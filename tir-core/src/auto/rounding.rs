@@ -3,8 +3,10 @@
 
 use super::Planner;
 use crate::Result;
-use crate::ir::{Expr, FloatOrder, PrimFunc};
-use crate::lower::{BLOCKED_SUMS, adds_floats, may_have_long_sums};
+use crate::analysis::{adds_floats, may_have_long_sums};
+use crate::ext::*;
+use crate::ir::keys::{BLOCKED_SUMS, SUMS_ONLY};
+use crate::ir::{Expr, PrimFunc};
 use crate::schedule::Schedule;
 
 /// A function with a sum of floats has its bands and its parallel loops chosen for this many threads,
@@ -17,7 +19,7 @@ pub fn as_plain_call(
     s: &mut Schedule,
     steps: impl FnOnce(&mut Schedule) -> Result<()>,
 ) -> Result<()> {
-    s.with_flag(FloatOrder::SUMS_ONLY, steps)?;
+    s.with_flag(SUMS_ONLY, steps)?;
     let func = s.func()?;
     if !func.is_strict() && !func.has_flag(BLOCKED_SUMS) && may_have_long_sums(func, s.module()) {
         s.sum_in_blocks()?;

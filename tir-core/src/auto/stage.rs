@@ -1,13 +1,14 @@
 //! What the rules know about a block: its axes, how it steps through memory, and what it costs.
 
 use super::Planner;
+use crate::Result;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     self, AxisKind, BinaryOp, Block, BlockId, Buffer, Expr, ExprKind, LoopKind, Math, Number,
     PrimFunc, Rewriter, Stmt, StmtKind, Substitution, Var,
 };
 use crate::schedule::{BlockRef, LoopRef, Schedule};
-use crate::{Result, interp};
 
 /// What a symbolic size is taken to be.
 const ASSUMED_SIZE: i64 = 1024;
@@ -126,7 +127,7 @@ pub(super) fn estimate(extent: &Expr, func: &PrimFunc) -> i64 {
             var.dtype().scalar,
         ))
     };
-    match interp::evaluate_index(extent, &guess) {
+    match crate::ir::evaluate_index(extent, &guess) {
         // A triangular loop is empty or nearly so only at first.
         Ok(..=1) if !extent.free_vars().iter().all(is_size) => ASSUMED_SIZE / 2,
         Ok(length) => length.clamp(1, 1 << 30),

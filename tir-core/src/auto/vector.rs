@@ -3,6 +3,7 @@
 use super::stage::{Access, Axis, Stage, Step, estimate, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
+use crate::ext::*;
 use crate::ir::{Expr, Stmt, Var};
 use crate::schedule::LoopRef;
 

@@ -3,11 +3,13 @@
 use rustc_hash::FxHashSet;
 
 use super::fold;
+pub(super) use crate::analysis::facts::map_children;
 use crate::arith::Analyzer;
+use crate::ext::*;
+pub(super) use crate::ir::uses_any;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, UnaryOp, Var,
 };
-pub(super) use crate::transform::facts::map_children;
 
 /// What holds on entry to `func`, before any of its own assertions has run.
 pub(super) fn on_entry(func: &PrimFunc) -> Analyzer {
@@ -87,11 +89,6 @@ pub(super) fn defined_vars(stmt: &Stmt) -> FxHashSet<Var> {
         }
     });
     vars
-}
-
-/// Whether `expr` mentions any of `vars`.
-pub(super) fn uses_any(expr: &Expr, vars: &FxHashSet<Var>) -> bool {
-    expr.any(|node| node.as_var().is_some_and(|var| vars.contains(var)))
 }
 
 /// The nodes that `stmt` will have once its unrolled loops are written out.

@@ -3,10 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::{Layout, fold};
+use crate::ext::*;
 use crate::ir::{
     Arg, BinaryOp, Buffer, Call, Callee, Expr, ExprKind, Load, MatchBuffer, Math, Module, Param,
     PrimFunc, Range, Region, Rewriter, Scalar, Stmt, StmtKind, Store, Var,
 };
+use crate::updated;
 
 /// Flattens `func`, whose callees are in `module`.
 pub(super) fn flatten(func: &PrimFunc, layouts: &[Layout], module: &Module) -> PrimFunc {
@@ -235,11 +237,7 @@ impl Rewriter for Flattener<'_> {
             _ if expr.is_index() => expr.clone(),
             ExprKind::Load(load) => {
                 let (buffer, indices) = expr.descend(|| self.element(&load.buffer, &load.indices));
-                Expr::from(Load {
-                    buffer,
-                    indices,
-                    mask: None,
-                })
+                Expr::from(Load::new(&buffer, indices, None))
             }
             ExprKind::AddressOf(buffer, indices) => {
                 let (buffer, indices) = self.element(buffer, indices);
@@ -248,11 +246,13 @@ impl Rewriter for Flattener<'_> {
             ExprKind::Call(Call {
                 callee: callee @ Callee::Func(name),
                 args,
+                ..
             }) => {
                 let strides = self.module.func(name).map(|f| self.stride_args(f, args));
                 let args = args.iter().map(|arg| match arg {
                     Arg::Value(value) => Arg::Value(self.expr(value)),
                     Arg::Buffer(region) => Arg::Buffer(self.region(region)),
+                    _ => unreachable!("tir-ir has no other kind of argument"),
                 });
                 let args = args.chain(strides.into_iter().flatten()).collect();
                 Expr::call(callee.clone(), args, expr.dtype())
@@ -266,13 +266,13 @@ impl Rewriter for Flattener<'_> {
             return self.walk_stmt(stmt);
         };
         let (buffer, indices) = self.element(&store.buffer, &store.indices);
-        Stmt::from(Store {
+        Stmt::from(updated!(Store {
             buffer,
             indices,
             value: self.expr(&store.value),
             mask: None,
-            streaming: store.streaming,
-        })
+            ..store.clone()
+        }))
     }
 
     fn region(&mut self, region: &Region) -> Region {

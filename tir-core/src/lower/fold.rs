@@ -3,7 +3,9 @@
 //! Every rule holds for wrapping arithmetic as well as for exact. Sums keep their constant last,
 //! so that the copies of an unrolled access differ only in that constant.
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Load, Number, Scalar, Stmt, StmtKind, Store, UnaryOp};
+use crate::updated;
 
 /// `expr` as something else plus a constant.
 pub(super) fn split_constant(expr: &Expr) -> (Option<&Expr>, i64) {
@@ -170,10 +172,10 @@ pub(super) fn root(expr: Expr) -> Expr {
         }
         ExprKind::Reduce(BinaryOp::BitAnd | BinaryOp::BitOr, mask) => truth(mask).map(Expr::from),
         ExprKind::Load(load) => load.mask.as_ref().and_then(truth).map(|on| match on {
-            true => Expr::from(Load {
+            true => Expr::from(updated!(Load {
                 mask: None,
                 ..load.clone()
-            }),
+            })),
             false => expr.like(0),
         }),
         _ => None,
@@ -195,10 +197,10 @@ pub(super) fn statement(stmt: Stmt) -> Stmt {
         }
         StmtKind::Assert(check) => (truth(&check.cond) == Some(true)).then(Stmt::empty),
         StmtKind::Store(store) => store.mask.as_ref().and_then(truth).map(|on| match on {
-            true => Stmt::from(Store {
+            true => Stmt::from(updated!(Store {
                 mask: None,
                 ..store.clone()
-            }),
+            })),
             false => Stmt::empty(),
         }),
         _ => None,

@@ -39,6 +39,7 @@
 //! and `Let` expressions. Back ends fuse no product: lowering has made each `mul_add` that may be.
 
 mod context;
+pub mod cuda;
 mod flatten;
 mod fold;
 mod loops;
@@ -52,8 +53,6 @@ mod vector;
 
 pub use notes::LoopNote;
 pub use pipeline::lower;
-pub(crate) use prepare::is_modest;
-pub(crate) use sums::{BLOCKED_SUMS, adds_floats, may_have_long_sums};
 pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
 
 use crate::Machine;

@@ -5,9 +5,12 @@ use rustc_hash::FxHashSet;
 use super::flatten::flatten;
 use super::notes::Notes;
 use super::sums::Reach;
-use super::{Layout, Lowered, Options, loops, math, prepare, safety, sums, vector};
-use crate::ir::{FloatOrder, LoopKind, Module, PrimFunc, Stmt, verify};
-use crate::{Device, Machine, Result, bail, ensure, gpu, transform};
+use super::{Layout, Lowered, Options, cuda, loops, math, prepare, safety, sums, vector};
+use crate::ext::*;
+use crate::ir::keys::{BLOCKED_SUMS, STRICT};
+use crate::ir::{LoopKind, Module, PrimFunc, Stmt, verify};
+use crate::simplify::simplify;
+use crate::{Device, Machine, Result, bail, blocks, ensure, inline};
 
 /// Lowers the function called `entry`, and those that it calls.
 ///
@@ -25,8 +28,8 @@ use crate::{Device, Machine, Result, bail, ensure, gpu, transform};
 pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
     verify(module)?;
     check_entry(module.func(entry)?, module)?;
-    let module = transform::pass_flags_down(module, &[FloatOrder::STRICT, sums::BLOCKED_SUMS]);
-    let module = transform::inline_calls(&module)?;
+    let module = inline::pass_flags_down(module, &[STRICT, BLOCKED_SUMS]);
+    let module = inline::inline_calls(&module)?;
     let (module, is_recursive) = prepare_reachable(&module, entry, &options.machine)?;
     let callees = &module.funcs[usize::from(!is_recursive)..];
     let callees_are_serial = !callees.iter().any(|func| func.body.any(is_concurrent));
@@ -67,16 +70,16 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
 
 fn prepare(func: &PrimFunc, machine: &Machine) -> Result<PrimFunc> {
     let func = prepare::share_repeated(func);
-    let func = transform::lower_blocks(&func)?;
+    let func = blocks::lower_blocks(&func)?;
     let func = prepare::guard_failing_arms(&func);
     let func = prepare::resolve_handles(&func)?;
     let func = prepare::scalarize(&func)?;
     let func = prepare::widen(&func);
     let func = match machine.device {
-        Device::Cuda => gpu::map_to_threads(&func, machine)?,
+        Device::Cuda => cuda::map_to_threads(&func, machine)?,
         Device::Cpu => loops::apply_block_hints(&func),
     };
-    let func = transform::simplify(&func)?;
+    let func = simplify(&func)?;
     Ok(prepare::untangle(&func))
 }
 

@@ -153,6 +153,7 @@ encodings! {
         Attr::Map(items) => {
             Operand::Map(items.iter().map(|(key, item)| (key.clone(), item.encode())).collect())
         }
+        _ => unreachable!("tir-ir has no other kind of annotation"),
     };
 }
 

@@ -6,11 +6,12 @@ use super::tree::{allocation_of, axis_domains, is_movable, is_risky_division, un
 use crate::Result;
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Block, BlockId, Buffer, Expr, ExprKind, PrimFunc, Range, Stmt, StmtKind, Var};
 
 /// Whether `buffer` is allocated anew for each run of the body of `site`, with contents that nothing reads.
 pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool {
-    !buffer.zeroed
+    !buffer.needs_zeros()
         && allocation_of(func, buffer).is_some_and(|allocation| {
             let shared = allocation.common_ancestor(site).depth();
             let repeats =

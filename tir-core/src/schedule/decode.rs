@@ -89,7 +89,7 @@ impl Decode for Scope {
 impl Decode for ThreadAxis {
     fn decode(operand: &Operand, step: &Step, name: &str) -> Result<Self> {
         let text = String::decode(operand, step, name)?;
-        let known = Self::NAMED.map(|(_, name)| name);
+        let known = crate::ir::THREAD_AXES.map(|(_, name)| name);
         Self::from_name(&text).ok_or_else(|| unknown("a thread axis", &text, known))
     }
 }
@@ -193,7 +193,7 @@ impl Decode for IndexMap {
         super::trace::check_storable(map)?;
         let scalars = step.func.params.iter().filter_map(|param| match param {
             Param::Scalar(var) => Some(var),
-            Param::Buffer { .. } => None,
+            _ => None,
         });
         let known: Vec<&Var> = scalars.chain(&step.func.sizes).collect();
         let mut by_name = Substitution::new();

@@ -10,6 +10,7 @@ use super::site::Site;
 use super::step::{Step, refuse};
 use super::{Instruction, Operand, Schedule};
 use crate::analysis::without_unseen_zeros;
+use crate::ext::*;
 use crate::ir::{Assert, Stmt, StmtKind};
 use crate::{Error, Result, ensure, error, internal, limits};
 
@@ -185,6 +186,11 @@ impl Schedule {
             None => error.with_snippet(first.snippet()),
         }
     }
+}
+
+/// Whether a function of `schedule` now takes other arguments than it did, beyond fixing their sizes.
+pub fn changed_signature(schedule: &Schedule) -> bool {
+    schedule.changed_signature
 }
 
 fn check_count(found: usize, expected: Option<usize>) -> Result<()> {

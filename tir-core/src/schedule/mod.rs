@@ -27,7 +27,7 @@ mod arguments;
 mod dataflow;
 mod declare;
 mod decode;
-mod execute;
+pub(crate) mod execute;
 mod handle;
 mod parts;
 mod primitives;
@@ -101,12 +101,6 @@ impl Schedule {
     /// The program as it is now.
     pub fn module(&self) -> &Module {
         &self.module
-    }
-
-    /// Whether a function now takes other arguments than it did, beyond fixing their sizes.
-    #[doc(hidden)]
-    pub fn changed_signature(&self) -> bool {
-        self.changed_signature
     }
 
     /// The primitives that were applied, with their decisions.

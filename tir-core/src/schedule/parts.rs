@@ -10,7 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Instruction, Operand, Schedule};
 use crate::Result;
+use crate::ext::*;
 use crate::ir::{Block, Buffer, Param, PrimFunc, Stmt, StmtKind};
+use crate::updated;
 
 /// The nests in a part. Within these bounds it ends where the fewest temporaries are live.
 const NESTS: Range<usize> = 16..25;
@@ -52,19 +54,19 @@ impl Schedule {
                     false => params.push(Param::output(buffer.clone())),
                 }
             }
-            let block = Block {
+            let block = updated!(Block {
                 id: root.id,
                 allocs: own.clone(),
                 ..Block::new(
                     &root.name,
                     Stmt::seq(asserts.iter().chain(&nests[span]).cloned()),
                 )
-            };
+            });
             count_names(&block.body, -1, &mut names);
-            let mut part = Self::new(PrimFunc {
+            let mut part = Self::new(updated!(PrimFunc {
                 params,
                 ..func.with_body(block.into())
-            });
+            }));
             steps(&mut part)?;
 
             let trace = part.trace.simplified(false);

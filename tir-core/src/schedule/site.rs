@@ -7,6 +7,7 @@ use super::BufferIndex;
 use super::step::refuse;
 use crate::Result;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Block, Loop, PrimFunc, Range, Region, Stmt, StmtKind, Var};
 
 /// A statement, and those around it. It describes one version of a function, and goes stale on an edit.

@@ -5,6 +5,7 @@ use super::site::{BlockSite, Site};
 use super::step::{OrHelp, Step, refuse};
 use super::tree::conjunction;
 use crate::analysis::{Access, Accesses};
+use crate::ext::*;
 use crate::ir::{Block, BlockId, Buffer, Expr, PrimFunc, Stmt, StmtKind, Var, holds_return};
 use crate::{Error, Result, ensure, error};
 

@@ -6,6 +6,7 @@ use super::handle::Referent;
 use super::site::{BlockSite, LoopSite, Site};
 use super::{Operand, Schedule};
 use crate::analysis::Accesses;
+use crate::ext::*;
 use crate::ir::{
     Block, BlockId, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, ThreadAxis, Var,
 };
@@ -182,6 +183,6 @@ pub(super) fn check_kind(accesses: &Accesses, var: &Var, kind: LoopKind) -> Resu
         LoopKind::Vectorized | LoopKind::Bound(ThreadAxis::Thread(_)) => {
             accesses.check_race_free_but_reductions(var)
         }
-        LoopKind::Parallel | LoopKind::Bound(_) => accesses.check_race_free(var),
+        _ => accesses.check_race_free(var),
     }
 }

@@ -4,6 +4,7 @@ use super::site::Site;
 use super::tree::{conjunction, index_var, is_risky_division, plus};
 use crate::analysis::Access;
 use crate::arith::{Analyzer, Interval};
+use crate::ext::*;
 use crate::ir::{Buffer, Expr, ExprKind, Range, Rewriter, Stmt, Substitution, Var, VarKind};
 
 /// New loops `ax0`, `ax1`, …, and the point that each iteration stands for.

@@ -5,12 +5,13 @@ use super::step::refuse;
 use crate::Result;
 use crate::analysis::infer_regions;
 use crate::arith::{Analyzer, IndexMap};
+use crate::ext::*;
 use crate::ir::{
     Block, Buffer, Expr, ExprKind, Loop, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
     Substitution, Var, VarKind,
 };
 
-pub(super) use crate::transform::facts::plus;
+pub(super) use crate::analysis::facts::plus;
 
 /// A new loop variable or axis of the same type as `like`.
 pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
@@ -118,7 +119,7 @@ pub(super) fn simplify_bindings(
             match stmt.kind() {
                 StmtKind::For(inner) => {
                     self.loops.push((inner.var.clone(), inner.range.clone()));
-                    let body = crate::limits::with_stack(|| self.simplify(&inner.body));
+                    let body = crate::stack::with_stack(|| self.simplify(&inner.body));
                     self.loops.pop();
                     inner.with_body(body).into()
                 }

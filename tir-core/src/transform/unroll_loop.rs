@@ -1,6 +1,7 @@
 //! `UnrollLoop`.
 
-use super::facts::plus;
+use crate::analysis::facts::plus;
+use crate::ext::*;
 use crate::ir::{LoopKind, PrimFunc, Rewriter, Stmt, Substitution};
 use crate::limits::{CODE_NODES, UNROLLED_COPIES};
 use crate::{Result, error};

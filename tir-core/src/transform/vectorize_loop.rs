@@ -2,10 +2,9 @@
 
 use std::cell::LazyCell;
 
-use super::convert_blocks_to_opaque::convert;
-use super::lower_opaque_block::remove;
 use crate::Result;
 use crate::analysis::Accesses;
+use crate::blocks::{convert, remove};
 use crate::ir::{Expr, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var, verify};
 use crate::limits::LANES;
 use crate::{ensure, lower};

@@ -3,6 +3,7 @@
 //! In TVMScript `i + 0` is a way to write `i`, and the sum itself is written `T.Add(i, 0)`. The
 //! reader follows that, and the writer asks here which spelling it needs.
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr};
 
 /// What `a op b` stands for, where that is not the operation itself and has the same value.

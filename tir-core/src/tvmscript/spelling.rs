@@ -1,5 +1,6 @@
 //! TVM's names for types, operators and functions, for the reader and the writer alike.
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, DType, LoopKind, Math, Scalar};
 use crate::limits::LANES;
 
@@ -162,7 +163,7 @@ pub(super) fn dtype(name: &str) -> Option<DType> {
 
 /// TVM's name for `dtype`.
 pub(super) fn dtype_name(dtype: impl Into<DType>) -> String {
-    let DType { scalar, lanes } = dtype.into();
+    let DType { scalar, lanes, .. } = dtype.into();
     let name = SCALARS.name(scalar).unwrap_or(scalar.name());
     match lanes {
         1 => name.into(),

@@ -1,4 +1,5 @@
 use tir_core::arith::{Analyzer, ConstBounds, Interval};
+use tir_core::ext::*;
 use tir_core::ir::{Buffer, Expr, Range, Scalar, Var};
 
 use crate::{loops, vars, with_sizes};
@@ -197,7 +198,7 @@ fn clamps_of_clamps_stay_short() {
     assert!(short.nodes() <= 11, "{short}");
     for start in -12..24 {
         let wanted = (steps.iter()).fold(start, |at, step| (at + step).clamp(0, 9));
-        let found = tir_core::interp::evaluate_index(&short, &|_| Some(start.into()));
+        let found = tir_core::ir::evaluate_index(&short, &|_| Some(start.into()));
         assert_eq!(found.unwrap(), wanted, "{short} at {start}");
     }
 }

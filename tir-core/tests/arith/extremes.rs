@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use tir_core::arith::{Analyzer, Interval};
-use tir_core::interp::{evaluate, evaluate_index};
 use tir_core::ir::{BinaryOp, Expr, Math, Number, Range, Scalar, Var};
+use tir_core::ir::{evaluate, evaluate_index};
 
 const SMALL: [i64; 10] = [-5, -2, -1, 0, 0, 1, 1, 2, 3, 8];
 const HUGE: [i64; 7] = [

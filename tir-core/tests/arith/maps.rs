@@ -1,4 +1,5 @@
 use tir_core::arith::{Analyzer, IndexMap};
+use tir_core::ext::*;
 use tir_core::ir::{Expr, Range};
 
 use crate::{loops, vars, with_sizes};

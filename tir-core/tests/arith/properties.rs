@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use tir_core::arith::Analyzer;
-use tir_core::interp::{evaluate, evaluate_index};
+use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, Expr, Number, Range, Scalar, Var};
+use tir_core::ir::{evaluate, evaluate_index};
 
 /// Loop variables, a guard on them, and a piece of data that takes extreme values.
 struct World {

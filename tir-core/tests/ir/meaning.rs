@@ -1,3 +1,4 @@
+use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
 use tir_core::ir::{BinaryOp, DivisionError, Number, Scalar};
 

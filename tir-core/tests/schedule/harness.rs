@@ -1,7 +1,8 @@
 //! What every schedule test does: verify, run before and after, replay from JSON, compare the text.
 
 use tir_core::Result;
-use tir_core::interp::{Array, Value, evaluate_index, run_with_sizes};
+use tir_core::interp::{Array, Value, run_with_sizes};
+use tir_core::ir::evaluate_index;
 use tir_core::ir::{Module, Number, Param, PrimFunc, Var, VarKind, structural_equal, verify};
 use tir_core::schedule::{Schedule, Trace};
 use tir_core::syntax;

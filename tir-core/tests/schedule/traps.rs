@@ -1,5 +1,6 @@
 //! Schedules that other tensor compilers have got wrong.
 
+use tir_core::ext::*;
 use tir_core::schedule::Schedule;
 
 use crate::harness::{Program, assert_same_results, keeps_meaning, refused};

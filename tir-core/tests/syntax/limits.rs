@@ -1,6 +1,7 @@
 //! Text that is huge, deep, odd or wrong.
 
 use tir_core::ErrorKind;
+use tir_core::ext::*;
 use tir_core::ir::structural_equal;
 use tir_core::syntax::parse;
 

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use tir_core::ext::*;
 use tir_core::ir::*;
 use tir_core::syntax::{parse, print};
 

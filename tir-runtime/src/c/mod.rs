@@ -5,10 +5,11 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
+use tir_core::emit::{C_ENTRY, CSource, export_c, loadable_c};
+use tir_core::ext::*;
 use tir_core::ir::Assert;
 use tir_core::limits::FAULT_VALUES;
 use tir_core::lower::Lowered;
-use tir_core::source::{C_ENTRY, CSource, export_c, loadable_c};
 use tir_core::{Error, ErrorKind, Result, ensure, error};
 
 use crate::abi::{self, Executable};

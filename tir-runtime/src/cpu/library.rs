@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use cranelift_codegen::ir::LibCall;
 use tir_core::ir::Math;
-use tir_core::limits::{CALL_DEPTH, with_stack};
+use tir_core::limits::CALL_DEPTH;
+use tir_core::stack::with_stack;
 
 use crate::abi::{Context, Entry, with_room};
 use crate::scratch;

@@ -23,8 +23,9 @@ mod wide;
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use tir_core::ir::Module;
-use tir_core::limits::{CALL_DEPTH, with_stack};
+use tir_core::limits::CALL_DEPTH;
 use tir_core::lower::{Lowered, Options, lower};
+use tir_core::stack::with_stack;
 use tir_core::{Machine, Result, error, internal};
 
 use self::jit::Jit;
@@ -43,7 +44,6 @@ pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Exec
 
 /// Compiles `entry` for AArch64 and drops the code, so that tests on other machines cover that
 /// back end. It needs the `arm64` feature of `cranelift-codegen`.
-#[doc(hidden)]
 pub fn compile_for_aarch64(module: &Module, entry: &str) -> Result<()> {
     let tiers = Tiers::aarch64()?;
     let lowered = lower(module, entry, &Options::new(tiers.machine))?;

@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use tir_core::ir::Module;
-use tir_core::limits::with_stack;
 use tir_core::lower::LoopNote;
+use tir_core::stack::with_stack;
 use tir_core::{Result, ensure};
 
 use super::passes::obstacle;

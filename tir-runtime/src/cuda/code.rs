@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::driver::{CudaContext, CudaFunction, CudaStream};
 use cudarc::nvrtc::Ptx;
-use tir_core::gpu::Program;
+use tir_core::emit::CudaProgram;
 use tir_core::lower::Lowered;
 use tir_core::{Result, error};
 
@@ -27,7 +27,7 @@ pub(super) struct Code {
 }
 
 struct Variant {
-    program: Program,
+    program: CudaProgram,
     cubin: Vec<u8>,
     loaded: Mutex<Vec<Arc<Loaded>>>,
 }
@@ -96,7 +96,7 @@ impl Code {
 
 impl Variant {
     fn new(lowered: &Lowered, target: Target, aligned: bool) -> Result<Self> {
-        let program = Program::new(lowered, aligned)?;
+        let program = CudaProgram::new(lowered, aligned)?;
         let cubin = nvrtc::assemble(&program.source, target)?.cubin;
         Ok(Self {
             program,

@@ -85,47 +85,24 @@ impl Executable for Code {
     }
 }
 
-/// A kernel with copies of its arguments on the GPU, so that it can be timed without the copying.
-pub struct Uploaded {
-    kernel: Kernel,
-    copies: Copies,
-}
-
-impl Uploaded {
-    /// Checks `args`, which are dense host arrays and scalars, and copies them to the first GPU.
-    pub fn new(kernel: &Kernel, args: &[Argument]) -> Result<Self> {
-        let (code, mut slots) = (Code::of(kernel)?, Slots::new());
-        ensure!(
-            kernel.0.checker.check(args, &mut slots)?,
-            Argument,
-            "only dense arrays can be uploaded"
-        );
-        // SAFETY: the arguments were just checked, and are dense.
-        let copies = unsafe { Copies::new(code, bytemuck::cast_slice(&slots)) }?;
-        Ok(Self {
-            kernel: kernel.clone(),
-            copies,
-        })
-    }
-
-    /// The time that the GPU takes over `calls` calls, one after another.
-    pub fn time(&mut self, calls: usize) -> Result<Duration> {
-        let code = Code::of(&self.kernel)?;
-        let now = || {
-            self.copies
-                .stream
-                .record_event(Some(CUevent_flags::CU_EVENT_DEFAULT))
-                .map_err(failed)
-        };
-        let start = now()?;
-        (0..calls).try_for_each(|_| self.copies.start(code).map(drop))?;
-        let milliseconds = start.elapsed_ms(&now()?).map_err(failed)?;
-        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
-    }
-}
-
-impl std::fmt::Debug for Uploaded {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Uploaded").field(&self.kernel).finish()
-    }
+/// The time that the first GPU takes over `calls` calls, on copies of dense host arrays.
+pub(crate) fn time(kernel: &Kernel, args: &[Argument], calls: u32) -> Result<Duration> {
+    let (code, mut slots) = (Code::of(kernel)?, Slots::new());
+    ensure!(
+        !args.iter().any(Argument::is_on_device) && kernel.0.checker.check(args, &mut slots)?,
+        Argument,
+        "a GPU is timed only on dense arrays of the host"
+    );
+    // SAFETY: the arguments were just checked, and are dense and on the host.
+    let copies = unsafe { Copies::new(code, bytemuck::cast_slice(&slots)) }?;
+    let now = || {
+        (copies
+            .stream
+            .record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)))
+        .map_err(failed)
+    };
+    let start = now()?;
+    (0..calls).try_for_each(|_| copies.start(code).map(drop))?;
+    let milliseconds = start.elapsed_ms(&now()?).map_err(failed)?;
+    Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
 }

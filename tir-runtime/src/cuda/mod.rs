@@ -8,13 +8,13 @@ mod steps;
 mod view;
 
 pub use cudarc;
-use tir_core::gpu;
+use tir_core::emit;
 use tir_core::{Device, Result, ensure};
 
 pub(crate) use self::code::compile;
 pub(crate) use self::device::available;
 pub use self::device::default_stream;
-pub use self::host::Uploaded;
+pub(crate) use self::host::time;
 pub use self::nvrtc::Assembly;
 pub(crate) use self::view::{DeviceArray, call};
 pub use self::view::{Memory, MemoryMut, View, ViewMut};
@@ -34,14 +34,14 @@ impl Target {
 }
 
 /// The launches of `program`, with their CUDA source. It needs neither a GPU nor NVRTC.
-pub fn plan(program: &(impl Program + ?Sized), target: Target) -> Result<gpu::Program> {
+pub fn plan(program: &(impl Program + ?Sized), target: Target) -> Result<emit::CudaProgram> {
     ensure!(
         target.machine().device == Device::Cuda,
         Compile,
         "the target `{target}` is not a GPU"
     );
     let (module, entry) = program.entry()?;
-    gpu::Program::new(&target.lower(&module, &entry, &[])?, true)
+    emit::CudaProgram::new(&target.lower(&module, &entry, &[])?, true)
 }
 
 /// `program` as CUDA C that needs no header. It needs neither a GPU nor NVRTC.

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, PushKernelArg};
 use rustc_hash::FxHashMap;
-use tir_core::gpu::{Program, Step};
-use tir_core::interp::{evaluate, evaluate_index};
+use tir_core::emit::CudaProgram;
+use tir_core::ext::*;
 use tir_core::ir::{Assert, Buffer, Expr, Number, Param, Scalar, Var};
+use tir_core::ir::{evaluate, evaluate_index};
 use tir_core::limits::{FAULT_VALUES, SIZE};
+use tir_core::lower::cuda::HostStep;
 use tir_core::{Error, ErrorKind, Result, error};
 
 use super::code::Loaded;
@@ -48,7 +50,7 @@ impl Values {
 /// # Safety
 /// As for [`Code::start`](super::code::Code::start), with the alignment that `program` asks for.
 pub(super) unsafe fn run(
-    program: &Program,
+    program: &CudaProgram,
     loaded: &Loaded,
     stream: &Arc<CudaStream>,
     params: &[Param],
@@ -72,7 +74,7 @@ pub(super) unsafe fn run(
 }
 
 struct Host<'a> {
-    program: &'a Program,
+    program: &'a CudaProgram,
     loaded: &'a Loaded,
     stream: &'a Arc<CudaStream>,
     values: Values,
@@ -82,7 +84,7 @@ struct Host<'a> {
 }
 
 impl Host<'_> {
-    fn steps(&mut self, steps: &[Step]) -> Result<Flow> {
+    fn steps(&mut self, steps: &[HostStep]) -> Result<Flow> {
         // They are freed in the order of the stream, after the launches that use them.
         let mut temporaries = Vec::new();
         for step in steps {
@@ -94,21 +96,21 @@ impl Host<'_> {
         Ok(Continue(()))
     }
 
-    fn step(&mut self, step: &Step, temporaries: &mut Vec<CudaSlice<u8>>) -> Result<Flow> {
+    fn step(&mut self, step: &HostStep, temporaries: &mut Vec<CudaSlice<u8>>) -> Result<Flow> {
         match step {
-            Step::Let(var, value) => {
+            HostStep::Let(var, value) => {
                 _ = self
                     .values
                     .0
                     .insert(var.clone(), self.values.number(value)?)
             }
-            Step::Assert(check) if self.values.holds(&check.cond)? => {}
-            Step::Assert(check) => {
+            HostStep::Assert(check) if self.values.holds(&check.cond)? => {}
+            HostStep::Assert(check) => {
                 let values = check.values.iter().map(|value| self.values.index(value));
                 return Err(fault(check, values.collect::<Result<Vec<_>>>()?));
             }
-            Step::Alloc(buffer, factors) => temporaries.push(self.allocate(buffer, factors)?),
-            Step::Launch(number) => {
+            HostStep::Alloc(buffer, factors) => temporaries.push(self.allocate(buffer, factors)?),
+            HostStep::Launch(number) => {
                 self.launch(*number)?;
                 if self.program.launches[*number].may_return
                     && let Some(result) = self.wait()?
@@ -116,12 +118,12 @@ impl Host<'_> {
                     return Ok(Break(result));
                 }
             }
-            Step::Read(var, number) => {
+            HostStep::Read(var, number) => {
                 self.launch(*number)?;
                 let value = Number::from_bits(self.wait()?.unwrap_or(0), var.dtype().scalar);
                 self.values.0.insert(var.clone(), value);
             }
-            Step::For(var, range, body) => {
+            HostStep::For(var, range, body) => {
                 let first = self.values.index(&range.min)?;
                 for count in 0..self.values.index(&range.extent)? {
                     self.values
@@ -132,22 +134,24 @@ impl Host<'_> {
                     }
                 }
             }
-            Step::While(before, condition, body) => {
+            HostStep::While(before, condition, body) => {
                 while self.steps(before)?.is_continue() && self.values.holds(condition)? {
                     if let Break(result) = self.steps(body)? {
                         return Ok(Break(result));
                     }
                 }
             }
-            Step::If(condition, then, otherwise) => {
+            HostStep::If(condition, then, otherwise) => {
                 return self.steps(if self.values.holds(condition)? {
                     then
                 } else {
                     otherwise
                 });
             }
-            Step::Return(None) => return Ok(Break(0)),
-            Step::Return(Some(value)) => return Ok(Break(self.values.number(value)?.to_bits())),
+            HostStep::Return(None) => return Ok(Break(0)),
+            HostStep::Return(Some(value)) => {
+                return Ok(Break(self.values.number(value)?.to_bits()));
+            }
         }
         Ok(Continue(()))
     }

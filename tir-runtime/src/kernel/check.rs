@@ -4,6 +4,7 @@
 //! refused when it becomes an [`Argument`].
 
 use smallvec::SmallVec;
+use tir_core::ext::*;
 use tir_core::ir::{ArrayShapes, Param, PrimFunc, Signature};
 use tir_core::lower::Layout;
 use tir_core::{Error, Result, error};

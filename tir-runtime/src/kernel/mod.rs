@@ -6,6 +6,7 @@ mod indirect;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tir_core::ir::{Module, Number, PrimFunc, verify};
 use tir_core::lower::{Layout, LoopNote};
@@ -158,6 +159,19 @@ impl Kernel {
             Some(_) => self.call_strided(args, &slots),
             None => self.interpret(args),
         }
+    }
+
+    /// How long `calls` calls on `args` take, one after another.
+    ///
+    /// A GPU is timed by its own clock, on copies of host arrays that are made first and not brought back.
+    pub fn time(&self, args: &mut [Argument], calls: u32) -> Result<Duration> {
+        #[cfg(feature = "cuda")]
+        if self.0.target.machine().device == tir_core::Device::Cuda {
+            return crate::cuda::time(self, args, calls);
+        }
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| self.call(args).map(drop))?;
+        Ok(start.elapsed())
     }
 
     /// # Safety

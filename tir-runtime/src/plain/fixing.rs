@@ -1,6 +1,7 @@
 //! Fixing a function's sizes and integer arguments at the values that a call gives them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tir_core::ext::*;
 use tir_core::ir::{
     Arg, Callee, Expr, ExprKind, Module, Param, PrimFunc, Stmt, StmtKind, Var, VarKind,
 };

@@ -148,7 +148,12 @@ fn is_brief(args: &[Argument]) -> bool {
 
 fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Result<Kernel> {
     let mut scheduled = plain.clone();
-    scheduled.auto_with(&target.machine(), dense, &mut Choices::default())?;
+    tir_core::auto::schedule_with(
+        &mut scheduled,
+        &target.machine(),
+        dense,
+        &mut Choices::default(),
+    )?;
     Kernel::compile(&scheduled, target).or_else(|cause| {
         if cause.kind() == ErrorKind::Environment {
             return Err(cause);

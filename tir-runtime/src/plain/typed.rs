@@ -15,7 +15,7 @@ impl Function {
             error!(Compile, "the schedule is not one of `{name}`")
                 .with_help(format!("start it from `{name}::ir()`"))
         })?;
-        if schedule.changed_signature()
+        if tir_core::changed_signature(schedule)
             || !has_same_types((self.source)(types)?.func(name)?, scheduled)
         {
             return Err(error!(

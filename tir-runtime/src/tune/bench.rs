@@ -70,9 +70,7 @@ impl Bench {
         let mut args = self.arguments(kernel);
         let (started, mut best, mut repeats) = (Instant::now(), f64::INFINITY, 1_u32);
         for sample in 1.. {
-            let lap = Instant::now();
-            (0..repeats).try_for_each(|_| kernel.call(&mut args).map(drop))?;
-            let took = lap.elapsed();
+            let took = kernel.time(&mut args, repeats)?;
             best = best.min(took.as_secs_f64() / f64::from(repeats));
             repeats = repeats.saturating_mul(if took < SAMPLE { 2 } else { 1 });
             // The first call finds the caches cold and its temporaries not yet made.

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tir_core::ext::*;
 use tir_core::ir::{Param, PrimFunc, structural_hash};
 use tir_core::schedule::{Operand, Schedule, Trace};
 use tir_core::{Error, Result, ensure, error};
@@ -28,18 +29,16 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Debug)]
 pub struct Record(Line);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 struct Line {
-    version: u64,
     /// For people. The hash is what identifies it.
     function: String,
-    #[serde(flatten)]
     key: Key,
     seconds: f64,
-    trace: serde_json::Value,
+    trace: Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 struct Key {
     hash: String,
     shapes: Vec<Vec<usize>>,
@@ -74,7 +73,6 @@ impl Record {
             .map_err(|cause| error!(Limit, "cannot record the trace: {cause}"))?;
         let (function, key) = (plain.func()?.name.clone(), Key::new(plain, args, target)?);
         Ok(Self(Line {
-            version: VERSION,
             function,
             key,
             seconds,
@@ -84,15 +82,41 @@ impl Record {
 
     fn parse(text: &str) -> Result<Self> {
         let malformed =
-            |cause: serde_json::Error| error!(Syntax, "it is not a whole record ({cause})");
-        let json: serde_json::Value = serde_json::from_str(text).map_err(malformed)?;
+            |cause: &dyn fmt::Display| error!(Syntax, "it is not a whole record ({cause})");
+        let mut json: Value = serde_json::from_str(text).map_err(|cause| malformed(&cause))?;
         let version = json["version"].as_u64().unwrap_or(VERSION);
         ensure!(
             version == VERSION,
             Syntax,
             "it has version {version}, and this release reads version {VERSION}"
         );
-        serde_json::from_value(json).map(Self).map_err(malformed)
+        macro_rules! field {
+            ($name:literal) => {
+                match json
+                    .get_mut($name)
+                    .map(Value::take)
+                    .map(serde_json::from_value)
+                {
+                    Some(Ok(value)) => value,
+                    Some(Err(cause)) => {
+                        return Err(malformed(&format_args!("`{}`: {cause}", $name)))
+                    }
+                    None => return Err(malformed(&format_args!("missing field `{}`", $name))),
+                }
+            };
+        }
+        let _: u64 = field!("version");
+        Ok(Self(Line {
+            function: field!("function"),
+            key: Key {
+                hash: field!("hash"),
+                shapes: field!("shapes"),
+                target: field!("target"),
+                threads: field!("threads"),
+            },
+            seconds: field!("seconds"),
+            trace: field!("trace"),
+        }))
     }
 
     /// Adds it to the end of a file, which is made if need be. Several processes may do so at once.
@@ -120,7 +144,25 @@ impl Record {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(&self.0).map_err(|_| fmt::Error)?)
+        let Line {
+            function,
+            key,
+            seconds,
+            trace,
+        } = &self.0;
+        // A map would sort the fields, and the version must come first.
+        let fields = [
+            ("function", &json!(function)),
+            ("hash", &json!(key.hash)),
+            ("shapes", &json!(key.shapes)),
+            ("target", &json!(key.target)),
+            ("threads", &json!(key.threads)),
+            ("seconds", &json!(seconds)),
+            ("trace", trace),
+        ];
+        write!(f, "{OPENING}{VERSION}")?;
+        (fields.iter()).try_for_each(|(name, value)| write!(f, ",\"{name}\":{value}"))?;
+        f.write_str("}")
     }
 }
 
@@ -331,7 +373,7 @@ fn apply(line: &Line, plain: &Schedule) -> Result<Schedule> {
     ensure!(!is_unsafe, Schedule, "its trace may change the result");
     tir_core::auto::as_plain_call(&mut schedule, |schedule| trace.apply(schedule))?;
     ensure!(
-        !schedule.changed_signature(),
+        !tir_core::changed_signature(&schedule),
         Schedule,
         "its trace changes the layout of an argument"
     );

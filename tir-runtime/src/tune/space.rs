@@ -42,7 +42,7 @@ impl<'a> Automatic<'a> {
     fn follow(&mut self, choices: Choices) -> Result<Schedule> {
         let mut schedule = self.start.clone();
         self.last = choices;
-        schedule.auto_with(&self.machine, true, &mut self.last)?;
+        tir_core::auto::schedule_with(&mut schedule, &self.machine, true, &mut self.last)?;
         Ok(schedule)
     }
 }

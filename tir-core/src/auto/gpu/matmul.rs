@@ -4,9 +4,9 @@ use super::WARP;
 use crate::Result;
 use crate::auto::stage::{Access, Axis, Stage, Step, product};
 use crate::auto::{Planner, ceil_div, unsuitable};
-use crate::gpu::product_name;
 use crate::ir::{Buffer, Scalar};
 use crate::schedule::{BlockRef, LoopRef};
+use crate::tensor_cores::product_name;
 
 /// Large tiles pay only if there are about as many of them as a GPU has multiprocessors.
 const MULTIPROCESSORS: i64 = 100;

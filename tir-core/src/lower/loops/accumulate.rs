@@ -12,12 +12,14 @@
 
 use crate::Machine;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Scope, Stmt, StmtKind, Store,
     Substitution,
 };
 use crate::lower::context::{self, is_tile, when_all};
 use crate::lower::fold;
+use crate::updated;
 
 pub(crate) fn accumulate_locally(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     fn rewrite(stmt: &Stmt, func: &PrimFunc, machine: &Machine, facts: &mut Analyzer) -> Stmt {
@@ -132,10 +134,10 @@ impl<'a> Reduction<'a> {
         let update = fold::replace(&update, &|node| {
             (*node == element).then(|| accumulator.clone())
         });
-        let result = Store {
+        let result = updated!(Store {
             value: accumulator,
             ..self.store.clone()
-        };
+        });
         let body = [
             StmtKind::Alloc(local.clone()).into(),
             over_tile(local.store(indices, element)),

@@ -7,6 +7,7 @@
 //! Sound when the side that might not have run reads only inputs, within their bounds, and cannot fail.
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, Param, PrimFunc, Stmt};
 use crate::lower::context::{self, integer_divisor, is_positive, is_within};
 

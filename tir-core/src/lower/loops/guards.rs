@@ -6,9 +6,11 @@
 //! ```
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind};
 use crate::lower::context::{self, excess, is_tile, when_all};
 use crate::lower::fold;
+use crate::updated;
 
 /// A larger body hides the cost of a branch, and is not worth copying.
 const PEELED_NODES: usize = 1000;
@@ -134,11 +136,11 @@ impl<'a> Guard<'a> {
             return super::unroll::iteration(&body, &self.inner.var, &range.min);
         }
         fold::statement(
-            Loop {
+            updated!(Loop {
                 range,
                 body,
                 ..self.inner.clone()
-            }
+            })
             .into(),
         )
     }

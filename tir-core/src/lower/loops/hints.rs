@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::ext::*;
 use crate::ir::{
     Buffer, Builtin, Expr, ExprKind, Loop, LoopKind, PrimFunc, Scalar, Stmt, StmtKind, Store,
 };
 use crate::lower::{context, fold};
+use crate::updated;
 
 /// On a loop: how many iterations ahead to prefetch what its body loads.
 pub(super) const PREFETCH: &str = "tir.prefetch";
@@ -40,10 +42,10 @@ pub(crate) fn stream_stores(func: &PrimFunc) -> PrimFunc {
         let store = stmt
             .as_store()
             .filter(|store| func.buffers().any(|output| *output == store.buffer))?;
-        Some(Stmt::from(Store {
+        Some(Stmt::from(updated!(Store {
             streaming: true,
             ..store.clone()
-        }))
+        })))
     };
     func.with_body(func.body.replace(&mut |stmt| {
         let is_marked = stmt.as_loop()?.attrs.get(STREAM)?.as_int()? != 0;

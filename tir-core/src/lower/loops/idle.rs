@@ -10,10 +10,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, Stmt, StmtKind, Var, VarKind};
-use crate::limits::with_stack;
 use crate::lower::context::{self, uses_any};
 use crate::lower::fold;
+use crate::stack::with_stack;
 
 /// With more ways than this to be busy, a nest is taken to need only what they all do.
 const MOST_WAYS: usize = 8;

@@ -8,10 +8,12 @@
 use rustc_hash::FxHashMap;
 
 use crate::arith::{Analyzer, Linear};
+use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, ExprKind, Load, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, Store, Var,
 };
 use crate::lower::context::{self, assuming, excess, is_tile, is_within, when_all};
+use crate::updated;
 
 pub(crate) fn drop_harmless_guards(func: &PrimFunc) -> PrimFunc {
     let is_temporary = |buffer: &Buffer| func.buffers().all(|param| param != buffer);
@@ -208,10 +210,10 @@ impl Speculator<'_> {
         })?;
         Some(when_all(
             kept,
-            Store {
+            updated!(Store {
                 value,
                 ..store.clone()
-            }
+            })
             .into(),
         ))
     }

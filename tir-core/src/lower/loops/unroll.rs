@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Rewriter, Scalar, Stmt,
     StmtKind, Var, mention,
@@ -319,7 +320,7 @@ impl Rewriter for Unroller {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
             StmtKind::For(inner) if self.unrolls && inner.kind == LoopKind::Unrolled => {
-                crate::limits::with_stack(|| self.write_out(inner))
+                crate::stack::with_stack(|| self.write_out(inner))
             }
             StmtKind::Let(var, value) if self.is_copying => {
                 let value = self.expr(value);

@@ -7,13 +7,14 @@
 use rustc_hash::FxHashMap;
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, UnaryOp, Var,
 };
-use crate::limits::with_stack;
 use crate::lower::context::{self, excess, is_tile};
 use crate::lower::flatten::join_digits;
 use crate::lower::fold;
+use crate::stack::with_stack;
 
 pub(crate) fn version_tiles(func: &PrimFunc) -> PrimFunc {
     let mut facts = context::on_entry(func);

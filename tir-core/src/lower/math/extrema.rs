@@ -6,7 +6,9 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::{Accesses, Part};
+use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, StmtKind, Store, Var};
+use crate::updated;
 
 /// Whether no element that `func` reads from `buffer` can be NaN.
 pub(crate) fn is_never_nan(buffer: &Buffer, func: &PrimFunc) -> bool {
@@ -47,10 +49,10 @@ pub(crate) fn simplify_extrema(func: &PrimFunc) -> PrimFunc {
         let term = without_nan(term, &others).unwrap_or_else(|| term.clone());
         let value = winner(beats, term, so_far.clone());
         Some(
-            Store {
+            updated!(Store {
                 value,
                 ..store.clone()
-            }
+            })
             .into(),
         )
     }))

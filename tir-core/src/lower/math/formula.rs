@@ -1,5 +1,6 @@
 //! Straight-line formulas whose steps have names, for scalars and vectors alike.
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, Math, Scalar, Var};
 
 /// Adding this to an `f32` of less than 2²² rounds it to an integer, held in the sum's low bits.

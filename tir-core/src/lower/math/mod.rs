@@ -14,6 +14,7 @@ pub(super) use extrema::{is_never_nan, simplify_extrema};
 use formula::Formula;
 use quotient::quotient;
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar};
 
 /// Expands functions, with `mul_add` if `fuses`, and computes half precision in `f32`.

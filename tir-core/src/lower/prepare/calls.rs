@@ -1,6 +1,7 @@
 //! Calls that were not inlined: the caller passes the callee's sizes and checks its shapes.
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     Arg, Buffer, Callee, Expr, ExprKind, MatchBuffer, Module, Param, PrimFunc, Region, Rewriter,
     Scalar, Stmt, StmtKind, Substitution, Var, VarKind,
@@ -27,6 +28,7 @@ pub(crate) fn callees(body: &Stmt) -> Result<Vec<&str>> {
                 Compile,
                 "the external function `{name}` cannot be checked, so it cannot be compiled"
             ),
+            _ => unreachable!("tir-ir has no other kind of callee"),
         }
     }
     Ok(names)
@@ -70,7 +72,12 @@ impl Site {
                 (Param::Scalar(var), Arg::Value(value)) if var.kind() == VarKind::Index => {
                     self.bind(var, value.cast(Scalar::I64), -SIZE)
                 }
-                (Param::Buffer { buffer, mutable }, Arg::Buffer(region)) => {
+                (
+                    Param::Buffer {
+                        buffer, mutable, ..
+                    },
+                    Arg::Buffer(region),
+                ) => {
                     let (name, held, elem) = (&region.buffer.name, region.buffer.elem, buffer.elem);
                     ensure!(held == elem, Compile, "`{name}` holds {held}, not {elem}");
                     dims.extend(dimensions(buffer, region));

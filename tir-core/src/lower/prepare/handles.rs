@@ -6,9 +6,10 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{
     Arg, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Load, Param, PrimFunc, Rewriter,
-    Scalar, Stmt, StmtKind, Store, Var,
+    Scalar, Stmt, StmtKind, Var,
 };
 use crate::lower::flatten::row_major_strides;
 use crate::lower::fold;
@@ -30,10 +31,13 @@ pub(crate) fn resolve_handles(func: &PrimFunc) -> Result<PrimFunc> {
                 resolver.parameter(var, func, &mut resolved)?;
                 continue;
             }
-            Param::Buffer { buffer, mutable } => {
+            Param::Buffer {
+                buffer, mutable, ..
+            } => {
                 resolver.writable.insert(buffer.clone(), (*mutable).into());
             }
             Param::Scalar(_) => {}
+            _ => unreachable!("tir-ir has no other kind of parameter"),
         }
         resolved.params.push(param.clone());
     }
@@ -185,11 +189,11 @@ impl Resolver {
     }
 
     fn load(&mut self, place: &Place, mask: Option<&Expr>) -> Expr {
-        let load = Expr::from(Load {
-            buffer: place.root.clone(),
-            indices: place.indices(),
-            mask: mask.map(|mask| self.expr(mask)),
-        });
+        let load = Expr::from(Load::new(
+            &place.root,
+            place.indices(),
+            mask.map(|mask| self.expr(mask)),
+        ));
         load.broadcast(place.offset.lanes())
     }
 
@@ -202,13 +206,14 @@ impl Resolver {
             }
             self.prelude.push(fold::statement(check));
         }
-        Stmt::from(Store {
-            buffer: place.root.clone(),
-            indices: place.indices(),
-            value,
-            mask: mask.map(|mask| self.expr(mask)),
-            streaming: false,
-        })
+        Stmt::from(
+            Load::new(
+                &place.root,
+                place.indices(),
+                mask.map(|mask| self.expr(mask)),
+            )
+            .into_store(value),
+        )
     }
 
     fn arguments(&mut self, args: &[Arg]) -> Vec<Arg> {
@@ -231,6 +236,7 @@ impl Resolver {
                     }
                     passed.push(Arg::Buffer(self.region(region)));
                 }
+                _ => unreachable!("tir-ir has no other kind of argument"),
             }
         }
         passed

@@ -14,5 +14,4 @@ pub(super) use scalarize::scalarize;
 pub(super) use select::guard_failing_arms;
 pub(super) use share::share_repeated;
 pub(super) use untangle::untangle;
-pub(crate) use widen::is_modest;
 pub(super) use widen::widen;

@@ -4,10 +4,12 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{
     Buffer, DType, Expr, ExprKind, Load, Loop, LoopKind, PrimFunc, Range, Scalar, Stmt, StmtKind,
     Store, Var,
 };
+use crate::updated;
 use crate::{Result, ensure};
 
 pub(crate) fn scalarize(func: &PrimFunc) -> Result<PrimFunc> {
@@ -103,7 +105,7 @@ impl Scalarizer {
 
     /// Computes `value` into a new buffer, and gives the vector that reads it back.
     fn save(&mut self, name: &str, value: &Expr, stmts: &mut Vec<Stmt>) -> Expr {
-        let DType { scalar, lanes } = value.dtype();
+        let DType { scalar, lanes, .. } = value.dtype();
         let buffer = Buffer::new(name, scalar, [i64::from(lanes)]);
         stmts.push(StmtKind::Alloc(buffer.clone()).into());
         stmts.push(for_each_lane(lanes, |at| {
@@ -126,12 +128,12 @@ impl Scalarizer {
             }
         }
         stmts.push(for_each_lane(lanes, |at| {
-            let write = Stmt::from(Store {
+            let write = Stmt::from(updated!(Store {
                 value: self.lane(&store.value, at),
                 indices: store.indices.iter().map(|i| self.lane(i, at)).collect(),
                 mask: None,
                 ..store.clone()
-            });
+            }));
             match &store.mask {
                 Some(mask) => Stmt::when(self.lane(mask, at), write),
                 None => write,
@@ -175,6 +177,7 @@ impl Scalarizer {
                 buffer,
                 indices,
                 mask,
+                ..
             }) => {
                 let value =
                     buffer.load(indices.iter().map(|i| self.lane(i, at)).collect::<Vec<_>>());

@@ -8,10 +8,11 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::facts::map_operands;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, PrimFunc, Stmt};
 use crate::lower::context::{self, integer_divisor, is_positive, is_within};
-use crate::transform::facts::map_operands;
 
 pub(crate) fn guard_failing_arms(func: &PrimFunc) -> PrimFunc {
     func.with_body(in_statement(&func.body, &mut context::on_entry(func)))

@@ -5,8 +5,10 @@
 use rustc_hash::FxHashMap;
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, PrimFunc, Stmt, Store, Var};
 use crate::lower::context::is_total;
+use crate::updated;
 
 /// Smaller values are left as they are, since later passes look for single stores.
 const LARGE_NODES: usize = 64;
@@ -25,10 +27,10 @@ pub(crate) fn share_repeated(func: &PrimFunc) -> PrimFunc {
         });
         let value = sharer.expr(&store.value);
         sharer.lets.push(
-            Store {
+            updated!(Store {
                 value,
                 ..store.clone()
-            }
+            })
             .into(),
         );
         Some(Stmt::seq(sharer.lets))

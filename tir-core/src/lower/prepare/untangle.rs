@@ -8,12 +8,14 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Load, PrimFunc, Range, Rewriter, Scalar,
     Stmt, StmtKind, Store, Var,
 };
-use crate::limits::with_stack;
 use crate::lower::context::integer_divisor;
+use crate::stack::with_stack;
+use crate::updated;
 
 pub(crate) fn untangle(func: &PrimFunc) -> PrimFunc {
     func.with_body(Untangler::default().stmt(&func.body))
@@ -87,12 +89,12 @@ impl Untangler {
 
     fn own_parts(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
-            StmtKind::Store(store) => Stmt::from(Store {
+            StmtKind::Store(store) => Stmt::from(updated!(Store {
                 value: self.expr(&store.value),
                 indices: self.indices(&store.indices),
                 buffer: self.buffer(&store.buffer),
                 ..store.clone()
-            }),
+            })),
             // An endless loop must stay one, since a function may rely on it to reach its `return`.
             StmtKind::While(condition, body) if condition.as_bool().is_none() => {
                 let flag = Buffer::new("again", Scalar::Bool, SCALAR);
@@ -126,11 +128,11 @@ impl Rewriter for Untangler {
                 self.expr(body)
             }
             ExprKind::Load(load) => {
-                let value = Expr::from(Load {
-                    indices: self.indices(&load.indices),
-                    buffer: self.buffer(&load.buffer),
-                    mask: None,
-                });
+                let value = Expr::from(Load::new(
+                    &self.buffer(&load.buffer),
+                    self.indices(&load.indices),
+                    None,
+                ));
                 match self.keeps_order {
                     true => self.bind(Var::data("loaded", value.dtype()), value),
                     false => value,

@@ -5,17 +5,17 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::arith::is_modest;
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Load, LoopKind, PrimFunc, Range, Rewriter, Scalar, Stmt,
     StmtKind, Store, Var, VarKind,
 };
 use crate::lower::context::integer_divisor;
+use crate::updated;
 
 /// The largest value that replaces its name. It keeps chains of `let` from growing into trees.
 const INLINED_NODES: usize = 48;
-
-/// The largest factor in an expression that is taken not to overflow.
-const MODEST_FACTOR: u64 = 1 << 12;
 
 pub(crate) fn widen(func: &PrimFunc) -> PrimFunc {
     Widener::default().func(func)
@@ -103,20 +103,6 @@ fn is_polynomial(index: &Expr) -> bool {
     )
 }
 
-/// Whether an index expression is too small a multiple of its variables to overflow.
-pub(crate) fn is_modest(index: &Expr) -> bool {
-    let mut growth = 1u64;
-    index.visit(|node| {
-        let factor = match node.kind() {
-            ExprKind::Binary(BinaryOp::Mul, a, b) => a.as_int().or(b.as_int()).unwrap_or(i64::MAX),
-            ExprKind::Int(value) => value >> 48,
-            _ => 1,
-        };
-        growth = growth.saturating_mul(factor.unsigned_abs().max(1));
-    });
-    growth <= MODEST_FACTOR
-}
-
 impl Rewriter for Widener {
     fn expr(&mut self, expr: &Expr) -> Expr {
         expr.descend(|| match expr.kind() {
@@ -125,11 +111,11 @@ impl Rewriter for Widener {
                 None => expr.clone(),
             },
             ExprKind::Binary(op, a, b) if op.is_comparison() => self.comparison(*op, a, b),
-            ExprKind::Load(load) => Expr::from(Load {
-                buffer: self.buffer(&load.buffer),
-                indices: self.indices(&load.indices),
-                mask: None,
-            }),
+            ExprKind::Load(load) => Expr::from(Load::new(
+                &self.buffer(&load.buffer),
+                self.indices(&load.indices),
+                None,
+            )),
             ExprKind::AddressOf(buffer, indices) => {
                 self.buffer(buffer).address_of(self.indices(indices))
             }
@@ -144,20 +130,20 @@ impl Rewriter for Widener {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
             StmtKind::Let(var, value) => self.binding(var, value),
-            StmtKind::Store(store) => Stmt::from(Store {
+            StmtKind::Store(store) => Stmt::from(updated!(Store {
                 value: self.expr(&store.value),
                 buffer: self.buffer(&store.buffer),
                 indices: self.indices(&store.indices),
                 mask: None,
-                streaming: store.streaming,
-            }),
+                ..store.clone()
+            })),
             StmtKind::For(inner)
                 if inner.range.extent.as_int() == Some(1)
                     && inner.attrs.is_empty()
                     && !matches!(inner.kind, LoopKind::Bound(_)) =>
             {
                 let first = self.binding(&inner.var, &inner.range.min);
-                Stmt::seq([first, crate::limits::with_stack(|| self.stmt(&inner.body))])
+                Stmt::seq([first, crate::stack::with_stack(|| self.stmt(&inner.body))])
             }
             _ => self.walk_stmt(stmt),
         }

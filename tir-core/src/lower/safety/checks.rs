@@ -5,6 +5,7 @@ use std::ops::{Add, Mul};
 use rustc_hash::FxHashSet;
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     Arg, Assert, BinaryOp, Buffer, Expr, ExprKind, Param, PrimFunc, Region, Scalar, Stmt, StmtKind,
 };
@@ -18,11 +19,11 @@ pub(crate) fn insert_checks(func: &PrimFunc) -> PrimFunc {
 /// The check of one index.
 pub(crate) fn in_bounds(buffer: &Buffer, dim: usize, index: &Expr) -> Assert {
     let extent = buffer.shape[dim].cast(Scalar::I64);
-    Assert {
-        cond: index.ge(0).and(index.lt(&extent)),
-        message: out_of_bounds("index {}", buffer, dim),
-        values: vec![index.clone(), extent],
-    }
+    Assert::new(
+        index.ge(0).and(index.lt(&extent)),
+        out_of_bounds("index {}", buffer, dim),
+        vec![index.clone(), extent],
+    )
 }
 
 fn out_of_bounds(what: &str, buffer: &Buffer, dim: usize) -> String {
@@ -131,14 +132,7 @@ impl Checker {
             if !facts.can_prove(&cond) {
                 let message = out_of_bounds("range {}..{}", buffer, dim);
                 let values = vec![range.min.clone(), range.end(), extent.clone()];
-                self.require(
-                    Assert {
-                        cond,
-                        message,
-                        values,
-                    },
-                    facts,
-                );
+                self.require(Assert::new(cond, message, values), facts);
             }
         }
     }
@@ -150,11 +144,11 @@ impl Checker {
         };
         let ty = divisor.scalar();
         if !is_never(0, facts) {
-            let check = Assert {
-                cond: divisor.not_equals(divisor.like(0)),
-                message: "attempt to divide {} by zero".into(),
-                values: vec![dividend.clone()],
-            };
+            let check = Assert::new(
+                divisor.not_equals(divisor.like(0)),
+                "attempt to divide {} by zero".into(),
+                vec![dividend.clone()],
+            );
             self.require(check, facts);
         }
         let least = i64::MIN >> (64 - ty.bits());
@@ -175,14 +169,7 @@ impl Checker {
             if !facts.can_prove(&stride.ge(0)) {
                 let message = format!("cannot allocate `{name}` with a stride of {{}}");
                 let (cond, values) = (stride.ge(0), vec![stride.clone()]);
-                self.require(
-                    Assert {
-                        cond,
-                        message,
-                        values,
-                    },
-                    facts,
-                );
+                self.require(Assert::new(cond, message, values), facts);
             }
         }
         let most = |extent: &Expr| facts.const_bounds(extent).max.unwrap_or(i64::MAX).max(0) as f64;

@@ -6,10 +6,11 @@
 use rustc_hash::FxHashSet;
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Assert, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return};
-use crate::limits::with_stack;
 use crate::lower::context::{self, assuming, excess, uses_any};
 use crate::lower::fold;
+use crate::stack::with_stack;
 
 /// The loads that the checks depend on move too, unless `loads_stay`.
 pub(crate) fn hoist_checks(func: &PrimFunc, loads_stay: bool) -> PrimFunc {

@@ -10,12 +10,14 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Expr, ExprKind, Loop, LoopKind, Math, Param, PrimFunc, Range, Scalar, Stmt, StmtKind,
     Var, VarKind,
 };
 use crate::limits::{FAULT_VALUES, SIZE};
 use crate::lower::context::integer_divisor;
+use crate::updated;
 use crate::{Result, ensure};
 
 /// Half of the range is left for the differences that vectorising makes.
@@ -91,10 +93,10 @@ fn with_named_bounds(inner: &Loop) -> Option<Vec<Stmt>> {
         return None;
     }
     stmts.push(
-        Loop {
+        updated!(Loop {
             range,
             ..inner.clone()
-        }
+        })
         .into(),
     );
     Some(stmts)
@@ -182,7 +184,7 @@ struct Walk {
 impl Walk {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
-            StmtKind::Seq(stmts) => return crate::limits::with_stack(|| self.sequence(stmts)),
+            StmtKind::Seq(stmts) => return crate::stack::with_stack(|| self.sequence(stmts)),
             StmtKind::For(inner) if let Some(stmts) = with_named_bounds(inner) => {
                 return self.sequence(&stmts);
             }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::hoist::has_checks;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, PrimFunc, Range, Scalar, Stmt, StmtKind, Var};
 use crate::lower::context::{self, excess, uses_any};
 use crate::lower::fold;

@@ -5,13 +5,14 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Accesses;
+use crate::ext::*;
 use crate::ir::{
     Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
     Substitution, ThreadAxis, holds_return,
 };
-use crate::limits::with_stack;
 use crate::lower::notes::Notes;
 use crate::lower::vector::is_selection;
+use crate::stack::with_stack;
 
 /// The most elements that a temporary may have, if each lane is to have its own.
 const LANE_PRIVATE_ELEMENTS: i64 = 4096;

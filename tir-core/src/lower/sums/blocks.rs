@@ -12,26 +12,22 @@
 //! its `total` and back keeps the sum, whichever elements are moved, since nothing else in the loop
 //! uses them. So the moves need only stay in bounds, and away from other threads' elements.
 
-use super::running::{RunningSum, Step, adds_floats, float_term, running_sums};
 use super::totals::Totals;
 use crate::analysis::Accesses;
+use crate::analysis::SUM_BLOCK as BLOCK;
+use crate::analysis::{Addition, RunningSum, adds_floats, float_term, running_sums};
 use crate::arith::Analyzer;
+use crate::ext::*;
+use crate::ir::keys::BLOCKED_SUMS;
 use crate::ir::{
-    Buffer, Expr, Loop, LoopKind, Module, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var,
-    holds_return,
+    Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var, holds_return,
 };
 use crate::lower::context::{self, defined_vars, uses_any};
+use crate::updated;
 use crate::{Device, Machine};
-
-/// The annotation of a function whose sums are to be taken in blocks.
-pub(crate) const BLOCKED_SUMS: &str = "tir.blocked_sums";
 
 /// The annotation of a loop that is one block already, whatever later passes make of its bounds.
 const ONE_BLOCK: &str = "tir.one_block";
-
-/// The additions in a block. Each errs by at most 2⁻²⁴ of a sum of terms of one sign, so together
-/// they stay within 10⁻⁴.
-const BLOCK: i64 = 1536;
 
 /// The sums that one run of the pass takes.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,30 +36,6 @@ pub(crate) enum Reach {
     InMemory,
     /// All that are left, once the tiles have their final form.
     All,
-}
-
-/// Whether `func`, or a function that it may call, could add more than a block of terms to an `f32`.
-pub(crate) fn may_have_long_sums(func: &PrimFunc, module: &Module) -> bool {
-    fn is_long(stmt: &Stmt, repeats: i64) -> bool {
-        let repeats = match stmt.kind() {
-            StmtKind::Store(store) => {
-                return store.buffer.elem == Scalar::F32
-                    && repeats > BLOCK
-                    && float_term(store).is_some();
-            }
-            StmtKind::For(inner) => {
-                repeats.saturating_mul(inner.range.extent.as_int().unwrap_or(i64::MAX))
-            }
-            StmtKind::While(..) => i64::MAX,
-            _ => repeats,
-        };
-        let mut found = false;
-        stmt.for_each_child(|child| found = found || is_long(child, repeats));
-        found
-    }
-    let may_be_called = |other: &PrimFunc| is_long(&other.body, i64::MAX);
-    is_long(&func.body, 1)
-        || func.body.any_expr(Expr::has_call) && module.funcs.iter().any(may_be_called)
 }
 
 pub(crate) fn sum_in_blocks(func: &PrimFunc, machine: &Machine, reach: Reach) -> PrimFunc {
@@ -179,7 +151,7 @@ fn moves_only_its_own(threads: &Stmt) -> bool {
 fn terms_in_one_iteration(sum: &RunningSum, repeating: &Stmt) -> Expr {
     let mut inside = defined_vars(repeating);
     repeating.as_loop().map(|own| inside.remove(&own.var));
-    let repeats = |step: &Step, around: &Stmt| match around.as_loop() {
+    let repeats = |step: &Addition, around: &Stmt| match around.as_loop() {
         // Lanes are combined in a tree.
         Some(inner) if inner.kind == LoopKind::Vectorized => 1.into(),
         Some(inner) if step.store.indices.iter().any(|it| it.uses_var(&inner.var)) => 1.into(),
@@ -191,7 +163,7 @@ fn terms_in_one_iteration(sum: &RunningSum, repeating: &Stmt) -> Expr {
         }
         _ => Expr::from(BLOCK),
     };
-    let of_step = |step: &Step| {
+    let of_step = |step: &Addition| {
         let loops = step.loops.iter().map(|around| repeats(step, around));
         loops.fold(Expr::from(1), |all, count| (all * count).min(BLOCK))
     };
@@ -229,13 +201,13 @@ fn split(inner: &Loop, most: i64, before: Stmt) -> Stmt {
         .and_then(|extent| (most / 2 + 1..=most).rfind(|length| extent % length == 0));
     let length = even.unwrap_or(most);
     let (start, blocks) = (&block * length, (extent.max(0) - 1).div_floor(length) + 1);
-    let mut run = Loop {
+    let mut run = updated!(Loop {
         range: Range::new(
             crate::lower::fold::add(&min, &start),
             even.map_or_else(|| (&extent - &start).min(length), Expr::from),
         ),
         ..inner.clone()
-    };
+    });
     run.attrs.insert(ONE_BLOCK.into(), true.into());
     let blocks = Range::up_to(Analyzer::new().simplify(&blocks));
     stmts.push(Stmt::serial(block, blocks, Stmt::seq([before, run.into()])));

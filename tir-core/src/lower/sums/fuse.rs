@@ -7,8 +7,10 @@
 //! A product that was fused in one use and rounded in another would differ from itself, and
 //! `a * a - b * b` could be negative for equal arguments. A sum's roundings are free already.
 
-use super::running::{adds_floats, running_sums};
+use crate::analysis::{adds_floats, running_sums};
+use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Math, PrimFunc, Stmt, Store};
+use crate::updated;
 
 pub(crate) fn fuse_products(func: &PrimFunc) -> PrimFunc {
     func.with_body(fuse(&func.body, &mut Vec::new()))
@@ -21,10 +23,10 @@ fn fuse(stmt: &Stmt, steps: &mut Vec<Stmt>) -> Stmt {
             return stmt.clone();
         }
         let value = fused(&store.value, &store.buffer);
-        return Store {
+        return updated!(Store {
             value,
             ..store.clone()
-        }
+        })
         .into();
     }
     if !adds_floats(stmt) {

@@ -1,8 +1,9 @@
 //! The `f64` totals that hold the finished blocks of a running sum: one for each element of a box
 //! around those that the sum's loop updates.
 
-use super::running::{RunningSum, Step};
+use crate::analysis::{Addition, RunningSum};
 use crate::arith::{Analyzer, Interval};
+use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var,
 };
@@ -183,7 +184,7 @@ impl Totals {
 }
 
 /// Whether every loop that moves `step` from one element to another will be written out.
-fn is_one_tile(step: &Step) -> bool {
+fn is_one_tile(step: &Addition) -> bool {
     let moves = |inner: &&Loop| step.store.indices.iter().any(|it| it.uses_var(&inner.var));
     (step
         .loops

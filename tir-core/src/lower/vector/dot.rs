@@ -9,8 +9,10 @@ use super::lanes::{Lanes, Masked, affine, defining};
 use crate::Machine;
 use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Load, Loop, Math, Scalar, Stmt, Store};
 use crate::lower::fold;
+use crate::updated;
 
 /// The one statement that does what `inner` does in every lane, if there is one.
 pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Option<Stmt> {
@@ -64,13 +66,13 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
         [lanes.expr(&store.buffer.load(&store.indices)), a, b],
     );
     Some(
-        Store {
+        updated!(Store {
             buffer,
             indices,
             value,
             mask: lanes.mask.clone(),
             ..store.clone()
-        }
+        })
         .into(),
     )
 }
@@ -106,15 +108,15 @@ fn packed(load: &Load, inner: &Loop, depth: u16, word: Scalar, lanes: &mut Lanes
     };
     let mask = lanes.mask.clone().filter(|_| words > 1);
     lanes.needs_a_lane |= words == 1;
-    let elements = Expr::from(Load {
-        buffer,
-        indices: vec![Expr::ramp(base, 1.into(), words * depth)],
-        mask: mask.map(|mask| {
+    let elements = Expr::from(Load::new(
+        &buffer,
+        vec![Expr::ramp(base, 1.into(), words * depth)],
+        mask.map(|mask| {
             Expr::shuffle(
                 vec![mask],
                 (0..words * depth).map(|at| at / depth).collect(),
             )
         }),
-    });
+    ));
     Some(lanes.spread(&elements.bitcast(word.x(words))))
 }

@@ -4,6 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
 use crate::lower::context::{integer_divisor, is_total, is_within};
 use crate::lower::fold;
@@ -332,14 +333,7 @@ impl Lanes {
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);
-        fold::root(
-            Load {
-                buffer,
-                indices,
-                mask,
-            }
-            .into(),
-        )
+        fold::root(Load::new(&buffer, indices, mask).into())
     }
 
     fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {

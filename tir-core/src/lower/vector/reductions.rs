@@ -12,12 +12,14 @@ use super::strip;
 use crate::Machine;
 use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Rewriter, Scope, Stmt, StmtKind, Store,
     Substitution, Var, holds_return,
 };
 use crate::lower::context::{self, assuming, is_within, uses_any, when_all};
 use crate::lower::math::is_never_nan;
+use crate::updated;
 
 /// A vectorised loop, with the buffers of which each lane has its own.
 pub(super) struct VectorLoop<'a> {
@@ -202,10 +204,10 @@ impl Splitter<'_> {
             let value = combine(store.buffer.load(&store.indices), parts.remove(0));
             when_all(
                 guards,
-                Store {
+                updated!(Store {
                     value,
                     ..(*store).clone()
-                }
+                })
                 .into(),
             )
         });

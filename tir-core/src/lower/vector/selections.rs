@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::{Selection, Tie};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Scope, Stmt, StmtKind, Store, Var};
 use crate::lower::context::{self, is_within, uses_any};
 

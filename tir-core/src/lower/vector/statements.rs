@@ -4,13 +4,16 @@ use super::lanes::{Lanes, Masked, affine, any};
 use super::{dot, strip};
 use crate::Machine;
 use crate::analysis::Update;
+use crate::ext::*;
 use crate::ir::{
     Assert, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range,
     Scalar, Stmt, StmtKind, Store, Var,
 };
-use crate::limits::{LANES, with_stack};
+use crate::limits::LANES;
 use crate::lower::fold;
 use crate::lower::notes::{Notes, without_note};
+use crate::stack::with_stack;
+use crate::updated;
 
 /// Why a loop has no vector form.
 type Refusal = &'static str;
@@ -259,13 +262,13 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
         .mask
         .clone()
         .filter(|_| !(is_unread && lanes.is_always_inside(&store.buffer, &store.indices)));
-    Ok(fold::statement(Stmt::from(Store {
+    Ok(fold::statement(Stmt::from(updated!(Store {
         buffer,
         indices,
         value: lanes.spread(&value),
         mask,
-        streaming: store.streaming,
-    })))
+        ..store.clone()
+    }))))
 }
 
 /// Adds all the running lanes into one element.
@@ -299,11 +302,11 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
         lanes.loops.push((inner.var.clone(), inner.range.clone()));
         let body = statement(&inner.body, lanes, machine)?;
         lanes.loops.pop();
-        return Ok(Loop {
+        return Ok(updated!(Loop {
             range: Range::new(min, extent),
             body,
             ..inner.clone()
-        }
+        })
         .into());
     }
     let mut stmts = Vec::new();

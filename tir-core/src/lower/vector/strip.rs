@@ -3,10 +3,12 @@
 use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};
 use crate::Machine;
+use crate::ext::*;
 use crate::ir::{
     Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
 };
 use crate::lower::{context, fold};
+use crate::updated;
 
 /// Independent vectors that hide the latency of a reduction's operator.
 const ACCUMULATORS: i64 = 4;
@@ -91,12 +93,12 @@ fn strip(inner: &Loop, most: i64) -> Stmt {
     {
         body = guarded(position.lt(extent), body);
     }
-    let vector = Loop {
+    let vector = updated!(Loop {
         var: lane,
         range: Range::up_to(lanes),
         body,
         ..inner.clone()
-    };
+    });
     if is_single {
         return vector.into();
     }

@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{Buffer, Expr, ExprKind, Load, PrimFunc, Scope, Stmt, StmtKind};
 use crate::lower::{context, fold};
 
@@ -57,6 +58,7 @@ impl<'a> Column<'a> {
             buffer,
             indices,
             mask: None,
+            ..
         } = expr.as_load()?
         else {
             return None;

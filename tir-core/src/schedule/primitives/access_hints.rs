@@ -1,7 +1,9 @@
 //! Editing what a block says about its buffers: alignment, regions and element types.
 
 use super::prelude::*;
-use crate::transform::{DIM_ALIGN, EXPLICIT_REGIONS};
+use crate::ext::*;
+use crate::ir::keys::{DIM_ALIGN, EXPLICIT_REGIONS};
+use crate::updated;
 
 primitive! {
     /// Asks that the stride of dimension `axis`, in the buffer that `block` writes at `buffer_index`,
@@ -355,7 +357,7 @@ impl Rewriter for Retype {
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        for MatchBuffer { buffer, source } in
+        for MatchBuffer { buffer, source, .. } in
             stmt.as_block().into_iter().flat_map(|block| &block.matches)
         {
             if self.buffers.iter().any(|(old, _)| *old == source.buffer) {
@@ -365,10 +367,10 @@ impl Rewriter for Retype {
         }
         let stmt = self.walk_stmt(stmt);
         match stmt.as_store() {
-            Some(store) => Store {
+            Some(store) => updated!(Store {
                 value: store.value.cast(store.buffer.elem),
                 ..store.clone()
-            }
+            })
             .into(),
             None => stmt,
         }

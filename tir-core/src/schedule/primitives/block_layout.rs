@@ -3,6 +3,8 @@
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, substitute_and_simplify, typed_map};
 use crate::analysis::Reduction;
+use crate::ext::*;
+use crate::updated;
 
 primitive! {
     /// Replaces the block's axes by the results of `index_map`, and its loops by one for each.
@@ -107,11 +109,11 @@ fn transform_block_layout(step: &mut Step, site: BlockSite, map: IndexMap) -> Re
         .as_ref()
         .map(|guard| over(axes.iter().map(|axis| axis.value.clone()).collect()).expr(guard));
     let mut on_axes = over(axis_exprs(&axes));
-    let bare = Block {
+    let bare = updated!(Block {
         axes,
         predicate,
         ..block.clone()
-    };
+    });
     let inside = analyzer.with_ranges(&axis_domains(&bare));
     step.replace(
         outermost,

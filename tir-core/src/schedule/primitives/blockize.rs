@@ -4,7 +4,9 @@ use super::blockize_list::blockize_blocks;
 use super::prelude::*;
 use super::relayout::substitute_and_simplify;
 use crate::arith::Interval;
-use crate::transform::can_init_before;
+use crate::blocks::can_init_before;
+use crate::ext::*;
+use crate::updated;
 
 primitive! {
     /// Wraps a loop in a new block, `NAME_o`, which computes a whole tile of the block inside, and
@@ -127,11 +129,11 @@ pub(super) fn blockize_loop(
         .zip(&parts)
         .map(|(axis, part)| (axis.var.clone(), part.whole.clone()))
         .collect();
-    let bare = Block {
+    let bare = updated!(Block {
         axes: inner_axes,
         predicate: None,
         ..block.clone()
-    };
+    });
     let bare = substitute_and_simplify(&bare.into(), &mut whole, &known);
     let mut inner = bare
         .as_block()
@@ -205,11 +207,13 @@ impl Tiling {
         if !axis.value.is_index() {
             return Err(refusal());
         }
-        let part = |suffix, domain, value| Axis {
-            var: axis.var.renamed(format!("{}_{suffix}", axis.var)),
-            kind: axis.kind,
-            domain,
-            value,
+        let part = |suffix, domain, value| {
+            Axis::new(
+                axis.var.renamed(format!("{}_{suffix}", axis.var)),
+                axis.kind,
+                domain,
+                value,
+            )
         };
         let zero = axis.value.like(0);
         let plain = Analyzer::new();
@@ -381,7 +385,7 @@ impl Tiling {
         let is_reducing = |var: &Var| feeds(block, var) == (true, false);
         let guards = block.predicate.iter().flat_map(Expr::conjuncts);
         let kept = guards.filter(|guard| !guard.free_vars().iter().any(is_reducing));
-        let mut body = Stmt::from(Block {
+        let mut body = Stmt::from(updated!(Block {
             name: format!("{}_init", block.name),
             axes: spatial.iter().copied().cloned().collect(),
             predicate: conjunction(kept),
@@ -390,7 +394,7 @@ impl Tiling {
             body: init,
             attrs: Attrs::new(),
             ..block.clone()
-        });
+        }));
         for axis in &reducing {
             body = body.substitute(&axis.var, &axis.domain.min);
         }

@@ -1,6 +1,7 @@
 //! `blockize` on a list of blocks.
 
 use super::prelude::*;
+use crate::updated;
 
 /// Wraps the statements that hold `blocks` in a block with an axis for each loop around them.
 pub(super) fn blockize_blocks(step: &mut Step, blocks: &[BlockSite]) -> Result<BlockId> {
@@ -41,12 +42,7 @@ pub(super) fn blockize_blocks(step: &mut Step, blocks: &[BlockSite]) -> Result<B
         } else {
             AxisKind::Reduce
         };
-        let axis = Axis {
-            var: var.renamed(format!("v{var}")),
-            kind,
-            domain: range,
-            value: var.expr(),
-        };
+        let axis = Axis::new(var.renamed(format!("v{var}")), kind, range, var.expr());
         on_axes.set_var(&var, &axis.var);
         axis
     };
@@ -55,10 +51,10 @@ pub(super) fn blockize_blocks(step: &mut Step, blocks: &[BlockSite]) -> Result<B
         .iter()
         .map(|block| format!("{}_", block.node().name))
         .collect();
-    let outer = with_inferred_regions(Block {
+    let outer = with_inferred_regions(updated!(Block {
         axes,
         ..Block::new(format!("outer_{names}"), on_axes.stmt(&body))
-    });
+    }));
     let id = outer.id;
     let (before, after) = (
         stmts[..span.start].iter().cloned(),

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::staging::{Gap, allocate, spatial_axes};
+use crate::ext::*;
 use crate::schedule::tile::Tile;
 
 primitive! {

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::staging::{Cache, Direction, Gap, Style, box_contains, check_cacheable};
+use crate::ext::*;
 
 primitive! {
     /// Adds a block that copies a buffer which `block` reads into `storage_scope`, and has its readers

@@ -6,6 +6,7 @@ use super::staging::{
     Cache, Direction, Gap, Style, check_cacheable, is_own_temporary, is_sole_writer,
 };
 use crate::analysis::Part;
+use crate::ext::*;
 
 primitive! {
     /// Has `block` write a buffer in `storage_scope`, and adds a block that copies that to the original

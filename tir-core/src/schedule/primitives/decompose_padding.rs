@@ -4,6 +4,8 @@ use super::prelude::*;
 use super::relayout::substitute_and_simplify;
 use crate::analysis::Part;
 use crate::arith::Interval;
+use crate::ext::*;
+use crate::updated;
 
 primitive! {
     /// Splits a block of the form `t[…] = if inside { value } else { padding }` in two. A new block,
@@ -65,17 +67,17 @@ fn decompose_padding(step: &mut Step, site: BlockSite, at: LoopSite) -> Result<B
     );
     check_fill_may_go_first(step, &site, &at, &store.buffer)?;
 
-    let fill = Block {
+    let fill = updated!(Block {
         name: format!("{}_pad_const", block.name),
         reads: Vec::new(),
-        body: Store {
+        body: updated!(Store {
             value: padding.clone(),
             ..store.clone()
-        }
+        })
         .into(),
         attrs: Attrs::new(),
         ..block.clone()
-    };
+    });
     let fill = loops
         .iter()
         .rfold(fill.into(), |body, outer| {
@@ -91,14 +93,14 @@ fn decompose_padding(step: &mut Step, site: BlockSite, at: LoopSite) -> Result<B
         .map_while(Stmt::as_loop)
         .count();
     let outermost = site.at_depth(site.depth() - own);
-    let interior = Block {
-        body: Store {
+    let interior = updated!(Block {
+        body: updated!(Store {
             value: value.clone(),
             ..store.clone()
-        }
+        })
         .into(),
         ..block.clone()
-    };
+    });
     let interior = restrict(
         interior,
         is_inside,
@@ -216,12 +218,12 @@ fn restrict(mut block: Block, condition: &Expr, loops: &[LoopSite], analyzer: &A
         }
         let var = axis.var.renamed(axis.var.name());
         shifted_axes.set_var(&axis.var, plus(&var.expr(), &inside.min));
-        *axis = Axis {
+        *axis = Axis::new(
             var,
-            domain: Range::up_to(inside.extent),
-            value: &axis.value - inside.min,
-            kind: axis.kind,
-        };
+            axis.kind,
+            Range::up_to(inside.extent),
+            &axis.value - inside.min,
+        );
     }
     for outer in &mut loops {
         outer.range = shifted_loops.range(&outer.range);

@@ -2,7 +2,8 @@
 
 use super::prelude::*;
 use super::wrap::starting_stores;
-use crate::lower::is_modest;
+use crate::arith::is_modest;
+use crate::ext::*;
 
 /// A nest of constant extents with no more iterations than this is a part of its neighbours' stage.
 const BRIEF_NEST: i64 = 32;
@@ -128,7 +129,7 @@ impl Distributor<'_> {
         let is_simple = |stmt: &Stmt| match stmt.kind() {
             // A widened scalar is allocated once, so it would not start from zero again.
             StmtKind::Alloc(buffer) => {
-                buffer.rank() == 0 && buffer.offset.is_none() && !buffer.zeroed
+                buffer.rank() == 0 && buffer.offset.is_none() && !buffer.needs_zeros()
             }
             StmtKind::Let(var, _) => Scalar::ELEMENTS
                 .iter()

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::split::check_replaceable;
+use crate::ext::*;
 
 primitive! {
     /// Replaces directly nested loops, outermost first, by one serial loop with the same order.

@@ -3,7 +3,9 @@
 use super::inline::formula;
 use super::prelude::*;
 use crate::analysis::{Combiner, Update};
+use crate::ext::*;
 use crate::schedule::span::Span;
+use crate::updated;
 
 primitive! {
     /// Computes an elementwise consumer inside the reduction that produces its input, and removes the consumer.
@@ -77,11 +79,11 @@ fn fuse_reduction_epilogue(
     }
 
     let (result, mut at_point) = shared_element(old, epilogue.node(), &store)?;
-    let store = Store {
+    let store = updated!(Store {
         indices: at_point.exprs(&store.indices),
         value: at_point.expr(&store.value),
         ..store
-    };
+    });
     let is_scratch = allocation_of(&step.func, &result.buffer).is_some()
         && other_users(&step.func, &reduction, &result.buffer)
             .iter()
@@ -155,10 +157,10 @@ fn shared_element(
         });
         let is_bijective = count == epilogue.axes.len()
             && count + reduction.reduce_axes().count() == reduction.axes.len();
-        let result = Load {
+        let result = updated!(Load {
             indices: written.indices.clone(),
             ..read.clone()
-        };
+        });
         (is_one_element && is_bijective && reduction.matches.is_empty())
             .then_some((result, at_point))
     };
@@ -171,11 +173,11 @@ fn as_first_value(reduction: &Block, result: &Load, epilogue: &Store) -> Option<
         reduction.init.as_ref()?.as_store()?,
         reduction.body.as_store()?,
     );
-    let as_update = Store {
+    let as_update = updated!(Store {
         buffer: result.buffer.clone(),
         indices: result.indices.clone(),
         ..epilogue.clone()
-    };
+    });
     let (addition, update) = (Update::of(&as_update)?, Update::of(sum)?);
     let are_sums = addition.op == Combiner::Sum
         && update.op == Combiner::Sum

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::analysis::Part;
+use crate::ext::*;
 use crate::limits;
 use crate::schedule::span::{Span, stale_read};
 

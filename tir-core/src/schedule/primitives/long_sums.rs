@@ -1,7 +1,8 @@
 //! Asking for long sums to be taken in blocks.
 
 use super::prelude::*;
-use crate::lower::BLOCKED_SUMS;
+use crate::ext::*;
+use crate::ir::keys::BLOCKED_SUMS;
 
 primitive! {
     /// Has the function, and those that it calls, take each long sum of `f32` in blocks, whose results are

@@ -1,6 +1,7 @@
 //! Choosing how a loop runs.
 
 use super::prelude::*;
+use crate::ext::*;
 use crate::schedule::step::check_kind;
 
 primitive! {

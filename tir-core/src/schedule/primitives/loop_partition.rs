@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::split::{check_factors, check_replaceable};
+use crate::ext::*;
 
 primitive! {
     /// Replaces a loop by several in a row, of these lengths, each with its own copy of the body.

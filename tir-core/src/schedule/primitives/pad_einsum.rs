@@ -3,7 +3,8 @@
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, check_only_indexed};
 use crate::analysis::{Combiner, Part, Update};
-use crate::interp;
+use crate::ext::*;
+use crate::updated;
 
 primitive! {
     /// Rounds the extent of each axis of `block` up to a multiple of its entry in `padding`, so that
@@ -220,7 +221,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
         let sum = Update::of(store).filter(|update| update.op == Combiner::Sum);
         sum.is_some_and(|sum| {
             let term = Analyzer::new().simplify(&sum.term.replace(&mut |node| zero_of(node)));
-            interp::evaluate(&term, &|_| None).is_ok_and(|value| value.to_float() == 0.0)
+            crate::ir::evaluate(&term, &|_| None).is_ok_and(|value| value.to_float() == 0.0)
         })
     };
     let harms = |stmt: &Stmt| {
@@ -281,10 +282,10 @@ fn lengthen(site: &BlockSite, nest: &Site, operands: &[Operand], extents: &[Opti
             .iter()
             .find(|(var, _)| **var == outer.var)
             .map_or(&outer.range, |(_, range)| range);
-        Loop {
+        updated!(Loop {
             range: range.clone(),
             ..outer.with_body(body)
-        }
+        })
         .into()
     };
     let (outermost, new) = (
@@ -362,9 +363,9 @@ impl<'a> Mirror<'a> {
                 .unwrap_or(held.clone())
         });
         let shape = shape.collect();
-        let new = old.with(|info| {
+        let new = old.without_zeros().with(|info| {
             (info.name, info.shape) = (format!("{}_pad", old.name), shape);
-            (info.strides, info.offset, info.zeroed) = (Vec::new(), None, false);
+            (info.strides, info.offset) = (Vec::new(), None);
         });
         Ok(Self { old, new, held })
     }
@@ -415,7 +416,7 @@ impl<'a> Mirror<'a> {
         let block = Block::new(&self.new.name, body(&axis_exprs(&axes)));
         nest(
             &loops,
-            with_inferred_regions(Block { axes, ..block }).into(),
+            with_inferred_regions(updated!(Block { axes, ..block })).into(),
         )
     }
 

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::analysis::{Combiner, Reduction, Selection, Tie};
+use crate::ext::*;
 
 /// The buffers of partial results for one reduction block.
 pub(super) struct Partials<'a> {

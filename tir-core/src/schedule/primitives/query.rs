@@ -1,6 +1,7 @@
 //! Looking up blocks and loops.
 
 use super::prelude::*;
+use crate::ext::*;
 
 primitive! {
     /// The block called `name`. A `compute` makes a block named after its buffer.

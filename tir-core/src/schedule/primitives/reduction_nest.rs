@@ -1,6 +1,7 @@
 //! The loops and guards around a reduction block, as the reduction primitives see them.
 
 use super::prelude::*;
+use crate::ext::*;
 
 /// What lies between one loop and a block below it, that loop included.
 pub(super) struct ReductionNest<'a> {

@@ -3,8 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::prelude::*;
+use crate::analysis::facts::{self, simplify_index};
 use crate::analysis::infer_regions;
-use crate::transform::facts::{self, simplify_index};
+use crate::ext::*;
+use crate::updated;
 
 /// Checks that loads and stores of `buffer`, by that name, are the only ways to its memory.
 pub(super) fn check_only_indexed(func: &PrimFunc, buffer: &Buffer) -> Result<()> {
@@ -110,12 +112,7 @@ impl Relayout<'_> {
         match expr.as_load() {
             Some(load) if load.buffer == *self.old => {
                 let indices = self.indices(&load.indices, analyzer);
-                Load {
-                    buffer: self.new.clone(),
-                    indices,
-                    mask: load.mask.clone(),
-                }
-                .into()
+                Load::new(&self.new, indices, load.mask.clone()).into()
             }
             _ => expr,
         }
@@ -129,11 +126,11 @@ impl Relayout<'_> {
         match stmt.kind() {
             StmtKind::Store(store) if store.buffer == *self.old => {
                 let indices = self.indices(&store.indices, analyzer);
-                Store {
+                updated!(Store {
                     buffer: self.new.clone(),
                     indices,
                     ..store.clone()
-                }
+                })
                 .into()
             }
             StmtKind::Alloc(buffer) if buffer == self.old => {
@@ -251,22 +248,24 @@ impl Rewriter for Tidy<'_> {
             .iter()
             .map(|index| self.index(index))
             .collect();
-        Store {
+        updated!(Store {
             indices,
             value: self.expr(&store.value),
             ..store.clone()
-        }
+        })
         .into()
     }
 }
 
 /// Spatial axes that take the values of `loops`.
 pub(super) fn axes_over(loops: &[(Var, Range)], name: impl Fn(usize, &Var) -> String) -> Vec<Axis> {
-    let axis = |(at, (var, range)): (usize, &(Var, Range))| Axis {
-        var: var.renamed(name(at, var)),
-        kind: AxisKind::Spatial,
-        domain: range.clone(),
-        value: var.expr(),
+    let axis = |(at, (var, range)): (usize, &(Var, Range))| {
+        Axis::new(
+            var.renamed(name(at, var)),
+            AxisKind::Spatial,
+            range.clone(),
+            var.expr(),
+        )
     };
     loops.iter().enumerate().map(axis).collect()
 }

@@ -4,6 +4,7 @@ use super::partials::Partials;
 use super::prelude::*;
 use super::reduction_nest::{ReductionNest, around, with_direct_updates};
 use crate::analysis::{Part, Reduction};
+use crate::ext::*;
 
 primitive! {
     /// Gives each iteration of a reduction loop its own partial result, so that the loop can run in parallel
@@ -289,11 +290,13 @@ fn partial_block(
     partials: &Partials,
     guards_inside: bool,
 ) -> Option<Block> {
-    let axis_of = |inner: &Loop, kind| Axis {
-        var: inner.var.renamed(format!("v{}", inner.var)),
-        kind,
-        domain: inner.range.clone(),
-        value: inner.var.expr(),
+    let axis_of = |inner: &Loop, kind| {
+        Axis::new(
+            inner.var.renamed(format!("v{}", inner.var)),
+            kind,
+            inner.range.clone(),
+            inner.var.expr(),
+        )
     };
     let mut axes = vec![axis_of(factor, AxisKind::Spatial)];
     let (mut to_axes, mut old_axes) = (Substitution::new(), Substitution::new());
@@ -366,12 +369,12 @@ fn partial_block(
 fn combining_block(nest: &ReductionNest, factor: &Loop, partials: &Partials) -> Block {
     let lane = factor.var.renamed(format!("v{}", factor.var));
     let mut block = with_inferred_regions(nest.block.with(|block| {
-        let axis = Axis {
-            var: lane.clone(),
-            kind: AxisKind::Reduce,
-            domain: factor.range.clone(),
-            value: factor.var.expr(),
-        };
+        let axis = Axis::new(
+            lane.clone(),
+            AxisKind::Reduce,
+            factor.range.clone(),
+            factor.var.expr(),
+        );
         block.axes = [axis]
             .into_iter()
             .chain(nest.spatial_axes().cloned())

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::relayout::{axis_exprs, check_only_indexed, relayout};
+use crate::ext::*;
 
 primitive! {
     /// Has a block that is computed in overlapping tiles of its consumer skip what the previous tile

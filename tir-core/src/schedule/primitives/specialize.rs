@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::prelude::*;
+use crate::analysis::CallGraph;
+use crate::ext::*;
 use crate::limits::SIZE;
-use crate::transform::CallGraph;
 
 primitive! {
     /// Fixes sizes, or integer parameters, to constants by name. The others stay symbolic.

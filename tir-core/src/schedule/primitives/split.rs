@@ -1,6 +1,7 @@
 //! Splitting a loop into a nest, and adding a loop of one iteration.
 
 use super::prelude::*;
+use crate::ext::*;
 use crate::limits;
 
 primitive! {

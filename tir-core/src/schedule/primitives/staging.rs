@@ -1,6 +1,7 @@
 //! A buffer that stands in for another, and the blocks that copy between the two.
 
 use super::prelude::*;
+use crate::ext::*;
 use crate::schedule::tile::{Footprint, Tile, clipped, contains};
 
 /// A gap between the statements of a sequence.
@@ -375,11 +376,13 @@ pub(super) fn allocate(step: &mut Step, scope: BlockId, buffer: &Buffer) -> Resu
 
 /// Axes `v0`, `v1`, … with these domains and values.
 pub(super) fn spatial_axes(domains: &[Range], values: &[Expr]) -> Vec<Axis> {
-    let axis = |(position, (domain, value)): (usize, (&Range, &Expr))| Axis {
-        var: index_var(format!("v{position}"), value),
-        kind: AxisKind::Spatial,
-        domain: domain.clone(),
-        value: value.clone(),
+    let axis = |(position, (domain, value)): (usize, (&Range, &Expr))| {
+        Axis::new(
+            index_var(format!("v{position}"), value),
+            AxisKind::Spatial,
+            domain.clone(),
+            value.clone(),
+        )
     };
     domains.iter().zip(values).enumerate().map(axis).collect()
 }

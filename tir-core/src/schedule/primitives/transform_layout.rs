@@ -5,6 +5,8 @@ use super::relayout::{
     axes_over, axis_exprs, check_only_indexed, relayout, substitute_and_simplify, typed_map,
 };
 use super::specialize::check_not_called;
+use crate::ext::*;
+use crate::updated;
 
 primitive! {
     /// Stores each element of one of the block's buffers where `index_map` sends it, throughout the
@@ -332,11 +334,11 @@ impl Padding<'_> {
         {
             Some(store) => {
                 let value = Expr::if_else(is_gap.clone(), value.clone(), store.value.clone());
-                Store {
+                updated!(Store {
                     indices: indices.clone(),
                     value,
                     ..store.clone()
-                }
+                })
                 .into()
             }
             None => part.clone(),
@@ -378,10 +380,10 @@ impl Padding<'_> {
                     (!on_axes.expr(&self.is_gap)).or(self.buffer.load(indices).equals(value));
                 let body =
                     StmtKind::Eval(Expr::builtin(Builtin::Assume, [holds], Scalar::Bool)).into();
-                let block = Block {
+                let block = updated!(Block {
                     axes,
                     ..Block::new(format!("buffer_{}_assumptions", self.buffer.name), body)
-                };
+                });
                 let root = Site::root(&step.func);
                 let body = root.child(step.func.root().map_or(&root.stmt, |root| &root.body));
                 let position = step.func.preconditions().count();
@@ -393,14 +395,14 @@ impl Padding<'_> {
             }
             return Ok(());
         };
-        let block = with_inferred_regions(Block {
+        let block = with_inferred_regions(updated!(Block {
             axes,
             predicate: Some(self.is_gap.clone()),
             ..Block::new(
                 format!("buffer_{}_padding", self.buffer.name),
                 self.buffer.store(indices, value),
             )
-        });
+        }));
         let (id, anchor) = (block.id, self.statement_around(step, &last));
         step.replace(
             &anchor,

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::distribute::is_long_nest;
 use super::prelude::*;
 use crate::analysis::Update;
+use crate::ext::*;
 
 primitive! {
     /// Wraps the bodies of the function's plain `for` nests in blocks, so that the other primitives
@@ -165,18 +166,18 @@ impl Wrapper {
             }
             let axis = var.renamed(format!("v{var}"));
             renaming.set_var(var, &axis);
-            axes.push(Axis {
-                var: axis,
-                kind: match axis_kind(var, &stores) {
+            axes.push(Axis::new(
+                axis,
+                match axis_kind(var, &stores) {
                     // The `init` runs again in each iteration of the loops around it.
                     AxisKind::Reduce if init.is_some_and(|(_, first_step)| depth < first_step) => {
                         AxisKind::Opaque
                     }
                     kind => kind,
                 },
-                domain: range.clone(),
-                value: var.expr(),
-            });
+                range.clone(),
+                var.expr(),
+            ));
         }
         let mut block = Block::new(name, renaming.stmt(body));
         (block.axes, block.init) = (axes, init.map(|(init, _)| renaming.stmt(init)));

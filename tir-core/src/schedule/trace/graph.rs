@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::arith::IndexMap;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, UnaryOp, Var, VarKind};
 use crate::schedule::decode::{tvm_type_name, type_named};
 use crate::{Result, bail, ensure, error, limits};

@@ -254,8 +254,7 @@ fn with_plain_names(map: &IndexMap) -> IndexMap {
                                lambda nonlocal not or pass raise with None True False T";
     let mut seen = FxHashSet::default();
     let is_plain = |name| {
-        syn::parse_str::<syn::Ident>(name).is_ok_and(|ident| ident == name)
-            && !name.contains('#')
+        crate::syntax::is_identifier(name)
             && !PYTHON_ONLY.split(' ').any(|keyword| keyword == name)
             && seen.insert(name)
     };

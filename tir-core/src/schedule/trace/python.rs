@@ -2,6 +2,7 @@
 
 use super::{Instruction, Names, Trace, listed, with_plain_names};
 use crate::arith::IndexMap;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, UnaryOp};
 use crate::schedule::Operand;
 use crate::schedule::declare::{Form, Parameter, Role};

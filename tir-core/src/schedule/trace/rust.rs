@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Instruction, Names, Trace, add_uses, listed, with_plain_names};
 use crate::arith::IndexMap;
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind};
 use crate::schedule::Operand;
 use crate::schedule::declare::{Form, Parameter};

@@ -5,6 +5,7 @@ use ruff_python_ast as ast;
 use super::arguments::Arguments;
 use super::value::Value;
 use super::{Locate, Reader, Result, buffers, operators, refuse};
+use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Region, Scalar};
 use crate::tvmscript::spelling::dtype_name;
 
@@ -186,12 +187,7 @@ impl Reader<'_> {
                     dtype.map_or(Ok(1), |dtype| dtype.to_dtype().map(|dtype| dtype.lanes))?;
                 let indices = vector_from(buffer, &at.unwrap_or(Value::None), lanes)?;
                 let mask = mask.as_ref().map(Value::to_condition).transpose()?;
-                Ok(Expr::from(Load {
-                    buffer: buffer.clone(),
-                    indices,
-                    mask,
-                })
-                .into())
+                Ok(Expr::from(Load::new(&buffer, indices, mask)).into())
             }
             "vstore" => {
                 let mask = arguments

@@ -187,12 +187,12 @@ impl Reader<'_> {
         self.function
             .ranges
             .insert(var.clone(), axis.domain.clone());
-        self.written_block("T.axis")?.block.axes.push(Axis {
-            var: var.clone(),
-            kind: axis.kind,
-            domain: axis.domain.clone(),
-            value: axis.value.clone(),
-        });
+        self.written_block("T.axis")?.block.axes.push(Axis::new(
+            var.clone(),
+            axis.kind,
+            axis.domain.clone(),
+            axis.value.clone(),
+        ));
         Ok(var.expr().into())
     }
 }

@@ -6,6 +6,7 @@ use super::arguments::Arguments;
 use super::value::{NewBuffer, Role, Value};
 use super::{Reader, Result, access, operators, refuse};
 use crate::error;
+use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, DType, Expr, MatchBuffer, Param, Scalar, Scope, StmtKind, Var, VarKind,
 };
@@ -164,7 +165,7 @@ impl Reader<'_> {
         };
         let shape = self.sizes(shape.items(), Scalar::I32)?;
         check_shape(&shape)?;
-        let DType { scalar, lanes } = dtype
+        let DType { scalar, lanes, .. } = dtype
             .as_ref()
             .map_or(Ok(Scalar::F32.into()), element_type)?;
         let mut info = (*Buffer::new("buffer", scalar, shape)).clone();
@@ -268,10 +269,7 @@ impl Reader<'_> {
                 for var in buffer.layout_exprs().filter_map(Expr::as_var) {
                     self.function.unbound.remove(var);
                 }
-                let matched = MatchBuffer {
-                    buffer: buffer.clone(),
-                    source: source.clone(),
-                };
+                let matched = MatchBuffer::new(buffer.clone(), source.clone());
                 self.header()?.block.matches.push(matched);
             }
         }

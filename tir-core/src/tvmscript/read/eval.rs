@@ -7,8 +7,10 @@ use ruff_python_ast::{self as ast, CmpOp, Operator};
 use super::arguments::Arguments;
 use super::value::{HelperBody, Value};
 use super::{Locate, Reader, Result, operators, python, refuse};
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr};
-use crate::limits::{EXPRESSION_DEPTH, EXPRESSION_NODES, NESTING, with_stack};
+use crate::limits::{EXPRESSION_DEPTH, EXPRESSION_NODES, NESTING};
+use crate::stack::with_stack;
 use crate::tvmscript::spelling::dtype_name;
 use crate::{ErrorKind, error};
 

@@ -14,6 +14,7 @@ use super::file::{Flow, decorator, for_each_kernel, has_kernel, named};
 use super::kernel::Function;
 use super::value::Value;
 use super::{Reader, Refusal, Result};
+use crate::ext::*;
 use crate::ir::{Callee, ExprKind, PrimFunc};
 use crate::{Error, ErrorKind, error};
 

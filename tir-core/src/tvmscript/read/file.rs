@@ -8,7 +8,7 @@ use ruff_text_size::Ranged;
 use super::eval::{binary, imported};
 use super::value::{HelperBody, Value};
 use super::{Locate, Reader, Refusal, Result, Scope, python, refuse};
-use crate::limits::with_stack;
+use crate::stack::with_stack;
 use crate::{ErrorKind, error};
 
 /// The decorator whose path ends in one of `names`.

@@ -10,7 +10,8 @@ use crate::ir::{
     Attr, Attrs, BinaryOp, Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis,
     Var, VarKind,
 };
-use crate::limits::{NESTING, with_stack};
+use crate::limits::NESTING;
+use crate::stack::with_stack;
 use crate::tvmscript::spelling::LAUNCH_THREAD;
 
 /// Something that takes the rest of the present list of statements as its body.

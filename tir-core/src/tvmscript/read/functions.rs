@@ -3,6 +3,7 @@
 use super::arguments::Arguments;
 use super::value::Value;
 use super::{Result, access, buffers, operators, refuse};
+use crate::ext::*;
 use crate::ir::{
     Arg, BinaryOp, Builtin, Callee, DType, Expr, ExprKind, Load, Math, Number, Scalar,
 };
@@ -110,7 +111,7 @@ pub(super) fn typed(name: &str, mut arguments: Arguments) -> Result<Expr> {
 fn extreme(name: &str, ty: Scalar) -> Result<Expr> {
     let largest = match ty {
         _ if name == "infinity" && ty.is_float() => f64::INFINITY,
-        Scalar::F16 => half::f16::MAX.to_f64(),
+        Scalar::F16 => 65504.0,
         Scalar::F64 => f64::MAX,
         _ => f32::MAX.into(),
     };
@@ -224,12 +225,7 @@ fn untyped(name: &str, arguments: Arguments) -> Result<Expr> {
         "masked_load" => match &arguments.rest()?[..] {
             [_, Value::Buffer(buffer), at @ .., mask] => {
                 let (indices, mask) = (access::indices(buffer, at)?, Some(mask.to_condition()?));
-                Ok(Load {
-                    buffer: buffer.clone(),
-                    indices,
-                    mask,
-                }
-                .into())
+                Ok(Load::new(&buffer, indices, mask).into())
             }
             _ => refuse!("`T.masked_load` takes a type, a buffer, indices and a mask"),
         },

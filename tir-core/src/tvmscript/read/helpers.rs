@@ -6,7 +6,7 @@ use super::eval::binary;
 use super::file::bodies;
 use super::value::Value;
 use super::{Locate, Reader, Result, python, refuse};
-use crate::limits::with_stack;
+use crate::stack::with_stack;
 
 /// Deeper calls are likely a recursion in code that is not about kernels, which must not use up the file's budget.
 const CALL_DEPTH: usize = 12;

@@ -258,6 +258,7 @@ impl Reader<'_> {
             if let Some(DType {
                 scalar: ty @ (Scalar::I32 | Scalar::I64),
                 lanes: 1,
+                ..
             }) = self.number_type(node)
             {
                 sizes.push((name, ty));

@@ -30,6 +30,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::kernel::Function;
 use self::value::Value;
 use super::{Import, PassedOver};
+use crate::ext::*;
 use crate::ir::{Module, PrimFunc};
 use crate::limits::{CODE_NODES, NESTING, SOURCE_BYTES};
 use crate::{Error, ensure, error};
@@ -49,7 +50,7 @@ pub(super) fn file(source: &str, defines: &[(&str, &str)]) -> crate::Result<Impo
             depth.max(nesting::depth(value).map_err(|error| error!(Limit, "{}", error.message()))?);
     }
     let stack = (depth + NESTING) * STACK_PER_LEVEL;
-    stacker::maybe_grow(stack, stack, || read(source, defines))
+    crate::stack::with_stack_of(stack, || read(source, defines))
         .map_err(|refusal| refusal.into_error(source))
 }
 

@@ -5,7 +5,7 @@ use ruff_text_size::{Ranged, TextSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{as_kernel, bodies};
-use crate::limits::with_stack;
+use crate::stack::with_stack;
 
 /// The name in the module of the kernel that is defined at each place.
 pub(super) type KernelNames = FxHashMap<TextSize, String>;

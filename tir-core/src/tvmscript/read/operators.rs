@@ -3,6 +3,7 @@
 use super::value::Value;
 use super::{Result, refuse};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{BinaryOp, DType, Expr, ExprKind, Range, Scalar, UnaryOp};
 use crate::tvmscript::{fold, spelling::dtype_name};
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::ext::*;
 use crate::ir::{Arg, Expr, ExprKind, Param, PrimFunc, Scalar, Stmt, StmtKind};
 
 /// Makes mutable each buffer parameter that is stored to, through any alias, or passed to a call.
@@ -10,7 +11,10 @@ pub(super) fn mark(func: &mut PrimFunc) {
     func.body.visit(|stmt| aliases.statement(stmt));
     let written = aliases.into_written();
     for param in &mut func.params {
-        if let Param::Buffer { buffer, mutable } = param {
+        if let Param::Buffer {
+            buffer, mutable, ..
+        } = param
+        {
             *mutable = written.contains(&buffer.id());
         }
     }
@@ -45,6 +49,7 @@ impl Aliases {
                         .extend(call.args.iter().flat_map(|arg| match arg {
                             Arg::Value(value) => pointees(value),
                             Arg::Buffer(region) => vec![region.buffer.id()],
+                            _ => unreachable!("tir-ir has no other kind of argument"),
                         }));
                 }
                 expr.has_call()

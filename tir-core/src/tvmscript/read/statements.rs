@@ -7,9 +7,9 @@ use super::eval::binary;
 use super::frames::may_jump;
 use super::value::{Value, vector_indices};
 use super::{Locate, Reader, Result, operators, python, refuse};
-use crate::ir::{
-    Buffer, DType, Expr, ExprKind, Scalar, Scope, Stmt, StmtKind, Store, Var, VarKind,
-};
+use crate::ext::*;
+use crate::ir::Load;
+use crate::ir::{Buffer, DType, Expr, ExprKind, Scalar, Scope, Stmt, StmtKind, Var, VarKind};
 use crate::tvmscript::spelling::{DEFAULT_ERROR, dtype_name};
 
 impl Reader<'_> {
@@ -426,13 +426,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         let lanes = indices.iter().map(Expr::lanes).max().unwrap_or(1);
         let value = operators::cast(&value.to_expr()?, buffer.elem.x(lanes))?;
-        self.emit(Store {
-            buffer: buffer.clone(),
-            indices,
-            value,
-            mask,
-            streaming: false,
-        })
+        self.emit(Load::new(&buffer, indices, mask).into_store(value))
     }
 }
 

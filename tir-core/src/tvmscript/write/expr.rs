@@ -2,6 +2,7 @@
 
 use super::Writer;
 use super::names::quoted;
+use crate::ext::*;
 use crate::ir::{
     Arg, BinaryOp, Buffer, Builtin, Call, Callee, Expr, ExprKind, Math, Range, Region, Scalar,
     UnaryOp,
@@ -201,6 +202,7 @@ impl Writer<'_> {
             ExprKind::Data(buffer) => atom(format!("{}.data", self.buffer(buffer))),
             ExprKind::RawLoad(handle, index) => atom(self.raw_access(handle, index, expr.scalar())),
             ExprKind::Call(call) => self.call(call, expr),
+            _ => atom(self.lacks(format_args!("`{expr}`"))),
         }
     }
 
@@ -219,6 +221,7 @@ impl Writer<'_> {
                 format!("~{}", self.operand(value, |inner| inner >= Binding::Unary)),
                 Binding::Unary,
             ),
+            _ => unreachable!("tir-ir has no other kind of unary operator"),
         }
     }
 
@@ -296,6 +299,7 @@ impl Writer<'_> {
                 "a slice of `{}` as an argument; run InlinePrivateFunctions first",
                 region.buffer.name
             )),
+            _ => unreachable!("tir-ir has no other kind of argument"),
         });
         let mut args: Vec<_> = args.collect();
         match &call.callee {
@@ -317,6 +321,7 @@ impl Writer<'_> {
                 self.apply("evaluate", [&Expr::int(0, Scalar::I32)])
             }
             Callee::Builtin(builtin) => atom(self.lacks(format_args!("`{builtin}`"))),
+            _ => unreachable!("tir-ir has no other kind of callee"),
         }
     }
 

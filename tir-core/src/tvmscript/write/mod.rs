@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::names::{Names, quoted};
 use super::spelling::{S_TIR, dtype_name};
+use crate::ext::*;
 use crate::ir::{
     Attr, Attrs, Buffer, Expr, ExprKind, Module, Param, PrimFunc, Range, Scope, StmtKind, Var,
     VarKind,
@@ -137,6 +138,7 @@ impl Writer<'_> {
             match param {
                 Param::Scalar(var) => self.define(var),
                 Param::Buffer { buffer, .. } => self.define_buffer(buffer),
+                _ => unreachable!("tir-ir has no other kind of parameter"),
             };
         }
         let declared = declared_ahead(func);
@@ -179,6 +181,7 @@ impl Writer<'_> {
                 );
             }
             Param::Buffer { buffer, .. } => buffer,
+            _ => unreachable!("tir-ir has no other kind of parameter"),
         };
         let (name, layout) = (self.name(buffer.id(), &buffer.name), self.layout(buffer));
         if buffer.layout_exprs().all(|expr| expr.as_int().is_some()) {
@@ -245,6 +248,7 @@ impl Writer<'_> {
                 format!("[{}]", items.join(", "))
             }
             Attr::Map(entries) => self.attrs(entries),
+            _ => unreachable!("tir-ir has no other kind of annotation"),
         }
     }
 }
@@ -265,7 +269,7 @@ fn variable_type(var: &Var) -> String {
 fn declared_ahead(func: &PrimFunc) -> Vec<Var> {
     let params = func.params.iter().filter_map(|param| match param {
         Param::Scalar(var) => Some(var),
-        Param::Buffer { .. } => None,
+        _ => None,
     });
     let mut known: FxHashSet<&Var> = params.chain(&func.sizes).collect();
     let mut declared = func.sizes.clone();

@@ -2,11 +2,12 @@
 
 use super::names::quoted;
 use super::{Writer, variable_type};
+use crate::ext::*;
 use crate::ir::{
     Assert, Axis, AxisKind, Block, Buffer, ExprKind, Loop, LoopKind, PrimFunc, Range, Region,
     Scalar, Scope, Stmt, StmtKind, Store, VarKind,
 };
-use crate::limits::with_stack;
+use crate::stack::with_stack;
 use crate::tvmscript::spelling::{DEFAULT_ERROR, LAUNCH_THREAD, LOOPS, dtype_name};
 
 impl Writer<'_> {
@@ -91,6 +92,7 @@ impl Writer<'_> {
             StmtKind::Eval(value) => format!("T.evaluate({})", self.expr(value)),
             StmtKind::Return(Some(value)) => format!("return {}", self.expr(value)),
             StmtKind::Return(None) => "return 0".into(),
+            _ => self.lacks(format_args!("`{stmt}`")),
         };
         self.line(line);
     }

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module};
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 use super::values::machine_type;
 use super::{native, signature};

@@ -11,6 +11,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
 use tir_core::ir::{DType, Scalar};
 
 use crate::cpu::ssa::{Builder, Function, Op, Value};

@@ -11,6 +11,7 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashSet;
+use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
 use super::interval::Interval;

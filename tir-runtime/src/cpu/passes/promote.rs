@@ -15,7 +15,8 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tir_core::limits::with_stack;
+use tir_core::ext::*;
+use tir_core::stack::with_stack;
 
 use super::cells::{Cell, Cells, Touch};
 use crate::cpu::ssa::{

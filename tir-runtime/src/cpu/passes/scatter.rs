@@ -9,6 +9,7 @@
 //! goes lane by lane, in order, each under a branch on its mask.
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
 use tir_core::ir::Scalar;
 
 use super::Abilities;

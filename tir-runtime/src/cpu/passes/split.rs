@@ -13,6 +13,7 @@
 //! truncating both keep all ones.
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
 use tir_core::ir::{DType, Number, Scalar, UnaryOp};
 
 use super::Abilities;

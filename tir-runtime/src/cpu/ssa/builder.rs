@@ -13,6 +13,7 @@ use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
 use tir_core::ir::{DType, Scalar};
 
 use super::{Branch, Function, Inst, Loop, Memory, Node, Op, Region, Repeat, Value};

@@ -8,6 +8,7 @@
 //! see that two values are equal, and spares the tiers a rule for each of the others.
 
 use smallvec::SmallVec;
+use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};
 
 use super::{Builder, Inst, Op, Value, bytes};

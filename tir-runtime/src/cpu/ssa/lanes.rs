@@ -1,5 +1,6 @@
 //! Builds a vector out of the lanes of others, with few shuffles.
 
+use tir_core::ext::*;
 use tir_core::ir::Scalar;
 
 use super::{Builder, Op, Value, bytes};

@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 pub(super) use builder::{Builder, Expand, Writes};
 pub(super) use frame::Slots;

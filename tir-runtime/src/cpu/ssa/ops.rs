@@ -1,5 +1,6 @@
 //! The builder's vocabulary: one short method for each common instruction.
 
+use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};
 
 use super::{Access, Builder, Inst, Op, VOID, Value, WORD};

@@ -9,7 +9,7 @@
 //! branch around it, with whatever decides that. So a loop with no effect and no needed result goes,
 //! even one that would never end.
 
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 use super::{Function, Node, Region, Value, Values};
 

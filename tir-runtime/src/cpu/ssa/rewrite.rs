@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 use super::{Branch, Builder, Function, Inst, Loop, Node, Value, Values, Writes};
 

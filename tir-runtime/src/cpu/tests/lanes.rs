@@ -1,5 +1,6 @@
 //! Shuffles, reductions and bit casts.
 
+use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, Expr, Scalar};
 
 use super::{Program, repeat, run_of};

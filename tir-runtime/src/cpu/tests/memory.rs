@@ -1,5 +1,6 @@
 //! Masked, strided and gathered accesses, against a guard page.
 
+use tir_core::ext::*;
 use tir_core::ir::{Buffer, Expr, Load, Number, Scalar, Stmt, StmtKind, Var};
 
 use super::{Program, masked_load, masked_store, repeat, run_of, strided};

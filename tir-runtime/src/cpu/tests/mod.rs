@@ -7,6 +7,7 @@ mod memory;
 mod operations;
 mod programs;
 
+use tir_core::ext::*;
 use tir_core::interp::{self, Array, Value};
 use tir_core::ir::{Buffer, Expr, Module, Number, Param, PrimFunc, Range, Scalar, Stmt, Var};
 

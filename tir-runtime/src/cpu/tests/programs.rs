@@ -1,5 +1,6 @@
 //! Random nests of loops, branches and accesses, for what the mid-end moves and keeps in registers.
 
+use tir_core::ext::*;
 use tir_core::ir::{Buffer, Expr, Math, Scalar, Stmt, StmtKind, Var};
 
 use super::{Program, masked_load, masked_store, repeat, run_of, strided};

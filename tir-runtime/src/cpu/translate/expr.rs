@@ -1,5 +1,6 @@
 //! From the lowered IR to SSA: expressions, loads and stores.
 
+use tir_core::ext::*;
 use tir_core::ir::{
     BinaryOp, Buffer, DType, Expr, ExprKind, Load, Math, Number, Scalar, Store, UnaryOp,
 };

@@ -13,11 +13,12 @@ use std::mem::offset_of;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
 use tir_core::ir::{
     Arg, Assert, BinaryOp, Buffer, Builtin, Callee, DType, Expr, ExprKind, Loop, LoopKind, Module,
     Param, PrimFunc, Scalar, Stmt, StmtKind, Var,
 };
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 use tir_core::{Result, bail, error};
 
 use self::expr::held_as;

@@ -11,7 +11,7 @@
 
 use rustc_hash::FxHashMap;
 use tir_core::ir::{BinaryOp, Scalar, UnaryOp};
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 use crate::cpu::ssa::{Function, Inst, Node, Op, Region, Repeat, Value};
 

@@ -14,7 +14,7 @@ use std::mem::offset_of;
 
 use regalloc2::VReg;
 use tir_core::ir::{BinaryOp, DType, Scalar};
-use tir_core::limits::with_stack;
+use tir_core::stack::with_stack;
 
 use super::folding::Folding;
 use super::isa::InstructionSet;

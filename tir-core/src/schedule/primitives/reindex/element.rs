@@ -1,6 +1,7 @@
 //! Staging the one element of a buffer that a block uses.
 
 use crate::analysis::Part;
+use crate::ext::*;
 use crate::schedule::primitives::prelude::*;
 use crate::schedule::primitives::staging::{
     Gap, allocate, check_cacheable, is_own_temporary, spatial_axes,

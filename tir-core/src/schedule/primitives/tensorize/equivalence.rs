@@ -3,9 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::terms::{Op, Term, Terms};
+use crate::blocks::lower_blocks;
+use crate::ext::*;
 use crate::ir::*;
-use crate::limits::with_stack;
-use crate::transform::lower_blocks;
+use crate::stack::with_stack;
 use crate::{Error, Result, ensure, error};
 
 /// Statements, expression lanes and elements that one run may go through.

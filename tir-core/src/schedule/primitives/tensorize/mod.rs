@@ -9,7 +9,8 @@ pub use registry::TensorIntrinsic;
 
 use super::blockize::blockize_loop;
 use super::prelude::*;
-use crate::transform::INTRINSIC;
+use crate::ir::keys::INTRINSIC;
+use crate::updated;
 
 primitive! {
     /// Has a [`TensorIntrinsic`] compute a block, or a loop, which is first made a block as by
@@ -89,17 +90,17 @@ fn tensorize(step: &mut Step, target: Site, name: String, preserve_unit_iters: b
     check_replaceable(step, &site, intrinsic.description(), &found)?;
     let implementation = Substitution::fresh().func(implementation);
     let mut inner = match implementation.root() {
-        Some(root) => Block {
+        Some(root) => updated!(Block {
             name,
             ..root.clone()
-        },
+        }),
         None => Block::new(name, implementation.body.clone()),
     };
     let matches = implementation
         .buffers()
         .cloned()
         .zip(found.regions)
-        .map(|(buffer, source)| MatchBuffer { buffer, source });
+        .map(|(buffer, source)| MatchBuffer::new(buffer, source));
     inner.matches.splice(..0, matches);
     step.edit_block(id, |block| {
         // An `init` runs even when the reduction is empty, and the regions then do not exist.

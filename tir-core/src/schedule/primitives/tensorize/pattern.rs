@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::arith::Analyzer;
+use crate::blocks::lower_opaque_block;
+use crate::ext::*;
 use crate::ir::*;
-use crate::transform::lower_opaque_block;
 
 /// Where a description was found.
 pub(super) struct Found {
@@ -72,7 +73,7 @@ impl Matcher {
 
     fn stmt(&mut self, expected: &Stmt, actual: &Stmt) -> Outcome {
         use StmtKind::*;
-        crate::limits::with_stack(|| match (expected.kind(), actual.kind()) {
+        crate::stack::with_stack(|| match (expected.kind(), actual.kind()) {
             (Seq(expected), Seq(actual)) if expected.len() == actual.len() => expected
                 .iter()
                 .zip(actual)

@@ -27,7 +27,7 @@ const DOT_PRODUCTS: &[(&str, &str)] = &[
 static BUILT_IN: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
     let owned = |&(name, text): &(&str, &str)| (name.into(), text.into());
     let for_cpus = DOT_PRODUCTS.iter().map(owned);
-    for_cpus.chain(crate::gpu::intrinsics()).collect()
+    for_cpus.chain(crate::tensor_cores::intrinsics()).collect()
 });
 
 static REGISTERED: RwLock<BTreeMap<String, TensorIntrinsic>> = RwLock::new(BTreeMap::new());
@@ -162,10 +162,11 @@ fn check_signatures(description: &PrimFunc, implementation: &PrimFunc) -> Result
             func.name
         );
         let operand = |param: &Param| match param {
-            Param::Buffer { buffer, mutable } => {
-                Some((buffer.const_shape()?, buffer.elem, buffer.scope, *mutable))
-            }
+            Param::Buffer {
+                buffer, mutable, ..
+            } => Some((buffer.const_shape()?, buffer.elem, buffer.scope, *mutable)),
             Param::Scalar(_) => None,
+            _ => unreachable!("tir-ir has no other kind of parameter"),
         };
         let operands: Option<Vec<_>> = func.params.iter().map(operand).collect();
         operands.ok_or_else(|| {

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Math, Number, Scalar, UnaryOp};
 use crate::{Result, ensure};
 

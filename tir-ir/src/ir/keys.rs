@@ -1,0 +1,19 @@
+//! The annotations that one stage leaves for another.
+
+/// On a function that is written `#[strict]`.
+pub const STRICT: &str = "tir.strict";
+
+/// On a function while it is scheduled for a plain call, which reorders no floats but sums.
+pub const SUMS_ONLY: &str = "tir.reorders_only_sums";
+
+/// On a function whose long sums are to be taken in blocks.
+pub const BLOCKED_SUMS: &str = "tir.blocked_sums";
+
+/// On a block whose body a hardware instruction may replace.
+pub const INTRINSIC: &str = "tir.intrinsic";
+
+/// On a block, from `storage_align`: `[write index, axis, factor, offset]` for each use.
+pub const DIM_ALIGN: &str = "buffer_dim_align";
+
+/// On a block: which of its `reads` and its `writes` were set by `annotate_buffer_access`.
+pub const EXPLICIT_REGIONS: [&str; 2] = ["explicit_read_region", "explicit_write_region"];

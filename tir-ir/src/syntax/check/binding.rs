@@ -1,0 +1,277 @@
+//! `let`, and the patterns that always match.
+
+use syn::{Local, Pat};
+
+use super::attributes::{self, LAYOUT, stated_kind};
+use super::{At, Checked, Checker, Class, Ty, Value, View, advise, name_of, refuse};
+use crate::ext::*;
+use crate::ir::{Expr, ExprKind, Scalar, Var, VarKind};
+
+/// A pattern, and the type that is written after it.
+pub(super) fn split_type(pattern: &Pat) -> (&Pat, Option<&syn::Type>) {
+    match pattern {
+        Pat::Type(typed) => (&typed.pat, Some(&typed.ty)),
+        other => (other, None),
+    }
+}
+
+/// The name that `pattern` gives to the whole of a value.
+pub(super) fn pattern_name(pattern: &Pat) -> Option<String> {
+    match split_type(pattern).0 {
+        Pat::Ident(name) => Some(name_of(&name.ident)),
+        _ => None,
+    }
+}
+
+/// Whether `value` may fail on a divisor from the caller, which it must even if nothing uses it.
+pub(super) fn divides_by_data(value: &Expr) -> bool {
+    value.any(|node| {
+        matches!(node.kind(), ExprKind::Binary(op, _, by)
+            if op.is_division() && by.scalar().is_int() && by.as_int().is_none() && !by.is_index())
+    })
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn local(&mut self, local: &Local) -> Checked<Value> {
+        let (pattern, ty) = split_type(&local.pat);
+        let Some(init) = &local.init else {
+            return self.declare(local).map(|()| Value::UNIT);
+        };
+        if let Some((keyword, _)) = &init.diverge {
+            return advise(keyword, "kernels have no `let … else`", "use `if`");
+        }
+        if let Some(name) = pattern_name(pattern) {
+            self.subject = name;
+        }
+        if self.axes(local, &init.expr)? {
+            return Ok(Value::UNIT);
+        }
+        let value = match self.declared_buffer(&init.expr, &local.attrs)? {
+            Some(view) => Value::Owned(view),
+            None => self.eval(&init.expr)?,
+        };
+        match (self.read(value, &init.expr)?, pattern) {
+            (Value::Never, _) => return Ok(Value::Never),
+            (_, Pat::Ident(name)) if name.subpat.is_some() || name.by_ref.is_some() => {
+                return advise(
+                    name,
+                    "kernels have no `@` or `ref` in a `let`",
+                    "write a plain name, and borrow with `&`",
+                );
+            }
+            (Value::Scalar(value), Pat::Ident(name)) if name.mutability.is_none() => {
+                self.immutable(local, &name.ident, value, &init.expr)?
+            }
+            (Value::Reference(view), Pat::Ident(name)) if self.can_match(&view, &init.expr) => {
+                self.match_buffer(local, &name.ident, &view)?
+            }
+            (value, _) => {
+                let known = if matches!(value, Value::Owned(_)) {
+                    [LAYOUT, &["statement"]].concat()
+                } else {
+                    Vec::new()
+                };
+                attributes::allow(&local.attrs, &known, "this `let`")?;
+                ty.map(|ty| self.ascribe(&value, ty, &init.expr))
+                    .transpose()?;
+                self.bind(pattern, self.restated(value, ty), &init.expr)?;
+            }
+        }
+        Ok(Value::UNIT)
+    }
+
+    /// `let name: type;`, which is assigned later.
+    fn declare(&mut self, local: &Local) -> Checked<()> {
+        attributes::allow(&local.attrs, &[], "this `let`")?;
+        let (Pat::Ident(name), ty) = split_type(&local.pat) else {
+            return advise(
+                &local.pat,
+                "this pattern needs a value",
+                "declare each variable on its own",
+            );
+        };
+        let ty = match ty {
+            Some(ty) => self.written_type(ty)?,
+            None => self.unknown(name, Class::Element),
+        };
+        let variable = self.variable(&name_of(&name.ident), ty);
+        self.note_declared(&variable, name.mutability.is_some());
+        self.scope
+            .define(name_of(&name.ident), Value::Place(variable));
+        Ok(())
+    }
+
+    /// `let name = value;`, which is a `Let` of the IR.
+    fn immutable(
+        &mut self,
+        local: &Local,
+        name: &syn::Ident,
+        value: super::Typed,
+        at: At,
+    ) -> Checked<()> {
+        attributes::allow(&local.attrs, &["index", "data", "scope"], "a number")?;
+        let ty = split_type(&local.pat).1;
+        let stated = stated_kind(
+            &local.attrs,
+            ty.map(|ty| self.pointee(ty)).transpose()?.flatten(),
+        )?;
+        let dtype = ty.map(|ty| self.value_type(ty)).transpose()?;
+        let mut variable = value.clone();
+        variable.ty = ty
+            .and_then(|ty| self.written_type(ty).ok())
+            .unwrap_or(value.ty);
+        match (ty, dtype) {
+            // Index arithmetic is exact, so it can be held in either type of index.
+            (_, Some(dtype)) if stated == Some(VarKind::Index) && value.expr.is_index() => {
+                if !value.expr.free_vars().is_empty() {
+                    self.settled(value.ty);
+                }
+                self.memo.types.unify(value.ty, variable.ty);
+                variable.ty = ty.map_or(variable.ty, |ty| super::types::stated(ty, dtype.scalar));
+            }
+            (Some(ty), _) => self.ascribe(&value.clone().into(), ty, at)?,
+            _ => {}
+        }
+        let kind = match stated {
+            Some(kind) => kind,
+            None if dtype == Some(Scalar::Handle.into()) => VarKind::Data,
+            None => self.lets.infer(&value.expr, self.index_type),
+        };
+        let var = Var::new(name_of(name), dtype.unwrap_or(value.expr.dtype()), kind);
+        let (height, expr) = (self.out.len(), self.define_var(var.clone(), &value.expr));
+        if self.formula.is_some() && self.index_formulas.contains_key(&var) {
+            self.out.truncate(height);
+        }
+        self.scope.define(name_of(name), variable.with(expr).into());
+        Ok(())
+    }
+
+    /// Gives names to the parts of `value`.
+    pub(super) fn bind(&mut self, pattern: &Pat, value: Value, at: At) -> Checked<()> {
+        match (pattern, value) {
+            (Pat::Ident(name), value) if name.subpat.is_none() => self.bind_name(name, value, at),
+            (Pat::Wild(_), value) => self.discard(value, at),
+            (Pat::Paren(inner), value) => self.bind(&inner.pat, value, at),
+            (Pat::Type(typed), value) => {
+                self.ascribe(&value, &typed.ty, at)?;
+                self.bind(&typed.pat, self.restated(value, Some(&typed.ty)), at)
+            }
+            (Pat::Reference(inner), Value::Reference(view) | Value::Place(view)) => {
+                let value = self.read(Value::Place(view), at)?;
+                self.bind(&inner.pat, value, at)
+            }
+            (Pat::Reference(inner), value) => self.bind(&inner.pat, value, at),
+            (Pat::Tuple(tuple), Value::Tuple(items)) if tuple.elems.len() == items.len() => tuple
+                .elems
+                .iter()
+                .zip(items)
+                .try_for_each(|(pattern, item)| self.bind(pattern, item, at)),
+            (Pat::Slice(list), Value::Owned(view) | Value::Reference(view))
+                if is_list_of(&view, list.elems.len()) =>
+            {
+                list.elems
+                    .iter()
+                    .zip(0..)
+                    .try_for_each(|(pattern, position)| {
+                        let item = self.load(&view.element([position]), at)?;
+                        self.bind(pattern, item.into(), at)
+                    })
+            }
+            (_, value) => Err(refuse(
+                pattern,
+                format!("this pattern does not fit {}", value.description()),
+            )
+            .help("write a name, `_`, or a tuple of them")),
+        }
+    }
+
+    pub(super) fn bind_name(
+        &mut self,
+        pattern: &syn::PatIdent,
+        value: Value,
+        at: At,
+    ) -> Checked<()> {
+        let name = name_of(&pattern.ident);
+        let value = match (value, pattern.mutability) {
+            (value @ (Value::Place(_) | Value::Tuple(_)), Some(_)) => self.read(value, at)?,
+            // What is stored later may make it an `i64` or a `usize`.
+            (Value::Scalar(size), Some(_)) if size.ty == Ty::Size => {
+                let ty = self.memo.types.unknown(
+                    super::infer::Owner::Syntax(super::address(pattern), 1),
+                    Class::Integer,
+                );
+                self.memo.types.unify(ty, size.ty);
+                super::Typed { ty, ..size }.into()
+            }
+            (value, _) => value,
+        };
+        let value = match (value, pattern.mutability) {
+            (Value::Owned(view), mutability) => Value::Place(View {
+                read_only: mutability.is_none().then_some("declare it with `let mut`"),
+                ..view
+            }),
+            (value @ (Value::Scalar(_) | Value::Tuple(_)), Some(_)) => {
+                if matches!(&value, Value::Scalar(flag) if flag.expr.as_bool() == Some(false)) {
+                    self.note_flag(&name);
+                }
+                let variables = self.variables(&name, &value, at)?;
+                self.initialise(&variables, value);
+                variables
+            }
+            (Value::Reference(_), Some(keyword)) => {
+                return advise(
+                    keyword,
+                    "a reference cannot be moved to another place",
+                    "remove `mut`",
+                );
+            }
+            (Value::Scalar(typed), None)
+                if typed.expr.reads_memory() || divides_by_data(&typed.expr) =>
+            {
+                typed.with(self.define(&name, &typed.expr)).into()
+            }
+            (value, _) => self.evaluated(value),
+        };
+        self.scope.define(name, value);
+        Ok(())
+    }
+
+    /// Mutable places in the shape of `like`, a number or a tuple of numbers.
+    pub(super) fn variables(&mut self, name: &str, like: &Value, at: At) -> Checked<Value> {
+        if let Value::Tuple(items) = like {
+            let items = items.iter().map(|item| self.variables(name, item, at));
+            return items.collect::<Checked<_>>().map(Value::Tuple);
+        }
+        match like {
+            Value::Scalar(typed)
+                if typed.expr.lanes() == 1 && typed.expr.scalar() != Scalar::Handle =>
+            {
+                Ok(Value::Place(self.variable(name, typed.ty)))
+            }
+            other => Err(refuse(
+                at,
+                format!("only numbers can vary, and this is {}", other.description()),
+            )),
+        }
+    }
+
+    /// Gives new [`Checker::variables`] the value that they were made for.
+    pub(super) fn initialise(&mut self, variables: &Value, value: Value) {
+        match (variables, value) {
+            (Value::Tuple(places), Value::Tuple(items)) => {
+                places
+                    .iter()
+                    .zip(items)
+                    .for_each(|(place, item)| self.initialise(place, item));
+            }
+            (Value::Place(place), Value::Scalar(typed)) => {
+                self.emit(place.buffer.store(place.indices(), typed.expr));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_list_of(view: &View, length: usize) -> bool {
+    matches!(&view.shape()[..], [only] if only.as_int() == Some(length as i64))
+}

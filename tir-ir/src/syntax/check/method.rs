@@ -1,0 +1,317 @@
+//! Methods of buffers and of numbers.
+
+use super::sequence::Sequence;
+use super::{Checked, Checker, Class, Operand, Ty, Typed, Value, View, advise, counted, refuse};
+use crate::ext::*;
+use crate::ir::{BinaryOp, Expr, Math, Scalar, Stmt};
+use crate::syntax::diagnostic::closest;
+use crate::syntax::rules::LANE_REDUCTIONS;
+use crate::syntax::stage::stage;
+
+impl Checker<'_, '_> {
+    pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Checked<Value> {
+        if let syn::Expr::Range(range) = super::bare(&call.receiver)
+            && call.method == "contains"
+            && call.args.len() == 1
+        {
+            return self
+                .written_range_contains(range, &call.args[0])
+                .map(Into::into);
+        }
+        let receiver = match self.eval(&call.receiver)? {
+            Value::Place(view) if view.rank() == 0 && call.method != "compute" => {
+                self.load(&view, &call.receiver)?.into()
+            }
+            other => other,
+        };
+        let operands = self.operands_after(
+            vec![Operand {
+                value: receiver,
+                at: &call.receiver,
+            }],
+            &call.args,
+        )?;
+        match (&operands[0].value, operands[0].value.as_view()) {
+            (Value::Sequence(items), _) => self.sequence_method(items, call, &operands[1..]),
+            (_, Some(view)) if view.rank() > 0 || call.method == "compute" => {
+                self.buffer_method(view, call, &operands[1..])
+            }
+            _ => self.number_method(&call.method, &operands),
+        }
+    }
+
+    fn buffer_method(
+        &mut self,
+        view: &View,
+        call: &syn::ExprMethodCall,
+        args: &[Operand],
+    ) -> Checked<Value> {
+        let (name, place) = (call.method.to_string(), &*call.receiver);
+        let length = || {
+            view.shape()
+                .into_iter()
+                .reduce(|a, b| a * b)
+                .unwrap_or(1.into())
+        };
+        match (name.as_str(), args) {
+            ("compute", [formula]) => self.compute_into(view, place, formula)?,
+            ("len", []) => return Ok(self.length_of(length()).into()),
+            ("is_empty", []) => return Ok(length().le(0).into()),
+            ("dim", []) if view.rank() > 1 => {
+                return Ok(Value::Tuple(
+                    view.shape()
+                        .into_iter()
+                        .map(|dim| Typed::size(dim).into())
+                        .collect(),
+                ));
+            }
+            ("iter" | "into_iter" | "iter_mut", []) => {
+                let read_only = if name == "iter" {
+                    view.read_only.or(Some("use `iter_mut`"))
+                } else {
+                    view.read_only
+                };
+                return Ok(Value::Sequence(
+                    Sequence::elements(View {
+                        read_only,
+                        ..self.frozen(view)
+                    })
+                    .into(),
+                ));
+            }
+            ("fill", [value]) => {
+                let each = self.scalar_in(value.value.clone(), value.at)?;
+                let each = each.with(self.freeze(&each.expr));
+                self.set_each(view, call, |_, _| Ok(each.clone()))?;
+            }
+            ("copy_from_slice" | "assign", [source]) if let Some(from) = source.value.as_view() => {
+                self.copy(view, from, call)?
+            }
+            ("swap", [a, b]) if view.rank() == 1 => {
+                let (a, b) = (
+                    self.integer_in(a, "an index")?,
+                    self.integer_in(b, "an index")?,
+                );
+                let (a, b) = (
+                    self.checked_element(view, a.expr),
+                    self.checked_element(view, b.expr),
+                );
+                self.swap(&a, &b, call)?;
+            }
+            _ => {
+                let help = "a buffer has `compute`, `len`, `is_empty`, `dim`, `iter`, `iter_mut`, `fill`, `copy_from_slice` and `swap`";
+                return advise(
+                    &call.method,
+                    format!("kernels do not have this `{name}` on buffers"),
+                    help,
+                );
+            }
+        }
+        Ok(Value::UNIT)
+    }
+
+    fn copy(&mut self, to: &View, from: &View, call: &syn::ExprMethodCall) -> Checked<()> {
+        if to.rank() != from.rank() {
+            let (has, other) = (counted(to.rank(), "dimension", "dimensions"), from.rank());
+            return Err(refuse(
+                &call.args,
+                format!("`{}` has {has}, but this has {other}", to.buffer.name),
+            ));
+        }
+        let from = self.frozen(from);
+        for (own, other) in to
+            .shape()
+            .into_iter()
+            .zip(from.shape())
+            .filter(|(own, other)| own != other)
+        {
+            self.emit(Stmt::assert(
+                own.equals(&other),
+                "cannot copy {} elements to {}",
+                vec![other, own],
+            ));
+        }
+        self.set_each(to, call, |this, indices| {
+            this.load(&from.element(indices), &call.args)
+        })
+    }
+
+    /// A stage that sets each element of `view`.
+    fn set_each(
+        &mut self,
+        view: &View,
+        call: &syn::ExprMethodCall,
+        value: impl FnOnce(&mut Self, &[Expr]) -> Checked<Typed>,
+    ) -> Checked<()> {
+        let view = self.frozen(view);
+        let loops = self.loops_over(&view.shape(), None)?;
+        let indices: Vec<Expr> = loops.iter().map(|(var, _)| var.expr()).collect();
+        let value = value(self, &indices)?;
+        let store = self.store(&view.element(indices), &call.receiver, &value, &call.args)?;
+        let name = self.block_names.claim(&view.buffer.name);
+        self.emit(stage(&name, &loops, &[], None, store));
+        Ok(())
+    }
+
+    /// `f32::name(args)`.
+    pub(super) fn associated_function(
+        &mut self,
+        owner: Ty,
+        name: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Value> {
+        let (text, ty) = (name.to_string(), self.scalar_of(owner));
+        let Some(first) = args.first() else {
+            return match text.as_str() {
+                "zero" | "default" => Ok(Typed::new(Expr::int(0, ty), owner).into()),
+                "one" => Ok(Typed::new(Expr::int(1, ty), owner).into()),
+                _ => Err(refuse(
+                    name,
+                    format!("kernels do not have the function `{text}`"),
+                )),
+            };
+        };
+        let value = self.scalar_in(first.value.clone(), first.at)?;
+        let source = match text.as_str() {
+            "from" => return self.convert(&value, owner, first.at).map(Into::into),
+            "from_bits" if let Some(bits) = unsigned_like(ty).filter(|_| ty.is_float()) => {
+                self.expect(&value, bits, first.at)?;
+                return Ok(value
+                    .expr
+                    .bitcast(value.expr.dtype().with_scalar(ty))
+                    .into());
+            }
+            "from_f32" => Scalar::F32,
+            "from_f64" => Scalar::F64,
+            _ => {
+                self.expect(&value, owner, first.at)?;
+                let mut args = args.to_vec();
+                args[0].value = Typed::new(value.expr, owner).into();
+                return self.number_method(name, &args);
+            }
+        };
+        self.expect(&value, source, first.at)?;
+        Ok(value.expr.cast(ty).into())
+    }
+
+    /// `name(args)`, if that is one node of the IR.
+    pub(super) fn math_function(
+        &mut self,
+        name: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        let text = name.to_string();
+        if let Some(op) = BinaryOp::from_name(&text) {
+            check_arity(name, args, 2)?;
+            return self
+                .apply(op, &args[0], &args[1])
+                .map(|value| Some(value.into()));
+        }
+        let Some(function) = Math::from_name(&text) else {
+            return Ok(None);
+        };
+        check_arity(name, args, function.arity())?;
+        let class = match function {
+            Math::Abs => Class::Number,
+            _ if function.is_integer_only() => Class::Integer,
+            _ => Class::Float,
+        };
+        let values = match function {
+            Math::DotU8I8 | Math::DotBf16 => args
+                .iter()
+                .map(|arg| self.scalar_in(arg.value.clone(), arg.at))
+                .collect::<Checked<_>>()?,
+            _ => self.alike(name, args, class)?,
+        };
+        if function == Math::Abs {
+            self.memo.types.note_signed(values[0].ty);
+        }
+        let expr = Expr::math(function, values.iter().map(|value| value.expr.clone()));
+        Ok(Some(if function.is_predicate() {
+            expr.into()
+        } else {
+            values[0].with(expr).into()
+        }))
+    }
+
+    /// Operands of one type, which is in `class`.
+    pub(super) fn alike(
+        &mut self,
+        name: &syn::Ident,
+        args: &[Operand],
+        class: Class,
+    ) -> Checked<Vec<Typed>> {
+        let values: Vec<Typed> = args
+            .iter()
+            .map(|arg| self.scalar_in(arg.value.clone(), arg.at))
+            .collect::<Checked<_>>()?;
+        for (value, arg) in values.iter().zip(args) {
+            self.expect_like(value, &values[0], arg.at)?;
+            self.expect_class(value, class, &format!("`{name}`"), arg.at)?;
+        }
+        Ok(values.iter().map(|value| self.updated(value)).collect())
+    }
+
+    /// `args[0].name(args[1..])`.
+    fn number_method(&mut self, name: &syn::Ident, args: &[Operand]) -> Checked<Value> {
+        let text = name.to_string();
+        let receiver = self.scalar_in(args[0].value.clone(), args[0].at)?;
+        if let Some((_, op)) = LANE_REDUCTIONS.iter().find(|(other, _)| *other == text) {
+            check_arity(name, args, 1)?;
+            return Ok(receiver
+                .with(Expr::reduce(*op, receiver.expr.clone()))
+                .into());
+        }
+        if let Some(value) = self.derived_method(name, args)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.math_function(name, args)? {
+            return Ok(value);
+        }
+        let known = Math::ALL
+            .iter()
+            .map(|function| function.name())
+            .chain(super::derived::names());
+        let help = match (text.as_str(), closest(&text, known)) {
+            ("unwrap" | "expect" | "unwrap_or", _) => {
+                "remove it: `max` and `min` give a number here, even over an empty range".into()
+            }
+            (checked, _) if checked.starts_with("checked_") => {
+                "kernels have no `Option`: test the operands with `if`".into()
+            }
+            (_, Some(other)) => format!("there is one called `{other}`"),
+            _ => "write it out with operators, or as a `#[private] fn`".to_string(),
+        };
+        advise(
+            name,
+            format!(
+                "kernels do not have the method `{text}` on `{}`",
+                self.type_name(receiver.ty)
+            ),
+            help,
+        )
+    }
+}
+
+/// `count` includes the receiver of a method.
+pub(super) fn check_arity(name: &syn::Ident, args: &[Operand], count: usize) -> Checked<()> {
+    if args.len() == count {
+        return Ok(());
+    }
+    let others = ["y", "z"][..count - 1].join(", ");
+    advise(
+        name,
+        format!("`{name}` has the wrong number of arguments"),
+        format!("write `x.{name}({others})`"),
+    )
+}
+
+/// The unsigned integer type of the same size.
+pub(super) fn unsigned_like(ty: Scalar) -> Option<Scalar> {
+    let is_it = |other: &Scalar| other.is_unsigned() && other.bytes() == ty.bytes();
+    Scalar::ELEMENTS
+        .iter()
+        .copied()
+        .find(is_it)
+        .filter(|_| !matches!(ty, Scalar::Param(..)))
+}

@@ -1,0 +1,202 @@
+//! The type checker, which turns `syn` trees into IR.
+//!
+//! A [`Checker`] evaluates a function's body symbolically: an expression gives a [`Value`], and
+//! whatever must happen first is appended to the current list of statements. It does so twice. The
+//! first run only gathers constraints on the types of literals; the second knows every type.
+
+mod adapters;
+mod assigned;
+mod attributes;
+mod binding;
+mod block;
+mod branch;
+mod builtin;
+mod call;
+mod compute;
+mod derived;
+mod expr;
+mod facts;
+mod hoist;
+mod infer;
+mod literal;
+mod loops;
+mod method;
+mod operator;
+mod path;
+mod program;
+mod range;
+mod reduce;
+mod scope;
+mod sequence;
+
+mod signature;
+mod stmt;
+mod types;
+mod unsigned;
+mod value;
+mod view;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::bounds::Bounds;
+use super::diagnostic::{At, Checked, Diagnostic, advise, refuse};
+use super::rules::LetKinds;
+use crate::ext::*;
+use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
+use infer::{Class, Inference, Ty};
+pub use program::Program;
+pub(super) use program::{Origin, check};
+
+use value::{Operand, Typed, Value};
+use view::View;
+
+/// The state of one run over one function.
+struct Checker<'a, 's> {
+    items: &'a mut program::Items<'s>,
+    memo: &'a mut Memo,
+    /// The type of sizes, and of integer literals that nothing else decides.
+    index_type: Scalar,
+    /// What each of the function's type parameters stands for.
+    type_args: Vec<(String, Scalar)>,
+    type_params: Vec<crate::ir::TypeParam>,
+    result: Option<Ty>,
+    scope: scope::Scope,
+
+    /// The statements so far of the innermost body.
+    out: Vec<Stmt>,
+    /// The block that `out` is directly inside, if any.
+    header: Option<block::Header>,
+    /// The loops that `break` and `continue` can reach, outermost first.
+    loops: Vec<loops::Exits>,
+    /// The `compute` whose closure is being evaluated.
+    formula: Option<compute::Formula>,
+    /// Each reduction so far, by the expression that stands for its result.
+    reductions: FxHashMap<Expr, reduce::Pending>,
+    block_names: hoist::BlockNames,
+    /// What is being assigned or defined, which names the blocks of its reductions.
+    subject: String,
+    in_closure: bool,
+    in_branch: bool,
+    /// Whether constant indices, dimensions and races are left for lowering to check.
+    defers_checks: bool,
+
+    lets: LetKinds,
+    /// The index variables of `let`s, in terms of sizes and loop variables.
+    index_formulas: FxHashMap<Var, Expr>,
+    nonnegative: FxHashSet<Var>,
+    bounds: Bounds,
+    /// The signature, from which the first facts follow.
+    on_entry: Option<PrimFunc>,
+    facts: Vec<facts::Fact>,
+    unset: assigned::Unset,
+    /// The variables that blocks assign. A block is no Rust, and a schedule decides when it runs.
+    in_blocks: FxHashSet<Buffer>,
+    block_depth: usize,
+    /// The variables that are declared as the printer declares them.
+    maybe_printed: FxHashSet<Buffer>,
+    jumps_by_flags: bool,
+    /// The last `&&` or `||`, and what is unset where it is false and where it is true.
+    decided: Option<(Expr, [assigned::Unset; 2])>,
+    /// The items of ranges over types that a loop variable cannot have, as casts of `i64` indices.
+    narrow_loop_vars: FxHashMap<Expr, Expr>,
+    /// The ids of the variables and buffers that statements define, which block headers cannot use.
+    local: FxHashSet<u64>,
+    /// The buffer that each matched one is a part of.
+    aliases: FxHashMap<Buffer, Buffer>,
+    parallel_loops: Vec<(Var, syn::Attribute)>,
+    /// How many writes there have been, for noticing those in the middle of an expression.
+    writes: usize,
+    depth: usize,
+    steps: usize,
+}
+
+/// What the first run hands to the second. Both know a piece of syntax by its address.
+#[derive(Default)]
+struct Memo {
+    types: Inference,
+    /// Whether the function is no Rust, since it treats sizes as `i64`s. Its lengths then are.
+    has_signed_sizes: bool,
+    /// The expressions within each macro call and attribute.
+    arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
+    callables: FxHashMap<usize, Rc<syn::Expr>>,
+}
+
+fn address<T>(node: &T) -> usize {
+    std::ptr::from_ref(node).addr()
+}
+
+/// An id that every later variable and buffer exceeds.
+fn now() -> u64 {
+    Var::index("").id()
+}
+
+/// The name that an identifier spells, without any `r#`.
+fn name_of(ident: &syn::Ident) -> String {
+    syn::ext::IdentExt::unraw(ident).to_string()
+}
+
+/// `expr` without the parentheses around it, visible or left by `macro_rules!`.
+fn bare(mut expr: &syn::Expr) -> &syn::Expr {
+    while let syn::Expr::Paren(syn::ExprParen { expr: inner, .. })
+    | syn::Expr::Group(syn::ExprGroup { expr: inner, .. }) = expr
+    {
+        expr = inner;
+    }
+    expr
+}
+
+fn counted(count: usize, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
+}
+
+impl Checker<'_, '_> {
+    fn emit(&mut self, stmt: impl Into<Stmt>) {
+        let stmt = stmt.into();
+        for stmt in stmt.as_slice() {
+            if let StmtKind::Assert(check) = stmt.kind() {
+                self.facts.push(facts::Fact::Holds(check.cond.clone()));
+                if check.cond.as_bool() == Some(false) {
+                    self.unset.clear();
+                }
+            }
+            self.local.extend(match stmt.kind() {
+                StmtKind::Let(var, _) => Some(var.id()),
+                StmtKind::Alloc(buffer) | StmtKind::DeclBuffer(buffer, _) => Some(buffer.id()),
+                _ => None,
+            });
+        }
+        self.out.extend_from_slice(stmt.as_slice());
+    }
+
+    /// Runs `evaluate` in a scope of its own, and gives the statements that it emits.
+    fn capture<T>(
+        &mut self,
+        evaluate: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<(Vec<Stmt>, T)> {
+        let (outer, header, mark) = (
+            std::mem::take(&mut self.out),
+            self.header.take(),
+            self.scope.mark(),
+        );
+        let facts = self.facts.len();
+        let result = evaluate(self);
+        self.facts.truncate(facts);
+        self.scope.release(mark);
+        self.header = header;
+        Ok((std::mem::replace(&mut self.out, outer), result?))
+    }
+
+    /// The comma-separated expressions in the `tokens` of a macro call or an attribute.
+    fn arguments_in(&mut self, tokens: &proc_macro2::TokenStream) -> Checked<Rc<[syn::Expr]>> {
+        use syn::parse::Parser;
+        if let Some(parsed) = self.memo.arguments.get(&address(tokens)) {
+            return Ok(parsed.clone());
+        }
+        let list = syn::punctuated::Punctuated::<_, syn::Token![,]>::parse_terminated;
+        let parsed: Rc<[syn::Expr]> = list.parse2(tokens.clone())?.into_iter().collect();
+        self.memo.arguments.insert(address(tokens), parsed.clone());
+        Ok(parsed)
+    }
+}

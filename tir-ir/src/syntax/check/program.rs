@@ -1,0 +1,322 @@
+//! Checking a whole module.
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use rustc_hash::FxHashMap;
+
+use super::attributes::{self, own_name};
+use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
+use crate::analysis::Accesses;
+use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
+use crate::syntax::bounds::Bounds;
+use crate::syntax::source::{Function, Import, Source};
+use crate::syntax::wrapping::with_wrapping;
+
+/// Where the text is from.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::syntax) enum Origin {
+    File,
+    /// A `tir!`, which may use the constants of the Rust module around it.
+    Macro,
+}
+
+/// What checking a [`Source`] gives.
+pub struct Program {
+    /// Every function that is right.
+    pub module: Module,
+    /// For each function of the source, its signature if that much is right.
+    pub signatures: Vec<Option<PrimFunc>>,
+    /// For each constant of the module, the Rust expression that gives its value.
+    pub constants: Vec<TokenStream>,
+    pub(in crate::syntax) errors: Vec<Diagnostic>,
+}
+
+impl Program {
+    /// Whether there are no errors.
+    pub fn is_valid(&self) -> bool {
+        self.errors.is_empty()
+    }
+}
+
+/// What the functions of a module share.
+pub(super) struct Items<'s> {
+    pub origin: Origin,
+    pub source: &'s Source,
+    /// Each function's position in the source, by its identifier.
+    pub functions: FxHashMap<String, usize>,
+    pub signatures: Vec<Option<PrimFunc>>,
+    pub constants: FxHashMap<String, &'s syn::ItemConst>,
+    pub imports: FxHashMap<String, Var>,
+    outer: Vec<(Var, TokenStream)>,
+    instances: Vec<Instance>,
+}
+
+/// A copy of a generic function, for the types that a call gives it.
+#[derive(Clone, PartialEq)]
+pub(super) struct Instance {
+    pub function: usize,
+    pub name: String,
+    pub types: Vec<Scalar>,
+    /// The caller's type parameters, if `types` mentions them.
+    pub type_params: Vec<TypeParam>,
+}
+
+impl Items<'_> {
+    /// The variable that stands for the Rust expression `tokens`.
+    pub(super) fn outer_constant(&mut self, name: &str, ty: Scalar, tokens: At) -> Var {
+        let known = self
+            .outer
+            .iter()
+            .find(|(var, _)| var.name() == name && var.dtype() == ty);
+        known.map(|(var, _)| var.clone()).unwrap_or_else(|| {
+            let kind = if ty == Scalar::I64 {
+                VarKind::Index
+            } else {
+                VarKind::Data
+            };
+            let var = Var::new(name, ty, kind);
+            self.outer.push((var.clone(), tokens.to_token_stream()));
+            var
+        })
+    }
+
+    pub(super) fn is_outer(&self, var: &Var) -> bool {
+        self.outer.iter().any(|(known, _)| known == var)
+    }
+
+    /// Has `instance` checked in due course, and gives the name that it has in the module.
+    pub(super) fn request(&mut self, mut instance: Instance) -> String {
+        let is_same = |other: &&Instance| {
+            Instance {
+                name: other.name.clone(),
+                ..instance.clone()
+            } == **other
+        };
+        if let Some(known) = self.instances.iter().find(is_same) {
+            return known.name.clone();
+        }
+        let names = || {
+            self.signatures
+                .iter()
+                .flatten()
+                .map(|func| &func.name)
+                .chain(self.instances.iter().map(|other| &other.name))
+        };
+        while names().any(|name| *name == instance.name) {
+            instance.name.push('_');
+        }
+        self.instances.push(instance.clone());
+        instance.name
+    }
+
+    fn import(&mut self, Import { attrs, name, ty }: &Import) -> Checked<()> {
+        attributes::allow(attrs, &["name"], "a constant")?;
+        let mut memo = Memo::default();
+        let ty = Checker::new(self, &mut memo).number_type(ty)?;
+        let own = own_name(attrs, name)?;
+        let tokens = match own == name_of(name) {
+            true => name.to_token_stream(),
+            false => own
+                .parse()
+                .map_err(|_| refuse(name, "the name of this constant is not Rust"))?,
+        };
+        let var = self.outer_constant(&own, ty, &tokens);
+        self.imports.insert(name_of(name), var);
+        Ok(())
+    }
+
+    /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
+    fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
+        let mut memo = Memo::default();
+        let mut first = Checker::new(self, &mut memo);
+        // Whatever stops the first run stops the second, which can name the types involved.
+        drop(check(&mut first));
+        let index_type = first.index_type;
+        if !memo.has_signed_sizes && memo.types.takes_usize_as_signed() {
+            (memo.has_signed_sizes, memo.types) = (true, Default::default());
+            drop(check(&mut Checker::new(self, &mut memo)));
+        }
+        memo.types.settle(index_type);
+        check(&mut Checker::new(self, &mut memo))
+    }
+
+    fn function(
+        &mut self,
+        function: &Function,
+        instance: Option<&Instance>,
+    ) -> Checked<Definition> {
+        let body = function.body.as_ref().map_err(Clone::clone)?;
+        self.twice(|checker| {
+            let signature = checker.signature(function, instance)?;
+            let body = checker.function_body(function, body)?;
+            let is_rust = checker.memo.types.is_settled
+                && attributes::find(&function.attrs, "index").is_none();
+            let func = signature.with_body(
+                is_rust
+                    .then(|| with_wrapping(&body))
+                    .flatten()
+                    .unwrap_or(body),
+            );
+            Ok(Definition {
+                func,
+                ident: function.sig.ident.clone(),
+                parallel_loops: std::mem::take(&mut checker.parallel_loops),
+            })
+        })
+    }
+}
+
+/// A checked function, with the tokens that later errors point at.
+struct Definition {
+    func: PrimFunc,
+    ident: syn::Ident,
+    parallel_loops: Vec<(Var, syn::Attribute)>,
+}
+
+impl Definition {
+    fn check_races(&self) -> Checked<()> {
+        if self.parallel_loops.is_empty() {
+            return Ok(());
+        }
+        let accesses = Accesses::of(&self.func);
+        self.parallel_loops.iter().try_for_each(|(var, attr)| match accesses.definite_race(var) {
+            Some(race) => Err(Diagnostic::new(attr, race.context(format_args!("cannot run loop `{var}` in parallel")))
+                .help("remove `#[parallel]`, or move it to a loop whose iterations write different elements")),
+            None => Ok(()),
+        })
+    }
+}
+
+pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
+    let mut errors = source.errors.clone();
+    let mut items = Items {
+        origin,
+        source,
+        functions: FxHashMap::default(),
+        signatures: Vec::new(),
+        constants: source
+            .constants
+            .iter()
+            .map(|constant| (name_of(&constant.ident), constant))
+            .collect(),
+        imports: FxHashMap::default(),
+        outer: Vec::new(),
+        instances: Vec::new(),
+    };
+    errors.extend(
+        source
+            .imports
+            .iter()
+            .filter_map(|import| items.import(import).err()),
+    );
+    for (at, function) in source.functions.iter().enumerate() {
+        let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
+        let signature = match *items.functions.entry(name).or_insert(at) == at {
+            true => items.twice(|checker| checker.signature(function, None)),
+            false => Err(refuse(
+                ident,
+                format!("there is already a function called `{ident}`"),
+            )
+            .help("rename one of them")),
+        };
+        items
+            .signatures
+            .push(signature.map_err(|error| errors.push(error)).ok());
+    }
+
+    let mut definitions = Vec::new();
+    for (at, function) in source.functions.iter().enumerate() {
+        if items.signatures[at].is_some() {
+            definitions.extend(
+                items
+                    .function(function, None)
+                    .map_err(|error| errors.push(error)),
+            );
+        }
+    }
+    let mut done = 0;
+    while let Some(instance) = items
+        .instances
+        .get(done)
+        .cloned()
+        .filter(|_| errors.is_empty())
+    {
+        let checked = items.function(&source.functions[instance.function], Some(&instance));
+        definitions.extend(checked.map_err(|error| errors.push(error)));
+        done += 1;
+    }
+
+    let mut module = Module::new(definitions.iter().map(|definition| definition.func.clone()));
+    let constants;
+    (module.consts, constants) = items.outer.into_iter().unzip();
+    if errors.is_empty() {
+        errors.extend(verified(&module, &definitions).err());
+    }
+    Program {
+        module,
+        signatures: items.signatures,
+        constants,
+        errors,
+    }
+}
+
+fn verified(module: &Module, definitions: &[Definition]) -> Checked<()> {
+    verify(module).map_err(|error| {
+        let is_blamed = |definition: &&Definition| {
+            error
+                .message()
+                .starts_with(&format!("in `{}`", definition.func.name))
+        };
+        Diagnostic::new(
+            definitions
+                .iter()
+                .find(is_blamed)
+                .map(|definition| &definition.ident),
+            error.clone(),
+        )
+    })?;
+    definitions.iter().try_for_each(Definition::check_races)
+}
+
+impl<'a, 's> Checker<'a, 's> {
+    fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
+        Self {
+            items,
+            memo,
+            index_type: Scalar::I64,
+            type_args: Vec::new(),
+            type_params: Vec::new(),
+            result: None,
+            scope: Default::default(),
+            out: Vec::new(),
+            header: None,
+            loops: Vec::new(),
+            formula: None,
+            reductions: Default::default(),
+            block_names: Default::default(),
+            subject: "result".into(),
+            in_closure: false,
+            in_branch: false,
+            defers_checks: false,
+            lets: Default::default(),
+            index_formulas: Default::default(),
+            nonnegative: Default::default(),
+            bounds: Bounds::cautious(),
+            on_entry: None,
+            facts: Vec::new(),
+            unset: Default::default(),
+            in_blocks: Default::default(),
+            block_depth: 0,
+            maybe_printed: Default::default(),
+            jumps_by_flags: false,
+            decided: None,
+            narrow_loop_vars: Default::default(),
+            local: Default::default(),
+            aliases: Default::default(),
+            parallel_loops: Vec::new(),
+            writes: 0,
+            depth: 0,
+            steps: 0,
+        }
+    }
+}

@@ -1,0 +1,369 @@
+//! The methods that consume an iterator.
+
+use super::loops::{declared, until};
+use super::sequence::{Sequence, callable};
+use super::value::within_lets;
+use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, now};
+use crate::ext::*;
+use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
+use crate::syntax::accumulate::marked;
+use crate::syntax::rules::{mutable_scalar, range_between};
+use crate::syntax::stage::{Loops, Reduction, identity, stage};
+
+const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
+    and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";
+
+/// A reduction whose term is a plain expression.
+#[derive(Clone)]
+pub(super) struct Pending {
+    pub reduction: Reduction,
+    /// The method's name, which is part of the block's.
+    pub method: String,
+    /// How many statements compute it where it stands. Zero if it waits for a stage of its own.
+    emitted: usize,
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn sequence_method(
+        &mut self,
+        items: &Sequence,
+        call: &syn::ExprMethodCall,
+        args: &[Operand],
+    ) -> Checked<Value> {
+        use BinaryOp::*;
+        if let Some(adapted) = self.adapt(items, &call.method, args)? {
+            return Ok(Value::Sequence(adapted.into()));
+        }
+        self.run_prelude(items, call)?;
+        let name = call.method.to_string();
+        let mut result = match (name.as_str(), args) {
+            ("sum" | "count", []) => self.reduction(items, Add, call)?,
+            ("product", []) => self.reduction(items, Mul, call)?,
+            ("max" | "argmax", []) => self.reduction(items, Max, call)?,
+            ("min" | "argmin", []) => self.reduction(items, Min, call)?,
+            ("any", [test]) => self.reduction(&items.clone().mapped(callable(test)?), Or, call)?,
+            ("all", [test]) => self.reduction(&items.clone().mapped(callable(test)?), And, call)?,
+            ("fold", [start, step]) => return self.fold(items, start, step, call),
+            ("for_each", [body]) => {
+                let items = items.clone().mapped(callable(body)?);
+                return self
+                    .for_each(&items, call, |this, value| this.discard(value, body.at))
+                    .map(|()| Value::UNIT);
+            }
+            ("len", []) => {
+                let extent = items.line(&call.method)?.extent.max(0);
+                match items.count() {
+                    Some(count) => Typed::new(count.len(), Ty::Usize),
+                    None => self.length_of(extent),
+                }
+            }
+            ("contains", [value]) if let Some(range) = items.as_range() => {
+                self.contains(range, items.ends(), value)?.into()
+            }
+            _ => {
+                return advise(
+                    &call.method,
+                    format!("kernels do not have this `{name}` on iterators"),
+                    METHODS,
+                );
+            }
+        };
+        let stated: Vec<_> = call.turbofish.iter().flat_map(|list| &list.args).collect();
+        if let (Some(dtype), [syn::GenericArgument::Type(ty)]) =
+            (self.turbofish(&stated)?, &stated[..])
+        {
+            let ty = super::types::stated(ty, dtype.scalar);
+            self.expect(&result, ty, call)?;
+            result.ty = ty;
+        }
+        Ok(result.into())
+    }
+
+    fn reduction(
+        &mut self,
+        items: &Sequence,
+        op: BinaryOp,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Typed> {
+        let (method, loops) = (call.method.to_string(), self.counters(items, None));
+        let position = match method.starts_with("arg") {
+            true => Some(
+                range_between(&items.line(&call.method)?.min, &loops[0].0.expr())
+                    .extent
+                    .cast(Scalar::I64),
+            ),
+            false => None,
+        };
+        // The type of the items, where they are combined in another.
+        let (mut own_type, first_id) = (None, now());
+        let mut term = |this: &mut Self, item| {
+            let term = if method == "count" {
+                this.discard(item, &call.receiver)?;
+                this.length_of(1.into())
+            } else {
+                this.scalar_in(item, &call.receiver)?
+            };
+            match op {
+                BinaryOp::And | BinaryOp::Or => this.expect(&term, Scalar::Bool, &call.args)?,
+                _ => {
+                    this.expect_class(&term, Class::Number, &format!("`{method}`"), &call.receiver)?
+                }
+            }
+            this.expect_lanes(&term, 1, &call.receiver)?;
+            let wide = match op {
+                BinaryOp::Min | BinaryOp::Max if this.may_be_large(&term) => Scalar::U64,
+                BinaryOp::Add | BinaryOp::Mul if this.scalar_of(term.ty).is_half() => Scalar::F32,
+                _ => return Ok(term.into()),
+            };
+            own_type = Some(term.ty);
+            Ok(term.expr.cast(wide).into())
+        };
+        let skipped = |this: &mut Self, kept: &Value| match kept {
+            Value::Scalar(term) => term.with(identity(op, this.scalar_of(term.ty))).into(),
+            other => other.clone(),
+        };
+        let (stmts, term) =
+            self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
+        let term = self.scalar_in(term, &call.receiver)?;
+        if matches!(op, BinaryOp::And | BinaryOp::Or)
+            && !self.is_harmless(&loops, &stmts, &term.expr, first_id)
+        {
+            return Ok(self
+                .search(&loops, stmts, term.expr, op == BinaryOp::Or)
+                .into());
+        }
+        let ty = match (&position, own_type) {
+            (Some(_), _) => Ty::Size,
+            (None, Some(own)) => own,
+            // Over nothing, it is the limit of an `i64`.
+            _ if term.ty == Ty::Usize
+                && matches!(op, BinaryOp::Min | BinaryOp::Max)
+                && self.memo.types.is_settled =>
+            {
+                Ty::Size
+            }
+            _ => term.ty,
+        };
+        let start = identity(op, self.scalar_of(term.ty));
+        let reduction = Reduction {
+            loops,
+            term: term.expr,
+            op,
+            start,
+            position,
+        };
+        let result = self.reduce(reduction, stmts, method);
+        Ok(Typed::new(result.cast(self.scalar_of(ty)), ty))
+    }
+
+    /// `any` if `wanted` is true, and otherwise `all`: a loop that ends at the first such `test`.
+    fn search(&mut self, loops: &Loops, stmts: Vec<Stmt>, test: Expr, wanted: bool) -> Expr {
+        let found = mutable_scalar("found", Scalar::Bool);
+        let as_wanted = |value: Expr| if wanted { value } else { !value };
+        let body = Stmt::seq(
+            stmts
+                .into_iter()
+                .chain([found.store([0; 0], as_wanted(test))]),
+        );
+        self.emit(declared(&found, false.into()));
+        self.emit(until(loops, &found, body));
+        as_wanted(found.load([0; 0]))
+    }
+
+    /// The result of `reduction`, whose term needs `stmts` to run first.
+    fn reduce(&mut self, mut reduction: Reduction, mut stmts: Vec<Stmt>, method: String) -> Expr {
+        if let Some(inner) = self.reductions.get(&reduction.term)
+            && inner.emitted == stmts.len()
+            && can_share_block(&reduction, &inner.reduction)
+        {
+            reduction.loops.extend(inner.reduction.loops.clone());
+            reduction.term = inner.reduction.term.clone();
+            if !std::mem::take(&mut stmts).is_empty() {
+                self.block_names.forget_last();
+            }
+        }
+        if let Some(term) = within_lets(&stmts, &reduction.term) {
+            (reduction.term, stmts) = (term, Vec::new());
+        }
+
+        if matches!(method.as_str(), "sum" | "product") {
+            reduction.term = marked(&reduction.term);
+        }
+        let (is_plain, height) = (stmts.is_empty(), self.out.len());
+        let result = match &self.formula {
+            Some(formula) if formula.hoists && is_plain => {
+                Var::data(&method, reduction.ty()).into()
+            }
+            _ => self.reduce_in_place(&reduction, stmts, &method),
+        };
+        if is_plain {
+            self.reductions.insert(
+                result.clone(),
+                Pending {
+                    reduction,
+                    method,
+                    emitted: self.out.len() - height,
+                },
+            );
+        }
+        result
+    }
+
+    /// Emits loops that accumulate into a scalar.
+    fn reduce_in_place(&mut self, reduction: &Reduction, stmts: Vec<Stmt>, method: &str) -> Expr {
+        let name = self
+            .block_names
+            .claim(&format!("{}_{method}", self.subject));
+        let result = mutable_scalar(&name, reduction.ty());
+        let best = reduction.companion(&result);
+        for scalar in [&result].into_iter().chain(&best) {
+            self.emit(StmtKind::Alloc(scalar.clone()));
+        }
+        let (init, update) =
+            reduction.statements((&result, &[]), best.as_ref().map(|best| (best, &[][..])));
+        let reads_bounds = reduction
+            .loops
+            .iter()
+            .any(|(_, range)| range.min.reads_memory() || range.extent.reads_memory());
+        if stmts.is_empty() && !reads_bounds {
+            self.emit(stage(&name, &[], &reduction.loops, Some(init), update));
+        } else {
+            self.emit(init);
+            self.emit(nest(
+                &reduction.loops,
+                Stmt::seq(stmts.into_iter().chain([update])),
+            ));
+        }
+        result.load([0; 0])
+    }
+
+    fn fold(
+        &mut self,
+        items: &Sequence,
+        start: &Operand,
+        step: &Operand,
+        at: At,
+    ) -> Checked<Value> {
+        let function = callable(step)?;
+        let mut next = |this: &mut Self, so_far: Value, item: Value| {
+            let next = this.invoke(
+                &function,
+                vec![
+                    Operand {
+                        value: so_far.clone(),
+                        at,
+                    },
+                    Operand { value: item, at },
+                ],
+            )?;
+            this.expect_alike(&next, &so_far, step.at).map(|()| next)
+        };
+        if let Value::Scalar(start) = &start.value
+            && let Some(result) = self.fold_as_reduction(items, start, &mut next, at)?
+        {
+            return Ok(result.into());
+        }
+        let state = self.variables("state", &start.value, start.at)?;
+        self.initialise(&state, start.value.clone());
+        self.for_each(items, at, |this, item| {
+            let so_far = this.read(state.clone(), at)?;
+            let value = next(this, so_far, item)?;
+            let value = this.evaluated(value);
+            this.initialise(&state, value);
+            Ok(())
+        })?;
+        self.read(state, at)
+    }
+
+    /// A fold whose step is `so_far op term`, which can be scheduled like `sum`.
+    fn fold_as_reduction(
+        &mut self,
+        items: &Sequence,
+        start: &Typed,
+        next: &mut dyn FnMut(&mut Self, Value, Value) -> Checked<Value>,
+        at: At,
+    ) -> Checked<Option<Typed>> {
+        let (so_far, loops) = (
+            Var::data("so_far", start.expr.dtype()),
+            self.counters(items, None),
+        );
+        let before_typed = start.with(so_far.expr());
+        let before = Value::from(before_typed.clone());
+        let mut step = |this: &mut Self, item| next(this, before.clone(), item);
+        let names = self.block_names.mark();
+        let (stmts, after) =
+            self.capture(|this| this.visit(items, &loops, &mut step, &|_, _| before.clone(), at))?;
+        let after = self.scalar_in(after, at)?;
+        let Some((op, term)) = within_lets(&stmts, &after.expr)
+            .and_then(|after| split_update(&after, &so_far))
+            .filter(|_| start.expr.lanes() == 1)
+        else {
+            self.block_names.release(names);
+            return Ok(None);
+        };
+        let first = self.freeze(&start.expr).cast(term.scalar());
+        let reduction = Reduction {
+            loops,
+            term,
+            op,
+            start: first,
+            position: None,
+        };
+        let result = self.reduce(reduction, Vec::new(), "fold".into());
+        let ty = self.common_type(&[&before_typed, &after]);
+        Ok(Some(Typed::new(result.cast(start.expr.scalar()), ty)))
+    }
+}
+
+/// The operator and the term of an update that is `so_far op term`, inside any `let`s.
+fn split_update(update: &Expr, so_far: &Var) -> Option<(BinaryOp, Expr)> {
+    use BinaryOp::*;
+    update.descend(|| match update.kind() {
+        ExprKind::Let(var, value, body) if !value.uses_var(so_far) => {
+            let (op, term) = split_update(body, so_far)?;
+            Some((op, Expr::let_in(var.clone(), value.clone(), term)))
+        }
+        // The least or the greatest of `usize`s is taken among `u64`s.
+        ExprKind::Cast(bits)
+            if let ExprKind::Binary(op @ (Min | Max), a, b) = bits.kind()
+                && (so_far.dtype().scalar, bits.scalar()) == (Scalar::I64, Scalar::U64) =>
+        {
+            let own = so_far.expr().cast(Scalar::U64);
+            let term = [(a, b), (b, a)]
+                .into_iter()
+                .find(|(one, term)| **one == own && !term.uses_var(so_far));
+            term.map(|(_, term)| (*op, term.clone()))
+        }
+        ExprKind::Binary(op @ (Add | Mul | Min | Max | BitAnd | BitOr | BitXor), a, b) => {
+            let term = [(a, b), (b, a)]
+                .into_iter()
+                .find(|(own, term)| own.as_var() == Some(so_far) && !term.uses_var(so_far));
+            term.map(|(_, term)| (*op, term.clone()))
+        }
+        _ => None,
+    })
+}
+
+/// Whether `inner`, which is the whole term of `outer`, can add its loops to those.
+fn can_share_block(outer: &Reduction, inner: &Reduction) -> bool {
+    let depends_on = |var: &Var| {
+        inner
+            .loops
+            .iter()
+            .any(|(_, range)| range.min.uses_var(var) || range.extent.uses_var(var))
+    };
+    let is_plain = |reduction: &Reduction| reduction.position.is_none() && reduction.op == outer.op;
+    is_plain(outer)
+        && is_plain(inner)
+        && matches!(
+            inner.op,
+            BinaryOp::Add
+                | BinaryOp::Mul
+                | BinaryOp::Min
+                | BinaryOp::Max
+                | BinaryOp::And
+                | BinaryOp::Or
+        )
+        && inner.start == identity(inner.op, inner.ty())
+        && !outer.loops.iter().any(|(var, _)| depends_on(var))
+}

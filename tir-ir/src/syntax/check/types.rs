@@ -1,0 +1,333 @@
+//! Types as they are written.
+
+use syn::{GenericArgument, PathArguments, Type};
+
+use super::{At, Checked, Checker, Class, Ty, Typed, Value, advise, name_of, refuse};
+use crate::ext::*;
+use crate::ir::{DType, Expr, Scalar};
+use crate::limits;
+use crate::syntax::rules::is_negative;
+
+const NUMBER_TYPES: &str =
+    "the types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`";
+
+/// The type of a buffer parameter or a matched buffer.
+pub(super) struct BufferType {
+    pub elem: Scalar,
+    /// None for a Rust slice, whose length has no name.
+    pub shape: Option<Vec<Expr>>,
+    pub mutable: bool,
+}
+
+pub(super) fn bare_type(mut ty: &Type) -> &Type {
+    while let Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) =
+        ty
+    {
+        ty = elem;
+    }
+    ty
+}
+
+/// The last name in the path of a type, with its generic arguments.
+pub(super) fn type_name(ty: &Type) -> Option<(String, Vec<&GenericArgument>)> {
+    let Type::Path(syn::TypePath { qself: None, path }) = bare_type(ty) else {
+        return None;
+    };
+    let last = path.segments.last()?;
+    Some((name_of(&last.ident), generic_arguments(&last.arguments)))
+}
+
+pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgument> {
+    match arguments {
+        PathArguments::AngleBracketed(list) => list.args.iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+impl Checker<'_, '_> {
+    /// The number type that is called `name`.
+    pub(super) fn named_type(&self, name: &str) -> Option<Ty> {
+        let param = self
+            .type_args
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, ty)| *ty);
+        param
+            .or(Scalar::from_name(name))
+            .or((name == "isize").then_some(Scalar::I64))
+            .map(Into::into)
+            .or((name == "usize").then_some(Ty::Usize))
+    }
+
+    /// How the IR holds a [`Checker::written_type`].
+    pub(super) fn number_type(&self, ty: &Type) -> Checked<Scalar> {
+        Ok(self.written_type(ty)?.scalar().unwrap_or(self.index_type))
+    }
+
+    pub(super) fn written_type(&self, ty: &Type) -> Checked<Ty> {
+        let name = type_name(ty).map(|(name, _)| name).unwrap_or_default();
+        match self.named_type(&name) {
+            Some(ty) => Ok(ty),
+            None if self.scope.get(&name).is_some() => advise(
+                ty,
+                format!("`{name}` is a size, not a type"),
+                format!(
+                    "a generic type needs a bound: `{name}: Float`, `{name}: Integer` or `{name}: Numeric`"
+                ),
+            ),
+            None => advise(ty, "this is not a type of number", NUMBER_TYPES),
+        }
+    }
+
+    pub(super) fn element_type(&self, ty: &Type) -> Checked<Scalar> {
+        match type_name(ty) {
+            Some((name, _)) if name == "usize" || name == "isize" => advise(
+                ty,
+                format!("a buffer cannot hold `{name}`, whose size varies"),
+                "use `i64` or `u64`",
+            ),
+            _ => self.number_type(ty),
+        }
+    }
+
+    /// A number, a `Simd` vector, or a handle.
+    pub(super) fn value_type(&mut self, ty: &Type) -> Checked<DType> {
+        match type_name(ty) {
+            Some((name, args)) if name == "Simd" => match args[..] {
+                [GenericArgument::Type(elem), GenericArgument::Const(lanes)] => {
+                    Ok(self.element_type(elem)?.x(self.lanes(lanes)?))
+                }
+                _ => advise(
+                    ty,
+                    "a vector has an element type and a number of lanes",
+                    "write `Simd<f32, 8>`",
+                ),
+            },
+            Some((name, _)) if name == "Handle" => Ok(Scalar::Handle.into()),
+            _ if matches!(bare_type(ty), Type::Ptr(_)) => Ok(Scalar::Handle.into()),
+            _ => self.number_type(ty).map(Into::into),
+        }
+    }
+
+    /// What `ty` points to, if it is a pointer.
+    pub(super) fn pointee(&self, ty: &Type) -> Checked<Option<Scalar>> {
+        match bare_type(ty) {
+            Type::Ptr(pointer) => self.element_type(&pointer.elem).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn lanes(&mut self, expr: &syn::Expr) -> Checked<u16> {
+        let lanes = self.integer(expr, "a number of lanes")?.expr.as_int();
+        let lanes = lanes.and_then(|lanes| u16::try_from(lanes).ok());
+        let valid = lanes.filter(|lanes| (2..=limits::LANES).contains(lanes));
+        valid.ok_or_else(|| {
+            refuse(
+                expr,
+                format!(
+                    "the number of lanes is a literal from 2 to {}",
+                    limits::LANES
+                ),
+            )
+        })
+    }
+
+    /// The type in `name::<type>(…)`.
+    pub(super) fn turbofish(&mut self, args: &[&GenericArgument]) -> Checked<Option<DType>> {
+        match args {
+            [] | [GenericArgument::Type(Type::Infer(_))] => Ok(None),
+            [GenericArgument::Type(ty)] => self.value_type(ty).map(Some),
+            [.., last] => Err(refuse(last, "expected one type")),
+        }
+    }
+
+    /// `&Buffer<f32, M, N>`, `&mut [f32]` or `&[f32; 4]`; None if `ty` is no kind of buffer.
+    pub(super) fn buffer_type(&mut self, ty: &Type) -> Checked<Option<BufferType>> {
+        let Type::Reference(reference) = bare_type(ty) else {
+            return match type_name(ty) {
+                Some((name, _)) if name == "Buffer" => advise(
+                    ty,
+                    "a buffer is passed by reference",
+                    "write `&Buffer<…>` for an input, or `&mut Buffer<…>` for an output",
+                ),
+                _ => Ok(None),
+            };
+        };
+        let (elem, shape) = match (bare_type(&reference.elem), type_name(&reference.elem)) {
+            (Type::Slice(slice), _) => (self.element_type(&slice.elem)?, None),
+            (Type::Array(array), _) => (
+                self.element_type(&array.elem)?,
+                Some(vec![self.length(&array.len)?]),
+            ),
+            (_, Some((name, args))) if name == "Buffer" => {
+                let Some((GenericArgument::Type(elem), dims)) = args.split_first() else {
+                    return advise(
+                        ty,
+                        "a buffer needs an element type",
+                        "write `Buffer<f32, M, N>`",
+                    );
+                };
+                let elem = self.element_type(elem)?;
+                (
+                    elem,
+                    Some(
+                        dims.iter()
+                            .map(|dim| self.dimension(dim))
+                            .collect::<Checked<_>>()?,
+                    ),
+                )
+            }
+            _ => {
+                return advise(
+                    ty,
+                    "a kernel borrows only buffers",
+                    "write `&Buffer<f32, N>`, or pass a number by value",
+                );
+            }
+        };
+        Ok(Some(BufferType {
+            elem,
+            shape,
+            mutable: reference.mutability.is_some(),
+        }))
+    }
+
+    fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
+        match dim {
+            GenericArgument::Const(expr) => self.length(expr),
+            GenericArgument::Type(ty) if let Type::Path(path) = bare_type(ty) => {
+                let value = self.path(&path.path)?;
+                let length = self.integer_in(&super::Operand { value, at: ty }, "a dimension")?;
+                self.possible_length(length.expr, ty)
+            }
+            _ => advise(
+                dim,
+                "this is not a dimension",
+                "write a size, a literal, or an expression in braces such as `{ N - 2 }`",
+            ),
+        }
+    }
+
+    fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
+        let length = self.extent(expr)?;
+        self.possible_length(length, expr)
+    }
+
+    /// `length`, unless no dimension can be that long.
+    pub(super) fn possible_length(&self, length: Expr, at: At) -> Checked<Expr> {
+        if is_negative(&length) && !self.defers_checks {
+            let message = format!("a dimension cannot be {length}");
+            return advise(
+                at,
+                message,
+                "write a length of 0 or more, or name a size, as in `<N>`",
+            );
+        }
+        Ok(length)
+    }
+
+    /// An integer in the layout of a buffer.
+    pub(super) fn extent(&mut self, expr: &syn::Expr) -> Checked<Expr> {
+        self.pure(expr, |this| this.integer(expr, "a dimension"))
+            .map(|extent| extent.expr)
+    }
+
+    /// Checks `value` against the type that is written for it.
+    pub(super) fn ascribe(&mut self, value: &Value, ty: &Type, at: At) -> Checked<()> {
+        match (bare_type(ty), value, value.as_view()) {
+            (Type::Infer(_), ..) | (_, Value::Never, _) => Ok(()),
+            (Type::Tuple(types), Value::Tuple(items), _) if types.elems.len() == items.len() => {
+                items
+                    .iter()
+                    .zip(&types.elems)
+                    .try_for_each(|(item, ty)| self.ascribe(item, ty, at))
+            }
+            (Type::Reference(syn::TypeReference { elem, .. }), ..) => self.ascribe(value, elem, at),
+            (
+                Type::Array(syn::TypeArray { elem, .. }) | Type::Slice(syn::TypeSlice { elem, .. }),
+                _,
+                Some(view),
+            ) if view.rank() > 0 => self.ascribe(&Value::Place(view.element([0])), elem, at),
+            (_, _, Some(view)) => {
+                let elem = match type_name(ty) {
+                    Some((name, args)) if name == "Buffer" && args.len() == view.rank() + 1 => {
+                        match args[0] {
+                            GenericArgument::Type(elem) => self.element_type(elem)?.into(),
+                            _ => return Err(refuse(ty, "a buffer needs an element type")),
+                        }
+                    }
+                    _ if view.rank() == 0 => self.written_type(ty)?,
+                    _ => {
+                        return Err(refuse(
+                            ty,
+                            format!("this type does not fit {}", value.description()),
+                        ));
+                    }
+                };
+                self.expect(
+                    &Typed::new(view.buffer.load(view.indices()), view.ty),
+                    elem,
+                    at,
+                )
+            }
+            (Type::Tuple(_), ..) => Err(refuse(
+                ty,
+                format!("this type does not fit {}", value.description()),
+            )),
+            _ => {
+                let (dtype, value) = (self.value_type(ty)?, self.scalar_in(value.clone(), at)?);
+                self.expect(&value, stated(ty, dtype.scalar), at)?;
+                self.expect_lanes(&value, dtype.lanes, at)
+            }
+        }
+    }
+
+    /// `value` with the type that has been [ascribed](Checker::ascribe) to it.
+    pub(super) fn restated(&self, value: Value, ty: Option<&Type>) -> Value {
+        match (value, ty.map(bare_type)) {
+            (Value::Scalar(typed), Some(ty)) if let Ok(ty) = self.written_type(ty) => {
+                Typed { ty, ..typed }.into()
+            }
+            (Value::Tuple(items), Some(Type::Tuple(types))) => {
+                let items = items.into_iter().zip(&types.elems);
+                Value::Tuple(
+                    items
+                        .map(|(item, ty)| self.restated(item, Some(ty)))
+                        .collect(),
+                )
+            }
+            (value, _) => value,
+        }
+    }
+
+    /// `value as ty`.
+    pub(super) fn convert(&mut self, value: &Typed, ty: Ty, at: At) -> Checked<Typed> {
+        self.expect_class(value, Class::Element, "`as`", at)?;
+        let (from, to) = (self.scalar_of(value.ty), self.scalar_of(ty));
+        let source = match self.widened_loop_var(&value.expr) {
+            Some(var) if to == Scalar::I64 => return Ok(Typed::new(var, ty)),
+            _ if to.is_float() && self.may_be_large(value)
+                || ty == Ty::Usize && from.is_float() =>
+            {
+                value.expr.cast(Scalar::U64)
+            }
+            _ => value.expr.clone(),
+        };
+        let expr = if from == to { source } else { cast(source, to) };
+        Ok(Typed::new(expr, ty))
+    }
+}
+
+/// The type that is written `ty`, and that the IR holds as `scalar`.
+pub(super) fn stated(ty: &Type, scalar: impl Into<Ty>) -> Ty {
+    match type_name(ty) {
+        Some((name, _)) if name == "usize" => Ty::Usize,
+        _ => scalar.into(),
+    }
+}
+
+/// A cast that stays one, even of a constant or to the same type.
+pub(super) fn cast(value: Expr, to: Scalar) -> Expr {
+    let dtype = value.dtype().with_scalar(to);
+    Expr::new(crate::ir::ExprKind::Cast(value), dtype)
+}

@@ -1,0 +1,104 @@
+//! `usize`, which the IR holds as an `i64`.
+//!
+//! Only comparing, dividing and shifting right see the difference. They take the bits as a `u64`,
+//! unless the operands are known to be below 2⁶³, as sizes and most indices are.
+
+use super::{Checker, Ty, Typed};
+use crate::ext::*;
+use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
+
+impl Checker<'_, '_> {
+    /// The type of a length, and of whatever else Rust counts in a `usize`.
+    pub(super) fn length_type(&self) -> Ty {
+        if self.memo.has_signed_sizes {
+            Ty::Size
+        } else {
+            Ty::Usize
+        }
+    }
+
+    pub(super) fn length_of(&self, count: Expr) -> Typed {
+        Typed::wide(count, self.length_type())
+    }
+
+    /// The type that `values` have in common, once they are unified.
+    pub(super) fn common_type(&mut self, values: &[&Typed]) -> Ty {
+        let known = values
+            .iter()
+            .filter(|value| !matches!(value.ty, Ty::Unknown(_)));
+        let is_signed = |value: &&Typed| matches!(value.ty, Ty::Size | Ty::Known(Scalar::I64));
+        let among_signed = values.iter().any(is_signed);
+        let mut common = None::<Ty>;
+        for value in known {
+            // Beside a signed value, a `usize` that is also an `i64` counts as a size.
+            let is_size = among_signed && value.ty == Ty::Usize && self.is_natural(&value.expr);
+            let ty = if is_size { Ty::Size } else { value.ty };
+            common = Some(common.map_or(ty, |common| common.join(ty)));
+        }
+        common.unwrap_or(values[0].ty)
+    }
+
+    /// Whether `value` is a `usize` that may be too large for an `i64`.
+    pub(super) fn may_be_large(&mut self, value: &Typed) -> bool {
+        value.ty == Ty::Usize && !self.is_natural(&value.expr)
+    }
+
+    /// Whether `value` scrambles a variable with a constant from outside the macro. Those are
+    /// otherwise taken for sizes, but this one may be as large as any.
+    fn mixes_in_a_constant(&self, value: &Expr) -> bool {
+        use BinaryOp::{BitOr, BitXor, Mul};
+        value.any(|node| {
+            matches!(node.kind(), ExprKind::Binary(Mul | BitXor | BitOr, ..)) && {
+                let vars = node.free_vars();
+                (1..vars.len())
+                    .contains(&vars.iter().filter(|var| self.items.is_outer(var)).count())
+            }
+        })
+    }
+
+    /// `a op b`, on values of `usize`.
+    pub(super) fn unsigned(&mut self, op: BinaryOp, a: Expr, b: Expr) -> Expr {
+        use BinaryOp::*;
+        if !op.is_division() && !matches!(op, Lt | Le | Gt | Ge | Min | Max | Shr) {
+            return Expr::binary(op, a, b);
+        }
+        let is_hash = (op == Shr || op.is_division()) && self.mixes_in_a_constant(&a);
+        let (a_fits, b_fits) = (
+            !is_hash && self.is_natural(&a),
+            op == Shr || self.is_natural(&b),
+        );
+        // Signed comparisons say more to the proofs of what they guard.
+        let may_repeat = |large: &Expr| {
+            !large.reads_memory()
+                && large.nodes() <= Self::CHEAP_NODES
+                && !large.any(|node| {
+                    matches!(node.kind(), ExprKind::Let(..)) || self.reductions.contains_key(node)
+                })
+        };
+        let signed = |a: &Expr, b: &Expr| Expr::binary(op, a.clone(), b.clone());
+        match (op, a_fits, b_fits) {
+            (_, true, true) => signed(&a, &b),
+            (Lt | Le, false, true) if may_repeat(&a) => a.ge(0).and(signed(&a, &b)),
+            (Gt | Ge, true, false) if may_repeat(&b) => b.ge(0).and(signed(&a, &b)),
+            (Lt | Le, true, false) if may_repeat(&b) => b.lt(0).or(signed(&a, &b)),
+            (Gt | Ge, false, true) if may_repeat(&a) => a.lt(0).or(signed(&a, &b)),
+            (Min, false, true) if let Some(a) = saturated(&a) => signed(&a, &b),
+            _ if op.is_comparison() => signed(&a.cast(Scalar::U64), &b.cast(Scalar::U64)),
+            _ => signed(&a.cast(Scalar::U64), &b.cast(Scalar::U64)).cast(Scalar::I64),
+        }
+    }
+}
+
+/// `value.min(i64::MAX)` if it is a float `as usize`, which machines convert faster as signed.
+pub(super) fn saturated(value: &Expr) -> Option<Expr> {
+    match value.kind() {
+        ExprKind::Cast(bits)
+            if let ExprKind::Cast(float) = bits.kind()
+                && (value.scalar(), bits.scalar()) == (Scalar::I64, Scalar::U64)
+                && float.scalar().is_float() =>
+        {
+            Some(float.cast(Scalar::I64).max(0))
+        }
+        _ => None,
+    }
+}
