@@ -2,6 +2,7 @@
 
 use tir::ErrorKind;
 use tir::ir::{ExprKind, Scalar};
+use tir_core::ext::*;
 
 use crate::harness::{array, program, zeros};
 

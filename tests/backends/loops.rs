@@ -1,6 +1,7 @@
 //! Vectorised, unrolled and parallel loops of every shape, with their tails.
 
 use crate::harness::{LENGTHS, program};
+use tir_core::ext::*;
 
 const MATRICES: &[&[i64]] = &[&[0, 5], &[3, 0], &[1, 1], &[3, 16], &[5, 37], &[18, 7]];
 

@@ -2,6 +2,7 @@
 
 use tir::ir::{Math, Number};
 use tir::{Argument, Kernel, Target};
+use tir_core::ext::*;
 
 use crate::harness::{LENGTHS, TARGETS, program};
 

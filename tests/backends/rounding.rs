@@ -3,6 +3,7 @@
 use tir::ir::{ExprKind, Math, Scalar};
 use tir::schedule::Schedule;
 use tir::{Machine, Result, syntax};
+use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
 
 use crate::harness::{Program, TARGETS, array, program, run, zeros};

@@ -4,6 +4,7 @@ use tir::Result;
 use tir::ir::{Expr, ExprKind, Math, Stmt};
 use tir::schedule::Schedule;
 use tir_core::arith::Analyzer;
+use tir_core::ext::*;
 
 use crate::harness::{Program, program};
 

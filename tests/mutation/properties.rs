@@ -26,7 +26,7 @@ fn lowers(module: &Module) {
         .iter()
         .filter(|func| !func.private && func.type_params.is_empty())
     {
-        if let Err(error) = tir::__private::lowered(&(module, &*func.name), Target::host()) {
+        if let Err(error) = tir::transform::lowered(&(module, &*func.name), Target::host()) {
             assert_ne!(error.kind(), tir::ErrorKind::Invalid, "{error}");
         }
     }
