@@ -2,8 +2,9 @@
 
 use tir::ir::{Scalar, StmtKind};
 use tir_core::interp::Value;
+use tir_testing::{array, zeros};
 
-use crate::harness::{Program, array, program, zeros};
+use crate::harness::{Program, program};
 
 const MARKS: [&str; 3] = ["", "#[vectorize]", "#[parallel]"];
 

@@ -5,34 +5,28 @@
 
 use std::sync::LazyLock;
 
-use tir::ir::{Module, Number, Param, PrimFunc, Scalar, Var, verify};
+use tir::ir::{Module, PrimFunc, Var, verify};
 use tir::schedule::Schedule;
-use tir::{Argument, ErrorKind, Kernel, Machine, Result, Target, syntax};
-use tir_core::interp::{self, Array, Value};
+use tir::{ErrorKind, Kernel, Machine, Result, Target, syntax};
+use tir_core::interp::{Array, Value};
 use tir_core::lower::{Lowered, Options, lower};
-
-use crate::storage::{Layout, Storage};
+use tir_testing::{
+    Layout, Outcome, Tolerance, arguments, available, interpret, run, sizes_in_order,
+};
 
 /// Lengths around each number of lanes.
 pub const LENGTHS: &[&[i64]] = &[&[0], &[1], &[3], &[8], &[17], &[64], &[131]];
 
 /// The compiling targets that this machine has.
 pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
-    let mut targets = vec![
+    available([
         Target::baseline(),
         Target::cranelift(),
         Target::avx2(),
         Target::avx512(),
         #[cfg(feature = "c")]
         Target::c(),
-    ];
-    targets.retain(|target| {
-        target
-            .check_available()
-            .inspect_err(|why| println!("skipped: {why}"))
-            .is_ok()
-    });
-    targets
+    ])
 });
 
 pub struct Program {
@@ -60,8 +54,6 @@ struct Call {
     args: Vec<Value>,
     sizes: Vec<i64>,
 }
-
-type Outcome = Result<(Vec<Value>, Option<Number>)>;
 
 impl Program {
     pub fn scheduled(mut self, steps: impl FnOnce(&mut Schedule) -> Result<()>) -> Self {
@@ -128,21 +120,11 @@ impl Program {
             .map(|call| self.interpret(call).unwrap())
             .collect();
         self.everywhere(&calls, &mut |place, at, outcome| {
-            let context = format!("{place}, sizes {:?}", calls[at].sizes);
-            let (values, result) = outcome.unwrap_or_else(|error| panic!("{context}: {error}"));
-            let (wanted, wanted_result) = &expected[at];
-            for ((param, value), wanted) in self.func().params.iter().zip(&values).zip(wanted) {
-                self.compare(
-                    value.numbers(),
-                    wanted.numbers(),
-                    &format!("{context}: `{}`", param.name()),
-                );
-            }
-            self.compare(
-                result.as_slice(),
-                wanted_result.as_slice(),
-                &format!("{context}: the result"),
-            );
+            let tolerance = Tolerance::Relative(self.tolerance);
+            outcome
+                .map_err(|error| error.to_string())
+                .and_then(|found| tolerance.compare(self.func(), &found, &expected[at]))
+                .unwrap_or_else(|why| panic!("{place}, sizes {:?}: {why}", calls[at].sizes));
         });
     }
 
@@ -167,32 +149,10 @@ impl Program {
 
     /// Arguments for these values of the kernel's sizes. Integers are from 0 to 7.
     pub fn arguments(&self, sizes: &[i64]) -> Vec<Value> {
-        let func = self.func();
-        let size = |var: &Var| {
-            Some(Number::from_int(
-                sizes[func.sizes.iter().position(|size| size == var)?].into(),
-                var.dtype().scalar,
-            ))
-        };
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut number = |ty: Scalar| {
-            Number::from(random.i64(if ty.is_float() { -4..5 } else { 0..8 })).cast(ty)
-        };
-        let argument = |param: &Param| match param {
-            Param::Buffer { buffer, .. } => {
-                let shape = buffer
-                    .shape
-                    .iter()
-                    .map(|dim| tir_core::ir::evaluate_index(dim, &size).unwrap() as usize);
-                Array::from_fn(buffer.elem, shape.collect::<Vec<_>>(), |_| {
-                    number(buffer.elem)
-                })
-                .into()
-            }
-            Param::Scalar(var) => Value::Scalar(number(var.dtype().scalar)),
-            other => panic!("no argument for {other:?}"),
-        };
-        func.params.iter().map(argument).collect()
+        let mut rng = fastrand::Rng::with_seed(7);
+        arguments(self.func(), &sizes_in_order(self.func(), sizes), |_, ty| {
+            rng.i64(if ty.is_float() { -4..5 } else { 0..8 }).into()
+        })
     }
 
     fn call(&self, args: Vec<Value>) -> Call {
@@ -214,81 +174,30 @@ impl Program {
         }
     }
 
-    fn interpret(&self, call: &Call) -> Outcome {
-        let mut args = call.args.clone();
-        let result = interp::run(&self.original, &self.func().name, &mut args)?;
-        Ok((args, result))
+    fn interpret(&self, call: &Call) -> Result<Outcome> {
+        interpret(&self.original, &self.func().name, &call.args, &[])
     }
 
-    fn everywhere(&self, calls: &[Call], check: &mut dyn FnMut(&str, usize, Outcome)) {
+    fn everywhere(&self, calls: &[Call], check: &mut dyn FnMut(&str, usize, Result<Outcome>)) {
         let lowered = self.lowered(64).unwrap();
         for (at, call) in calls.iter().enumerate() {
-            check(
-                &format!("{}\nthe lowered form", lowered.module),
-                at,
-                interpret_lowered(&lowered, call),
-            );
+            let place = format!("{}\nthe lowered form", lowered.module);
+            check(&place, at, interpret_lowered(&lowered, call));
         }
         tir_runtime::compile_for_aarch64(&self.scheduled, &self.func().name).unwrap();
         for &target in TARGETS.iter() {
             let kernel = self.compile(target);
             for &layout in self.layouts {
                 for (at, call) in calls.iter().enumerate() {
-                    check(
-                        &format!("{target}, {layout:?}"),
-                        at,
-                        run(&kernel, &call.args, layout),
-                    );
+                    let outcome = run(&kernel, &call.args, &[], layout);
+                    check(&format!("{target}, {layout:?}"), at, outcome);
                 }
             }
         }
     }
-
-    fn compare(&self, found: &[Number], wanted: &[Number], context: &str) {
-        assert_eq!(found.len(), wanted.len(), "{context}");
-        for (at, (found, wanted)) in found.iter().zip(wanted).enumerate() {
-            let (x, y) = (found.to_float(), wanted.to_float());
-            let is_close = (x.is_nan() && y.is_nan())
-                || x == y
-                || (x - y).abs() <= self.tolerance * y.abs().clamp(1.0, f64::MAX);
-            assert!(
-                found == wanted || (wanted.ty().is_float() && is_close),
-                "{context}: element {at} is {found:?}, not {wanted:?}"
-            );
-        }
-    }
 }
 
-/// Calls a compiled kernel on copies of `args`, and gives what they hold afterwards.
-pub fn run(kernel: &Kernel, args: &[Value], layout: Layout) -> Outcome {
-    let mut storage: Vec<_> = args
-        .iter()
-        .map(|arg| Some(Storage::new(arg.as_array()?, layout)))
-        .collect();
-    let lent = args
-        .iter()
-        .zip(&mut storage)
-        .map(|(arg, storage)| Some(storage.as_mut()?.lend(arg.as_array()?.shape())));
-    let mut lent: Vec<_> = lent.collect();
-    let passed =
-        args.iter()
-            .zip(&mut lent)
-            .map(|(arg, lent)| match arg.as_array().zip(lent.as_mut()) {
-                Some((array, lent)) => lent.argument(array),
-                None => Argument::scalar(arg.numbers()[0]),
-            });
-    let result = kernel.call(&mut passed.collect::<Vec<_>>())?;
-    let values = args
-        .iter()
-        .zip(storage)
-        .map(|(arg, storage)| match (arg.as_array(), storage) {
-            (Some(array), Some(storage)) => storage.into_array(array).into(),
-            _ => arg.clone(),
-        });
-    Ok((values.collect(), result))
-}
-
-fn interpret_lowered(lowered: &Lowered, call: &Call) -> Outcome {
+fn interpret_lowered(lowered: &Lowered, call: &Call) -> Result<Outcome> {
     let reshaped = |value: &Value, shape: &dyn Fn(&Array) -> Vec<usize>| match value.as_array() {
         Some(array) => Array::from_fn(array.elem(), shape(array), |at| array.values()[at]).into(),
         None => value.clone(),
@@ -305,10 +214,10 @@ fn interpret_lowered(lowered: &Lowered, call: &Call) -> Outcome {
         .args
         .iter()
         .map(|arg| reshaped(arg, &|array| vec![array.values().len()]));
-    let mut args: Vec<Value> = flat
+    let args: Vec<Value> = flat
         .chain(call.sizes.iter().copied().chain(strides).map(Value::from))
         .collect();
-    let result = interp::run(&lowered.module, &lowered.entry().name, &mut args)?;
+    let (args, result) = interpret(&lowered.module, &lowered.entry().name, &args, &[])?;
     let values = args.iter().zip(&call.args).map(|(flat, given)| {
         reshaped(flat, &|_| {
             given
@@ -317,15 +226,4 @@ fn interpret_lowered(lowered: &Lowered, call: &Call) -> Outcome {
         })
     });
     Ok((values.collect(), result))
-}
-
-/// An array of rank 1.
-pub fn array<T: Into<Number> + Default>(values: impl IntoIterator<Item = T>) -> Value {
-    let values: Vec<T> = values.into_iter().collect();
-    Array::from_values([values.len()], values).into()
-}
-
-/// An array of zeros.
-pub fn zeros(elem: Scalar, shape: impl Into<Vec<usize>>) -> Value {
-    Array::zeros(elem, shape).into()
 }

@@ -3,8 +3,9 @@
 use tir::ErrorKind;
 use tir::ir::{ExprKind, Scalar};
 use tir_core::ext::*;
+use tir_testing::{Layout, array, run, zeros};
 
-use crate::harness::{array, program, zeros};
+use crate::harness::program;
 
 #[test]
 fn narrow_indices_are_computed_in_64_bits() {
@@ -98,10 +99,11 @@ fn a_large_temporary_fits_on_a_small_stack() {
     for &target in crate::harness::TARGETS.iter() {
         let compiled = kernel.compile(target);
         let call = move || {
-            crate::harness::run(
+            run(
                 &compiled,
                 &[array([299_999i64]), zeros(Scalar::F32, [1])],
-                crate::storage::Layout::Dense,
+                &[],
+                Layout::Dense,
             )
         };
         let (values, _) = std::thread::Builder::new()

@@ -10,6 +10,5 @@ mod operators;
 mod reductions;
 mod rounding;
 mod selects;
-mod storage;
 mod tiles;
 mod zeros;

@@ -1,8 +1,9 @@
 //! Handles, calls that are not inlined, and vectors that the program spells out.
 
 use tir::ir::Scalar;
+use tir_testing::{array, zeros};
 
-use crate::harness::{LENGTHS, array, program, zeros};
+use crate::harness::{LENGTHS, program};
 
 #[test]
 fn handles_and_declared_buffers() {

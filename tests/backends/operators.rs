@@ -2,8 +2,9 @@
 
 use tir::ir::{Number, Scalar};
 use tir_core::interp::{Array, Value};
+use tir_testing::zeros;
 
-use crate::harness::{program, zeros};
+use crate::harness::program;
 
 fn edges(ty: Scalar) -> Vec<Number> {
     let Some((least, most)) = ty.int_range() else {

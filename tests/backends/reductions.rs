@@ -2,8 +2,9 @@
 
 use tir::ir::Scalar;
 use tir_core::interp::Array;
+use tir_testing::{array, zeros};
 
-use crate::harness::{LENGTHS, Program, array, program, zeros};
+use crate::harness::{LENGTHS, Program, program};
 
 const ROWS: &[&[i64]] = &[&[2, 0], &[0, 4], &[1, 1], &[3, 17], &[2, 64], &[5, 131]];
 

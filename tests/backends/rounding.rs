@@ -5,9 +5,9 @@ use tir::schedule::Schedule;
 use tir::{Machine, Result, syntax};
 use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
+use tir_testing::{Layout, array, run, zeros};
 
-use crate::harness::{Program, TARGETS, array, program, run, zeros};
-use crate::storage::Layout;
+use crate::harness::{Program, TARGETS, program};
 
 fn automatically(s: &mut Schedule) -> Result<()> {
     s.auto(&Machine::cpu(32))
@@ -133,7 +133,7 @@ fn strict_targets_never_fuse() {
     let (a, start) = (1.0 + f32::EPSILON, -1.0 - 2.0 * f32::EPSILON);
     for target in TARGETS.iter() {
         let strict = kernel.compile(target.with_strict_math(true));
-        let (_, result) = run(&strict, &[array([a]), start.into()], Layout::Dense).unwrap();
+        let (_, result) = run(&strict, &[array([a]), start.into()], &[], Layout::Dense).unwrap();
         assert_eq!(result, Some(0f32.into()), "{target}");
     }
 }
@@ -157,7 +157,7 @@ fn partial_results_start_from_a_true_identity() {
             });
             for &target in TARGETS.iter() {
                 let args = [filled(value, n), filled(value, 2)];
-                let (args, _) = run(&kernel.compile(target), &args, Layout::Dense).unwrap();
+                let (args, _) = run(&kernel.compile(target), &args, &[], Layout::Dense).unwrap();
                 let found = args[1].numbers()[0];
                 assert!(
                     found == value.into() || value.is_nan() && found.to_float().is_nan(),

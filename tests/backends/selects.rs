@@ -2,8 +2,9 @@
 
 use tir::Target;
 use tir::ir::Scalar;
+use tir_testing::{array, zeros};
 
-use crate::harness::{array, program, zeros};
+use crate::harness::program;
 
 /// The rotation of a rotary embedding, from an argument and from a temporary.
 const ROTATIONS: [&str; 2] = [

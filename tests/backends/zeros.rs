@@ -3,9 +3,9 @@
 use tir::Machine;
 use tir::schedule::Schedule;
 use tir_core::interp::Value;
+use tir_testing::{Layout, array, run};
 
-use crate::harness::{Program, TARGETS, array, program, run};
-use crate::storage::Layout;
+use crate::harness::{Program, TARGETS, program};
 
 fn with_body(body: &str) -> Program {
     program(&format!(
@@ -28,7 +28,7 @@ fn dirty_the_scratch() {
         t.fill(-1); u.fill(-1); y.compute(|i| t[at[i]] + u[at[i]]);",
     );
     let args: [Value; 2] = [0, 0].map(|_| array([0_i64; 4096]));
-    run(&kernel.compile(TARGETS[0]), &args, Layout::Dense).unwrap();
+    run(&kernel.compile(TARGETS[0]), &args, &[], Layout::Dense).unwrap();
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use tir::Target;
 
-use crate::check;
-use crate::kernels::{self, start};
+use super::check;
+use super::kernels::{self, start};
 
 fn automatic(
     text: &str,

@@ -2,7 +2,7 @@
 
 #![cfg(feature = "tvmscript")]
 
-use crate::kernels::{SOFTMAX, TRANSPOSE};
+use super::kernels::{SOFTMAX, TRANSPOSE};
 
 const MATMUL: &str =
     "fn f<M, N, K>(a: &Buffer<f32, 1, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, 1, M, N>) {
@@ -33,7 +33,7 @@ macro_rules! imported {
         #[test]
         fn $name() -> tir::Result<()> {
             let module = tir::tvmscript::parse(include_str!(concat!("dlight/", stringify!($name), ".py.txt")))?;
-            crate::check([&tir::syntax::parse($plain)?, &module], &[&$sizes], &$has);
+            super::check([&tir::syntax::parse($plain)?, &module], &[&$sizes], &$has);
             Ok(())
         }
     )+};

@@ -1,6 +1,6 @@
 //! Kernels that are written with their bindings. Each is run, and assembled by the real NVRTC.
 
-use crate::check;
+use super::check;
 
 macro_rules! programs {
     ($($name:ident $sizes:tt has $has:tt $text:literal)+) => {$(

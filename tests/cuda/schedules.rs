@@ -3,8 +3,8 @@
 use tir::ir::Module;
 use tir::schedule::Schedule;
 
-use crate::check;
-use crate::kernels::{self, Tiles, start};
+use super::check;
+use super::kernels::{self, Tiles, start};
 
 /// The kernel as written, and as scheduled.
 fn scheduled(

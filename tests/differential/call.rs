@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use tir::ir::Number;
+use tir_testing::{Tolerance, number_in};
 
 use crate::ty::{Ty, U64, USIZE};
 
@@ -23,18 +24,17 @@ pub struct Signature {
     pub result: Ty,
 }
 
-/// The elements of an array, or one number, as bytes. They lie in words so that they are aligned.
+/// The elements of an array, or one number, as bytes.
 #[derive(Clone)]
 pub struct Values {
     pub ty: Ty,
     pub len: usize,
-    words: Vec<u64>,
+    pub bytes: Vec<u8>,
 }
 
 impl Values {
     pub fn zeros(ty: Ty, len: usize) -> Self {
-        let words = vec![0; (len * ty.scalar.bytes()).div_ceil(8)];
-        Self { ty, len, words }
+        Self::new(ty, len, || false.into())
     }
 
     pub fn new(ty: Ty, len: usize, mut value: impl FnMut() -> Number) -> Self {
@@ -47,25 +47,13 @@ impl Values {
                     .take(ty.scalar.bytes())
             })
             .collect();
-        let mut values = Self::zeros(ty, len);
-        for part in values.bytes_mut().chunks_mut(period.len().max(1)) {
-            part.copy_from_slice(&period[..part.len()]);
-        }
-        values
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.len * self.ty.scalar.bytes()]
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len * self.ty.scalar.bytes()]
+        let mut bytes = period.repeat(len.div_ceil(PERIOD));
+        bytes.truncate(len * ty.scalar.bytes());
+        Self { ty, len, bytes }
     }
 
     pub fn get(&self, at: usize) -> Number {
-        let (mut word, size) = ([0; 8], self.ty.scalar.bytes());
-        word[..size].copy_from_slice(&self.bytes()[at * size..][..size]);
-        Number::from_bits(u64::from_le_bytes(word), self.ty.scalar)
+        number_in(&self.bytes, self.ty.scalar, at)
     }
 
     pub fn spell(&self, at: usize) -> String {
@@ -74,12 +62,9 @@ impl Values {
 
     /// The first element with other bits, where all NaNs are alike.
     pub fn first_difference(&self, other: &Self) -> Option<usize> {
-        let differs = |&at: &usize| {
-            let (a, b) = (self.get(at), other.get(at));
-            let are_nan = self.ty.is_float() && a.to_float().is_nan() && b.to_float().is_nan();
-            a.to_bits() != b.to_bits() && !are_nan
-        };
-        (self.words != other.words).then(|| (0..self.len).find(differs))?
+        let numbers = |of: &Self| (0..of.len).map(|at| of.get(at)).collect::<Vec<_>>();
+        let search = || Tolerance::Bits.first_difference(&numbers(self), &numbers(other));
+        (self.bytes != other.bytes).then(search)?
     }
 
     /// An expression for an array with these elements.

@@ -6,17 +6,15 @@ use fastrand::Rng;
 use tir::ir::{Number, Param};
 use tir::schedule::Schedule;
 use tir::{Argument, ErrorKind, Kernel, Target, syntax};
+use tir_testing::{Edge, Pages, panic_message};
 
 use crate::Case;
 use crate::call::{Call, LONG, OUTPUTS, Outcome, Values};
 
 /// Says how tir differs from the `wanted` outcome of each call, if it does.
 pub fn agrees(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
-    catch_unwind(AssertUnwindSafe(|| everywhere(case, wanted))).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied());
-        Err(format!("tir panicked: {}", text.unwrap_or_default()))
-    })
+    catch_unwind(AssertUnwindSafe(|| everywhere(case, wanted)))
+        .unwrap_or_else(|panic| Err(format!("tir panicked: {}", panic_message(&*panic))))
 }
 
 fn everywhere(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
@@ -84,19 +82,22 @@ fn automatic(mut schedule: Schedule) -> tir::Result<Kernel> {
 }
 
 fn run(kernel: &Kernel, case: &Case, call: &Call) -> tir::Result<[Values; 4]> {
-    let mut call = call.clone();
-    let arguments = call.0.iter_mut().zip(&kernel.func().params);
-    let arguments = arguments.map(|(values, param)| {
+    let mut memory = (call.0.each_ref()).map(|values| Pages::new(&values.bytes, Edge::End));
+    let arguments = call.0.iter().zip(&mut memory).zip(&kernel.func().params);
+    let arguments = arguments.map(|((values, pages), param)| {
         let (elem, shape) = (values.ty.scalar, [values.len]);
         match param {
             // A `usize` may be passed as either type of its width.
             Param::Scalar(var) => Argument::scalar(values.get(0).cast(var.dtype().scalar)),
-            _ => Argument::bytes_mut(values.bytes_mut(), elem, &shape),
+            _ => Argument::bytes_mut(pages.bytes(), elem, &shape),
         }
     });
     let result: Option<Number> = kernel.call(&mut arguments.collect::<Vec<_>>())?;
     let result = Values::new(case.function.signature.result, 1, || result.unwrap());
-    let [.., y, z, seen] = call.0;
+    let [y, z, seen] = [4, 5, 6].map(|at| Values {
+        bytes: memory[at].bytes().to_vec(),
+        ..call.0[at]
+    });
     Ok([y, z, seen, result])
 }
 

@@ -22,17 +22,12 @@ use std::thread;
 
 use call::Call;
 use generate::Function;
+use tir_testing::setting;
 
 /// The functions that one run of rustc builds.
 const BATCH: usize = 100;
 /// A run stops after the batch in which this many functions have failed.
 const FAILURES: usize = 50;
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.parse().expect("a number"))
-}
 
 /// A function, and the calls that it is tried on.
 struct Case {

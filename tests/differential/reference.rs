@@ -47,7 +47,7 @@ fn requests(cases: &[Case]) -> Vec<u8> {
     for (function, case) in cases.iter().enumerate() {
         for call in &case.calls {
             bytes.extend([function, call.len()].map(usize::to_le_bytes).concat());
-            (call.0.iter()).for_each(|values| bytes.extend_from_slice(values.bytes()));
+            (call.0.iter()).for_each(|values| bytes.extend_from_slice(&values.bytes));
         }
     }
     bytes
@@ -60,7 +60,7 @@ fn read_outcome(case: &Case, call: &Call, output: &mut &[u8]) -> Outcome {
     let result = Values::zeros(case.function.signature.result, 1);
     (has_returned == [1]).then(|| {
         [y, z, seen, result].map(|mut values| {
-            output.read_exact(values.bytes_mut()).unwrap();
+            output.read_exact(&mut values.bytes).unwrap();
             values
         })
     })

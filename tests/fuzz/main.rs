@@ -13,10 +13,10 @@
 #![cfg(unix)]
 
 mod case;
-mod memory;
 mod moves;
 mod oracle;
 mod program;
+mod signals;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 #[path = "../cuda/stand_in/mod.rs"]
 mod stand_in;
@@ -26,15 +26,10 @@ use std::time::{Duration, Instant};
 
 use case::Case;
 use tir::Target;
+use tir_testing::{available, setting};
 
 /// A run stops after this many different failures.
 const FAILURES: usize = 8;
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.parse().expect("a number"))
-}
 
 /// The back ends that this machine has, less those that were not asked for.
 fn targets() -> Vec<Target> {
@@ -59,13 +54,7 @@ fn targets() -> Vec<Target> {
             .as_ref()
             .is_none_or(|names| names.split(',').any(|name| name == target.to_string()))
     });
-    all.retain(|target| {
-        target
-            .check_available()
-            .inspect_err(|why| println!("skipped: {why}"))
-            .is_ok()
-    });
-    all
+    available(all)
 }
 
 /// How one primitive answered.
@@ -123,10 +112,10 @@ fn schedules_keep_results() {
     let (mut counts, mut failures) = (BTreeMap::<&str, Tally>::new(), BTreeMap::new());
     let (mut seeds, mut schedules) = (first.., 0);
     let mut slowest = (Duration::ZERO, first);
-    memory::report_faults();
+    signals::report_faults();
     while schedules < wanted && failures.len() < FAILURES {
         let seed = seeds.next().unwrap();
-        memory::now_running(seed);
+        signals::now_running(seed);
         let case = Case::new(seed);
         let started = Instant::now();
         // The back ends take turns, so that a run of one length reaches more schedules.

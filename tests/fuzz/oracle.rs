@@ -3,13 +3,12 @@
 use std::any::Any;
 
 use fastrand::Rng;
-use tir::ir::{LoopKind, Module, Number, Stmt, Var, structural_equal, verify};
+use tir::ir::{LoopKind, Module, Stmt, structural_equal, verify};
 use tir::schedule::{Schedule, Trace};
-use tir::{Argument, Device, ErrorKind, Kernel, Target, syntax};
-use tir_core::interp::{Array, Value, run_with_sizes};
-use tir_core::ir::evaluate_index;
+use tir::{Device, ErrorKind, Kernel, Target, syntax};
+use tir_core::interp::Value;
+use tir_testing::{Edge, Layout, Outcome, Tolerance, interpret, panic_message, run};
 
-use crate::memory::{Edge, Fenced};
 use crate::program::{Floats, Program, Sizes};
 
 pub struct Failure {
@@ -27,12 +26,7 @@ impl Failure {
     }
 
     pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        Self::new(
-            "panic",
-            text.or(panic.downcast_ref::<&str>().copied())
-                .unwrap_or_default(),
-        )
+        Self::new("panic", panic_message(panic))
     }
 }
 
@@ -49,17 +43,22 @@ pub fn check(
     seed: u64,
 ) -> Result<(), Failure> {
     let (scheduled, mut rng) = (schedule.module(), Rng::with_seed(seed));
+    let func = &original.funcs[0];
+    let compare = |place: &str, sizes: &Sizes, found: tir::Result<Outcome>, wanted: &Outcome| {
+        found
+            .map_err(|error| error.to_string())
+            .and_then(|found| Tolerance::RelativeSameNan(0.0).compare(func, &found, wanted))
+            .map_err(|why| Failure::new(place, format!("{sizes:?}: {why}")))
+    };
     let mut runs = Vec::new();
     for sizes in &program.sizes {
         let inputs = arguments(original, program, sizes, &mut rng);
         // A schedule may remove an error, so there is nothing to compare after one.
-        let Ok(expected) = interpret(original, &inputs, sizes) else {
+        let Ok(expected) = interpret(original, &func.name, &inputs, sizes) else {
             continue;
         };
-        let actual = interpret(scheduled, &inputs, sizes)
-            .map_err(|error| Failure::new("interp", format!("{sizes:?}: {error}")))?;
-        compare(original, &expected, &actual)
-            .map_err(|difference| Failure::new("interp", format!("{sizes:?}: {difference}")))?;
+        let actual = interpret(scheduled, &func.name, &inputs, sizes);
+        compare("interp", sizes, actual, &expected)?;
         runs.push((sizes, inputs, expected));
     }
     let mut replayed = Schedule::new(original);
@@ -100,11 +99,10 @@ pub fn check(
         // The same layouts on each target, so that a failure on one can be shrunk on that one alone.
         let mut rng = rng.clone();
         for (sizes, inputs, expected) in &runs {
-            let layout = rng.u64(..);
+            let strides = (rng.u8(..3) == 0).then(|| rng.u64(..));
             for edge in [Edge::Start, Edge::End] {
-                let failure = |message| Failure::new(target, format!("{sizes:?}: {message}"));
-                let actual = call(&kernel, inputs, sizes, layout, edge).map_err(failure)?;
-                compare(original, expected, &actual).map_err(failure)?;
+                let actual = run(&kernel, inputs, sizes, Layout::Drawn(strides, edge));
+                compare(&target.to_string(), sizes, actual, expected)?;
             }
         }
     }
@@ -130,110 +128,11 @@ fn is_unfit_for_gpu(error: &tir::Error) -> bool {
 
 /// Small whole numbers, which make ties common, or else sevenths, which also round.
 fn arguments(module: &Module, program: &Program, sizes: &Sizes, rng: &mut Rng) -> Vec<Value> {
-    let size_of = |var: &Var| {
-        sizes
-            .iter()
-            .find(|(name, _)| *name == var.name())
-            .map(|(_, size)| Number::from(*size))
-    };
-    let arrays = module.funcs[0].buffers().map(|buffer| {
-        let shape: Vec<usize> = buffer
-            .shape
-            .iter()
-            .map(|extent| evaluate_index(extent, &size_of).unwrap() as usize)
-            .collect();
-        let values = program
-            .index_limit(&buffer.name, sizes)
-            .map_or(-3..4, |limit| 0..limit.max(1));
-        let rounds = buffer.elem.is_float() && program.floats != Floats::Whole;
-        let number = |_| match rounds {
-            true => (rng.i64(-20..=20) as f64 / 7.0).into(),
-            false => rng.i64(values.clone()).into(),
-        };
-        Array::from_fn(buffer.elem, shape, number).into()
-    });
-    arrays.collect()
-}
-
-/// Those of `sizes` that the function has.
-fn sizes_of<'a>(func: &tir::ir::PrimFunc, sizes: &'a Sizes) -> Vec<(&'a str, i64)> {
-    sizes
-        .iter()
-        .copied()
-        .filter(|(name, _)| func.sizes.iter().any(|size| size.name() == *name))
-        .collect()
-}
-
-fn interpret(module: &Module, inputs: &[Value], sizes: &Sizes) -> tir::Result<Vec<Value>> {
-    let (func, mut args) = (&module.funcs[0], inputs.to_vec());
-    run_with_sizes(module, &func.name, &mut args, &sizes_of(func, sizes))?;
-    Ok(args)
-}
-
-/// Calls the kernel with every array against a page that may not be touched.
-fn call(
-    kernel: &Kernel,
-    inputs: &[Value],
-    sizes: &Sizes,
-    layout: u64,
-    edge: Edge,
-) -> Result<Vec<Value>, String> {
-    let mut rng = Rng::with_seed(layout);
-    let is_dense = rng.u8(..3) > 0;
-    let fence = |value: &Value| {
-        Fenced::new(
-            value.as_array().unwrap(),
-            (!is_dense).then_some(&mut rng),
-            edge,
-        )
-    };
-    let mut arrays: Vec<Fenced> = inputs.iter().map(fence).collect();
-    let is_output = kernel
-        .func()
-        .params
-        .iter()
-        .map(|param| matches!(param, tir::ir::Param::Buffer { mutable: true, .. }));
-    let mut views: Vec<_> = arrays
-        .iter_mut()
-        .zip(is_output)
-        .map(|(array, is_output)| array.view(is_output))
-        .collect();
-    let mut args: Vec<Argument> = views.iter_mut().map(|view| view.argument()).collect();
-    args.extend(
-        sizes_of(kernel.func(), sizes)
-            .into_iter()
-            .map(|(name, size)| Argument::size(name, size)),
-    );
-    kernel.call(&mut args).map_err(|error| error.to_string())?;
-    drop(args);
-    drop(views);
-    arrays
-        .iter()
-        .map(|array| array.read().map(Value::from))
-        .collect()
-}
-
-fn compare(module: &Module, expected: &[Value], actual: &[Value]) -> Result<(), String> {
-    for (param, (expected, actual)) in module.funcs[0]
-        .params
-        .iter()
-        .zip(expected.iter().zip(actual))
-    {
-        let differs = |(a, b): &(&Number, &Number)| {
-            a != b && !(a.ty().is_float() && a.to_float() == b.to_float())
-        };
-        if let Some((at, (a, b))) = expected
-            .numbers()
-            .iter()
-            .zip(actual.numbers())
-            .enumerate()
-            .find(|(_, pair)| differs(pair))
-        {
-            return Err(format!(
-                "element {at} of `{}` is {b}, not {a}",
-                param.name()
-            ));
+    tir_testing::arguments(&module.funcs[0], sizes, |param, ty| {
+        if ty.is_float() && program.floats != Floats::Whole {
+            return (rng.i64(-20..=20) as f64 / 7.0).into();
         }
-    }
-    Ok(())
+        let limit = program.index_limit(param.name(), sizes);
+        rng.i64(limit.map_or(-3..4, |limit| 0..limit.max(1))).into()
+    })
 }

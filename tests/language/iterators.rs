@@ -2,7 +2,7 @@
 
 use tir::{Result, View, tir};
 
-use crate::{assert_close, noise, pairs};
+use super::{assert_close, noise, pairs};
 
 const BOUNDS: &[i64] = &[-4, 0, 1, 5, 23];
 

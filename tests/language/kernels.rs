@@ -3,7 +3,7 @@
 use tir::schedule::Schedule;
 use tir::{ErrorKind, Result, Target, View, ViewMut, tir};
 
-use crate::{assert_close, noise};
+use super::{assert_close, noise};
 
 tir! {
     /// Doc comments carry over to the generated function.

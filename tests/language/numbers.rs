@@ -1,6 +1,6 @@
 //! Operators, casts and methods mean what they mean in Rust.
 
-use crate::pairs;
+use super::pairs;
 
 const INTEGERS: &[i32] = &[i32::MIN, -300, -7, -1, 0, 1, 3, 64, i32::MAX];
 const SMALL: &[i32] = &[-300, -7, -2, 1, 3, 64];

@@ -2,7 +2,7 @@
 
 #![expect(clippy::needless_range_loop, reason = "the loops are under test")]
 
-use crate::pairs;
+use super::pairs;
 
 const X: &[i32] = &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 const I32S: &[i32] = &[i32::MIN, i32::MIN + 2, -1, 5, i32::MAX - 2, i32::MAX];

@@ -4,7 +4,7 @@
 
 use tir::{Result, tir};
 
-use crate::pairs;
+use super::pairs;
 
 const X: &[i32] = &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 const GOLDEN: usize = 0x9e37_79b9_7f4a_7c15;

@@ -2,7 +2,7 @@
 
 use tir::{ErrorKind, Result, View, ViewMut, tir};
 
-use crate::pairs;
+use super::pairs;
 
 const SMALL: &[i64] = &[-3, 0, 1, 2, 7, 12];
 

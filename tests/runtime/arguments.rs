@@ -3,8 +3,9 @@
 use tir::ir::Scalar;
 use tir::schedule::{BufferIndex, Schedule, index_map};
 use tir::{Argument, ErrorKind, Kernel, Target, View, ViewMut};
+use tir_testing::assert_fails;
 
-use crate::{assert_fails, copy, matmul};
+use crate::{copy, matmul};
 
 fn copied(x: View<i32, 2>) -> tir::Result<Vec<i32>> {
     let mut y = vec![

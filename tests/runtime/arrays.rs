@@ -2,7 +2,9 @@
 
 use ndarray::{Array2, Array3, ArrayD, IxDyn, Order, arr1, s};
 
-use crate::{assert_fails, copy, matmul, numbers};
+use tir_testing::assert_fails;
+
+use crate::{copy, matmul, numbers};
 
 fn matrix(rows: usize, columns: usize) -> Array2<f32> {
     Array2::from_shape_vec((rows, columns), numbers(rows * columns, rows as u64)).unwrap()

@@ -342,7 +342,7 @@ fn a_transposed_first_operand_is_copied() {
 #[test]
 fn a_machine_that_cannot_be_is_refused() {
     let result = Schedule::new(matmul::ir()).auto(&tir::Machine::cpu(0));
-    crate::assert_fails(result, "`vector_bytes` is 0");
+    tir_testing::assert_fails(result, "`vector_bytes` is 0");
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use tir::ir::Scalar;
 use tir::schedule::Schedule;
 use tir::{Argument, ErrorKind, Input, Kernel, Output, Target, View, ViewMut};
+use tir_testing::assert_fails;
 
-use crate::{assert_fails, copy};
+use crate::copy;
 
 #[test]
 fn errors_pass_through_the_question_mark() {

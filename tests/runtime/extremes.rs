@@ -1,8 +1,7 @@
 //! Values at the ends of their types, which must not defeat a proof or a check.
 
 use tir::{ErrorKind, tir};
-
-use crate::assert_fails;
+use tir_testing::assert_fails;
 
 tir! {
     fn far_loop(start: i64, y: &mut Buffer<f32, 8>) {

@@ -6,8 +6,9 @@ use std::time::Duration;
 use tir::schedule::{Schedule, Trace};
 use tir::tune::{Records, Tuned, Tuner};
 use tir::{Argument, Target, View, ViewMut};
+use tir_testing::assert_fails;
 
-use crate::{assert_fails, assert_same_outputs, copy, matmul, numbers};
+use crate::{assert_same_outputs, copy, matmul, numbers};
 
 const SIZE: usize = 24;
 

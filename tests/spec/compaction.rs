@@ -4,8 +4,9 @@ use tir::ir::{Module, Scalar};
 use tir::transform::Pass;
 use tir::{te, tir};
 use tir_core::interp::{Array, Value, run};
+use tir_testing::rewrites::run_passes;
 
-use crate::support::{assert_equal, check_passes, run_passes};
+use super::{assert_equal, check_passes};
 
 const PASSES: [Pass; 2] = [Pass::CompactBufferAllocation, Pass::StmtSimplify];
 

@@ -3,9 +3,9 @@
 use tir::ir::Module;
 use tir::tir;
 use tir::transform::Pass;
+use tir_testing::rewrites::{SIZES, assert_same_results, run_passes};
 
-use crate::harness::{SIZES, assert_same_results};
-use crate::support::{assert_equal, check_passes, run_passes};
+use super::{assert_equal, check_passes};
 
 const PASSES: [Pass; 1] = [Pass::InlinePrivateFunctions];
 

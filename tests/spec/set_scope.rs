@@ -2,8 +2,7 @@
 
 use tir::schedule::{Schedule, Trace};
 use tir::tir;
-
-use crate::harness::{check, refused};
+use tir_testing::rewrites::{check, refused};
 
 tir! {
     fn two_stages(a: &Buffer<f32, 128, 128>, c: &mut Buffer<f32, 128, 128>) {

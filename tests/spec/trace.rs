@@ -5,8 +5,7 @@ use tir::schedule::{
     BlockRef, Instruction, InstructionKind, LoopRef, Operand, Schedule, Trace, ValueRef,
 };
 use tir::tir;
-
-use crate::harness::{check, keeps_meaning};
+use tir_testing::rewrites::{check, keeps_meaning};
 
 tir! {
     fn elementwise(a: &Buffer<f32, 128, 128>, c: &mut Buffer<f32, 128, 128>) {

@@ -4,9 +4,9 @@ use tir::ir::{Buffer, Expr, Module, Scalar, Var};
 use tir::schedule::Schedule;
 use tir::transform::{Pass, count_vectorized_loops, vectorize_expr};
 use tir::{te, tir};
+use tir_testing::rewrites::{SIZES, assert_same_results, run_passes};
 
-use crate::harness::{SIZES, assert_same_results};
-use crate::support::{check_passes, run_passes};
+use super::check_passes;
 
 const PASSES: [Pass; 2] = [Pass::VectorizeLoop, Pass::StmtSimplify];
 

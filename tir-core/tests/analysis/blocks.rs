@@ -1,4 +1,4 @@
-use crate::separates;
+use super::separates;
 
 #[test]
 fn pure_maps() {

@@ -1,4 +1,4 @@
-use crate::{separates, subject};
+use super::{separates, subject};
 
 #[test]
 fn races() {

@@ -1,6 +1,6 @@
 use tir_core::analysis::{Combiner, Reduction, Tie};
 
-use crate::subject;
+use super::subject;
 
 fn recognised(body: &str) -> Option<Reduction> {
     let text = format!(

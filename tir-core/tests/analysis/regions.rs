@@ -1,7 +1,7 @@
 use tir_core::analysis::infer_regions;
 use tir_core::ir::Region;
 
-use crate::subject;
+use super::subject;
 
 fn text(regions: &[Region]) -> String {
     regions

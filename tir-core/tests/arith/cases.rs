@@ -2,7 +2,7 @@ use tir_core::arith::{Analyzer, ConstBounds, Interval};
 use tir_core::ext::*;
 use tir_core::ir::{Buffer, Expr, Range, Scalar, Var};
 
-use crate::{loops, vars, with_sizes};
+use super::{loops, vars, with_sizes};
 
 #[test]
 fn remainders_are_not_reasoned_away() {

@@ -105,7 +105,7 @@ impl Nest {
 
 /// Runs `check` on seeded nests, whether they are reached or not. `TIR_ARITH_CASES` asks for more of them.
 fn for_nests(mut check: impl FnMut(&mut Nest, &Analyzer, &[Point])) {
-    let (cases, mut unreached) = (crate::cases_wanted(), 0);
+    let (cases, mut unreached) = (super::cases_wanted(), 0);
     for seed in 0..cases {
         let mut nest = Nest::new(seed);
         let (analyzer, points) = (nest.analyzer(), nest.points());

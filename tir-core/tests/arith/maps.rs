@@ -2,7 +2,7 @@ use tir_core::arith::{Analyzer, IndexMap};
 use tir_core::ext::*;
 use tir_core::ir::{Expr, Range};
 
-use crate::{loops, vars, with_sizes};
+use super::{loops, vars, with_sizes};
 
 #[test]
 fn split_and_fused_loops_are_bijective() {

@@ -149,7 +149,7 @@ impl World {
 
 /// Runs `check` on seeded worlds. `TIR_ARITH_CASES` asks for more of them.
 fn for_worlds(mut check: impl FnMut(&mut World, &Analyzer, &[Point])) {
-    for seed in 0..crate::cases_wanted() {
+    for seed in 0..super::cases_wanted() {
         let mut world = World::new(seed);
         let (analyzer, points) = (world.analyzer(), world.points());
         if !points.is_empty() {

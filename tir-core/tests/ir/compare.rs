@@ -1,6 +1,6 @@
 use tir_core::ir::{decode, encode, structural_equal, structural_hash};
 
-use crate::parse;
+use super::parse;
 
 const SUMS: &str = r#"fn sums<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M>) {
     #[attr(note = [1, "a"])]

@@ -1,8 +1,9 @@
 use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
 use tir_core::ir::{BinaryOp, DivisionError, Number, Scalar};
+use tir_testing::{array, assert_fails};
 
-use crate::{array, assert_fails, last_after};
+use super::last_after;
 
 #[test]
 fn integer_operators_are_rusts() {
@@ -75,8 +76,8 @@ fn an_empty_reduction_still_starts() {
     }";
     let empty = Value::from(Array::zeros(Scalar::I32, [2, 0]));
     assert_eq!(
-        last_after(text, vec![empty, array(&[7, 7])]).unwrap(),
-        array(&[1, 1])
+        last_after(text, vec![empty, array([7, 7])]).unwrap(),
+        array([1, 1])
     );
 }
 
@@ -90,8 +91,8 @@ fn index_arithmetic_is_exact_and_data_wraps() {
     }";
     let wrapped = 70_000_i32.wrapping_mul(70_000);
     assert_eq!(
-        last_after(text, vec![array(&[0, 0])]).unwrap(),
-        array(&[wrapped, 1])
+        last_after(text, vec![array([0, 0])]).unwrap(),
+        array([wrapped, 1])
     );
 }
 
@@ -101,8 +102,8 @@ fn only_the_chosen_arm_is_evaluated() {
         y.compute(|i| if i > 0 && x[i - 1] != 0 { 12 / x[i - 1] } else { -1 });
     }";
     assert_eq!(
-        last_after(text, vec![array(&[0, 4, 9]), array(&[0; 3])]).unwrap(),
-        array(&[-1, -1, 3])
+        last_after(text, vec![array([0, 4, 9]), array([0; 3])]).unwrap(),
+        array([-1, -1, 3])
     );
 }
 
@@ -111,7 +112,7 @@ fn faults_name_their_cause() {
     let fails = |body: &str, reason| {
         let text = format!("fn f(n: i64, y: &mut Buffer<i64, 4>) {{ {body} }}");
         assert_fails(
-            last_after(&text, vec![4_i64.into(), array(&[0_i64; 4])]),
+            last_after(&text, vec![4_i64.into(), array([0_i64; 4])]),
             reason,
         );
     };
@@ -140,7 +141,7 @@ fn endless_recursion_is_an_error() {
     let text = "fn main(y: &mut Buffer<i64, 1>) { y[0] = deeper(0); }
         #[private] fn deeper(n: i64) -> i64 { deeper(n + 1) + 1 }";
     assert_fails(
-        last_after(text, vec![array(&[0_i64])]),
+        last_after(text, vec![array([0_i64])]),
         "nested more deeply than the limit",
     );
 }

@@ -1,6 +1,5 @@
 use tir_core::ir::*;
-
-use crate::assert_fails;
+use tir_testing::assert_fails;
 
 /// Verifies a function of an input `x` and an output `y`.
 fn verify_body(body: impl FnOnce(&Buffer, &Buffer) -> Stmt) -> tir_core::Result<()> {

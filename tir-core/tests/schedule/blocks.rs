@@ -2,8 +2,7 @@
 
 use tir_core::Result;
 use tir_core::schedule::{LoopRef, Schedule};
-
-use crate::harness::{check, keeps_meaning, refused};
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
 const MATMUL: &str =
     "fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {

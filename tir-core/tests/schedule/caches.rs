@@ -1,9 +1,9 @@
 //! The primitives that stage a buffer in another.
 
 use tir_core::schedule::{BufferIndex, Schedule, index_map, size};
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
-use crate::harness::{check, keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 fn block_names(s: &Schedule) -> Vec<String> {
     let mut s = s.clone();

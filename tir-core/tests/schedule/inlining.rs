@@ -2,9 +2,9 @@
 
 use tir_core::ErrorKind;
 use tir_core::schedule::Schedule;
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
-use crate::harness::{check, keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 const ONE_STAGE: &str = "fn stages<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
     y.compute(|i, j| x[[i, j]] * 2.0 + 1.0);

@@ -5,8 +5,7 @@ use tir_core::ir::{Attr, Scalar};
 use tir_core::schedule::BufferIndex::{Read, Write};
 use tir_core::schedule::{Schedule, size};
 use tir_core::{Result, index_map};
-
-use crate::harness::{Program, check, keeps_meaning, refused};
+use tir_testing::rewrites::{Program, check, keeps_meaning, refused};
 
 const STAGES: &str = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
     let t = compute([M, N], |i, j| x[[i, j]] * 2.0);

@@ -3,9 +3,9 @@
 use tir_core::ErrorKind;
 use tir_core::ir::{AxisKind, LoopKind};
 use tir_core::schedule::{LoopRef, Schedule};
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
-use crate::harness::{check, keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 fn loops_of<const N: usize>(
     block: &'static str,

@@ -2,9 +2,9 @@
 
 use tir_core::Result;
 use tir_core::schedule::{LoopRef, Schedule};
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
-use crate::harness::{check, keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 fn loop_of(block: &'static str, depth: usize) -> impl Fn(&mut Schedule) -> Result<LoopRef> {
     move |s| Ok(s.get_loops::<Vec<_>>(block)?[depth])

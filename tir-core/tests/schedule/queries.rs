@@ -3,9 +3,9 @@
 use tir_core::ir::Attr;
 use tir_core::schedule::{BlockRef, Schedule};
 use tir_core::syntax::parse;
+use tir_testing::rewrites::{keeps_meaning, refused};
 
-use crate::harness::{keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 #[test]
 fn blocks_know_their_neighbours() -> tir_core::Result<()> {

@@ -1,7 +1,6 @@
 use tir_core::Result;
 use tir_core::schedule::Schedule;
-
-use crate::harness::{check, keeps_meaning, refused};
+use tir_testing::rewrites::{check, keeps_meaning, refused};
 
 const MATMUL: &str =
     "pub fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {

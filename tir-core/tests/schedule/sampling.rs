@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use tir_core::Result;
 use tir_core::schedule::{Operand, Schedule, ValueRef};
 use tir_core::syntax::parse;
+use tir_testing::rewrites::{keeps_meaning, refused};
 
-use crate::harness::{keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 const TWELVE: &str = "fn f(y: &mut Buffer<f32, 12>) { y.compute(|i| i as f32); }";
 

@@ -4,8 +4,7 @@ use tir_core::ir::{Attr, Module};
 use tir_core::schedule::{LoopRef, Schedule, TensorIntrinsic};
 use tir_core::transform::Pass;
 use tir_core::{ErrorKind, Result};
-
-use crate::harness::{Program, SIZES, assert_same_results, keeps_meaning, refused};
+use tir_testing::rewrites::{Program, SIZES, assert_same_results, keeps_meaning, refused};
 
 const SIGNATURE: &str = "(a: &Buffer<f32, 2, 3>, b: &Buffer<f32, 3, 4>, c: &mut Buffer<f32, 2, 4>)";
 const DESCRIPTION: &str = "for (i, j, k) in grid(2, 4, 3) { c[[i, j]] += a[[i, k]] * b[[k, j]]; }";

@@ -5,9 +5,9 @@ use tir_core::ErrorKind;
 use tir_core::ir::Expr;
 use tir_core::schedule::*;
 use tir_core::syntax::parse;
+use tir_testing::rewrites::{assert_same_results, keeps_meaning};
 
-use crate::harness::keeps_meaning;
-use crate::programs::*;
+use super::programs::*;
 
 /// Runs the statements that `to_rust` must print for their own trace.
 fn pasted() -> Schedule {
@@ -204,7 +204,7 @@ fn an_edited_trace_is_refused_or_keeps_the_meaning() {
             prop_assert!(texts.iter().all(|text| !text.is_empty()));
             let mut s = Schedule::new(&module);
             if trace.apply(&mut s).is_ok() {
-                crate::harness::assert_same_results(&module, s.module(), "matmul", &[[5, 9, 3]]);
+                assert_same_results(&module, s.module(), "matmul", &[[5, 9, 3]]);
             }
         }
     });

@@ -2,9 +2,9 @@
 
 use tir_core::ext::*;
 use tir_core::schedule::Schedule;
+use tir_testing::rewrites::{Program, assert_same_results, keeps_meaning, refused};
 
-use crate::harness::{Program, assert_same_results, keeps_meaning, refused};
-use crate::programs::*;
+use super::programs::*;
 
 #[test]
 fn a_reduction_under_an_uneven_split_stays_in_bounds() {

@@ -5,7 +5,7 @@ use tir_core::ext::*;
 use tir_core::ir::structural_equal;
 use tir_core::syntax::parse;
 
-use crate::round_trip;
+use super::round_trip;
 
 fn returning(value: String) -> String {
     format!("fn f(x: f32) -> f32 {{ {value} }}")

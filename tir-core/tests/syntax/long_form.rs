@@ -1,6 +1,6 @@
 //! Each of these is written exactly as the printer writes it.
 
-use crate::prints_as;
+use super::prints_as;
 
 #[track_caller]
 fn is_canonical(text: &str) {
@@ -141,7 +141,7 @@ fn a_negative_dimension_is_refused() {
     ] {
         let error = tir_core::syntax::parse(text).expect_err(text);
         assert_eq!(error.message(), "a dimension cannot be -1", "{text}");
-        crate::round_trip(&text.replace("fn f", "#[defer_checks] fn f"));
+        super::round_trip(&text.replace("fn f", "#[defer_checks] fn f"));
     }
 }
 

@@ -4,7 +4,7 @@ use tir_core::ir::{Scalar, Var, structural_equal};
 use tir_core::syntax::parse;
 use tir_core::te;
 
-use crate::round_trip;
+use super::round_trip;
 
 fn function(body: &str) -> String {
     format!("fn f(c: bool, n: i64) -> i64 {{ {body} }}")

@@ -1,6 +1,6 @@
 //! The loops and blocks that formulas turn into.
 
-use crate::{prints_as, round_trip};
+use super::{prints_as, round_trip};
 
 #[track_caller]
 fn has_blocks(body: &str, expected: &[&str]) {

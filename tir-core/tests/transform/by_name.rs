@@ -2,9 +2,9 @@
 
 use tir_core::ErrorKind;
 use tir_core::transform::Pass;
+use tir_testing::rewrites::Program;
 
-use crate::harness::Program;
-use crate::{check, keeps_meaning};
+use super::{check, keeps_meaning};
 
 #[test]
 fn passes_are_found_by_name() {

@@ -5,9 +5,9 @@ use tir_core::ir::{Module, Scalar, StmtKind};
 use tir_core::schedule::{BufferIndex, Schedule};
 use tir_core::transform::Pass;
 use tir_core::{ErrorKind, Result, index_map};
+use tir_testing::rewrites::Program;
 
-use crate::harness::Program;
-use crate::{check, keeps_meaning};
+use super::{check, keeps_meaning};
 
 const MATMUL: &str =
     "fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {

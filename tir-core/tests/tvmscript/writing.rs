@@ -110,7 +110,7 @@ fn definite_mistakes_survive_as_tir_text() {
         "with T.sblock(\"b\"):\n    T.reads(F[A[16], 0])\n    A[0] = 1",
         "with T.sblock(\"b\"):\n    v = T.axis.spatial(A[16], 0)\n    A[v] = 1",
     ] {
-        let text = crate::read(&crate::kernel(body)).to_string();
+        let text = super::read(&super::kernel(body)).to_string();
         assert!(text.contains("#[defer_checks]"), "{text}");
     }
 }

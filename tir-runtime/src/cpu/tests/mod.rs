@@ -8,8 +8,9 @@ mod operations;
 mod programs;
 
 use tir_core::ext::*;
-use tir_core::interp::{self, Array, Value};
+use tir_core::interp::{Array, Value};
 use tir_core::ir::{Buffer, Expr, Module, Number, Param, PrimFunc, Range, Scalar, Stmt, Var};
+use tir_testing::{Fenced, Layout, Tolerance, interpret};
 
 use super::{Build, Code, Tiers};
 use crate::Target;
@@ -51,8 +52,8 @@ impl Program {
     /// Compiles `body` for every CPU, and runs it on those that this one can stand in for.
     fn agrees(&self, body: Stmt) {
         let module = Module::from(PrimFunc::new("test", self.params.clone(), body));
-        let mut expected: Vec<Value> = self.args.iter().cloned().map(Value::from).collect();
-        interp::run(&module, "test", &mut expected).unwrap();
+        let args: Vec<Value> = self.args.iter().cloned().map(Value::from).collect();
+        let (expected, _) = interpret(&module, "test", &args, &[]).unwrap();
 
         Build::new(&module, &Tiers::aarch64().unwrap(), false).unwrap();
 
@@ -70,27 +71,21 @@ impl Program {
             if target.check_available().is_err() {
                 continue;
             }
-            let memory: Vec<Guarded> = self.args.iter().map(Guarded::new).collect();
-            let slots: Vec<u64> = memory
-                .iter()
-                .map(|array| array.start.addr() as u64)
-                .collect();
+            let fence = |array| Fenced::new(array, Layout::Dense);
+            let mut memory: Vec<Fenced> = self.args.iter().map(fence).collect();
+            let address = |array: &mut Fenced| array.pages.bytes().as_mut_ptr() as u64;
+            let slots: Vec<u64> = memory.iter_mut().map(address).collect();
             // SAFETY: each slot points to as many elements as its parameter has.
             unsafe { build.jit.finish(build.sites).unwrap().run(&slots, 1) }.unwrap();
-            for ((param, memory), expected) in self.params.iter().zip(&memory).zip(&expected) {
-                for (at, (got, &expected)) in memory.numbers().zip(expected.numbers()).enumerate() {
-                    let inputs = || {
-                        self.args
-                            .iter()
-                            .take(3)
-                            .filter_map(|arg| arg.values().get(at))
-                            .collect::<Vec<_>>()
-                    };
-                    let name = param.name();
-                    assert!(
-                        is_same(got, expected, name),
-                        "{target}: `{name}`[{at}] is {got:?}, not {expected:?}, from {:?}",
-                        inputs()
+            for ((param, memory), wanted) in self.params.iter().zip(memory).zip(&expected) {
+                let (name, found) = (param.name(), memory.into_array().unwrap());
+                let (found, wanted) = (found.values(), wanted.numbers());
+                if let Some(at) = tolerance(name).first_difference(found, wanted) {
+                    let inputs = self.args.iter().take(3);
+                    let inputs: Vec<_> = inputs.filter_map(|arg| arg.values().get(at)).collect();
+                    let (found, wanted) = (found[at], wanted[at]);
+                    panic!(
+                        "{target}: `{name}`[{at}] is {found:?}, not {wanted:?}, from {inputs:?}"
                     );
                 }
             }
@@ -98,12 +93,12 @@ impl Program {
     }
 }
 
-/// Whether two results agree. Which NaN, and which zero is the lesser, are unspecified.
-fn is_same(a: Number, b: Number, operation: &str) -> bool {
-    let is_extremum = operation.contains("min") || operation.contains("max");
-    a == b
-        || a.to_float().is_nan() && b.to_float().is_nan()
-        || is_extremum && a.ty().is_float() && a.to_float() == b.to_float()
+/// Which NaN an operation gives, and which zero is the lesser, are unspecified.
+fn tolerance(operation: &str) -> Tolerance {
+    match operation.contains("min") || operation.contains("max") {
+        true => Tolerance::Relative(0.0),
+        false => Tolerance::Bits,
+    }
 }
 
 /// Checks that wide code is all valid instructions of the target's own encodings.
@@ -174,71 +169,4 @@ fn repeat(count: impl Into<Expr>, body: impl FnOnce(&Var) -> Vec<Stmt>) -> Stmt 
     let counter = Var::index("i");
     let body = Stmt::seq(body(&counter));
     Stmt::serial(counter, Range::up_to(count), body)
-}
-
-/// An array that ends where a page begins that cannot be touched.
-struct Guarded {
-    mapping: *mut u8,
-    mapped: usize,
-    start: *mut u8,
-    elem: Scalar,
-    bytes: usize,
-}
-
-impl Guarded {
-    fn new(array: &Array) -> Self {
-        const GUARD: usize = 1 << 16;
-        let elem = array.elem();
-        let data: Vec<u8> = array
-            .values()
-            .iter()
-            .flat_map(|x| x.to_bits().to_le_bytes().into_iter().take(elem.bytes()))
-            .collect();
-        let usable = data.len().next_multiple_of(GUARD);
-        // SAFETY: a new private mapping, of which only the part that was made writable is written.
-        unsafe {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            let mapping = libc::mmap(
-                std::ptr::null_mut(),
-                usable + GUARD,
-                libc::PROT_NONE,
-                flags,
-                -1,
-                0,
-            );
-            assert_eq!(
-                libc::mprotect(mapping, usable, libc::PROT_READ | libc::PROT_WRITE),
-                0
-            );
-            let start = mapping.cast::<u8>().add(usable - data.len());
-            start.copy_from(data.as_ptr(), data.len());
-            Self {
-                mapping: mapping.cast(),
-                mapped: usable + GUARD,
-                start,
-                elem,
-                bytes: data.len(),
-            }
-        }
-    }
-
-    fn numbers(&self) -> impl Iterator<Item = Number> {
-        // SAFETY: these bytes were written, and no code is running on them.
-        let data = unsafe { std::slice::from_raw_parts(self.start, self.bytes) };
-        let bits = |bytes: &[u8]| {
-            bytes
-                .iter()
-                .rev()
-                .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
-        };
-        data.chunks(self.elem.bytes())
-            .map(move |bytes| Number::from_bits(bits(bytes), self.elem))
-    }
-}
-
-impl Drop for Guarded {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole of its own mapping.
-        unsafe { libc::munmap(self.mapping.cast(), self.mapped) };
-    }
 }

@@ -11,8 +11,9 @@ mod spellings;
 mod writing;
 
 use tir_core::interp::{Array, Value, run};
-use tir_core::ir::{Module, structural_equal};
+use tir_core::ir::Module;
 use tir_core::{syntax, tvmscript};
+use tir_testing::assert_equal;
 
 /// A kernel with a parameter of each kind, around `body`.
 fn kernel(body: &str) -> String {
@@ -35,13 +36,6 @@ fn read(source: &str) -> Module {
     let again = syntax::parse(&rust).unwrap_or_else(|error| panic!("{error}\n{rust}"));
     assert_equal(&module, &again);
     module
-}
-
-#[track_caller]
-fn assert_equal(a: &Module, b: &Module) {
-    if let Err(difference) = structural_equal(a, b) {
-        panic!("{difference}\n{a}\n{b}");
-    }
 }
 
 /// The first `count` elements of `A` after a [`kernel`] runs with `i = 7`, `l = -3`, `u = 200`,

@@ -29,5 +29,5 @@ fn with_sizes(sizes: &[&Expr]) -> Analyzer {
 
 /// How many random cases each property is tried on.
 fn cases_wanted() -> u64 {
-    std::env::var("TIR_ARITH_CASES").map_or(1000, |cases| cases.parse().unwrap())
+    tir_testing::setting("TIR_ARITH_CASES").unwrap_or(1000)
 }

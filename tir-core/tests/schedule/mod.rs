@@ -2,7 +2,6 @@
 
 mod blocks;
 mod caches;
-mod harness;
 mod inlining;
 mod layout;
 mod loops;

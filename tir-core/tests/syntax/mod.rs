@@ -7,8 +7,9 @@ mod random;
 mod short_form;
 mod tensors;
 
-use tir_core::ir::{Module, structural_equal};
+use tir_core::ir::Module;
 use tir_core::syntax::{parse, print};
+use tir_testing::assert_equal;
 
 /// Parses `text`, and checks that its printed form gives the same module and the same text again.
 #[track_caller]
@@ -16,8 +17,7 @@ fn round_trip(text: &str) -> Module {
     let module = parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
     let printed = print(&module);
     let again = parse(&printed).unwrap_or_else(|error| panic!("{error}\n{printed}"));
-    structural_equal(&module, &again)
-        .unwrap_or_else(|difference| panic!("{difference}\n{printed}"));
+    assert_equal(&again, &module);
     assert_eq!(print(&again), printed);
     module
 }

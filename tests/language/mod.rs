@@ -38,6 +38,9 @@ mod sizes;
 mod statements;
 mod surroundings;
 
+use tir::ir::Number;
+use tir_testing::Tolerance;
+
 /// Every ordered pair of `values`.
 fn pairs<T: Copy>(values: &[T]) -> Vec<(T, T)> {
     values
@@ -54,10 +57,8 @@ fn noise(len: usize) -> Vec<f32> {
 
 #[track_caller]
 fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>) {
-    let expected: Vec<f32> = expected.into_iter().collect();
-    let is_close = |(a, b): (&f32, &f32)| {
-        a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-4 * b.abs().max(1.0)
-    };
-    let agree = found.len() == expected.len() && found.iter().zip(&expected).all(is_close);
-    assert!(agree, "   found {found:?}\nexpected {expected:?}");
+    let found: Vec<Number> = found.iter().copied().map(Number::from).collect();
+    let expected: Vec<Number> = expected.into_iter().map(Number::from).collect();
+    let at = Tolerance::Relative(1e-4).first_difference(&found, &expected);
+    assert_eq!(at, None, "\n   found {found:?}\nexpected {expected:?}");
 }

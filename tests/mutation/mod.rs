@@ -10,6 +10,7 @@ use std::panic::catch_unwind;
 use std::path::Path;
 
 use fastrand::Rng;
+use tir_testing::setting;
 
 const AWKWARD: &[&str] = &[
     "0",
@@ -34,10 +35,6 @@ const AWKWARD: &[&str] = &[
     "true",
     "True",
 ];
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
-}
 
 #[derive(PartialEq)]
 enum Class {
@@ -125,9 +122,9 @@ fn check_mutants(folder: &str, count: u64, property: fn(&str) -> bool) {
     for (seed, path) in seeds.iter().zip(&paths) {
         assert!(property(seed), "{} is refused", path.display());
     }
-    let mut random = Rng::with_seed(setting("TIR_SEED", 1));
+    let mut random = Rng::with_seed(setting("TIR_SEED").unwrap_or(1));
     let mut failures = 0;
-    for _ in 0..setting("TIR_MUTANTS", count) {
+    for _ in 0..setting("TIR_MUTANTS").unwrap_or(count) {
         let seed = seeds[random.usize(..seeds.len())].clone();
         let mutant = (0..random.u8(1..=3)).fold(seed, |text, _| mutate(&text, &mut random));
         if catch_unwind(|| property(&mutant)).is_err() {
