@@ -47,7 +47,7 @@ pub(crate) fn simplify_stmt(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         StmtKind::Store(store) => return self::store(store, analyzer),
         _ => stmt.map_own_exprs(|expr| analyzer.simplify(expr)),
     };
-    facts::map_children(&header, analyzer, &mut simplify_stmt)
+    facts::map_within(&header, analyzer, &mut simplify_stmt)
 }
 
 fn decide(condition: &Expr, analyzer: &Analyzer) -> Expr {

@@ -26,7 +26,7 @@ use crate::ir::{
     Substitution, Var, VarKind, verify,
 };
 use crate::syntax::accumulate::wide_name;
-use crate::syntax::stage::{Loops, Reduction, identity, stage};
+use crate::syntax::stage::{Fold, Loops, over_nothing, stage};
 use crate::{Result, bail, ensure, error};
 
 /// An input, or an array that a formula defines. Clones stand for the same one.
@@ -46,7 +46,7 @@ struct Node {
 #[derive(Clone)]
 enum Formula {
     Map(Loops, Expr),
-    Reduce(Loops, Reduction),
+    Reduce(Loops, Fold),
 }
 
 /// How [`reduce`] combines its terms.
@@ -128,9 +128,9 @@ pub fn reduce(
     } else {
         term
     };
-    let reduction = Reduction {
+    let reduction = Fold {
         loops: inner,
-        start: identity(op, term.scalar()),
+        start: over_nothing(op, term.scalar()),
         term,
         op,
         position,

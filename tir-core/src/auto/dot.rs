@@ -1,6 +1,6 @@
 //! Products of narrow elements, whose short dot products are one instruction on some machines.
 
-use super::stage::{Stage, Step};
+use super::stage::{Stage, Stride};
 use super::{Planner, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
@@ -66,7 +66,7 @@ impl Planner<'_> {
             && self.dense
             && step.length >= 4 * depth
             && !broadcast.uses(column)
-            && broadcast.step(step) == Step::Near(1)
+            && broadcast.step(step) == Stride::Near(1)
             && packed.plain_axes()?.contains(&&step.var)
             && stage.row(column).is_some_and(|row| !packed.uses(row));
         suits.then_some(depth)

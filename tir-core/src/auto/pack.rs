@@ -1,7 +1,7 @@
 //! Copying an operand of a product into contiguous panels, once for all the rows that read it.
 
 use super::product::ROWS_FOR_PACKING;
-use super::stage::{Access, Axis, Stage, Step, estimate, product};
+use super::stage::{Access, Axis, Stage, Stride, estimate, product};
 use super::{Planner, unsuitable};
 use crate::Result;
 use crate::ir::Expr;
@@ -36,7 +36,7 @@ impl Planner<'_> {
                 && (column.length <= 2 * width
                     || depth * column.length * read.elem_bytes() <= self.machine.l1_bytes as i64);
             let pays = self.dot_depth(stage) > 1
-                || read.step(column) != Step::Near(1)
+                || read.step(column) != Stride::Near(1)
                 || !is_compact && rows >= ROWS_FOR_PACKING && depth > 8;
             if self
                 .choices
@@ -154,7 +154,7 @@ impl Planner<'_> {
         if copied
             .reads
             .iter()
-            .all(|read| read.step(step) == Step::Near(1))
+            .all(|read| read.step(step) == Stride::Near(1))
         {
             return self.s.vectorize(within);
         }
@@ -172,7 +172,7 @@ impl Planner<'_> {
             copied
                 .reads
                 .iter()
-                .all(|read| read.step(axis) == Step::Near(1))
+                .all(|read| read.step(axis) == Stride::Near(1))
         });
         match source.filter(|source| source.var != axis_along.var) {
             Some(source) if self.transposes_in_registers(copied) => {

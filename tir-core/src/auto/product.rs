@@ -1,6 +1,6 @@
 //! Preparing products whose operands a tile could not read at speed as they are.
 
-use super::stage::{Access, Axis, Stage, Step, product};
+use super::stage::{Access, Axis, Stage, Stride, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::schedule::{BufferIndex, IndexMap};
@@ -42,8 +42,8 @@ impl Planner<'_> {
         let step = stage.reductions().next_back().ok_or_else(unsuitable)?;
         let is_across = |read: &&Access| {
             let is_also_vector = |vector: &Access| vector.buffer == read.buffer;
-            read.step(row) == Step::Near(1)
-                && read.step(step) == Step::Far
+            read.step(row) == Stride::Near(1)
+                && read.step(step) == Stride::Far
                 && !stage.vector_reads(column).any(is_also_vector)
         };
         let read = stage.reads.iter().find(is_across).ok_or_else(unsuitable)?;
@@ -93,7 +93,7 @@ impl Planner<'_> {
             && stage.reductions().count() == 1
             && stage
                 .vector_reads(column)
-                .all(|read| read.step(column) == Step::Near(1));
+                .all(|read| read.step(column) == Stride::Near(1));
         let is_deep = rows >= ROWS_FOR_PACKING && panel > cache / 2;
         if !(streams || is_deep) || !step.fixed || self.dot_depth(stage) > 1 {
             return Err(unsuitable());

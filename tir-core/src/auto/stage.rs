@@ -51,7 +51,7 @@ pub(super) struct Access {
 
 /// How far an access moves when an axis advances by one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Stride {
     Still,
     /// This many elements along the last dimension, in either direction.
     Near(i64),
@@ -63,20 +63,20 @@ impl Access {
         self.indices.iter().any(|index| index.uses_var(&axis.var))
     }
 
-    pub fn step(&self, axis: &Axis) -> Step {
+    pub fn step(&self, axis: &Axis) -> Stride {
         let Some(dim) = self
             .indices
             .iter()
             .position(|index| index.uses_var(&axis.var))
         else {
-            return Step::Still;
+            return Stride::Still;
         };
         let inner: Option<i64> = self.buffer.shape[dim + 1..]
             .iter()
             .try_fold(1_i64, |all, dim| all.checked_mul(dim.as_int()?));
         match (inner, slope(&self.indices[dim], &axis.var)) {
-            (Some(inner @ 1..=8), Some(slope @ 1..=8)) => Step::Near(inner * slope),
-            _ => Step::Far,
+            (Some(inner @ 1..=8), Some(slope @ 1..=8)) => Stride::Near(inner * slope),
+            _ => Stride::Far,
         }
     }
 
@@ -323,7 +323,7 @@ impl Stage {
                 && self
                     .writes
                     .iter()
-                    .all(|write| write.step(axis) == Step::Near(1))
+                    .all(|write| write.step(axis) == Stride::Near(1))
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Reductions that keep a tile of accumulators in vector registers: products, convolutions, pooling.
 
-use super::stage::{Access, Axis, Stage, Step, product};
+use super::stage::{Access, Axis, Stage, Stride, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::ir::Var;
@@ -105,7 +105,7 @@ impl Planner<'_> {
         let packed = row.is_some()
             && stage
                 .vector_reads(column)
-                .all(|read| read.step(column) != Step::Far || can_be_packed(read));
+                .all(|read| read.step(column) != Stride::Far || can_be_packed(read));
         let is_shallow = product(stage.reductions().map(|axis| axis.length)) <= 256;
         let is_narrow = column.length <= IN_FLIGHT * self.lanes(stage);
         let is_best = || {
@@ -302,7 +302,7 @@ impl Planner<'_> {
         );
         let operations = if together > 1 { 2 } else { stage.operations };
         // Strided loads that no other row shares are bound by memory, which is best read in order.
-        let is_strided = |read: &Access| read.step(column) != Step::Near(1);
+        let is_strided = |read: &Access| read.step(column) != Stride::Near(1);
         let streams = depth <= SHALLOW
             && stage.row(column).is_none()
             && stage.vector_reads(column).any(is_strided);

@@ -1,6 +1,6 @@
 //! Choosing the axis that a stage's vectors run along.
 
-use super::stage::{Access, Axis, Stage, Step, estimate, product};
+use super::stage::{Access, Axis, Stage, Stride, estimate, product};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::ext::*;
@@ -53,10 +53,10 @@ impl Planner<'_> {
         let lanes = self.lanes(stage);
         let cost = |axis: &Axis| {
             let moving = |access: &Access, apart: i64| match access.step(axis) {
-                Step::Still => 0,
-                Step::Near(1) => 1,
-                Step::Near(stride) => (2 * stride).min(apart),
-                Step::Far => apart,
+                Stride::Still => 0,
+                Stride::Near(1) => 1,
+                Stride::Near(stride) => (2 * stride).min(apart),
+                Stride::Far => apart,
             };
             let reads: i64 = stage.reads.iter().map(|read| moving(read, 2 * lanes)).sum();
             let writes: i64 = stage
@@ -246,11 +246,11 @@ impl Planner<'_> {
         let across = stage
             .reads
             .iter()
-            .find(|read| read.step(column) == Step::Far)?;
+            .find(|read| read.step(column) == Stride::Far)?;
         let source = stage
             .axes
             .iter()
-            .find(|axis| across.step(axis) == Step::Near(1))?;
+            .find(|axis| across.step(axis) == Stride::Near(1))?;
         let fits_registers = self.transposes_in_registers(stage);
         (fits_registers && source.length >= lanes / 2 && column.length >= lanes / 2)
             .then_some((source, column))

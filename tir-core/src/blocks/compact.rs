@@ -4,18 +4,17 @@ use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::footprint::Footprint;
+use super::footprint::Lifetime;
 use crate::Result;
-use crate::analysis::facts::minus;
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
+use crate::arith::minus;
 use crate::ext::*;
 use crate::ir::keys::{DIM_ALIGN, EXPLICIT_REGIONS};
 use crate::ir::{
-    Arg, Attr, Block, Buffer, Callee, Dim, Expr, ExprKind, Load, Loop, LoopKind, Param, PrimFunc,
-    Range, Region, Rewriter, Scalar, Scope, Stmt, StmtKind, Store, ThreadAxis, Var,
+    Arg, Attr, Block, Buffer, Callee, Dim, Expr, ExprKind, Loop, LoopKind, Param, PrimFunc, Range,
+    Redirect, Region, Rewriter, Scalar, Scope, Stmt, StmtKind, ThreadAxis, Var,
 };
-use crate::updated;
 
 /// Shrinks each allocation to the region that is accessed while it lives, and rebases its indices.
 ///
@@ -76,10 +75,7 @@ fn compact(
     if allocations.is_empty() {
         return func.clone();
     }
-    let scalars = func.params.iter().filter_map(|param| match param {
-        Param::Scalar(var) => Some(var),
-        _ => None,
-    });
+    let scalars = func.params.iter().filter_map(Param::as_scalar);
     let sizes = func.sizes.iter().chain(scalars).cloned().collect();
     let mut rebase = Rebase {
         goal,
@@ -97,7 +93,7 @@ fn compact(
             loops
                 .iter()
                 .for_each(|inner| analyzer.bind_range(&inner.var, &inner.range));
-            let footprint = Footprint {
+            let footprint = Lifetime {
                 buffer,
                 accesses,
                 fixed: &fixed,
@@ -126,7 +122,7 @@ fn compact(
             rebase.buffers.insert(buffer.clone(), (compacted, origin));
         }
     }
-    func.with_body(rebase.stmt(&func.body))
+    func.with_body(rebase.rewriter().stmt(&func.body))
 }
 
 /// Lists each allocation with the loops around it.
@@ -333,63 +329,17 @@ impl Rebase {
             _ => shifted,
         }
     }
-
-    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> (Buffer, Vec<Expr>) {
-        let (compacted, origin) = &self.buffers[buffer];
-        let indices = indices
-            .iter()
-            .zip(origin)
-            .map(|(index, origin)| self.shift(index, origin));
-        (compacted.clone(), indices.collect())
-    }
 }
 
-impl Rewriter for Rebase {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        match expr.kind() {
-            _ if expr.is_index() => expr.clone(),
-            ExprKind::Load(load) if self.buffers.contains_key(&load.buffer) => {
-                let (indices, mask) = (
-                    self.exprs(&load.indices),
-                    load.mask.as_ref().map(|mask| self.expr(mask)),
-                );
-                let (buffer, indices) = self.element(&load.buffer, &indices);
-                Load::new(&buffer, indices, mask).into()
-            }
-            _ => self.walk_expr(expr),
-        }
+impl Redirect for Rebase {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let (compacted, origin) = self.buffers.get(buffer)?;
+        let dims = indices.iter().zip(origin);
+        let indices = dims.map(|(index, origin)| self.shift(index, origin));
+        Some((compacted.clone(), indices.collect()))
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let new = self.walk_stmt(stmt);
-        match (stmt.as_store(), new.as_store()) {
-            (Some(old), Some(store)) if old.buffer != store.buffer => {
-                let (buffer, indices) = self.element(&old.buffer, &store.indices);
-                updated!(Store {
-                    buffer,
-                    indices,
-                    ..store.clone()
-                })
-                .into()
-            }
-            _ => new,
-        }
-    }
-
-    fn region(&mut self, region: &Region) -> Region {
-        let mut new = self.walk_region(region);
-        if let Some((_, origin)) = self.buffers.get(&region.buffer) {
-            for (range, origin) in new.ranges.iter_mut().zip(origin) {
-                range.min = self.shift(&range.min, origin);
-            }
-        }
-        new
-    }
-
-    fn buffer(&mut self, buffer: &Buffer) -> Buffer {
-        self.buffers
-            .get(buffer)
-            .map_or(buffer, |(compacted, _)| compacted)
-            .clone()
+    fn whole(&self, buffer: &Buffer) -> Option<Buffer> {
+        Some(self.buffers.get(buffer)?.0.clone())
     }
 }

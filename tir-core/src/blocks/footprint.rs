@@ -3,9 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Access;
-use crate::arith::{Analyzer, Interval};
+use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, ExprKind, Range, Var};
+use crate::ir::{Buffer, Expr, Range, Var};
 
 /// The longest row that keeps its full tile when the buffer is shorter, so that vectors stay whole.
 const SHORT_ROW: i64 = 256;
@@ -14,7 +14,7 @@ const SHORT_ROW: i64 = 256;
 const LONGEST_TILE: i64 = 1 << 16;
 
 /// The accesses to one allocation, seen from where it is made.
-pub(super) struct Footprint<'a> {
+pub(super) struct Lifetime<'a> {
     pub(super) buffer: &'a Buffer,
     pub(super) accesses: &'a [&'a Access],
     /// The loops around the allocation that keep one value during its life.
@@ -25,7 +25,7 @@ pub(super) struct Footprint<'a> {
     pub(super) analyzer: &'a Analyzer,
 }
 
-impl Footprint<'_> {
+impl Lifetime<'_> {
     /// The least range of `dim` that holds every access, if that is less than all of it.
     pub(super) fn tightest(&self, dim: usize) -> Option<Range> {
         let size = &self.buffer.shape[dim];
@@ -53,7 +53,7 @@ impl Footprint<'_> {
         Some(range)
     }
 
-    /// As [`Footprint::tightest`], but it prefers a whole tile to the part that guards leave of it,
+    /// As [`Lifetime::tightest`], but it prefers a whole tile to the part that guards leave of it,
     /// and never brings into bounds an index that was out of them.
     pub(super) fn tile(&self, dim: usize) -> Option<Range> {
         let longest = match self.buffer.shape[dim].as_int() {
@@ -111,18 +111,8 @@ impl Footprint<'_> {
     fn range(&self, dim: usize, use_guards: bool) -> Option<Range> {
         let analyzer = self.analyzer;
         let intervals = self.distinct(dim).map(|access| {
-            let (range, loops) = (&access.region[dim], self.varying(access));
             let guards: &[Expr] = if use_guards { &access.guards } else { &[] };
-            let first = analyzer.bounds_under(&range.min, &loops, guards);
-            if range.extent.as_int() == Some(1) {
-                return first;
-            }
-            Interval {
-                max: analyzer
-                    .bounds_under(&(range.end() - 1), &loops, guards)
-                    .max,
-                ..first
-            }
+            access.interval(dim, &self.varying(access), guards, analyzer)
         });
         let Range { min, extent } =
             analyzer.range_of(&intervals.reduce(|a, b| analyzer.union(&a, &b))?)?;
@@ -135,7 +125,9 @@ impl Footprint<'_> {
         }
         let extent = match extent.as_int() {
             Some(constant) => extent.like(constant.max(0)),
-            None if !known_over(&extent, &[]) || may_divide_by_zero(&extent) => {
+            None if !known_over(&extent, &[])
+                || extent.any(|node| node.variable_divisor().is_some()) =>
+            {
                 let most = analyzer
                     .const_bounds(&extent)
                     .max
@@ -150,9 +142,4 @@ impl Footprint<'_> {
             extent.cast(self.buffer.shape[dim].scalar()),
         ))
     }
-}
-
-/// Whether `expr` has a divisor that is not a constant.
-pub(super) fn may_divide_by_zero(expr: &Expr) -> bool {
-    expr.any(|node| matches!(node.kind(), ExprKind::Binary(op, _, by) if op.is_division() && by.as_int().is_none()))
 }

@@ -4,7 +4,6 @@ use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::footprint::may_divide_by_zero;
 use crate::Result;
 use crate::analysis::facts;
 use crate::analysis::{Access, Accesses, Part, Relation};
@@ -55,7 +54,7 @@ pub(crate) fn can_init_before(func: &PrimFunc, block: BlockId, outer: &Var) -> b
 }
 
 /// `hoist` gets the positions of the reduction loops, and says what the `init` can go before.
-fn lower_inits(func: &PrimFunc, hoist: impl Fn(&Reduction, &[usize]) -> Option<usize>) -> PrimFunc {
+fn lower_inits(func: &PrimFunc, hoist: impl Fn(&InitSite, &[usize]) -> Option<usize>) -> PrimFunc {
     if !func
         .body
         .any(|stmt| stmt.as_block().is_some_and(|block| block.init.is_some()))
@@ -92,7 +91,7 @@ impl Plan {
     }
 
     fn apply(&self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
-        let mut lowered = facts::map_children(stmt, analyzer, &mut |child, analyzer| {
+        let mut lowered = facts::map_within(stmt, analyzer, &mut |child, analyzer| {
             self.apply(child, analyzer)
         });
         if let Some(
@@ -122,11 +121,7 @@ impl Plan {
     }
 }
 
-fn find_reductions<'a>(
-    stmt: &'a Stmt,
-    path: &mut Vec<&'a Stmt>,
-    found: &mut dyn FnMut(&Reduction),
-) {
+fn find_reductions<'a>(stmt: &'a Stmt, path: &mut Vec<&'a Stmt>, found: &mut dyn FnMut(&InitSite)) {
     path.push(stmt);
     if let Some(
         block @ Block {
@@ -142,7 +137,7 @@ fn find_reductions<'a>(
             sources(axes.map(|axis| &axis.value), &path[..path.len() - 1])
         };
         let reducing = &fed_by(true) - &fed_by(false);
-        found(&Reduction {
+        found(&InitSite {
             path,
             block,
             init,
@@ -191,7 +186,7 @@ fn is_empty(inner: &Loop) -> Expr {
 }
 
 /// A block with an `init`, and the statements that lead to it.
-struct Reduction<'a> {
+struct InitSite<'a> {
     /// Outermost first, and ending in the block.
     path: &'a [&'a Stmt],
     block: &'a Block,
@@ -200,7 +195,7 @@ struct Reduction<'a> {
     reducing: FxHashSet<Var>,
 }
 
-impl Reduction<'_> {
+impl InitSite<'_> {
     /// The loops that feed only reduction axes, with their positions in the path.
     fn loops_from(&self, start: usize) -> impl Iterator<Item = (usize, &Loop)> {
         let loops = self.path.iter().enumerate().skip(start);
@@ -265,7 +260,7 @@ impl Reduction<'_> {
         let dropped: Vec<&Loop> = self.loops_from(start).map(|(_, inner)| inner).collect();
         for axis in &mut block.axes {
             let is_fed = |expr: &Expr| dropped.iter().any(|inner| expr.uses_var(&inner.var));
-            if is_fed(&axis.value) && may_divide_by_zero(&axis.value) {
+            if is_fed(&axis.value) && axis.value.any(|node| node.variable_divisor().is_some()) {
                 let first = (dropped.iter())
                     .rfold(axis.value.without_zero_divisors(&is_fed), |value, inner| {
                         value.substitute(&inner.var, &inner.range.min)

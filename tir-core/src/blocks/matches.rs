@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::views::{Indices, Views};
 use crate::analysis::facts;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::{Block, Param, PrimFunc, Region, Rewriter, Stmt, StmtKind, Var};
 use crate::updated;
 use crate::{Error, Result};
@@ -36,17 +37,12 @@ pub(crate) fn resolve_matches(func: &PrimFunc, indices: Indices) -> Result<PrimF
 
 /// The variables that something other than a match defines.
 fn defined_vars(func: &PrimFunc) -> FxHashSet<Var> {
-    let mut defined: FxHashSet<Var> = func.sizes.iter().cloned().collect();
-    for param in &func.params {
-        if let Param::Scalar(var) = param {
-            defined.insert(var.clone());
-        }
-    }
-    func.body.visit(|stmt| match stmt.kind() {
-        StmtKind::Let(var, _) => defined.extend([var.clone()]),
-        StmtKind::For(inner) => defined.extend([inner.var.clone()]),
-        StmtKind::Block(block) => defined.extend(block.axes.iter().map(|axis| axis.var.clone())),
-        _ => {}
+    let mut defined = func.body.defined_vars();
+    let scalars = func.params.iter().filter_map(Param::as_scalar);
+    defined.extend(func.sizes.iter().chain(scalars).cloned());
+    func.body.visit(|stmt| {
+        let axes = stmt.as_block().into_iter().flat_map(|block| &block.axes);
+        defined.extend(axes.map(|axis| axis.var.clone()));
     });
     defined
 }
@@ -61,7 +57,7 @@ impl Resolver {
     /// Inner views go first, so that the check of an outer one sees every access through it.
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         let Some(block) = stmt.as_block().filter(|block| !block.matches.is_empty()) else {
-            return facts::map_children(stmt, analyzer, &mut |child, analyzer| {
+            return facts::map_within(stmt, analyzer, &mut |child, analyzer| {
                 self.stmt(child, analyzer)
             });
         };
@@ -94,8 +90,7 @@ impl Resolver {
         });
         let mut hints = |regions: &[Region]| {
             let hint = |region| {
-                let sized = views.sizes.region(region);
-                let region = views.region(&sized);
+                let region = views.resolve_region(region);
                 let is_local = |var| {
                     region
                         .ranges

@@ -41,7 +41,7 @@ pub(super) fn sink(func: &PrimFunc, is_private: impl Fn(&Buffer, &Var) -> bool) 
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Place {
+enum Enclosure {
     Loop(Var),
     Block(BlockId),
     /// Something that no allocation enters.
@@ -55,15 +55,15 @@ struct Allocation {
     /// How many places are around it.
     depth: usize,
     /// The places inside its scope that hold every use, outermost first.
-    around_uses: Option<Vec<Place>>,
+    around_uses: Option<Vec<Enclosure>>,
 }
 
 impl Allocation {
-    fn destination(&self, is_private: impl Fn(&Buffer, &Var) -> bool) -> Option<&Place> {
+    fn destination(&self, is_private: impl Fn(&Buffer, &Var) -> bool) -> Option<&Enclosure> {
         let mut places = self
             .around_uses
             .as_ref()?
-            .split(|place| *place == Place::Closed)
+            .split(|place| *place == Enclosure::Closed)
             .next()?;
         loop {
             let innermost_loop =
@@ -72,7 +72,7 @@ impl Allocation {
                     .enumerate()
                     .rev()
                     .find_map(|(at, place)| match place {
-                        Place::Loop(var) => Some((at, var)),
+                        Enclosure::Loop(var) => Some((at, var)),
                         _ => None,
                     });
             match innermost_loop {
@@ -86,7 +86,7 @@ impl Allocation {
 
 #[derive(Default)]
 struct Survey {
-    path: Vec<Place>,
+    path: Vec<Enclosure>,
     allocations: Vec<Allocation>,
     positions: FxHashMap<Buffer, usize>,
 }
@@ -103,14 +103,14 @@ impl Survey {
         match stmt.kind() {
             StmtKind::Store(store) => self.note_use(&store.buffer),
             StmtKind::Alloc(buffer) => self.note_allocation(buffer, false),
-            StmtKind::For(inner) => self.path.push(Place::Loop(inner.var.clone())),
-            StmtKind::While(..) => self.path.push(Place::Closed),
+            StmtKind::For(inner) => self.path.push(Enclosure::Loop(inner.var.clone())),
+            StmtKind::While(..) => self.path.push(Enclosure::Closed),
             StmtKind::Block(block) => {
                 let is_closed = block.attrs.contains_key(INTRINSIC);
                 self.path.push(if is_closed {
-                    Place::Closed
+                    Enclosure::Closed
                 } else {
-                    Place::Block(block.id)
+                    Enclosure::Block(block.id)
                 });
                 block
                     .allocs
@@ -156,7 +156,7 @@ impl Survey {
 
 #[derive(Default)]
 struct Moves<'a> {
-    arrivals: FxHashMap<Place, Vec<&'a Allocation>>,
+    arrivals: FxHashMap<Enclosure, Vec<&'a Allocation>>,
     /// The buffers that move, while the walk is outside their new scopes.
     absent: FxHashSet<Buffer>,
 }
@@ -165,9 +165,9 @@ impl Moves<'_> {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         let place = match stmt.kind() {
             StmtKind::Alloc(buffer) if self.absent.contains(buffer) => return Stmt::empty(),
-            StmtKind::For(inner) => Place::Loop(inner.var.clone()),
-            StmtKind::Block(block) => Place::Block(block.id),
-            _ => Place::Closed,
+            StmtKind::For(inner) => Enclosure::Loop(inner.var.clone()),
+            StmtKind::Block(block) => Enclosure::Block(block.id),
+            _ => Enclosure::Closed,
         };
         let arrivals = self.arrivals.remove(&place).unwrap_or_default();
         for arrival in &arrivals {

@@ -2,14 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::facts::{self, plus};
+use crate::analysis::facts;
 use crate::arith::Analyzer;
+use crate::arith::plus;
 use crate::ext::*;
 use crate::ir::{
-    Buffer, Expr, ExprKind, Load, MatchBuffer, Range, Region, Rewriter, Stmt, StmtKind, Store,
-    Substitution, Var,
+    Buffer, Expr, MatchBuffer, Range, Redirect, Region, Rewriter, Stmt, StmtKind, Substitution, Var,
 };
-use crate::updated;
 use crate::{Result, bail};
 
 /// What becomes of an index that is outside a view, but inside the buffer behind it.
@@ -21,7 +20,7 @@ pub(crate) enum Indices {
     Checked,
 }
 
-/// A rewriter that turns each use of a view into a use of its source.
+/// Turns each use of a view into a use of its source.
 #[derive(Default)]
 pub(crate) struct Views {
     /// Values of the variables in the views' layouts.
@@ -35,7 +34,7 @@ pub(crate) struct Views {
 impl Views {
     /// Adds a view. Of the variables in its layout, it defines those that `is_open` picks.
     pub(crate) fn add(&mut self, buffer: &Buffer, source: &Region, is_open: impl Fn(&Var) -> bool) {
-        let mut source = self.walk_and_resolve(source);
+        let mut source = self.resolve_region(source);
         for Range { min, extent } in &mut source.ranges {
             self.pin(min, buffer);
             self.pin(extent, buffer);
@@ -68,9 +67,10 @@ impl Views {
         self.views.push(MatchBuffer::new(buffer, source));
     }
 
-    fn walk_and_resolve(&mut self, source: &Region) -> Region {
-        let source = self.sizes.region(source);
-        self.region(&source)
+    /// `region`, in terms of no view.
+    pub(super) fn resolve_region(&mut self, region: &Region) -> Region {
+        let region = self.sizes.region(region);
+        self.rewriter().region(&region)
     }
 
     /// Evaluates `bound` once, unless it is the same wherever it is copied.
@@ -126,9 +126,9 @@ impl Views {
         match indices {
             Indices::Checked if !self.views.is_empty() => {
                 let checked = self.check_stmt(&stmt, analyzer);
-                self.stmt(&checked)
+                self.rewriter().stmt(&checked)
             }
-            _ => self.stmt(&stmt),
+            _ => self.rewriter().stmt(&stmt),
         }
     }
 
@@ -140,23 +140,20 @@ impl Views {
         // An assertion cannot go before a condition that is evaluated again, or inside a header.
         let direct = !matches!(stmt.kind(), StmtKind::While(..) | StmtKind::Block(_));
         let mut checks = Vec::new();
-        let stmt = facts::map_children(stmt, analyzer, &mut |child, analyzer| {
+        let stmt = facts::map_within(stmt, analyzer, &mut |child, analyzer| {
             self.check_stmt(child, analyzer)
         });
         let stmt = stmt
             .map_own_exprs(|expr| self.check_expr(expr, analyzer, direct.then_some(&mut checks)));
-        let stmt = match stmt.as_store() {
-            Some(store) => {
-                let before = store.mask.is_none().then_some(&mut checks);
-                let indices = self.check_indices(&store.buffer, &store.indices, analyzer, before);
-                updated!(Store {
-                    indices,
-                    ..store.clone()
-                })
-                .into()
-            }
-            None => stmt,
-        };
+        let is_masked = stmt.as_store().is_some_and(|store| store.mask.is_some());
+        let stmt = stmt.redirected(|buffer, indices| {
+            self.check_indices(
+                buffer,
+                indices,
+                analyzer,
+                (!is_masked).then_some(&mut checks),
+            )
+        });
         checks.push(stmt);
         Stmt::seq(checks)
     }
@@ -173,18 +170,11 @@ impl Views {
         let expr = facts::map_operands(expr, analyzer, &mut |operand, analyzer, always| {
             self.check_expr(operand, analyzer, before.as_deref_mut().filter(|_| always))
         });
-        match expr.as_load() {
-            Some(load) => {
-                let before = before.filter(|_| load.mask.is_none());
-                let indices = self.check_indices(&load.buffer, &load.indices, analyzer, before);
-                updated!(Load {
-                    indices,
-                    ..load.clone()
-                })
-                .into()
-            }
-            None => expr,
-        }
+        let Some(load) = expr.as_load() else {
+            return expr;
+        };
+        let before = before.filter(|_| load.mask.is_none());
+        expr.redirected(|buffer, indices| self.check_indices(buffer, indices, analyzer, before))
     }
 
     /// Asserts in `before` that the indices are within the view. Where nothing can go before, a bad
@@ -195,10 +185,8 @@ impl Views {
         indices: &[Expr],
         analyzer: &Analyzer,
         mut before: Option<&mut Vec<Stmt>>,
-    ) -> Vec<Expr> {
-        let Some(MatchBuffer { source, .. }) = self.view(buffer) else {
-            return indices.to_vec();
-        };
+    ) -> Option<(Buffer, Vec<Expr>)> {
+        let source = &self.view(buffer)?.source;
         let dims = MatchBuffer::source_dims(buffer, source);
         let checked = indices.iter().zip(dims).map(|(index, dim)| {
             let Range { min, extent } = &source.ranges[dim];
@@ -229,7 +217,7 @@ impl Views {
                 }
             }
         });
-        checked.collect()
+        Some((buffer.clone(), checked.collect()))
     }
 }
 
@@ -244,64 +232,24 @@ fn strides_of(buffer: &Buffer) -> Vec<Expr> {
         .collect()
 }
 
-impl Rewriter for Views {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        if expr.is_index() {
-            return expr.clone();
-        }
-        let expr = self.walk_expr(expr);
-        let resolved = match expr.kind() {
-            ExprKind::Load(load) => self.view(&load.buffer).map(|view| {
-                let (buffer, indices) = (
-                    view.source.buffer.clone(),
-                    view.source_indices(&load.indices),
-                );
-                Load::new(&buffer, indices, load.mask.clone()).into()
-            }),
-            ExprKind::AddressOf(buffer, indices) => self
-                .view(buffer)
-                .map(|view| view.source.buffer.address_of(view.source_indices(indices))),
-            ExprKind::Data(buffer) => self.view(buffer).map(|view| view.source.buffer.data()),
-            _ => None,
-        };
-        resolved.unwrap_or(expr)
+impl Redirect for Views {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let view = self.view(buffer)?;
+        Some((view.source.buffer.clone(), view.source_indices(indices)))
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let stmt = self.walk_stmt(stmt);
-        match stmt
-            .as_store()
-            .and_then(|store| Some((store, self.view(&store.buffer)?)))
-        {
-            Some((store, view)) => {
-                let (buffer, indices) = (
-                    view.source.buffer.clone(),
-                    view.source_indices(&store.indices),
-                );
-                updated!(Store {
-                    buffer,
-                    indices,
-                    ..store.clone()
-                })
-                .into()
-            }
-            None => stmt,
-        }
-    }
-
-    fn region(&mut self, region: &Region) -> Region {
-        let region = self.walk_region(region);
-        let Some(view) = self.view(&region.buffer) else {
-            return region;
-        };
+    fn region(&self, region: &Region) -> Option<Region> {
+        let view = self.view(&region.buffer)?;
         let mut source = view.source.clone();
-        for (dim, range) in MatchBuffer::source_dims(&view.buffer, &view.source)
-            .into_iter()
-            .zip(region.ranges)
-        {
-            source.ranges[dim] =
-                Range::new(plus(&source.ranges[dim].min, &range.min), range.extent);
+        let dims = MatchBuffer::source_dims(&view.buffer, &view.source);
+        for (dim, range) in dims.into_iter().zip(&region.ranges) {
+            let min = plus(&source.ranges[dim].min, &range.min);
+            source.ranges[dim] = Range::new(min, range.extent.clone());
         }
-        source
+        Some(source)
+    }
+
+    fn whole(&self, buffer: &Buffer) -> Option<Buffer> {
+        Some(self.view(buffer)?.source.buffer.clone())
     }
 }

@@ -77,13 +77,12 @@ pub fn loadable_c(lowered: &Lowered) -> Result<String> {
         for (slot, param) in entry.params.iter().enumerate() {
             let bits = Code::atom(format!("slots[{slot}]"));
             args.push(match param {
-                Param::Buffer { .. } => Code::cast("void *", &Code::cast("uintptr_t", &bits)),
                 Param::Scalar(var) if var.dtype().scalar.is_float() => {
-                    let unsigned = same_size_unsigned(var.dtype().scalar);
+                    let unsigned = var.dtype().scalar.as_bits();
                     printer.bitcast(bits, unsigned.into(), var.dtype())
                 }
                 Param::Scalar(var) => Code::cast(scalar_name(var.dtype().scalar), &bits),
-                _ => unreachable!("tir-ir has no other kind of parameter"),
+                _ => Code::cast("void *", &Code::cast("uintptr_t", &bits)),
             });
         }
         let value = entry.ret.unwrap_or(Scalar::Void);
@@ -97,14 +96,6 @@ pub fn loadable_c(lowered: &Lowered) -> Result<String> {
     Ok(printer.c_unit())
 }
 
-fn same_size_unsigned(float: Scalar) -> Scalar {
-    match float.bytes() {
-        2 => Scalar::U16,
-        4 => Scalar::U32,
-        _ => Scalar::U64,
-    }
-}
-
 impl Printer {
     /// A printer that has written every function of `lowered`.
     pub fn c(lowered: &Lowered) -> Result<Self> {
@@ -113,11 +104,11 @@ impl Printer {
         let params = "tir_context *context, const char *message, i64 a, i64 b, i64 c, i64 d";
         printer.helper("int", "tir_fail", params, FAIL);
         for name in ["context", "result", "captures", "begin", "end", "slots"] {
-            printer.names.fresh(name);
+            printer.names.claim(name);
         }
         let funcs = &lowered.module.funcs;
         for func in funcs {
-            let name = printer.names.fresh(&format!("run_{}", letters(&func.name)));
+            let name = printer.names.claim(&format!("run_{}", letters(&func.name)));
             printer.state().functions.insert(func.name.clone(), name);
         }
         let calls = |func: &PrimFunc| func.body.any_expr(|expr| expr.any(is_function_call));

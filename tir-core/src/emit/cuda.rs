@@ -57,7 +57,7 @@ pub(crate) fn cuda(launches: &[Launch], kernels: &[Kernel]) -> Result<(String, V
         copies: 1,
         ..State::default()
     }));
-    printer.names.fresh("status");
+    printer.names.claim("status");
     for (launch, kernel) in launches.iter().zip(kernels) {
         printer.kernel(launch, kernel)?;
     }
@@ -82,11 +82,9 @@ impl Printer {
         for param in &launch.params {
             params.push(match param {
                 Param::Scalar(var) => self.declare(var, None),
-                Param::Buffer {
-                    buffer,
-                    mutable: true,
-                    ..
-                } => self.declare_pointer(buffer, true),
+                Param::Buffer { buffer, .. } if param.is_output() => {
+                    self.declare_pointer(buffer, true)
+                }
                 Param::Buffer { buffer, .. } => self
                     .declare_pointer(buffer, false)
                     .replace('*', "*__restrict__ "),

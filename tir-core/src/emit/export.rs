@@ -88,7 +88,7 @@ pub fn export_c(func: &PrimFunc, lowered: &Lowered) -> Result<CSource> {
         symbol += "_kernel";
     }
     let [checked, error, size] =
-        ["checked", "error", "error_size"].map(|it| printer.names.fresh(it));
+        ["checked", "error", "error_size"].map(|it| printer.names.claim(it));
     let entry = Entry::declare(&mut printer, func);
     let (params, args) = (entry.declarations(), entry.arguments());
     printer.braced(
@@ -148,7 +148,7 @@ impl<'a> Entry<'a> {
                     buffer, mutable, ..
                 } => {
                     let name = printer.name_buffer(buffer);
-                    let length = printer.names.fresh(&format!("{name}_length"));
+                    let length = printer.names.claim(&format!("{name}_length"));
                     let constness = if *mutable { "" } else { "const " };
                     entry
                         .params

@@ -240,7 +240,11 @@ impl Printer {
         match &call.callee {
             Callee::Builtin(Builtin::Undef) => self.value(&Expr::int(0, result)),
             Callee::Builtin(Builtin::Assume) => Ok(Code::atom("")),
-            Callee::Builtin(builtin) if self.is_cuda() => self.cuda_builtin(*builtin, &call.args),
+            Callee::Gpu(op) if self.is_cuda() => self.gpu_op(*op, &call.args),
+            Callee::Builtin(Builtin::Barrier) if self.is_cuda() => Ok(self.cuda_barrier()),
+            Callee::Builtin(builtin) if self.is_cuda() => {
+                bail!(Compile, "`{builtin}` does not run on a GPU")
+            }
             Callee::Builtin(Builtin::Prefetch) => Ok(Code::call(
                 "__builtin_prefetch",
                 &self.arguments(&call.args)?,
@@ -249,7 +253,7 @@ impl Printer {
             Callee::Func(name) if !self.is_cuda() => self.c_call(name, &call.args, result),
             Callee::Func(name) => Err(error!(Compile, "cannot call `{name}` on a GPU")
                 .with_help("only calls that can be inlined run there: write recursion as a loop")),
-            Callee::Builtin(builtin) => bail!(Compile, "`{builtin}` runs only on a GPU"),
+            Callee::Gpu(op) => bail!(Compile, "`{op}` runs only on a GPU"),
             Callee::Extern(name) => bail!(Compile, "safe code cannot call the C function `{name}`"),
             _ => unreachable!("tir-ir has no other kind of callee"),
         }

@@ -1,8 +1,7 @@
 //! Users' text as harmless C: identifiers and string literals.
 
-use rustc_hash::FxHashMap;
-
 use crate::ir::Scalar;
+use crate::syntax::names::{Spelling, numbered};
 
 /// Words that C, C++, CUDA or the printer itself has a use for.
 const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor blockDim blockIdx break \
@@ -16,41 +15,25 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor blockDi
     threadIdx throw true try typedef typeid typename typeof typeof_unqual uint2 uint4 union unix \
     unsigned using virtual void volatile warpSize while xor xor_eq";
 
-/// Gives out identifiers that differ from one another and from everything else in the file.
+/// Identifiers that differ from everything else in the file.
 #[derive(Default)]
-pub(super) struct Names {
-    /// For each name in scope, the last suffix that was tried after it.
-    taken: FxHashMap<String, usize>,
-    order: Vec<String>,
-}
+pub(super) struct C;
 
-impl Names {
-    /// An identifier that resembles `hint`.
-    pub fn fresh(&mut self, hint: &str) -> String {
-        let base = identifier(hint);
-        let mut name = base.clone();
-        while self.taken.contains_key(&name) {
-            let suffix = self.taken.entry(base.clone()).or_default();
-            *suffix += 1;
-            name = format!("{}_{suffix}", base.trim_end_matches('_'));
-            if is_reserved(&name) {
-                name.push('_');
-            }
+impl Spelling for C {
+    const REUSES_SUFFIXES: bool = false;
+
+    fn stem(hint: &str) -> String {
+        let mut name = letters(hint);
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            name.insert(0, 'v');
         }
-        self.taken.insert(name.clone(), 0);
-        self.order.push(name.clone());
-        name
+        unreserved(name)
     }
 
-    /// A mark for [`Names::release`].
-    pub fn mark(&self) -> usize {
-        self.order.len()
-    }
-
-    /// Frees the names given out since `mark`, whose scope has ended.
-    pub fn release(&mut self, mark: usize) {
-        for name in self.order.drain(mark..) {
-            self.taken.remove(&name);
+    fn spell(stem: &str, attempt: usize) -> String {
+        match attempt {
+            0 => stem.into(),
+            _ => unreserved(numbered(stem.trim_end_matches('_'), attempt)),
         }
     }
 }
@@ -62,15 +45,8 @@ pub(super) fn letters(hint: &str) -> String {
     words.join("_")
 }
 
-fn identifier(hint: &str) -> String {
-    let mut name = letters(hint);
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        name.insert(0, 'v');
-    }
-    if is_reserved(&name) {
-        name.push('_');
-    }
-    name
+fn unreserved(name: String) -> String {
+    if is_reserved(&name) { name + "_" } else { name }
 }
 
 /// No keyword, macro or helper ends in an underscore, so adding one makes any name safe.
@@ -102,17 +78,18 @@ pub(super) fn literal(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::syntax::names::Names;
 
     #[test]
     fn names_avoid_keywords_macros_helpers_and_each_other() {
-        let mut names = Names::default();
+        let mut names = Names::<C>::default();
         let hints = [
             "i", "i", "i_1", "int", "int", "NAN", "max_f32", "a */ b", "é", "9",
         ];
         let expected = [
             "i", "i_1", "i_1_1", "int_", "int_1", "NAN_", "max_f32_", "a_b", "v", "v9",
         ];
-        assert_eq!(hints.map(|hint| names.fresh(hint)), expected);
+        assert_eq!(hints.map(|hint| names.claim(hint)), expected);
     }
 
     #[test]

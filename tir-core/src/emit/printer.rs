@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::code::{ANY, Bounds, Code, Level, fits_int};
-use super::names::Names;
+use super::names::C;
 use super::{c, cuda};
 use crate::ext::*;
 use crate::ir::*;
 use crate::stack::with_stack;
+use crate::syntax::names::Names;
 use crate::{Result, bail, error};
 
 /// The language being written, with the state that only it needs.
@@ -23,7 +24,7 @@ type Limits = (Code, Code, Bounds);
 
 pub(super) struct Printer {
     pub dialect: Dialect,
-    pub names: Names,
+    pub names: Names<C>,
     pub values: FxHashMap<Var, Code>,
     pub buffers: FxHashMap<Buffer, String>,
     /// The types and helper functions that have been used, each after those that it needs.
@@ -112,7 +113,7 @@ impl Printer {
         } else {
             self.type_name(var.dtype())
         };
-        let name = self.names.fresh(var.name());
+        let name = self.names.claim(var.name());
         let narrow = ty == "i32";
         let declaration = format!("{ty} {name}");
         self.values.insert(
@@ -127,7 +128,7 @@ impl Printer {
 
     /// Names `buffer`.
     pub fn name_buffer(&mut self, buffer: &Buffer) -> String {
-        let name = self.names.fresh(&buffer.name);
+        let name = self.names.claim(&buffer.name);
         self.buffers.insert(buffer.clone(), name.clone());
         name
     }

@@ -2,7 +2,8 @@
 
 use super::code::{Code, list};
 use super::printer::{Printer, scalar_name};
-use crate::ir::{Arg, Builtin, Region, Scalar};
+use crate::ext::*;
+use crate::ir::{Arg, Expr, GpuOp, Region, Scalar};
 use crate::{Result, bail};
 
 const SHARED: &str = "\"r\"((u32)__cvta_generic_to_shared(";
@@ -13,28 +14,28 @@ const u64 start = ((u32)__cvta_generic_to_shared(tile) & 0x3ffff) >> 4;
 return start | (u64)(panel ? panel / 8 : 1) << 16 | 64ull << 32 | 1ull << 62;";
 
 impl Printer {
-    pub fn cuda_builtin(&mut self, builtin: Builtin, args: &[Arg]) -> Result<Code> {
+    pub fn cuda_barrier(&mut self) -> Code {
+        // Tensor cores read shared memory by another path than threads write it.
+        if !self.device().swizzled.is_empty() {
+            self.instruction("tir_publish", "", "fence.proxy.async.shared::cta;", "", "");
+            self.line("tir_publish();");
+        }
+        Code::call("__syncthreads", &[])
+    }
+
+    pub fn gpu_op(&mut self, op: GpuOp, args: &[Arg]) -> Result<Code> {
         let codes = self.arguments(args)?;
-        let regions = Vec::from_iter(args.iter().filter_map(|arg| match arg {
-            Arg::Buffer(region) => Some(region),
-            _ => None,
-        }));
-        let number = |at: usize| match &args[at] {
-            Arg::Value(value) => value.as_int().unwrap_or(0),
-            Arg::Buffer(region) => region.ranges[0].extent.as_int().unwrap_or(0),
-            _ => unreachable!("tir-ir has no other kind of argument"),
+        let regions = Vec::from_iter(args.iter().filter_map(Arg::as_region));
+        let number = |at: usize| {
+            let length = args[at].as_region().map(|run| &run.ranges[0].extent);
+            length
+                .or(args[at].as_value())
+                .and_then(Expr::as_int)
+                .unwrap_or(0)
         };
         let bytes = |region: &Region| number(0) * region.buffer.elem.bytes() as i64;
-        let (name, operands) = match (builtin, &regions[..], args) {
-            (Builtin::Barrier, ..) => {
-                // Tensor cores read shared memory by another path than threads write it.
-                if !self.device().swizzled.is_empty() {
-                    self.instruction("tir_publish", "", "fence.proxy.async.shared::cta;", "", "");
-                    self.line("tir_publish();");
-                }
-                ("__syncthreads".into(), 0)
-            }
-            (Builtin::ShuffleXor, _, [Arg::Value(value), _]) => {
+        let (name, operands) = match (op, &regions[..], args) {
+            (GpuOp::ShuffleXor, _, [Arg::Value(value), _]) => {
                 let ty = scalar_name(value.scalar());
                 let operand = if value.scalar().bytes() < 4 {
                     Code::cast("int", &codes[0])
@@ -51,7 +52,7 @@ impl Printer {
                     shuffled
                 });
             }
-            (Builtin::CopyWide, [to, _], _) => {
+            (GpuOp::CopyVector, [to, _], _) => {
                 let ty = match (to.buffer.elem, bytes(to)) {
                     (Scalar::F32, 16) => "float4",
                     (Scalar::F32, 8) => "float2",
@@ -65,28 +66,28 @@ impl Printer {
                     codes[0], codes[1]
                 )));
             }
-            (Builtin::CopyAsync, [to, _], _) => (self.copy_async(bytes(to)), 2),
-            (Builtin::CommitCopies, ..) => (
+            (GpuOp::CopyAsync, [to, _], _) => (self.copy_async(bytes(to)), 2),
+            (GpuOp::CommitCopies, ..) => (
                 self.instruction("tir_commit_copies", "", "cp.async.commit_group;", "", ""),
                 0,
             ),
-            (Builtin::WaitCopies, ..) => {
+            (GpuOp::WaitCopies, ..) => {
                 let (name, ptx) = (
                     format!("tir_wait_copies_{}", number(0)),
                     format!("cp.async.wait_group {};", number(0)),
                 );
                 (self.instruction(&name, "", &ptx, "", ""), 0)
             }
-            (Builtin::LoadMatrix, ..) => (self.load_matrix(number(2) != 0), 2),
-            (Builtin::Mma, [_, a, _], _) => (self.mma(a.buffer.elem), 3),
-            (Builtin::GroupMma, [_, a, _], _) => (
+            (GpuOp::LoadMatrix, ..) => (self.load_matrix(number(2) != 0), 2),
+            (GpuOp::Mma, [_, a, _], _) => (self.mma(a.buffer.elem), 3),
+            (GpuOp::GroupMma, [_, a, _], _) => (
                 self.group_mma(a.buffer.elem, number(0), [3, 4].map(number)),
                 3,
             ),
-            (Builtin::GroupBegin | Builtin::GroupEnd, ..) => {
-                (self.group_fence(builtin == Builtin::GroupEnd, number(0)), 1)
+            (GpuOp::GroupBegin | GpuOp::GroupEnd, ..) => {
+                (self.group_fence(op == GpuOp::GroupEnd, number(0)), 1)
             }
-            _ => bail!(Compile, "`{builtin}` does not run on a GPU"),
+            _ => bail!(Compile, "`{op}` does not run on a GPU"),
         };
         Ok(Code::call(&name, &codes[..operands]))
     }

@@ -178,9 +178,8 @@ impl<'a> Inliner<'a> {
 
     fn may_write(&self, expr: &Expr) -> bool {
         let is_output = |param: &Param| match param {
-            Param::Buffer { mutable, .. } => *mutable,
             Param::Scalar(var) => var.dtype() == Scalar::Handle,
-            _ => unreachable!("tir-ir has no other kind of parameter"),
+            _ => param.is_output(),
         };
         match called(expr) {
             Some((name, _)) => self

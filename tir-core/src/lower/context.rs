@@ -1,15 +1,11 @@
 //! Walks that know what holds at each statement, and the questions that passes ask of conditions.
 
-use rustc_hash::FxHashSet;
-
 use super::fold;
-pub(super) use crate::analysis::facts::map_children;
+
 use crate::arith::Analyzer;
 use crate::ext::*;
-pub(super) use crate::ir::uses_any;
-use crate::ir::{
-    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, UnaryOp, Var,
-};
+
+use crate::ir::{BinaryOp, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, UnaryOp};
 
 /// What holds on entry to `func`, before any of its own assertions has run.
 pub(super) fn on_entry(func: &PrimFunc) -> Analyzer {
@@ -35,17 +31,13 @@ pub(super) fn is_total(expr: &Expr, facts: &Analyzer) -> bool {
 
 /// Whether every integer divisor in `expr` is known to be positive.
 pub(super) fn divides_safely(expr: &Expr, facts: &Analyzer) -> bool {
-    !expr.any(|node| integer_divisor(node).is_some_and(|divisor| !is_positive(divisor, facts)))
+    !expr.any(|node| may_fail_to_divide(node, facts))
 }
 
-/// The divisor, if `expr` is an integer division or remainder.
-pub(super) fn integer_divisor(expr: &Expr) -> Option<&Expr> {
-    match expr.kind() {
-        ExprKind::Binary(op, _, divisor) if op.is_division() && expr.scalar().is_int() => {
-            Some(divisor)
-        }
-        _ => None,
-    }
+/// Whether this node is an integer division by what is not known to be positive.
+pub(super) fn may_fail_to_divide(node: &Expr, facts: &Analyzer) -> bool {
+    node.integer_divisor()
+        .is_some_and(|divisor| !is_positive(divisor, facts))
 }
 
 /// Whether `expr` is known to be above zero.
@@ -80,17 +72,6 @@ pub(super) fn is_tile(inner: &Loop) -> bool {
     matches!(inner.kind, LoopKind::Unrolled | LoopKind::Vectorized)
 }
 
-/// The variables of the loops and `let`s in `stmt`.
-pub(super) fn defined_vars(stmt: &Stmt) -> FxHashSet<Var> {
-    let mut vars = FxHashSet::default();
-    stmt.visit(|inner| {
-        if let StmtKind::Let(var, _) | StmtKind::For(Loop { var, .. }) = inner.kind() {
-            vars.insert(var.clone());
-        }
-    });
-    vars
-}
-
 /// The nodes that `stmt` will have once its unrolled loops are written out.
 pub(super) fn unrolled_size(stmt: &Stmt) -> usize {
     let mut size = 1usize;
@@ -110,15 +91,4 @@ pub(super) fn copies(inner: &Loop) -> usize {
 /// Whether `index` is known to lie in `0..extent`.
 pub(super) fn is_within(index: &Expr, extent: &Expr, facts: &Analyzer) -> bool {
     facts.can_prove(&index.ge(0).and(index.lt(extent)))
-}
-
-/// The buffers that are allocated anywhere inside `stmt`.
-pub(super) fn allocated_buffers(stmt: &Stmt) -> FxHashSet<&Buffer> {
-    let mut buffers = FxHashSet::default();
-    stmt.visit(|stmt| {
-        if let StmtKind::Alloc(buffer) = stmt.kind() {
-            buffers.insert(buffer);
-        }
-    });
-    buffers
 }

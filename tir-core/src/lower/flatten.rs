@@ -5,10 +5,9 @@ use rustc_hash::FxHashMap;
 use super::{Layout, fold};
 use crate::ext::*;
 use crate::ir::{
-    Arg, BinaryOp, Buffer, Call, Callee, Expr, ExprKind, Load, MatchBuffer, Math, Module, Param,
-    PrimFunc, Range, Region, Rewriter, Scalar, Stmt, StmtKind, Store, Var,
+    Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, MatchBuffer, Math, Module, Param, PrimFunc,
+    Range, Region, Rewriter, Scalar, Stmt, Var,
 };
-use crate::updated;
 
 /// Flattens `func`, whose callees are in `module`.
 pub(super) fn flatten(func: &PrimFunc, layouts: &[Layout], module: &Module) -> PrimFunc {
@@ -210,11 +209,12 @@ impl Flattener<'_> {
         defined
     }
 
-    fn element(&mut self, buffer: &Buffer, indices: &[Expr]) -> (Buffer, Vec<Expr>) {
-        let indices = self.exprs(indices);
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
         let flat = &self.flat[buffer];
-        let index = flat.index(&buffer.shape, &indices);
-        (flat.buffer.clone(), vec![index])
+        Some((
+            flat.buffer.clone(),
+            vec![flat.index(&buffer.shape, indices)],
+        ))
     }
 
     /// The strides that a call of `callee` passes after its other arguments.
@@ -233,46 +233,23 @@ impl Flattener<'_> {
 
 impl Rewriter for Flattener<'_> {
     fn expr(&mut self, expr: &Expr) -> Expr {
-        match expr.kind() {
-            _ if expr.is_index() => expr.clone(),
-            ExprKind::Load(load) => {
-                let (buffer, indices) = expr.descend(|| self.element(&load.buffer, &load.indices));
-                Expr::from(Load::new(&buffer, indices, None))
-            }
-            ExprKind::AddressOf(buffer, indices) => {
-                let (buffer, indices) = self.element(buffer, indices);
-                buffer.address_of(indices)
-            }
-            ExprKind::Call(Call {
-                callee: callee @ Callee::Func(name),
-                args,
-                ..
-            }) => {
-                let strides = self.module.func(name).map(|f| self.stride_args(f, args));
-                let args = args.iter().map(|arg| match arg {
-                    Arg::Value(value) => Arg::Value(self.expr(value)),
-                    Arg::Buffer(region) => Arg::Buffer(self.region(region)),
-                    _ => unreachable!("tir-ir has no other kind of argument"),
-                });
-                let args = args.chain(strides.into_iter().flatten()).collect();
-                Expr::call(callee.clone(), args, expr.dtype())
-            }
-            _ => self.walk_expr(expr),
+        if expr.is_index() {
+            return expr.clone();
         }
+        let flat = self.walk_expr(expr);
+        if let (Some(old), Some(new)) = (expr.as_call(), flat.as_call())
+            && let Callee::Func(name) = &old.callee
+            && let Ok(callee) = self.module.func(name)
+        {
+            let args = [new.args.clone(), self.stride_args(callee, &old.args)].concat();
+            return Expr::call(old.callee.clone(), args, expr.dtype());
+        }
+        flat.redirected(|buffer, indices| self.element(buffer, indices))
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let StmtKind::Store(store) = stmt.kind() else {
-            return self.walk_stmt(stmt);
-        };
-        let (buffer, indices) = self.element(&store.buffer, &store.indices);
-        Stmt::from(updated!(Store {
-            buffer,
-            indices,
-            value: self.expr(&store.value),
-            mask: None,
-            ..store.clone()
-        }))
+        let stmt = self.walk_stmt(stmt);
+        stmt.redirected(|buffer, indices| self.element(buffer, indices))
     }
 
     fn region(&mut self, region: &Region) -> Region {

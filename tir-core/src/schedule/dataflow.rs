@@ -1,8 +1,8 @@
 //! Questions about who reads and writes a buffer, asked of sites. The proofs are in `analysis`.
 
+use super::refusal::refuse;
 use super::site::{BlockSite, Site};
-use super::step::refuse;
-use super::tree::{allocation_of, axis_domains, is_movable, is_risky_division, unproved_bounds};
+use super::tree::{allocation_of, axis_domains, is_movable, unproved_bounds};
 use crate::Result;
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
@@ -63,7 +63,7 @@ pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
     let risky = |expr: &Expr| match expr.kind() {
         ExprKind::Load(load) => is_gather(&load.indices),
         ExprKind::Call(_) | ExprKind::RawLoad(..) => true,
-        _ => is_risky_division(expr),
+        _ => expr.failing_divisor().is_some(),
     };
     let stops = |stmt: &Stmt| match stmt.kind() {
         StmtKind::Store(store) => is_gather(&store.indices),

@@ -1,10 +1,12 @@
 //! From the operands of an instruction to the arguments of its primitive, and back from its result.
 
 use super::handle::Referent;
+use super::refusal::refuse;
 use super::site::{BlockSite, LoopSite, Site};
-use super::step::{Step, refuse};
+use super::step::Step;
 use super::{BufferIndex, Operand};
 use crate::arith::IndexMap;
+use crate::ext::*;
 use crate::ir::{
     Attr, BlockId, DType, Expr, Param, Rewriter, Scalar, Scope, Substitution, ThreadAxis, Var,
 };
@@ -191,10 +193,7 @@ impl Decode for IndexMap {
             _ => return Err(expected("an index map", name)),
         };
         super::trace::check_storable(map)?;
-        let scalars = step.func.params.iter().filter_map(|param| match param {
-            Param::Scalar(var) => Some(var),
-            _ => None,
-        });
+        let scalars = step.func.params.iter().filter_map(Param::as_scalar);
         let known: Vec<&Var> = scalars.chain(&step.func.sizes).collect();
         let mut by_name = Substitution::new();
         let used = map.results.iter().flat_map(Expr::free_vars);

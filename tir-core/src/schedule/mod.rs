@@ -31,6 +31,7 @@ pub(crate) mod execute;
 mod handle;
 mod parts;
 mod primitives;
+mod refusal;
 mod site;
 mod span;
 mod step;

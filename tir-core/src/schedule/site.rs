@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::BufferIndex;
-use super::step::refuse;
+use super::refusal::refuse;
 use crate::Result;
 use crate::arith::Analyzer;
 use crate::ext::*;

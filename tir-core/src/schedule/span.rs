@@ -1,8 +1,9 @@
 //! The part of a function that a move affects, and the check that every read there keeps its value.
 
 use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in, may_write};
+use super::refusal::{OrHelp, refuse};
 use super::site::{BlockSite, Site};
-use super::step::{OrHelp, Step, refuse};
+use super::step::Step;
 use super::tree::conjunction;
 use crate::analysis::{Access, Accesses};
 use crate::ext::*;
@@ -99,7 +100,7 @@ impl Span {
     /// Checks that `block` sees the final value of what it reads, and others that of what it writes.
     ///
     /// If that holds before and after a block moves, every read gives what it gave.
-    pub(super) fn check_pipeline(
+    pub(super) fn check_values_final(
         &self,
         step: &Step,
         accesses: &Accesses,

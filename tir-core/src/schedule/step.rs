@@ -3,14 +3,13 @@
 use super::arguments::Encode;
 use super::dataflow::check_declarations_reach;
 use super::handle::Referent;
+use super::refusal::refuse;
 use super::site::{BlockSite, LoopSite, Site};
 use super::{Operand, Schedule};
+use crate::Result;
 use crate::analysis::Accesses;
 use crate::ext::*;
-use crate::ir::{
-    Block, BlockId, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, ThreadAxis, Var,
-};
-use crate::{Error, ErrorKind, Result};
+use crate::ir::{Block, BlockId, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var};
 
 /// A function under one primitive. It replaces the schedule's only if the primitive succeeds, so a
 /// primitive may edit first and then check the result.
@@ -22,30 +21,6 @@ pub(super) struct Step<'a> {
     pub(super) random: fastrand::Rng,
     schedule: &'a Schedule,
     amendments: Vec<(&'static str, Operand)>,
-}
-
-/// A refusal: why, and a way out. The schedule adds what was attempted, and shows where.
-pub(super) fn refuse(reason: impl Into<String>, help: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Schedule, reason).with_help(help)
-}
-
-/// The refusal of a step that would reorder the floats of a strict function.
-pub(super) fn keeps_float_order() -> Error {
-    refuse(
-        "that would change how its floats are rounded",
-        "remove `#[strict]` from the function",
-    )
-}
-
-pub(super) trait OrHelp {
-    /// Adds a way out to the refusal of an analysis.
-    fn or_help(self, help: &str) -> Self;
-}
-
-impl<T> OrHelp for Result<T> {
-    fn or_help(self, help: &str) -> Self {
-        self.map_err(|error| error.with_help(help))
-    }
 }
 
 impl<'a> Step<'a> {
@@ -157,7 +132,7 @@ impl<'a> Step<'a> {
         }
         let accesses = self.accesses();
         for marked in loops {
-            let Err(race) = check_kind(&accesses, &marked.var, marked.kind) else {
+            let Err(race) = accesses.check_kind(&marked.var, marked.kind) else {
                 continue;
             };
             // What the author marked with no proof is for lowering to judge, as it was before.
@@ -165,24 +140,16 @@ impl<'a> Step<'a> {
             let existed = old
                 .body
                 .any(|stmt| stmt.as_loop().is_some_and(|l| l.var == marked.var));
-            if !existed || check_kind(&Accesses::of(old), &marked.var, marked.kind).is_ok() {
+            if !existed
+                || Accesses::of(old)
+                    .check_kind(&marked.var, marked.kind)
+                    .is_ok()
+            {
                 return Err(race
                     .context(format_args!("loop `{}` would have a race", marked.var))
                     .with_help("choose a place outside that loop, or leave the loop serial"));
             }
         }
         Ok(())
-    }
-}
-
-/// Checks that a loop of this kind computes what a serial one does.
-pub(super) fn check_kind(accesses: &Accesses, var: &Var, kind: LoopKind) -> Result<()> {
-    match kind {
-        LoopKind::Serial | LoopKind::Unrolled => Ok(()),
-        // Lanes, and the threads of one block, can combine partial results.
-        LoopKind::Vectorized | LoopKind::Bound(ThreadAxis::Thread(_)) => {
-            accesses.check_race_free_but_reductions(var)
-        }
-        _ => accesses.check_race_free(var),
     }
 }

@@ -1,11 +1,12 @@
 //! Loops that visit a box of indices, cut to a bound by guards or by their extents.
 
 use super::site::Site;
-use super::tree::{conjunction, index_var, is_risky_division, plus};
+use super::tree::{conjunction, index_var};
 use crate::analysis::Access;
+use crate::arith::plus;
 use crate::arith::{Analyzer, Interval};
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, ExprKind, Range, Rewriter, Stmt, Substitution, Var, VarKind};
+use crate::ir::{Buffer, Expr, Range, Rewriter, Stmt, Substitution, Var, VarKind};
 
 /// New loops `ax0`, `ax1`, …, and the point that each iteration stands for.
 pub(super) struct Tile {
@@ -199,19 +200,10 @@ impl Footprint {
             .flat_map(Expr::conjuncts)
             .filter(is_heeded)
             .collect();
-        let Range { min, extent } = &access.region[dim];
-        let first = self.analyzer.bounds_under(min, &varying, &guards);
-        let last = match extent.as_int() {
-            Some(1) => first.max,
-            _ => {
-                self.analyzer
-                    .bounds_under(&(min + extent - 1), &varying, &guards)
-                    .max
-            }
-        };
+        let Interval { min, max } = access.interval(dim, &varying, &guards, &self.analyzer);
         Interval {
-            min: first.min.and_then(|min| self.before_the_run(min)),
-            max: last.and_then(|max| self.before_the_run(max)),
+            min: min.and_then(|min| self.before_the_run(min)),
+            max: max.and_then(|max| self.before_the_run(max)),
         }
     }
 
@@ -219,8 +211,8 @@ impl Footprint {
     fn before_the_run(&self, bound: Expr) -> Option<Expr> {
         // A fused loop's axes divide by an extent, which is zero only if they are never computed.
         let may_be_zero = |node: &Expr| {
-            matches!(node.kind(), ExprKind::Binary(_, _, by)
-                if is_risky_division(node) && !self.analyzer.can_prove(&by.gt(0)))
+            node.failing_divisor()
+                .is_some_and(|by| !self.analyzer.can_prove(&by.gt(0)))
         };
         bound.is_index().then(|| match bound.any(may_be_zero) {
             true => bound.without_zero_divisors(&|_| true),

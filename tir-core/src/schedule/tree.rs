@@ -1,7 +1,7 @@
 //! Pieces of tree editing that several primitives share.
 
+use super::refusal::refuse;
 use super::site::Site;
-use super::step::refuse;
 use crate::Result;
 use crate::analysis::infer_regions;
 use crate::arith::{Analyzer, IndexMap};
@@ -11,8 +11,6 @@ use crate::ir::{
     Substitution, Var, VarKind,
 };
 
-pub(super) use crate::analysis::facts::plus;
-
 /// A new loop variable or axis of the same type as `like`.
 pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
     let scalar = if like.scalar() == Scalar::I32 {
@@ -21,15 +19,6 @@ pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
         Scalar::I64
     };
     Var::new(name, scalar, VarKind::Index)
-}
-
-/// `a * b`, less a factor that is one.
-pub(super) fn times(a: &Expr, b: &Expr) -> Expr {
-    match (a.as_int(), b.as_int()) {
-        (Some(1), _) | (_, Some(0)) => b.clone(),
-        (_, Some(1)) | (Some(0), _) => a.clone(),
-        _ => a * b,
-    }
 }
 
 /// All of `conditions`, or nothing if there are none.
@@ -45,15 +34,7 @@ pub(super) fn unproved_bounds(value: &Expr, range: &Range, analyzer: &Analyzer) 
 
 /// Whether evaluating it where it was not evaluated before is harmless, and gives the same value.
 pub(super) fn is_movable(expr: &Expr) -> bool {
-    !expr.reads_memory() && !expr.any(is_risky_division)
-}
-
-/// Whether it is an integer division by something other than a harmless constant.
-pub(super) fn is_risky_division(expr: &Expr) -> bool {
-    matches!(expr.kind(), ExprKind::Binary(op, _, divisor)
-        if op.is_division()
-            && !divisor.scalar().is_float()
-            && divisor.as_int().is_none_or(|value| value == 0 || value == -1))
+    !expr.reads_memory() && !expr.any(|node| node.failing_divisor().is_some())
 }
 
 /// Whether the statement establishes something for the rest of its sequence.

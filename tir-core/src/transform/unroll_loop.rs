@@ -1,6 +1,6 @@
 //! `UnrollLoop`.
 
-use crate::analysis::facts::plus;
+use crate::arith::plus;
 use crate::ext::*;
 use crate::ir::{LoopKind, PrimFunc, Rewriter, Stmt, Substitution};
 use crate::limits::{CODE_NODES, UNROLLED_COPIES};

@@ -5,7 +5,8 @@ use std::cell::LazyCell;
 use crate::Result;
 use crate::analysis::Accesses;
 use crate::blocks::{convert, remove};
-use crate::ir::{Expr, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var, verify};
+use crate::ext::*;
+use crate::ir::{Expr, Loop, LoopKind, Module, PrimFunc, Stmt, Var, verify};
 use crate::limits::LANES;
 use crate::{ensure, lower};
 
@@ -39,16 +40,12 @@ fn vectorize(func: &PrimFunc) -> (PrimFunc, usize) {
     let accesses = LazyCell::new(|| Accesses::of(func));
     let mut count = 0;
     let body = visit(&func.body, &mut |marked| {
-        let is_shared = |buffer| {
-            !marked
-                .body
-                .any(|stmt| matches!(stmt.kind(), StmtKind::Alloc(own) if own == buffer))
-        };
+        let own = marked.body.allocated_buffers();
         let mut used = accesses.inside(&marked.var).map(|access| &access.buffer);
         let needs_copies =
-            used.any(|buffer| is_shared(buffer) && accesses.is_private(buffer, &marked.var));
+            used.any(|buffer| !own.contains(buffer) && accesses.is_private(buffer, &marked.var));
         accesses
-            .check_race_free_but_reductions(&marked.var)
+            .check_kind(&marked.var, marked.kind)
             .ok()
             .filter(|()| !needs_copies)?;
         let vectors =

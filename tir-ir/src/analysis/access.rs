@@ -81,7 +81,7 @@ pub(super) struct Instance {
 
 /// The loops and guards at some point of a program.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Place {
+pub(super) struct Surroundings {
     pub loops: Vec<(Var, Range)>,
     pub guards: Vec<Expr>,
 }
@@ -104,7 +104,7 @@ pub struct Accesses {
     pub(super) list: Vec<Access>,
     /// Positions in `list`.
     pub(super) by_buffer: FxHashMap<Buffer, Vec<usize>>,
-    pub(super) loops: FxHashMap<Var, (Place, std::ops::Range<usize>)>,
+    pub(super) loops: FxHashMap<Var, (Surroundings, std::ops::Range<usize>)>,
     pub(super) blocks: FxHashMap<BlockId, (Instance, std::ops::Range<usize>)>,
     /// The buffers that are allocated inside, and how many loops are around each.
     pub(super) allocated: FxHashMap<Buffer, usize>,
@@ -274,7 +274,7 @@ impl Accesses {
     }
 
     /// The place of a loop's body.
-    pub(super) fn place(&self, var: &Var) -> Result<&Place> {
+    pub(super) fn place(&self, var: &Var) -> Result<&Surroundings> {
         self.loops
             .get(var)
             .map(|(place, _)| place)
@@ -347,6 +347,22 @@ pub(super) fn distinct<'a>(
 }
 
 impl Access {
+    /// The least and the greatest index in `dim`, as `loops` run and where `guards` hold.
+    pub fn interval(
+        &self,
+        dim: usize,
+        loops: &[(Var, Range)],
+        guards: &[Expr],
+        analyzer: &Analyzer,
+    ) -> Interval {
+        let range = &self.region[dim];
+        let mut interval = analyzer.bounds_under(&range.min, loops, guards);
+        if range.extent.as_int() != Some(1) {
+            interval.max = analyzer.bounds_under(&(range.end() - 1), loops, guards).max;
+        }
+        interval
+    }
+
     /// Everything that decides where and whether it happens.
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let viewed = self.view.iter().flat_map(|view| &view.region.ranges);

@@ -1,11 +1,12 @@
 //! Rewrites that carry along what is known at each point of a program.
 
+use crate::Result;
 use crate::arith::Analyzer;
 use crate::ir::{BinaryOp, Block, Expr, ExprKind, Stmt, StmtKind};
 use crate::stack::with_stack;
 
 /// Replaces each statement directly inside `stmt`, telling `map` what holds there.
-pub fn map_children(
+pub fn map_within(
     stmt: &Stmt,
     analyzer: &mut Analyzer,
     map: &mut dyn FnMut(&Stmt, &mut Analyzer) -> Stmt,
@@ -37,6 +38,21 @@ pub fn map_children(
             stmt.map_children(|child| map(child, analyzer))
         }
     })
+}
+
+/// [`map_within`] for a rewrite that may fail.
+pub fn try_map_within(
+    stmt: &Stmt,
+    analyzer: &mut Analyzer,
+    rewrite: &mut dyn FnMut(&Stmt, &mut Analyzer) -> Result<Stmt>,
+) -> Result<Stmt> {
+    let mut failure = None;
+    let mapped = map_within(stmt, analyzer, &mut |child, analyzer| {
+        let rewritten = failure.is_none().then(|| rewrite(child, analyzer));
+        let rewritten = rewritten.and_then(|it| it.map_err(|error| failure = Some(error)).ok());
+        rewritten.unwrap_or_else(|| child.clone())
+    });
+    failure.map_or(Ok(mapped), Err)
 }
 
 /// Replaces each operand of `expr`, telling `map` what holds there, and whether it always runs in
@@ -80,25 +96,6 @@ pub fn learn(done: &Stmt, analyzer: &mut Analyzer) {
         StmtKind::Let(var, value) => analyzer.bind_value(var, value),
         StmtKind::Assert(check) => analyzer.assume(&check.cond),
         _ => {}
-    }
-}
-
-/// `a + b`, folded where either is zero or both are constants, as TVM's operators do.
-pub fn plus(a: &Expr, b: &Expr) -> Expr {
-    match (a.as_int(), b.as_int()) {
-        (_, Some(0)) => a.clone(),
-        (Some(0), _) => b.clone(),
-        (Some(x), Some(y)) if x.checked_add(y).is_some() => Expr::from(x + y).cast(a.scalar()),
-        _ => a + b,
-    }
-}
-
-/// `a - b`, folded as by [`plus`].
-pub fn minus(a: &Expr, b: &Expr) -> Expr {
-    match (a.as_int(), b.as_int()) {
-        (_, Some(0)) => a.clone(),
-        (Some(x), Some(y)) if x.checked_sub(y).is_some() => Expr::from(x - y).cast(a.scalar()),
-        _ => a - b,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::access::distinct;
 use super::meet::pinned_loops;
 use super::{Access, Accesses, Part, Relation};
-use crate::ir::{Buffer, Expr, Range, Rewriter, Var};
+use crate::ir::{Buffer, Expr, LoopKind, Range, Rewriter, ThreadAxis, Var};
 use crate::{Error, Result, bail, ensure, error};
 
 /// A definite race is looked for between iterations up to this far apart.
@@ -41,6 +41,18 @@ impl Accesses {
             |buffer| self.is_private(buffer, var),
             |a, b| commute(a, b) || starts(a, b) || starts(b, a),
         )
+    }
+
+    /// Checks that a loop of this kind computes what a serial one does.
+    pub fn check_kind(&self, var: &Var, kind: LoopKind) -> Result<()> {
+        match kind {
+            LoopKind::Serial | LoopKind::Unrolled => Ok(()),
+            // Lanes, and the threads of one block, can combine partial results.
+            LoopKind::Vectorized | LoopKind::Bound(ThreadAxis::Thread(_)) => {
+                self.check_race_free_but_reductions(var)
+            }
+            _ => self.check_race_free(var),
+        }
     }
 
     fn check_races(

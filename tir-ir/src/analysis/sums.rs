@@ -9,7 +9,6 @@ use rustc_hash::FxHashSet;
 use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::uses_any;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, Module, PrimFunc, Scalar, Stmt, StmtKind,
     Store, Var,
@@ -196,7 +195,7 @@ impl<'a> Survey<'a> {
         let is_written =
             |node: &Expr| (node.as_load()).is_some_and(|it| self.written.contains(&it.buffer));
         expr.has_call()
-            || uses_any(expr, &self.varying)
+            || expr.uses_any(&self.varying)
             || expr.reads_memory() && expr.any(is_written)
     }
 

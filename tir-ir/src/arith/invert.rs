@@ -79,7 +79,7 @@ struct Inverter<'a> {
 }
 
 /// A term `stride * atom` of an index, with the atom counted from the end where the term is least.
-struct Place {
+struct StridedTerm {
     atom: Atom,
     stride: Linear,
     start: Linear,
@@ -216,7 +216,7 @@ impl Inverter<'_> {
         }
     }
 
-    fn place(&self, atom: Atom, stride: Linear) -> Place {
+    fn place(&self, atom: Atom, stride: Linear) -> StridedTerm {
         let value = Linear::from(atom.clone());
         let (min, mut max) = (
             self.relaxer.bound(&value, Side::Min),
@@ -233,7 +233,7 @@ impl Inverter<'_> {
         let is_reversed = self.relaxer.analyzer.bounds(&stride).at_most(-1);
         let width = max.clone().zip(min.as_ref()).map(|(max, min)| max - min);
         let start = if is_reversed { max } else { min }.unwrap_or_default();
-        Place {
+        StridedTerm {
             atom,
             stride: if is_reversed { -stride } else { stride },
             start,
@@ -243,8 +243,8 @@ impl Inverter<'_> {
     }
 
     /// Whether the lower places can add up to a whole stride, as the halo of a tile does.
-    fn overlaps(&self, lower: &[Place], stride: &Linear) -> bool {
-        let steps = |place: &Place| {
+    fn overlaps(&self, lower: &[StridedTerm], stride: &Linear) -> bool {
+        let steps = |place: &StridedTerm| {
             (Linear::from(place.atom.clone()) - &place.start)
                 * if place.is_reversed { -1 } else { 1 }
         };

@@ -20,6 +20,7 @@ mod iter_map;
 mod linear;
 mod normalize;
 mod opaque;
+mod operators;
 mod products;
 mod rebuild;
 mod rules;
@@ -33,6 +34,7 @@ pub use growth::is_modest;
 pub use index_map::IndexMap;
 pub use interval::Interval;
 pub use linear::Linear;
+pub use operators::{minus, plus, times};
 
 pub(crate) mod ext {
     pub use super::index_map::IndexMapExt as _;

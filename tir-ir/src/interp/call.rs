@@ -234,7 +234,7 @@ impl<'a> Interpreter<'a> {
             Callee::Builtin(Builtin::Assume | Builtin::Prefetch | Builtin::Barrier) => {
                 return Ok(nothing);
             }
-            Callee::Builtin(other) => bail!(Compile, "`{other}` runs only on a GPU"),
+            Callee::Gpu(op) => bail!(Compile, "`{op}` runs only on a GPU"),
             Callee::Extern(name) => bail!(
                 Compile,
                 "the external function `{name}` cannot be checked, so it cannot be run"

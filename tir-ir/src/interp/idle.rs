@@ -63,11 +63,8 @@ impl Interpreter<'_> {
 fn may_fail(node: &Expr) -> bool {
     match node.kind() {
         ExprKind::Load(load) => !load.indices.is_empty(),
-        ExprKind::Binary(op, _, by) => {
-            op.is_division() && by.scalar().is_int() && by.as_int() < Some(1)
-        }
         ExprKind::Call(_) | ExprKind::RawLoad(..) | ExprKind::AddressOf(..) => true,
-        _ => false,
+        _ => node.doubtful_divisor().is_some(),
     }
 }
 

@@ -226,6 +226,14 @@ where
         }
     }
 
+    /// The call, if that is all it is.
+    fn as_call(&self) -> Option<&Call> {
+        match self.kind() {
+            ExprKind::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
     /// The operands of a chain of `&&`, in order, less any literal `true`.
     fn conjuncts(&self) -> Vec<Self> {
         let (mut found, mut pending) = (Vec::new(), vec![self]);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::tokens::{Node, Place, Token, Writer, to_bytes};
+use super::tokens::{Node, Origin, Token, Writer, to_bytes};
 use super::{Module, PrimFunc};
 
 /// What can be compared by structure: a [`Module`] or a [`PrimFunc`].
@@ -82,13 +82,13 @@ fn describe(written: &Writer, at: usize) -> String {
             _ => "the end of the module".into(),
         };
     };
-    let statement = around().find(|place| matches!(place, Place::Stmt(_)));
+    let statement = around().find(|place| matches!(place, Origin::Stmt(_)));
     let mut places = vec![innermost];
-    places.extend(statement.filter(|_| !matches!(innermost, Place::Stmt(_))));
+    places.extend(statement.filter(|_| !matches!(innermost, Origin::Stmt(_))));
     places.extend(
         around()
             .skip(1)
-            .find(|place| matches!(place, Place::Func(_))),
+            .find(|place| matches!(place, Origin::Func(_))),
     );
     places
         .into_iter()
@@ -97,17 +97,17 @@ fn describe(written: &Writer, at: usize) -> String {
         .join(" in ")
 }
 
-fn show(place: Place) -> String {
+fn show(place: Origin) -> String {
     const LINES: usize = 4;
     let text = match place {
-        Place::Func(func) => return format!("function `{}`", func.name),
-        Place::Buffer(buffer) => {
+        Origin::Func(func) => return format!("function `{}`", func.name),
+        Origin::Buffer(buffer) => {
             let region = buffer.full_region();
             return format!("the {} buffer `{region}` of {}", buffer.scope, buffer.elem);
         }
-        Place::Expr(expr) => return format!("`{expr}` of type {}", expr.dtype()),
-        Place::Stmt(stmt) => format!("{stmt}"),
-        Place::Region(region) => format!("{region}"),
+        Origin::Expr(expr) => return format!("`{expr}` of type {}", expr.dtype()),
+        Origin::Stmt(stmt) => format!("{stmt}"),
+        Origin::Region(region) => format!("{region}"),
     };
     let mut lines: Vec<&str> = text.lines().map(str::trim).take(LINES + 1).collect();
     if let Some(cut) = lines.get_mut(LINES) {

@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 
 use easy_ext::ext;
 
+use super::ops::GpuOp;
 use super::{BinaryOp, Buffer, Builtin, DType, Math, Region, Scalar, Store, UnaryOp, Var, VarKind};
 use crate::ext::*;
 use crate::stack::with_stack;
@@ -161,6 +162,9 @@ pub enum Callee {
     Builtin(Builtin),
     /// A C function. Nothing about it can be checked, so safe code cannot run it.
     Extern(String),
+    /// An instruction of a GPU, which only lowering makes.
+    #[doc(hidden)]
+    Gpu(GpuOp),
 }
 
 /// An argument of a [`Call`].
@@ -171,6 +175,26 @@ pub enum Arg {
     Value(Expr),
     /// A buffer or a slice of one, matched to the parameter as by a [`MatchBuffer`](super::MatchBuffer).
     Buffer(Region),
+}
+
+/// What only the compiler needs of [`Arg`].
+#[ext(ArgExt)]
+pub impl Arg {
+    /// The scalar or handle, if it is one.
+    fn as_value(&self) -> Option<&Expr> {
+        match self {
+            Arg::Value(value) => Some(value),
+            Arg::Buffer(_) => None,
+        }
+    }
+
+    /// The buffer or slice, if it is one.
+    fn as_region(&self) -> Option<&Region> {
+        match self {
+            Arg::Value(_) => None,
+            Arg::Buffer(region) => Some(region),
+        }
+    }
 }
 
 impl Expr {

@@ -63,6 +63,27 @@ pub impl Param {
     fn buffer(mutable: bool, buffer: Buffer) -> Param {
         Param::Buffer { buffer, mutable }
     }
+
+    /// The variable, if it is one.
+    fn as_scalar(&self) -> Option<&Var> {
+        match self {
+            Param::Scalar(var) => Some(var),
+            Param::Buffer { .. } => None,
+        }
+    }
+
+    /// Whether it is a buffer that may be written.
+    fn is_output(&self) -> bool {
+        matches!(self, Param::Buffer { mutable: true, .. })
+    }
+
+    /// The identity of its variable or buffer.
+    fn id(&self) -> u64 {
+        match self {
+            Param::Scalar(var) => var.id(),
+            Param::Buffer { buffer, .. } => buffer.id(),
+        }
+    }
 }
 
 /// A generic element type, which [`Scalar::Param`] refers to by position.

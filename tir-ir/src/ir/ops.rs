@@ -188,45 +188,33 @@ named_enum! {
         Prefetch = "prefetch",
         /// `()`: waits for every thread of a GPU block.
         Barrier = "sync_threads",
-        /// `(value, lanes)`: the value in the lane whose number differs by `lanes`, bit for bit.
-        #[doc(hidden)]
-        ShuffleXor = "gpu_shuffle_xor",
-        /// `(value, operator, dimension)`: combines a scalar buffer over a block's threads.
-        #[doc(hidden)]
-        AllReduce = "gpu_all_reduce",
-        /// `(to, from)`: copies one aligned run of 4, 8 or 16 bytes.
-        #[doc(hidden)]
-        CopyWide = "gpu_copy_wide",
-        /// `(to, from)`: starts such a copy, from global to shared memory.
-        #[doc(hidden)]
-        CopyAsync = "gpu_copy_async",
-        /// `()`: closes a group of started copies.
-        #[doc(hidden)]
-        CommitCopies = "gpu_commit_copies",
-        /// `(groups)`: waits until at most so many groups of copies are unfinished.
-        #[doc(hidden)]
-        WaitCopies = "gpu_wait_copies",
-        /// `(fragment, row, transposed)`: a warp loads a 16×16 tile from shared memory.
-        #[doc(hidden)]
-        LoadMatrix = "gpu_load_matrix",
-        /// `(c, a, b)`: a warp adds the product of two 16×16 fragments to a third.
-        #[doc(hidden)]
-        Mma = "gpu_mma",
-        /// `()`: comes before a run of `GroupMma`.
-        #[doc(hidden)]
-        GroupBegin = "gpu_group_begin",
-        /// `(c, a, b, a's stride, b's stride)`: four warps start a product of shared tiles.
-        #[doc(hidden)]
-        GroupMma = "gpu_group_mma",
-        /// `(c…)`: waits for the products that were started.
-        #[doc(hidden)]
-        GroupEnd = "gpu_group_end",
     }
 }
 
-impl Builtin {
-    /// Whether only lowering for a GPU may call it. No program that a user writes does.
-    pub(crate) fn is_gpu_only(self) -> bool {
-        self.name().starts_with("gpu_")
+named_enum! {
+    /// A call that only lowering for a GPU makes. It prints, but no program can spell it.
+    GpuOp {
+        /// `(value, lanes)`: the value in the lane whose number differs by `lanes`, bit for bit.
+        ShuffleXor = "gpu_shuffle_xor",
+        /// `(value, operator, dimension)`: combines a scalar buffer over a block's threads.
+        AllReduce = "gpu_all_reduce",
+        /// `(to, from)`: copies one aligned run of 4, 8 or 16 bytes.
+        CopyVector = "gpu_copy_wide",
+        /// `(to, from)`: starts such a copy, from global to shared memory.
+        CopyAsync = "gpu_copy_async",
+        /// `()`: closes a group of started copies.
+        CommitCopies = "gpu_commit_copies",
+        /// `(groups)`: waits until at most so many groups of copies are unfinished.
+        WaitCopies = "gpu_wait_copies",
+        /// `(fragment, row, transposed)`: a warp loads a 16×16 tile from shared memory.
+        LoadMatrix = "gpu_load_matrix",
+        /// `(c, a, b)`: a warp adds the product of two 16×16 fragments to a third.
+        Mma = "gpu_mma",
+        /// `()`: comes before a run of `GroupMma`.
+        GroupBegin = "gpu_group_begin",
+        /// `(c, a, b, a's stride, b's stride)`: four warps start a product of shared tiles.
+        GroupMma = "gpu_group_mma",
+        /// `(c…)`: waits for the products that were started.
+        GroupEnd = "gpu_group_end",
     }
 }

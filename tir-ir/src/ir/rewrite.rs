@@ -409,23 +409,6 @@ where
     fn replace(&self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
         replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
-
-    /// With 1 in place of any extent of 0 that divides a position, which `is_position` recognises.
-    /// The axes of fused loops divide by extents, and an `init` runs even when those are empty.
-    fn without_zero_divisors(&self, is_position: &dyn Fn(&Expr) -> bool) -> Expr {
-        let expr = self.map_children(|child| child.without_zero_divisors(is_position));
-        match expr.kind() {
-            ExprKind::Binary(op, dividend, by)
-                if op.is_division()
-                    && by.scalar().is_int()
-                    && by.as_int().is_none()
-                    && is_position(dividend) =>
-            {
-                Expr::binary(*op, dividend.clone(), by + by.equals(0).cast(by.scalar()))
-            }
-            _ => expr,
-        }
-    }
 }
 
 impl Stmt {

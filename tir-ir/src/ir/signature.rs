@@ -25,11 +25,11 @@ pub struct Signature {
     free: Vec<usize>,
     /// The slots of scalars that shapes use.
     index_params: Vec<usize>,
-    steps: Vec<Step>,
+    constraints: Vec<Constraint>,
 }
 
 #[derive(Clone, Debug)]
-struct Step {
+struct Constraint {
     measure: Measure,
     declared: Expr,
     rule: Rule,
@@ -78,13 +78,13 @@ impl Signature {
             vars,
             free: Vec::new(),
             index_params,
-            steps: Vec::new(),
+            constraints: Vec::new(),
         };
         signature.plan(declarations(func), &[]);
         signature
     }
 
-    /// Orders the steps, taking the sizes in `named` as known from the start.
+    /// Orders the constraints, taking the sizes in `named` as known from the start.
     fn plan(&mut self, mut pending: Vec<(Measure, Expr)>, named: &[(&str, i64)]) {
         let is_named = |&slot: &usize| named.iter().any(|(name, _)| *name == self.name(slot));
         let mut unknown: Vec<usize>;
@@ -105,7 +105,7 @@ impl Signature {
                 unknown.retain(|&other| other != slot);
             }
             let (measure, declared) = pending.remove(at);
-            self.steps.push(Step {
+            self.constraints.push(Constraint {
                 measure,
                 declared,
                 rule,
@@ -179,11 +179,11 @@ impl Signature {
         }
         // Of `M * N`, either size gives the other.
         let mut replanned = self.clone();
-        let steps = std::mem::take(&mut replanned.steps);
+        let constraints = std::mem::take(&mut replanned.constraints);
         replanned.plan(
-            steps
+            constraints
                 .into_iter()
-                .map(|step| (step.measure, step.declared))
+                .map(|constraint| (constraint.measure, constraint.declared))
                 .collect(),
             named,
         );
@@ -200,24 +200,26 @@ impl Signature {
         if !(self.free.is_empty() && self.index_params.is_empty()) {
             self.bind_given(slots, named)?;
         }
-        for step in &self.steps {
-            let actual = match step.measure {
+        for constraint in &self.constraints {
+            let actual = match constraint.measure {
                 Measure::Dim(param, axis) => arrays.dim(param, axis),
                 Measure::Stride(param, axis) => arrays.stride(param, axis),
                 Measure::Offset(_) => 0,
             };
-            let holds = match step.rule {
+            let holds = match constraint.rule {
                 Rule::Bind(slot, limit) => {
                     slots[slot] = actual;
                     (0..=limit).contains(&actual)
                 }
                 Rule::EqualsSlot(slot) => slots[slot] == actual,
                 Rule::EqualsConstant(value) => value == actual,
-                Rule::EqualsFormula => self.evaluate(&step.declared, slots) == Some(actual),
-                Rule::Solve(slot) => self.solve(&step.declared, slot, actual, slots).is_some(),
+                Rule::EqualsFormula => self.evaluate(&constraint.declared, slots) == Some(actual),
+                Rule::Solve(slot) => self
+                    .solve(&constraint.declared, slot, actual, slots)
+                    .is_some(),
             };
             if !holds {
-                self.excuse(step, actual, slots, arrays)?;
+                self.excuse(constraint, actual, slots, arrays)?;
             }
         }
         named
@@ -303,12 +305,12 @@ impl Signature {
     #[cold]
     fn excuse(
         &self,
-        step: &Step,
+        constraint: &Constraint,
         actual: i64,
         slots: &[i64],
         arrays: &dyn ArrayShapes,
     ) -> Result<()> {
-        let (param, what) = match (step.measure, step.rule) {
+        let (param, what) = match (constraint.measure, constraint.rule) {
             (_, Rule::Bind(slot, _)) => return Err(self.out_of_range(slot, actual)),
             (Measure::Dim(param, axis), _) => (param, format!("dimension {axis}")),
             (Measure::Stride(_, _) | Measure::Offset(_), Rule::Solve(slot)) => {
@@ -318,8 +320,8 @@ impl Signature {
             (Measure::Stride(param, axis), _) => (param, format!("stride {axis}")),
             (Measure::Offset(param), _) => (param, "offset".into()),
         };
-        let declared = &step.declared;
-        let expected = match (step.rule, self.evaluate(declared, slots)) {
+        let declared = &constraint.declared;
+        let expected = match (constraint.rule, self.evaluate(declared, slots)) {
             (Rule::EqualsConstant(value), _) => value.to_string(),
             (Rule::Solve(slot), _) => format!("`{declared}` for some size `{}`", self.name(slot)),
             (_, Some(value)) => format!("`{declared}` = {value}{}", self.origins(declared)),
@@ -338,7 +340,7 @@ impl Signature {
 
     /// Which arguments gave the sizes in `formula`.
     fn origins(&self, formula: &Expr) -> String {
-        let origin = |step: &Step| match (step.rule, step.measure) {
+        let origin = |constraint: &Constraint| match (constraint.rule, constraint.measure) {
             (Rule::Bind(slot, _) | Rule::Solve(slot), Measure::Dim(param, axis))
                 if formula.uses_var(self.vars[slot].as_ref()?) =>
             {
@@ -350,7 +352,7 @@ impl Signature {
             }
             _ => None,
         };
-        self.steps.iter().filter_map(origin).collect()
+        self.constraints.iter().filter_map(origin).collect()
     }
 }
 

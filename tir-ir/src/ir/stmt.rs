@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use easy_ext::ext;
 
-use super::{Attrs, Block, Buffer, Expr, Range, Var};
+use super::{Attrs, Block, Buffer, Builtin, Call, Callee, Expr, Range, Var};
+use crate::ext::*;
 use crate::stack::with_stack;
 
 /// A statement.
@@ -318,12 +319,30 @@ where
     fn same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+
+    /// The call, if it is one that is made for its effect.
+    fn as_call(&self) -> Option<&Call> {
+        match self.kind() {
+            StmtKind::Eval(value) => value.as_call(),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a call of `builtin`.
+    fn calls(&self, builtin: Builtin) -> bool {
+        (self.as_call()).is_some_and(|call| call.callee == Callee::Builtin(builtin))
+    }
 }
 
 /// Serial loops, outermost first, around `body`.
 pub fn nest(loops: &[(Var, Range)], body: Stmt) -> Stmt {
     let around = |body, (var, range): &(Var, Range)| Stmt::serial(var.clone(), range.clone(), body);
     loops.iter().rfold(body, around)
+}
+
+/// Copies of `loops`, outermost first, around `body`.
+pub fn around<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) -> Stmt {
+    loops.rfold(body, |body, outer| outer.with_body(body).into())
 }
 
 impl From<StmtKind> for Stmt {

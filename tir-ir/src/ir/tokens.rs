@@ -23,7 +23,7 @@ const NUMBER: Token = Token::Text("Number");
 
 /// The node that a run of tokens came from.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(super) enum Origin<'a> {
     Func(&'a PrimFunc),
     Stmt(&'a Stmt),
     Expr(&'a Expr),
@@ -35,7 +35,7 @@ pub(super) enum Place<'a> {
 pub(super) struct Writer<'a> {
     pub tokens: Vec<Token<'a>>,
     /// Inner places come before those that hold them.
-    pub places: Vec<(Span<usize>, Place<'a>)>,
+    pub places: Vec<(Span<usize>, Origin<'a>)>,
     numbers: FxHashMap<u64, i64>,
     introduced: i64,
     /// Whether to write names and everything else that structural equality ignores.
@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn at(&mut self, place: Place<'a>, write: impl FnOnce(&mut Self)) {
+    fn at(&mut self, place: Origin<'a>, write: impl FnOnce(&mut Self)) {
         let start = self.tokens.len();
         with_stack(|| write(self));
         self.places.push((start..self.tokens.len(), place));
@@ -216,14 +216,14 @@ macro_rules! integers {
 
 integers!(u8, u16, u32, u64, i64);
 named!(
-    TypeBound, Scope, UnaryOp, BinaryOp, Math, Builtin, AxisKind, ThreadAxis
+    TypeBound, Scope, UnaryOp, BinaryOp, Math, Builtin, GpuOp, AxisKind, ThreadAxis
 );
 
 enums! {
     Scalar { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Handle, Void, Param(at, bound) }
     VarKind { Index, Data, Pointer(elem, scope) }
     Attr { Bool(a), Int(a), Float(a), Str(a), List(a), Map(a), Typed(a) }
-    Callee { Func(a), Builtin(a), Extern(a) }
+    Callee { Func(a), Builtin(a), Extern(a), Gpu(a) }
     Arg { Value(a), Buffer(a) }
     LoopKind { Serial, Parallel, Vectorized, Unrolled, Bound(a) }
     ExprKind {
@@ -308,7 +308,7 @@ custom! {
     };
 
     Buffer: |this, out| if out.introduce(this.id()) {
-        out.at(Place::Buffer(this), |out| BufferInfo::write(this, out));
+        out.at(Origin::Buffer(this), |out| BufferInfo::write(this, out));
     },
     |input| {
         let number = input.int()?;
@@ -319,13 +319,13 @@ custom! {
         input.buffers.get(&number).cloned()
     };
 
-    Region: |this, out| out.at(Place::Region(this), |out| {
+    Region: |this, out| out.at(Origin::Region(this), |out| {
         this.buffer.write(out);
         this.ranges.write(out);
     }),
     |input| Some(Self { buffer: Node::read(input)?, ranges: Node::read(input)? });
 
-    Expr: |this, out| out.at(Place::Expr(this), |out| {
+    Expr: |this, out| out.at(Origin::Expr(this), |out| {
         match this.as_number().filter(|_| !out.complete) {
             // Constants that round to one value are the same constant.
             Some(number) => out.tokens.extend([NUMBER, Token::Int(number.to_bits() as i64)]),
@@ -339,7 +339,7 @@ custom! {
     }),
     |input| with_stack(|| Some(Self::new(Node::read(input)?, DType::read(input)?)));
 
-    Stmt: |this, out| out.at(Place::Stmt(this), |out| {
+    Stmt: |this, out| out.at(Origin::Stmt(this), |out| {
         this.kind().write(out);
         if let Some(Store { value, mask: None, .. }) = this.as_store() {
             out.drop_sign_of_zero(value);
@@ -363,7 +363,7 @@ custom! {
         _ => Self::Buffer { buffer: Node::read(input)?, mutable: Node::read(input)? },
     });
 
-    PrimFunc: |this, out| out.at(Place::Func(this), |out| {
+    PrimFunc: |this, out| out.at(Origin::Func(this), |out| {
         out.cosmetic(&this.name);
         out.cosmetic(&this.sizes);
         this.private.write(out);

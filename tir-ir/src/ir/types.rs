@@ -142,6 +142,16 @@ pub impl Scalar
 where
     Self: Sized,
 {
+    /// The unsigned integer type of the same size.
+    fn as_bits(self) -> Scalar {
+        match self.bytes() {
+            1 => Scalar::U8,
+            2 => Scalar::U16,
+            4 => Scalar::U32,
+            _ => Scalar::U64,
+        }
+    }
+
     /// Short for [`DType::new`].
     fn x(self, lanes: u16) -> DType {
         DType::new(self, lanes)

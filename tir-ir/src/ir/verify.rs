@@ -514,7 +514,7 @@ impl Verifier<'_> {
                     (Builtin::Prefetch, [Arg::Value(value)]) => value.dtype() == Scalar::Handle,
                     (Builtin::Undef, []) => is_element(result.scalar),
                     (Builtin::Assume | Builtin::Prefetch | Builtin::Undef, _) => false,
-                    _ => true,
+                    (Builtin::Barrier, _) => true,
                 };
                 ensure!(
                     well_formed,
@@ -523,7 +523,7 @@ impl Verifier<'_> {
                 );
                 Ok(())
             }
-            Callee::Extern(_) => Ok(()),
+            Callee::Extern(_) | Callee::Gpu(_) => Ok(()),
         }
     }
 

@@ -1,11 +1,12 @@
 //! Read-only walks.
 
-use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
 
 use easy_ext::ext;
+use rustc_hash::FxHashSet;
 
 use super::expr::mention;
-use super::{Arg, Buffer, Expr, ExprKind, Range, Stmt, StmtKind, Var};
+use super::{Arg, Buffer, Expr, ExprKind, Loop, Range, Stmt, StmtKind, Var};
 use crate::ext::*;
 use crate::stack::with_stack;
 
@@ -132,6 +133,11 @@ where
             self.descend(|| self.kind().for_each_child(|child| child.walk(visit)));
         }
     }
+
+    /// Whether it mentions any of `vars`.
+    fn uses_any(&self, vars: &FxHashSet<Var>) -> bool {
+        self.any(|node| node.as_var().is_some_and(|var| vars.contains(var)))
+    }
 }
 
 impl Stmt {
@@ -252,6 +258,28 @@ where
         })
     }
 
+    /// The variables of the loops and `let`s inside.
+    fn defined_vars(&self) -> FxHashSet<Var> {
+        let mut vars = FxHashSet::default();
+        self.visit(|inner| {
+            if let StmtKind::Let(var, _) | StmtKind::For(Loop { var, .. }) = inner.kind() {
+                vars.insert(var.clone());
+            }
+        });
+        vars
+    }
+
+    /// The buffers that statements inside allocate, oldest first. Those of blocks are left out.
+    fn allocated_buffers(&self) -> BTreeSet<Buffer> {
+        let mut buffers = BTreeSet::new();
+        self.visit(|inner| {
+            if let StmtKind::Alloc(buffer) = inner.kind() {
+                buffers.insert(buffer.clone());
+            }
+        });
+        buffers
+    }
+
     /// The number of statements and expression nodes inside.
     fn nodes(&self) -> usize {
         let mut count = 0;
@@ -266,9 +294,4 @@ where
 /// Whether `stmt` is or holds a `return`.
 pub fn holds_return(stmt: &Stmt) -> bool {
     stmt.any(|inner| matches!(inner.kind(), StmtKind::Return(_)))
-}
-
-/// Whether `expr` mentions any of `vars`.
-pub fn uses_any(expr: &Expr, vars: &FxHashSet<Var>) -> bool {
-    expr.any(|node| node.as_var().is_some_and(|var| vars.contains(var)))
 }

@@ -8,6 +8,7 @@ mod bounds;
 mod check;
 mod diagnostic;
 mod instantiate;
+pub mod names;
 mod print;
 mod rules;
 mod source;

@@ -51,7 +51,7 @@ pub fn stage(
 }
 
 /// What a reduction by `op` gives over nothing: its identity, but an infinity in place of NaN.
-pub fn identity(op: BinaryOp, ty: Scalar) -> Expr {
+pub fn over_nothing(op: BinaryOp, ty: Scalar) -> Expr {
     match Combiner::of(op) {
         Some(Combiner::Max | Combiner::Min) => extreme(ty, op == BinaryOp::Min),
         combiner => combiner.unwrap_or(Combiner::Sum).identity(ty),
@@ -84,7 +84,7 @@ pub(super) fn from_zero(loops: &Loops) -> Vec<Expr> {
 
 /// One value made from a term at each point of some loops.
 #[derive(Clone)]
-pub struct Reduction {
+pub struct Fold {
     /// What it runs over.
     pub loops: Loops,
     /// What each point gives.
@@ -97,7 +97,7 @@ pub struct Reduction {
     pub position: Option<Expr>,
 }
 
-impl Reduction {
+impl Fold {
     /// The type of the result.
     pub fn ty(&self) -> Scalar {
         self.position.as_ref().unwrap_or(&self.term).scalar()

@@ -2,7 +2,7 @@
 
 use super::WARP;
 use crate::Result;
-use crate::auto::stage::{Access, Axis, Stage, Step, product};
+use crate::auto::stage::{Access, Axis, Stage, Stride, product};
 use crate::auto::{Planner, ceil_div, unsuitable};
 use crate::ir::{Buffer, Scalar};
 use crate::schedule::{BlockRef, LoopRef};
@@ -49,7 +49,7 @@ impl<'a> Shape<'a> {
                 .filter(|axis| axis.var != m.var && axis.var != n.var)
                 .collect(),
             operands: [a, b],
-            transposed: (a.step(k) != Step::Near(1), b.step(k) == Step::Near(1)),
+            transposed: (a.step(k) != Stride::Near(1), b.step(k) == Stride::Near(1)),
         })
     }
 

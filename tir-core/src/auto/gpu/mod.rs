@@ -2,7 +2,7 @@
 
 mod matmul;
 
-use super::stage::{Axis, Stage, Step, product};
+use super::stage::{Axis, Stage, Stride, product};
 use super::{Planner, unsuitable};
 use crate::Result;
 use crate::ir::{Buffer, LoopKind};
@@ -124,8 +124,8 @@ impl Planner<'_> {
         let points = self
             .fused(outer.into_iter().chain(inner))?
             .ok_or_else(unsuitable)?;
-        let is_wide = !stage.reduces() && stage.points() >= PLENTY * 4;
-        let lanes = if is_wide { self.lanes(stage) } else { 1 };
+        let is_large = !stage.reduces() && stage.points() >= PLENTY * 4;
+        let lanes = if is_large { self.lanes(stage) } else { 1 };
         let threads = self.choices.scale(&stage.name, "threads", THREADS, 1024);
         let [block, thread, lane] = self.s.split(points, [None, Some(threads), Some(lanes)])?;
         if stage.reduces() {
@@ -166,13 +166,13 @@ impl Planner<'_> {
     /// The threads of a block share each sum: along a row, or down the columns of a strip.
     fn reduce_across_threads(&mut self, stage: &Stage) -> Result<()> {
         let inner = stage.reductions().next_back().ok_or_else(unsuitable)?;
-        let widest = stage
+        let largest = stage
             .reads
             .iter()
             .max_by_key(|read| stage.footprint(read))
             .ok_or_else(unsuitable)?;
         let results = product(stage.spatial().map(|axis| axis.length));
-        let along_rows = matches!(widest.step(inner), Step::Near(_)) || results < WARP;
+        let along_rows = matches!(largest.step(inner), Stride::Near(_)) || results < WARP;
         if inner.length < WARP || !along_rows && results >= PLENTY || !self.is_formula(stage) {
             return Err(unsuitable());
         }
@@ -284,11 +284,13 @@ impl Planner<'_> {
         let crossed = stage
             .reads
             .iter()
-            .filter(|read| read.step(column) == Step::Far && read.plain_axes().is_some());
+            .filter(|read| read.step(column) == Stride::Far && read.plain_axes().is_some());
         let mut crossed = crossed.filter_map(|read| {
             Some((
                 read,
-                stage.spatial().find(|it| read.step(it) == Step::Near(1))?,
+                stage
+                    .spatial()
+                    .find(|it| read.step(it) == Stride::Near(1))?,
             ))
         });
         let (read, row) = crossed
@@ -390,7 +392,7 @@ impl Planner<'_> {
     }
 }
 
-/// Whole warps, each of whose threads takes about four wide steps along a row.
+/// Whole warps, each of whose threads takes about four vector steps along a row.
 fn row_threads(length: i64, lanes: i64) -> i64 {
     ((length / lanes / 4).max(1) as u64)
         .next_power_of_two()

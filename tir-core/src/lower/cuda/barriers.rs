@@ -9,6 +9,7 @@ use super::spread::{Control, Node, Role, Threads, unsynchronized};
 use super::tree::*;
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::*;
 use crate::stack::with_stack;
 use crate::{Result, error};
@@ -16,7 +17,7 @@ use crate::{Result, error};
 /// The code of a thread, with its barriers.
 pub(super) fn insert(threads: &Threads, nodes: &[Node], analyzer: &Analyzer) -> Result<Stmt> {
     let exchanged = exchanged(threads, &threads.around(&unsynchronized(nodes)), analyzer);
-    let place = Place {
+    let place = Situation {
         threads,
         analyzer,
         exchanged: &exchanged,
@@ -30,7 +31,7 @@ pub(super) fn insert(threads: &Threads, nodes: &[Node], analyzer: &Analyzer) -> 
 fn exchanged(threads: &Threads, code: &Stmt, analyzer: &Analyzer) -> BTreeSet<Buffer> {
     let (accesses, own) = (
         Accesses::under(&without_allocs(code), analyzer),
-        allocated(code),
+        code.allocated_buffers(),
     );
     let read_by_warps = passed(code);
     let mut fetched = BTreeSet::new();
@@ -98,7 +99,7 @@ impl Span {
 
 /// What is known about a place in the kernel.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Situation<'a> {
     threads: &'a Threads,
     analyzer: &'a Analyzer,
     exchanged: &'a BTreeSet<Buffer>,
@@ -107,7 +108,7 @@ struct Place<'a> {
     repeats: bool,
 }
 
-impl Place<'_> {
+impl Situation<'_> {
     fn sequence(&self, nodes: &[Node], span: &mut Span) -> Result<Stmt> {
         let mut code = Vec::new();
         for node in nodes {
@@ -148,7 +149,7 @@ impl Place<'_> {
     fn control(&self, control: &Control, span: &mut Span) -> Result<Stmt> {
         let is_loop = !matches!(control.stmt.kind(), StmtKind::If(..));
         let divergent = self.divergent.or(control.diverges.then_some(&control.stmt));
-        let inside = Place {
+        let inside = Situation {
             divergent,
             repeats: self.repeats || is_loop,
             ..*self
@@ -198,7 +199,7 @@ impl Place<'_> {
 
     fn barrier(&self) -> Result<Stmt> {
         let Some(stmt) = self.divergent else {
-            return Ok(call(Builtin::Barrier, []));
+            return Ok(barrier());
         };
         let cause = match stmt.kind() {
             StmtKind::For(nest) => format!("the extent of loop `{}`", nest.var),

@@ -1,4 +1,4 @@
-//! Software pipelines: a loop fetches its shared tiles some iterations before it uses them.
+//! Has a loop fetch its shared tiles some iterations before it uses them.
 //!
 //! The loop asks for it with TVM's `software_pipeline_stage`, whose greatest entry is the distance.
 
@@ -24,13 +24,13 @@ pub(super) fn fetch_ahead(kernel: &Stmt, machine: &Machine) -> Stmt {
 }
 
 fn rewrite(stmt: &Stmt, kernel: &Stmt, variance: &Variance) -> Stmt {
-    let pipelined = stmt
+    let fetching_ahead = stmt
         .as_loop()
-        .and_then(|nest| pipelined(nest, kernel, variance));
-    pipelined.unwrap_or_else(|| stmt.map_children(|child| rewrite(child, kernel, variance)))
+        .and_then(|nest| fetching_ahead(nest, kernel, variance));
+    fetching_ahead.unwrap_or_else(|| stmt.map_children(|child| rewrite(child, kernel, variance)))
 }
 
-fn pipelined(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stmt> {
+fn fetching_ahead(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stmt> {
     let stages = nest.attrs.get(STAGES)?.as_list()?;
     let distance = stages
         .iter()
@@ -56,22 +56,19 @@ fn pipelined(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stmt> {
     };
     let fetch = |count: Expr| {
         let copies = Stmt::when(count.lt(extent), in_iteration(&marked(&fetch), &count));
-        Stmt::seq([copies, call(Builtin::CommitCopies, [])])
+        Stmt::seq([copies, call(GpuOp::CommitCopies, [])])
     };
     let (early, count) = (nest.var.renamed("stage"), nest.var.renamed(nest.var.name()));
     let mut body = in_iteration(&compute, &count.expr()).as_slice().to_vec();
     // Products that run on their own go first, so that the fetch hides behind them.
-    let waits = |stmt: &Stmt| stmt.any(|it| matches!(builtin(it), Some((Builtin::GroupEnd, _))));
+    let waits = |stmt: &Stmt| stmt.any(|it| matches!(gpu_op(it), Some((GpuOp::GroupEnd, _))));
     let at = if body.last().is_some_and(waits) {
         body.len() - 1
     } else {
         0
     };
     body.insert(at, fetch(&count + distance));
-    let arrive = [
-        call(Builtin::WaitCopies, [constant(distance - 1)]),
-        call(Builtin::Barrier, []),
-    ];
+    let arrive = [call(GpuOp::WaitCopies, [constant(distance - 1)]), barrier()];
     Some(Stmt::seq(copies.iter().map(alloc).chain([
         counted(&early, distance, LoopKind::Unrolled, fetch(early.expr())),
         counted(
@@ -81,13 +78,13 @@ fn pipelined(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stmt> {
             Stmt::seq(arrive.into_iter().chain(body)),
         ),
         // The tiles may be filled again, by the next run of this loop.
-        call(Builtin::Barrier, []),
+        barrier(),
     ])))
 }
 
 /// The tiles, the statements that fill them, and the rest of `body`.
 fn divide(body: &Stmt, kernel: &Stmt, variance: &Variance) -> Option<(Vec<Buffer>, Stmt, Stmt)> {
-    let (changing, inner) = (written(kernel), defined(body));
+    let (changing, inner) = (written(kernel), body.defined_vars());
     let is_own_tile = |buffer: &Buffer| {
         let is_allocated = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(it) if it == buffer);
         let writers = body

@@ -344,7 +344,7 @@ impl<'a> TileLoops<'a> {
             run(buffer, source.at(offsets), 8),
         ];
         Some(call(
-            Builtin::LoadMatrix,
+            GpuOp::LoadMatrix,
             args.into_iter().chain([constant(transposed.into())]),
         ))
     }

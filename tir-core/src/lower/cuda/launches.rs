@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::tree::*;
-use super::vector_accesses::{Memory, WIDEST, widen};
+use super::vector_accesses::{MAX_ACCESS_BYTES, Memory, vectorize_accesses};
+use crate::analysis::facts::learn;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::*;
@@ -244,7 +245,7 @@ impl Host<'_> {
             extents[at] = nest.range.extent.clone();
             thread = &thread * &nest.range.extent + &nest.var;
         });
-        let inner = defined(stmt);
+        let inner = stmt.defined_vars();
         let longest = |buffer: &Buffer| {
             let most = analyzer.bounds_over(&buffer.shape[0], &loops).max;
             let most =
@@ -261,7 +262,7 @@ impl Host<'_> {
                 })
         };
         let (mut body, mut shared) = (stmt.clone(), Vec::new());
-        for buffer in allocated(stmt) {
+        for buffer in stmt.allocated_buffers() {
             if is_shared(&buffer) {
                 shared.push((longest(&buffer)?, buffer));
             } else if !fits_one_thread(&buffer) {
@@ -284,7 +285,7 @@ impl Host<'_> {
             global,
             shared: shared.iter().map(|it| it.1.clone()).collect(),
         };
-        let body = widen(&body, &memory, analyzer);
+        let body = vectorize_accesses(&body, &memory, analyzer);
         let (shared, shared_bytes) = lay_out(shared, &body, analyzer);
 
         let ((mut vars, buffers), outputs) = (free_names(&body), written(&body));
@@ -333,7 +334,11 @@ fn lay_out(buffers: Vec<(Expr, Buffer)>, body: &Stmt, analyzer: &Analyzer) -> (V
     let mut is_static = swizzled.is_empty();
     for (length, buffer) in buffers {
         let is_swizzled = swizzled.contains(&buffer);
-        let align = if is_swizzled { PANEL_BYTES } else { WIDEST };
+        let align = if is_swizzled {
+            PANEL_BYTES
+        } else {
+            MAX_ACCESS_BYTES
+        };
         let offset = analyzer.simplify_index(&((end + (align - 1)).div_floor(align) * align));
         end = analyzer.simplify_index(&(&offset + length * buffer.elem.bytes() as i64));
         is_static &= buffer.scope == Scope::Shared && buffer.const_shape().is_some();

@@ -23,7 +23,8 @@ pub(crate) use launches::{Division, Kernel, Shared, divide};
 pub use launches::{HostStep, Launch};
 pub(crate) use tree::free_names;
 
-use self::tree::{any_loop, bound_axis, try_map_within};
+use self::tree::{any_loop, bound_axis};
+use crate::analysis::facts::{learn, try_map_within};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::*;
@@ -78,7 +79,7 @@ fn host(body: &Stmt, analyzer: &mut Analyzer, machine: &Machine) -> Result<Stmt>
                 }
                 _ => kernel(stmt, analyzer, machine)?,
             });
-            tree::learn(stmt, analyzer);
+            learn(stmt, analyzer);
         }
         mapped.extend(
             tail.map(|tail| kernel(&tail, analyzer, machine))
@@ -100,14 +101,7 @@ fn normalize(stmt: &Stmt) -> Stmt {
         StmtKind::Block(block) if block.attrs.is_empty() || block.name == Block::ROOT => {
             normalize(&block.body)
         }
-        StmtKind::Eval(_)
-            if matches!(
-                tree::builtin(stmt),
-                Some((Builtin::Barrier | Builtin::Prefetch, _))
-            ) =>
-        {
-            Stmt::empty()
-        }
+        _ if stmt.calls(Builtin::Barrier) || stmt.calls(Builtin::Prefetch) => Stmt::empty(),
         StmtKind::For(nest) => {
             let mut nest = nest.with_body(normalize(&nest.body));
             nest.attrs.remove(fetch_ahead::FETCH);

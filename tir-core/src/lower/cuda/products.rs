@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use super::fragments::{Fragment, Fragments, Layout, SIDE, Tile, TileLoops};
 use super::tree::*;
 use crate::Machine;
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::*;
 
 /// The rows of a product by four warps, and the columns of one panel of its operands.
@@ -21,7 +23,7 @@ pub(super) fn use_tensor_cores(kernel: &Stmt, analyzer: &mut Analyzer, machine: 
     let mut context = Context {
         capability: machine.compute_capability,
         lanes: Some(1),
-        own: allocated(kernel),
+        own: kernel.allocated_buffers(),
     };
     kernel.visit(|stmt| {
         if let Some(nest) = stmt
@@ -204,7 +206,7 @@ impl Context {
 /// The buffers that products take in one layout, and whose other uses go over whole tiles.
 fn find_fragments(kernel: &Stmt, analyzer: &mut Analyzer) -> Fragments {
     let (mut fragments, mut unfit) = (Fragments::new(), BTreeSet::new());
-    let own = allocated(kernel);
+    let own = kernel.allocated_buffers();
     each_product(kernel, analyzer, &mut |product, analyzer| {
         for (tile, layout) in product.in_registers() {
             let is_own = own.contains(&tile.buffer)
@@ -325,13 +327,12 @@ impl Product {
             None => run(&tile.buffer, tile.start.clone(), 1),
         };
         let mut args = Vec::from_iter(self.operands.iter().enumerate().map(operand));
-        let mut builtin = Builtin::Mma;
+        let mut op = GpuOp::Mma;
         if self.layout().rows == GROUP {
-            builtin = Builtin::GroupMma;
+            op = GpuOp::GroupMma;
             args.extend(self.operands[1..].iter().map(panel_stride).map(constant));
         }
-        self.layout()
-            .each_lane(&Var::index("lane"), call(builtin, args))
+        self.layout().each_lane(&Var::index("lane"), call(op, args))
     }
 }
 
@@ -381,8 +382,8 @@ fn fence_groups(stmt: &Stmt) -> Stmt {
     let innermost = std::iter::successors(stmt.as_loop(), |nest| nest.body.as_loop());
     let nest = Vec::from_iter(innermost);
     let is_own_nest = nest.iter().filter_map(|it| bound_axis(it)).eq([LANES]);
-    match nest.last().and_then(|it| builtin(&it.body)) {
-        Some((Builtin::GroupMma, [Arg::Buffer(sums), ..])) if is_own_nest => {
+    match nest.last().and_then(|it| gpu_op(&it.body)) {
+        Some((GpuOp::GroupMma, [Arg::Buffer(sums), ..])) if is_own_nest => {
             let layout = Layout {
                 rows: GROUP,
                 transposed: false,
@@ -394,9 +395,9 @@ fn fence_groups(stmt: &Stmt) -> Stmt {
                 )
             };
             Stmt::seq([
-                fence(Builtin::GroupBegin),
+                fence(GpuOp::GroupBegin),
                 stmt.clone(),
-                fence(Builtin::GroupEnd),
+                fence(GpuOp::GroupEnd),
             ])
         }
         _ => stmt.map_children(fence_groups),

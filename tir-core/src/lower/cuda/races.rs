@@ -1,9 +1,11 @@
 //! The proof that the iterations of each bound loop are independent.
 
 use super::reduce::accumulators;
-use super::tree::{allocated, bound_axis, try_map_within, written};
+use super::tree::{bound_axis, written};
+use crate::analysis::facts::try_map_within;
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::*;
 use crate::{Result, error};
 
@@ -56,7 +58,7 @@ pub(super) fn contested<'a>(
     nest: &Loop,
     accesses: &'a Accesses,
 ) -> impl Iterator<Item = Buffer> + use<'a> {
-    let outside = &written(&nest.body) - &allocated(&nest.body);
+    let outside = &written(&nest.body) - &nest.body.allocated_buffers();
     let relation = [(nest.var.clone(), Relation::Different)];
     let runs_once = nest.range.extent.as_int() == Some(1);
     outside

@@ -7,7 +7,7 @@ use crate::analysis::Update;
 use crate::ext::*;
 use crate::ir::*;
 
-/// The operators that [`Builtin::AllReduce`] names by position.
+/// The operators that [`GpuOp::AllReduce`] names by position.
 const OPERATORS: &[BinaryOp] = BinaryOp::ALL;
 const DIMS: [Dim; 3] = [Dim::X, Dim::Y, Dim::Z];
 
@@ -21,7 +21,7 @@ pub(super) fn across_threads(stmt: &Stmt) -> Stmt {
                 ..
             },
         ) => {
-            let outside = &written(&nest.body) - &allocated(&nest.body);
+            let outside = &written(&nest.body) - &nest.body.allocated_buffers();
             reduce_each(nest, *dim, &Vec::from_iter(outside))
         }
         _ => stmt,
@@ -31,7 +31,7 @@ pub(super) fn across_threads(stmt: &Stmt) -> Stmt {
 /// `nest`, with an accumulator for each of `buffers` that it does nothing with but update.
 fn reduce_each(nest: &Loop, dim: Dim, buffers: &[Buffer]) -> Stmt {
     let rewrite =
-        |at: usize| Reduction::find(nest, &buffers[at])?.rewrite(nest, dim, &buffers[at + 1..]);
+        |at: usize| SoleUpdate::find(nest, &buffers[at])?.rewrite(nest, dim, &buffers[at + 1..]);
     (0..buffers.len())
         .find_map(rewrite)
         .unwrap_or_else(|| nest.clone().into())
@@ -49,7 +49,7 @@ pub(super) fn accumulators(stmt: &Stmt) -> Vec<(Buffer, ThreadAxis)> {
 }
 
 fn operands(stmt: &Stmt) -> Option<(&Region, BinaryOp, Dim)> {
-    let (Builtin::AllReduce, [Arg::Buffer(own), Arg::Value(op), Arg::Value(dim)]) = builtin(stmt)?
+    let (GpuOp::AllReduce, [Arg::Buffer(own), Arg::Value(op), Arg::Value(dim)]) = gpu_op(stmt)?
     else {
         return None;
     };
@@ -61,14 +61,14 @@ fn operands(stmt: &Stmt) -> Option<(&Region, BinaryOp, Dim)> {
 }
 
 /// The only use of a buffer inside a loop: `buffer[indices] = buffer[indices] op term`.
-struct Reduction {
+struct SoleUpdate {
     store: Store,
     update: Update,
     /// The statements around it, outermost first, up to the loop.
     path: Vec<Stmt>,
 }
 
-impl Reduction {
+impl SoleUpdate {
     fn find(nest: &Loop, buffer: &Buffer) -> Option<Self> {
         let mut path = vec![nest.body.clone()];
         let store = loop {
@@ -98,7 +98,7 @@ impl Reduction {
     }
 
     fn rewrite(&self, nest: &Loop, dim: Dim, others: &[Buffer]) -> Option<Stmt> {
-        let mut inner = defined(&nest.body);
+        let mut inner = nest.body.defined_vars();
         let is_indexed_by = |var: &Var| self.store.indices.iter().any(|index| index.uses_var(var));
         if inner.iter().any(is_indexed_by) {
             return self.with_spatial_loops_outside(nest, dim, &is_indexed_by);
@@ -121,7 +121,7 @@ impl Reduction {
             alloc(&own),
             own.store(NO_INDICES, identity),
             reduce_each(&partial, dim, others),
-            call(Builtin::AllReduce, combine),
+            call(GpuOp::AllReduce, combine),
             guarded(
                 self.guards().filter(is_outer).collect(),
                 buffer.store(indices, total),
@@ -147,7 +147,7 @@ impl Reduction {
         dim: Dim,
         is_spatial: &dyn Fn(&Var) -> bool,
     ) -> Option<Stmt> {
-        let vars = defined(&nest.clone().into());
+        let vars = Stmt::from(nest.clone()).defined_vars();
         let is_fixed =
             |expr: &Expr| !expr.reads_memory() && !vars.iter().any(|var| expr.uses_var(var));
         let mut loops = Vec::new();
@@ -179,7 +179,7 @@ impl Reduction {
 
 const NO_INDICES: [Expr; 0] = [];
 
-/// The code for `stmt` if it is a [`Builtin::AllReduce`]: afterwards every thread holds the total.
+/// The code for `stmt` if it is a [`GpuOp::AllReduce`]: afterwards every thread holds the total.
 pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<Stmt> {
     let (
         Region {
@@ -200,7 +200,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
         let (step, mine) = (Var::index("step"), Var::data("mine", own.elem));
         let distance = Expr::binary(BinaryOp::Shl, stride.into(), step.expr());
         let args = [mine.expr(), distance].map(Arg::Value).into();
-        let theirs = Expr::call(Callee::Builtin(Builtin::ShuffleXor), args, own.elem);
+        let theirs = Expr::call(Callee::Gpu(GpuOp::ShuffleXor), args, own.elem);
         let both = Expr::binary(op, mine.expr(), theirs);
         let body = Stmt::seq([Stmt::bind(mine, value.clone()), own.store(&copy, both)]);
         code.push(counted(
@@ -225,7 +225,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
     let scratch =
         Buffer::new(format!("{}s", own.name), own.elem, shape).with(|it| it.scope = Scope::Shared);
     let at = |part: Expr| [vec![part], others.clone()].concat();
-    let (part, barrier) = (Var::index("part"), || call(Builtin::Barrier, []));
+    let part = Var::index("part");
     code.push(alloc(&scratch));
     code.extend(repeats.then(barrier));
     code.extend([

@@ -37,7 +37,7 @@ impl Threads {
         let outermost = kernel.as_loop().filter(is_bound);
         let outermost =
             std::iter::successors(outermost, |nest| nest.body.as_loop().filter(is_bound));
-        let (outermost, inner) = (Vec::from_iter(outermost), defined(kernel));
+        let (outermost, inner) = (Vec::from_iter(outermost), kernel.defined_vars());
         let mut kinds = Vec::from_iter(BTreeSet::from_iter(
             found.iter().filter_map(|it| bound_axis(&it.0)),
         ));
@@ -184,7 +184,7 @@ pub(super) fn unsynchronized(nodes: &[Node]) -> Stmt {
 pub(super) fn distributed(kernel: &Stmt) -> Vec<(Buffer, ThreadAxis)> {
     let mut found = accumulators(kernel);
     kernel.visit(|stmt| {
-        if let Some((Builtin::Mma | Builtin::GroupMma, args)) = builtin(stmt) {
+        if let Some((GpuOp::Mma | GpuOp::GroupMma, args)) = gpu_op(stmt) {
             let fragments = buffers_of(args).filter(|buffer| !is_shared(buffer));
             found.extend(fragments.map(|buffer| (buffer.clone(), ThreadAxis::Thread(Dim::X))));
         }
@@ -388,8 +388,5 @@ impl<'a> Spreader<'a> {
 }
 
 fn is_together(stmt: &Stmt) -> bool {
-    matches!(
-        builtin(stmt),
-        Some((Builtin::Barrier | Builtin::AllReduce, _))
-    )
+    stmt.calls(Builtin::Barrier) || matches!(gpu_op(stmt), Some((GpuOp::AllReduce, _)))
 }

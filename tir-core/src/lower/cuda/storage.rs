@@ -8,14 +8,15 @@ use super::tree::*;
 use super::variance::Temporary;
 use crate::analysis::{Access, Accesses, Relation};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::*;
 use crate::stack::with_stack;
 use crate::{Error, Result, error};
 
-/// Moves and widens buffers until each thread can reach what it uses, and divides the kernel.
+/// Moves and copies buffers until each thread can reach what it uses, and divides the kernel.
 pub(super) fn place(mut kernel: Stmt, analyzer: &Analyzer) -> Result<(Threads, Vec<Node>)> {
     // The axes along which a buffer has been given a copy for each thread.
-    let mut widened: FxHashMap<Buffer, Vec<ThreadAxis>> = FxHashMap::default();
+    let mut copied: FxHashMap<Buffer, Vec<ThreadAxis>> = FxHashMap::default();
     'again: loop {
         let threads = Threads::of(&kernel, analyzer)?;
         let mut spreader = Spreader::new(&threads, &kernel, analyzer);
@@ -37,14 +38,14 @@ pub(super) fn place(mut kernel: Stmt, analyzer: &Analyzer) -> Result<(Threads, V
                     continue;
                 };
                 if !is_copied_along(&buffer, axis.kind) {
-                    let done = widened.get(&buffer).cloned().unwrap_or_default();
+                    let done = copied.get(&buffer).cloned().unwrap_or_default();
                     if let Some(owner) = owner(temporary, axis)
                         && !done.contains(&axis.kind)
                         && threads.share(&accesses, &buffer, axis, &[])
                     {
-                        let wide = stacked(&buffer, &axis.extent);
-                        kernel = use_copy(&kernel, &buffer, &wide, &owner.expr());
-                        widened.insert(wide, [done, vec![axis.kind]].concat());
+                        let copies = stacked(&buffer, &axis.extent);
+                        kernel = use_copy(&kernel, &buffer, &copies, &owner.expr());
+                        copied.insert(copies, [done, vec![axis.kind]].concat());
                         continue 'again;
                     }
                     continue;
@@ -151,10 +152,11 @@ fn loops_around_allocs(code: &Stmt) -> FxHashMap<Buffer, Vec<Var>> {
 /// Shrinks each buffer that is not shared to the part that one thread uses.
 pub(super) fn shrink_registers(kernel: &Stmt, analyzer: &Analyzer) -> Stmt {
     let accesses = Accesses::under(kernel, analyzer);
-    let inner = defined(kernel);
+    let inner = kernel.defined_vars();
     let scopes = loops_around_allocs(kernel);
     let mut kernel = kernel.clone();
-    for buffer in allocated(&kernel)
+    for buffer in kernel
+        .allocated_buffers()
         .iter()
         .filter(|buffer| !is_shared(buffer))
     {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::Result;
-pub(super) use crate::analysis::facts::{learn, map_children as map_within};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::*;
@@ -49,13 +47,13 @@ pub(super) fn guarded(conditions: Vec<Expr>, body: Stmt) -> Stmt {
     }
 }
 
-pub(super) fn call(builtin: Builtin, args: impl IntoIterator<Item = Arg>) -> Stmt {
-    let call = Expr::call(
-        Callee::Builtin(builtin),
-        args.into_iter().collect(),
-        Scalar::Void,
-    );
+pub(super) fn call(op: GpuOp, args: impl IntoIterator<Item = Arg>) -> Stmt {
+    let call = Expr::call(Callee::Gpu(op), args.into_iter().collect(), Scalar::Void);
     StmtKind::Eval(call).into()
+}
+
+pub(super) fn barrier() -> Stmt {
+    StmtKind::Eval(Expr::builtin(Builtin::Barrier, [], Scalar::Void)).into()
 }
 
 pub(super) fn constant(value: i64) -> Arg {
@@ -74,50 +72,29 @@ pub(super) fn run(buffer: &Buffer, start: Vec<Expr>, length: i64) -> Arg {
     })
 }
 
-/// The operation and its operands, if `stmt` calls a built-in one.
-pub(crate) fn builtin(stmt: &Stmt) -> Option<(Builtin, &[Arg])> {
-    let StmtKind::Eval(expr) = stmt.kind() else {
-        return None;
-    };
-    match expr.kind() {
-        ExprKind::Call(Call {
-            callee: Callee::Builtin(builtin),
-            args,
-            ..
-        }) => Some((*builtin, args)),
+/// The operation and its operands, if `stmt` is one of a GPU's.
+pub(super) fn gpu_op(stmt: &Stmt) -> Option<(GpuOp, &[Arg])> {
+    let call = stmt.as_call()?;
+    match call.callee {
+        Callee::Gpu(op) => Some((op, &call.args)),
         _ => None,
     }
 }
 
 pub(super) fn buffers_of(args: &[Arg]) -> impl Iterator<Item = &Buffer> {
-    args.iter().filter_map(|arg| match arg {
-        Arg::Buffer(region) => Some(&region.buffer),
-        _ => None,
-    })
+    args.iter().filter_map(|arg| Some(&arg.as_region()?.buffer))
 }
 
 /// What this statement itself writes. A GPU operation writes its first operand.
 pub(super) fn target(stmt: &Stmt) -> Option<&Buffer> {
     let stored = stmt.as_store().map(|store| &store.buffer);
-    stored.or_else(|| buffers_of(builtin(stmt)?.1).next())
-}
-
-/// The buffers that `pick` finds in the statements inside `stmt`.
-fn collect<'a>(stmt: &'a Stmt, pick: impl Fn(&'a Stmt) -> Option<&'a Buffer>) -> BTreeSet<Buffer> {
-    let mut found = BTreeSet::new();
-    stmt.visit(|inner| found.extend(pick(inner).cloned()));
-    found
+    stored.or_else(|| buffers_of(gpu_op(stmt)?.1).next())
 }
 
 pub(super) fn written(stmt: &Stmt) -> BTreeSet<Buffer> {
-    collect(stmt, target)
-}
-
-pub(super) fn allocated(stmt: &Stmt) -> BTreeSet<Buffer> {
-    collect(stmt, |inner| match inner.kind() {
-        StmtKind::Alloc(buffer) => Some(buffer),
-        _ => None,
-    })
+    let mut found = BTreeSet::new();
+    stmt.visit(|inner| found.extend(target(inner).cloned()));
+    found
 }
 
 /// The buffers that expressions inside `stmt` read or pass to an operation.
@@ -133,7 +110,7 @@ pub(super) fn read(stmt: &Stmt) -> BTreeSet<Buffer> {
 /// The buffers that GPU operations inside `stmt` take.
 pub(super) fn passed(stmt: &Stmt) -> BTreeSet<Buffer> {
     let mut found = BTreeSet::new();
-    stmt.visit(|inner| found.extend(buffers_of(builtin(inner).map_or(&[], |it| it.1)).cloned()));
+    stmt.visit(|inner| found.extend(buffers_of(gpu_op(inner).map_or(&[], |it| it.1)).cloned()));
     found
 }
 
@@ -141,19 +118,9 @@ pub(super) fn passed(stmt: &Stmt) -> BTreeSet<Buffer> {
 pub(super) fn group_operands(stmt: &Stmt) -> BTreeSet<Buffer> {
     let mut found = BTreeSet::new();
     stmt.visit(|inner| {
-        if let Some((Builtin::GroupMma, args)) = builtin(inner) {
+        if let Some((GpuOp::GroupMma, args)) = gpu_op(inner) {
             found.extend(buffers_of(args).skip(1).cloned());
         }
-    });
-    found
-}
-
-/// The variables that `stmt` defines.
-pub(super) fn defined(stmt: &Stmt) -> BTreeSet<Var> {
-    let mut found = BTreeSet::new();
-    stmt.visit(|inner| match inner.kind() {
-        StmtKind::Let(var, _) | StmtKind::For(Loop { var, .. }) => _ = found.insert(var.clone()),
-        _ => {}
     });
     found
 }
@@ -162,26 +129,10 @@ pub(super) fn defined(stmt: &Stmt) -> BTreeSet<Var> {
 pub(crate) fn free_names(stmt: &Stmt) -> (Vec<Var>, Vec<Buffer>) {
     let mut vars = BTreeSet::new();
     stmt.visit(|inner| inner.for_each_expr(|expr| vars.extend(expr.free_vars())));
-    let buffers = &(&read(stmt) | &written(stmt)) - &allocated(stmt);
-    (
-        (&vars - &defined(stmt)).into_iter().collect(),
-        buffers.into_iter().collect(),
-    )
-}
-
-/// [`map_within`] for a rewrite that may fail.
-pub(super) fn try_map_within(
-    stmt: &Stmt,
-    analyzer: &mut Analyzer,
-    rewrite: &mut dyn FnMut(&Stmt, &mut Analyzer) -> Result<Stmt>,
-) -> Result<Stmt> {
-    let mut failure = None;
-    let mapped = map_within(stmt, analyzer, &mut |child, analyzer| {
-        let rewritten = failure.is_none().then(|| rewrite(child, analyzer));
-        let rewritten = rewritten.and_then(|it| it.map_err(|error| failure = Some(error)).ok());
-        rewritten.unwrap_or_else(|| child.clone())
-    });
-    failure.map_or(Ok(mapped), Err)
+    let buffers = &(&read(stmt) | &written(stmt)) - &stmt.allocated_buffers();
+    let defined = stmt.defined_vars();
+    vars.retain(|var| !defined.contains(var));
+    (Vec::from_iter(vars), Vec::from_iter(buffers))
 }
 
 pub(super) fn without_blocks(stmt: &Stmt) -> Stmt {
@@ -198,52 +149,23 @@ pub(super) fn reindex(
     new: &Buffer,
     indices: &dyn Fn(Vec<Expr>) -> Vec<Expr>,
 ) -> Stmt {
-    struct Reindex<'a> {
-        old: &'a Buffer,
-        new: &'a Buffer,
-        indices: &'a dyn Fn(Vec<Expr>) -> Vec<Expr>,
+    Reindex { old, new, indices }.rewriter().stmt(stmt)
+}
+
+struct Reindex<'a> {
+    old: &'a Buffer,
+    new: &'a Buffer,
+    indices: &'a dyn Fn(Vec<Expr>) -> Vec<Expr>,
+}
+
+impl Redirect for Reindex<'_> {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        Some((self.whole(buffer)?, (self.indices)(indices.to_vec())))
     }
-    impl Rewriter for Reindex<'_> {
-        fn expr(&mut self, expr: &Expr) -> Expr {
-            match expr.as_load() {
-                Some(load) if load.buffer == *self.old => {
-                    self.new.load((self.indices)(self.exprs(&load.indices)))
-                }
-                _ if expr.uses_buffer(self.old) => self.walk_expr(expr),
-                _ => expr.clone(),
-            }
-        }
 
-        fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-            match stmt.as_store() {
-                Some(store) if store.buffer == *self.old => {
-                    let indices = (self.indices)(self.exprs(&store.indices));
-                    self.new.store(indices, self.expr(&store.value))
-                }
-                _ => self.walk_stmt(stmt),
-            }
-        }
-
-        fn region(&mut self, region: &Region) -> Region {
-            if region.buffer != *self.old {
-                return region.clone();
-            }
-            let start = (self.indices)(region.ranges.iter().map(|it| it.min.clone()).collect());
-            let mut ranges: Vec<_> = start.into_iter().map(Range::point).collect();
-            for (new, old) in ranges.iter_mut().rev().zip(region.ranges.iter().rev()) {
-                new.extent = old.extent.clone();
-            }
-            Region {
-                buffer: self.new.clone(),
-                ranges,
-            }
-        }
-
-        fn buffer(&mut self, buffer: &Buffer) -> Buffer {
-            if buffer == self.old { self.new } else { buffer }.clone()
-        }
+    fn whole(&self, buffer: &Buffer) -> Option<Buffer> {
+        (buffer == self.old).then(|| self.new.clone())
     }
-    Reindex { old, new, indices }.stmt(stmt)
 }
 
 /// `copies` of `buffer`, along a new first dimension.

@@ -1,4 +1,4 @@
-//! Wide accesses. A GPU has no vector arithmetic, so a vector loop only moves its data in one piece.
+//! Vector accesses. A GPU has no vector arithmetic, so a vector loop only moves its data in one piece.
 //!
 //! The loop runs on copies in registers where all of its lanes are active and its data is aligned,
 //! and as written everywhere else.
@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 
 use super::fetch_ahead::FETCH;
 use super::tree::*;
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::*;
 
-/// The widest access, to which every buffer in `Memory` is aligned.
-pub(super) const WIDEST: i64 = 16;
-const NARROWEST: i64 = 4;
+/// The bytes of the largest access, to which every buffer in `Memory` is aligned.
+pub(super) const MAX_ACCESS_BYTES: i64 = 16;
+const MIN_ACCESS_BYTES: i64 = 4;
 const MAX_LANES: i64 = 64;
 
 /// The buffers of a kernel whose starts are aligned.
@@ -22,14 +23,14 @@ pub(super) struct Memory {
     pub shared: BTreeSet<Buffer>,
 }
 
-pub(super) fn widen(stmt: &Stmt, memory: &Memory, analyzer: &mut Analyzer) -> Stmt {
+pub(super) fn vectorize_accesses(stmt: &Stmt, memory: &Memory, analyzer: &mut Analyzer) -> Stmt {
     let vector = stmt
         .as_loop()
         .filter(|nest| nest.kind == LoopKind::Vectorized);
-    let widened = vector.and_then(|nest| VectorLoop::of(nest, memory, analyzer)?.widened());
-    widened.unwrap_or_else(|| {
+    let vectorized = vector.and_then(|nest| VectorLoop::of(nest, memory, analyzer)?.vectorized());
+    vectorized.unwrap_or_else(|| {
         map_within(stmt, analyzer, &mut |child, analyzer| {
-            widen(child, memory, analyzer)
+            vectorize_accesses(child, memory, analyzer)
         })
     })
 }
@@ -40,7 +41,7 @@ struct VectorLoop<'a> {
     memory: &'a Memory,
     /// It knows the range of the loop's variable.
     analyzer: Analyzer,
-    /// What the wide path needs.
+    /// What the vector path needs.
     conditions: Vec<Expr>,
     /// The body under those conditions.
     body: Vec<Stmt>,
@@ -102,14 +103,14 @@ impl<'a> VectorLoop<'a> {
         Some(())
     }
 
-    /// Whether the wide path can compute `expr` before the body.
+    /// Whether the vector path can compute `expr` before the body.
     fn is_early(&self, expr: &Expr) -> bool {
         let defines =
             |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Let(var, _) if expr.uses_var(var));
         !expr.reads_memory() && !self.body.iter().any(defines)
     }
 
-    /// Takes the wide path only where `condition` holds in every lane.
+    /// Takes the vector path only where `condition` holds in every lane.
     fn require(&mut self, condition: &Expr) -> Option<()> {
         self.is_early(condition).then_some(())?;
         for part in condition.conjuncts() {
@@ -164,8 +165,8 @@ impl<'a> VectorLoop<'a> {
             .analyzer
             .simplify_index(&index.substitute(&self.nest.var, &self.nest.range.min));
         let bytes = buffer.elem.bytes() as i64;
-        let mut width = (1 << self.lanes.trailing_zeros()).min(WIDEST / bytes);
-        let is_worthwhile = |width: i64| width > 1 && width * bytes >= NARROWEST;
+        let mut width = (1 << self.lanes.trailing_zeros()).min(MAX_ACCESS_BYTES / bytes);
+        let is_worthwhile = |width: i64| width > 1 && width * bytes >= MIN_ACCESS_BYTES;
         if stride.as_int() != Some(1) || !is_worthwhile(width) {
             return None;
         }
@@ -190,7 +191,7 @@ impl<'a> VectorLoop<'a> {
         })
     }
 
-    fn widened(mut self) -> Option<Stmt> {
+    fn vectorized(mut self) -> Option<Stmt> {
         let body = Stmt::seq(self.body.clone());
         let (mut certain, mut all) = (Vec::new(), Vec::new());
         body.visit(|stmt| {
@@ -222,7 +223,7 @@ impl<'a> VectorLoop<'a> {
                 spans.extend(self.span(buffer, index));
             }
         }
-        let wide = match (body.as_store(), &spans[..]) {
+        let fast = match (body.as_store(), &spans[..]) {
             (_, []) => return None,
             (Some(store), [to, from])
                 if store.value == from.load() && store.buffer == to.buffer =>
@@ -230,9 +231,9 @@ impl<'a> VectorLoop<'a> {
                 let is_async = self.nest.attrs.contains_key(FETCH)
                     && self.memory.global.contains(&from.buffer);
                 let copy = if is_async {
-                    Builtin::CopyAsync
+                    GpuOp::CopyAsync
                 } else {
-                    Builtin::CopyWide
+                    GpuOp::CopyVector
                 };
                 self.copy(
                     copy,
@@ -244,10 +245,10 @@ impl<'a> VectorLoop<'a> {
             _ => self.through_registers(&body, &spans, &stored, &loaded),
         };
         Some(match self.conditions.is_empty() {
-            true => wide,
+            true => fast,
             false => StmtKind::If(
                 Expr::all(self.conditions),
-                wide,
+                fast,
                 Some(self.nest.clone().into()),
             )
             .into(),
@@ -261,27 +262,6 @@ impl<'a> VectorLoop<'a> {
         stored: &BTreeSet<Buffer>,
         loaded: &BTreeSet<Buffer>,
     ) -> Stmt {
-        struct Staged<'s>(Vec<(&'s Span, Buffer)>, Expr);
-        impl Rewriter for Staged<'_> {
-            fn expr(&mut self, expr: &Expr) -> Expr {
-                let staged = self.0.iter().find(|(span, _)| *expr == span.load());
-                staged
-                    .map(|(_, copy)| copy.load([&self.1]))
-                    .unwrap_or_else(|| self.walk_expr(expr))
-            }
-
-            fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-                let stmt = self.walk_stmt(stmt);
-                let staged = stmt.as_store().and_then(|store| {
-                    let (_, copy) = self
-                        .0
-                        .iter()
-                        .find(|(span, _)| span.buffer == store.buffer)?;
-                    Some(copy.store([&self.1], store.value.clone()))
-                });
-                staged.unwrap_or(stmt)
-            }
-        }
         let copy_of = |span: &Span| {
             registers(
                 format!("{}_lanes", span.buffer.name),
@@ -292,7 +272,7 @@ impl<'a> VectorLoop<'a> {
         let lane = self
             .analyzer
             .simplify_index(&(&self.nest.var - &self.nest.range.min));
-        let mut staged = Staged(
+        let staged = Staged(
             spans.iter().map(|span| (span, copy_of(span))).collect(),
             lane,
         );
@@ -303,19 +283,19 @@ impl<'a> VectorLoop<'a> {
             before.extend(
                 loaded
                     .contains(&span.buffer)
-                    .then(|| self.copy(Builtin::CopyWide, own, far, span.width)),
+                    .then(|| self.copy(GpuOp::CopyVector, own, far, span.width)),
             );
             after.extend(
                 stored
                     .contains(&span.buffer)
-                    .then(|| self.copy(Builtin::CopyWide, far, own, span.width)),
+                    .then(|| self.copy(GpuOp::CopyVector, far, own, span.width)),
             );
         }
-        before.push(self.nest.with_body(staged.stmt(body)).into());
+        before.push(self.nest.with_body(staged.rewriter().stmt(body)).into());
         Stmt::seq(before.into_iter().chain(after))
     }
 
-    fn copy(&self, how: Builtin, to: (&Buffer, &Expr), from: (&Buffer, &Expr), width: i64) -> Stmt {
+    fn copy(&self, how: GpuOp, to: (&Buffer, &Expr), from: (&Buffer, &Expr), width: i64) -> Stmt {
         let piece = |at: i64| {
             let run = |(buffer, start): (&Buffer, &Expr)| {
                 run(
@@ -341,4 +321,15 @@ fn is_lazy(expr: &Expr) -> bool {
         expr.kind(),
         ExprKind::If(..) | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..)
     )
+}
+
+/// The copy in registers of each span, and the lane that an iteration takes of them.
+struct Staged<'a>(Vec<(&'a Span, Buffer)>, Expr);
+
+impl Redirect for Staged<'_> {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let is_it = |span: &Span| span.buffer == *buffer && span.index == indices[0];
+        let (_, copy) = self.0.iter().find(|(span, _)| is_it(span))?;
+        Some((copy.clone(), vec![self.1.clone()]))
+    }
 }

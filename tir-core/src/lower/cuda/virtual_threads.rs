@@ -3,8 +3,10 @@
 use super::races::meet;
 use super::tree::*;
 use super::variance::Variance;
+use crate::analysis::facts::map_within;
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
+use crate::ext::*;
 use crate::ir::*;
 
 /// Moves each virtual loop in to the statements that depend on it, so that the others run once.
@@ -22,7 +24,7 @@ pub(super) fn interleave(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         Accesses::under(&without_allocs(&stmt), analyzer),
     );
     let mut body = nest.body.clone();
-    for buffer in allocated(&body) {
+    for buffer in body.allocated_buffers() {
         let varies = variance
             .temporary(&buffer)
             .is_some_and(|it| it.varies.contains(&nest.var));

@@ -11,11 +11,12 @@
 //! register. In a temporary it can, and needs no guard.
 
 use crate::Machine;
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Scope, Stmt, StmtKind, Store,
-    Substitution,
+    Substitution, around,
 };
 use crate::lower::context::{self, is_tile, when_all};
 use crate::lower::fold;
@@ -23,15 +24,15 @@ use crate::updated;
 
 pub(crate) fn accumulate_locally(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     fn rewrite(stmt: &Stmt, func: &PrimFunc, machine: &Machine, facts: &mut Analyzer) -> Stmt {
-        Reduction::of(stmt)
+        TileUpdate::of(stmt)
             .and_then(|reduction| reduction.with_accumulators(func, machine, facts))
             .unwrap_or_else(|| {
-                context::map_children(stmt, facts, &mut |child, facts| {
+                map_within(stmt, facts, &mut |child, facts| {
                     rewrite(child, func, machine, facts)
                 })
             })
     }
-    if !func.body.any(|stmt| Reduction::of(stmt).is_some()) {
+    if !func.body.any(|stmt| TileUpdate::of(stmt).is_some()) {
         return func.clone();
     }
     func.with_body(rewrite(
@@ -43,13 +44,13 @@ pub(crate) fn accumulate_locally(func: &PrimFunc, machine: &Machine) -> PrimFunc
 }
 
 /// A perfect nest, whose outermost loop repeats a guarded update of the same tile of elements.
-struct Reduction<'a> {
+struct TileUpdate<'a> {
     loops: Vec<&'a Loop>,
     guard: &'a Expr,
     store: &'a Store,
 }
 
-impl<'a> Reduction<'a> {
+impl<'a> TileUpdate<'a> {
     fn of(mut stmt: &'a Stmt) -> Option<Self> {
         let mut loops = Vec::new();
         while let Some(inner) = stmt.as_loop() {
@@ -129,7 +130,7 @@ impl<'a> Reduction<'a> {
             .with(|info| info.scope = Scope::Local);
         let (element, accumulator) = (self.element(), local.load(indices.clone()));
         let over_tile =
-            |store: Stmt| nest(self.tile(), when_all(edge.iter().cloned(), store)).duplicate();
+            |store: Stmt| around(self.tile(), when_all(edge.iter().cloned(), store)).duplicate();
         let update = local.store(indices.clone(), self.store.value.clone());
         let update = fold::replace(&update, &|node| {
             (*node == element).then(|| accumulator.clone())
@@ -141,7 +142,7 @@ impl<'a> Reduction<'a> {
         let body = [
             StmtKind::Alloc(local.clone()).into(),
             over_tile(local.store(indices, element)),
-            nest(
+            around(
                 self.loops.iter().copied(),
                 Stmt::when(self.guard.clone(), update),
             ),
@@ -194,8 +195,4 @@ impl<'a> Reduction<'a> {
         }
         Some((runs, edge))
     }
-}
-
-fn nest<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) -> Stmt {
-    loops.rfold(body, |body, inner| inner.with_body(body).into())
 }

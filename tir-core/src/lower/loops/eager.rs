@@ -6,10 +6,11 @@
 //!
 //! Sound when the side that might not have run reads only inputs, within their bounds, and cannot fail.
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, Param, PrimFunc, Stmt};
-use crate::lower::context::{self, integer_divisor, is_positive, is_within};
+use crate::lower::context::{self, is_within};
 
 pub(crate) fn choose_eagerly(func: &PrimFunc) -> PrimFunc {
     let facts = &mut context::on_entry(func);
@@ -26,7 +27,7 @@ fn rewrite(stmt: &Stmt, in_vector: bool, func: &PrimFunc, facts: &mut Analyzer) 
     });
     let in_vector =
         in_vector || (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Vectorized);
-    context::map_children(&stmt, facts, &mut |child, facts| {
+    map_within(&stmt, facts, &mut |child, facts| {
         rewrite(child, in_vector, func, facts)
     })
 }
@@ -61,7 +62,7 @@ fn eager(expr: &Expr, func: &PrimFunc, facts: &Analyzer) -> (Expr, bool) {
                     && dims.all(|(index, extent)| is_within(index, extent, facts))
             }
             ExprKind::Call(_) => false,
-            _ => integer_divisor(&expr).is_none_or(|divisor| is_positive(divisor, facts)),
+            _ => !context::may_fail_to_divide(&expr, facts),
         };
     let eager = match expr.kind() {
         _ if !chooses_by_data(&expr) || safe[1..].contains(&false) => expr,

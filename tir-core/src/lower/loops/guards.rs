@@ -5,6 +5,7 @@
 //! for i in 0..t { if i < s { a } else { b } }     =>   for i in 0..s { a }  for i in s..t { b }
 //! ```
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind};
@@ -27,7 +28,7 @@ fn lift(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
     }) {
         return stmt.clone();
     }
-    let stmt = context::map_children(stmt, facts, &mut lift);
+    let stmt = map_within(stmt, facts, &mut lift);
     let lifted = stmt.as_loop().and_then(|inner| {
         let (guard, then, otherwise) = guarded_body(inner)?;
         let guard = Guard::new(inner, guard, facts);

@@ -6,7 +6,7 @@ use crate::ext::*;
 use crate::ir::{
     Buffer, Builtin, Expr, ExprKind, Loop, LoopKind, PrimFunc, Scalar, Stmt, StmtKind, Store,
 };
-use crate::lower::{context, fold};
+use crate::lower::fold;
 use crate::updated;
 
 /// On a loop: how many iterations ahead to prefetch what its body loads.
@@ -75,8 +75,8 @@ pub(crate) fn prefetch(func: &PrimFunc) -> PrimFunc {
 
 /// One prefetch for each cache line that the iteration `distance` ahead starts to load from.
 fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
-    let defined = context::defined_vars(&inner.body);
-    let local = context::allocated_buffers(&inner.body);
+    let defined = inner.body.defined_vars();
+    let local = inner.body.allocated_buffers();
     let (mut lines, mut stmts) = (
         FxHashSet::<(&Buffer, Option<Expr>, i64)>::default(),
         Vec::new(),
@@ -89,13 +89,8 @@ fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
             ExprKind::Ramp(base, _) => base,
             _ => &load.indices[0],
         };
-        let divides = first
-            .any(|node| context::integer_divisor(node).is_some_and(|by| by.as_int() < Some(1)));
-        if first.lanes() > 1
-            || divides
-            || !first.uses_var(&inner.var)
-            || context::uses_any(first, &defined)
-        {
+        let divides = first.any(|node| node.doubtful_divisor().is_some());
+        if first.lanes() > 1 || divides || !first.uses_var(&inner.var) || first.uses_any(&defined) {
             return;
         }
         let (base, offset) = fold::split_constant(first);

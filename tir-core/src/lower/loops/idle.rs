@@ -7,12 +7,15 @@
 //! Sound once checks and the `init`s of reductions are statements of their own: all that an idle
 //! nest then does is to write buffers that it allocated itself.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, Stmt, StmtKind, Var, VarKind};
-use crate::lower::context::{self, uses_any};
+use crate::lower::context;
 use crate::lower::fold;
 use crate::stack::with_stack;
 
@@ -34,11 +37,11 @@ fn skip(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         return stmt.clone();
     }
     let Some(outer) = stmt.as_loop().filter(|outer| !context::is_tile(outer)) else {
-        return context::map_children(stmt, facts, &mut skip);
+        return map_within(stmt, facts, &mut skip);
     };
     let mut nest = Nest {
-        varying: context::defined_vars(stmt),
-        own: context::allocated_buffers(stmt),
+        varying: stmt.defined_vars(),
+        own: stmt.allocated_buffers(),
         bounds: FxHashMap::default(),
     };
     let is_busy = context::assuming(facts, &outer.range.extent.gt(0), |facts| {
@@ -48,9 +51,7 @@ fn skip(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         });
         ways.fold(false.into(), |a, b| fold::binary(BinaryOp::Or, &a, &b))
     });
-    let nest = context::assuming(facts, &is_busy, |facts| {
-        context::map_children(stmt, facts, &mut skip)
-    });
+    let nest = context::assuming(facts, &is_busy, |facts| map_within(stmt, facts, &mut skip));
     fold::statement(Stmt::when(is_busy, nest))
 }
 
@@ -59,7 +60,7 @@ type Ways = Vec<Vec<Expr>>;
 
 struct Nest<'a> {
     varying: FxHashSet<Var>,
-    own: FxHashSet<&'a Buffer>,
+    own: BTreeSet<Buffer>,
     /// The values of the extents that it names.
     bounds: FxHashMap<&'a Var, &'a Expr>,
 }
@@ -101,7 +102,7 @@ impl<'a> Nest<'a> {
     fn needs(&self, extent: &Expr, facts: &Analyzer, needed: &mut Vec<Expr>) {
         with_stack(|| match extent.kind() {
             ExprKind::Int(1..) => {}
-            _ if !uses_any(extent, &self.varying) => {
+            _ if !extent.uses_any(&self.varying) => {
                 needed.extend(context::is_total(extent, facts).then(|| extent.clone()))
             }
             ExprKind::Var(var) => (self.bounds.get(var).into_iter())

@@ -7,6 +7,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::facts::map_within;
 use crate::arith::{Analyzer, Linear};
 use crate::ext::*;
 use crate::ir::{
@@ -167,7 +168,7 @@ impl Speculator<'_> {
         let inner = stmt.as_loop().filter(|inner| is_tile(inner));
         self.tile
             .extend(inner.map(|inner| (inner.var.clone(), inner.range.clone(), inner.kind)));
-        let stmt = context::map_children(stmt, facts, &mut |child, facts| self.stmt(child, facts));
+        let stmt = map_within(stmt, facts, &mut |child, facts| self.stmt(child, facts));
         self.tile.truncate(depth);
         stmt
     }

@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
@@ -85,7 +86,7 @@ impl Tile {
         let stmt = match stmt.kind() {
             StmtKind::For(inner) => return with_stack(|| self.in_loop(inner, facts)),
             StmtKind::Seq(stmts) => return with_stack(|| self.in_sequence(stmts, facts)),
-            _ if self.vars.is_empty() => context::map_children(stmt, facts, &mut |child, facts| {
+            _ if self.vars.is_empty() => map_within(stmt, facts, &mut |child, facts| {
                 let (child, likely) = self.stmt(child, facts);
                 version(child, likely, facts)
             }),
@@ -201,7 +202,7 @@ impl Tile {
 
     /// The lanes of a fused loop usually stay in one row, where they need one division for all.
     fn find_rows(&self, buffer: &Buffer, indices: &[Expr], likely: &mut Vec<Likely>) {
-        let divides = |index: &Expr| index.any(|node| context::integer_divisor(node).is_some());
+        let divides = |index: &Expr| index.any(|node| node.integer_divisor().is_some());
         let Some(lane) = self.lane.as_ref().filter(|_| indices.iter().any(divides)) else {
             return;
         };

@@ -50,7 +50,7 @@ const ERF: [f64; 8] = [
 ];
 
 /// A function as `p 2^n`: it gives `p`, and a float whose low bits are `n` plus the bias it is given.
-type Reduction = fn(&mut Formula, &Expr, f64) -> (Expr, Expr);
+type RangeReduction = fn(&mut Formula, &Expr, f64) -> (Expr, Expr);
 
 fn reduce_exp(f: &mut Formula, x: &Expr, bias: f64) -> (Expr, Expr) {
     let rounded = f.bind(f.mul_add(x, LOG2_E, ROUNDER + bias));
@@ -67,7 +67,7 @@ fn reduce_exp2(f: &mut Formula, x: &Expr, bias: f64) -> (Expr, Expr) {
 
 /// A function whose result is a normal number for `x` within `±normal`, and is zero or infinite
 /// beyond `±extreme`. Only vectors with a lane outside the first range pay for the difference.
-fn exponential(f: &Formula, x: &Expr, reduce: Reduction, normal: f64, extreme: f64) -> Expr {
+fn exponential(f: &Formula, x: &Expr, reduce: RangeReduction, normal: f64, extreme: f64) -> Expr {
     let usual = Formula::build(f.fuses, |f| {
         let (p, n) = reduce(f, x, 0.0);
         bits_as(&(bits_as(&p, Scalar::I32) + (n << 23)), Scalar::F32)

@@ -23,7 +23,7 @@ pub(crate) fn callees(body: &Stmt) -> Result<Vec<&str>> {
     for callee in called {
         match callee {
             Callee::Func(name) => names.push(name.as_str()),
-            Callee::Builtin(_) => {}
+            Callee::Builtin(_) | Callee::Gpu(_) => {}
             Callee::Extern(name) => bail!(
                 Compile,
                 "the external function `{name}` cannot be checked, so it cannot be compiled"

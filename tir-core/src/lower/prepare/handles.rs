@@ -36,8 +36,7 @@ pub(crate) fn resolve_handles(func: &PrimFunc) -> Result<PrimFunc> {
             } => {
                 resolver.writable.insert(buffer.clone(), (*mutable).into());
             }
-            Param::Scalar(_) => {}
-            _ => unreachable!("tir-ir has no other kind of parameter"),
+            _ => {}
         }
         resolved.params.push(param.clone());
     }
@@ -51,12 +50,12 @@ pub(crate) fn is_handle_param(param: &Param) -> bool {
 
 /// A place in the memory of a buffer that is not a view.
 #[derive(Clone)]
-struct Place {
+struct Address {
     root: Buffer,
     offset: Expr,
 }
 
-impl Place {
+impl Address {
     fn start_of(root: &Buffer) -> Self {
         let (root, offset) = (root.clone(), 0.into());
         Self { root, offset }
@@ -83,9 +82,9 @@ impl Place {
 
 #[derive(Default)]
 struct Resolver {
-    handles: FxHashMap<Var, Place>,
+    handles: FxHashMap<Var, Address>,
     /// The place of each view's first element.
-    views: FxHashMap<Buffer, Place>,
+    views: FxHashMap<Buffer, Address>,
     writable: FxHashMap<Buffer, Expr>,
     /// Bindings and checks that go before the statement in hand.
     prelude: Vec<Stmt>,
@@ -112,7 +111,7 @@ impl Resolver {
         let root = Buffer::new(var.name(), elem, [&len]);
         self.writable.insert(root.clone(), writable.expr());
         self.handles
-            .insert(var.clone(), Place::start_of(&root).plus(&offset.expr()));
+            .insert(var.clone(), Address::start_of(&root).plus(&offset.expr()));
         resolved.sizes.push(len);
         resolved.params.push(Param::output(root));
         resolved
@@ -121,25 +120,25 @@ impl Resolver {
         Ok(())
     }
 
-    fn place(&mut self, handle: &Expr) -> Place {
+    fn place(&mut self, handle: &Expr) -> Address {
         match handle.kind() {
             ExprKind::AddressOf(buffer, indices) => {
                 let indices = self.exprs(indices);
                 self.element(buffer, &indices)
             }
             ExprKind::Data(buffer) => {
-                Place::start_of(self.views.get(buffer).map_or(buffer, |first| &first.root))
+                Address::start_of(self.views.get(buffer).map_or(buffer, |first| &first.root))
             }
             ExprKind::Var(var) if self.handles.contains_key(var) => self.handles[var].clone(),
             _ => {
                 self.error = Some(error!(Compile, "a handle does not lead to a buffer"));
-                Place::start_of(&Buffer::new("unknown", Scalar::U8, [0]))
+                Address::start_of(&Buffer::new("unknown", Scalar::U8, [0]))
             }
         }
     }
 
     /// A place that will be accessed as `elem`.
-    fn typed_place(&mut self, handle: &Expr, elem: Scalar) -> Place {
+    fn typed_place(&mut self, handle: &Expr, elem: Scalar) -> Address {
         let place = self.place(handle);
         let (name, held) = (&place.root.name, place.root.elem);
         if held != elem && self.error.is_none() {
@@ -152,7 +151,7 @@ impl Resolver {
     }
 
     /// The same place, by an offset that later stores cannot change.
-    fn pinned(&mut self, mut place: Place) -> Place {
+    fn pinned(&mut self, mut place: Address) -> Address {
         if place.offset.reads_memory() {
             let offset = Var::data("offset", Scalar::I64);
             let value = mem::replace(&mut place.offset, offset.expr());
@@ -161,7 +160,7 @@ impl Resolver {
         place
     }
 
-    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Place {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Address {
         let wide = |exprs: &[Expr]| exprs.iter().map(|e| e.cast(Scalar::I64)).collect();
         let strides: Vec<Expr> = match self.views.contains_key(buffer) && !buffer.strides.is_empty()
         {
@@ -171,13 +170,13 @@ impl Resolver {
         let first = self.views.get(buffer).cloned();
         let steps = indices.iter().zip(strides);
         steps.fold(
-            first.unwrap_or_else(|| Place::start_of(buffer)),
+            first.unwrap_or_else(|| Address::start_of(buffer)),
             |place, (index, stride)| place.plus(&(index.cast(Scalar::I64) * stride)),
         )
     }
 
     /// An element of a view. Its own shape is checked where that is easy, and its memory always.
-    fn viewed(&mut self, view: &Buffer, indices: &[Expr], mask: Option<&Expr>) -> Place {
+    fn viewed(&mut self, view: &Buffer, indices: &[Expr], mask: Option<&Expr>) -> Address {
         let indices = self.exprs(indices);
         for (dim, index) in indices.iter().enumerate() {
             if !self.is_nested && mask.is_none() && index.lanes() == 1 && !index.has_call() {
@@ -188,7 +187,7 @@ impl Resolver {
         self.element(view, &indices)
     }
 
-    fn load(&mut self, place: &Place, mask: Option<&Expr>) -> Expr {
+    fn load(&mut self, place: &Address, mask: Option<&Expr>) -> Expr {
         let load = Expr::from(Load::new(
             &place.root,
             place.indices(),
@@ -197,7 +196,7 @@ impl Resolver {
         load.broadcast(place.offset.lanes())
     }
 
-    fn store(&mut self, place: &Place, value: Expr, mask: Option<&Expr>) -> Stmt {
+    fn store(&mut self, place: &Address, value: Expr, mask: Option<&Expr>) -> Stmt {
         if let Some(writable) = self.writable.get(&place.root) {
             let message = format!("it writes to `{}`, which is an input", place.root.name);
             let check = Stmt::assert(writable.clone(), message, Vec::new());
@@ -221,7 +220,7 @@ impl Resolver {
         for arg in args {
             match arg {
                 Arg::Value(handle) if handle.scalar() == Scalar::Handle => {
-                    let Place { root, offset } = self.place(handle);
+                    let Address { root, offset } = self.place(handle);
                     if root.rank() != 1 {
                         self.refuse_argument(&root);
                     }
@@ -252,7 +251,7 @@ impl Resolver {
             Some(reason.with_help("pass a slice of a buffer, or a handle into one of rank 1"));
     }
 
-    fn declare(&mut self, view: &Buffer, mut first: Place) {
+    fn declare(&mut self, view: &Buffer, mut first: Address) {
         if let Some(offset) = &view.offset {
             first = first.plus(&self.expr(offset));
         }
@@ -262,12 +261,12 @@ impl Resolver {
 
     /// An allocation with a layout of its own is a view of a flat one.
     fn allocate_flat(&mut self, buffer: &Buffer) -> Stmt {
-        self.declare(buffer, Place::start_of(buffer));
+        self.declare(buffer, Address::start_of(buffer));
         let last: Vec<Expr> = buffer.shape.iter().map(|extent| extent - 1).collect();
         let len = self.element(buffer, &last).offset + 1;
         let root =
             buffer.with(|info| (info.shape, info.strides, info.offset) = (vec![len], vec![], None));
-        self.declare(buffer, Place::start_of(&root));
+        self.declare(buffer, Address::start_of(&root));
         StmtKind::Alloc(root).into()
     }
 

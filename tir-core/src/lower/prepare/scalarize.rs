@@ -33,16 +33,6 @@ fn has_vectors(body: &Stmt) -> bool {
     body.any(is_masked) || body.any_expr(|expr| expr.any(is_vector))
 }
 
-/// The unsigned integer type that is as wide as `ty`.
-fn bits_of(ty: Scalar) -> Scalar {
-    match ty.bytes() {
-        1 => Scalar::U8,
-        2 => Scalar::U16,
-        4 => Scalar::U32,
-        _ => Scalar::U64,
-    }
-}
-
 /// Element `at` of a sequence of `from` values, read as a sequence of `to` values.
 fn reinterpret(
     from: Scalar,
@@ -53,15 +43,15 @@ fn reinterpret(
     if from == to {
         return element(at);
     }
-    let mut bits = |at: &Expr| element(at).bitcast(bits_of(from));
+    let mut bits = |at: &Expr| element(at).bitcast(from.as_bits());
     let raw = if from.bytes() > to.bytes() {
         let parts = (from.bytes() / to.bytes()) as i64;
-        let shift = (at.mod_floor(parts) * i64::from(to.bits())).cast(bits_of(from));
-        (bits(&at.div_floor(parts)) >> shift).cast(bits_of(to))
+        let shift = (at.mod_floor(parts) * i64::from(to.bits())).cast(from.as_bits());
+        (bits(&at.div_floor(parts)) >> shift).cast(to.as_bits())
     } else {
         let parts = (to.bytes() / from.bytes()) as i64;
-        (0..parts).fold(Expr::int(0, bits_of(to)), |whole, part| {
-            whole | bits(&(at * parts + part)).cast(bits_of(to)) << (part * i64::from(from.bits()))
+        (0..parts).fold(Expr::int(0, to.as_bits()), |whole, part| {
+            whole | bits(&(at * parts + part)).cast(to.as_bits()) << (part * i64::from(from.bits()))
         })
     };
     raw.bitcast(to)

@@ -9,10 +9,11 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::facts::map_operands;
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, PrimFunc, Stmt};
-use crate::lower::context::{self, integer_divisor, is_positive, is_within};
+use crate::lower::context::{self, is_within};
 
 pub(crate) fn guard_failing_arms(func: &PrimFunc) -> PrimFunc {
     func.with_body(in_statement(&func.body, &mut context::on_entry(func)))
@@ -23,7 +24,7 @@ fn in_statement(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         return stmt.clone();
     }
     let stmt = stmt.map_own_exprs(|expr| in_expression(expr, facts));
-    context::map_children(&stmt, facts, &mut in_statement)
+    map_within(&stmt, facts, &mut in_statement)
 }
 
 fn is_select(expr: &Expr) -> bool {
@@ -75,6 +76,6 @@ fn node_may_fail(node: &Expr, facts: &Analyzer) -> bool {
         ExprKind::Load(load) => !(load.indices.iter().zip(&load.buffer.shape))
             .all(|(index, extent)| is_within(index, extent, facts)),
         ExprKind::RawLoad(..) => true,
-        _ => integer_divisor(node).is_some_and(|divisor| !is_positive(divisor, facts)),
+        _ => context::may_fail_to_divide(node, facts),
     }
 }

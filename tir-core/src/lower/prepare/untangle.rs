@@ -13,7 +13,6 @@ use crate::ir::{
     BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Load, PrimFunc, Range, Rewriter, Scalar,
     Stmt, StmtKind, Store, Var,
 };
-use crate::lower::context::integer_divisor;
 use crate::stack::with_stack;
 use crate::updated;
 
@@ -150,9 +149,7 @@ impl Rewriter for Untangler {
             ExprKind::Binary(BinaryOp::Or, a, b) => {
                 self.choice([a, &true.into(), b], |a, _, b| a.or(b))
             }
-            ExprKind::Binary(op, a, b)
-                if integer_divisor(expr).is_some() && b.as_int().is_none() =>
-            {
+            ExprKind::Binary(op, a, b) if expr.variable_divisor().is_some() => {
                 Expr::binary(*op, self.without_loads(a), self.without_loads(b))
             }
             _ => self.walk_expr(expr),

@@ -11,7 +11,6 @@ use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, Load, LoopKind, PrimFunc, Range, Rewriter, Scalar, Stmt,
     StmtKind, Store, Var, VarKind,
 };
-use crate::lower::context::integer_divisor;
 use crate::updated;
 
 /// The largest value that replaces its name. It keeps chains of `let` from growing into trees.
@@ -93,7 +92,7 @@ impl Widener {
 }
 
 fn may_fail(expr: &Expr) -> bool {
-    expr.any(|node| integer_divisor(node).is_some_and(|by| by.as_int().is_none_or(|n| n <= 0)))
+    expr.any(|node| node.doubtful_divisor().is_some())
 }
 
 fn is_polynomial(index: &Expr) -> bool {

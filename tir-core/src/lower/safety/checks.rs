@@ -4,13 +4,14 @@ use std::ops::{Add, Mul};
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
     Arg, Assert, BinaryOp, Buffer, Expr, ExprKind, Param, PrimFunc, Region, Scalar, Stmt, StmtKind,
 };
 use crate::limits::{FAULT_VALUES, SIZE};
-use crate::lower::context::{self, assuming, integer_divisor};
+use crate::lower::context::{self, assuming};
 
 pub(crate) fn insert_checks(func: &PrimFunc) -> PrimFunc {
     func.with_body(check(&func.body, func, &mut context::on_entry(func)))
@@ -48,7 +49,7 @@ fn check(stmt: &Stmt, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {
         StmtKind::Alloc(buffer) => checker.allocation(buffer, facts),
         _ => {}
     }
-    let stmt = context::map_children(stmt, facts, &mut |child, facts| check(child, func, facts));
+    let stmt = map_within(stmt, facts, &mut |child, facts| check(child, func, facts));
     if checker.checks.is_empty() {
         return stmt;
     }
@@ -105,7 +106,7 @@ impl Checker {
                     self.region(region, facts);
                 }
             }),
-            ExprKind::Binary(_, a, b) if integer_divisor(expr).is_some() => {
+            ExprKind::Binary(_, a, b) if expr.integer_divisor().is_some() => {
                 self.division(a, b, facts)
             }
             _ => {}

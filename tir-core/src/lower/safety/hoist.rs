@@ -5,10 +5,11 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{Assert, Expr, Loop, PrimFunc, Stmt, StmtKind, Var, holds_return};
-use crate::lower::context::{self, assuming, excess, uses_any};
+use crate::lower::context::{self, assuming, excess};
 use crate::lower::fold;
 use crate::stack::with_stack;
 
@@ -25,7 +26,7 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
     if !has_checks(stmt) {
         return stmt.clone();
     }
-    let stmt = context::map_children(stmt, facts, &mut |child, facts| {
+    let stmt = map_within(stmt, facts, &mut |child, facts| {
         hoist(child, loads_stay, facts)
     });
     let Some(inner) = stmt.as_loop().filter(|_| !holds_return(&stmt)) else {
@@ -34,7 +35,7 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
     let runs = inner.range.extent.gt(0);
     let mut mover = Mover {
         inner,
-        varying: context::defined_vars(&stmt),
+        varying: stmt.defined_vars(),
         moves_loads: !loads_stay && !stmt.any_expr(Expr::has_call),
     };
     let (moved, body) = assuming(facts, &runs, |facts| mover.split(&inner.body, true, facts));
@@ -97,7 +98,7 @@ impl Mover<'_> {
     }
 
     fn is_invariant(&self, expr: &Expr, facts: &Analyzer) -> bool {
-        !uses_any(expr, &self.varying) && context::is_total(expr, facts)
+        !expr.uses_any(&self.varying) && context::is_total(expr, facts)
     }
 
     /// Whether `value` is the same in every iteration, though it may read memory.
@@ -108,7 +109,7 @@ impl Mover<'_> {
             _ => false,
         };
         value.scalar().is_int()
-            && !uses_any(value, &self.varying)
+            && !value.uses_any(&self.varying)
             && context::divides_safely(value, facts)
             && !(value.reads_memory() && self.inner.body.any(changes))
     }

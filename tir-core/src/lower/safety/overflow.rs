@@ -16,7 +16,6 @@ use crate::ir::{
     Var, VarKind,
 };
 use crate::limits::{FAULT_VALUES, SIZE};
-use crate::lower::context::integer_divisor;
 use crate::updated;
 use crate::{Result, ensure};
 
@@ -270,7 +269,7 @@ impl Walk {
             }
             _ => {
                 // It was proved not to be zero as an exact value.
-                if let Some(divisor) = integer_divisor(node).filter(|by| by.is_index()) {
+                if let Some(divisor) = node.integer_divisor().filter(|by| by.is_index()) {
                     self.operands(&[divisor]);
                 }
                 true

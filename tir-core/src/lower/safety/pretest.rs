@@ -6,10 +6,11 @@
 use rustc_hash::FxHashSet;
 
 use super::hoist::has_checks;
+use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, PrimFunc, Range, Scalar, Stmt, StmtKind, Var};
-use crate::lower::context::{self, excess, uses_any};
+use crate::lower::context::{self, excess};
 use crate::lower::fold;
 
 /// The largest data value that a test reasons about. A product of two cannot overflow.
@@ -26,10 +27,10 @@ fn pretest(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
     let mut test = Test::default();
     let mut unchecked = stmt.clone();
     if stmt.as_loop().is_some() {
-        test.varying = context::defined_vars(stmt);
+        test.varying = stmt.defined_vars();
         unchecked = test.without_checks(stmt, facts);
     }
-    let unchecked = context::map_children(&unchecked, facts, &mut pretest);
+    let unchecked = map_within(&unchecked, facts, &mut pretest);
     if test.conditions.is_empty() {
         return unchecked;
     }
@@ -110,7 +111,7 @@ impl Test {
             }
         }
         let is_useless = |test: &Expr| {
-            uses_any(test, &self.varying)
+            test.uses_any(&self.varying)
                 || !context::is_total(test, facts)
                 || facts.can_prove(&!test)
         };
@@ -137,9 +138,7 @@ impl Test {
                 let a = self.as_index(a, operands)?;
                 Some(Expr::binary(*op, a, self.as_index(b, operands)?))
             }),
-            _ if uses_any(expr, &self.varying) || !context::is_total(expr, &Analyzer::new()) => {
-                None
-            }
+            _ if expr.uses_any(&self.varying) || !context::is_total(expr, &Analyzer::new()) => None,
             _ => {
                 let at = operands
                     .iter()

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::analysis::Accesses;
 use crate::ext::*;
 use crate::ir::{
-    Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
+    Buffer, Builtin, Callee, Expr, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
     Substitution, ThreadAxis, holds_return,
 };
 use crate::lower::notes::Notes;
@@ -53,9 +53,7 @@ impl Settler<'_> {
             StmtKind::For(marked) if marked.kind != LoopKind::Serial => {
                 self.settle(marked, is_nested)
             }
-            StmtKind::Eval(call) if callee(call) == Some(&Callee::Builtin(Builtin::Barrier)) => {
-                Stmt::empty()
-            }
+            _ if stmt.calls(Builtin::Barrier) => Stmt::empty(),
             _ => stmt.map_children(|child| self.stmt(child, is_nested)),
         }
     }
@@ -104,7 +102,7 @@ impl Settler<'_> {
         if accesses.check_race_free_as_allocated(&marked.var).is_ok() {
             return Ok(Vec::new());
         }
-        let race_free = accesses.check_race_free(&marked.var);
+        let race_free = accesses.check_kind(&marked.var, marked.kind);
         race_free.map_err(|error| error.message().to_owned())?;
         Ok(self.temporaries(marked).1)
     }
@@ -123,7 +121,7 @@ impl Settler<'_> {
         if is_selection(marked) {
             return Ok(Vec::new());
         }
-        let race_free = self.accesses().check_race_free_but_reductions(&marked.var);
+        let race_free = self.accesses().check_kind(&marked.var, marked.kind);
         race_free.map_err(|error| error.message().to_owned())?;
         let (own, private) = self.temporaries(marked);
         match own
@@ -138,12 +136,7 @@ impl Settler<'_> {
 
     /// The buffers that a loop allocates, and the others that the race check takes to be private.
     fn temporaries(&self, marked: &Loop) -> (Vec<Buffer>, Vec<Buffer>) {
-        let mut own = Vec::new();
-        marked.body.visit(|stmt| {
-            if let StmtKind::Alloc(buffer) = stmt.kind() {
-                own.push(buffer.clone());
-            }
-        });
+        let own = Vec::from_iter(marked.body.allocated_buffers());
         let accesses = self.accesses();
         let mut seen: FxHashSet<&Buffer> = self.func.buffers().chain(&own).collect();
         let written = accesses
@@ -163,13 +156,7 @@ fn fits_in_each_lane(buffer: &Buffer) -> bool {
     elements.is_some_and(|elements| elements <= LANE_PRIVATE_ELEMENTS)
 }
 
-fn callee(expr: &Expr) -> Option<&Callee> {
-    match expr.kind() {
-        ExprKind::Call(call) => Some(&call.callee),
-        _ => None,
-    }
-}
-
 fn calls_function(expr: &Expr) -> bool {
-    callee(expr).is_some_and(|callee| !matches!(callee, Callee::Builtin(_)))
+    expr.as_call()
+        .is_some_and(|call| !matches!(call.callee, Callee::Builtin(_)))
 }

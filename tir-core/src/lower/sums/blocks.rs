@@ -15,6 +15,7 @@
 use super::totals::Totals;
 use crate::analysis::Accesses;
 use crate::analysis::SUM_BLOCK as BLOCK;
+use crate::analysis::facts::map_within;
 use crate::analysis::{Addition, RunningSum, adds_floats, float_term, running_sums};
 use crate::arith::Analyzer;
 use crate::ext::*;
@@ -22,7 +23,7 @@ use crate::ir::keys::BLOCKED_SUMS;
 use crate::ir::{
     Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var, holds_return,
 };
-use crate::lower::context::{self, defined_vars, uses_any};
+use crate::lower::context;
 use crate::updated;
 use crate::{Device, Machine};
 
@@ -71,8 +72,7 @@ impl Blocker<'_> {
         );
         self.is_in_vector |= kind == Some(LoopKind::Vectorized);
         self.is_in_parallel |= kind == Some(LoopKind::Parallel);
-        let inside =
-            context::map_children(stmt, facts, &mut |child, facts| self.stmt(child, facts));
+        let inside = map_within(stmt, facts, &mut |child, facts| self.stmt(child, facts));
         (self.is_in_vector, self.is_in_parallel) = outer;
         match stmt.kind() {
             StmtKind::For(threads) if threads.kind == LoopKind::Parallel && !inside.same(stmt) => {
@@ -141,7 +141,7 @@ const BLOCK_OF_TWO: i64 = BLOCK / 2;
 
 /// Whether every sum inside a parallel loop is a temporary of one iteration.
 fn moves_only_its_own(threads: &Stmt) -> bool {
-    let own = context::allocated_buffers(threads);
+    let own = threads.allocated_buffers();
     !threads.any(|stmt| {
         (stmt.as_store()).is_some_and(|it| !own.contains(&it.buffer) && float_term(it).is_some())
     })
@@ -149,14 +149,14 @@ fn moves_only_its_own(threads: &Stmt) -> bool {
 
 /// At least as many additions as one iteration of `repeating` makes to one element, up to a block.
 fn terms_in_one_iteration(sum: &RunningSum, repeating: &Stmt) -> Expr {
-    let mut inside = defined_vars(repeating);
+    let mut inside = repeating.defined_vars();
     repeating.as_loop().map(|own| inside.remove(&own.var));
     let repeats = |step: &Addition, around: &Stmt| match around.as_loop() {
         // Lanes are combined in a tree.
         Some(inner) if inner.kind == LoopKind::Vectorized => 1.into(),
         Some(inner) if step.store.indices.iter().any(|it| it.uses_var(&inner.var)) => 1.into(),
         Some(Loop { range, .. })
-            if !uses_any(&range.extent, &inside)
+            if !range.extent.uses_any(&inside)
                 && context::is_total(&range.extent, &Analyzer::new()) =>
         {
             range.extent.max(0).min(BLOCK)

@@ -7,7 +7,7 @@ use crate::ext::*;
 use crate::ir::{
     Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Scalar, Scope, Stmt, StmtKind, Var,
 };
-use crate::lower::context::{self, defined_vars, is_within, uses_any, when_all};
+use crate::lower::context::{self, is_within, when_all};
 use crate::lower::fold;
 use crate::{Device, Machine};
 
@@ -202,10 +202,10 @@ fn range_of(
     repeating: &Stmt,
     facts: &Analyzer,
 ) -> Option<Range> {
-    let inside = defined_vars(repeating);
+    let inside = repeating.defined_vars();
     let intervals = sum.steps.iter().map(|step| {
         let index = &step.store.indices[dim];
-        if !uses_any(index, &inside) {
+        if !index.uses_any(&inside) {
             return Some(Interval::point(index));
         }
         let around = [repeating].into_iter().chain(step.loops.iter().copied());
@@ -220,6 +220,6 @@ fn range_of(
     let intervals: Vec<Interval> = intervals.collect::<Option<_>>()?;
     let all =
         (intervals.into_iter()).reduce(|a, b| if a == b { a } else { facts.union(&a, &b) })?;
-    let is_known = |bound: &Expr| !uses_any(bound, &inside) && context::is_total(bound, facts);
+    let is_known = |bound: &Expr| !bound.uses_any(&inside) && context::is_total(bound, facts);
     (facts.range_of(&all)).filter(|range| is_known(&range.min) && is_known(&range.extent))
 }

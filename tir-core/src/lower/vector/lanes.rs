@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
-use crate::lower::context::{integer_divisor, is_total, is_within};
+use crate::lower::context::{is_total, is_within};
 use crate::lower::fold;
 
 /// A buffer of up to this size may be in registers, where a masked load costs an instruction.
@@ -151,7 +151,7 @@ impl Lanes {
             ExprKind::Binary(op, a, b) => {
                 let is_exact = a.is_index() && b.is_index();
                 let (x, y) = (self.expr(a), self.expr(b));
-                if integer_divisor(expr).is_some_and(|by| by.as_int() < Some(1)) {
+                if expr.doubtful_divisor().is_some() {
                     return self.divide(*op, x, y);
                 }
                 match (x.lanes(), y.lanes()) {

@@ -6,10 +6,13 @@
 //!   =>  p[..] = 0;  for o { for l in vector { p[l] += x[o, l] } }  for l in vector { s += p[l] }
 //! ```
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
 use super::strip;
 use crate::Machine;
+use crate::analysis::facts::map_within;
 use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ext::*;
@@ -17,19 +20,19 @@ use crate::ir::{
     Buffer, Expr, Loop, LoopKind, PrimFunc, Range, Rewriter, Scope, Stmt, StmtKind, Store,
     Substitution, Var, holds_return,
 };
-use crate::lower::context::{self, assuming, is_within, uses_any, when_all};
+use crate::lower::context::{self, assuming, is_within, when_all};
 use crate::lower::math::is_never_nan;
 use crate::updated;
 
 /// A vectorised loop, with the buffers of which each lane has its own.
 pub(super) struct VectorLoop<'a> {
     inner: &'a Loop,
-    private: FxHashSet<&'a Buffer>,
+    private: BTreeSet<Buffer>,
 }
 
 impl<'a> VectorLoop<'a> {
     pub fn new(inner: &'a Loop) -> Self {
-        let private = context::allocated_buffers(&inner.body);
+        let private = inner.body.allocated_buffers();
         Self { inner, private }
     }
 
@@ -142,8 +145,7 @@ impl Splitter<'_> {
                 .find(|(old, _)| old.same(inner))
                 .map(|(_, new)| new.clone())
         });
-        let nest =
-            context::map_children(&updated, facts, &mut |child, facts| self.stmt(child, facts));
+        let nest = map_within(&updated, facts, &mut |child, facts| self.stmt(child, facts));
         Stmt::seq(before.into_iter().chain([nest]).chain(after))
     }
 
@@ -221,7 +223,7 @@ impl Splitter<'_> {
     /// The loops that choose among the reduction's targets, and the guards that keep those valid.
     fn tile_and_guards(&self, site: &Site, facts: &mut Analyzer) -> Option<(Loops, Vec<Expr>)> {
         let (outermost, store) = (site.around[0], site.store);
-        let mut varying = context::defined_vars(outermost);
+        let mut varying = outermost.defined_vars();
         let (mut tile, mut guards) = (Vec::new(), Vec::new());
         for (depth, outer) in site.around.iter().enumerate() {
             match outer.kind() {
@@ -239,7 +241,7 @@ impl Splitter<'_> {
                 _ => {}
             }
         }
-        let is_fixed = |expr: &Expr| !uses_any(expr, &varying) && context::is_total(expr, facts);
+        let is_fixed = |expr: &Expr| !expr.uses_any(&varying) && context::is_total(expr, facts);
         guards.retain(is_fixed);
         let touches_target = |stmt: &Stmt| {
             let mut touches = matches!(stmt.kind(), StmtKind::Alloc(buffer) | StmtKind::Store(Store { buffer, .. }) if *buffer == store.buffer);

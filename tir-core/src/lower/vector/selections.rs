@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::facts::map_within;
 use crate::analysis::{Selection, Tie};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Scope, Stmt, StmtKind, Store, Var};
-use crate::lower::context::{self, is_within, uses_any};
+use crate::lower::context::{self, is_within};
 
 /// Whether all that a vectorised loop does is to select into one pair, in a way that any order keeps.
 pub(crate) fn is_selection(marked: &Loop) -> bool {
@@ -27,9 +28,9 @@ impl ByLanes {
         let mut stores = Vec::new();
         body.visit(|stmt| stores.extend(stmt.as_store()));
         let mut targets = <[&Store; 2]>::try_from(stores).ok()?.map(Store::clone);
-        let varying = context::defined_vars(nest);
+        let varying = nest.defined_vars();
         let mut indices = targets.iter().flat_map(|target| &target.indices);
-        if !indices.all(|index| index.is_index() && !uses_any(index, &varying)) {
+        if !indices.all(|index| index.is_index() && !index.uses_any(&varying)) {
             return None;
         }
         let partials = targets.each_ref().map(|target| {
@@ -79,7 +80,7 @@ pub(super) fn split_selections(
     facts: &mut Analyzer,
 ) -> Stmt {
     select_by_lanes(stmt, contended, facts).unwrap_or_else(|| {
-        context::map_children(stmt, facts, &mut |child, facts| {
+        map_within(stmt, facts, &mut |child, facts| {
             split_selections(child, contended, facts)
         })
     })

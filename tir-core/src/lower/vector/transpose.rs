@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, ExprKind, Load, PrimFunc, Scope, Stmt, StmtKind};
-use crate::lower::{context, fold};
+use crate::lower::fold;
 
 /// For each offset of a column, the statement that first loads it, and that load.
 type FirstUses<'a> = FxHashMap<i64, (usize, &'a Expr)>;
@@ -105,7 +105,7 @@ fn stage(run: &[Stmt]) -> Vec<Stmt> {
         return run.to_vec();
     }
     let whole = Stmt::seq(run.iter().cloned());
-    let defined = context::defined_vars(&whole);
+    let defined = whole.defined_vars();
     let (mut loads, mut staged) = (vec![Vec::new(); run.len()], FxHashMap::default());
     for (column, offsets) in &groups {
         let is_written = whole.any_expr(Expr::has_call)
@@ -116,7 +116,7 @@ fn stage(run: &[Stmt]) -> Vec<Stmt> {
         if is_written
             || [column.base, column.stride]
                 .iter()
-                .any(|part| context::uses_any(part, &defined))
+                .any(|part| part.uses_any(&defined))
         {
             continue;
         }

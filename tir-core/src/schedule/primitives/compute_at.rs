@@ -114,7 +114,8 @@ pub(super) fn compute_at(
     // Its consumers need no check: it computes all that they read, just before they do.
     let tile = |func: &PrimFunc, exact| moving.producing(func, &needed, exact);
     moving.apply(step, tile, |step, accesses, moved| {
-        stale_input(accesses, moved).map_or(Ok(()), |_| span.check_pipeline(step, accesses, moved))
+        stale_input(accesses, moved)
+            .map_or(Ok(()), |_| span.check_values_final(step, accesses, moved))
     })
 }
 
@@ -233,7 +234,7 @@ fn reverse_compute_at(
     }
     let tile = |func: &PrimFunc, exact| moving.consuming(func, &produced, exact);
     moving.apply(step, tile, |step, accesses, moved| {
-        span.check_pipeline(step, accesses, moved)?;
+        span.check_values_final(step, accesses, moved)?;
         accesses.check_covers_domain(moved.id)?;
         // A pure map stays one wherever it runs.
         moved.init.as_ref().map_or(Ok(()), |_| {

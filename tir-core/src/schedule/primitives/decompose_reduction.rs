@@ -1,7 +1,7 @@
 //! Giving a reduction's `init` a block of its own.
 
 use super::prelude::*;
-use super::reduction_nest::{ReductionNest, around};
+use super::reduction_nest::ReductionNest;
 
 primitive! {
     /// Moves a reduction's `init` into a new block `NAME_init`, just before a loop, and returns that block.

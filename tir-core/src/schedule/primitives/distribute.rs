@@ -1,7 +1,8 @@
 //! Taking imperfect nests of plain loops apart, into one nest for each stage.
 
 use super::prelude::*;
-use super::wrap::starting_stores;
+
+use crate::analysis::Update;
 use crate::arith::is_modest;
 use crate::ext::*;
 
@@ -164,6 +165,44 @@ pub(super) fn is_long_nest(stmt: &Stmt) -> bool {
     outer.range.extent.is_index() && iterations.is_none_or(|count| count > BRIEF_NEST)
 }
 
+/// How many of the last statements of `before` set up the elements that `nest` only accumulates into.
+pub(super) fn starting_stores(before: &[Stmt], nest: &Stmt) -> usize {
+    let loops: Vec<&Loop> =
+        std::iter::successors(nest.as_loop(), |outer| outer.body.as_loop()).collect();
+    let Some(innermost) = loops.last() else {
+        return 0;
+    };
+    let is_fixed =
+        |expr: &Expr| is_movable(expr) && !loops.iter().any(|step| expr.uses_var(&step.var));
+    let is_let = |stmt: &&Stmt| matches!(stmt.kind(), StmtKind::Let(..));
+    let updates = innermost
+        .body
+        .as_slice()
+        .iter()
+        .filter(|stmt| !is_let(stmt));
+    let updates: Option<Vec<&Store>> = updates
+        .map(|stmt| stmt.as_store().filter(|store| Update::of(store).is_some()))
+        .collect();
+    let updates = updates.unwrap_or_default();
+    let Some(start) = before.len().checked_sub(updates.len()) else {
+        return 0;
+    };
+    let starts = |(stmt, update): (&Stmt, &&Store)| {
+        stmt.as_store().is_some_and(|store| {
+            (&store.buffer, &store.indices) == (&update.buffer, &update.indices)
+                && store.indices.iter().all(is_fixed)
+        })
+    };
+    let is_rectangular = loops.iter().all(|step| {
+        step.kind == LoopKind::Serial && is_fixed(&step.range.min) && is_fixed(&step.range.extent)
+    });
+    if is_rectangular && before[start..].iter().zip(&updates).all(starts) {
+        updates.len()
+    } else {
+        0
+    }
+}
+
 /// Cuts a body into long nests, each with the stores that start it, and the runs between them.
 fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
     let mut stages = Vec::new();
@@ -240,11 +279,9 @@ impl Expansion<'_> {
         }
     }
 
-    fn element(&self, buffer: &mut Buffer, indices: &mut Vec<Expr>) {
-        if let Some((_, wide)) = self.wider.iter().find(|(narrow, _)| narrow == buffer) {
-            *buffer = wide.clone();
-            indices.insert(0, self.position());
-        }
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let (_, wide) = self.wider.iter().find(|(narrow, _)| narrow == buffer)?;
+        Some((wide.clone(), [&[self.position()], indices].concat()))
     }
 }
 
@@ -253,21 +290,12 @@ impl Rewriter for Expansion<'_> {
         let expr = self.walk_expr(expr);
         match expr.kind() {
             ExprKind::Var(var) => self.lets.get(var).unwrap_or(&expr).clone(),
-            ExprKind::Load(load) => {
-                let mut load = load.clone();
-                self.element(&mut load.buffer, &mut load.indices);
-                load.into()
-            }
-            _ => expr,
+            _ => expr.redirected(|buffer, indices| self.element(buffer, indices)),
         }
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         let stmt = self.walk_stmt(stmt);
-        let Some(mut store) = stmt.as_store().cloned() else {
-            return stmt;
-        };
-        self.element(&mut store.buffer, &mut store.indices);
-        store.into()
+        stmt.redirected(|buffer, indices| self.element(buffer, indices))
     }
 }

@@ -74,7 +74,7 @@ fn fuse_reduction_epilogue(
             .check_recomputable(block.id)
             .and_then(|()| accesses.check_covers_domain(block.id));
         checks
-            .and_then(|()| span.check_pipeline(step, &accesses, block))
+            .and_then(|()| span.check_values_final(step, &accesses, block))
             .or_help(INSTEAD)?;
     }
 
@@ -99,7 +99,7 @@ fn fuse_reduction_epilogue(
     let fused = step.block(old.id)?;
     check_declarations_reach(&step.func, &fused)?;
     let accesses = span.accesses(step);
-    span.check_pipeline(step, &accesses, fused.node())
+    span.check_values_final(step, &accesses, fused.node())
         .or_help(INSTEAD)?;
     if is_last_step {
         check_last_step_is_last(&accesses, old.id, &result.buffer)?;

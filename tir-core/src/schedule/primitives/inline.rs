@@ -53,7 +53,7 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
     let id = block.node().id;
     accesses
         .check_recomputable(id)
-        .and_then(|()| span.check_pipeline(step, &accesses, block.node()))
+        .and_then(|()| span.check_values_final(step, &accesses, block.node()))
         .or_help(KEEP)?;
     let axes = axes_at_element(&step.func, &block, &store.indices)?;
     let is_total = || is_whole_buffer(block.node(), &store) && !can_fail(&step.func, &block);
@@ -151,7 +151,7 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     let accesses = span.accesses(step);
     (accesses.check_recomputable(block.node().id))
         .and_then(|()| accesses.check_recomputable(producer.node().id))
-        .and_then(|()| span.check_pipeline(step, &accesses, block.node()))
+        .and_then(|()| span.check_values_final(step, &accesses, block.node()))
         .or_help("use `reverse_compute_at`")?;
     span.check_may_run_whole(&step.func, &accesses, &block)?;
     if !span.starts_afresh(&step.func, &read.buffer) {
@@ -213,7 +213,7 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     step.remove(&*step.block(block.node().id)?);
     let fused = step.block(producer.node().id)?;
 
-    span.check_pipeline(step, &span.accesses(step), fused.node())
+    span.check_values_final(step, &span.accesses(step), fused.node())
         .or_help("use `reverse_compute_at`")?;
     step.check_placed(fused.node().id)?;
     deallocate(step, &read.buffer);

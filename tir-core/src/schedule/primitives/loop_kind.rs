@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use crate::ext::*;
-use crate::schedule::step::check_kind;
 
 primitive! {
     /// Runs the iterations of a loop on several threads.
@@ -171,7 +170,7 @@ fn bind(step: &mut Step, target: LoopSite, axis: ThreadAxis) -> Result<()> {
 fn set_kind(step: &mut Step, target: &LoopSite, kind: LoopKind) -> Result<()> {
     let Loop { var, body, .. } = target.node();
     ensure!(!holds_return(body), Schedule, "a `return` ends it early");
-    check_kind(&step.accesses(), var, kind).map_err(|race| {
+    step.accesses().check_kind(var, kind).map_err(|race| {
         race.with_help(match reductions_over(body, var)[..] {
             [] => "choose a loop whose iterations are independent",
             _ => "use `rfactor` to give each iteration its own partial result",

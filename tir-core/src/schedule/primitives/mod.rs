@@ -106,13 +106,14 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
 /// What nearly every primitive needs.
 mod prelude {
     pub(super) use crate::analysis::{Access, Accesses};
-    pub(super) use crate::arith::{Analyzer, IndexMap};
+    pub(super) use crate::arith::{Analyzer, IndexMap, plus, times};
     pub(super) use crate::ir::*;
     pub(super) use crate::schedule::arguments::*;
     pub(super) use crate::schedule::dataflow::*;
     pub(super) use crate::schedule::declare::primitive;
+    pub(super) use crate::schedule::refusal::{OrHelp, keeps_float_order, refuse};
     pub(super) use crate::schedule::site::{BlockSite, LoopSite, Site};
-    pub(super) use crate::schedule::step::{OrHelp, Step, keeps_float_order, refuse};
+    pub(super) use crate::schedule::step::Step;
     pub(super) use crate::schedule::tree::*;
     pub(super) use crate::schedule::{BlockRef, Handles, LoopRef};
     pub(super) use crate::{Result, ensure};

@@ -234,7 +234,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
             .init
             .iter()
             .chain([&block.body])
-            .any(|part| part.any_expr(|expr| expr.any(is_risky_division)))
+            .any(|part| part.any_expr(|expr| expr.any(|node| node.failing_divisor().is_some())))
         && !block.body.any(harms)
         && !block.init.as_ref().is_some_and(restarts)
 }

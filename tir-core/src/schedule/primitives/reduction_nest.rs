@@ -247,8 +247,3 @@ pub(super) fn with_direct_updates(body: &Stmt) -> Option<Stmt> {
         |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(cell) if direct.uses_buffer(cell));
     (!stmts.iter().any(is_lost)).then_some(direct)
 }
-
-/// Copies of `loops`, outermost first, around `body`.
-pub(super) fn around<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) -> Stmt {
-    loops.rfold(body, |body, outer| outer.with_body(body).into())
-}

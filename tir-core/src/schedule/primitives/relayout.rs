@@ -87,7 +87,15 @@ struct Relayout<'a> {
 }
 
 impl Relayout<'_> {
-    fn indices(&self, indices: &[Expr], analyzer: &Analyzer) -> Vec<Expr> {
+    fn element(
+        &self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        analyzer: &Analyzer,
+    ) -> Option<(Buffer, Vec<Expr>)> {
+        if buffer != self.old {
+            return None;
+        }
         // Arithmetic on an index that is data wraps, so its type must hold every new index.
         let fits_i32 = self
             .new
@@ -98,10 +106,8 @@ impl Relayout<'_> {
             _ => index.cast(Scalar::I64),
         });
         let mapped = self.map.apply(&widened.collect::<Vec<_>>());
-        mapped
-            .iter()
-            .map(|index| simplify_index(index, analyzer))
-            .collect()
+        let mapped = mapped.iter().map(|index| simplify_index(index, analyzer));
+        Some((self.new.clone(), mapped.collect()))
     }
 
     fn expr(&self, expr: &Expr, analyzer: &Analyzer) -> Expr {
@@ -109,35 +115,20 @@ impl Relayout<'_> {
             return expr.clone();
         }
         let expr = expr.map_children(|operand| self.expr(operand, analyzer));
-        match expr.as_load() {
-            Some(load) if load.buffer == *self.old => {
-                let indices = self.indices(&load.indices, analyzer);
-                Load::new(&self.new, indices, load.mask.clone()).into()
-            }
-            _ => expr,
-        }
+        expr.redirected(|buffer, indices| self.element(buffer, indices, analyzer))
     }
 
     fn stmt(&self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
-        let stmt = facts::map_children(stmt, analyzer, &mut |child, analyzer| {
+        let stmt = facts::map_within(stmt, analyzer, &mut |child, analyzer| {
             self.stmt(child, analyzer)
         });
         let stmt = stmt.map_own_exprs(|expr| self.expr(expr, analyzer));
         match stmt.kind() {
-            StmtKind::Store(store) if store.buffer == *self.old => {
-                let indices = self.indices(&store.indices, analyzer);
-                updated!(Store {
-                    buffer: self.new.clone(),
-                    indices,
-                    ..store.clone()
-                })
-                .into()
-            }
             StmtKind::Alloc(buffer) if buffer == self.old => {
                 StmtKind::Alloc(self.new.clone()).into()
             }
             StmtKind::Block(block) => self.block(block).map_or_else(|| stmt.clone(), Stmt::from),
-            _ => stmt,
+            _ => stmt.redirected(|buffer, indices| self.element(buffer, indices, analyzer)),
         }
     }
 
@@ -176,11 +167,9 @@ pub(super) fn typed_map(map: &IndexMap, like: &[Expr], analyzer: &Analyzer) -> R
         .map(|(dim, like)| index_var(name(dim), like))
         .collect();
     let results = apply_map(map, &params.iter().map(Var::expr).collect::<Vec<_>>())?;
-    let may_fail = |node: &Expr| match node.kind() {
-        ExprKind::Binary(_, _, divisor) => {
-            is_risky_division(node) && !analyzer.can_prove_lt(&0.into(), divisor)
-        }
-        _ => false,
+    let may_fail = |node: &Expr| {
+        node.failing_divisor()
+            .is_some_and(|by| !analyzer.can_prove_lt(&0.into(), by))
     };
     match results
         .iter()

@@ -45,7 +45,7 @@ impl Move {
         (accesses.check_recomputable(block.node().id)).or_help(
             "move a block before `decompose_reduction` or `loop_partition` divides its work",
         )?;
-        span.check_pipeline(step, &accesses, block.node())
+        span.check_values_final(step, &accesses, block.node())
             .or_help("leave the block where it is")?;
         Ok(Self {
             block,

@@ -2,7 +2,7 @@
 
 use super::partials::Partials;
 use super::prelude::*;
-use super::reduction_nest::{ReductionNest, around, with_direct_updates};
+use super::reduction_nest::{ReductionNest, with_direct_updates};
 use crate::analysis::{Part, Reduction};
 use crate::ext::*;
 

@@ -333,7 +333,11 @@ impl Cache {
     }
 
     fn redirect(&self, stmt: &Stmt) -> Stmt {
-        swap_buffer(&Shift(self).stmt(stmt), &self.original, &self.buffer)
+        swap_buffer(
+            &Shift(self).rewriter().stmt(stmt),
+            &self.original,
+            &self.buffer,
+        )
     }
 }
 
@@ -392,51 +396,32 @@ pub(super) fn spatial_axes(domains: &[Range], values: &[Expr]) -> Vec<Axis> {
 struct Shift<'a>(&'a Cache);
 
 impl Shift<'_> {
-    fn shift<'a>(&self, buffer: &Buffer, indices: impl Iterator<Item = &'a mut Expr>) {
-        for (index, range) in indices
-            .zip(&self.0.region)
-            .filter(|_| *buffer == self.0.original)
-        {
-            if self.0.is_compact {
-                *index = self.0.analyzer.simplify_index(&(&*index - &range.min));
-            } else if index.is_index() && self.0.gap.is_outermost() {
-                *index = self.0.analyzer.simplify_index(index);
-            }
+    fn index(&self, index: &Expr, range: &Range) -> Expr {
+        if self.0.is_compact {
+            self.0.analyzer.simplify_index(&(index - &range.min))
+        } else if index.is_index() && self.0.gap.is_outermost() {
+            self.0.analyzer.simplify_index(index)
+        } else {
+            index.clone()
         }
     }
 }
 
-impl Rewriter for Shift<'_> {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        let expr = self.walk_expr(expr);
-        let Some(mut load) = expr.as_load().cloned() else {
-            return expr;
-        };
-        self.shift(&load.buffer, load.indices.iter_mut());
-        load.into()
+impl Redirect for Shift<'_> {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let dims = indices.iter().zip(&self.0.region);
+        let indices = dims.map(|(index, range)| self.index(index, range));
+        (*buffer == self.0.original).then(|| (buffer.clone(), indices.collect()))
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let stmt = self.walk_stmt(stmt);
-        let Some(mut store) = stmt.as_store().cloned() else {
-            return stmt;
-        };
-        self.shift(&store.buffer, store.indices.iter_mut());
-        store.into()
-    }
-
-    fn region(&mut self, region: &Region) -> Region {
-        let mut region = self.walk_region(region);
-        let moves = |range: &&mut Range| self.0.is_compact || range.extent.as_int() == Some(1);
-        self.shift(
-            &region.buffer,
-            region
-                .ranges
-                .iter_mut()
-                .filter(moves)
-                .map(|range| &mut range.min),
-        );
-        region
+    fn region(&self, region: &Region) -> Option<Region> {
+        let mut region = (region.buffer == self.0.original).then(|| region.clone())?;
+        for (range, cached) in region.ranges.iter_mut().zip(&self.0.region) {
+            if self.0.is_compact || range.extent.as_int() == Some(1) {
+                range.min = self.index(&range.min, cached);
+            }
+        }
+        Some(region)
     }
 }
 

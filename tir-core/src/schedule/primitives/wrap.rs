@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::distribute::is_long_nest;
+use super::distribute::{is_long_nest, starting_stores};
 use super::prelude::*;
 use crate::analysis::Update;
 use crate::ext::*;
+use crate::syntax::names::{Names, Verbatim};
 
 primitive! {
     /// Wraps the bodies of the function's plain `for` nests in blocks, so that the other primitives
@@ -46,23 +47,22 @@ primitive! {
 fn wrap_in_blocks(step: &mut Step) -> Result<()> {
     let root = step.func.root().cloned();
     let mut root = root.unwrap_or_else(|| Block::new(Block::ROOT, step.func.body.clone()));
-    let mut wrapper = Wrapper {
-        loops: Vec::new(),
-        names: FxHashSet::from_iter([root.name.clone()]),
-    };
-    root.body.visit(|stmt| {
-        wrapper
-            .names
-            .extend(stmt.as_block().map(|block| block.name.clone()))
-    });
+    let mut taken = FxHashSet::from_iter([&root.name]);
+    root.body
+        .visit(|stmt| taken.extend(stmt.as_block().map(|block| &block.name)));
+    let mut wrapper = Wrapper::default();
+    for name in taken {
+        wrapper.names.claim(name);
+    }
     root.body = wrapper.stmt(&root.body);
     step.func.body = root.into();
     Ok(())
 }
 
+#[derive(Default)]
 struct Wrapper {
     loops: Vec<(Var, Range)>,
-    names: FxHashSet<String>,
+    names: Names<Verbatim>,
 }
 
 impl Wrapper {
@@ -148,16 +148,7 @@ impl Wrapper {
             StmtKind::Store(store) if !own.contains(&&store.buffer) => stores.push(store),
             _ => {}
         });
-        let written = &stores.first()?.buffer.name;
-        let mut names = (0..).map(|n| {
-            if n == 0 {
-                written.clone()
-            } else {
-                format!("{written}_{n}")
-            }
-        });
-        let name = names.find(|name| !self.names.contains(name))?;
-        self.names.insert(name.clone());
+        let name = self.names.claim(&stores.first()?.buffer.name);
 
         let (mut axes, mut renaming) = (Vec::new(), Substitution::new());
         for (depth, (var, range)) in self.loops.iter().enumerate() {
@@ -182,44 +173,6 @@ impl Wrapper {
         let mut block = Block::new(name, renaming.stmt(body));
         (block.axes, block.init) = (axes, init.map(|(init, _)| renaming.stmt(init)));
         Some(with_inferred_regions(block).into())
-    }
-}
-
-/// How many of the last statements of `before` set up the elements that `nest` only accumulates into.
-pub(super) fn starting_stores(before: &[Stmt], nest: &Stmt) -> usize {
-    let loops: Vec<&Loop> =
-        std::iter::successors(nest.as_loop(), |outer| outer.body.as_loop()).collect();
-    let Some(innermost) = loops.last() else {
-        return 0;
-    };
-    let is_fixed =
-        |expr: &Expr| is_movable(expr) && !loops.iter().any(|step| expr.uses_var(&step.var));
-    let is_let = |stmt: &&Stmt| matches!(stmt.kind(), StmtKind::Let(..));
-    let updates = innermost
-        .body
-        .as_slice()
-        .iter()
-        .filter(|stmt| !is_let(stmt));
-    let updates: Option<Vec<&Store>> = updates
-        .map(|stmt| stmt.as_store().filter(|store| Update::of(store).is_some()))
-        .collect();
-    let updates = updates.unwrap_or_default();
-    let Some(start) = before.len().checked_sub(updates.len()) else {
-        return 0;
-    };
-    let starts = |(stmt, update): (&Stmt, &&Store)| {
-        stmt.as_store().is_some_and(|store| {
-            (&store.buffer, &store.indices) == (&update.buffer, &update.indices)
-                && store.indices.iter().all(is_fixed)
-        })
-    };
-    let is_rectangular = loops.iter().all(|step| {
-        step.kind == LoopKind::Serial && is_fixed(&step.range.min) && is_fixed(&step.range.extent)
-    });
-    if is_rectangular && before[start..].iter().zip(&updates).all(starts) {
-        updates.len()
-    } else {
-        0
     }
 }
 

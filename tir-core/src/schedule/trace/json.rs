@@ -48,21 +48,21 @@ impl Trace {
     /// One line of JSON, which TVM reads too.
     pub fn to_json(&self) -> String {
         let names = Names::of(self);
-        let list = |operands: &[Operand], place| -> Vec<Value> {
+        let list = |operands: &[Operand], section| -> Vec<Value> {
             operands
                 .iter()
-                .map(|operand| write(operand, &names, place))
+                .map(|operand| write(operand, &names, section))
                 .collect()
         };
         let entries = self.instructions.iter().map(|instruction| {
             let outputs: Vec<_> = instruction.outputs().iter().map(|o| names.get(o)).collect();
-            let inputs = list(&instruction.inputs(), Place::Input);
-            let attrs = list(&instruction.attrs(), Place::Attr);
+            let inputs = list(&instruction.inputs(), Section::Input);
+            let attrs = list(&instruction.attrs(), Section::Attr);
             json!([instruction.kind().name(), inputs, attrs, outputs])
         });
         let decisions = self.decisions();
         let decisions =
-            decisions.map(|(at, decision)| json!([at, write(decision, &names, Place::Attr)]));
+            decisions.map(|(at, decision)| json!([at, write(decision, &names, Section::Attr)]));
         json!([Value::from_iter(entries), Value::from_iter(decisions)]).to_string()
     }
 }
@@ -141,14 +141,14 @@ fn read(value: &Value, text: &dyn Fn(&str) -> Result<Operand>) -> Result<Operand
 
 /// Among inputs, bare text names a handle, so real text is quoted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Section {
     Input,
     Attr,
 }
 
-fn write(operand: &Operand, names: &Names, place: Place) -> Value {
+fn write(operand: &Operand, names: &Names, section: Section) -> Value {
     match operand {
-        Operand::None if place == Place::Input => "None".into(),
+        Operand::None if section == Section::Input => "None".into(),
         Operand::None => Value::Null,
         Operand::Bool(flag) => (*flag).into(),
         Operand::Int(value) => (*value).into(),
@@ -157,13 +157,16 @@ fn write(operand: &Operand, names: &Names, place: Place) -> Value {
             graph::write(&IndexMap::new(Vec::new(), vec![(*value).into()])).into()
         }
         Operand::Float(value) => (*value).into(),
-        Operand::Str(text) if place == Place::Input => format!("\"{text}\"").into(),
+        Operand::Str(text) if section == Section::Input => format!("\"{text}\"").into(),
         Operand::Str(text) => text.as_str().into(),
         Operand::Block(_) | Operand::Loop(_) | Operand::Value(_) => names.get(operand).into(),
-        Operand::List(items) => items.iter().map(|item| write(item, names, place)).collect(),
+        Operand::List(items) => items
+            .iter()
+            .map(|item| write(item, names, section))
+            .collect(),
         Operand::Map(items) => items
             .iter()
-            .map(|(key, item)| (key, write(item, names, Place::Attr)))
+            .map(|(key, item)| (key, write(item, names, Section::Attr)))
             .collect(),
         Operand::IndexMap(map) => graph::write(map).into(),
     }

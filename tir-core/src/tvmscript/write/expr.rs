@@ -320,7 +320,7 @@ impl Writer<'_> {
             Callee::Builtin(Builtin::Prefetch) => {
                 self.apply("evaluate", [&Expr::int(0, Scalar::I32)])
             }
-            Callee::Builtin(builtin) => atom(self.lacks(format_args!("`{builtin}`"))),
+            Callee::Gpu(op) => atom(self.lacks(format_args!("`{op}`"))),
             _ => unreachable!("tir-ir has no other kind of callee"),
         }
     }

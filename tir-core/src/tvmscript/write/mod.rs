@@ -6,13 +6,14 @@ mod stmt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::names::{Names, quoted};
+use self::names::{Python, quoted};
 use super::spelling::{S_TIR, dtype_name};
 use crate::ext::*;
 use crate::ir::{
     Attr, Attrs, Buffer, Expr, ExprKind, Module, Param, PrimFunc, Range, Scope, StmtKind, Var,
     VarKind,
 };
+use crate::syntax::names::Names;
 use crate::{Error, Result, ensure, error};
 
 /// The imports are comments, since `tvm.script.from_source` refuses real ones.
@@ -24,11 +25,11 @@ pub(super) fn module(module: &Module) -> Result<String> {
         Invalid,
         "TVMScript has no type or constant parameters, so they must be bound first"
     );
-    let mut func_names = Names::default();
+    let mut func_names = Names::<Python>::default();
     let funcs = module
         .funcs
         .iter()
-        .map(|func| (&*func.name, func_names.fresh(&func.name)));
+        .map(|func| (&*func.name, func_names.claim(&func.name)));
     let mut writer = Writer {
         funcs: funcs.collect(),
         ..Writer::default()
@@ -62,7 +63,7 @@ struct Writer<'a> {
     indent: usize,
     /// The Python name of each function.
     funcs: FxHashMap<&'a str, String>,
-    names: Names,
+    names: Names<Python>,
     /// The buffers that are written as mutable scalars.
     cells: FxHashSet<Buffer>,
     /// For each open loop, its range and how many blocks with axes were open around it.
@@ -83,14 +84,14 @@ impl Writer<'_> {
 
     /// Writes the body of the line before, in a scope of its own.
     fn indented(&mut self, write: impl FnOnce(&mut Self)) {
-        let (mark, length) = (self.names.enter(), self.text.len());
+        let (mark, length) = (self.names.mark(), self.text.len());
         self.indent += 1;
         write(self);
         if self.text.len() == length {
             self.line("T.evaluate(0)");
         }
         self.indent -= 1;
-        self.names.leave(mark);
+        self.names.release(mark);
     }
 
     fn lacks(&mut self, what: impl std::fmt::Display) -> String {
@@ -135,11 +136,7 @@ impl Writer<'_> {
         });
 
         for param in &func.params {
-            match param {
-                Param::Scalar(var) => self.define(var),
-                Param::Buffer { buffer, .. } => self.define_buffer(buffer),
-                _ => unreachable!("tir-ir has no other kind of parameter"),
-            };
+            self.names.define(param.id(), param.name());
         }
         let declared = declared_ahead(func);
         let declared: Vec<_> = declared
@@ -187,7 +184,7 @@ impl Writer<'_> {
         if buffer.layout_exprs().all(|expr| expr.as_int().is_some()) {
             return format!("{name}: T.Buffer({layout})");
         }
-        let handle = self.names.fresh(&format!("{name}_handle"));
+        let handle = self.names.claim(&format!("{name}_handle"));
         matches.push(format!("{name} = T.match_buffer({handle}, {layout})"));
         format!("{handle}: T.handle")
     }
@@ -267,10 +264,7 @@ fn variable_type(var: &Var) -> String {
 /// The variables that TVMScript declares before anything gives them a value: sizes, those that
 /// matched buffers define, and those of `let` expressions.
 fn declared_ahead(func: &PrimFunc) -> Vec<Var> {
-    let params = func.params.iter().filter_map(|param| match param {
-        Param::Scalar(var) => Some(var),
-        _ => None,
-    });
+    let params = func.params.iter().filter_map(Param::as_scalar);
     let mut known: FxHashSet<&Var> = params.chain(&func.sizes).collect();
     let mut declared = func.sizes.clone();
     func.body.visit(|stmt| match stmt.kind() {

@@ -179,7 +179,7 @@ impl Writer<'_> {
                 self.list(nest.iter().map(|inner| &inner.range.extent))
             ),
         };
-        let mark = self.names.enter();
+        let mark = self.names.mark();
         let names = nest
             .iter()
             .map(|inner| self.define(&inner.var))
@@ -196,7 +196,7 @@ impl Writer<'_> {
             None => format!("for {names} in {source}:"),
         };
         self.body(head, &nest[nest.len() - 1].body);
-        self.names.leave(mark);
+        self.names.release(mark);
     }
 
     fn iterator(&mut self, inner: &Loop) -> String {

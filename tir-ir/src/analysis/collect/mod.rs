@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 
 use self::aliases::Alias;
-use super::access::{Place, Role, View};
+use super::access::{Role, Surroundings, View};
 use super::regions::{points, source_ranges};
 use super::{Access, Accesses, Update};
 use crate::ext::*;
@@ -21,7 +21,7 @@ use crate::ir::{
 pub(super) struct Collector {
     found: Accesses,
     read_only: Vec<Buffer>,
-    place: Place,
+    place: Surroundings,
     blocks: Vec<BlockId>,
     /// The numbers of loops and guards at the start of the innermost block.
     scope: (usize, usize),
@@ -42,7 +42,7 @@ impl Collector {
         let mut collector = Self {
             found,
             read_only,
-            place: Place::default(),
+            place: Surroundings::default(),
             blocks: Vec::new(),
             scope: (0, 0),
             carriers: Vec::new(),

@@ -1,7 +1,7 @@
 //! The methods that make one iterator from another.
 
 use super::range::Count;
-use super::sequence::{Sequence, Step, callable, counter_type};
+use super::sequence::{Adapter, Sequence, callable, counter_type};
 use super::view::shifted;
 use super::{Checked, Checker, Operand, Ty, Typed, refuse};
 use crate::ir::{BinaryOp, Expr, Range, Scalar, Stmt};
@@ -22,7 +22,7 @@ impl Checker<'_, '_> {
             ("into_iter" | "clone", []) => items.clone(),
             ("copied" | "cloned", []) => items.clone().copied(),
             ("map", [function]) => items.clone().mapped(callable(function)?),
-            ("filter", [function]) => items.clone().then(Step::Filter(callable(function)?)),
+            ("filter", [function]) => items.clone().then(Adapter::Filter(callable(function)?)),
             ("enumerate", []) => {
                 let (items, count) = self.counted_from_zero(items, method)?;
                 count
@@ -94,7 +94,7 @@ impl Checker<'_, '_> {
         let mut items = items;
         match (name.as_str(), &short) {
             ("step_by", Some(step)) if passes_effects => {
-                return Ok(items.then(Step::Every(range.min, step.clone())));
+                return Ok(items.then(Adapter::Every(range.min, step.clone())));
             }
             ("skip", Some(skipped)) if passes_effects => {
                 let passed = items.without_prelude();

@@ -5,7 +5,7 @@ use syn::{Local, Pat};
 use super::attributes::{self, LAYOUT, stated_kind};
 use super::{At, Checked, Checker, Class, Ty, Value, View, advise, name_of, refuse};
 use crate::ext::*;
-use crate::ir::{Expr, ExprKind, Scalar, Var, VarKind};
+use crate::ir::{Expr, Scalar, Var, VarKind};
 
 /// A pattern, and the type that is written after it.
 pub(super) fn split_type(pattern: &Pat) -> (&Pat, Option<&syn::Type>) {
@@ -25,10 +25,7 @@ pub(super) fn pattern_name(pattern: &Pat) -> Option<String> {
 
 /// Whether `value` may fail on a divisor from the caller, which it must even if nothing uses it.
 pub(super) fn divides_by_data(value: &Expr) -> bool {
-    value.any(|node| {
-        matches!(node.kind(), ExprKind::Binary(op, _, by)
-            if op.is_division() && by.scalar().is_int() && by.as_int().is_none() && !by.is_index())
-    })
+    value.any(|node| node.variable_divisor().is_some_and(|by| !by.is_index()))
 }
 
 impl Checker<'_, '_> {

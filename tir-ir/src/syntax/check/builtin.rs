@@ -94,9 +94,7 @@ impl Checker<'_, '_> {
                 ],
                 _,
             ) => self.opaque_call(Callee::Extern(symbol.value()), args, ty)?,
-            _ if let Some(builtin) =
-                Builtin::from_name(name).filter(|builtin| !builtin.is_gpu_only()) =>
-            {
+            _ if let Some(builtin) = Builtin::from_name(name) => {
                 self.opaque_call(Callee::Builtin(builtin), &args, ty)?
             }
             _ if let Some(value) = self.vector_builtin(name, &args)? => value,

@@ -6,44 +6,10 @@ use super::reduce::Pending;
 use super::view::View;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Stmt, Var};
+use crate::syntax::names::{Names, Verbatim};
 
 use crate::syntax::accumulate::{marked, unmarked};
-use crate::syntax::stage::{Loops, Reduction, from_zero, identity, length_of_loop, stage};
-
-/// The names of the blocks that the front end makes. A name that is taken gets `_1`, `_2`, ….
-#[derive(Default)]
-pub(super) struct BlockNames {
-    uses: FxHashMap<String, usize>,
-    claimed: Vec<String>,
-}
-
-impl BlockNames {
-    pub(super) fn claim(&mut self, name: &str) -> String {
-        self.claimed.push(name.into());
-        let uses = self.uses.entry(name.into()).or_default();
-        *uses += 1;
-        if *uses == 1 {
-            name.into()
-        } else {
-            format!("{name}_{}", *uses - 1)
-        }
-    }
-
-    pub(super) fn mark(&self) -> usize {
-        self.claimed.len()
-    }
-
-    /// Frees the names claimed since `mark`.
-    pub(super) fn release(&mut self, mark: usize) {
-        for name in self.claimed.drain(mark..) {
-            self.uses.entry(name).and_modify(|uses| *uses -= 1);
-        }
-    }
-
-    pub(super) fn forget_last(&mut self) {
-        self.release(self.mark().saturating_sub(1));
-    }
-}
+use crate::syntax::stage::{Fold, Loops, from_zero, length_of_loop, over_nothing, stage};
 
 /// What lies between the top of a formula and a reduction in it.
 enum Context {
@@ -55,7 +21,7 @@ enum Context {
 /// Splits one formula into stages.
 pub(super) struct Hoister<'a> {
     reductions: &'a FxHashMap<Expr, Pending>,
-    names: &'a mut BlockNames,
+    names: &'a mut Names<Verbatim>,
     subject: &'a str,
     /// Whatever the formula defines has a greater id.
     start: u64,
@@ -70,7 +36,7 @@ pub(super) struct Hoister<'a> {
 impl<'a> Hoister<'a> {
     pub(super) fn new(
         reductions: &'a FxHashMap<Expr, Pending>,
-        names: &'a mut BlockNames,
+        names: &'a mut Names<Verbatim>,
         subject: &'a str,
         start: u64,
         loops: Loops,
@@ -159,7 +125,7 @@ impl<'a> Hoister<'a> {
     }
 
     /// `reduction` with no others inside it, and needing nothing from around it but the loops.
-    fn detached(&mut self, reduction: &Reduction) -> Reduction {
+    fn detached(&mut self, reduction: &Fold) -> Fold {
         let is_guarded = self
             .context
             .iter()
@@ -180,13 +146,13 @@ impl<'a> Hoister<'a> {
         let term = self.extract(&reduction.term);
         self.loops
             .truncate(self.loops.len() - reduction.loops.len());
-        let unused = identity(reduction.op, term.scalar());
+        let unused = over_nothing(reduction.op, term.scalar());
         // A mark stays on the outside of the term.
         let term = match unmarked(&term) {
             Some(term) => marked(&self.in_context(term.clone(), &unused)),
             None => self.in_context(term, &unused),
         };
-        Reduction {
+        Fold {
             term,
             start: self.in_context(start, &unused),
             ..reduction.clone()
@@ -231,7 +197,7 @@ impl<'a> Hoister<'a> {
     fn accumulate(
         &mut self,
         name: &str,
-        reduction: &Reduction,
+        reduction: &Fold,
         loops: &Loops,
         result: (&Buffer, &[Expr]),
     ) -> Stmt {

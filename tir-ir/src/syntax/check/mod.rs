@@ -45,6 +45,7 @@ use super::diagnostic::{At, Checked, Diagnostic, advise, refuse};
 use super::rules::LetKinds;
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
+use crate::syntax::names::{Names, Verbatim};
 use infer::{Class, Inference, Ty};
 pub use program::Program;
 pub(super) use program::{Origin, check};
@@ -74,7 +75,7 @@ struct Checker<'a, 's> {
     formula: Option<compute::Formula>,
     /// Each reduction so far, by the expression that stands for its result.
     reductions: FxHashMap<Expr, reduce::Pending>,
-    block_names: hoist::BlockNames,
+    block_names: Names<Verbatim>,
     /// What is being assigned or defined, which names the blocks of its reductions.
     subject: String,
     in_closure: bool,

@@ -8,7 +8,7 @@ use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
 use crate::syntax::accumulate::marked;
 use crate::syntax::rules::{mutable_scalar, range_between};
-use crate::syntax::stage::{Loops, Reduction, identity, stage};
+use crate::syntax::stage::{Fold, Loops, over_nothing, stage};
 
 const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
     and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";
@@ -16,7 +16,7 @@ const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`
 /// A reduction whose term is a plain expression.
 #[derive(Clone)]
 pub(super) struct Pending {
-    pub reduction: Reduction,
+    pub reduction: Fold,
     /// The method's name, which is part of the block's.
     pub method: String,
     /// How many statements compute it where it stands. Zero if it waits for a stage of its own.
@@ -119,7 +119,7 @@ impl Checker<'_, '_> {
             Ok(term.expr.cast(wide).into())
         };
         let skipped = |this: &mut Self, kept: &Value| match kept {
-            Value::Scalar(term) => term.with(identity(op, this.scalar_of(term.ty))).into(),
+            Value::Scalar(term) => term.with(over_nothing(op, this.scalar_of(term.ty))).into(),
             other => other.clone(),
         };
         let (stmts, term) =
@@ -144,8 +144,8 @@ impl Checker<'_, '_> {
             }
             _ => term.ty,
         };
-        let start = identity(op, self.scalar_of(term.ty));
-        let reduction = Reduction {
+        let start = over_nothing(op, self.scalar_of(term.ty));
+        let reduction = Fold {
             loops,
             term: term.expr,
             op,
@@ -171,7 +171,7 @@ impl Checker<'_, '_> {
     }
 
     /// The result of `reduction`, whose term needs `stmts` to run first.
-    fn reduce(&mut self, mut reduction: Reduction, mut stmts: Vec<Stmt>, method: String) -> Expr {
+    fn reduce(&mut self, mut reduction: Fold, mut stmts: Vec<Stmt>, method: String) -> Expr {
         if let Some(inner) = self.reductions.get(&reduction.term)
             && inner.emitted == stmts.len()
             && can_share_block(&reduction, &inner.reduction)
@@ -179,7 +179,8 @@ impl Checker<'_, '_> {
             reduction.loops.extend(inner.reduction.loops.clone());
             reduction.term = inner.reduction.term.clone();
             if !std::mem::take(&mut stmts).is_empty() {
-                self.block_names.forget_last();
+                let last = self.block_names.mark().saturating_sub(1);
+                self.block_names.release(last);
             }
         }
         if let Some(term) = within_lets(&stmts, &reduction.term) {
@@ -210,7 +211,7 @@ impl Checker<'_, '_> {
     }
 
     /// Emits loops that accumulate into a scalar.
-    fn reduce_in_place(&mut self, reduction: &Reduction, stmts: Vec<Stmt>, method: &str) -> Expr {
+    fn reduce_in_place(&mut self, reduction: &Fold, stmts: Vec<Stmt>, method: &str) -> Expr {
         let name = self
             .block_names
             .claim(&format!("{}_{method}", self.subject));
@@ -302,7 +303,7 @@ impl Checker<'_, '_> {
             return Ok(None);
         };
         let first = self.freeze(&start.expr).cast(term.scalar());
-        let reduction = Reduction {
+        let reduction = Fold {
             loops,
             term,
             op,
@@ -345,14 +346,14 @@ fn split_update(update: &Expr, so_far: &Var) -> Option<(BinaryOp, Expr)> {
 }
 
 /// Whether `inner`, which is the whole term of `outer`, can add its loops to those.
-fn can_share_block(outer: &Reduction, inner: &Reduction) -> bool {
+fn can_share_block(outer: &Fold, inner: &Fold) -> bool {
     let depends_on = |var: &Var| {
         inner
             .loops
             .iter()
             .any(|(_, range)| range.min.uses_var(var) || range.extent.uses_var(var))
     };
-    let is_plain = |reduction: &Reduction| reduction.position.is_none() && reduction.op == outer.op;
+    let is_plain = |reduction: &Fold| reduction.position.is_none() && reduction.op == outer.op;
     is_plain(outer)
         && is_plain(inner)
         && matches!(
@@ -364,6 +365,6 @@ fn can_share_block(outer: &Reduction, inner: &Reduction) -> bool {
                 | BinaryOp::And
                 | BinaryOp::Or
         )
-        && inner.start == identity(inner.op, inner.ty())
+        && inner.start == over_nothing(inner.op, inner.ty())
         && !outer.loops.iter().any(|(var, _)| depends_on(var))
 }

@@ -17,7 +17,7 @@ pub(super) struct Sequence {
     loops: Vec<(Range, Scalar)>,
     item: Item,
     /// What happens to each item, from the first filter on.
-    steps: Vec<Step>,
+    steps: Vec<Adapter>,
     /// Items that were skipped, whose effects come before the first one.
     pub prelude: Vec<Sequence>,
     /// How many items there are, if the loop may be cut short.
@@ -47,7 +47,7 @@ enum Item {
 }
 
 #[derive(Clone)]
-pub(super) enum Step {
+pub(super) enum Adapter {
     Map(Callable),
     Filter(Callable),
     Copy,
@@ -144,7 +144,7 @@ impl Sequence {
         }
     }
 
-    pub(super) fn then(mut self, step: Step) -> Self {
+    pub(super) fn then(mut self, step: Adapter) -> Self {
         self.steps.push(step);
         Self { ends: None, ..self }
     }
@@ -152,14 +152,14 @@ impl Sequence {
     pub(super) fn mapped(self, function: Callable) -> Self {
         match self.steps.is_empty() {
             true => self.with_item(|item| Item::Mapped(item, function)),
-            false => self.then(Step::Map(function)),
+            false => self.then(Adapter::Map(function)),
         }
     }
 
     pub(super) fn copied(self) -> Self {
         match self.steps.is_empty() {
             true => self.with_item(Item::Copied),
-            false => self.then(Step::Copy),
+            false => self.then(Adapter::Copy),
         }
     }
 
@@ -223,7 +223,7 @@ impl Sequence {
                 adapter,
                 format!(
                     "`{adapter}` cannot follow `{}` in a kernel",
-                    if matches!(self.steps[0], Step::Every(..)) {
+                    if matches!(self.steps[0], Adapter::Every(..)) {
                         "step_by"
                     } else {
                         "filter"
@@ -259,7 +259,7 @@ impl Sequence {
         let (mut item, mut first) = (
             &self.item,
             self.steps.iter().find_map(|step| match step {
-                Step::Map(f) | Step::Filter(f) => Some(f),
+                Adapter::Map(f) | Adapter::Filter(f) => Some(f),
                 _ => None,
             }),
         );
@@ -362,21 +362,21 @@ impl Checker<'_, '_> {
     fn take_steps(
         &mut self,
         item: Value,
-        (steps, counters): (&[Step], &[Expr]),
+        (steps, counters): (&[Adapter], &[Expr]),
         consume: Consumer<Self>,
         skipped: &dyn Fn(&mut Self, &Value) -> Value,
         at: At,
     ) -> Checked<Value> {
         self.nested(at, |this| match steps.split_first() {
             None => consume(this, item),
-            Some((Step::Map(function), rest)) => {
+            Some((Adapter::Map(function), rest)) => {
                 let item = this.invoke(function, vec![Operand { value: item, at }])?;
                 this.take_steps(item, (rest, counters), consume, skipped, at)
             }
-            Some((Step::Copy, rest)) => {
+            Some((Adapter::Copy, rest)) => {
                 this.take_steps(copied(item), (rest, counters), consume, skipped, at)
             }
-            Some((Step::Every(first, step), rest)) => {
+            Some((Adapter::Every(first, step), rest)) => {
                 let item = this.evaluated(item);
                 let keeps = (&counters[0] - first).mod_floor(step).equals(0);
                 let kept =
@@ -384,7 +384,7 @@ impl Checker<'_, '_> {
                 let dropped = Arm::of(skipped(this, &kept.value));
                 this.merge(keeps, kept, dropped, at)
             }
-            Some((Step::Filter(function), rest)) => {
+            Some((Adapter::Filter(function), rest)) => {
                 let item = this.evaluated(item);
                 let keeps = this.invoke(
                     function,

@@ -11,11 +11,11 @@ use crate::syntax::rules::range_between;
 
 impl Printer<'_> {
     pub(super) fn var(&self, var: &Var) -> String {
-        self.names.get(var.id(), var.name())
+        self.names.get(var.id()).unwrap_or(var.name()).into()
     }
 
     pub(super) fn buffer(&self, buffer: &Buffer) -> String {
-        self.names.get(buffer.id(), &buffer.name)
+        self.names.get(buffer.id()).unwrap_or(&buffer.name).into()
     }
 
     pub(super) fn var_type(&self, var: &Var) -> String {
@@ -96,7 +96,7 @@ impl Printer<'_> {
 
         let mut sizes = Vec::new();
         for var in buffer.layout_exprs().filter_map(Expr::as_var) {
-            if self.index_type.is_some() && !self.names.is_defined(var.id()) {
+            if self.index_type.is_some() && self.names.get(var.id()).is_none() {
                 sizes.push(self.size(var));
             }
         }

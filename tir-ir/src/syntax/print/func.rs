@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use super::Printer;
-use super::names::{Names, name_attribute};
+use super::names::{Rust, name_attribute};
 use super::stmt::Position;
 use crate::analysis::Accesses;
 use crate::ext::*;
@@ -12,12 +12,13 @@ use crate::ir::{
     Attr, Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, StmtKind,
     Var,
 };
+use crate::syntax::names::Names;
 use crate::syntax::rules::{has_blocks, is_negative, is_out_of_bounds, parameter_kind};
 use crate::syntax::wrapping::with_wrapping;
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
-        let mut names = Names::default();
+        let mut names = Names::<Rust>::default();
         for func in &module.funcs {
             let identifier = names.claim(&func.name);
             self.funcs.insert(&func.name, (func, identifier));
@@ -113,10 +114,7 @@ impl<'a> Printer<'a> {
 
     fn params(&mut self, func: &PrimFunc) -> Vec<String> {
         // Shapes may use scalars that come later in the list.
-        let define = |param: &Param| match param {
-            Param::Scalar(var) => self.names.define(var.id(), var.name()),
-            Param::Buffer { buffer, .. } => self.names.define(buffer.id(), &buffer.name),
-        };
+        let define = |param: &Param| self.names.define(param.id(), param.name());
         let names: Vec<String> = func.params.iter().map(define).collect();
         let declare = |(param, name): (&Param, String)| {
             let (attributes, ty) = match param {

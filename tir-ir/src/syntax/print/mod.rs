@@ -14,7 +14,8 @@ use super::rules::LetKinds;
 use crate::ir::{
     Attr, Attrs, Buffer, DType, Expr, Module, PrimFunc, Region, Scalar, Stmt, TypeParam,
 };
-use names::Names;
+use crate::syntax::names::Names;
+use names::Rust;
 
 /// The width past which a list is broken over several lines.
 const LINE_WIDTH: usize = 100;
@@ -39,7 +40,7 @@ pub fn print(module: &Module) -> String {
 struct Printer<'a> {
     out: String,
     indent: usize,
-    names: Names,
+    names: Names<Rust>,
     /// Each function of the module, by its own name, with the identifier that stands for it.
     funcs: FxHashMap<&'a str, (&'a PrimFunc, String)>,
     type_params: Vec<String>,

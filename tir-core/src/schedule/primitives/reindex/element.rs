@@ -261,10 +261,11 @@ impl<'a> Element<'a> {
             buffer: staged.clone(),
             ranges: indices.iter().map(Range::point).collect(),
         };
-        let redirected = Redirect {
+        let redirected = ToElement {
             old: self.buffer,
             new: &point,
         }
+        .rewriter()
         .stmt(&self.block.stmt);
         step.insert(&self.gap.sequence, position, copy);
         step.replace(&*step.block(id)?, redirected);
@@ -390,56 +391,18 @@ fn sole_indices(stmt: &Stmt, buffer: &Buffer) -> Result<Vec<Expr>> {
 }
 
 /// Replaces every access to a buffer by one to a single element of another.
-struct Redirect<'a> {
+struct ToElement<'a> {
     old: &'a Buffer,
     new: &'a Region,
 }
 
-impl Redirect<'_> {
-    fn element(&self) -> (Buffer, Vec<Expr>) {
-        (
-            self.new.buffer.clone(),
-            self.new
-                .ranges
-                .iter()
-                .map(|range| range.min.clone())
-                .collect(),
-        )
-    }
-}
-
-impl Rewriter for Redirect<'_> {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        let expr = self.walk_expr(expr);
-        let Some(mut load) = expr
-            .as_load()
-            .filter(|load| load.buffer == *self.old)
-            .cloned()
-        else {
-            return expr;
-        };
-        (load.buffer, load.indices) = self.element();
-        load.into()
+impl Redirect for ToElement<'_> {
+    fn element(&self, buffer: &Buffer, _: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let indices = self.new.ranges.iter().map(|range| range.min.clone());
+        (buffer == self.old).then(|| (self.new.buffer.clone(), indices.collect()))
     }
 
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let stmt = self.walk_stmt(stmt);
-        let Some(mut store) = stmt
-            .as_store()
-            .filter(|store| store.buffer == *self.old)
-            .cloned()
-        else {
-            return stmt;
-        };
-        (store.buffer, store.indices) = self.element();
-        store.into()
-    }
-
-    fn region(&mut self, region: &Region) -> Region {
-        if region.buffer == *self.old {
-            self.new.clone()
-        } else {
-            self.walk_region(region)
-        }
+    fn region(&self, region: &Region) -> Option<Region> {
+        (region.buffer == *self.old).then(|| self.new.clone())
     }
 }

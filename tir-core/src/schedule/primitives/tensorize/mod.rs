@@ -9,6 +9,7 @@ pub use registry::TensorIntrinsic;
 
 use super::blockize::blockize_loop;
 use super::prelude::*;
+use crate::ext::*;
 use crate::ir::keys::INTRINSIC;
 use crate::updated;
 
@@ -137,7 +138,7 @@ fn check_replaceable(
             .iter()
             .filter(|other| other.buffer == *buffer)
             .count();
-        if uses > 1 && matches!(param, Param::Buffer { mutable: true, .. }) {
+        if uses > 1 && param.is_output() {
             return Err(refuse(
                 format!("`{}` is both an output and another operand", buffer.name),
                 "use `cache_read` on the operand",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use super::equivalence::check_equivalent;
+use crate::ext::*;
 use crate::ir::{Module, Param, PrimFunc, holds_return, structural_equal, verify};
 use crate::{Result, ensure, error, syntax};
 
@@ -161,12 +162,14 @@ fn check_signatures(description: &PrimFunc, implementation: &PrimFunc) -> Result
             "`{}` has a `return` or a type parameter",
             func.name
         );
-        let operand = |param: &Param| match param {
-            Param::Buffer {
-                buffer, mutable, ..
-            } => Some((buffer.const_shape()?, buffer.elem, buffer.scope, *mutable)),
-            Param::Scalar(_) => None,
-            _ => unreachable!("tir-ir has no other kind of parameter"),
+        let operand = |param: &Param| {
+            let buffer = param.as_buffer()?;
+            Some((
+                buffer.const_shape()?,
+                buffer.elem,
+                buffer.scope,
+                param.is_output(),
+            ))
         };
         let operands: Option<Vec<_>> = func.params.iter().map(operand).collect();
         operands.ok_or_else(|| {
