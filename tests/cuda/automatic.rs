@@ -152,3 +152,11 @@ fn plain_loops() {
     }";
     automatic(text, &[], 80, &[&[130, 3]], &["threadIdx.x"]);
 }
+
+#[test]
+fn long_sums_are_taken_in_blocks() {
+    let text = "fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, N>) {
+        y.compute(|j| (0..M).map(|i| x[[i, j]]).sum());
+    }";
+    automatic(text, &[], 80, &[&[4001, 3], &[0, 2]], &["double"]);
+}

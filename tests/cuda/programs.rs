@@ -188,6 +188,21 @@ programs! {
         } }
     }"#
 
+    unwritten_elements_are_zero [&[1], &[300]] has ["__shared__", "kernel_2"] r#"
+    fn f<N>(x: &Buffer<i32, N, 32>, y: &mut Buffer<i32, N, 32>) {
+        let mut global = alloc::<i32>([N]);
+        #[bind("blockIdx.x")] for i in 0..N { if i % 3 == 1 { global[i] = x[[i, 0]]; } }
+        #[bind("blockIdx.x")] for i in 0..N.min(5) {
+            #[scope("shared")] let mut tile = alloc::<i32>([32]);
+            #[bind("threadIdx.x")] for t in 0..32 { if t % 2 == 0 { tile[t] = x[[i, t]]; } }
+            #[bind("threadIdx.x")] for t in 0..32 {
+                #[scope("local")] let mut own = alloc::<i32>([4]);
+                own[t % 4] = 7;
+                y[[i, t]] = global[N - 1 - i] + tile[31 - t] + own[i % 4];
+            }
+        }
+    }"#
+
     names_are_only_text [&[4]] has ["threadIdx_"] r#"
     fn é<NAN>(threadIdx: &Buffer<f32, NAN>, float4: &mut Buffer<f32, NAN>, status: f32) {
         #[bind("threadIdx.x")] for int in 0..NAN {

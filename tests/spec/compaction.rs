@@ -220,8 +220,7 @@ fn declared_regions_are_united_with_plain_accesses() {
             }
         }
     }
-    let error = check_structure(before::ir(), after::ir(), &[&[8, 8], &[8, 8]]).unwrap_err();
-    assert!(error.message().contains("written"), "{error}");
+    check_structure(before::ir(), after::ir(), &[&[8, 8], &[8, 8]]).unwrap();
 }
 
 #[test]

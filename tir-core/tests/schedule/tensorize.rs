@@ -167,7 +167,7 @@ fn an_implementation_that_might_differ_is_refused() {
             "element 0",
         ),
         (
-            format!("{DESCRIPTION} let mut t = alloc::<f32>([1]); c[[0, 1]] += t[0];"),
+            format!("{DESCRIPTION} let mut t = alloc::<f32>([1]); c[[0, 1]] *= t[0];"),
             "element 1",
         ),
         (

@@ -34,7 +34,7 @@ class Module:
                 T.reads(x[v_k])
                 T.writes(y[v_i])
                 with T.init():
-                    y[v_i] = T.float32(0.0)
+                    y[v_i] = T.float32(-0.0)
                 y[v_i] = y[v_i] + T.Mul(x[v_k], T.float32(-1.0))
 "#;
     assert_eq!(python, expected);
