@@ -19,6 +19,7 @@ const LAYERS: [(&str, &[&str]); 2] = [
     (
         "tir-core",
         &[
+            "tvm_names",
             "internal machine simplify te tensor_cores tvmscript",
             "blocks",
             "inline",

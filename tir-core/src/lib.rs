@@ -11,6 +11,7 @@ mod inline;
 mod machine;
 mod simplify;
 mod tensor_cores;
+mod tvm_names;
 
 pub mod auto;
 pub mod emit;

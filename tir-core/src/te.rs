@@ -23,7 +23,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ext::*;
 use crate::ir::{
     BinaryOp, Block, Buffer, Expr, Loop, Param, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
-    Substitution, Var, VarKind, verify,
+    Substitution, Var, index_var, verify,
 };
 use crate::syntax::accumulate::wide_name;
 use crate::syntax::stage::{Fold, Loops, over_nothing, stage};
@@ -157,13 +157,8 @@ pub fn reduce(
 
 fn loops(prefix: &str, extents: impl IntoIterator<Item: Into<Expr>>) -> Loops {
     let counter = |(at, extent): (usize, Expr)| {
-        let ty = if extent.scalar() == Scalar::I32 {
-            Scalar::I32
-        } else {
-            Scalar::I64
-        };
         (
-            Var::new(format!("{prefix}{at}"), ty, VarKind::Index),
+            index_var(format!("{prefix}{at}"), &extent),
             Range::up_to(extent),
         )
     };

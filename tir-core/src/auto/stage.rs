@@ -433,7 +433,7 @@ impl Planner<'_> {
         let mut stages = Vec::new();
         for block in blocks {
             let node = self.s.block_of(block)?;
-            if free.contains(&node.id) && !node.body.any(|stmt| stmt.as_block().is_some()) {
+            if free.contains(&node.id) && !node.body.holds_block() {
                 stages.push(Stage::of(self.s, block)?);
             }
         }

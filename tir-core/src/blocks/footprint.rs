@@ -90,10 +90,7 @@ impl Lifetime<'_> {
         for (var, range) in self.varying(access) {
             analyzer.bind_range(&var, &range);
         }
-        access
-            .guards
-            .iter()
-            .for_each(|guard| analyzer.assume(guard));
+        analyzer.assume_all(&access.guards);
         let range = &access.region[dim];
         analyzer.can_prove_le(&0.into(), &range.min)
             && analyzer.can_prove_le(&range.end(), &self.buffer.shape[dim])

@@ -2,6 +2,7 @@
 
 use super::{convert_blocks_to_opaque, lower_match_buffer};
 use crate::Result;
+use crate::ext::*;
 use crate::ir::{Block, PrimFunc, Stmt, StmtKind};
 
 /// Replaces each block by plain statements: an `if` for its predicate, its allocations, its body.
@@ -22,7 +23,7 @@ pub(crate) fn rooted(body: Stmt) -> Stmt {
     let is_root = body
         .as_block()
         .is_some_and(|block| block.name == Block::ROOT);
-    if is_root || !body.any(|stmt| stmt.as_block().is_some()) {
+    if is_root || !body.holds_block() {
         return body;
     }
     Block::new(Block::ROOT, body).into()

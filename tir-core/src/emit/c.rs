@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::{Code, list};
 use super::names::{letters, literal};
 use super::printer::{Dialect, Printer, TYPES, element_name, length, scalar_name};
+use crate::analysis::called;
 use crate::ext::*;
 use crate::ir::*;
 use crate::limits::{CALL_DEPTH, FAULT_VALUES};
@@ -111,7 +112,10 @@ impl Printer {
             let name = printer.names.claim(&format!("run_{}", letters(&func.name)));
             printer.state().functions.insert(func.name.clone(), name);
         }
-        let calls = |func: &PrimFunc| func.body.any_expr(|expr| expr.any(is_function_call));
+        let calls = |func: &PrimFunc| {
+            func.body
+                .any_expr(|expr| expr.any(|node| called(node).is_some()))
+        };
         let may_recurse = funcs.iter().any(calls);
         for func in funcs.iter().filter(|_| may_recurse) {
             let mark = printer.names.mark();
@@ -345,14 +349,4 @@ impl Printer {
         }
         captures
     }
-}
-
-fn is_function_call(expr: &Expr) -> bool {
-    matches!(
-        expr.kind(),
-        ExprKind::Call(Call {
-            callee: Callee::Func(_),
-            ..
-        })
-    )
 }

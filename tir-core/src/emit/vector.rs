@@ -49,8 +49,7 @@ impl Printer {
             ExprKind::Reduce(op, vector) => return self.reduce(*op, vector),
             _ => {}
         }
-        let mut operands = Vec::new();
-        expr.kind().for_each_child(|operand| operands.push(operand));
+        let operands = expr.operands();
         let codes = self.operands(&operands, matches!(expr.kind(), ExprKind::Ramp(..)))?;
         if let Some(code) = self.native(expr, &operands, &codes) {
             return Ok(code);

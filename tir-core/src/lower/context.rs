@@ -1,10 +1,8 @@
 //! Walks that know what holds at each statement, and the questions that passes ask of conditions.
 
 use super::fold;
-
 use crate::arith::Analyzer;
 use crate::ext::*;
-
 use crate::ir::{BinaryOp, Expr, ExprKind, Loop, LoopKind, PrimFunc, Stmt, UnaryOp};
 
 /// What holds on entry to `func`, before any of its own assertions has run.

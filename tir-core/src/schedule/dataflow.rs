@@ -2,7 +2,7 @@
 
 use super::refusal::refuse;
 use super::site::{BlockSite, Site};
-use super::tree::{allocation_of, axis_domains, is_movable, unproved_bounds};
+use super::tree::{allocation_of, is_movable, unproved_bounds};
 use crate::Result;
 use crate::analysis::{Access, Accesses};
 use crate::arith::Analyzer;
@@ -22,12 +22,7 @@ pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool
 
 /// The buffers that `block` reads, or that it writes, less its own temporaries.
 pub(super) fn buffers_of(accesses: &Accesses, block: &Block, written: bool) -> Vec<Buffer> {
-    let mut own = block.allocs.clone();
-    block.body.visit(|stmt| match stmt.kind() {
-        StmtKind::Alloc(buffer) => own.push(buffer.clone()),
-        StmtKind::Block(inner) => own.extend_from_slice(&inner.allocs),
-        _ => {}
-    });
+    let own = block.temporaries();
     let mut buffers = Vec::new();
     for access in accesses
         .inside(block.id)
@@ -49,7 +44,7 @@ pub(super) fn instance_accesses(func: &PrimFunc, block: &BlockSite) -> (Accesses
     let analyzer = block
         .at_depth(block.scope_depth())
         .analyzer(func)
-        .with_ranges(&axis_domains(block.node()));
+        .with_ranges(&block.node().axis_domains());
     let instance = block.node().with(|block| {
         (block.axes, block.predicate) = (Vec::new(), None);
         block.body = Stmt::seq(block.init.take().into_iter().chain([block.body.clone()]));
@@ -79,10 +74,7 @@ pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
     let (accesses, analyzer) = instance_accesses(func, block);
     accesses.iter().any(|access| {
         let mut analyzer = analyzer.with_ranges(&access.loops);
-        access
-            .guards
-            .iter()
-            .for_each(|guard| analyzer.assume(guard));
+        analyzer.assume_all(&access.guards);
         access
             .region
             .iter()
@@ -97,11 +89,7 @@ pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
 /// Checks that the axes keep to fixed domains, which are only hints otherwise.
 pub(super) fn check_within_domain(func: &PrimFunc, block: &BlockSite) -> Result<()> {
     let mut analyzer = block.analyzer(func);
-    block
-        .node()
-        .predicate
-        .iter()
-        .for_each(|guard| analyzer.assume(guard));
+    analyzer.assume_all(&block.node().predicate);
     let loops = block.loop_ranges();
     for axis in &block.node().axes {
         let end = axis.domain.end();
@@ -132,19 +120,11 @@ fn declared_and_used<'a>(declaration: &'a Stmt, user: &Stmt) -> Option<&'a str> 
 
 /// Whether `stmt` may write `buffer`: directly, through a view, or in a call.
 pub(super) fn may_write(stmt: &Stmt, buffer: &Buffer) -> bool {
-    let escapes = |expr: &Expr| {
-        let mut named = false;
-        expr.kind()
-            .for_each_buffer(|other| named |= other == buffer);
-        named && expr.as_load().is_none()
-    };
-    let stores = |inner: &Stmt| {
-        inner
-            .as_store()
-            .is_some_and(|store| store.buffer == *buffer)
-    };
-    stmt.any(|inner| stores(inner) || views(inner, buffer).any(|view| may_write(inner, view)))
-        || stmt.any_expr(|expr| expr.uses_buffer(buffer) && expr.any(escapes))
+    let escapes = |expr: &Expr| expr.names_buffer(buffer) && expr.as_load().is_none();
+
+    stmt.any(|inner| {
+        inner.stores_to(buffer) || views(inner, buffer).any(|view| may_write(inner, view))
+    }) || stmt.any_expr(|expr| expr.uses_buffer(buffer) && expr.any(escapes))
 }
 
 /// Whether `stmt` may read `buffer`: directly, through a view, or in a call.
@@ -165,7 +145,7 @@ pub(super) fn other_users(func: &PrimFunc, block: &BlockSite, buffer: &Buffer) -
     let mut users = Site::root(func).outermost(|stmt| {
         let mut named = stmt.same(&block.stmt) || views(stmt, buffer).next().is_some();
         stmt.for_each_expr(|expr| named |= expr.uses_buffer(buffer));
-        named || stmt.as_store().is_some_and(|store| store.buffer == *buffer)
+        named || stmt.stores_to(buffer)
     });
     users.retain(|user| !user.is(block));
     users

@@ -10,6 +10,7 @@ use crate::ext::*;
 use crate::ir::{
     Attr, BlockId, DType, Expr, Param, Rewriter, Scalar, Scope, Substitution, ThreadAxis, Var,
 };
+use crate::tvm_names::SCALARS;
 use crate::{Error, Result, error};
 
 /// A type that a primitive takes an argument as.
@@ -98,14 +99,7 @@ impl Decode for ThreadAxis {
 
 /// TVM's name for an element type, such as `float32`.
 pub(super) fn tvm_type_name(scalar: Scalar) -> String {
-    let family = match scalar {
-        Scalar::BF16 => "bfloat",
-        _ if scalar.is_float() => "float",
-        _ if scalar.is_signed() => "int",
-        _ if scalar.is_unsigned() => "uint",
-        _ => return scalar.name().into(),
-    };
-    format!("{family}{}", scalar.bits())
+    SCALARS.name(scalar).unwrap_or(scalar.name()).into()
 }
 
 /// The element type that Rust or TVM calls `name`.

@@ -154,7 +154,7 @@ impl Site {
         let loops = self.ancestors[self.scope_depth()..]
             .iter()
             .filter_map(Stmt::as_loop);
-        loops.map(|l| (l.var.clone(), l.range.clone())).collect()
+        loops.map(|l| l.counter()).collect()
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -185,10 +185,7 @@ impl Site {
                 StmtKind::If(condition, then, _) if then.same(child) => analyzer.assume(condition),
                 StmtKind::If(condition, ..) => analyzer.assume(&!condition),
                 StmtKind::Block(block) => {
-                    block
-                        .predicate
-                        .iter()
-                        .for_each(|guard| analyzer.assume(guard));
+                    analyzer.assume_all(&block.predicate);
                     for axis in &block.axes {
                         analyzer.bind_value(&axis.var, &axis.value);
                     }

@@ -1,11 +1,12 @@
 //! Loops that visit a box of indices, cut to a bound by guards or by their extents.
 
 use super::site::Site;
-use super::tree::{conjunction, index_var};
+use super::tree::conjunction;
 use crate::analysis::Access;
 use crate::arith::plus;
 use crate::arith::{Analyzer, Interval};
 use crate::ext::*;
+use crate::ir::index_var;
 use crate::ir::{Buffer, Expr, Range, Rewriter, Stmt, Substitution, Var, VarKind};
 
 /// New loops `ax0`, `ax1`, …, and the point that each iteration stands for.

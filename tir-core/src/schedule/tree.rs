@@ -8,18 +8,8 @@ use crate::arith::{Analyzer, IndexMap};
 use crate::ext::*;
 use crate::ir::{
     Block, Buffer, Expr, ExprKind, Loop, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
-    Substitution, Var, VarKind,
+    Substitution, Var,
 };
-
-/// A new loop variable or axis of the same type as `like`.
-pub(super) fn index_var(name: impl Into<String>, like: &Expr) -> Var {
-    let scalar = if like.scalar() == Scalar::I32 {
-        Scalar::I32
-    } else {
-        Scalar::I64
-    };
-    Var::new(name, scalar, VarKind::Index)
-}
 
 /// All of `conditions`, or nothing if there are none.
 pub(super) fn conjunction(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
@@ -43,13 +33,6 @@ pub(super) fn is_declaration(stmt: &Stmt) -> bool {
     matches!(stmt.kind(), Let(..) | Alloc(_) | DeclBuffer(..) | Assert(_))
 }
 
-/// The variables and domains of a block's axes.
-pub(super) fn axis_domains(block: &Block) -> Vec<(Var, Range)> {
-    let axes = block.axes.iter();
-    axes.map(|axis| (axis.var.clone(), axis.domain.clone()))
-        .collect()
-}
-
 /// The block, with `reads` and `writes` that describe its body.
 pub(super) fn with_inferred_regions(mut block: Block) -> Block {
     (block.reads, block.writes) = infer_regions(&block);
@@ -59,7 +42,6 @@ pub(super) fn with_inferred_regions(mut block: Block) -> Block {
 /// `stmt`, doing nothing unless `condition` holds. The guard sinks through loops and joins blocks'
 /// predicates, so that the loops can still be reordered.
 pub(super) fn guarded(stmt: &Stmt, condition: &Expr) -> Stmt {
-    let holds_block = || stmt.any(|inner| inner.as_block().is_some());
     match stmt.kind() {
         StmtKind::Block(block) => {
             // The old predicate may rely on the guard to stay in bounds.
@@ -75,7 +57,7 @@ pub(super) fn guarded(stmt: &Stmt, condition: &Expr) -> Stmt {
         {
             stmt.map_children(|body| guarded(body, condition))
         }
-        StmtKind::Seq(stmts) if !stmts.iter().any(is_declaration) && holds_block() => {
+        StmtKind::Seq(stmts) if !stmts.iter().any(is_declaration) && stmt.holds_block() => {
             stmt.map_children(|child| guarded(child, condition))
         }
         _ => Stmt::when(condition.clone(), stmt.clone()),
@@ -99,7 +81,7 @@ pub(super) fn simplify_bindings(
         fn simplify(&mut self, stmt: &Stmt) -> Stmt {
             match stmt.kind() {
                 StmtKind::For(inner) => {
-                    self.loops.push((inner.var.clone(), inner.range.clone()));
+                    self.loops.push(inner.counter());
                     let body = crate::stack::with_stack(|| self.simplify(&inner.body));
                     self.loops.pop();
                     inner.with_body(body).into()

@@ -3,6 +3,7 @@
 use crate::ext::*;
 use crate::ir::{BinaryOp, DType, LoopKind, Math, Scalar};
 use crate::limits::LANES;
+use crate::tvm_names::{SCALARS, Table};
 
 /// Marks a function that was declared without `s_tir=True`, which TVM's equality tells apart.
 pub(super) const S_TIR: &str = "s_tir";
@@ -13,79 +14,15 @@ pub(super) const LAUNCH_THREAD: &str = "launch_thread";
 /// The error that a failed assertion raises unless it names another.
 pub(super) const DEFAULT_ERROR: &str = "RuntimeError";
 
-/// Pairs of a thing and its name. Of several names for one thing, the first is written.
-pub(super) struct Names<T: 'static>(&'static [(T, &'static str)]);
-
-impl<T: Copy + PartialEq> Names<T> {
-    pub(super) fn name(&self, thing: T) -> Option<&'static str> {
-        let found = self.0.iter().find(|(other, _)| *other == thing);
-        found.map(|(_, name)| *name)
-    }
-
-    pub(super) fn get(&self, name: &str) -> Option<T> {
-        let found = self.0.iter().find(|(_, other)| *other == name);
-        found.map(|(thing, _)| *thing)
-    }
-}
-
-pub(super) const SCALARS: Names<Scalar> = Names(&[
-    (Scalar::Bool, "bool"),
-    (Scalar::I8, "int8"),
-    (Scalar::I16, "int16"),
-    (Scalar::I32, "int32"),
-    (Scalar::I64, "int64"),
-    (Scalar::U8, "uint8"),
-    (Scalar::U16, "uint16"),
-    (Scalar::U32, "uint32"),
-    (Scalar::U64, "uint64"),
-    (Scalar::F16, "float16"),
-    (Scalar::BF16, "bfloat16"),
-    (Scalar::F32, "float32"),
-    (Scalar::F64, "float64"),
-    (Scalar::Handle, "handle"),
-    (Scalar::Void, "void"),
-    (Scalar::Void, ""),
-    (Scalar::Bool, "uint1"),
-    (Scalar::Bool, "boolean"),
-    (Scalar::I32, "int"),
-    (Scalar::F32, "float"),
-]);
-
-pub(super) const LOOPS: Names<LoopKind> = Names(&[
+pub(super) const LOOPS: Table<LoopKind> = Table(&[
     (LoopKind::Serial, "serial"),
     (LoopKind::Parallel, "parallel"),
     (LoopKind::Vectorized, "vectorized"),
     (LoopKind::Unrolled, "unroll"),
 ]);
 
-/// Constructors that build exactly the node that they name.
-pub(super) const NODES: Names<BinaryOp> = Names(&[
-    (BinaryOp::Add, "Add"),
-    (BinaryOp::Sub, "Sub"),
-    (BinaryOp::Mul, "Mul"),
-    (BinaryOp::Div, "Div"),
-    (BinaryOp::Rem, "Mod"),
-    (BinaryOp::FloorDiv, "FloorDiv"),
-    (BinaryOp::FloorMod, "FloorMod"),
-    (BinaryOp::Min, "Min"),
-    (BinaryOp::Max, "Max"),
-    (BinaryOp::And, "And"),
-    (BinaryOp::Or, "Or"),
-    (BinaryOp::BitAnd, "BitwiseAnd"),
-    (BinaryOp::BitOr, "BitwiseOr"),
-    (BinaryOp::BitXor, "BitwiseXor"),
-    (BinaryOp::Shl, "LShift"),
-    (BinaryOp::Shr, "RShift"),
-    (BinaryOp::Eq, "EQ"),
-    (BinaryOp::Ne, "NE"),
-    (BinaryOp::Lt, "LT"),
-    (BinaryOp::Le, "LE"),
-    (BinaryOp::Gt, "GT"),
-    (BinaryOp::Ge, "GE"),
-]);
-
 /// Functions that act as Python's operators do.
-pub(super) const OPERATORS: Names<BinaryOp> = Names(&[
+pub(super) const OPERATORS: Table<BinaryOp> = Table(&[
     (BinaryOp::Min, "min"),
     (BinaryOp::Max, "max"),
     (BinaryOp::Div, "truncdiv"),
@@ -103,7 +40,7 @@ pub(super) const OPERATORS: Names<BinaryOp> = Names(&[
     (BinaryOp::Shr, "shift_right"),
 ]);
 
-pub(super) const MATH: Names<Math> = Names(&[
+pub(super) const MATH: Table<Math> = Table(&[
     (Math::Abs, "fabs"),
     (Math::Sqrt, "sqrt"),
     (Math::Rsqrt, "rsqrt"),
@@ -143,7 +80,7 @@ pub(super) const MATH: Names<Math> = Names(&[
 ]);
 
 /// Functions that TVM reaches only through C's library, by their names for `double`.
-pub(super) const C_MATH: Names<Math> = Names(&[
+pub(super) const C_MATH: Table<Math> = Table(&[
     (Math::Cbrt, "cbrt"),
     (Math::ExpM1, "expm1"),
     (Math::Round, "round"),

@@ -8,6 +8,7 @@ use super::Combiner;
 use super::collect::Collector;
 use super::meet::Subscript;
 use crate::arith::{Analyzer, Interval};
+use crate::ext::*;
 use crate::ir::{Block, BlockId, Buffer, Expr, Param, PrimFunc, Range, Region, Scalar, Stmt, Var};
 use crate::{Result, error};
 
@@ -252,7 +253,7 @@ impl Accesses {
 
     pub(super) fn facts(&self, loops: &[(Var, Range)], guards: &[Expr]) -> Analyzer {
         let mut analyzer = self.analyzer.with_ranges(loops);
-        guards.iter().for_each(|guard| analyzer.assume(guard));
+        analyzer.assume_all(guards);
         analyzer
     }
 

@@ -4,7 +4,8 @@ use super::access::Instance;
 use super::order::commute;
 use super::{Access, Accesses, Part, Relation};
 use crate::arith::Analyzer;
-use crate::ir::{Axis, AxisKind, BlockId, Buffer, Expr, Range, Rewriter, Stmt, StmtKind, Var};
+use crate::ext::*;
+use crate::ir::{Axis, AxisKind, BlockId, Buffer, Expr, Range, Rewriter, Stmt, Var};
 use crate::{Result, bail, ensure};
 
 impl Accesses {
@@ -303,14 +304,7 @@ impl Accesses {
     /// The buffers that a block writes and that outlive it.
     pub(super) fn outputs(&self, instance: &Instance) -> Vec<&Buffer> {
         let block = instance.block();
-        let mut local = block.allocs.clone();
-        block.init.iter().chain([&block.body]).for_each(|stmt| {
-            stmt.visit(|stmt| match stmt.kind() {
-                StmtKind::Alloc(buffer) => local.push(buffer.clone()),
-                StmtKind::Block(inner) => local.extend_from_slice(&inner.allocs),
-                _ => {}
-            });
-        });
+        let local = block.temporaries();
         let mut written = self.written(block.id);
         written.retain(|buffer| !local.contains(buffer));
         written

@@ -165,6 +165,11 @@ impl Analyzer {
         }
     }
 
+    /// Assumes each of `conditions`.
+    pub fn assume_all<'a>(&mut self, conditions: impl IntoIterator<Item = &'a Expr>) {
+        conditions.into_iter().for_each(|it| self.assume(it));
+    }
+
     /// Runs `inside`, and then forgets the facts that it added.
     pub fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
         let mark = self.mark();

@@ -182,10 +182,9 @@ impl Interpreter<'_> {
                 Ok(regroup(&self.all_lanes(value)?, expr.scalar()))
             }
             ExprKind::Call(call) => Ok(vec![self.call(call, expr.scalar())?; active.len()]),
-            kind => {
-                let mut operands = Vec::new();
-                kind.for_each_child(|child| operands.push(child));
-                let operands: Result<Vec<_>> = operands
+            _ => {
+                let operands: Result<Vec<_>> = expr
+                    .operands()
                     .into_iter()
                     .map(|child| self.vector(child, active))
                     .collect();

@@ -2,7 +2,8 @@
 
 use easy_ext::ext;
 
-use super::{Attrs, Buffer, Expr, Range, Region, Stmt, Var, fresh_id, named_enum};
+use super::{Attrs, Buffer, Expr, Range, Region, Stmt, StmtKind, Var, fresh_id, named_enum};
+use crate::ext::*;
 
 /// The identity of a block, which survives edits to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -183,5 +184,44 @@ impl Block {
         self.axes
             .iter()
             .filter(|axis| axis.kind == AxisKind::Reduce)
+    }
+}
+
+/// What only the compiler needs of [`Axis`].
+#[ext(AxisExt)]
+pub impl Axis {
+    /// Its variable, with its domain.
+    fn counter(&self) -> (Var, Range) {
+        (self.var.clone(), self.domain.clone())
+    }
+}
+
+/// What only the compiler needs of [`Block`].
+#[ext(BlockExt)]
+pub impl Block {
+    /// The variables and domains of its axes.
+    fn axis_domains(&self) -> Vec<(Var, Range)> {
+        self.axes.iter().map(Axis::counter).collect()
+    }
+
+    /// The buffers that it, or anything inside it, allocates.
+    fn temporaries(&self) -> Vec<Buffer> {
+        let mut own = self.allocs.clone();
+        for part in self.init.iter().chain([&self.body]) {
+            part.visit(|stmt| match stmt.kind() {
+                StmtKind::Alloc(buffer) => own.push(buffer.clone()),
+                StmtKind::Block(inner) => own.extend_from_slice(&inner.allocs),
+                _ => {}
+            });
+        }
+        own
+    }
+
+    /// Whether it is a root block with nothing but allocations and a body, as a parser makes.
+    fn is_bare_root(&self) -> bool {
+        self.name == Block::ROOT
+            && (self.axes.is_empty() && self.matches.is_empty() && self.attrs.is_empty())
+            && (self.reads.is_empty() && self.writes.is_empty())
+            && (self.predicate.is_none() && self.init.is_none())
     }
 }

@@ -4,7 +4,7 @@ use easy_ext::ext;
 
 use super::{
     Arg, BinaryOp, Builtin, Call, Callee, DType, Expr, ExprKind, Load, Math, Number, Scalar,
-    UnaryOp, Var,
+    UnaryOp, Var, VarKind,
 };
 use crate::ext::*;
 
@@ -348,4 +348,14 @@ conversions! {
         let dtype = load.buffer.elem.x(lanes);
         Self::new(ExprKind::Load(load), dtype)
     };
+}
+
+/// A new loop variable or axis of the same type as `like`.
+pub fn index_var(name: impl Into<String>, like: &Expr) -> Var {
+    let scalar = if like.scalar() == Scalar::I32 {
+        Scalar::I32
+    } else {
+        Scalar::I64
+    };
+    Var::new(name, scalar, VarKind::Index)
 }

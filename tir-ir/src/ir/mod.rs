@@ -30,6 +30,7 @@ mod visit;
 pub use attr::{Attr, Attrs};
 pub use block::{Axis, AxisKind, Block, BlockId, MatchBuffer};
 pub use buffer::{Buffer, BufferInfo, Range, Region, Scope};
+pub use build::index_var;
 pub use compare::{Difference, Structural, structural_equal, structural_hash};
 pub use evaluate::{evaluate, evaluate_index};
 pub use expr::mention;
@@ -146,7 +147,7 @@ macro_rules! updated {
 }
 
 pub(crate) mod ext {
-    pub use super::block::MatchBufferExt as _;
+    pub use super::block::{AxisExt as _, BlockExt as _, MatchBufferExt as _};
     pub use super::buffer::BufferExt as _;
     pub use super::build::ExprBuild as _;
     pub use super::division::ExprDivision as _;
@@ -156,7 +157,7 @@ pub(crate) mod ext {
     pub use super::ops::{BinaryOpExt as _, MathExt as _};
     pub use super::redirect::{ExprRedirect as _, StmtRedirect as _};
     pub use super::rewrite::{ExprRewrite as _, StmtRewrite as _};
-    pub use super::stmt::{AssertExt as _, StmtExt as _};
+    pub use super::stmt::{AssertExt as _, LoopExt as _, StmtExt as _};
     pub use super::types::ScalarExt as _;
     pub use super::typing::ExprTyping as _;
     pub use super::var::VarExt as _;

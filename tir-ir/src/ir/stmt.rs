@@ -151,6 +151,15 @@ impl Loop {
     }
 }
 
+/// What only the compiler needs of [`Loop`].
+#[ext(LoopExt)]
+pub impl Loop {
+    /// Its variable, with the range that it runs over.
+    fn counter(&self) -> (Var, Range) {
+        (self.var.clone(), self.range.clone())
+    }
+}
+
 /// How a loop should run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -318,6 +327,21 @@ where
     /// Whether both are the very same node, as after a rewrite that changed nothing.
     fn same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether it is a store to `buffer`.
+    fn stores_to(&self, buffer: &Buffer) -> bool {
+        self.as_store().is_some_and(|store| store.buffer == *buffer)
+    }
+
+    /// Whether it is or holds a block.
+    fn holds_block(&self) -> bool {
+        self.any(|inner| inner.as_block().is_some())
+    }
+
+    /// The loop that it is, and each loop that is the whole body of the one before.
+    fn nested_loops(&self) -> impl Iterator<Item = &Loop> {
+        std::iter::successors(self.as_loop(), |outer| outer.body.as_loop())
     }
 
     /// The call, if it is one that is made for its effect.

@@ -463,9 +463,7 @@ impl Verifier<'_> {
         self.dtype(expr.dtype())?;
         expr.descend(|| self.operands(expr))?;
         if !is_well_typed(expr) {
-            let mut operands = Vec::new();
-            expr.kind()
-                .for_each_child(|child| operands.push(child.dtype()));
+            let operands = Vec::from_iter(expr.operands().into_iter().map(Expr::dtype));
             bail!(
                 Invalid,
                 "`{expr}` cannot make a {} from {operands:?}",

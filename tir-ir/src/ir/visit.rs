@@ -6,7 +6,7 @@ use easy_ext::ext;
 use rustc_hash::FxHashSet;
 
 use super::expr::mention;
-use super::{Arg, Buffer, Expr, ExprKind, Loop, Range, Stmt, StmtKind, Var};
+use super::{Arg, BinaryOp, Buffer, Expr, ExprKind, Loop, Range, Stmt, StmtKind, Var};
 use crate::ext::*;
 use crate::stack::with_stack;
 
@@ -84,13 +84,10 @@ impl Expr {
     /// Whether it reads `buffer`, takes its address or passes it to a call.
     pub fn uses_buffer(&self, buffer: &Buffer) -> bool {
         let bit = mention(buffer.id());
-        let names_it = |expr: &Expr| {
-            let mut found = false;
-            expr.kind()
-                .for_each_buffer(|named| found |= named == buffer);
-            found
-        };
-        self.any_within(|expr| expr.may_mention(bit), names_it)
+        self.any_within(
+            |expr| expr.may_mention(bit),
+            |expr| expr.names_buffer(buffer),
+        )
     }
 
     fn any_within(
@@ -132,6 +129,30 @@ where
         if visit(self) {
             self.descend(|| self.kind().for_each_child(|child| child.walk(visit)));
         }
+    }
+
+    /// Its direct operands, in the order of evaluation.
+    fn operands(&self) -> Vec<&Expr> {
+        let mut operands = Vec::new();
+        self.kind().for_each_child(|operand| operands.push(operand));
+        operands
+    }
+
+    /// Whether this node may leave an operand unevaluated.
+    fn is_lazy(&self) -> bool {
+        use BinaryOp::{And, Or};
+        matches!(
+            self.kind(),
+            ExprKind::If(..) | ExprKind::Binary(And | Or, ..)
+        )
+    }
+
+    /// Whether this node itself reads `buffer`, takes its address or passes it to a call.
+    fn names_buffer(&self, buffer: &Buffer) -> bool {
+        let mut found = false;
+        self.kind()
+            .for_each_buffer(|named| found |= named == buffer);
+        found
     }
 
     /// Whether it mentions any of `vars`.

@@ -100,8 +100,7 @@ impl Settler<'_> {
             .filter(|_| self.is_half(update) && !self.widened.contains_key(&update.buffer))?;
         let axes = |kind| -> Loops {
             let axes = block.axes.iter().filter(|axis| axis.kind == kind);
-            axes.map(|axis| (axis.var.clone(), axis.domain.clone()))
-                .collect()
+            axes.map(|axis| axis.counter()).collect()
         };
         let (spatial, reduce) = (axes(AxisKind::Spatial), axes(AxisKind::Reduce));
         let name = wide_name(&block.name, op);

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::bounds::Bounds;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Scope, Stmt, Var, VarKind};
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Scalar, Scope, Var, VarKind};
 
 /// The methods that combine the lanes of a vector.
 pub(super) const LANE_REDUCTIONS: [(&str, BinaryOp); 9] = [
@@ -155,9 +155,4 @@ pub(super) fn assertion_message(condition: &Expr) -> String {
 /// The buffer behind `let mut name: elem;`.
 pub(super) fn mutable_scalar(name: &str, elem: Scalar) -> Buffer {
     Buffer::new(name, elem, Vec::<Expr>::new()).with(|info| info.scope = Scope::Local)
-}
-
-/// Whether a function with this body needs a root block.
-pub(super) fn has_blocks(body: &Stmt) -> bool {
-    body.any(|stmt| stmt.as_block().is_some())
 }

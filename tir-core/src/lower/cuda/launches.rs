@@ -236,7 +236,7 @@ impl Host<'_> {
         let (mut thread, mut loops) = (Expr::from(0i64), Vec::new());
         stmt.visit(|inner| {
             let Some(nest) = inner.as_loop() else { return };
-            loops.push((nest.var.clone(), nest.range.clone()));
+            loops.push(nest.counter());
             let at = match bound_axis(nest) {
                 Some(ThreadAxis::Block(dim)) => dim as usize,
                 Some(ThreadAxis::Thread(dim)) => dim as usize + 3,
@@ -248,8 +248,7 @@ impl Host<'_> {
         let inner = stmt.defined_vars();
         let longest = |buffer: &Buffer| {
             let most = analyzer.bounds_over(&buffer.shape[0], &loops).max;
-            let most =
-                most.filter(|it| !it.reads_memory() && !inner.iter().any(|var| it.uses_var(var)));
+            let most = most.filter(|it| !it.reads_memory() && !it.uses_any(&inner));
             most.map(|most| analyzer.simplify_index(&most.max(1)))
                 .ok_or_else(|| {
                     error!(

@@ -14,6 +14,7 @@ mod races;
 mod reduce;
 mod spread;
 mod storage;
+mod threads;
 mod tree;
 mod variance;
 mod vector_accesses;

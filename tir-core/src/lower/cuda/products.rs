@@ -17,7 +17,7 @@ use crate::ir::*;
 const GROUP: i64 = 64;
 
 pub(super) fn use_tensor_cores(kernel: &Stmt, analyzer: &mut Analyzer, machine: &Machine) -> Stmt {
-    if !kernel.any(|stmt| stmt.as_block().is_some()) {
+    if !kernel.holds_block() {
         return kernel.clone();
     }
     let mut context = Context {
@@ -57,10 +57,7 @@ struct Product {
 
 impl Product {
     fn of(stmt: &Stmt, analyzer: &Analyzer) -> Option<Self> {
-        let loops = Vec::from_iter(std::iter::successors(
-            stmt.as_block()?.body.as_loop(),
-            |it| it.body.as_loop(),
-        ));
+        let loops = Vec::from_iter(stmt.as_block()?.body.nested_loops());
         let [_, _, innermost] = loops[..] else {
             return None;
         };
@@ -379,8 +376,7 @@ fn into_panels(kernel: &Stmt, buffer: &Buffer) -> Stmt {
 
 /// Products by four warps run on their own, so each loop nest of them ends with a wait.
 fn fence_groups(stmt: &Stmt) -> Stmt {
-    let innermost = std::iter::successors(stmt.as_loop(), |nest| nest.body.as_loop());
-    let nest = Vec::from_iter(innermost);
+    let nest = Vec::from_iter(stmt.nested_loops());
     let is_own_nest = nest.iter().filter_map(|it| bound_axis(it)).eq([LANES]);
     match nest.last().and_then(|it| gpu_op(&it.body)) {
         Some((GpuOp::GroupMma, [Arg::Buffer(sums), ..])) if is_own_nest => {

@@ -1,7 +1,7 @@
 //! Reductions across threads: each accumulates its own part, and shuffles combine the parts.
 
 use super::WARP;
-use super::spread::Threads;
+use super::threads::Threads;
 use super::tree::*;
 use crate::analysis::Update;
 use crate::ext::*;
@@ -115,8 +115,7 @@ impl SoleUpdate {
             constant(dim as i64),
         ];
         let total = Expr::binary(op, buffer.load(indices), own.load(NO_INDICES));
-        let is_outer =
-            |guard: &Expr| !guard.reads_memory() && !inner.iter().any(|var| guard.uses_var(var));
+        let is_outer = |guard: &Expr| !guard.reads_memory() && !guard.uses_any(&inner);
         Some(Stmt::seq([
             alloc(&own),
             own.store(NO_INDICES, identity),
@@ -148,8 +147,7 @@ impl SoleUpdate {
         is_spatial: &dyn Fn(&Var) -> bool,
     ) -> Option<Stmt> {
         let vars = Stmt::from(nest.clone()).defined_vars();
-        let is_fixed =
-            |expr: &Expr| !expr.reads_memory() && !vars.iter().any(|var| expr.uses_var(var));
+        let is_fixed = |expr: &Expr| !expr.reads_memory() && !expr.uses_any(&vars);
         let mut loops = Vec::new();
         for stmt in &self.path {
             match stmt.kind() {

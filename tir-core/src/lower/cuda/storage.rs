@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::races::meet;
-use super::spread::{Axis, Node, Spreader, Threads, is_copied_along, unsynchronized};
+use super::spread::{Node, Spreader, is_copied_along, unsynchronized};
+use super::threads::{Axis, Threads};
 use super::tree::*;
 use super::variance::Temporary;
 use crate::analysis::{Access, Accesses, Relation};

@@ -145,7 +145,7 @@ impl<'a> VectorLoop<'a> {
                     {
                         self.expr(then)
                     }
-                    _ if is_lazy(expr) || matches!(expr.kind(), ExprKind::Let(..)) => expr.clone(),
+                    _ if expr.is_lazy() || matches!(expr.kind(), ExprKind::Let(..)) => expr.clone(),
                     _ => self.walk_expr(expr),
                 }
             }
@@ -207,7 +207,7 @@ impl<'a> VectorLoop<'a> {
                 expr.visit(|inner| all.extend(access(inner)));
                 expr.walk(&mut |inner| {
                     certain.extend(access(inner));
-                    !is_lazy(inner) && !matches!(inner.kind(), ExprKind::Let(..))
+                    !inner.is_lazy() && !matches!(inner.kind(), ExprKind::Let(..))
                 });
             });
         });
@@ -314,13 +314,6 @@ impl Span {
     fn load(&self) -> Expr {
         self.buffer.load([&self.index])
     }
-}
-
-fn is_lazy(expr: &Expr) -> bool {
-    matches!(
-        expr.kind(),
-        ExprKind::If(..) | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..)
-    )
 }
 
 /// The copy in registers of each span, and the lane that an iteration takes of them.

@@ -163,7 +163,7 @@ impl<'a> Guard<'a> {
     fn idle_from(&self, mut body: &Stmt) -> Expr {
         let (past, mut tile) = (self.inner.range.end(), Vec::new());
         while let Some(inner) = body.as_loop().filter(|inner| is_tile(inner)) {
-            tile.push((inner.var.clone(), inner.range.clone()));
+            tile.push(inner.counter());
             body = &inner.body;
         }
         let StmtKind::If(guard, _, None) = body.kind() else {

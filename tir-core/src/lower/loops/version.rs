@@ -116,7 +116,7 @@ impl Tile {
             let (body, mut likely) = self.stmt(&inner.body, facts);
             if is_covered {
                 for case in likely.iter_mut().filter(|case| case.depends_on(&inner.var)) {
-                    case.loops.push((inner.var.clone(), inner.range.clone()));
+                    case.loops.push(inner.counter());
                 }
             } else if likely.iter().any(|case| case.depends_on(&inner.var)) {
                 return (version(body, likely, facts), Vec::new());

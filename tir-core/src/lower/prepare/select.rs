@@ -12,7 +12,7 @@ use crate::analysis::facts::map_operands;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, PrimFunc, Stmt};
+use crate::ir::{Expr, ExprKind, PrimFunc, Stmt};
 use crate::lower::context::{self, is_within};
 
 pub(crate) fn guard_failing_arms(func: &PrimFunc) -> PrimFunc {
@@ -51,15 +51,7 @@ fn in_expression(expr: &Expr, facts: &mut Analyzer) -> Expr {
 /// Whether anything in `arms` may fail where `condition` has not.
 fn may_fail(arms: [&Expr; 2], condition: &Expr, facts: &Analyzer) -> bool {
     let mut settled = FxHashSet::default();
-    condition.walk(&mut |node| {
-        let is_lazy = matches!(
-            node.kind(),
-            ExprKind::Select(..)
-                | ExprKind::If(..)
-                | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..)
-        );
-        settled.insert(node) && !is_lazy
-    });
+    condition.walk(&mut |node| settled.insert(node) && !node.is_lazy() && !is_select(node));
     let mut found = false;
     for arm in arms {
         arm.walk(&mut |node| {

@@ -113,7 +113,7 @@ impl Rewriter for Widener {
             ExprKind::Load(load) => Expr::from(Load::new(
                 &self.buffer(&load.buffer),
                 self.indices(&load.indices),
-                None,
+                load.mask.as_ref().map(|mask| self.expr(mask)),
             )),
             ExprKind::AddressOf(buffer, indices) => {
                 self.buffer(buffer).address_of(self.indices(indices))
@@ -133,7 +133,7 @@ impl Rewriter for Widener {
                 value: self.expr(&store.value),
                 buffer: self.buffer(&store.buffer),
                 indices: self.indices(&store.indices),
-                mask: None,
+                mask: store.mask.as_ref().map(|mask| self.expr(mask)),
                 ..store.clone()
             })),
             StmtKind::For(inner)

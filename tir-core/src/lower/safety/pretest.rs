@@ -76,7 +76,7 @@ impl Test {
             StmtKind::Assert(check) if self.imply(&check.cond, facts).is_some() => {
                 return Stmt::empty();
             }
-            StmtKind::For(inner) => self.loops.push((inner.var.clone(), inner.range.clone())),
+            StmtKind::For(inner) => self.loops.push(inner.counter()),
             StmtKind::If(guard, _, None) => {
                 let parts = guard.conjuncts().into_iter();
                 self.guards

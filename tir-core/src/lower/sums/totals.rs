@@ -210,7 +210,7 @@ fn range_of(
         }
         let around = [repeating].into_iter().chain(step.loops.iter().copied());
         let loops: Vec<(Var, Range)> = (around.filter_map(Stmt::as_loop))
-            .map(|inner| (inner.var.clone(), inner.range.clone()))
+            .map(|inner| inner.counter())
             .collect();
         let guards = if is_guarded { &step.guards[..] } else { &[] };
         index

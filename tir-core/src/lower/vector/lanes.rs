@@ -173,9 +173,11 @@ impl Lanes {
     }
 
     fn lane_wise(&mut self, expr: &Expr) -> Expr {
-        let mut operands = Vec::new();
-        expr.kind()
-            .for_each_child(|operand| operands.push(self.expr(operand)));
+        let operands = Vec::from_iter(
+            expr.operands()
+                .into_iter()
+                .map(|operand| self.expr(operand)),
+        );
         let count = operands.iter().map(Expr::lanes).max().unwrap_or(1);
         match (expr.kind(), &operands[..]) {
             (ExprKind::Bitcast(_), [value]) => return value.bitcast(expr.scalar().x(count)),

@@ -235,7 +235,7 @@ impl Splitter<'_> {
                         return None;
                     }
                     varying.remove(&inner.var);
-                    tile.push((inner.var.clone(), inner.range.clone()));
+                    tile.push(inner.counter());
                 }
                 StmtKind::If(guard, _, None) => guards.extend(guard.conjuncts()),
                 _ => {}

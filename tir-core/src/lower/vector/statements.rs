@@ -44,7 +44,7 @@ fn visit(
             Err(reason) => notes.fall_back(&mut rest, reason),
         }
     }
-    around.push((inner.var.clone(), inner.range.clone()));
+    around.push(inner.counter());
     rest.body = with_stack(|| visit(&inner.body, around, machine, notes));
     around.pop();
     rest.attrs = without_note(&inner.attrs);
@@ -84,7 +84,7 @@ fn vectorize_within(
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
     lanes.loops = around.to_vec();
-    lanes.loops.push((inner.var.clone(), inner.range.clone()));
+    lanes.loops.push(inner.counter());
     statement(&inner.body, lanes, machine)
 }
 
@@ -299,7 +299,7 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
     );
     if min.lanes() == 1 && extent.lanes() == 1 {
         lanes.needs_a_lane |= extent.as_int().is_none();
-        lanes.loops.push((inner.var.clone(), inner.range.clone()));
+        lanes.loops.push(inner.counter());
         let body = statement(&inner.body, lanes, machine)?;
         lanes.loops.pop();
         return Ok(updated!(Loop {

@@ -108,11 +108,8 @@ fn stage(run: &[Stmt]) -> Vec<Stmt> {
     let defined = whole.defined_vars();
     let (mut loads, mut staged) = (vec![Vec::new(); run.len()], FxHashMap::default());
     for (column, offsets) in &groups {
-        let is_written = whole.any_expr(Expr::has_call)
-            || whole.any(|stmt| {
-                stmt.as_store()
-                    .is_some_and(|store| store.buffer == *column.buffer)
-            });
+        let is_written =
+            whole.any_expr(Expr::has_call) || whole.any(|stmt| stmt.stores_to(column.buffer));
         if is_written
             || [column.base, column.stride]
                 .iter()

@@ -349,9 +349,7 @@ struct Retype {
 impl Rewriter for Retype {
     fn expr(&mut self, expr: &Expr) -> Expr {
         if expr.as_load().is_none() {
-            expr.kind().for_each_buffer(|named| {
-                self.escapes |= self.buffers.iter().any(|(old, _)| old == named)
-            });
+            self.escapes |= self.buffers.iter().any(|(old, _)| expr.names_buffer(old));
         }
         self.walk_expr(expr).cast(expr.scalar())
     }

@@ -114,7 +114,7 @@ fn transform_block_layout(step: &mut Step, site: BlockSite, map: IndexMap) -> Re
         predicate,
         ..block.clone()
     });
-    let inside = analyzer.with_ranges(&axis_domains(&bare));
+    let inside = analyzer.with_ranges(&bare.axis_domains());
     step.replace(
         outermost,
         nest(

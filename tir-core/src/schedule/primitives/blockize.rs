@@ -91,10 +91,7 @@ pub(super) fn blockize_loop(
     let tiling = Tiling {
         analyzer: tile.analyzer(&step.func),
         outer: tile.loop_ranges(),
-        inner: loops
-            .iter()
-            .map(|inner| (inner.var.clone(), inner.range.clone()))
-            .collect(),
+        inner: loops.iter().map(|inner| inner.counter()).collect(),
     };
     let parts: Vec<Division> = block
         .axes
@@ -114,7 +111,7 @@ pub(super) fn blockize_loop(
     let domains: Vec<_> = outer_axes
         .iter()
         .chain(&inner_axes)
-        .map(|axis| (axis.var.clone(), axis.domain.clone()))
+        .map(|axis| axis.counter())
         .collect();
     // Domains are hints, so the simplifier is told only the values.
     let mut known = tiling.analyzer.with_ranges(&tiling.inner);

@@ -128,7 +128,7 @@ fn costly_indices(block: &Block, value: &Expr, threshold: usize, analyzer: &Anal
             .for_each(|index| index.visit(|expr| count += usize::from(expr == part)));
         count
     };
-    let analyzer = analyzer.with_ranges(&axis_domains(block));
+    let analyzer = analyzer.with_ranges(&block.axis_domains());
     let is_tabulable = |part: &Expr| {
         let is_axis = |var: &Var| {
             let is_plain =

@@ -191,7 +191,7 @@ fn restrict(mut block: Block, condition: &Expr, loops: &[LoopSite], analyzer: &A
         .into_iter()
         .chain(block.predicate.take().iter().flat_map(Expr::conjuncts))
         .collect();
-    let (domains, old_axes) = (axis_domains(&block), block.axes.clone());
+    let (domains, old_axes) = (block.axis_domains(), block.axes.clone());
     let (mut shifted_axes, mut shifted_loops) = (Substitution::new(), Substitution::new());
     for axis in &mut block.axes {
         let bounds = analyzer.bounds_under(&axis.var.expr(), &domains, &condition.conjuncts());
@@ -228,10 +228,7 @@ fn restrict(mut block: Block, condition: &Expr, loops: &[LoopSite], analyzer: &A
     for outer in &mut loops {
         outer.range = shifted_loops.range(&outer.range);
     }
-    let ranges: Vec<_> = loops
-        .iter()
-        .map(|outer| (outer.var.clone(), outer.range.clone()))
-        .collect();
+    let ranges: Vec<_> = loops.iter().map(|outer| outer.counter()).collect();
     let analyzer = analyzer.with_ranges(&ranges);
     let block = shifted_loops.stmt(&substitute_and_simplify(
         &block.into(),

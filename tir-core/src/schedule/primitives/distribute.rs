@@ -1,7 +1,6 @@
 //! Taking imperfect nests of plain loops apart, into one nest for each stage.
 
 use super::prelude::*;
-
 use crate::analysis::Update;
 use crate::arith::is_modest;
 use crate::ext::*;
@@ -144,7 +143,7 @@ impl Distributor<'_> {
         outer.kind == LoopKind::Serial
             && [&outer.range.min, &outer.range.extent].into_iter().all(is_of_sizes)
             && outer.body.as_slice().iter().all(is_simple)
-            && !outer.body.any(|stmt| stmt.as_block().is_some())
+            && !outer.body.holds_block()
             && !holds_return(&outer.body)
             && !outer.body.any_expr(takes_address)
             && !outer.body.any(|stmt| matches!(stmt.kind(), StmtKind::Alloc(buffer) if !buffer.layout_exprs().all(is_of_sizes)))
@@ -158,7 +157,7 @@ pub(super) fn is_long_nest(stmt: &Stmt) -> bool {
     let Some(outer) = stmt.as_loop() else {
         return false;
     };
-    let mut nest = std::iter::successors(Some(outer), |outer| outer.body.as_loop());
+    let mut nest = stmt.nested_loops();
     let iterations = nest.try_fold(1_i64, |all, inner| {
         all.checked_mul(inner.range.extent.as_int()?)
     });
@@ -167,8 +166,7 @@ pub(super) fn is_long_nest(stmt: &Stmt) -> bool {
 
 /// How many of the last statements of `before` set up the elements that `nest` only accumulates into.
 pub(super) fn starting_stores(before: &[Stmt], nest: &Stmt) -> usize {
-    let loops: Vec<&Loop> =
-        std::iter::successors(nest.as_loop(), |outer| outer.body.as_loop()).collect();
+    let loops: Vec<&Loop> = nest.nested_loops().collect();
     let Some(innermost) = loops.last() else {
         return 0;
     };

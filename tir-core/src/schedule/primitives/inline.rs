@@ -173,11 +173,7 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
             .collect::<Vec<_>>(),
     );
     let mut known = producer.analyzer(&step.func);
-    producer
-        .node()
-        .predicate
-        .iter()
-        .for_each(|guard| known.assume(guard));
+    known.assume_all(&producer.node().predicate);
     let mut guards = Vec::new();
     for (axis, value) in block.node().axes.iter().zip(&values) {
         guards.extend(unproved_bounds(&bindings.expr(value), &axis.domain, &known));
@@ -277,10 +273,7 @@ fn sole_input(
             .any(|index| index.uses_buffer(&read.buffer));
     let producer = users.first().and_then(Site::scope).filter(|producer| {
         is_plain
-            && producer.stmt.any(|stmt| {
-                stmt.as_store()
-                    .is_some_and(|store| store.buffer == read.buffer)
-            })
+            && producer.stmt.any(|stmt| stmt.stores_to(&read.buffer))
             && users.iter().all(|user| producer.encloses(user))
     });
     match producer.filter(|producer| producer.scope().is_some_and(|other| other.is(scope))) {
@@ -352,7 +345,7 @@ fn axes_at_element(func: &PrimFunc, block: &BlockSite, indices: &[Expr]) -> Resu
         return Ok(IndexMap::new(params, values));
     }
     check_within_domain(func, block)?;
-    let values = Analyzer::for_func(func).inverse(indices, &axis_domains(block.node()), &at);
+    let values = Analyzer::for_func(func).inverse(indices, &block.node().axis_domains(), &at);
     let values = values.ok_or_else(|| {
         refuse(
             "the element does not determine its axes",

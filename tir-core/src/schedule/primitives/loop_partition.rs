@@ -150,7 +150,7 @@ fn pieces(old: &Loop, mut lengths: Vec<Option<i64>>, analyzer: &Analyzer) -> Res
 /// must not begin again.
 fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> Stmt {
     if let (Some(inner), Some(analyzer)) = (stmt.as_loop(), later) {
-        let analyzer = analyzer.with_ranges(&[(inner.var.clone(), inner.range.clone())]);
+        let analyzer = analyzer.with_ranges(&[inner.counter()]);
         return stmt.map_children(|child| narrowed(child, var, range, Some(&analyzer)));
     }
     let stmt = stmt.map_children(|child| narrowed(child, var, range, later));

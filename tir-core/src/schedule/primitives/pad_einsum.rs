@@ -206,7 +206,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
             .any(|index| index.as_var() == Some(&axis.var))
     };
     let is_written = |buffer: &Buffer| {
-        let is_store = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.buffer == *buffer);
+        let is_store = |stmt: &Stmt| stmt.stores_to(buffer);
         block
             .init
             .iter()
@@ -373,10 +373,7 @@ impl<'a> Mirror<'a> {
     /// Whether it must be filled before the nest, and whether it must be copied back after it.
     fn traffic(&self, step: &Step, site: &BlockSite, nest: &Site) -> (bool, bool) {
         let block = site.node();
-        let is_store = |stmt: &Stmt| {
-            stmt.as_store()
-                .is_some_and(|store| store.buffer == *self.old)
-        };
+        let is_store = |stmt: &Stmt| stmt.stores_to(self.old);
         let outside = step
             .func
             .body

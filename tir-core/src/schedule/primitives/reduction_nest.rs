@@ -148,7 +148,7 @@ impl<'a> ReductionNest<'a> {
             twins.push((twin, range));
         }
         let point_guards = self.point_guards();
-        point_guards.iter().for_each(|guard| known.assume(guard));
+        known.assume_all(&point_guards);
         guards.retain(|guard| is_changed_by(guard, &copies));
         let axes =
             self.block.axes.iter().filter(|axis| {

@@ -20,12 +20,7 @@ pub(super) fn check_only_indexed(func: &PrimFunc, buffer: &Buffer) -> Result<()>
                 .any(|matched| matched.source.buffer == *buffer)
         })
     };
-    let escapes = |expr: &Expr| {
-        let mut is_named = false;
-        expr.kind()
-            .for_each_buffer(|named| is_named |= named == buffer);
-        is_named && expr.as_load().is_none()
-    };
+    let escapes = |expr: &Expr| expr.names_buffer(buffer) && expr.as_load().is_none();
     let reason = if is_view {
         "is a view of another buffer"
     } else if func.body.any(is_matched) {

@@ -1,6 +1,7 @@
 //! Changing the order of loops, and of a block's axes.
 
 use super::prelude::*;
+use crate::ext::*;
 
 primitive! {
     /// Puts loops in the given order, outermost first. Loops between them stay where they are.
@@ -79,8 +80,7 @@ fn reorder(step: &mut Step, order: Vec<LoopSite>) -> Result<()> {
 
 /// The directly nested loops from `top` down to the innermost of `order`.
 fn chain<'a>(top: &'a LoopSite, order: &[LoopSite]) -> Result<Vec<&'a Loop>> {
-    let mut chain: Vec<&Loop> =
-        std::iter::successors(Some(top.node()), |outer| outer.body.as_loop()).collect();
+    let mut chain: Vec<&Loop> = top.stmt.nested_loops().collect();
     let mut positions = Vec::new();
     for site in order {
         let position = chain.iter().position(|link| link.var == site.node().var);

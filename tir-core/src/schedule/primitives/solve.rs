@@ -1,6 +1,7 @@
 //! Which instances of a block touch a given box of a buffer.
 
 use super::prelude::*;
+use crate::ext::*;
 use crate::schedule::tile::{between, spans};
 
 /// An expression over a block's axes, and the range that it must lie in.
@@ -40,7 +41,7 @@ impl<'a> Instance<'a> {
     pub(super) fn of(func: &PrimFunc, site: &'a BlockSite) -> Self {
         Self {
             block: site.node(),
-            axes: axis_domains(site.node()),
+            axes: site.node().axis_domains(),
             accesses: instance_accesses(func, site).0,
         }
     }
@@ -142,10 +143,7 @@ fn last_of_window(index: &Expr, block: &Block, analyzer: &Analyzer) -> Option<Ex
     if window.is_empty() || spatial.is_empty() {
         return Some(analyzer.simplify_index(index));
     }
-    let window: Vec<_> = window
-        .iter()
-        .map(|axis| (axis.var.clone(), axis.domain.clone()))
-        .collect();
+    let window: Vec<_> = window.iter().map(|axis| axis.counter()).collect();
     analyzer.bounds_over(index, &window).max
 }
 

@@ -353,7 +353,7 @@ pub(super) fn allocate(step: &mut Step, scope: BlockId, buffer: &Buffer) -> Resu
         return step.edit_block(scope, |block| block.allocs.push(buffer.clone()));
     }
     let users = site.outermost(|stmt| {
-        let mut named = stmt.as_store().is_some_and(|store| store.buffer == *buffer);
+        let mut named = stmt.stores_to(buffer);
         stmt.for_each_expr(|expr| named |= expr.uses_buffer(buffer));
         named
     });

@@ -174,7 +174,7 @@ fn transform_layout(
         check_not_called(step)?;
     }
     let new = old.with(|info| (info.shape, info.strides) = (shape, Vec::new()));
-    let is_store = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.buffer == *old);
+    let is_store = |stmt: &Stmt| stmt.stores_to(old);
     let stores = Site::root(&step.func).outermost(is_store);
     let padding = is_gap.zip(pad_value).map(|(is_gap, value)| Padding {
         buffer: &new,
@@ -320,10 +320,7 @@ impl Padding<'_> {
             .cloned()
             .zip(on_axes.exprs(&self.inverse.results))
             .collect();
-        let domains: Vec<_> = axes
-            .iter()
-            .map(|axis| (axis.var.clone(), axis.domain.clone()))
-            .collect();
+        let domains: Vec<_> = axes.iter().map(|axis| axis.counter()).collect();
         let analyzer = Analyzer::for_func(&step.func).with_ranges(&domains);
         let mut padded = |part: &Stmt| match substitute_and_simplify(
             part,
@@ -370,10 +367,7 @@ impl Padding<'_> {
     fn add_block(&self, step: &mut Step) -> Result<()> {
         let (axes, mut on_axes) = self.axes();
         let (indices, value) = (axis_exprs(&axes), on_axes.expr(&self.value));
-        let is_store = |stmt: &Stmt| {
-            stmt.as_store()
-                .is_some_and(|store| store.buffer == *self.buffer)
-        };
+        let is_store = |stmt: &Stmt| stmt.stores_to(self.buffer);
         let Some(last) = Site::root(&step.func).outermost(is_store).pop() else {
             if allocation_of(&step.func, self.buffer).is_none() {
                 let holds =

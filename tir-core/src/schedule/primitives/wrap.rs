@@ -70,7 +70,7 @@ impl Wrapper {
         match stmt.kind() {
             StmtKind::Block(_) => stmt.clone(),
             StmtKind::For(inner) => {
-                self.loops.push((inner.var.clone(), inner.range.clone()));
+                self.loops.push(inner.counter());
                 let wrapped = stmt.map_children(|body| self.stmt(body));
                 self.loops.pop();
                 wrapped
@@ -126,7 +126,7 @@ impl Wrapper {
                 .block_with(nest, Some((init, first_step)))
                 .unwrap_or_else(|| nest.clone());
         };
-        self.loops.push((inner.var.clone(), inner.range.clone()));
+        self.loops.push(inner.counter());
         let body = self.reduction(init, &inner.body, first_step);
         self.loops.pop();
         inner.with_body(body).into()
@@ -138,8 +138,7 @@ impl Wrapper {
     }
 
     fn block_with(&mut self, body: &Stmt, init: Option<(&Stmt, usize)>) -> Option<Stmt> {
-        if self.loops.is_empty() || holds_return(body) || body.any(|stmt| stmt.as_block().is_some())
-        {
+        if self.loops.is_empty() || holds_return(body) || body.holds_block() {
             return None;
         }
         let (mut own, mut stores) = (Vec::new(), Vec::new());

@@ -5,34 +5,10 @@ use serde_json::{Value, json};
 
 use crate::arith::IndexMap;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, UnaryOp, Var, VarKind};
+use crate::ir::{Expr, ExprKind, Scalar, UnaryOp, Var, VarKind};
 use crate::schedule::decode::{tvm_type_name, type_named};
+use crate::tvm_names::NODES;
 use crate::{Result, bail, ensure, error, limits};
-
-const OPERATORS: [(BinaryOp, &str); 22] = [
-    (BinaryOp::Add, "prim.Add"),
-    (BinaryOp::Sub, "prim.Sub"),
-    (BinaryOp::Mul, "prim.Mul"),
-    (BinaryOp::Div, "prim.Div"),
-    (BinaryOp::Rem, "prim.Mod"),
-    (BinaryOp::FloorDiv, "prim.FloorDiv"),
-    (BinaryOp::FloorMod, "prim.FloorMod"),
-    (BinaryOp::Min, "prim.Min"),
-    (BinaryOp::Max, "prim.Max"),
-    (BinaryOp::And, "prim.And"),
-    (BinaryOp::Or, "prim.Or"),
-    (BinaryOp::BitAnd, "prim.BitwiseAnd"),
-    (BinaryOp::BitOr, "prim.BitwiseOr"),
-    (BinaryOp::BitXor, "prim.BitwiseXor"),
-    (BinaryOp::Shl, "prim.LShift"),
-    (BinaryOp::Shr, "prim.RShift"),
-    (BinaryOp::Eq, "prim.EQ"),
-    (BinaryOp::Ne, "prim.NE"),
-    (BinaryOp::Lt, "prim.LT"),
-    (BinaryOp::Le, "prim.LE"),
-    (BinaryOp::Gt, "prim.GT"),
-    (BinaryOp::Ge, "prim.GE"),
-];
 
 const IF_THEN_ELSE: &str = "prim.if_then_else";
 
@@ -192,9 +168,9 @@ impl<'a> Reader<'a> {
                 is_choice(&c, &a, &b).then(|| Expr::if_else(c, a, b))?
             }
             _ => {
-                let (op, _) = OPERATORS.iter().find(|(_, name)| *name == kind)?;
+                let op = NODES.get(kind.strip_prefix("prim.")?)?;
                 let (a, b) = (operand("a")?, operand("b")?);
-                (a.dtype() == b.dtype()).then(|| Expr::binary(*op, a, b))?
+                (a.dtype() == b.dtype()).then(|| Expr::binary(op, a, b))?
             }
         })
     }
@@ -240,17 +216,18 @@ impl Writer {
             return known;
         }
         let (kind, mut data) = expr.descend(|| self.fields(expr));
+
         let dtype = json!({"span": 0, "dtype": tvm_type_name(expr.scalar())});
         data["ty"] = self.node("ir.PrimType", dtype).into();
         data["span"] = 0.into();
-        let position = self.node(kind, data);
+        let position = self.node(&kind, data);
         self.vars
             .extend(expr.as_var().map(|var| (var.clone(), position)));
         position
     }
 
-    fn fields(&mut self, expr: &Expr) -> (&'static str, Value) {
-        match expr.kind() {
+    fn fields(&mut self, expr: &Expr) -> (String, Value) {
+        let (kind, data) = match expr.kind() {
             ExprKind::Var(var) => (
                 "ir.Var",
                 json!({"name": self.node("ffi.String", var.name().into())}),
@@ -269,17 +246,14 @@ impl Writer {
                 ("ir.FloatImm", json!({"value": value}))
             }
             ExprKind::Cast(value) => ("prim.Cast", json!({"value": self.expr(value)})),
-            ExprKind::Unary(UnaryOp::Neg, a) => self.fields(&(a * -1)),
+            ExprKind::Unary(UnaryOp::Neg, a) => return self.fields(&(a * -1)),
             ExprKind::Unary(_, a) if a.scalar() == Scalar::Bool => {
                 ("prim.Not", json!({"a": self.expr(a)}))
             }
             ExprKind::Unary(_, a) => ("prim.BitwiseNot", json!({"a": self.expr(a)})),
             ExprKind::Binary(op, a, b) => {
-                let name = OPERATORS
-                    .iter()
-                    .find(|(known, _)| known == op)
-                    .map_or("", |(_, name)| name);
-                (name, json!({"a": self.expr(a), "b": self.expr(b)}))
+                let kind = format!("prim.{}", NODES.name(*op).unwrap_or_default());
+                return (kind, json!({"a": self.expr(a), "b": self.expr(b)}));
             }
             ExprKind::Select(c, a, b) => {
                 let [c, a, b] = [c, a, b].map(|operand| self.expr(operand));
@@ -300,6 +274,7 @@ impl Writer {
             }
             // No schedule accepts such a map, and no reader accepts this node.
             _ => ("Unsupported", json!({})),
-        }
+        };
+        (kind.into(), data)
     }
 }

@@ -14,8 +14,10 @@ use super::file::{Flow, decorator, for_each_kernel, has_kernel, named};
 use super::kernel::Function;
 use super::value::Value;
 use super::{Reader, Refusal, Result};
+use crate::analysis::called;
 use crate::ext::*;
-use crate::ir::{Callee, ExprKind, PrimFunc};
+use crate::ir::Expr;
+use crate::ir::PrimFunc;
 use crate::{Error, ErrorKind, error};
 
 /// A value from outside the file.
@@ -163,13 +165,9 @@ impl Reader<'_> {
 }
 
 fn calls(func: &PrimFunc, name: &str) -> bool {
-    func.body.any_expr(|expr| {
-        expr.has_call()
-            && expr.any(|node| {
-                matches!(node.kind(), ExprKind::Call(call)
-                    if matches!(&call.callee, Callee::Func(callee) if callee == name))
-            })
-    })
+    let is_it = |node: &Expr| called(node).is_some_and(|(callee, _)| callee == name);
+    func.body
+        .any_expr(|expr| expr.has_call() && expr.any(is_it))
 }
 
 fn missing_argument(factory: &ast::StmtFunctionDef, name: &ast::Identifier) -> Value {

@@ -7,7 +7,8 @@ use crate::ext::*;
 use crate::ir::{
     Arg, BinaryOp, Builtin, Callee, DType, Expr, ExprKind, Load, Math, Number, Scalar,
 };
-use crate::tvmscript::spelling::{C_MATH, MATH, NODES, OPERATORS, dtype_name};
+use crate::tvm_names::NODES;
+use crate::tvmscript::spelling::{C_MATH, MATH, OPERATORS, dtype_name};
 
 pub(super) fn unsupported<T>(name: &str) -> Result<T> {
     refuse!("`T.{name}` is not supported")

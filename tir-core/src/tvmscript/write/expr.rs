@@ -8,8 +8,9 @@ use crate::ir::{
     UnaryOp,
 };
 use crate::limits::EXPRESSION_NODES;
+use crate::tvm_names::NODES;
 use crate::tvmscript::fold;
-use crate::tvmscript::spelling::{C_MATH, MATH, NODES, OPERATORS, dtype_name};
+use crate::tvmscript::spelling::{C_MATH, MATH, OPERATORS, dtype_name};
 
 /// How tightly Python's operators bind, loosest first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -317,19 +317,11 @@ impl Writer<'_> {
 
 /// Whether TVM would make this very root block if it were left out.
 fn is_implied(root: &Block) -> bool {
-    let is_bare = root.name == Block::ROOT
-        && root.axes.is_empty()
-        && root.predicate.is_none()
-        && root.init.is_none()
-        && root.reads.is_empty()
-        && root.writes.is_empty()
-        && root.matches.is_empty()
-        && root.attrs.is_empty();
     let needs_root = match root.body.as_block() {
         Some(only) => !only.axes.is_empty(),
-        None => root.body.any(|stmt| stmt.as_block().is_some()),
+        None => root.body.holds_block(),
     };
-    is_bare && (needs_root || !root.allocs.is_empty())
+    root.is_bare_root() && (needs_root || !root.allocs.is_empty())
 }
 
 fn is_plain(inner: &Loop) -> bool {

@@ -11,7 +11,6 @@ use crate::ir::{
     Axis, AxisKind, Block, BlockId, Buffer, Expr, MatchBuffer, Range, Region, Rewriter, Stmt,
     StmtKind, Substitution, Var, VarKind,
 };
-use crate::syntax::rules::has_blocks;
 
 /// The parts of a block so far, but for its body.
 pub(super) struct Header {
@@ -81,7 +80,7 @@ impl Checker<'_, '_> {
         let body = Stmt::seq(stmts.clone());
         Ok(match body.as_block() {
             Some(root) if header.written_root == Some(root.id) => body,
-            _ if has_blocks(&body) => header.finish(stmts, true).into(),
+            _ if body.holds_block() => header.finish(stmts, true).into(),
             _ => body,
         })
     }

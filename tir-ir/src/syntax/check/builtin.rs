@@ -36,15 +36,7 @@ impl Checker<'_, '_> {
     /// The value of the call, if `name` is one of the language's functions.
     pub(super) fn builtin(&mut self, name: &str, call: &syn::ExprCall) -> Checked<Option<Value>> {
         let args: Vec<&syn::Expr> = call.args.iter().collect();
-        let stated = match bare(&call.func) {
-            syn::Expr::Path(path) => path
-                .path
-                .segments
-                .last()
-                .map(|last| generic_arguments(&last.arguments)),
-            _ => None,
-        };
-        let ty = self.turbofish(&stated.unwrap_or_default())?;
+        let ty = self.stated_type(call)?;
         let unit = |()| Value::UNIT;
         Ok(Some(match (name, &args[..], ty) {
             ("alloc" | "decl_buffer" | "compute", ..) => {
@@ -186,6 +178,16 @@ impl Checker<'_, '_> {
         self.writes += 1;
         Ok(self
             .call_result(Expr::call(callee, passed, result.unwrap_or(Scalar::Void.into())).into()))
+    }
+
+    /// The type in the turbofish of `call`, if it has one.
+    pub(super) fn stated_type(&mut self, call: &syn::ExprCall) -> Checked<Option<DType>> {
+        let last = match bare(&call.func) {
+            syn::Expr::Path(path) => path.path.segments.last(),
+            _ => None,
+        };
+        let stated = last.map(|last| generic_arguments(&last.arguments));
+        self.turbofish(&stated.unwrap_or_default())
     }
 
     fn vector_builtin(&mut self, name: &str, args: &[&syn::Expr]) -> Checked<Option<Value>> {

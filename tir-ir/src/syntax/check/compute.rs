@@ -6,7 +6,6 @@ use super::attributes::find;
 use super::binding::pattern_name;
 use super::hoist::Hoister;
 use super::sequence::{callable, counter_type};
-use super::types::generic_arguments;
 use super::value::{Callable, within_lets};
 use super::{At, Checked, Checker, Class, Operand, Typed, View, advise, bare, counted, now};
 use crate::ext::*;
@@ -55,17 +54,7 @@ impl Checker<'_, '_> {
         call: &syn::ExprCall,
         attrs: &[Attribute],
     ) -> Checked<View> {
-        let stated = match bare(&call.func) {
-            syn::Expr::Path(path) => path
-                .path
-                .segments
-                .last()
-                .map(|last| generic_arguments(&last.arguments)),
-            _ => None,
-        };
-        let elem = self
-            .turbofish(&stated.unwrap_or_default())?
-            .map(|ty| ty.scalar);
+        let elem = self.stated_type(call)?.map(|ty| ty.scalar);
         let name = self.subject.clone();
         let (handle, shape) = match (function, &call.args.iter().collect::<Vec<_>>()[..]) {
             ("alloc", [shape]) => (None, self.shape(shape)?),

@@ -6,9 +6,8 @@ use super::reduce::Pending;
 use super::view::View;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Range, Stmt, Var};
-use crate::syntax::names::{Names, Verbatim};
-
 use crate::syntax::accumulate::{marked, unmarked};
+use crate::syntax::names::{Names, Verbatim};
 use crate::syntax::stage::{Fold, Loops, from_zero, length_of_loop, over_nothing, stage};
 
 /// What lies between the top of a formula and a reduction in it.

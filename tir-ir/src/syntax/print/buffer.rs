@@ -143,8 +143,7 @@ impl Printer<'_> {
             || block.init.iter().chain([&block.body]).any(|body| {
                 body.any_expr(|expr| expr.has_call() && expr.any(through_call))
                     || body.any(|stmt| {
-                        stmt.as_store().is_some_and(|store| store.buffer == *buffer)
-                            || stmt.as_block().is_some_and(through_match)
+                        stmt.stores_to(buffer) || stmt.as_block().is_some_and(through_match)
                     })
             })
     }

@@ -13,7 +13,7 @@ use crate::ir::{
     Var,
 };
 use crate::syntax::names::Names;
-use crate::syntax::rules::{has_blocks, is_negative, is_out_of_bounds, parameter_kind};
+use crate::syntax::rules::{is_negative, is_out_of_bounds, parameter_kind};
 use crate::syntax::wrapping::with_wrapping;
 
 impl<'a> Printer<'a> {
@@ -148,12 +148,7 @@ fn is_implied(root: &Block) -> bool {
         .body
         .as_block()
         .is_some_and(|only| only.name == Block::ROOT);
-    root.name == Block::ROOT
-        && has_blocks(&root.body)
-        && !only_child_is_root
-        && (root.axes.is_empty() && root.matches.is_empty() && root.attrs.is_empty())
-        && (root.reads.is_empty() && root.writes.is_empty())
-        && (root.predicate.is_none() && root.init.is_none())
+    root.is_bare_root() && root.body.holds_block() && !only_child_is_root
 }
 
 /// Whether a constant index is out of bounds or a constant dimension negative, in hints too.

@@ -295,9 +295,7 @@ impl<'a> Element<'a> {
             .iter()
             .skip(self.gap.sequence.depth())
             .filter_map(Stmt::as_loop);
-        let inner: Vec<_> = inner
-            .map(|inner| (inner.var.clone(), inner.range.clone()))
-            .collect();
+        let inner: Vec<_> = inner.map(|inner| inner.counter()).collect();
         let values = |axis: &&Axis| {
             let values = self
                 .analyzer
@@ -352,9 +350,7 @@ impl<'a> Element<'a> {
 }
 
 fn domains(axes: &[&Axis]) -> Vec<(Var, Range)> {
-    axes.iter()
-        .map(|axis| (axis.var.clone(), axis.domain.clone()))
-        .collect()
+    axes.iter().map(|axis| axis.counter()).collect()
 }
 
 /// The indices of every access to `buffer` in `stmt`, if they are all the same scalars.
@@ -374,9 +370,7 @@ fn sole_indices(stmt: &Stmt, buffer: &Buffer) -> Result<Vec<Expr>> {
     });
     stmt.visit_exprs(|expr| match expr.as_load() {
         Some(load) => found.extend((load.buffer == *buffer).then_some(&load.indices[..])),
-        None => expr
-            .kind()
-            .for_each_buffer(|named| is_plain &= named != buffer),
+        None => is_plain &= !expr.names_buffer(buffer),
     });
     found.dedup();
     match found[..] {

@@ -309,8 +309,7 @@ impl State<'_> {
             ExprKind::Math(function, _) => Op::Math(*function),
             _ => return Err(unsupported(format_args!("`{expr}`"))),
         };
-        let mut children = Vec::new();
-        expr.kind().for_each_child(|child| children.push(child));
+        let children = expr.operands();
         let operands: Vec<Vec<Term>> = children
             .into_iter()
             .map(|child| self.expr(child))

@@ -135,12 +135,6 @@ impl Matcher {
     fn expr(&mut self, expected: &Expr, actual: &Expr) -> Outcome {
         use ExprKind::*;
         let differs = || format!("it computes `{actual}` where the intrinsic has `{expected}`");
-        let operands = |expr: &Expr| {
-            let mut operands = Vec::new();
-            expr.kind()
-                .for_each_child(|operand| operands.push(operand.clone()));
-            operands
-        };
         let is_alike = match (expected.kind(), actual.kind()) {
             _ if expected.dtype() != actual.dtype() => false,
             (Load(expected), Load(actual)) if expected.mask.is_none() && actual.mask.is_none() => {
@@ -166,8 +160,8 @@ impl Matcher {
         if matches!(expected.kind(), Var(_)) {
             return Ok(());
         }
-        let (wanted, mut found, before) = (operands(expected), operands(actual), self.clone());
-        let pairwise = |this: &mut Self, found: &[Expr]| {
+        let (wanted, mut found, before) = (expected.operands(), actual.operands(), self.clone());
+        let pairwise = |this: &mut Self, found: &[&Expr]| {
             expected.descend(|| {
                 wanted
                     .iter()
