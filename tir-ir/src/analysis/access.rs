@@ -8,7 +8,6 @@ use super::Combiner;
 use super::collect::Collector;
 use super::meet::Subscript;
 use crate::arith::{Analyzer, Interval};
-use crate::ext::*;
 use crate::ir::{Block, BlockId, Buffer, Expr, Param, PrimFunc, Range, Region, Scalar, Stmt, Var};
 use crate::{Result, error};
 

@@ -3,7 +3,6 @@
 use easy_ext::ext;
 
 use super::{Attrs, Buffer, Expr, Range, Region, Stmt, StmtKind, Var, fresh_id, named_enum};
-use crate::ext::*;
 
 /// The identity of a block, which survives edits to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
