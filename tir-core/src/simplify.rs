@@ -1,4 +1,10 @@
 //! `StmtSimplify`.
+//!
+//! ```text
+//! for i in 0..4 {                          for i in 0..4 {
+//!     if i < 8 { b[i % 4] = a[i]; }   =>       b[i] = a[i];
+//! }                                        }
+//! ```
 
 use crate::Result;
 use crate::analysis::facts::{self, simplify_index};
@@ -33,6 +39,7 @@ pub(crate) fn simplify_stmt(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         StmtKind::For(inner) => {
             let range = range(&inner.range, analyzer);
             let body = match range.extent.as_int() {
+                // The loop itself stays, with its kind and its annotations.
                 Some(1) if range.min.is_index() => inner.body.substitute(&inner.var, &range.min),
                 _ => inner.body.clone(),
             };
@@ -52,6 +59,7 @@ pub(crate) fn simplify_stmt(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
 
 fn decide(condition: &Expr, analyzer: &Analyzer) -> Expr {
     match analyzer.simplify(condition) {
+        // A call must still run, even if the outcome is known.
         simple if simple.as_bool().is_some() || simple.has_call() => simple,
         simple if analyzer.can_prove(&simple) => true.into(),
         simple if analyzer.can_prove(&!&simple) => false.into(),

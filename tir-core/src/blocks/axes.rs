@@ -1,4 +1,11 @@
 //! `ConvertBlocksToOpaque`.
+//!
+//! ```text
+//! 'b: { let v = spatial(N, 4 * i + j); b[v] = a[v]; }   =>   'b: { b[4 * i + j] = a[4 * i + j]; }
+//! ```
+//!
+//! Index arithmetic reads no memory, so it means the same wherever it is copied. Any other value gets a
+//! `let`.
 
 use super::lower_init_block;
 use crate::Result;
@@ -36,6 +43,7 @@ fn opaque(block: &Block) -> Stmt {
         }
     }
     let mut opaque = block.with(|block| block.axes.clear());
+    // The `let`s go before the block, and must not be evaluated where its predicate is false.
     let guard = opaque.predicate.take_if(|_| !lets.is_empty());
     lets.push(values.stmt(&opaque.into()).map_children(convert));
     match guard {

@@ -1,4 +1,14 @@
 //! `CompactBufferAllocation`.
+//!
+//! ```text
+//! for i in 0..N {                           for i in 0..N {
+//!     let mut t = alloc::<f32>([N, 8]);  =>     let mut t = alloc::<f32>([1, 8]);
+//!     for j in 0..8 { t[[i, j]] = …; } }        for j in 0..8 { t[[0, j]] = …; } }
+//! ```
+//!
+//! Sound because all accesses in one lifetime of the buffer move by the same origin, and so meet
+//! exactly where they did. A buffer whose layout can be seen, through strides, a handle or a call,
+//! stays as it is.
 
 use std::cell::LazyCell;
 
@@ -84,6 +94,7 @@ fn compact(
     };
     for (buffer, loops) in allocations {
         let accesses: &[&Access] = &accesses.of_buffer(buffer).collect::<Vec<_>>();
+        // A loop whose iterations share the memory counts as varying, so there is room for all of them.
         let loops: Vec<_> = loops
             .iter()
             .filter(|inner| !is_shared_across(buffer.scope, inner.kind, goal))
@@ -177,6 +188,7 @@ fn addressed_buffers(body: &Stmt) -> FxHashSet<Buffer> {
             });
         });
     });
+    // Inner views first, so that the need for a layout passes outwards through a view of a view.
     for matched in matches.iter().rev() {
         let has_fixed_stride = matched
             .buffer
@@ -296,6 +308,7 @@ fn aligned_strides(
     let mut stride = shape[0].like(1);
     for (dim, size) in shape.iter().enumerate().rev() {
         if let Some(&(factor, offset)) = aligned.get(&dim) {
+            // The least stride from here up that leaves `offset` when divided by `factor`.
             stride = &stride + (stride.like(offset) - &stride).mod_floor(factor);
         }
         strides[dim] = analyzer.simplify_index(&stride);

@@ -1,4 +1,12 @@
 //! The part of a temporary that one lifetime of it touches.
+//!
+//! ```text
+//! t[4 * i + j] and t[4 * i + j + 1], `i` fixed, j in 0..4   =>   start 4 * i, extent 5
+//! ```
+//!
+//! Each dimension is bounded alone, over the loops that run while the buffer lives. The start may
+//! depend on the loops around the allocation, and the extent only on sizes. `None` keeps the whole
+//! dimension, which is always safe.
 
 use rustc_hash::FxHashSet;
 
@@ -117,6 +125,7 @@ impl Lifetime<'_> {
             let is_known = |var: &Var| self.sizes.contains(var) || loops.contains(var);
             expr.is_index() && expr.free_vars().iter().all(is_known)
         };
+        // The origin is copied into every index, so it must keep one value throughout the lifetime.
         if !known_over(&min, self.fixed) {
             return None;
         }

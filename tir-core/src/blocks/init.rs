@@ -1,4 +1,15 @@
 //! `LowerInitBlock`.
+//!
+//! ```text
+//! for k in 0..K {               in place:  if K <= 0 { y = 0; }
+//!     init(|| y = 0);      =>              for k in 0..K { if k == 0 { y = 0; } y += x[k]; }
+//!     y += x[k]; }              hoisted:   y = 0; for k in 0..K { y += x[k]; }
+//! ```
+//!
+//! An `init` runs when the reduction axes are at the start of their domains, and also when a reduction
+//! loop is empty. The first form is always right. The second is right when the copy reaches the `init`
+//! as the loops did, the `init` ran in their first iteration, and nothing that it overtakes conflicts
+//! with it.
 
 use std::cell::LazyCell;
 
@@ -260,6 +271,7 @@ impl InitSite<'_> {
         let dropped: Vec<&Loop> = self.loops_from(start).map(|(_, inner)| inner).collect();
         for axis in &mut block.axes {
             let is_fed = |expr: &Expr| dropped.iter().any(|inner| expr.uses_var(&inner.var));
+            // A fused loop's axes divide by an extent, which is zero just when the reduction is empty.
             if is_fed(&axis.value) && axis.value.any(|node| node.variable_divisor().is_some()) {
                 let first = (dropped.iter())
                     .rfold(axis.value.without_zero_divisors(&is_fed), |value, inner| {
@@ -309,6 +321,7 @@ impl InitSite<'_> {
         let copy = self.init_from(start);
         let mut is_stable = !holds_return(self.path[start]);
         for stmt in &self.path[start..] {
+            // A bound or a guard that reads memory may have another value before the loop.
             stmt.for_each_expr(|expr| is_stable &= !expr.reads_memory());
             is_stable &= match stmt.kind() {
                 StmtKind::While(..) => false,
@@ -349,6 +362,8 @@ impl InitSite<'_> {
             && self.path[start].as_loop().is_some_and(comes_first)
     }
 
+    /// Whether the `init` runs in no iteration of `loops` but the first, which is all that the copy
+    /// keeps.
     fn starts_in_first_iteration(
         &self,
         loops: &[&Loop],

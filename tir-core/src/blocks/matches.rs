@@ -1,4 +1,10 @@
 //! `LowerMatchBuffer`.
+//!
+//! ```text
+//! row = the view of a[[i, 4..12]];   row[j] = 0;   =>   a[[i, 4 + j]] = 0;
+//! ```
+//!
+//! The rewriting is in `views.rs`, which the inliner shares.
 
 use rustc_hash::FxHashSet;
 
@@ -82,6 +88,7 @@ impl Resolver {
                 Stmt::seq(views.prelude.iter().cloned().chain([part]))
             };
             updated!(Block {
+                // Both parts get the prelude, and one variable must not be defined twice.
                 init: block.init.as_ref().map(|init| resolve(init).duplicate()),
                 body: resolve(&block.body),
                 matches: Vec::new(),
@@ -97,6 +104,7 @@ impl Resolver {
                         .iter()
                         .any(|r| r.min.uses_var(var) || r.extent.uses_var(var))
                 };
+                // A hint stands outside the body, where a bound that the prelude defines has no value.
                 if pinned.iter().any(is_local) {
                     region.buffer.full_region()
                 } else {

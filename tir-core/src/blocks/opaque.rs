@@ -1,4 +1,10 @@
 //! `LowerOpaqueBlock`.
+//!
+//! ```text
+//! 'b: { predicate p; allocates t; body }   =>   if p { let mut t = alloc(…); body }
+//! ```
+//!
+//! With its `init`, axes and views gone, all else that a block holds is a hint or an annotation.
 
 use super::{convert_blocks_to_opaque, lower_match_buffer};
 use crate::Result;

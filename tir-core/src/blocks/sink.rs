@@ -1,4 +1,12 @@
 //! `PlanAndUpdateBufferAllocationLocation`.
+//!
+//! ```text
+//! let mut t = alloc(…);                  =>   for i in 0..N { let mut t = alloc(…);
+//! for i in 0..N { t[i] = …; … t[i] … }                        t[i] = …; … t[i] … }
+//! ```
+//!
+//! Sound when all uses are inside the loop, and each iteration writes what it reads: nothing then
+//! notices that the memory is new. The shape stays, for `compact.rs` to shrink.
 
 use std::cell::LazyCell;
 

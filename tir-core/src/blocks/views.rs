@@ -1,4 +1,12 @@
 //! Replacing buffers that name a region of another, whether matched or passed to a function.
+//!
+//! ```text
+//! v = the view of a[4..12];   v[j] = 0;   =>   assert!(0 <= j && j < 8); a[4 + j] = 0;
+//! ```
+//!
+//! A view's bounds are evaluated once, where it is made. The source's own bounds check would let an
+//! index through that is outside the view alone, so `Indices::Checked` adds one where it is not proved
+//! needless.
 
 use rustc_hash::FxHashMap;
 
@@ -34,6 +42,7 @@ pub(crate) struct Views {
 impl Views {
     /// Adds a view. Of the variables in its layout, it defines those that `is_open` picks.
     pub(crate) fn add(&mut self, buffer: &Buffer, source: &Region, is_open: impl Fn(&Var) -> bool) {
+        // A view of a view points straight at the owner, so one rewrite is enough.
         let mut source = self.resolve_region(source);
         for Range { min, extent } in &mut source.ranges {
             self.pin(min, buffer);
@@ -173,6 +182,7 @@ impl Views {
         let Some(load) = expr.as_load() else {
             return expr;
         };
+        // A lane that is masked off may hold any index.
         let before = before.filter(|_| load.mask.is_none());
         expr.redirected(|buffer, indices| self.check_indices(buffer, indices, analyzer, before))
     }

@@ -1,4 +1,21 @@
 //! Replacing calls by the bodies of their functions.
+//!
+//! ```text
+//! fn twice(x: f32) -> f32 { x + x }
+//! y[i] = twice(a[i]) + 1.0;           =>   let x = a[i]; y[i] = x + x + 1.0;
+//! ```
+//!
+//! Callees are finished before their callers, so each body is copied with its own calls gone. A call's
+//! statements go before the statement that held it, and that must not change what is evaluated, or
+//! when:
+//!
+//! ```text
+//! a lazy operand (`if`, `&&`, `||`)    keeps its statements under its condition
+//! the condition of a `while`           is computed before the loop, and again after each round
+//! a load beside a call that may write  gets a `let`, in the order of evaluation
+//! ```
+//!
+//! A buffer argument becomes a view (`blocks/views.rs`), so an index outside it is still an error.
 
 mod returns;
 
@@ -260,6 +277,8 @@ impl<'a> Inliner<'a> {
                 }
             }
         };
+        // Take the value now: the statements of a later call will run before the rest of this
+        // expression.
         if !self.has_effects || !value.reads_memory() || value.dtype() == Scalar::Void {
             return value;
         }
@@ -297,6 +316,7 @@ impl<'a> Inliner<'a> {
     }
 
     fn call(&mut self, callee: &PrimFunc, args: &[Arg], out: &mut Vec<Stmt>) -> Result<Expr> {
+        // Each copy defines variables, buffers and blocks of its own.
         let callee = Substitution::fresh().func(callee);
         let (mut views, mut handles) = (Views::default(), Vec::new());
         for (param, arg) in callee.params.iter().zip(args) {
@@ -327,6 +347,7 @@ impl<'a> Inliner<'a> {
                 }
             }
         }
+        // Without the body, whose leading assertions may not have run yet at this call.
         let mut analyzer = Analyzer::for_func(&self.caller.with_body(Stmt::empty()));
         views.check_shapes(&analyzer)?;
         let body = views.resolve(&callee.body, &mut analyzer, Indices::Checked);

@@ -1,4 +1,12 @@
 //! Rewriting a function's body so that it can stand inside another: with no `return`.
+//!
+//! ```text
+//! if c { return a; }   =>   if c { result = a; }
+//! rest; return b;           else { rest; result = b; }
+//! ```
+//!
+//! Where the rest cannot become an `else`, as in a loop, a `return` also sets the flag `returned`, and
+//! all that could run after it is put under `!returned`.
 
 use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind, holds_return};
 
@@ -81,8 +89,10 @@ impl Exits {
             StmtKind::Seq(stmts) => crate::stack::with_stack(|| self.sequence(stmts, is_last)),
             StmtKind::If(..) => stmt.map_children(|arm| self.rewrite(arm, is_last)),
             StmtKind::While(condition, body) => {
+                // The flag comes first: the condition must not be evaluated after a `return`.
                 StmtKind::While(running().and(condition), self.rewrite(body, false)).into()
             }
+            // There is no `break`, so a `for` runs to its end, with nothing to do.
             _ => stmt.map_children(|child| Stmt::when(running(), self.rewrite(child, false))),
         }
     }

@@ -1,4 +1,8 @@
 //! Questions about who reads and writes a buffer, asked of sites. The proofs are in `analysis`.
+//!
+//! Most are cheap tests on the text that err towards refusing: `may_write` and `can_fail` say yes when
+//! in doubt, and `is_fresh_in` says no. They cover what a comparison of accesses leaves out: scopes,
+//! second names for a buffer, failures, and the `init` of a reduction with no terms.
 
 use super::refusal::refuse;
 use super::site::{BlockSite, Site};
@@ -16,6 +20,7 @@ pub(super) fn is_fresh_in(func: &PrimFunc, buffer: &Buffer, site: &Site) -> bool
             let shared = allocation.common_ancestor(site).depth();
             let repeats =
                 |stmt: &Stmt| matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..));
+            // A loop between the allocation and the site would hand one run's contents to the next.
             !site.path().skip(shared + 1).any(repeats)
         })
 }
@@ -53,7 +58,10 @@ pub(super) fn instance_accesses(func: &PrimFunc, block: &BlockSite) -> (Accesses
 }
 
 /// Whether some instance in the block's domain might stop the kernel, whatever its inputs hold.
+///
+/// A primitive asks before it runs instances that did not run, or runs them on other data.
 pub(super) fn can_fail(func: &PrimFunc, block: &BlockSite) -> bool {
+    // An index that comes from data may be anything.
     let is_gather = |indices: &[Expr]| !indices.iter().all(Expr::is_index);
     let risky = |expr: &Expr| match expr.kind() {
         ExprKind::Load(load) => is_gather(&load.indices),
@@ -171,6 +179,8 @@ pub(super) fn check_declarations_reach(func: &PrimFunc, site: &Site) -> Result<(
 }
 
 /// Checks that within `scope`, no buffer that `block` uses also goes by a name given outside.
+///
+/// The analysis of a statement takes the buffers that are defined outside it to be distinct.
 pub(super) fn check_unaliased(func: &PrimFunc, scope: &BlockSite, block: &Site) -> Result<()> {
     let mut aliases = Vec::new();
     for matched in scope
@@ -260,6 +270,9 @@ pub(super) fn empty_reduction(block: &Block, over: &Var) -> crate::Error {
 }
 
 /// Checks that whenever the `init` of `block` runs, the statements around `site` run too.
+///
+/// An empty reduction loop runs the `init` and nothing else, so it would skip a statement placed inside
+/// it.
 pub(super) fn check_runs_with_init(func: &PrimFunc, site: &Site, block: BlockId) -> Result<()> {
     for (depth, stmt) in site.path().enumerate() {
         let Some(outer) = stmt.as_loop().filter(|_| depth < site.depth()) else {

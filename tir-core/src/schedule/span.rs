@@ -1,4 +1,14 @@
 //! The part of a function that a move affects, and the check that every read there keeps its value.
+//!
+//! ```text
+//! for i in 0..N { b[i] = 2 * a[i]; }   =>   for i in 0..N { b[i] = 2 * a[i];
+//! for i in 0..N { c[i] = b[i]; }                            c[i] = b[i]; }
+//! ```
+//!
+//! A move is not checked by comparing the old order with the new. Each program is asked, on its own,
+//! whether every read by the block, or of what it writes, sees the last value that the element takes in
+//! the span. Such a value does not depend on when it is computed, so if both programs pass, they agree.
+//! The caller checks the rest: that the block can be recomputed, and still computes all that is needed.
 
 use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in, may_write};
 use super::refusal::{OrHelp, refuse};
@@ -44,7 +54,11 @@ impl Span {
             .iter()
             .take_while(repeats)
             .count();
+        // The span lies inside those loops, so that a write in the next round does not make a read in
+        // this one stale.
         let mut fence = block.at_depth(scope.depth() + held - 1);
+        // Only a loop or a block can be found again after an edit. A `while` stops the search too, and
+        // is refused below.
         while !matches!(
             fence.stmt.kind(),
             StmtKind::For(_) | StmtKind::While(..) | StmtKind::Block(_)
@@ -66,6 +80,7 @@ impl Span {
             );
         }
         let positions = || sites().map(|site| body.position_of(site).unwrap_or(0));
+        // Counted from the two ends, since an edit changes how many statements lie between.
         let span = Self {
             before: positions().min().unwrap_or(0),
             after: body.stmt.as_slice().len() - 1 - positions().max().unwrap_or(0),
@@ -124,12 +139,15 @@ impl Span {
         let Some(StaleRead { mut reader, reason }) = find(accesses) else {
             return Ok(());
         };
+        // On a draft, confine the stale reader to its last round and ask again. If nothing is stale
+        // then, the earlier rounds were dead work, whatever they read.
         let (mut draft, mut repeated) = (step.clone(), Vec::new());
         while let Some(id) = reader {
             let site = draft.block(id)?;
             let Some(last_round) = self.last_round(&site) else {
                 break;
             };
+            // An earlier round is not dead if it may stop the kernel, or leaves state for the next.
             if can_fail(&step.func, &site) || accesses.check_recomputable(id).is_err() {
                 break;
             }
@@ -170,6 +188,7 @@ impl Span {
     ) -> Result<()> {
         let covers = accesses.check_covers_domain(block.node().id);
         let is_scratch = |output: &Buffer| self.starts_afresh(func, output);
+        // The extra instances go unnoticed if they cannot fail, and overwrite only what held nothing.
         if covers.is_err()
             && buffers_of(accesses, block.node(), true)
                 .iter()
@@ -229,6 +248,8 @@ pub(super) fn stale_read(
         .into_iter()
         .filter(|read| chosen(read))
         .find_map(|read| {
+            // An earlier write that shares no loop with the read has finished for good, which needs no
+            // proof.
             let is_over = |write: &&Access| {
                 write.order < read.order
                     && (read.loops.is_empty() || outermost(write) != outermost(read))
@@ -254,6 +275,7 @@ pub(super) fn stale_read(
 /// The first stale read that `block` makes of what others write.
 pub(super) fn stale_input(accesses: &Accesses, block: &Block) -> Option<StaleRead> {
     let outputs = buffers_of(accesses, block, true);
+    // A reduction reads its own unfinished output by design.
     let mut inputs = buffers_of(accesses, block, false)
         .into_iter()
         .filter(|input| !outputs.contains(input));

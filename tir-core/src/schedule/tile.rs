@@ -1,4 +1,12 @@
 //! Loops that visit a box of indices, cut to a bound by guards or by their extents.
+//!
+//! ```text
+//! for k in 0..4 { … a[4 * i + k] … }   =>   for ax0 in 0..4 { if 4 * i + ax0 < N { … } }
+//! ```
+//!
+//! `Footprint` finds the box, here `4 * i..4 * i + 4`, and `Tile` makes the loops. A box may hold more
+//! than is touched and never less: an end that is unknown becomes the edge of the buffer, and a guard
+//! that is ignored only widens it.
 
 use super::site::Site;
 use super::tree::conjunction;
@@ -76,6 +84,7 @@ impl Tile {
     pub(super) fn require(&mut self, condition: Expr) {
         if !self.analyzer.can_prove(&condition) {
             let guard = self.analyzer.simplify_index(&condition);
+            // Later guards are tested only where this one holds.
             self.analyzer.assume(&guard);
             self.guards.push(guard);
         }

@@ -1,4 +1,11 @@
 //! `UnrollLoop`.
+//!
+//! ```text
+//! for i in unroll(0..2) { b[i] = a[i]; }   =>   b[0] = a[0]; b[1] = a[1];
+//! ```
+//!
+//! The copies run in the loop's order, so no dependence matters. Each defines variables of its own, and
+//! a start that reads memory is not copied, since the body might change it.
 
 use crate::arith::plus;
 use crate::ext::*;

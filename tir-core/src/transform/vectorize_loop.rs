@@ -1,4 +1,11 @@
 //! `VectorizeLoop`.
+//!
+//! ```text
+//! for i in vectorized(0..4) { b[i] = a[i] + x; }   =>   b[ramp(0, 1)] = a[ramp(0, 1)] + broadcast(x);
+//! ```
+//!
+//! Each statement then runs for all lanes before the next one starts. That is sound when iterations
+//! meet only in a reduction whose order is free.
 
 use std::cell::LazyCell;
 

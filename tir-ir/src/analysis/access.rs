@@ -1,4 +1,13 @@
 //! The list of accesses, and plain queries on it.
+//!
+//! ```text
+//! for i in 0..N {                         read   at[i]   loops: i
+//!     if i > 0 { b[at[i]] = a[i]; }  =>   read   a[i]    loops: i   guards: i > 0
+//! }                                       write  b[u]    as those, with `u` an unknown
+//! ```
+//!
+//! The list may overstate and never understates, so any access can show that two things stay apart. To
+//! show that an element *is* written takes an access that is certain.
 
 use std::cell::OnceCell;
 

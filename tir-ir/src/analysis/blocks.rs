@@ -1,4 +1,13 @@
 //! Whether a block is a function of its axes, and how the loops around it visit them.
+//!
+//! ```text
+//! c[[i, j]] = a[[i, j]] + 1                a map: any order, any number of times
+//! init c[i] = 0;  c[i] += a[[i, k]]        a reduction: each point once, `init` first
+//! c[i] = c[i - 1] + a[i]                   neither
+//! ```
+//!
+//! The kinds and domains of axes are the author's claims. These checks prove them from the accesses,
+//! and a primitive that has passed one may then reason about points of the axes, and forget the loops.
 
 use super::access::Instance;
 use super::order::commute;
@@ -136,6 +145,7 @@ impl Accesses {
         Ok(())
     }
 
+    /// The axes' values are treated as an access, so two visits of one point show as a dependence.
     fn check_visits_once(&self, instance: &Instance, shared: usize) -> Result<()> {
         let at = &instance.at;
         let repeats = (shared..at.loops.len())
@@ -288,6 +298,7 @@ impl Accesses {
             "block `{}` reaches one buffer under two names",
             block.name
         );
+        // The reduction axes are innermost, so a race in an outer loop is one between spatial points.
         let shared = loops
             .iter()
             .take(block.axes.iter().filter(counts).count())

@@ -1,4 +1,8 @@
 //! Which functions call which.
+//!
+//! ```text
+//! f calls g, g calls h, h calls g   =>   components: {g, h}, then {f}
+//! ```
 
 use rustc_hash::FxHashMap;
 

@@ -2,6 +2,13 @@
 //!
 //! For a read and a write, the analyzer guesses which run of the write stores the element. The solver
 //! then proves that this run exists, stores that element, and comes earlier.
+//!
+//! ```text
+//! for i in 0..N { t[i] = …; }
+//! for j in 1..N { … t[j - 1] … }      guess i = j - 1, and prove 0 <= j - 1 < N
+//! ```
+//!
+//! A bad guess only fails the proof, so the guessing needs no argument of its own.
 
 use super::access::distinct;
 use super::meet::{pinned_loops, renaming};
@@ -130,6 +137,7 @@ impl Accesses {
         }
         let (analyzer, _) = reader.unwrap_or_else(|| self.element_of(read));
         let never_runs = || read.guards.iter().any(|guard| analyzer.can_prove(&!guard));
+        // Several writes may share the work, as a border and an interior do.
         (options.len() > 1
             && options
                 .into_iter()

@@ -1,4 +1,10 @@
 //! Rewrites that carry along what is known at each point of a program.
+//!
+//! ```text
+//! for i in 0..N {          0 <= i < N
+//!     if i > 0 {           and i > 0
+//!         let j = i - 1;   and j == i - 1, for the rest of this sequence
+//! ```
 
 use crate::Result;
 use crate::arith::Analyzer;

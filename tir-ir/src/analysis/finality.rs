@@ -2,6 +2,12 @@
 //!
 //! The plain case is that nothing writes an element after it is read. Overlapping tiles do write it again,
 //! and that is harmless when each tile computes the whole of the same value.
+//!
+//! ```text
+//! for tile in 0..T {
+//!     for i in 0..5 { b[4 * tile + i] = f(a[4 * tile + i]); }    the next tile writes b[4 * tile + 4] again
+//!     for i in 0..4 { c[4 * tile + i] = b[4 * tile + i] + b[4 * tile + i + 1]; } }
+//! ```
 
 use super::access::Instance;
 use super::blocks::is_within;
@@ -79,6 +85,9 @@ impl Accesses {
         let Some(writers) = self.writers(read, &writes, tile).filter(|_| stages > 0) else {
             return false;
         };
+        // A later tile stores the same value if each writer is a function of its axes, carries nothing
+        // over from another tile, and has inputs that are final in their turn. The read must also come
+        // after one such store.
         let is_self_contained = |writer: &&Instance| {
             let mut own_reads = self
                 .of_buffer_in(&read.buffer, &writer.block().id.into())

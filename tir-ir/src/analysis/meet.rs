@@ -1,4 +1,13 @@
 //! Whether two accesses may touch the same element.
+//!
+//! ```text
+//! write a[2 * i], read a[2 * i + 1]   =>   2 * i == 2 * i' + 1 has no solution: they never meet
+//! write a[i],     read a[i - 1]       =>   i == i' - 1: they meet, with the write in an earlier iteration
+//! ```
+//!
+//! The second access gets variables of its own, and the solver is asked to refute that the indices are
+//! equal. Only "no" is a proof. A dimension that cannot be stated is left out, which can only turn a no
+//! into a yes.
 
 use super::{Access, Accesses};
 use crate::arith::{Analyzer, Linear};
@@ -187,6 +196,7 @@ pub(super) fn pinned_loops(a: &Access, b: &Access, shared: usize) -> Option<Vec<
         .map(|(depth, (_, range))| depth < shared || is_fixed_unit(range))
         .collect();
     loop {
+        // A pinned loop drops out of every index, which may let the next smaller stride be pinned.
         let before = pinned.clone();
         for ours in a.subscripts() {
             if let Some(theirs) = b.subscripts().iter().find(|theirs| theirs.dim == ours.dim) {
@@ -209,6 +219,7 @@ fn pin(
     (b, theirs): (&Access, &Subscript),
     pinned: &mut [bool],
 ) -> Option<()> {
+    // The two rests cancel only if their variables have the same values in both runs.
     let is_settled = |subscript: &Subscript| {
         pinned
             .get(..subscript.rest_depth)
@@ -225,6 +236,7 @@ fn pin(
     let open = (0..pinned.len())
         .filter(|&depth| is_paired(depth) && !pinned[depth] && ours.strides[depth] != 0);
     let top = open.max_by_key(|&depth| ours.strides[depth].unsigned_abs());
+    // Bounds on the difference of the two indices, apart from the term of `top`.
     let (mut least, mut most) = (i128::from(offset), i128::from(offset));
     for (access, subscript, sign) in [(a, ours, 1), (b, theirs, -1)] {
         for (depth, (&stride, (_, range))) in

@@ -1,4 +1,13 @@
 //! Whether iterations or statements may change their order, or run at once.
+//!
+//! ```text
+//! for i { a[i] += 1; }                          no two iterations meet: it may run in parallel
+//! for i { for j { a[[i, j]] = a[[i - 1, j + 1]]; } }   swapped, the read would come before its write
+//! ```
+//!
+//! A new order gives the same result if it keeps the order of every two accesses of one element of
+//! which one writes. There are two exceptions: updates that commute, and temporaries of which each
+//! iteration could have its own.
 
 use super::access::distinct;
 use super::meet::pinned_loops;
@@ -25,6 +34,7 @@ impl Accesses {
     /// of a vector reduction or the threads of a cross-thread one do.
     pub fn check_race_free_but_reductions(&self, var: &Var) -> Result<()> {
         let depth = self.depth(&var.into())?;
+        // An `init` may meet the updates of its own block, if none of them is in an earlier iteration.
         let starts = |init: &Access, update: &Access| {
             let is_same_block = update
                 .blocks
@@ -66,6 +76,7 @@ impl Accesses {
         self.check_transparent(&part)?;
         for buffer in self.written(var) {
             let races = |(a, b): &(&Access, &Access)| {
+                // An access against itself is symmetric, so one direction is enough.
                 let relation = if a.order == b.order {
                     Relation::Before
                 } else {
@@ -195,6 +206,7 @@ impl Accesses {
             .copied()
             .filter(|&depth| !pinned[depth])
             .collect();
+        // The loops in which the two runs can differ keep their order, so the same one decides.
         if open.is_sorted() {
             return false;
         }

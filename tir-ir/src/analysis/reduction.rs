@@ -1,4 +1,12 @@
 //! Recognises updates that are associative.
+//!
+//! ```text
+//! c[i] = c[i] + x - y                          =>   a sum, of the term x + -y
+//! if x > best { best = x; at = k; }            =>   a selection: the maximum, and the first of a tie
+//! ```
+//!
+//! A selection is recognised by what it does, and not by its form: its conditions are evaluated for
+//! every way in which the values and the indices can compare.
 
 use std::cmp::Ordering;
 

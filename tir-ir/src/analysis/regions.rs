@@ -1,4 +1,10 @@
 //! The `reads` and `writes` hints of a block.
+//!
+//! ```text
+//! for k in 0..4 { c[v] += a[4 * v + k]; }   =>   reads c[v], a[4 * v..4 * v + 4]; writes c[v]
+//! ```
+//!
+//! These are for printing and for primitives that work from a block's signature. Proofs use `Accesses`.
 
 use rustc_hash::FxHashMap;
 

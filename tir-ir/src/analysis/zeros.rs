@@ -2,6 +2,11 @@
 //!
 //! The proof is easiest on the program as it is written. Schedules keep it true, and may then treat
 //! such a temporary as holding nothing at first.
+//!
+//! ```text
+//! let mut t = alloc(…);  t[i] = a[i];  … t[i] …    needs no zeros
+//! let mut t = alloc(…);  t[at[i]] += 1;            keeps them
+//! ```
 
 use std::cell::LazyCell;
 

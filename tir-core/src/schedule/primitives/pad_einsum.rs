@@ -1,4 +1,15 @@
 //! Rounding the axes of an einsum up to multiples, on padded copies of its buffers.
+//!
+//! There are two steps. A *mirror*, a longer copy, takes the place of each operand throughout the
+//! block's nest, which changes no value. Then each loop that is just one axis grows. An added iteration
+//! is harmless if each of its stores lands in the padding or adds zero. Where that is not proved, a
+//! guard skips it.
+//!
+//! ```text
+//! y[i] += a[[i, k]] * x[k]     more `i`: writes only the padding of `y`
+//!                              more `k`: adds 0 * 0
+//! y[i] = y[i].max(a[[i, k]])   more `k`: a zero might win, so it is guarded by `k < K`
+//! ```
 
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, check_only_indexed};
@@ -93,6 +104,8 @@ fn pad_einsum(step: &mut Step, site: BlockSite, padding: Vec<i64>) -> Result<()>
     }
     let scope = site.enclosing()?;
     let is_sequence = |depth: &usize| matches!(site.at_depth(*depth).stmt.kind(), StmtKind::Seq(_));
+    // The statement of the scope that holds the block. The copies go around all of it, so that they run
+    // once, and other blocks in it use the mirrors too.
     let nest = site.at_depth(
         (site.scope_depth()..)
             .find(|depth| !is_sequence(depth))
@@ -158,6 +171,7 @@ impl<'a> Operand<'a> {
     }
 }
 
+/// The operands as the block's hints give them. `is_as_declared` checks the hints wherever one matters.
 fn operands_of(block: &Block) -> Result<Vec<Operand<'_>>> {
     let mut operands: Vec<Operand> = Vec::new();
     for region in block.reads.iter().chain(&block.writes) {
@@ -213,6 +227,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
             .chain([&block.body])
             .any(|part| part.any(is_store))
     };
+    // Padding is known to be zero only in a buffer that the block does not write.
     let zero_of = |node: &Expr| {
         let load = node.as_load()?;
         (is_along(&load.indices) && !is_written(&load.buffer)).then(|| node.like(0))
@@ -220,6 +235,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
     let adds_zero = |store: &Store| {
         let sum = Update::of(store).filter(|update| update.op == Combiner::Sum);
         sum.is_some_and(|sum| {
+            // The whole term must fold to a constant: zero times an unknown float may be NaN.
             let term = Analyzer::new().simplify(&sum.term.replace(&mut |node| zero_of(node)));
             crate::ir::evaluate(&term, &|_| None).is_ok_and(|value| value.to_float() == 0.0)
         })
@@ -228,6 +244,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
         stmt.as_store()
             .is_some_and(|store| !is_along(&store.indices) && !adds_zero(store))
     };
+    // `init` runs at the first step, so a longer reduction does not repeat it. Another axis does.
     let restarts = |init: &Stmt| axis.kind != AxisKind::Reduce && init.any(harms);
     is_as_declared(block, operands)
         && !block
@@ -242,6 +259,7 @@ fn may_overrun(block: &Block, operands: &[Operand], axis: &Axis) -> bool {
 /// `nest`, with the padded extent for each loop that is just one axis of the block.
 fn lengthen(site: &BlockSite, nest: &Site, operands: &[Operand], extents: &[Option<Expr>]) -> Stmt {
     let old = site.node();
+    // These hold nothing but the block, so no other statement runs more often when they grow.
     let own_loops: Vec<&Loop> = site
         .ancestors
         .iter()
@@ -262,6 +280,7 @@ fn lengthen(site: &BlockSite, nest: &Site, operands: &[Operand], extents: &[Opti
         outer
             .body
             .visit_exprs(|expr| uses += usize::from(expr.as_var() == Some(&outer.var)));
+        // The one use is the axis. Another, such as an inner bound, would see the new values too.
         if uses > 1 {
             continue;
         }
@@ -326,6 +345,9 @@ impl<'a> Mirror<'a> {
             )
         };
         let held: Vec<Expr> = dims().map(|dim| domain(dim).extent).collect();
+        // The mirror takes the same indices, is allocated outside the nest, and is copied without
+        // guards. So what it holds must start at 0, have extents that are known there, and lie within
+        // `old`.
         let fits = dims()
             .map(domain)
             .zip(&old.shape)
@@ -339,6 +361,7 @@ impl<'a> Mirror<'a> {
             .iter()
             .zip(&old.shape)
             .all(|(held, size)| analyzer.can_prove_equal(held, size));
+        // A mirror of only a part will do if nothing in the nest can reach outside that part.
         let is_ours = || {
             let others = nest
                 .stmt
@@ -383,9 +406,12 @@ impl<'a> Mirror<'a> {
             .ancestors
             .iter()
             .any(|outer| matches!(outer.kind(), StmtKind::For(_) | StmtKind::While(..)));
+        // What other blocks of the nest write may stay behind if nothing can read it afterwards.
         let copies_back = site.stmt.any(is_store)
             || nest.stmt.any(is_store)
                 && (!is_temporary || is_repeated || outside.uses_buffer(self.old));
+        // The copy back reads every real element, so unless the nest writes them all, the rest need
+        // their old values.
         let is_overwritten = || {
             let copy = self.copy_back();
             let (old, new) = (self.old, &self.new);
@@ -400,6 +426,7 @@ impl<'a> Mirror<'a> {
                 .is_ok()
         };
         let reads_it = block.reads.iter().any(|region| region.buffer == *self.old);
+        // An input is filled even if the nest computes it, since only the fill writes the zeros.
         (reads_it || !is_overwritten(), copies_back)
     }
 

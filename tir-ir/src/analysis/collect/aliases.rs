@@ -1,4 +1,11 @@
 //! Which buffer owns the memory behind a view or a handle.
+//!
+//! ```text
+//! v matches a[4..12]               v[j]   =>   a[4 + j]
+//! v is declared on a handle to a   v[j]   =>   somewhere in a
+//! ```
+//!
+//! Every access is filed under the owner, so no analysis has to think about two names for one element.
 
 use super::Collector;
 use crate::ext::*;
@@ -19,6 +26,7 @@ impl Collector {
                 .allocated
                 .insert(buffer.clone(), self.place.loops.len());
         } else {
+            // Different indices may be one element here, so the whole buffer counts as a single one.
             let owner = Buffer::new(&buffer.name, buffer.elem, [0; 0]);
             self.found
                 .allocated

@@ -1,4 +1,10 @@
 //! Entering a block: its axes, and when its `init` runs.
+//!
+//! ```text
+//! let v = reduce(K, k); init(|| y = 0);   =>   write y   loops: k in 0..max(K, 1)   guards: k == 0
+//! ```
+//!
+//! An `init` is listed as ordinary accesses, so other analyses need no rule for when it runs.
 
 use super::Collector;
 use crate::analysis::Selection;

@@ -1,4 +1,8 @@
 //! The walk that finds every access.
+//!
+//! It goes in the order of evaluation, and gives each access the loops and guards around it. Both `if`
+//! and the lazy operators make guards. What it cannot see into, such as a call, touches all that it
+//! could.
 
 mod aliases;
 mod blocks;
@@ -247,6 +251,7 @@ impl Collector {
                 }
             };
         }
+        // A callee or a handle is only presumed to write, and an input cannot be written.
         if is_write && !is_certain && self.read_only.contains(&region.buffer) {
             return;
         }

@@ -1,4 +1,11 @@
 //! Indices in terms of loop variables, with an unknown for each value that cannot be.
+//!
+//! ```text
+//! let j = 2 * i;   a[j + 1]   =>   a[2 * i + 1]
+//! let j = at[i];   a[j + 1]   =>   a[u + 1], with a new `u` in each iteration of `i`
+//! ```
+//!
+//! Two loads are never taken to be equal, even of one element, since a store may lie between them.
 
 use super::Collector;
 use crate::analysis::access::Unknown;
