@@ -1,4 +1,7 @@
 //! The decisions that the rules take, which a tuner may overrule.
+//!
+//! A rule names each decision and lists its candidates, its own choice first. A schedule is then a map
+//! from names to positions in those lists, and a tuner walks from it one changed decision at a time.
 
 use std::collections::BTreeMap;
 

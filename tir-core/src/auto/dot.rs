@@ -1,4 +1,12 @@
 //! Products of narrow elements, whose short dot products are one instruction on some machines.
+//!
+//! ```text
+//! i32 += u8 * i8       four steps of the sum in each lane
+//! f32 += bf16 * bf16   two
+//! ```
+//!
+//! This file finds that depth, and pads the sum to a multiple of it. `tile.rs` and `pack.rs` then keep
+//! those steps together, in the loops and in memory.
 
 use super::stage::{Stage, Stride};
 use super::{Planner, unsuitable};

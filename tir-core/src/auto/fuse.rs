@@ -1,4 +1,12 @@
 //! Computing producers a band of rows at a time, inside the loops of the stage that needs them.
+//!
+//! ```text
+//! for y { b[y] = … }             for band { for y in band and halo { b[y] = … }
+//! for y { c[y] = b[y] + …}   =>             for y in band { c[y] = b[y] + … } }
+//! ```
+//!
+//! A band is sized to stay in cache between the stages. The price is the halo, which neighbouring bands
+//! both compute.
 
 use super::stage::{Axis, Stage, estimate, product};
 use super::{Planner, ceil_div, unsuitable};

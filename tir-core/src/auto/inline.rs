@@ -1,4 +1,10 @@
 //! Inlining the stages that cost less to compute again than to store.
+//!
+//! ```text
+//! b[i] = a[i] + 1; c[i] = b[i] * 2   =>   c[i] = (a[i] + 1) * 2
+//! ```
+//!
+//! It weighs the instructions that would be repeated against the cost of storing an element.
 
 use super::stage::{IndexSize, Stage};
 use super::vector::{JAMMED_ROWS, LIGHT_STENCIL, distinct_columns};

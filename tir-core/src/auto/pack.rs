@@ -1,4 +1,11 @@
 //! Copying an operand of a product into contiguous panels, once for all the rows that read it.
+//!
+//! ```text
+//! b[[k, j]]   =>   packed[[j / width, k, j % width]]
+//! ```
+//!
+//! A tile walks down `k` in a few columns. In the operand those rows lie far apart, and in a panel they
+//! follow one another.
 
 use super::product::ROWS_FOR_PACKING;
 use super::stage::{Access, Axis, Stage, Stride, estimate, product};

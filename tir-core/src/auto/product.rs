@@ -1,4 +1,11 @@
 //! Preparing products whose operands a tile could not read at speed as they are.
+//!
+//! ```text
+//! for i { for j { for k { … } } }   =>   for pass { for i { for j { for k in pass { … } } } }
+//! ```
+//!
+//! Passes keep the slab that is being read in cache, at the price of going over the result once for
+//! each. An operand that is read across its rows is transposed first.
 
 use super::stage::{Access, Axis, Stage, Stride, product};
 use super::{Planner, ceil_div, unsuitable};

@@ -1,4 +1,7 @@
 //! What the rules know about a block: its axes, how it steps through memory, and what it costs.
+//!
+//! These are estimates, made from the text and from guesses at symbolic sizes. They choose among
+//! schedules, and no result depends on their being right.
 
 use super::Planner;
 use crate::Result;

@@ -1,4 +1,11 @@
 //! Choosing the loop that threads share.
+//!
+//! ```text
+//! for i in 0..3 { for j in 0..64 { … } }   =>   for ij in parallel(0..192) { … }
+//! ```
+//!
+//! Outer loops are fused until there are several iterations for each thread. A nest with too little
+//! work stays serial.
 
 use super::stage::{Stage, estimate, operations, product};
 use super::{Planner, ceil_div, unsuitable};

@@ -1,4 +1,12 @@
 //! Reductions that keep a tile of accumulators in vector registers: products, convolutions, pooling.
+//!
+//! ```text
+//! for i { for j { for k { c[[i, j]] += a[[i, k]] * b[[k, j]] } } }
+//!     =>   for each tile { for k { unrolled rows { vectors of columns { acc += a * b } } }; c = acc }
+//! ```
+//!
+//! Each load then serves a whole row or column of the tile. Of the shapes that fit the registers, it
+//! takes the one with the fewest estimated cycles for the whole result.
 
 use super::stage::{Access, Axis, Stage, Stride, product};
 use super::{Planner, ceil_div, unsuitable};

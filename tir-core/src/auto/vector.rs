@@ -1,4 +1,12 @@
 //! Choosing the axis that a stage's vectors run along.
+//!
+//! ```text
+//! for j { for i { b[[i, j]] = a[[i, j]] } }   =>   for i { for j in vectorized(…) { … } }
+//! ```
+//!
+//! Axes are ranked by instructions for each element, where a strided access costs more than a
+//! contiguous one. Transposes, stencils, short contiguous rows and reductions down columns have shapes
+//! of their own.
 
 use super::stage::{Access, Axis, Stage, Stride, estimate, product};
 use super::{Planner, ceil_div, unsuitable};

@@ -74,6 +74,8 @@ impl Allocation {
             .split(|place| *place == Enclosure::Closed)
             .next()?;
         loop {
+            // One proof serves for the loops further out: an iteration of theirs is made of this
+            // loop's.
             let innermost_loop =
                 places
                     .iter()

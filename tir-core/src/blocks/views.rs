@@ -200,6 +200,7 @@ impl Views {
         let dims = MatchBuffer::source_dims(buffer, source);
         let checked = indices.iter().zip(dims).map(|(index, dim)| {
             let Range { min, extent } = &source.ranges[dim];
+            // The view spans this dimension, so the source's check is the same one.
             if min.as_int() == Some(0)
                 && analyzer.can_prove_equal(extent, &source.buffer.shape[dim])
             {

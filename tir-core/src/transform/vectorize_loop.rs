@@ -49,6 +49,7 @@ fn vectorize(func: &PrimFunc) -> (PrimFunc, usize) {
     let body = visit(&func.body, &mut |marked| {
         let own = marked.body.allocated_buffers();
         let mut used = accesses.inside(&marked.var).map(|access| &access.buffer);
+        // The check of races excuses a private temporary, but the lanes would share one from outside.
         let needs_copies =
             used.any(|buffer| !own.contains(buffer) && accesses.is_private(buffer, &marked.var));
         accesses

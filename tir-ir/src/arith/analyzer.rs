@@ -1,4 +1,12 @@
 //! The facts at one point of a program, and proofs under them.
+//!
+//! ```text
+//! i in 0..4, j in 0..8   proves   8 * i + j < 32   by constant bounds
+//! i in 0..N, j in 0..i   proves   j < N - 1        by the solver, which refutes the opposite
+//! ```
+//!
+//! No fact about memory is kept, so no store can make one false. Forgetting a fact is always sound,
+//! which is what every limit here does.
 
 use std::sync::Arc;
 
@@ -83,6 +91,7 @@ impl Analyzer {
         let mut this = Self::new();
         this.float_order = func.float_order();
         let sizes = ConstBounds::new(0, limits::SIZE);
+        // A stride or an offset is not an extent, and has no bounds but its type's.
         let is_stride = |size: &Var| {
             let layout = |buffer: &Buffer| {
                 buffer
@@ -312,6 +321,8 @@ impl Analyzer {
                 if bounds.within(*wanted) {
                     Some(true)
                 } else {
+                    // With independent variables and no other facts about them, the solver would know
+                    // no more.
                     value.terms.iter().all(is_free).then_some(false)
                 }
             }
@@ -416,6 +427,7 @@ impl Analyzer {
                     return;
                 }
                 self.propagate(value, *bounds);
+                // The variable's own bounds now say it all.
                 if matches!(value.terms.as_slice(), [(atom, _)] if atom.as_var().is_some_and(|var| self.value_of(var).is_none()))
                 {
                     return;

@@ -1,4 +1,10 @@
 //! Interval arithmetic on constants.
+//!
+//! ```text
+//! i in 0..=3, j in 0..=7   =>   8 * i + j in 0..=31,   i - j in -7..=3
+//! ```
+//!
+//! An end that 64 bits cannot hold moves outwards or is dropped, so overflow only loses precision.
 
 use std::ops::{Add, Mul, Neg, Sub};
 

@@ -1,4 +1,8 @@
 //! Conditions on exact integers, with negations pushed down to the comparisons.
+//!
+//! ```text
+//! !(i < n && j == 0)   =>   Any(i - n >= 0, Any(j <= -1, j >= 1))
+//! ```
 
 use super::atom::Atom;
 use super::{ConstBounds, Linear};

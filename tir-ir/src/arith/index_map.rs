@@ -1,4 +1,8 @@
 //! Maps from the indices of one layout to those of another.
+//!
+//! ```text
+//! i -> (i / 4, i % 4), for i in 0..10   =>   shape [3, 4], inverse 4 * a + b, gaps where that is 10 or more
+//! ```
 
 use easy_ext::ext;
 
@@ -138,6 +142,8 @@ where
             .iter()
             .map(|result| inner.simplify_index(result))
             .collect();
+        // A point is a gap if the inverse leads out of the ranges, or to an index that the map sends
+        // elsewhere.
         let outside = results
             .iter()
             .zip(ranges)

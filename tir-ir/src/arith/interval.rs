@@ -1,4 +1,12 @@
 //! Symbolic bounds of an index as some of its variables vary.
+//!
+//! ```text
+//! 4 * t + j, as j goes through 0..4   =>   4 * t ..= 4 * t + 3
+//! n - j,     as j goes through 0..i   =>   n - i + 1 ..= n
+//! ```
+//!
+//! Each term goes to its own extreme, whether or not the others can reach theirs at the same time. So
+//! the bounds hold every value, and may be wider than they need be.
 
 use super::atom::{Atom, Kind};
 use super::formula::Formula;
@@ -265,6 +273,7 @@ impl Relaxer {
                 })
             }
             Kind::Mod(x, divisor) if is_fixed(divisor) && analyzer.bounds(divisor).at_least(0) => {
+                // Within one period a remainder grows with its dividend.
                 if let Some((min, max)) = over(x, Side::Min).zip(over(x, Side::Max))
                     && analyzer.div(&min, divisor) == analyzer.div(&max, divisor)
                 {
@@ -286,6 +295,8 @@ impl Relaxer {
                 };
                 match (over(a, side), over(b, side)) {
                     (Some(a), Some(b)) => Some(analyzer.extreme(pick, &a, &b)),
+                    // A minimum is at most either operand, but needs both for a lower bound. So too a
+                    // maximum, the other way round.
                     (a, b) => a.or(b).filter(|_| pick != side),
                 }
             }

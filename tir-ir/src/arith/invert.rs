@@ -2,6 +2,10 @@
 //!
 //! Each index is read as a number in mixed radix. Nothing here needs to be right: every user proves
 //! what it needs about the guess.
+//!
+//! ```text
+//! 8 * i + j == x, with j in 0..8   =>   i = x / 8, j = x % 8
+//! ```
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,12 @@
 //! Maps from loop variables to indices: whether they are one-to-one or onto, and their canonical shape.
+//!
+//! ```text
+//! (i, j) -> 4 * i + j, with i in 0..2 and j in 0..4   one-to-one, and onto 0..8
+//! (i, j) -> 4 * i + j, with i in 0..2 and j in 0..5   onto 0..9, but (0, 4) and (1, 0) meet
+//! ```
+//!
+//! One-to-one is proved by refuting that two points meet. Onto is proved by guessing the point that
+//! gives a target (`invert.rs`), and proving that it does.
 
 use super::atom::{Atom, Kind};
 use super::formula::Formula;
@@ -46,10 +54,13 @@ impl Analyzer {
             both.assume(condition);
             both.assume(&to_twin.expr(condition));
         }
+        // Two loads may differ even at one index. Leaving an equation out only makes the proof harder.
         let pure = exprs.iter().filter(|expr| !expr.reads_memory());
         let mut equal: Vec<Formula> = pure
             .map(|expr| Formula::eq(&both.index(expr), &both.index(&to_twin.expr(expr))))
             .collect();
+        // Two points differ first in some variable, and by symmetry the first point has the smaller
+        // value.
         vars.iter().zip(&twins).all(|((var, _), twin)| {
             let (var, twin) = (Linear::from(Atom::var(var)), Linear::from(Atom::var(twin)));
             let differ = Formula::All([equal.as_slice(), &[Formula::lt(&var, &twin)]].concat());
@@ -134,6 +145,7 @@ impl Analyzer {
                 .collect::<Substitution>()
                 .exprs(&values)
         };
+        // A map that can be undone is one-to-one, so this one proof shows both.
         let is_proved = at(exprs)
             .iter()
             .zip(vars)

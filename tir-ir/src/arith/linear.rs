@@ -1,4 +1,11 @@
 //! The normal form of integer arithmetic: a sum of multiples of atoms, plus a constant.
+//!
+//! ```text
+//! (i + 1) * 4 + j - i   =>   3 * i + j + 4
+//! (i + 1) * n           =>   (i * n) + n, with `i * n` as one atom
+//! ```
+//!
+//! A coefficient never wraps: a sum that would overflow one becomes an atom itself.
 
 use std::hash::{Hash, Hasher};
 use std::ops::{Add, Mul, Neg, Sub};

@@ -1,4 +1,13 @@
 //! From expressions to normal forms and formulas.
+//!
+//! ```text
+//! x + 1 on data, x: u8 known to be below 10   =>   x + 1
+//! x + 1 on data, nothing known                =>   one opaque value, in 0..=255
+//! ```
+//!
+//! Sums and products commute with wrapping, so they are first taken exactly (`residue`). If the result
+//! fits its type, it is the wrapped value too. Division, comparison and casts do not commute with it,
+//! so their operands go through that test first (`value`).
 
 use super::atom::{Atom, Kind};
 use super::formula::Formula;
@@ -110,6 +119,7 @@ impl Analyzer {
                 .as_constant()
                 .is_some_and(|divisor| divisor > 0 && x.separate(divisor).1.is_zero())
         };
+        // In these cases rounding towards zero is rounding down.
         if (dividends.at_least(0) && divisors.at_least(0)) || is_whole() {
             return if op == BinaryOp::Div {
                 self.div(x, divisor)

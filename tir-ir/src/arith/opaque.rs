@@ -1,4 +1,9 @@
 //! Integers that have no normal form: loads, bit operations, choices and arithmetic that may wrap.
+//!
+//! ```text
+//! x & 7                   =>   an unknown in 0..=7, which the solver may equate with x % 8
+//! if c { a } else { b }   =>   an unknown that is a where c holds, and else b
+//! ```
 
 use std::hash::{Hash, Hasher};
 

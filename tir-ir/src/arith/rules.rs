@@ -1,4 +1,11 @@
 //! Quotients, remainders, minima and maxima of normal forms, reduced under the analyzer's facts.
+//!
+//! ```text
+//! with j in 0..4:   (4 * i + j) / 4   =>   i        (4 * i + j) % 8   =>   i % 2 * 4 + j
+//!                   min(j, 4)         =>   j        x / 4 * 4 + x % 4   =>   x
+//! ```
+//!
+//! Quotients round down, so a multiple of the divisor moves out of one whatever the signs are.
 
 use super::atom::{Atom, Kind};
 use super::const_bounds::gcd;
@@ -81,6 +88,7 @@ impl Analyzer {
         if let Some((factor, high, _)) = self.split_low_digits(&rest, divisor) {
             return quotient + &self.div_const(&high, divisor / factor);
         }
+        // `(x / a + c) / b` is `(x + c * a) / (a * b)` for positive `a` and `b`.
         if let Some(Kind::Div(inner, first)) = rest.shifted_atom().map(Atom::kind)
             && let Some(first @ 1..) = first.as_constant()
             && let Some(both) = first.checked_mul(divisor)
@@ -100,6 +108,8 @@ impl Analyzer {
         if let Some(period) = self.period_of(&rest, divisor) {
             return rest.add_scaled(&period.into(), -divisor);
         }
+        // An inner remainder drops only multiples of its period, which make no difference if `divisor`
+        // divides them.
         for (atom, coefficient) in &rest.terms {
             if let Kind::Mod(inner, period) = atom.kind()
                 && let Some(span) = period

@@ -1,4 +1,13 @@
 //! The simplifier.
+//!
+//! ```text
+//! with j in 0..4:   (4 * i + j) / 4 + 0   =>   i        2 * i + 1 < 8   =>   i < 4
+//! ```
+//!
+//! Integer arithmetic goes to its normal form and back. Anything else is simplified a node at a time.
+//! Whether an expression wraps depends on its form, so a rewrite must not turn data that might wrap
+//! into index arithmetic. Floats are only folded as constants, and calls keep their number and their
+//! order.
 
 use super::atom::{Atom, Kind};
 use super::normalize::{Meaning, is_tractable};
@@ -84,6 +93,7 @@ impl Analyzer {
         } else if result.nodes() > expr.nodes() && is_expanded() {
             None
         } else {
+            // The new spelling has other intermediate values, which must not wrap to another result.
             (meaning == Meaning::Exact || self.value(&result, meaning) == value).then_some(result)
         }
     }
@@ -320,6 +330,7 @@ fn negated(condition: &Expr) -> Option<Expr> {
                 BinaryOp::Or => return Some((!a).and(!b)),
                 BinaryOp::Eq => BinaryOp::Ne,
                 BinaryOp::Ne => BinaryOp::Eq,
+                // With a NaN, both `a < b` and `a >= b` are false.
                 _ if !a.scalar().is_int() => return None,
                 BinaryOp::Lt => BinaryOp::Ge,
                 BinaryOp::Le => BinaryOp::Gt,

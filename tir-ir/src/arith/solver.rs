@@ -2,6 +2,10 @@
 //!
 //! Each atom becomes an unknown, tied to its operands by a definition. Disjunctions are split into cases,
 //! and each case goes to [`System`]. Anything left out only makes the answer "unknown".
+//!
+//! ```text
+//! i in 0..8, and i / 4 >= 2   =>   0 <= i <= 7,  0 <= i - 4 * q <= 3,  q >= 2:  no solution
+//! ```
 
 use std::cell::RefCell;
 use std::hash::BuildHasher;
@@ -47,6 +51,8 @@ impl Analyzer {
         problem.gather();
         let bounds: Vec<_> = (problem.atoms.iter().map(|atom| self.atom_bounds(atom))).collect();
         let key = FxBuildHasher.hash_one((&problem.formulas, &bounds, work));
+        // Only failures are remembered, so a collision of hashes costs a proof, and never makes a false
+        // one.
         if UNREFUTED.with_borrow(|keys| keys.contains(&key)) {
             return false;
         }

@@ -1,4 +1,11 @@
 //! Matmuls on a GPU: tiles in shared memory that are fetched ahead, and sums in registers.
+//!
+//! ```text
+//! for each block's tile { for step { fetch tiles of a and b; each unit adds to its part }; write out }
+//! ```
+//!
+//! A unit is a thread, a warp or a group of warps: the largest that the types and the GPU allow. The
+//! product is padded to whole tiles, so only the fetches and the writing out have guards.
 
 use super::WARP;
 use crate::Result;

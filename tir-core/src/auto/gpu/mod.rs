@@ -1,4 +1,7 @@
 //! The rules for CUDA: matmuls, stages that share a row, reductions, transposes and everything else.
+//!
+//! Stages are taken from the last to the first, so that a consumer can take its producers into its
+//! launch. Each gets the first rule that no primitive refuses.
 
 mod matmul;
 

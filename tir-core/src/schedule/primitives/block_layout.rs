@@ -1,4 +1,7 @@
 //! Changing the order and the shape in which a block goes through its axes.
+//!
+//! The map is a bijection of the axes' values, so the same instances run, each once. Only their order
+//! changes, which is what `check_order` is about.
 
 use super::prelude::*;
 use super::relayout::{axes_over, axis_exprs, substitute_and_simplify, typed_map};
@@ -66,6 +69,7 @@ fn transform_block_layout(step: &mut Step, site: BlockSite, map: IndexMap) -> Re
     let new_loops: Vec<_> = new_loops
         .map(|(at, range)| (index_var(format!("ax{at}"), &range.extent), range))
         .collect();
+    // Two negative extents are two empty loops, but their product is positive.
     let is_kept = |old: &Range| new_loops.iter().any(|(_, new)| new.extent == old.extent);
     if let Some(range) = ranges
         .iter()
@@ -139,6 +143,7 @@ fn ranges_of_axes(block: &Block, loops: &[LoopSite], analyzer: &Analyzer) -> Res
         let is_fixed = |expr: &Expr| {
             expr.is_index() && !loops.iter().any(|outer| expr.uses_var(&outer.node().var))
         };
+        // The new domains are the loops' ranges, and `init` runs at the start of a domain.
         let starts_right = |range: &Range| {
             axis.kind != AxisKind::Reduce || analyzer.can_prove_equal(&range.min, &axis.domain.min)
         };
@@ -222,6 +227,8 @@ fn check_order(step: &Step, site: &BlockSite, loops: &[LoopSite], map: &IndexMap
         .filter(|new| new.len() == old.len() && old.iter().all(|var| new.contains(var)))
     {
         Some(new) => accesses.check_iterations_commute(&old, &new),
+        // Any other map may give any order. That suits independent instances, and a reduction whose
+        // steps keep their order or commute.
         None if old.iter().all(|var| accesses.check_race_free(var).is_ok()) => Ok(()),
         None if !keeps_steps(block, map) && !steps_commute(block, &step.func) => Err(
             crate::error!(Schedule, "its result depends on the order of its steps"),

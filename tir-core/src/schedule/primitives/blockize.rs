@@ -1,4 +1,11 @@
 //! Wrapping a tile of a computation in a block of its own.
+//!
+//! ```text
+//! v = 16 * i + j   =>   outer block: v_o = i    inner block: v_i = j    body: 16 * v_o + v_i
+//! ```
+//!
+//! No loop moves, and each axis keeps its value, so the instances run as they did. Only an `init`
+//! changes its place, from the first step of each point to the start of the tile.
 
 use super::blockize_list::blockize_blocks;
 use super::prelude::*;
@@ -254,6 +261,7 @@ impl Tiling {
         } else {
             known.simplify_index(&origin.div_floor(&size))
         };
+        // The outer loops must reach the inner block through the position alone.
         let is_tiled = within.min.as_int() == Some(0)
             && !uses_any(&offset, &self.outer)
             && !uses_any(&size, &self.outer)
@@ -288,6 +296,7 @@ impl Tiling {
         parts: &[Division],
     ) -> Result<(Option<Expr>, Option<Expr>)> {
         let guards = block.predicate.iter().flat_map(Expr::conjuncts);
+        // A guard that goes outside is evaluated earlier, and even if the inner loops are empty.
         let (outside, inside): (Vec<Expr>, Vec<Expr>) =
             guards.partition(|guard| is_movable(guard) && !uses_any(guard, &self.inner));
         let plain = Analyzer::new();

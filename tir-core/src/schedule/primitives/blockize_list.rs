@@ -1,4 +1,7 @@
 //! `blockize` on a list of blocks.
+//!
+//! Nothing moves, so no dependence matters. A declaration may not be among the statements, since the
+//! new block would end its scope.
 
 use super::prelude::*;
 use crate::updated;
@@ -37,6 +40,7 @@ pub(super) fn blockize_blocks(step: &mut Step, blocks: &[BlockSite]) -> Result<B
     }
     let mut on_axes = Substitution::new();
     let axis_for = |(var, range): (Var, Range)| {
+        // An empty loop reaches an `init` further in only through reduction axes.
         let kind = if reductions_over(&body, &var).is_empty() {
             AxisKind::Spatial
         } else {

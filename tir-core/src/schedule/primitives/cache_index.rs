@@ -1,4 +1,8 @@
 //! Computing costly indices ahead, into tables.
+//!
+//! A table holds a function of the axes alone, which reads no memory and cannot fail. So it may be
+//! filled at any earlier time, and for the whole domain. The axes are proved to keep to that domain,
+//! and so to the table.
 
 use super::prelude::*;
 use super::staging::{Gap, allocate, spatial_axes};

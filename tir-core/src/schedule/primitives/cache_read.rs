@@ -1,4 +1,9 @@
 //! Reading a buffer through a copy.
+//!
+//! A reader may use the copy if it holds all that the reader needs, and the original has not changed
+//! since it was made. `Window` finds the readers for which the second is true, and the box that makes
+//! the first so. A temporary that is never written again is *mirrored*: one copy of what was written
+//! serves every reader.
 
 use super::prelude::*;
 use super::staging::{Cache, Direction, Gap, Style, box_contains, check_cacheable};
@@ -109,6 +114,7 @@ fn cache_read(
             || served.is_empty()
             || box_contains(region, &needed(), &analyzer)
     };
+    // What was written, or declared, is TVM's choice of region. It stands only if it is enough.
     let region = region.filter(suffices).unwrap_or_else(needed);
     let cache = Cache::new(&step.func, buffer, storage, region, &gap).compacted(&scope, needed);
     install(step, &cache, &scope, &gap, served, Style::Elements)

@@ -1,4 +1,8 @@
 //! Writing a buffer through a copy.
+//!
+//! The copy back comes before the next use of the original, so no other statement can tell. But it
+//! copies a box, and the block may not write all of that. So either the box is proved to be written, or
+//! the original held nothing of value, or the cache is loaded first.
 
 use super::cache_read::gap_in;
 use super::prelude::*;
@@ -308,6 +312,7 @@ impl Staged<'_> {
             cache.install(&mut step, self.scope, vec![(self.end, copy)], &self.users())?;
             let copy = step.block(id)?;
             if !is_mirror {
+                // The copy is one of the readers, so this also proves that the box has no gaps.
                 let around = copy.common_ancestor(&*step.block(self.block.node().id)?);
                 let around = if self.consumers.is_empty() {
                     around
@@ -326,6 +331,7 @@ impl Staged<'_> {
                 "list no consumers",
             ));
         }
+        // A box of constant size first. If that has gaps, one that follows the guards.
         match attempt(false).or_else(|_| attempt(true)) {
             Ok((func, id)) => {
                 step.func = func;

@@ -1,4 +1,8 @@
 //! Moving a block under a loop of its consumers, or of its producers.
+//!
+//! Both directions rest on `span.rs`: a recomputable block gives the same values anywhere, if what it
+//! reads is final there. What is left is to lose no instance. A producer must compute what its readers
+//! need, all of which are under the loop. A consumer must still cover its whole domain.
 
 use super::inline::{compute_inline, reverse_compute_inline};
 
@@ -91,6 +95,7 @@ pub(super) fn compute_at(
     let outputs = buffers_of(accesses, block.node(), true);
     for output in &outputs {
         check_read_only_under(&step.func, output, block, target)?;
+        // A read that saw older contents would now see an element that the new loops compute.
         if !span.starts_afresh(&step.func, output) {
             (accesses.check_written_before_read(output, Part::All))
                 .or_help("schedule the enclosing block or loop as a whole")?;
@@ -229,6 +234,7 @@ fn reverse_compute_at(
     let inputs = buffers_of(accesses, block.node(), false);
     let feeds = |access: &&Access| access.is_write && inputs.contains(&access.buffer);
     let mut produced: Vec<&Access> = accesses.inside(&target.node().var).filter(feeds).collect();
+    // The input that is written last sets the pace. This is a guess, which the checks below judge.
     if let Some(&last) = produced.last() {
         produced.retain(|write| write.buffer == last.buffer);
     }

@@ -1,4 +1,8 @@
 //! Separating the border of a padded copy from its interior.
+//!
+//! The fill writes the padding for every instance, and the interior then overwrites its own part. The
+//! block is a pure map, so each element ends as before. The fill runs early, which nothing can see if
+//! each read in the loop came after the block's write of that element.
 
 use super::prelude::*;
 use super::relayout::substitute_and_simplify;
@@ -143,6 +147,7 @@ fn check_fill_may_go_first(
     buffer: &Buffer,
 ) -> Result<()> {
     let help = "choose a loop that holds only this block";
+    // The fill copies the loops and the predicate, and must visit the same instances.
     let is_steady = |stmt: &Stmt| match stmt.kind() {
         StmtKind::For(outer) => {
             !outer.range.min.reads_memory() && !outer.range.extent.reads_memory()
@@ -185,6 +190,8 @@ fn restrict(mut block: Block, condition: &Expr, loops: &[LoopSite], analyzer: &A
         .iter()
         .map(|axis| (axis.var.clone(), axis.value.clone()))
         .collect();
+    // The condition stays as a guard unless it is proved, so narrowing the loops only has to lose
+    // nothing.
     let guards: Vec<Expr> = values
         .expr(condition)
         .conjuncts()

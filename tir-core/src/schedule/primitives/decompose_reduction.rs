@@ -1,4 +1,8 @@
 //! Giving a reduction's `init` a block of its own.
+//!
+//! Two things make it right. The new nest runs the `init` for just the points that the loops started
+//! (`check_starts_every_point`), and no `init` overtakes an access that it conflicts with
+//! (`check_init_comes_first`).
 
 use super::prelude::*;
 use super::reduction_nest::ReductionNest;
@@ -77,6 +81,7 @@ fn decompose_reduction(step: &mut Step, block: BlockSite, at: LoopSite) -> Resul
         .filter(|inner| nest.is_spatial(inner))
         .count();
     check_declarations_reach(&step.func, &start.at_depth(start.depth() - copies))?;
+    // In the copy of such a loop, several iterations write one element.
     if nest
         .loops
         .iter()
@@ -108,6 +113,8 @@ fn check_init_comes_first(accesses: &Accesses, nest: &ReductionNest, at: &LoopSi
         let conflicts =
             |other: &&Access| other.buffer == start.buffer && (start.is_write || other.is_write);
         let overtakes = |other: &Access| {
+            // A loop that also feeds a reduction axis is copied too, so an `init` may run again. It
+            // must not read what it writes.
             if is_start(other) {
                 start.is_write != other.is_write
             } else {

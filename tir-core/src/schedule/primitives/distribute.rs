@@ -1,4 +1,8 @@
 //! Taking imperfect nests of plain loops apart, into one nest for each stage.
+//!
+//! After the split, a later iteration's first stage runs before an earlier one's second. That is
+//! harmless because the iterations are independent. Within one iteration the stages keep their order,
+//! and each scalar between them has an element for that iteration.
 
 use super::prelude::*;
 use crate::analysis::Update;

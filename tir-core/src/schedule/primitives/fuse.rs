@@ -1,4 +1,8 @@
 //! Fusing a nest of loops into one.
+//!
+//! The iterations keep their order, so no dependence matters. The checks are that the nest is a
+//! rectangle, whose points a quotient and a remainder can number, and that an empty reduction still
+//! starts.
 
 use super::prelude::*;
 use super::split::check_replaceable;

@@ -1,4 +1,8 @@
 //! Folding the block that follows a reduction into it.
+//!
+//! The epilogue's instances match the reduction's spatial points one to one, and both blocks cover
+//! their domains, so each instance still runs once. It runs earlier, which is the question of
+//! `span.rs`, asked before and after.
 
 use super::inline::formula;
 use super::prelude::*;
@@ -89,6 +93,7 @@ fn fuse_reduction_epilogue(
             .iter()
             .all(|user| epilogue.encloses(user));
     let may_reorder = Combiner::Sum.may_reorder(result.buffer.elem, step.func.float_order());
+    // This form never stores the plain sum, and adds the epilogue's term first instead of last.
     let fused = as_first_value(old, &result, &store).filter(|_| is_scratch && may_reorder);
     let is_last_step = fused.is_none();
     let fused =

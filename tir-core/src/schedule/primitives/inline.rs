@@ -1,4 +1,8 @@
 //! Dissolving a block into its consumers, or into its producer.
+//!
+//! A read may become the formula if the element held the formula's value, and the formula gives the
+//! same value at the read. The first needs a pure map whose results are final when they are read. The
+//! second needs its inputs to be final there too, which is checked on the result. See `span.rs`.
 
 use super::prelude::*;
 use crate::analysis::Part;
@@ -56,6 +60,8 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
         .and_then(|()| span.check_values_final(step, &accesses, block.node()))
         .or_help(KEEP)?;
     let axes = axes_at_element(&step.func, &block, &store.indices)?;
+    // A read of an element that the block skipped now gets the formula. That is harmless only if the
+    // element held nothing, and the formula cannot fail there.
     let is_total = || is_whole_buffer(block.node(), &store) && !can_fail(&step.func, &block);
     if !(span.starts_afresh(&step.func, buffer) && is_total()) {
         accesses
@@ -175,6 +181,7 @@ pub(super) fn reverse_compute_inline(step: &mut Step, block: BlockSite) -> Resul
     let mut known = producer.analyzer(&step.func);
     known.assume_all(&producer.node().predicate);
     let mut guards = Vec::new();
+    // The producer keeps only the instances whose element some instance of the consumer reads.
     for (axis, value) in block.node().axes.iter().zip(&values) {
         guards.extend(unproved_bounds(&bindings.expr(value), &axis.domain, &known));
     }
@@ -226,6 +233,8 @@ fn check_every_instance_runs(
     between: &Buffer,
 ) -> Result<()> {
     let (own, _) = instance_accesses(&step.func, consumer);
+    // If each instance reads an element that the producer wrote, each has a producer's instance to run
+    // in.
     let always_reads = own.of_buffer(between).any(|read| read.guards.is_empty());
     if always_reads
         && span

@@ -1,4 +1,8 @@
 //! Choosing how a loop runs.
+//!
+//! A kind changes no statement. It allows iterations to run in any order or at once, so the proof is
+//! that they do not race: `check_kind`. Later primitives keep that true with
+//! `Step::check_marked_loops`.
 
 use super::prelude::*;
 use crate::ext::*;

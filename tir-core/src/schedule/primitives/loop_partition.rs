@@ -1,4 +1,7 @@
 //! Cutting a loop into consecutive pieces.
+//!
+//! The pieces cover the range in its order, so no dependence matters. Only an `init` needs care: it
+//! must still run once.
 
 use super::prelude::*;
 use super::split::{check_factors, check_replaceable};
@@ -97,6 +100,7 @@ fn loop_partition(
             .stmt(&old.body);
         let inside = analyzer.with_ranges(&[(var.clone(), range.clone())]);
         let body = narrowed(&body, &var, &range, (position > 0).then_some(&inside));
+        // An empty piece would run the `init` again, after the earlier pieces have added to it.
         if let Some(reduction) = reductions_over(&body, &var).first()
             && position > 0
             && may_be_empty(&range, &analyzer)
@@ -163,6 +167,7 @@ fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> 
     if block.reduce_axes().any(has_begun) {
         block.init = None;
     }
+    // An `init` runs at the start of the domain, so that must not move.
     let keeps_start = |axis: &Axis| {
         axis.kind != AxisKind::Reduce || block.init.is_none() || axis.domain.min == range.min
     };

@@ -1,4 +1,8 @@
 //! Merging neighbouring loop nests into one.
+//!
+//! One level is merged at a time. A later nest's iteration then overtakes the earlier nest's following
+//! ones, which `check_fusable` allows. Each loop must also commute with the statements that it passes
+//! on the way.
 
 use super::prelude::*;
 use super::split::check_replaceable;

@@ -1,4 +1,13 @@
 //! The statements that compute a reduction's partial results, and that combine them.
+//!
+//! ```text
+//! c[i] += a[[i, k]]   =>   step:      c_rf[[i, lane]] += a[[i, k]]
+//!                          combine:   c[i] += c_rf[[i, lane]]
+//! ```
+//!
+//! The block's own `init` goes to the combining block, so that it counts once. Where the order of the
+//! steps breaks a tie and the lanes interleave, each lane records the step of its choice, and the
+//! combining block compares those.
 
 use super::prelude::*;
 use crate::analysis::{Combiner, Reduction, Selection, Tie};
@@ -190,6 +199,7 @@ impl<'a> Partials<'a> {
                     self.position(),
                     self.load(positions, lane),
                 );
+                // First, while the condition still sees the old best value.
                 Stmt::seq([self.store(positions, lane, position), body])
             }
             _ => body,
@@ -313,6 +323,7 @@ impl<'a> Partials<'a> {
                 &pair.at.value
             }),
         };
+        // Every new value depends on the old pair, so all are taken before the first store.
         let vars: Vec<Var> = self
             .all()
             .map(|target| Var::data(format!("v_{}", target.buffer.name), target.buffer.elem))

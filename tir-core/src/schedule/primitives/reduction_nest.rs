@@ -1,4 +1,13 @@
 //! The loops and guards around a reduction block, as the reduction primitives see them.
+//!
+//! ```text
+//! for i in 0..N { for k in 0..K { if i < M && k < L { c[i] += … } } }
+//!     spatial: i    steps: k    guard of the point: i < M
+//! ```
+//!
+//! A primitive copies the spatial loops and the guards of the point, to visit each result without its
+//! steps. So those must not read what the nest changes, and must pick just the points at which the
+//! reduction starts.
 
 use super::prelude::*;
 use crate::ext::*;
@@ -163,6 +172,8 @@ impl<'a> ReductionNest<'a> {
         };
         let (values, targets): (Vec<Expr>, Vec<Expr>) =
             axes.map(|axis| (axis.value.clone(), target(axis))).unzip();
+        // Find an iteration of the twins that is at the same point and at the first step, and prove
+        // that it runs.
         let (_, starts) = known.reaches(
             &copies.exprs(&values),
             &twins,

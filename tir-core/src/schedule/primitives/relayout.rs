@@ -1,4 +1,12 @@
 //! Moving the elements of a buffer to other indices, for the primitives that change a layout.
+//!
+//! ```text
+//! b[[i, j]]   under (i, j) -> (j / 4, i, j % 4)   =>   b[[j / 4, i, j % 4]]
+//! ```
+//!
+//! Every access goes through the same map, and none changes its time. So reads see the same writes, if
+//! the caller's map keeps apart the elements that are live together, and no access escapes the rewrite
+//! (`check_only_indexed`).
 
 use rustc_hash::FxHashSet;
 

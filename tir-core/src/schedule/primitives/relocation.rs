@@ -1,4 +1,14 @@
 //! Taking a block out of its loops, and giving it new ones under another loop.
+//!
+//! ```text
+//! for i in 0..N { 'b: … }                 for t in 0..N / 4 {
+//! for t in 0..N / 4 {                =>       for ax0 in 0..4 { 'b: … at 4 * t + ax0 }
+//!     for j in 0..4 { … b[4 * t + j] } }      for j in 0..4 { … b[4 * t + j] } }
+//! ```
+//!
+//! The box that one iteration reads or writes (`tile.rs`) is turned into ranges of the block's axes
+//! (`solve.rs`). A producer's ranges must hold every instance that is needed. A consumer's are a guess,
+//! and the caller checks the result.
 
 use super::loop_kind::check_axes_distinct;
 use super::prelude::*;
@@ -41,6 +51,7 @@ impl Move {
         let span = Span::around(&block, &[&target])?;
         check_unaliased(&step.func, &scope, &block)?;
         check_within_domain(&step.func, &block)?;
+        // The old loops are thrown away, so the axes must say all there is to say about an instance.
         let accesses = span.accesses(step);
         (accesses.check_recomputable(block.node().id)).or_help(
             "move a block before `decompose_reduction` or `loop_partition` divides its work",
@@ -167,6 +178,8 @@ impl Move {
 
         let axes = self.block.node().axes.iter().map(|axis| axis.var.clone());
         let mut values: Substitution = axes.zip(tile.point.clone()).collect();
+        // The ranges may hold too much, and an instance that runs too early would read what is not
+        // there yet.
         for (index, range) in conditions
             .iter()
             .filter(|condition| condition.is_needed)

@@ -1,4 +1,7 @@
 //! Changing the order of loops, and of a block's axes.
+//!
+//! The same iterations run, since no bound depends on a loop that would be inside it.
+//! `check_iterations_commute` proves that their new order gives the same result.
 
 use super::prelude::*;
 use crate::ext::*;
@@ -75,6 +78,7 @@ fn reorder(step: &mut Step, order: Vec<LoopSite>) -> Result<()> {
         .rev()
         .fold(body.clone(), |body, outer| outer.with_body(body).into());
     step.replace(top, nest);
+    // A marked loop that moves outwards may now carry a dependence that an outer loop did.
     step.check_marked_loops(&*step.find_loop(&new[0].var)?)
 }
 

@@ -1,4 +1,8 @@
 //! Splitting a reduction into partial results, and a second reduction over those.
+//!
+//! Each term goes into one partial result, and each of those is combined once. That regroups the terms,
+//! which an associative and commutative operator allows. The partial results are also computed before
+//! the old nest, so nothing in it may write their inputs.
 
 use super::partials::Partials;
 use super::prelude::*;
@@ -86,6 +90,7 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
         nest.reduces(inner)
             && (inner.var == factor.node().var || inner.range.extent.as_int() != Some(1))
     };
+    // If it is the outermost loop of the reduction, each lane has a run of consecutive steps.
     let keeps_order = nest
         .steps()
         .find(is_first)
@@ -99,6 +104,7 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
         &outside,
     )?;
     if partials.records_positions() {
+        // A position is counted in the domains of the axes.
         check_within_domain(&step.func, &site)?;
     }
     let combining = combining_block(&nest, factor.node(), &partials);

@@ -1,4 +1,12 @@
 //! Keeping the overlap between the tiles of a producer, instead of computing it again.
+//!
+//! ```text
+//! tile t needs b[4 * t..4 * t + 6]   =>   it computes the last 4, or all 6 if t == 0, into b[i % 6]
+//! ```
+//!
+//! What a tile skips, the one before it has computed, with the same value. A tile's readers need that
+//! tile alone, and its elements differ modulo its extent, so a store overwrites only what is no longer
+//! needed along that dimension.
 
 use super::prelude::*;
 use super::relayout::{axis_exprs, check_only_indexed, relayout};

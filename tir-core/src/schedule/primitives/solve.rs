@@ -1,4 +1,11 @@
 //! Which instances of a block touch a given box of a buffer.
+//!
+//! ```text
+//! b[2 * v + 1] within 8 * t..8 * t + 8   =>   v in 4 * t..4 * t + 4
+//! ```
+//!
+//! Each axis is solved alone. A range may hold too many instances and never too few: a condition that
+//! cannot be solved is dropped, which at worst leaves the whole domain.
 
 use super::prelude::*;
 use crate::ext::*;

@@ -1,4 +1,6 @@
 //! Splitting a loop into a nest, and adding a loop of one iteration.
+//!
+//! The iterations keep their order, and a guard skips the added ones, so no dependence matters.
 
 use super::prelude::*;
 use crate::ext::*;
@@ -115,6 +117,7 @@ fn extents(old: &Loop, factors: &[Option<i64>], analyzer: &Analyzer) -> Result<V
                 "make one factor `None`, to have it inferred",
             ));
         }
+        // With constant factors the new loops are never empty, and the guard would skip the `init`.
         if let Some(reduction) = reductions_over(&old.body, &old.var).first()
             && may_be_empty(&old.range, analyzer)
         {

@@ -1,4 +1,13 @@
 //! A buffer that stands in for another, and the blocks that copy between the two.
+//!
+//! ```text
+//! … a[i + 1] …   =>   for ax0 in 0..N { a_local[ax0 + 1] = a[ax0 + 1]; }
+//!                     … a_local[i + 1] …
+//! ```
+//!
+//! A `Gap` is where a copy goes, and a `Cache` is what it holds. A cache has the original's shape, so
+//! that no index changes, and lowering shrinks it. Copies are cut to the original's bounds, so a box
+//! that is too large cannot fail. That no one sees a stale element is for the caller to show.
 
 use super::prelude::*;
 use crate::ext::*;
@@ -25,6 +34,8 @@ impl Gap {
 
     /// Before the statement around `site` in the innermost sequence that also holds something which
     /// satisfies `test`, or else in the outermost one of `scope`.
+    ///
+    /// Nothing else in that statement satisfies `test`, so a copy beside it is valid throughout.
     pub(super) fn beside(scope: &BlockSite, site: &Site, test: impl Fn(&Stmt) -> bool) -> Self {
         let on_path = |depth: usize| site.ancestors.get(depth).unwrap_or(&site.stmt);
         for depth in (scope.depth() + 1..site.depth()).rev() {

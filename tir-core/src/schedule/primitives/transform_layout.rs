@@ -1,4 +1,7 @@
 //! Changing where the elements of a buffer lie.
+//!
+//! The map has an inverse, so distinct elements stay distinct (`relayout.rs`). No old access reaches a
+//! gap, so the gaps may be written at any time.
 
 use super::prelude::*;
 use super::relayout::{

@@ -1,4 +1,8 @@
 //! Giving plain loop nests blocks, so that they can be scheduled.
+//!
+//! No statement moves, but for the stores that become an `init`. That runs at the first step, or alone
+//! if there is none, which is just when they ran. The kinds of the axes are guesses from the indices: a
+//! primitive proves what it needs of them.
 
 use rustc_hash::FxHashSet;
 

@@ -1,4 +1,12 @@
 //! Staging the one element of a buffer that a block uses.
+//!
+//! ```text
+//! c[[i, j]] += a[[i + k, j]]   =>   a_reindex[[i, j, k]] = a[[i + k, j]]    in a nest of its own
+//!                                   c[[i, j]] += a_reindex[[i, j, k]]
+//! ```
+//!
+//! The element depends on the axes alone, so a copy over their domains has one for each instance.
+//! Nothing else may change it between the copy and the block, nor use it, if the block writes it.
 
 use crate::analysis::Part;
 use crate::ext::*;
@@ -244,6 +252,7 @@ impl<'a> Element<'a> {
                 .check_covers_domain(id)
                 .or_help("reindex before other placements")?;
         }
+        // Two staged copies of one element would not see each other's updates.
         if self.is_write
             && !self
                 .analyzer
@@ -271,6 +280,7 @@ impl<'a> Element<'a> {
         step.replace(&*step.block(id)?, redirected);
         allocate(step, self.scope.node().id, staged)?;
 
+        // The copy back must not overwrite an element that the block left alone.
         if needs_every_element {
             let around = step.block(id)?.common_ancestor(&*step.block(copy_id)?);
             (Accesses::under(&around.stmt, &around.analyzer(&step.func))
@@ -324,6 +334,7 @@ impl<'a> Element<'a> {
         let new_axes = spatial_axes(&domains, &tile.point);
         let old_vars = || axes.iter().map(|axis| axis.var.clone());
         let mut at_loops: Substitution = old_vars().zip(tile.point.clone()).collect();
+        // The block may use the element only under a condition, which the copy does not have.
         for (index, extent) in self
             .indices
             .iter()

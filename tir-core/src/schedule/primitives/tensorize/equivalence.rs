@@ -1,4 +1,12 @@
 //! Proving that two small functions compute the same, by running both on symbols.
+//!
+//! ```text
+//! for k in 0..2 { c[0] += a[k] * b[k]; }    both leave   Add(c0, Mul(a0, b0), Mul(a1, b1))
+//! c[0] += a[1] * b[1] + a[0] * b[0];
+//! ```
+//!
+//! Loops and indices must be constants, so one run covers every input. What depends on data in any
+//! other way than as a value is refused.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,4 +1,12 @@
 //! Recognising an intrinsic's description in the body of a block.
+//!
+//! ```text
+//! description: c[i] += a[i]    block: y[[r, 4 * t + j]] += x[j + 1]
+//!     =>   c is y[[r, 4 * t..4 * t + 4]], and a is x[1..5]
+//! ```
+//!
+//! The two are walked side by side. An index matches if it is the description's plus a start that is
+//! the same throughout the block, and every access to one parameter must give the same region.
 
 use rustc_hash::FxHashMap;
 

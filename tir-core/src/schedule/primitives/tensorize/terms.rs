@@ -1,4 +1,11 @@
 //! Values that stand for any input, in a form where equal computations get equal numbers.
+//!
+//! ```text
+//! (x + y) + z,   z + (y + x),   0 + x + y + z   =>   Add(x, y, z)
+//! ```
+//!
+//! Sums of floats are regrouped too, and `mul_add` is a product and a sum. So equal terms may round
+//! differently, which is why `tensorize` refuses floats that must keep their order.
 
 use rustc_hash::FxHashMap;
 
