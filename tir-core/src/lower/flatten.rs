@@ -1,4 +1,13 @@
 //! Gives every buffer rank 1, and every function its lowered signature.
+//!
+//! ```text
+//! fn f<M, N>(a: &mut Buffer<f32, M, N>) { … a[[i, j]] … }
+//!   =>  fn f(a, M, N, a_stride0, a_stride1) { … a[i * N + j] … }                       // dense
+//!       fn f(a, M, N, a_stride0, a_stride1) { … a[i * a_stride0 + j * a_stride1] … }   // strided
+//! ```
+//!
+//! It comes after the checks: an index that is out of bounds in one dimension may be inside the flat
+//! buffer.
 
 use rustc_hash::FxHashMap;
 
@@ -65,6 +74,7 @@ impl Flat {
         if !buffer.strides.is_empty() {
             return Self::new(buffer, &buffer.shape, Some(buffer.strides.clone()));
         }
+        // Two negative extents must not multiply to a length.
         let clamp = |dim| fold::binary(BinaryOp::Max, dim, &0.into());
         Self::new(
             buffer,
@@ -126,6 +136,7 @@ pub(super) fn join_digits(indices: &mut [Expr], shape: &[Expr]) {
         return;
     };
     let whole = whole.clone();
+    // From the last dimension up, each index must be the digit of `whole` whose weight is its stride.
     let mut below = Product::default();
     for dim in (0..=last).rev() {
         let digit = Digit::of(&indices[dim], &whole);

@@ -1,4 +1,11 @@
 //! Telling that a long loop has nothing to do, because a loop inside it is empty.
+//!
+//! ```text
+//! for i in 0..huge { for j in 0..0 { a } }   runs only for i = 0
+//! ```
+//!
+//! Sound when the inner extent is the same in every iteration, and what is around that loop cannot
+//! fail, start a reduction, or write anything but its own variables.
 
 use super::call::Interpreter;
 use crate::ext::*;

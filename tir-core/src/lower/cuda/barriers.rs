@@ -1,4 +1,18 @@
 //! Barriers, between any two statements in which different threads may touch one element.
+//!
+//! ```text
+//! for i on threadIdx.x { s[i] = x[i]; }             s[tx] = x[tx];
+//!                                              =>   barrier();
+//! for j on threadIdx.x { y[j] = s[63 - j]; }        y[tx] = s[63 - tx];
+//! ```
+//!
+//! Indices are compared first, to find the buffers that threads exchange. A walk then keeps the accesses
+//! to those since the last barrier, and puts a new one before any statement that conflicts with them. A
+//! loop gets one more at the end of its body if that end conflicts with its start.
+//!
+//! Accesses with the same roles need none: they are by one thread, or by iterations that `races` has
+//! proved independent. Every thread of a block must reach a barrier, so a kernel that needs one where
+//! they diverge is refused.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +48,9 @@ fn exchanged(threads: &Threads, code: &Stmt, analyzer: &Analyzer) -> BTreeSet<Bu
         Accesses::under(&without_allocs(code), analyzer),
         code.allocated_buffers(),
     );
+    // The operand of a warp's instruction does not show which lanes read which elements.
     let read_by_warps = passed(code);
+    // `fetch_ahead` has placed the barriers for its tiles.
     let mut fetched = BTreeSet::new();
     let fetches = threads
         .axes
@@ -50,6 +66,7 @@ fn exchanged(threads: &Threads, code: &Stmt, analyzer: &Analyzer) -> BTreeSet<Bu
         read_by_warps.contains(buffer)
             || axes.any(|axis| threads.share(&accesses, buffer, axis, &[]))
     };
+    // Of what the kernel allocates, each thread has its own copy unless it is shared.
     let reachable = (&written(code) - &fetched)
         .into_iter()
         .filter(|it| is_shared(it) || !own.contains(it));
@@ -106,6 +123,7 @@ struct Situation<'a> {
     exchanged: &'a BTreeSet<Buffer>,
     /// A statement around it through which threads take different paths.
     divergent: Option<&'a Stmt>,
+    /// Whether a loop is around it.
     repeats: bool,
 }
 
@@ -125,6 +143,8 @@ impl Situation<'_> {
                     stmt.clone()
                 }
                 Node::Together(stmt) => {
+                    // A reduction needs all the threads too. It may be only shuffles, so it does not
+                    // cut the span.
                     let barrier = self.barrier()?;
                     reduce::expand(stmt, self.threads, self.repeats).unwrap_or_else(|| {
                         span.cut();
@@ -158,6 +178,8 @@ impl Situation<'_> {
         let header = self.header(control);
         let mut bodies = Vec::new();
         for nodes in &control.bodies {
+            // What came before was checked against the whole statement, so only the header's reads
+            // are left. A `while` makes them again in each iteration.
             let mut inner = Span {
                 first: None,
                 last: header.clone(),
@@ -174,6 +196,8 @@ impl Situation<'_> {
             }
             // A barrier inside protects nothing outside, since the body may not run.
             span.add(header.iter().cloned().chain(inner.last));
+            // What precedes the inner barrier is safe from what follows. But it belongs to the start of
+            // this sequence, which the end of a loop around it may meet.
             if span.first.is_none() {
                 span.add(inner.first.into_iter().flatten().map(|touch| Touch {
                     roles: None,
@@ -198,6 +222,7 @@ impl Situation<'_> {
         )
     }
 
+    /// A barrier, or an error if some threads might not get here.
     fn barrier(&self) -> Result<Stmt> {
         let Some(stmt) = self.divergent else {
             return Ok(barrier());
@@ -213,6 +238,7 @@ impl Situation<'_> {
             .with_help("move the condition inside the loops that are bound to threads"))
     }
 
+    /// The reads of its bounds or condition. Any thread may make them, so they have no roles.
     fn header(&self, control: &Control) -> Vec<Touch> {
         self.touched(&control.with_bodies([]), None)
     }

@@ -1,6 +1,16 @@
 //! Has a loop fetch its shared tiles some iterations before it uses them.
 //!
+//! ```text
+//! for k in 0..n {           for k in 0..d { fetch(s[k], k); }
+//!     fetch(s, k);     =>   for k in 0..n {
+//!     use(s);                   wait; barrier(); fetch(s[(k + d) % (d + 1)], k + d); use(s[k % (d + 1)]);
+//! }                         }
+//! ```
+//!
 //! The loop asks for it with TVM's `software_pipeline_stage`, whose greatest entry is the distance.
+//!
+//! Sound when the fetch reads nothing that the kernel writes or the body defines, and is the only
+//! writer of its tiles.
 
 use super::tree::*;
 use super::variance::Variance;
@@ -54,6 +64,7 @@ fn fetching_ahead(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stm
             .zip(&copies)
             .fold(stmt, |stmt, (old, new)| use_copy(&stmt, old, new, &which))
     };
+    // Past the end it commits an empty group, so that the wait can count groups.
     let fetch = |count: Expr| {
         let copies = Stmt::when(count.lt(extent), in_iteration(&marked(&fetch), &count));
         Stmt::seq([copies, call(GpuOp::CommitCopies, [])])
@@ -68,6 +79,8 @@ fn fetching_ahead(nest: &Loop, kernel: &Stmt, variance: &Variance) -> Option<Stm
         0
     };
     body.insert(at, fetch(&count + distance));
+    // The wait leaves only later iterations' copies pending. The barrier shows each thread what the
+    // others fetched, and frees the last iteration's tile, which this one fills.
     let arrive = [call(GpuOp::WaitCopies, [constant(distance - 1)]), barrier()];
     Some(Stmt::seq(copies.iter().map(alloc).chain([
         counted(&early, distance, LoopKind::Unrolled, fetch(early.expr())),

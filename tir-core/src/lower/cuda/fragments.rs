@@ -219,6 +219,7 @@ impl<'a> TileLoops<'a> {
         };
         let mut inside = analyzer.clone();
         inside.bind_range(&outer.var, &outer.range);
+        // The lanes take the elements at once, and in another order.
         let is_independent = |nest: &Loop, analyzer: &Analyzer| {
             contested(nest, &Accesses::under(&nest.clone().into(), analyzer))
                 .next()

@@ -1,4 +1,14 @@
 //! A lowered function, divided into launches and what the host does between them.
+//!
+//! ```text
+//! for t in 0..n {                        For(t, 0..n, [
+//!     for b on blockIdx.x { … }     =>       Launch(0),
+//!     total[0] += part[0];                   Launch(1),   // of one thread
+//! }                                      ])
+//! ```
+//!
+//! The host cannot touch the device's memory, so every access goes into a launch, and a value that the
+//! host needs from memory is returned by one.
 
 use std::collections::BTreeSet;
 
@@ -130,6 +140,7 @@ impl Host<'_> {
             let is_small = matches!(stmt.kind(), StmtKind::Alloc(it) if fits_one_thread(it));
             let alone = match rest.len() <= tail {
                 true if is_small || needs_memory(stmt) => rest.len(),
+                // A definition stays with the host, since later launches may use it.
                 false if needs_memory(stmt) => rest
                     .iter()
                     .take_while(|it| !is_threaded(it) && !defines(it))
@@ -243,6 +254,7 @@ impl Host<'_> {
                 _ => return,
             };
             extents[at] = nest.range.extent.clone();
+            // Each axis has one loop by now, so this numbers the threads of the whole grid.
             thread = &thread * &nest.range.extent + &nest.var;
         });
         let inner = stmt.defined_vars();

@@ -1,5 +1,10 @@
 //! Matrix products on tensor cores.
 //!
+//! ```text
+//! block { for m, n, k in 0..16 { c[m, n] += a[m, k] as f32 * b[k, n] as f32; } }
+//!   =>  for lane in 0..32 on threadIdx.x { mma(c, a, b); }   // each lane holds 8 elements of each
+//! ```
+//!
 //! `tensorize` only marks a block. Its loops are recognised here, and what is not a product that
 //! this GPU has an instruction for runs as written.
 
@@ -147,6 +152,7 @@ impl Product {
         else {
             return false;
         };
+        // The instruction names only the first element, so no later check covers the rest.
         let is_inside = |dim: usize| {
             let start = tile.corner()[dim];
             analyzer.can_prove(&start.ge(0).and((start + extents[dim]).le(shape[dim])))
@@ -170,6 +176,7 @@ impl Context {
     /// Opens every block but those of the products that can run on tensor cores.
     fn keep_products(&self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         match stmt.kind() {
+            // A product needs the lanes, which are taken inside such a loop.
             StmtKind::For(nest) if bound_axis(nest) == Some(LANES) => without_blocks(stmt),
             StmtKind::Block(_)
                 if Product::of(stmt, analyzer).is_some_and(|it| self.allows(&it, analyzer)) =>
@@ -189,6 +196,7 @@ impl Context {
         let has_whole_warps = self
             .lanes
             .is_some_and(|lanes| lanes.max(needed) % needed == 0);
+        // Only the kernel's own buffers can be cut into panels.
         let is_in_place = |at: usize| {
             self.own.contains(&product.operands[at].0.buffer) && product.is_in_place(at, analyzer)
         };

@@ -1,4 +1,10 @@
 //! The proof that the iterations of each bound loop are independent.
+//!
+//! ```text
+//! for i on threadIdx.x { y[i] = x[i]; }        is kept
+//! for i on threadIdx.x { y[i / 2] += x[i]; }   becomes serial
+//! for i on threadIdx.x { y[0] = x[i]; }        is refused
+//! ```
 
 use super::reduce::accumulators;
 use super::tree::{bound_axis, written};
@@ -33,6 +39,7 @@ fn check_loops(
         return Err(error!(Compile, "{attempt}: it holds a `return`"));
     }
     let accesses = Accesses::under(&stmt, analyzer);
+    // An accumulator looks contested, but each thread along its axis will have its own.
     let Some(buffer) =
         contested(nest, &accesses).find(|buffer| !partial.contains(&(buffer.clone(), axis)))
     else {

@@ -1,4 +1,13 @@
 //! Reductions across threads: each accumulates its own part, and shuffles combine the parts.
+//!
+//! ```text
+//! for k on threadIdx.x { s[0] += x[k]; }   =>   p = 0; for k on threadIdx.x { p += x[k]; }
+//!                                               all_reduce(p);
+//!                                               s[0] += p;
+//! ```
+//!
+//! Sound when that update is the loop's only use of the buffer, and names the same element in every
+//! iteration.
 
 use super::WARP;
 use super::threads::Threads;
@@ -115,6 +124,8 @@ impl SoleUpdate {
             constant(dim as i64),
         ];
         let total = Expr::binary(op, buffer.load(indices), own.load(NO_INDICES));
+        // The last store keeps the guards that mean the same outside the loop. Where the others fail,
+        // it adds the identity.
         let is_outer = |guard: &Expr| !guard.reads_memory() && !guard.uses_any(&inner);
         Some(Stmt::seq([
             alloc(&own),
@@ -148,6 +159,7 @@ impl SoleUpdate {
     ) -> Option<Stmt> {
         let vars = Stmt::from(nest.clone()).defined_vars();
         let is_fixed = |expr: &Expr| !expr.reads_memory() && !expr.uses_any(&vars);
+        // Only a perfect nest with fixed bounds can be reordered. Its guards go innermost.
         let mut loops = Vec::new();
         for stmt in &self.path {
             match stmt.kind() {
@@ -178,6 +190,7 @@ impl SoleUpdate {
 const NO_INDICES: [Expr; 0] = [];
 
 /// The code for `stmt` if it is a [`GpuOp::AllReduce`]: afterwards every thread holds the total.
+/// `repeats` says that it is inside a loop.
 pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<Stmt> {
     let (
         Region {
@@ -194,6 +207,8 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
     let axis = |dim: Dim| threads.position(ThreadAxis::Thread(dim));
     let together = shuffled_lanes(DIMS.map(|dim| axis(dim).1.as_int()), dim as usize);
     let mut code = Vec::new();
+    // Lanes swap with partners twice as far in each step, which leaves the group's total in all of
+    // them.
     if let Some((stride, lanes @ 2..)) = together {
         let (step, mine) = (Var::index("step"), Var::data("mine", own.elem));
         let distance = Expr::binary(BinaryOp::Shl, stride.into(), step.expr());
@@ -225,6 +240,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
     let at = |part: Expr| [vec![part], others.clone()].concat();
     let part = Var::index("part");
     code.push(alloc(&scratch));
+    // A slow thread may still be reading the totals of the last iteration.
     code.extend(repeats.then(barrier));
     code.extend([
         Stmt::when(

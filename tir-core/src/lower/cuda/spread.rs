@@ -1,7 +1,16 @@
 //! Which threads run each statement.
 //!
+//! ```text
+//! for i in 0..32 on threadIdx.x { a[i] = 0; }        if tx < 32 { a[tx] = 0; }
+//! b[0] = 1;                                     =>   if tx < 1 { b[0] = 1; }
+//! for j in 0..64 on threadIdx.x { c[j] = 2; }        c[tx] = 2;
+//! ```
+//!
 //! All the loops on one axis become one variable. Along each axis a statement is then run by the
 //! thread whose iteration it is, by the first thread alone, or by every thread for its own copy.
+//!
+//! Guards go around the statements of a bound loop and not around all of it, so that every thread can
+//! reach a barrier between them.
 
 use super::reduce::accumulators;
 use super::threads::{Axis, Threads};
@@ -18,7 +27,9 @@ use crate::{Result, error};
 pub(super) enum Role {
     /// The thread whose iteration of this loop it is.
     Own(Var),
+    /// The thread at position 0, so that it happens once.
     First,
+    /// Every thread.
     All,
 }
 
@@ -144,6 +155,7 @@ impl<'a> Spreader<'a> {
         let mut bodies = Vec::new();
         stmt.for_each_child(|body| bodies.push(body));
         let code = match stmt.kind() {
+            // The name must stay in scope, but its value may be invalid for threads outside the loop.
             StmtKind::Let(var, value) if !guards.is_empty() => Stmt::bind(
                 var.clone(),
                 Expr::if_else(Expr::all(guards), value.clone(), value.like(0)),
@@ -201,6 +213,8 @@ impl<'a> Spreader<'a> {
     /// Who writes `buffer` here.
     fn writers(&self, buffer: &Buffer) -> Result<Vec<Role>> {
         let temporary = self.variance.temporary(buffer);
+        // A loop divides the writes unless each of its iterations allocates the buffer and fills it
+        // alike.
         let divides = |var: &Var| {
             temporary.is_none_or(|it| !it.around.contains(var) || it.varies.contains(var))
         };
@@ -234,6 +248,7 @@ impl<'a> Spreader<'a> {
         let Some(inner) = loops.next() else {
             return Ok(otherwise);
         };
+        // A thread has one position along the axis, which cannot stand for two loops' variables.
         if let Some(outer) = loops.find(|nest| varies.contains(&nest.var)) {
             let (inner, outer, axis) = (&inner.var, &outer.var, axis.name());
             return Err(error!(Compile, "cannot bind loop `{inner}` to `{axis}`: it depends on loop `{outer}`, which is bound to it too")

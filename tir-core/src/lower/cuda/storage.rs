@@ -1,4 +1,14 @@
 //! Where a kernel's own buffers live. A scope is a wish: what threads exchange must be shared.
+//!
+//! ```text
+//! alloc t in registers;                             alloc t in shared memory;
+//! for i on threadIdx.x { t[i] = x[i]; }        =>   for i on threadIdx.x { t[i] = x[i]; }
+//! for j on threadIdx.x { y[j] = t[63 - j]; }        for j on threadIdx.x { y[j] = t[63 - j]; }
+//! ```
+//!
+//! The other way round, a shared buffer in which threads would overwrite one another's values gets a
+//! copy for each. Blocks cannot wait for one another, so a kernel in which they exchange anything is
+//! refused.
 
 use rustc_hash::FxHashMap;
 
@@ -18,6 +28,7 @@ use crate::{Error, Result, error};
 pub(super) fn place(mut kernel: Stmt, analyzer: &Analyzer) -> Result<(Threads, Vec<Node>)> {
     // The axes along which a buffer has been given a copy for each thread.
     let mut copied: FxHashMap<Buffer, Vec<ThreadAxis>> = FxHashMap::default();
+    // Moving or copying a buffer changes who writes it, so each change starts the analysis again.
     'again: loop {
         let threads = Threads::of(&kernel, analyzer)?;
         let mut spreader = Spreader::new(&threads, &kernel, analyzer);
@@ -29,6 +40,8 @@ pub(super) fn place(mut kernel: Stmt, analyzer: &Analyzer) -> Result<(Threads, V
             let temporary = spreader.variance.temporary(&buffer);
             for axis in &threads.axes {
                 let is_block = matches!(axis.kind, ThreadAxis::Block(_));
+                // For a buffer from outside, `races` has settled an axis whose one loop holds all of
+                // the kernel.
                 let Some(temporary) = temporary else {
                     if is_block
                         && !axis.is_outermost
@@ -120,6 +133,8 @@ impl Threads {
         same: &[Var],
     ) -> bool {
         let is_block = |axis: &&Axis| matches!(axis.kind, ThreadAxis::Block(_));
+        // Threads are compared within one block. Blocks are compared wherever they lie along other
+        // axes.
         let blocks = self
             .axes
             .iter()
@@ -151,6 +166,7 @@ fn loops_around_allocs(code: &Stmt) -> FxHashMap<Buffer, Vec<Var>> {
 }
 
 /// Shrinks each buffer that is not shared to the part that one thread uses.
+/// Its part may move with the loops around the allocation, since no value outlives their iteration.
 pub(super) fn shrink_registers(kernel: &Stmt, analyzer: &Analyzer) -> Stmt {
     let accesses = Accesses::under(kernel, analyzer);
     let inner = kernel.defined_vars();

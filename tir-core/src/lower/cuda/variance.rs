@@ -1,5 +1,12 @@
 //! Which values differ between the iterations of which bound loops.
 //!
+//! ```text
+//! for i on threadIdx.x {
+//!     alloc s; for j on threadIdx.x { s[j] = x[j]; }   // the same for every `i`, and divided along x
+//!     alloc t; t[0] = s[i];                            // varies with `i`
+//! }
+//! ```
+//!
 //! A buffer that is allocated inside a bound loop and holds the same in each iteration needs only
 //! one copy, written once. That is what makes a cooperative fetch mean what its loops say.
 
@@ -41,6 +48,8 @@ impl Variance {
             changed: true,
             ..Self::default()
         };
+        // A read may come before the write that makes its buffer vary. The sets only grow, so this
+        // ends.
         while std::mem::take(&mut variance.changed) {
             variance.walk(kernel, &mut Vec::new(), &Loops::new());
         }
@@ -88,6 +97,8 @@ impl Variance {
             .flat_map(|it| &it.varies)
     }
 
+    /// `control` holds the loops that decide whether `stmt` runs, or how often: a write varies with
+    /// them too.
     fn walk(&mut self, stmt: &Stmt, around: &mut Vec<(Var, ThreadAxis)>, control: &Loops) {
         let loops = &self.of_header(stmt) | control;
         let depth = around.len();

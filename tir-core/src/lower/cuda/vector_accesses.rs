@@ -1,5 +1,10 @@
 //! Vector accesses. A GPU has no vector arithmetic, so a vector loop only moves its data in one piece.
 //!
+//! ```text
+//! for l in vector 0..4 { if i + l < n { y[i + l] = x[i + l]; } }
+//!   =>  if i + 3 < n && i % 4 == 0 { copy(y[i..i + 4], x[i..i + 4]); } else { the loop }
+//! ```
+//!
 //! The loop runs on copies in registers where all of its lanes are active and its data is aligned,
 //! and as written everywhere else.
 
@@ -193,6 +198,7 @@ impl<'a> VectorLoop<'a> {
 
     fn vectorized(mut self) -> Option<Stmt> {
         let body = Stmt::seq(self.body.clone());
+        // Only an access that every lane makes is known to be in bounds for the whole vector.
         let (mut certain, mut all) = (Vec::new(), Vec::new());
         body.visit(|stmt| {
             certain.extend(

@@ -1,4 +1,14 @@
 //! Virtual threads: iterations that one thread runs side by side, sharing what they have in common.
+//!
+//! ```text
+//! for v in virtual 0..2 {           fetch(s);
+//!     fetch(s);                =>   for k {
+//!     for k { c[v] += s[k]; }           for v in unrolled 0..2 { c[v] += s[k]; }
+//! }                                 }
+//! ```
+//!
+//! Sound because `races` has proved the iterations independent, and each gets a copy of any temporary
+//! in which they would now meet.
 
 use super::races::meet;
 use super::tree::*;
@@ -57,6 +67,8 @@ fn sink(stmt: &Stmt, nest: &Loop, variance: &Variance) -> Stmt {
     };
     match stmt.kind() {
         StmtKind::Seq(stmts) => {
+            // A definition that depends on the loop must stay with its uses, so all that follows it
+            // repeats as one.
             let (head, tail) =
                 stmts.split_at(stmts.iter().position(defines_own).unwrap_or(stmts.len()));
             let tail = (!tail.is_empty()).then(|| repeat(Stmt::seq(tail.iter().cloned())));

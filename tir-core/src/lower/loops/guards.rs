@@ -83,6 +83,8 @@ impl<'a> Guard<'a> {
             others,
         };
         for part in condition.conjuncts() {
+            // What leaves the body is evaluated once, even for an empty loop, so it must not read or
+            // fail.
             if !context::is_total(&part, facts) {
                 guard.others.push(part);
             } else if !part.uses_var(&inner.var) {
@@ -101,6 +103,8 @@ impl<'a> Guard<'a> {
             .into_iter()
             .filter_map(|facts| facts.stride_of(&excess, &self.inner.var))
             .find(|(_, base)| base.is_index())?;
+        // The part holds where `step * i + base <= 0`: up to some iteration if that rises, and from one
+        // if it falls.
         match step.as_int()? {
             0 | i64::MIN => return None,
             step @ 1.. => self.ends.push((base.like(step) - base).div_floor(step)),
@@ -202,6 +206,7 @@ impl<'a> Guard<'a> {
         }
         let (first, past) = (self.inner.range.min.clone(), self.inner.range.end());
         let (mut start, mut end) = self.bounds();
+        // With `first <= start <= end`, no iteration falls into two of the three loops.
         if !self.starts.is_empty() {
             start = self.facts.simplify_index(&start.min(&past));
         }

@@ -89,6 +89,7 @@ fn prefetches(inner: &Loop, distance: i64) -> Vec<Stmt> {
             ExprKind::Ramp(base, _) => base,
             _ => &load.indices[0],
         };
+        // A prefetch may be out of bounds, but computing its address must not fail.
         let divides = first.any(|node| node.doubtful_divisor().is_some());
         if first.lanes() > 1 || divides || !first.uses_var(&inner.var) || first.uses_any(&defined) {
             return;

@@ -1,5 +1,11 @@
 //! Lets a tile at an edge compute whole, where the extra elements of a temporary are never read.
 //!
+//! ```text
+//! tile { if o + t < n { acc[t] += x[o + t]; } }  tile { if o + t < n { y[o + t] = acc[t]; } }
+//!   =>  tile { if o < n { acc[t] += x[(o + t).min(n - 1)]; } }
+//!       tile { if o + t < n { y[o + t] = acc[t]; } }
+//! ```
+//!
 //! If the guard of a store is a condition on the stored element's indices, and every load of that
 //! temporary is under the same condition, then what fails it is dead. The guard can go, and the
 //! accumulators of a partial tile need no masks. Operands that would be out of bounds are clamped
@@ -118,6 +124,9 @@ impl<'a> Survey<'a> {
             return false;
         };
         let plain = Analyzer::new();
+        // Write `excess` as a weighted sum of the indices, plus a rest that is fixed while the
+        // temporary lives. It is then a property of the element, and each load's guards must bound it
+        // by zero.
         let (mut rest, mut weights) = (plain.linear(excess), Vec::new());
         for index in &store.indices {
             let index = plain.linear(index);

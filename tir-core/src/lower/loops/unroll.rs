@@ -1,4 +1,12 @@
 //! Chooses loops to unroll besides the marked ones, and writes them all out.
+//!
+//! ```text
+//! for i in 0..2 { acc[i] += x[k + i]; }   =>   acc[0] += x[k];
+//!                                              acc[1] += x[k + 1];
+//! ```
+//!
+//! A small buffer can live in registers only if all its indices are constants, so the loops that index
+//! one may grow much larger than those that only save their overhead.
 
 use rustc_hash::FxHashMap;
 

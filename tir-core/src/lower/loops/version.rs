@@ -1,8 +1,16 @@
 //! Gives each tile a second copy without its guards, for when they all hold.
 //!
+//! ```text
+//! for l in vector 0..8 { if o + l < n { a } }
+//!   =>  if o + 7 < n { for l in vector 0..8 { a } } else { for l in vector 0..8 { if o + l < n { a } } }
+//! ```
+//!
 //! A *tile* is a nest of unrolled and vectorised loops. The guards of uneven splits, padding and
 //! clamps inside it hold for all of it, except at the edges. One test of the whole tile chooses
 //! between the copies, and it sits outside the serial loops that it does not depend on.
+//!
+//! What is usual is only a guess. A wrong one costs speed alone, since the test proves each replacement
+//! for the whole tile.
 
 use rustc_hash::FxHashMap;
 
@@ -53,6 +61,8 @@ fn version(stmt: Stmt, likely: Vec<Likely>, facts: &Analyzer) -> Stmt {
             continue;
         };
         let test = facts.simplify(&worst.le(0));
+        // The test runs outside the guards that were around the expression, so it must not read or
+        // fail.
         if !context::is_total(&test, facts) || facts.can_prove(&!&test) {
             continue;
         }

@@ -1,4 +1,12 @@
 //! Calls that were not inlined: the caller passes the callee's sizes and checks its shapes.
+//!
+//! ```text
+//! f(&a[i..i + n]);   =>   let N = n; assert!(0 <= N && N <= SIZE);   // for `fn f<N>(x: &Buffer<f32, N>)`
+//!                         f(&a[i..i + n], N);
+//! ```
+//!
+//! The callee's proofs assume what the runtime checks of an entry's arguments, so each call checks the
+//! same.
 
 use crate::arith::Analyzer;
 use crate::ext::*;
@@ -127,6 +135,8 @@ impl Site {
         Arg::Value(own.into())
     }
 
+    /// A size from a dimension that is linear in it. It may round, since every dimension is checked
+    /// after.
     fn solve(&mut self, size: &Var, sizes: &[Var], dims: &[(&Buffer, Expr, Expr)]) -> Option<Expr> {
         dims.iter().find_map(|(_, declared, actual)| {
             let (step, base) = Analyzer::new().stride_of(declared, size)?;

@@ -1,5 +1,10 @@
 //! Replaces handles, raw accesses and declared buffers by accesses to the buffers behind them.
 //!
+//! ```text
+//! let p = address of a[[1, 0]];
+//! p[k] = 0;                       =>   a[[(n + k) / n, (n + k) % n]] = 0;
+//! ```
+//!
 //! A handle counts a parameter's elements in row-major order, whatever its strides.
 
 use std::mem;
@@ -69,6 +74,7 @@ impl Address {
         self
     }
 
+    /// The first index takes no remainder, so an offset outside the buffer fails that index's check.
     fn indices(&self) -> Vec<Expr> {
         let mut indices = vec![self.offset.clone(); self.root.rank()];
         for dim in (1..indices.len()).rev() {
@@ -261,6 +267,7 @@ impl Resolver {
 
     /// An allocation with a layout of its own is a view of a flat one.
     fn allocate_flat(&mut self, buffer: &Buffer) -> Stmt {
+        // It is first declared as a view of itself, only to find where its last element lies.
         self.declare(buffer, Address::start_of(buffer));
         let last: Vec<Expr> = buffer.shape.iter().map(|extent| extent - 1).collect();
         let len = self.element(buffer, &last).offset + 1;

@@ -1,5 +1,10 @@
 //! Turns vectors that the program spells out into vectorised loops of scalars.
 //!
+//! ```text
+//! y[ramp(i, 1, 4)] = x[ramp(i, 1, 4)] * 2.0;
+//!   =>  for lane in vector 0..4 { y[i + lane] = x[i + lane] * 2.0; }
+//! ```
+//!
 //! They are then checked, and fitted to the machine's registers, like any other loop.
 
 use rustc_hash::FxHashMap;
@@ -76,6 +81,7 @@ fn for_each_lane(lanes: u16, body: impl FnOnce(&Expr) -> Stmt) -> Stmt {
 impl Scalarizer {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
+            // It is computed here, since a store before its use may change what it reads.
             StmtKind::Let(var, value) if value.lanes() > 1 => {
                 let mut stmts = Vec::new();
                 let saved = self.save(var.name(), value, &mut stmts);

@@ -1,5 +1,10 @@
 //! Names the parts that a large value repeats, so that no later pass works on each copy.
 //!
+//! ```text
+//! y[i] = (a + b) * (a + b) + …;   =>   let shared = a + b;
+//!                                      y[i] = shared * shared + …;
+//! ```
+//!
 //! Inlining a polynomial's argument, as TVM's schedules do, makes such values.
 
 use rustc_hash::FxHashMap;

@@ -1,5 +1,10 @@
 //! Moves out of expressions whatever a check must be able to follow.
 //!
+//! ```text
+//! y[i] = x[k[i]];        =>   let at = k[i]; y[i] = x[at];
+//! while x[i] > 0 { a }   =>   again = x[i] > 0; while again { a; again = x[i] > 0; }
+//! ```
+//!
 //! Afterwards there is no `let` expression, a call is the whole value of a statement, indices and
 //! divisors read no memory, ranges and shapes are index expressions, and the condition of a `while`
 //! is a flag. A lazy operand that needs statements of its own becomes an `if` statement.
@@ -72,6 +77,7 @@ impl Untangler {
         rebuild: impl FnOnce(Expr, Expr, Expr) -> Expr,
     ) -> Expr {
         let condition = self.expr(condition);
+        // What an arm needs may fail or have effects, so it must not run before the choice.
         let (then, otherwise) = (self.isolated(then), self.isolated(otherwise));
         if then.0.is_empty() && otherwise.0.is_empty() {
             return rebuild(condition, then.1, otherwise.1);

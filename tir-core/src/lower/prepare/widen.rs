@@ -1,5 +1,9 @@
 //! Makes every index variable, index and extent an `i64`, so that exact arithmetic does not wrap.
 //!
+//! ```text
+//! for i in 0i32..8 { let j = i * 4; y[j + 1] = 0; }   =>   for i in 0i64..8 { y[i * 4 + 1] = 0; }
+//! ```
+//!
 //! Loops of one iteration and names for small index expressions are replaced by their values on
 //! the way, which leaves conditions and indices in terms of loop variables and sizes alone.
 
@@ -68,12 +72,14 @@ impl Widener {
             return Expr::binary(op, self.exact(a), self.exact(b));
         }
         let (a, b) = (self.expr(a), self.expr(b));
+        // Data wraps and index arithmetic does not, so they compare alike only far from the limits.
         let modest = |side| self.without_aliases(side).filter(is_modest);
         let (a, b) = modest(&a).zip(modest(&b)).unwrap_or((a, b));
         Expr::binary(op, a, b)
     }
 
     fn binding(&mut self, var: &Var, value: &Expr) -> Stmt {
+        // A value that may fail must be evaluated where it is named, even if nothing uses it.
         let is_small = |value: &Expr| value.nodes() <= INLINED_NODES && !may_fail(value);
         if var.kind() != VarKind::Index {
             let value = self.expr(value);

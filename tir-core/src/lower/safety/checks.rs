@@ -1,4 +1,13 @@
 //! Puts an assertion before every access, division and allocation that is not proved valid.
+//!
+//! ```text
+//! y[i] = x[at] / d;   =>   assert!(0 <= at && at < n);
+//!                          assert!(d != 0);
+//!                          y[i] = x[at] / d;
+//! ```
+//!
+//! `untangle` has taken loads out of indices and divisors, so a check tests the very value that is then
+//! used. Checks come in the order of evaluation, so each may rely on those before it.
 
 use std::ops::{Add, Mul};
 
@@ -86,6 +95,7 @@ impl Checker {
         });
     }
 
+    /// Checks an operand that runs only under `condition`. What its checks show holds nowhere else.
     fn lazy(&mut self, condition: &Expr, operand: &Expr, facts: &mut Analyzer) {
         if context::is_total(operand, facts) {
             return;

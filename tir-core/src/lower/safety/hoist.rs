@@ -1,5 +1,10 @@
 //! Moves checks out of loops, where the loop fails exactly if the moved check does.
 //!
+//! ```text
+//! for i in 0..n { assert!(i + k < m); a }   =>   if n > 0 { assert!(n - 1 + k < m); }
+//!                                                for i in 0..n { a }
+//! ```
+//!
 //! A check that is linear in the loop's variable need only hold at the two ends. It stays behind
 //! its guards, and behind a test that the loop is not empty.
 
@@ -29,6 +34,7 @@ fn hoist(stmt: &Stmt, loads_stay: bool, facts: &mut Analyzer) -> Stmt {
     let stmt = map_within(stmt, facts, &mut |child, facts| {
         hoist(child, loads_stay, facts)
     });
+    // A loop that returns may never reach the iteration that would fail.
     let Some(inner) = stmt.as_loop().filter(|_| !holds_return(&stmt)) else {
         return stmt;
     };
@@ -103,6 +109,8 @@ impl Mover<'_> {
 
     /// Whether `value` is the same in every iteration, though it may read memory.
     fn is_constant(&self, value: &Expr, facts: &Analyzer) -> bool {
+        // Only a store to the same buffer can change it: what is written overlaps no other buffer, and
+        // no load leaves a loop that holds a call.
         let changes = |stmt: &Stmt| match stmt.kind() {
             StmtKind::Store(store) => value.uses_buffer(&store.buffer),
             StmtKind::Alloc(buffer) => value.uses_buffer(buffer),
@@ -130,6 +138,8 @@ impl Mover<'_> {
                 true => facts.stride_of(&excess(&part)?, var)?.0,
                 false => 0.into(),
             };
+            // The excess is linear, so it is greatest at the end that it rises to. With no known sign,
+            // both ends are checked.
             let worst = match rise.as_int() {
                 Some(..=0) => vec![&range.min],
                 Some(_) => vec![&last],

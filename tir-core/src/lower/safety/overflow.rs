@@ -1,5 +1,10 @@
 //! Checks that the sizes are small enough for exact index arithmetic to fit in 64 bits.
 //!
+//! ```text
+//! for i in 0..n { if i * m < k { a } }   =>   assert!(c * |n| * |m| <= 2^62);   // in f64, for a constant c
+//!                                             for i in 0..n { if i * m < k { a } }
+//! ```
+//!
 //! Sums and products may wrap on the way to an index that is in bounds, and still arrive. What is
 //! compared, divided or counted to must not. Each such value is bounded by a polynomial in the
 //! *roots*: the sizes, and index variables that are defined by data. Each of its terms is checked
@@ -138,6 +143,7 @@ impl Magnitude {
         let Some(at) = same.or(is_full.then_some(Self::TERMS - 1)) else {
             return self.0.push((roots, factor));
         };
+        // Roots count as at least 1, so a common multiple of two products bounds both.
         let (multiple, sum) = &mut self.0[at];
         for run in roots.chunk_by(Var::eq) {
             let present = multiple.iter().filter(|root| **root == run[0]).count();
@@ -231,6 +237,7 @@ impl Walk {
 
     fn sequence(&mut self, stmts: &[Stmt]) -> Stmt {
         let mut walked: Vec<Stmt> = stmts.iter().map(|stmt| self.stmt(stmt)).collect();
+        // Backwards, so that a term goes to the last of its roots, where all of them are in scope.
         for stmt in walked.iter_mut().rev() {
             if let StmtKind::Let(root, _) = stmt.kind() {
                 let own = self.terms.extract_if(.., |roots, _| roots.contains(root));
@@ -241,6 +248,7 @@ impl Walk {
         Stmt::seq(walked)
     }
 
+    /// Finds what must be exact within an index, whose own sums and products may wrap.
     fn index(&mut self, index: &Expr) {
         if !index.is_index() {
             return self.data(index);
@@ -287,6 +295,7 @@ impl Walk {
         sum
     }
 
+    /// Gives each term an equal share of the limit, so that the terms can be checked apart.
     fn require(&mut self, sum: &Magnitude) {
         for (roots, factor) in &sum.0 {
             let room = self.terms.entry(roots.clone()).or_default();

@@ -1,5 +1,10 @@
 //! Removes from a loop the checks that could not be moved out, when one test before it implies them.
 //!
+//! ```text
+//! for i in 0..n { assert!(i < m); if x[i] == 0 { return; } }
+//!   =>  if n <= m { for i in 0..n { if x[i] == 0 { return; } } } else { the loop }
+//! ```
+//!
 //! The test ignores early exits and may overlook guards, so failing it is no error: a plain copy of
 //! the loop then runs, with its checks.
 
@@ -35,6 +40,8 @@ fn pretest(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         return unchecked;
     }
     let mut stmts = Vec::new();
+    // The test reasons about a clamped copy of each datum, so it also asks that clamping changed
+    // nothing.
     for (value, operand) in test.operands {
         test.conditions.push(value.equals(&operand));
         stmts.push(Stmt::bind(

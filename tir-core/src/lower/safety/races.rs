@@ -1,4 +1,11 @@
 //! Decides how each marked loop runs on a CPU. What is not proved safe runs serially.
+//!
+//! ```text
+//! for i in parallel { y[0] = x[i]; }                   =>   for i { y[0] = x[i]; }
+//! alloc t; for i in parallel { t = x[i]; y[i] = t; }   =>   for i in parallel { alloc t; … }
+//! ```
+//!
+//! The proof is made here, on the program as it will run, so nothing rests on what a schedule checked.
 
 use std::cell::OnceCell;
 
@@ -77,6 +84,7 @@ impl Settler<'_> {
         });
         let is_concurrent = matches!(settled.kind, LoopKind::Parallel | LoopKind::Vectorized);
         settled.body = with_stack(|| self.stmt(&marked.body, is_nested || is_concurrent));
+        // The proof took these to be private to an iteration, so they are made so.
         for shared in private {
             let own = shared.with(|_| {});
             let body = Substitution::new()
@@ -118,6 +126,8 @@ impl Settler<'_> {
         if holds_return(body) || body.any_expr(calls_function) {
             return Err("it returns or calls a function".into());
         }
+        // Its lanes share one pair. `strip_mine` gives each its own, or else the vectoriser refuses the
+        // loop.
         if is_selection(marked) {
             return Ok(Vec::new());
         }

@@ -1,5 +1,14 @@
 //! Vector forms of expressions. What is the same in every lane stays a scalar, and what is linear
 //! in the lane stays a `Ramp`.
+//!
+//! ```text
+//! x[2 * i + 1] * s                 =>   x[ramp(1, 2)] * broadcast(s)
+//! if i < n { x[i] } else { 0.0 }   =>   x[ramp(0, 1)], masked by ramp(0, 1) < n
+//! ```
+//!
+//! Checks were made for the lanes that run, and for no others. So under a mask an access is masked or
+//! proved to be inside, a divisor is 1 in the idle lanes, and what is done once for all of them waits
+//! for a test that one is running.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -258,6 +267,7 @@ impl Lanes {
             true => (fold::sub(&high.0, &low.0), or_equal),
             false => (fold::sub(&low.0, &high.0), !or_equal),
         };
+        // The clamp keeps the count between 0 and the number of lanes, so it fits the narrow type.
         let (least, most) = (-i64::from(or_equal), reach - i64::from(or_equal));
         let room = fold::binary(
             Min,
@@ -333,6 +343,7 @@ impl Lanes {
         let is_always_valid =
             self.mask.is_some() && self.is_always_inside(&load.buffer, &load.indices);
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
+        // A scalar load takes no mask.
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);
         fold::root(Load::new(&buffer, indices, mask).into())

@@ -5,6 +5,8 @@
 //! for o { for l in vector { s += x[o, l] } }
 //!   =>  p[..] = 0;  for o { for l in vector { p[l] += x[o, l] } }  for l in vector { s += p[l] }
 //! ```
+//!
+//! Sound when nothing else in those loops touches the target, and no other thread does.
 
 use std::collections::BTreeSet;
 
@@ -254,6 +256,8 @@ impl Splitter<'_> {
         {
             return None;
         }
+        // The results are combined even if the update never ran, so the guards that are kept must prove
+        // the target to be in bounds.
         let is_valid = assuming(
             &mut facts.with_ranges(&tile),
             &Expr::all(guards.iter().cloned()),

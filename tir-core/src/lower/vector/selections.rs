@@ -1,4 +1,13 @@
 //! Vectorised `argmax` and `argmin`: each lane keeps its own best, and the lanes compete at the end.
+//!
+//! ```text
+//! for o { for l in vector { offer(best, at, x[o, l]) } }
+//!   =>  b[..] = best; a[..] = at;  for o { for l in vector { offer(b[l], a[l], x[o, l]) } }
+//!       for l { offer(best, at, b[l]) }
+//! ```
+//!
+//! Sound when ties go by index and a NaN never wins, since the order of the candidates then does not
+//! matter.
 
 use rustc_hash::FxHashSet;
 
@@ -93,6 +102,8 @@ fn select_by_lanes(nest: &Stmt, contended: &FxHashSet<&Buffer>, facts: &Analyzer
         targets,
         nest,
     } = ByLanes::of(nest)?;
+    // The pair is now read and written whatever the guards say, so it must be in bounds and not
+    // contended.
     let mut dims = targets
         .iter()
         .flat_map(|target| target.indices.iter().zip(&target.buffer.shape));

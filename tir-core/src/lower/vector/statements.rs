@@ -1,4 +1,14 @@
 //! Vector forms of statements. A condition that differs from lane to lane becomes a mask.
+//!
+//! ```text
+//! for i in vector 0..8 { if x[i] > 0.0 { y[i] = x[i]; } }
+//!   =>  let lanes = x[0..8] > 0.0;
+//!       y[0..8] = x[0..8], masked by lanes;
+//! ```
+//!
+//! Each statement runs for all lanes before the next starts. That is sound because `settle_loop_kinds`
+//! has proved the lanes independent but for reductions, and each has its own copy of what the body
+//! allocates.
 
 use super::lanes::{Lanes, Masked, affine, any};
 use super::{dot, strip};
@@ -116,6 +126,7 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
             StmtKind::Store(own) => store(own, lanes)?,
             StmtKind::If(condition, then, otherwise) => {
                 let mut stmts = Vec::new();
+                // The first arm may write what the condition reads.
                 let condition = held(lanes.expr(condition), &mut stmts);
                 if condition.lanes() == 1 {
                     let then = statement(then, lanes, machine)?;
@@ -190,6 +201,7 @@ fn binding(var: &Var, value: &Expr, lanes: &mut Lanes) -> Stmt {
     }
 }
 
+/// Gives each lane a copy of `buffer`, side by side, so that one element of all of them is a vector.
 fn interleave(buffer: &Buffer, lanes: &mut Lanes) -> Result<Buffer, Refusal> {
     let shape = buffer.const_shape().filter(|_| buffer.strides.is_empty());
     let mut shape = shape.ok_or("it allocates a buffer whose size is not a constant")?;
@@ -272,6 +284,7 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
 }
 
 /// Adds all the running lanes into one element.
+/// That element is known to be in bounds only if one of them is running.
 fn combine(buffer: &Buffer, indices: Vec<Expr>, reduction: &Update, lanes: &mut Lanes) -> Stmt {
     let term = lanes.expr(&reduction.term);
     let mut terms = lanes.spread(&term);

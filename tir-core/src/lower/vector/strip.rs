@@ -1,4 +1,12 @@
 //! Cuts each vectorised loop to the lanes of one register, with a guard for what is left over.
+//!
+//! ```text
+//! for i in vector 0..n { a(i) }
+//!   =>  for s in 0..(n + 7) / 8 { for l in vector 0..8 { if s * 8 + l < n { a(s * 8 + l) } } }
+//! ```
+//!
+//! A loop with reductions is first cut to several registers, so that their partial results form
+//! independent chains.
 
 use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};

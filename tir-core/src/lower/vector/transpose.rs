@@ -1,7 +1,15 @@
 //! Reads a square tile by rows, when straight-line code reads all of its columns.
 //!
+//! ```text
+//! x[ramp(p, n)] … x[ramp(p + 3, n)]   =>   t[0..4] = x[p..p + 4]; … t[12..16] = x[p + 3 * n..p + 3 * n + 4];
+//!                                          t[ramp(0, 4)] … t[ramp(3, 4)]
+//! ```
+//!
 //! The rows go to a buffer that fits in registers, and back ends turn the reads of its columns into
 //! shuffles. That replaces a gather for each column.
+//!
+//! Sound because the rows hold just the elements that the columns did, no check or branch lies between
+//! the loads, and nothing there writes the buffer.
 
 use rustc_hash::FxHashMap;
 

@@ -1,4 +1,9 @@
 //! Definite initialisation: a variable that is declared without a value has one on every path to a read.
+//!
+//! ```text
+//! let x; if c { x = 1; } else { x = 2; } y[0] = x;   is accepted
+//! let x; if c { x = 1; } y[0] = x;                   is refused
+//! ```
 
 use rustc_hash::FxHashSet;
 

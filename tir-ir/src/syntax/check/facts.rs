@@ -24,6 +24,7 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// An analyzer takes index arithmetic as exact, so what may wrap is made data before it is told.
     fn analyzer(&mut self) -> Analyzer {
         let mut analyzer = self
             .on_entry
@@ -71,6 +72,7 @@ impl Checker<'_, '_> {
         value: &Expr,
         start: u64,
     ) -> bool {
+        // The first run only gathers types, and its code is thrown away.
         if !self.memo.types.is_settled {
             return true;
         }

@@ -1,4 +1,12 @@
 //! Giving each reduction within a formula a stage of its own.
+//!
+//! ```text
+//! y[i] = x[i] / (sum over k of x[k])   =>   y_sum = sum over k of x[k];
+//!                                           y[i] = x[i] / y_sum;
+//! ```
+//!
+//! A term takes along the `let`s and the conditions that were around it, so that it is not evaluated
+//! where the formula would have skipped it.
 
 use rustc_hash::FxHashMap;
 
@@ -130,6 +138,7 @@ impl<'a> Hoister<'a> {
             .iter()
             .any(|context| matches!(context, Context::Guard(_)));
         let may_fail = |node: &Expr| matches!(node.kind(), ExprKind::Binary(op, _, by) if op.is_division() && by.as_int().is_none());
+        // The loops of a stage run outside those conditions, so their bounds must not need them.
         let is_fixed = |bound: &Expr| {
             !bound.reads_memory()
                 && bound.free_vars().iter().all(|var| var.id() < self.start)
