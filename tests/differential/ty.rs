@@ -47,7 +47,7 @@ impl Ty {
     }
 
     pub fn bits(self) -> u32 {
-        self.scalar.bits().into()
+        self.scalar.bits()
     }
 
     /// A small value, with which few operations overflow.

@@ -79,7 +79,7 @@ pub fn loadable_c(lowered: &Lowered) -> Result<String> {
             let bits = Code::atom(format!("slots[{slot}]"));
             args.push(match param {
                 Param::Scalar(var) if var.dtype().scalar.is_float() => {
-                    let unsigned = var.dtype().scalar.as_bits();
+                    let unsigned = var.dtype().scalar.unsigned();
                     printer.bitcast(bits, unsigned.into(), var.dtype())
                 }
                 Param::Scalar(var) => Code::cast(scalar_name(var.dtype().scalar), &bits),

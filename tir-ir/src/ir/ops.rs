@@ -68,7 +68,7 @@ where
     Self: Sized,
 {
     /// Whether its right side is a divisor.
-    fn is_division(self) -> bool {
+    fn is_division(&self) -> bool {
         matches!(
             self,
             Self::Div | Self::Rem | Self::FloorDiv | Self::FloorMod
@@ -76,7 +76,7 @@ where
     }
 
     /// Whether it can be part of exact index arithmetic.
-    fn is_arithmetic(self) -> bool {
+    fn is_arithmetic(&self) -> bool {
         self.is_division()
             || matches!(
                 self,
@@ -163,12 +163,12 @@ where
     Self: Sized,
 {
     /// Whether it gives a `bool`.
-    fn is_predicate(self) -> bool {
+    fn is_predicate(&self) -> bool {
         matches!(self, Self::IsNan | Self::IsInfinite | Self::IsFinite)
     }
 
     /// Whether it is defined on integers alone.
-    fn is_integer_only(self) -> bool {
+    fn is_integer_only(&self) -> bool {
         use Math::*;
         matches!(
             self,

@@ -143,7 +143,7 @@ where
     Self: Sized,
 {
     /// The unsigned integer type of the same size.
-    fn as_bits(self) -> Scalar {
+    fn unsigned(self) -> Scalar {
         match self.bytes() {
             1 => Scalar::U8,
             2 => Scalar::U16,

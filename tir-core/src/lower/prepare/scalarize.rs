@@ -48,15 +48,16 @@ fn reinterpret(
     if from == to {
         return element(at);
     }
-    let mut bits = |at: &Expr| element(at).bitcast(from.as_bits());
+    let mut bits = |at: &Expr| element(at).bitcast(from.unsigned());
     let raw = if from.bytes() > to.bytes() {
         let parts = (from.bytes() / to.bytes()) as i64;
-        let shift = (at.mod_floor(parts) * i64::from(to.bits())).cast(from.as_bits());
-        (bits(&at.div_floor(parts)) >> shift).cast(to.as_bits())
+        let shift = (at.mod_floor(parts) * i64::from(to.bits())).cast(from.unsigned());
+        (bits(&at.div_floor(parts)) >> shift).cast(to.unsigned())
     } else {
         let parts = (to.bytes() / from.bytes()) as i64;
-        (0..parts).fold(Expr::int(0, to.as_bits()), |whole, part| {
-            whole | bits(&(at * parts + part)).cast(to.as_bits()) << (part * i64::from(from.bits()))
+        (0..parts).fold(Expr::int(0, to.unsigned()), |whole, part| {
+            whole
+                | bits(&(at * parts + part)).cast(to.unsigned()) << (part * i64::from(from.bits()))
         })
     };
     raw.bitcast(to)

@@ -187,7 +187,7 @@ impl Reader<'_> {
                     dtype.map_or(Ok(1), |dtype| dtype.to_dtype().map(|dtype| dtype.lanes))?;
                 let indices = vector_from(buffer, &at.unwrap_or(Value::None), lanes)?;
                 let mask = mask.as_ref().map(Value::to_condition).transpose()?;
-                Ok(Expr::from(Load::new(&buffer, indices, mask)).into())
+                Ok(Expr::from(Load::new(buffer, indices, mask)).into())
             }
             "vstore" => {
                 let mask = arguments

@@ -226,7 +226,7 @@ fn untyped(name: &str, arguments: Arguments) -> Result<Expr> {
         "masked_load" => match &arguments.rest()?[..] {
             [_, Value::Buffer(buffer), at @ .., mask] => {
                 let (indices, mask) = (access::indices(buffer, at)?, Some(mask.to_condition()?));
-                Ok(Load::new(&buffer, indices, mask).into())
+                Ok(Load::new(buffer, indices, mask).into())
             }
             _ => refuse!("`T.masked_load` takes a type, a buffer, indices and a mask"),
         },

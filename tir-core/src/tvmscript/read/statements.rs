@@ -426,7 +426,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         let lanes = indices.iter().map(Expr::lanes).max().unwrap_or(1);
         let value = operators::cast(&value.to_expr()?, buffer.elem.x(lanes))?;
-        self.emit(Load::new(&buffer, indices, mask).into_store(value))
+        self.emit(Load::new(buffer, indices, mask).into_store(value))
     }
 }
 
