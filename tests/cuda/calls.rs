@@ -1,8 +1,11 @@
 //! Calls on host arrays and on device memory, with their checks and limits.
 
 use tir::cuda;
+use tir::ir::Number;
 use tir::{Argument, ErrorKind, Kernel, Target, View, ViewMut, syntax, tir};
+use tir_testing::{Layout, array, run};
 
+use crate::compare::source_has;
 use crate::kernels;
 use crate::stand_in::has_gpu;
 
@@ -203,4 +206,32 @@ fn strided_host_arrays_work_and_uploads_can_be_timed() -> anyhow::Result<()> {
     drop(args);
     assert_eq!(y, [13.0, 22.0, 31.0]);
     Ok(())
+}
+
+#[test]
+fn a_reduction_across_threads_checks_its_target_only_if_it_updates_it() {
+    if !has_gpu() {
+        return;
+    }
+    let update = "if x[k] > 0.0 { s[p] += x[k]; }";
+    for nest in [
+        format!(r#"#[bind("threadIdx.x")] for k in 0..64 {{ {update} }}"#),
+        format!(
+            r#"#[bind("threadIdx.y")] for i in 0..2 {{ #[bind("threadIdx.x")] for j in 0..32 {{ {} }} }}"#,
+            update.replace('k', "i * 32 + j")
+        ),
+    ] {
+        let text =
+            format!("fn f(x: &Buffer<f32, 64>, s: &mut Buffer<f32, 2>, p: i64) {{ {nest} }}");
+        source_has(&syntax::parse(&text).unwrap(), &["shfl"]);
+        let kernel = compiled(&text);
+        let sums = |term: f32, p: i64| {
+            let x = (0..64).map(|k| if k % 40 == 7 { term } else { 0.0 });
+            let args = [array(x), array([1f32, 1.0]), Number::from(p).into()];
+            run(&kernel, &args, &[], Layout::Dense).map(|(args, _)| args[1].numbers().to_vec())
+        };
+        assert_eq!(sums(0.0, 5).unwrap(), [1f32, 1.0].map(Number::from));
+        assert_eq!(sums(2.0, 1).unwrap(), [1f32, 5.0].map(Number::from));
+        assert_eq!(sums(2.0, 5).unwrap_err().kind(), ErrorKind::Fault);
+    }
 }

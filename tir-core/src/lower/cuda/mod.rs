@@ -46,7 +46,7 @@ pub(super) fn map_to_threads(func: &PrimFunc, machine: &Machine) -> Result<PrimF
 
 /// The passes over one kernel.
 fn kernel(body: &Stmt, analyzer: &mut Analyzer, machine: &Machine) -> Result<Stmt> {
-    let body = reduce::across_threads(body);
+    let body = reduce::across_threads(body, analyzer);
     // Everything below relies on the independence of each bound loop's iterations.
     let body = races::check(&body, analyzer)?;
     let body = virtual_threads::interleave(&body, analyzer);

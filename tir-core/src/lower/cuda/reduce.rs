@@ -7,22 +7,26 @@
 //! ```
 //!
 //! Sound when that update is the loop's only use of the buffer, and names the same element in every
-//! iteration.
+//! iteration. If that element may be out of bounds, the threads also find out whether any of them made
+//! the update, and touch it only then.
 
 use super::WARP;
 use super::threads::Threads;
 use super::tree::*;
 use crate::analysis::Update;
+use crate::analysis::facts::map_within;
+use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::*;
+use crate::lower::context::{is_total, is_within};
 
 /// The operators that [`GpuOp::AllReduce`] names by position.
 const OPERATORS: &[BinaryOp] = BinaryOp::ALL;
 const DIMS: [Dim; 3] = [Dim::X, Dim::Y, Dim::Z];
 
 /// Gives each thread its own accumulator for every element that a whole thread loop updates.
-pub(super) fn across_threads(stmt: &Stmt) -> Stmt {
-    let stmt = stmt.map_children(across_threads);
+pub(super) fn across_threads(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    let stmt = map_within(stmt, facts, &mut across_threads);
     match stmt.as_loop() {
         Some(
             nest @ Loop {
@@ -31,16 +35,17 @@ pub(super) fn across_threads(stmt: &Stmt) -> Stmt {
             },
         ) => {
             let outside = &written(&nest.body) - &nest.body.allocated_buffers();
-            reduce_each(nest, *dim, &Vec::from_iter(outside))
+            reduce_each(nest, *dim, &Vec::from_iter(outside), facts)
         }
         _ => stmt,
     }
 }
 
 /// `nest`, with an accumulator for each of `buffers` that it does nothing with but update.
-fn reduce_each(nest: &Loop, dim: Dim, buffers: &[Buffer]) -> Stmt {
-    let rewrite =
-        |at: usize| SoleUpdate::find(nest, &buffers[at])?.rewrite(nest, dim, &buffers[at + 1..]);
+fn reduce_each(nest: &Loop, dim: Dim, buffers: &[Buffer], facts: &Analyzer) -> Stmt {
+    let rewrite = |at: usize| {
+        SoleUpdate::find(nest, &buffers[at])?.rewrite(nest, dim, &buffers[at + 1..], facts)
+    };
     (0..buffers.len())
         .find_map(rewrite)
         .unwrap_or_else(|| nest.clone().into())
@@ -106,37 +111,58 @@ impl SoleUpdate {
         })
     }
 
-    fn rewrite(&self, nest: &Loop, dim: Dim, others: &[Buffer]) -> Option<Stmt> {
+    fn rewrite(&self, nest: &Loop, dim: Dim, others: &[Buffer], facts: &Analyzer) -> Option<Stmt> {
         let mut inner = nest.body.defined_vars();
         let is_indexed_by = |var: &Var| self.store.indices.iter().any(|index| index.uses_var(var));
         if inner.iter().any(is_indexed_by) {
-            return self.with_spatial_loops_outside(nest, dim, &is_indexed_by);
+            return self.with_spatial_loops_outside(nest, dim, &is_indexed_by, facts);
         }
         inner.insert(nest.var.clone());
         let (buffer, indices) = (&self.store.buffer, &self.store.indices);
         let own = registers(format!("{}_partial", buffer.name), buffer.elem, &[]);
         let (op, identity) = (self.update.op.op(), self.update.op.identity(buffer.elem));
-        let partial = nest.with_body(reindex(&nest.body, buffer, &own, &|_| Vec::new()));
-        let position = OPERATORS.iter().position(|it| *it == op)? as i64;
-        let combine = [
-            run(&own, Vec::new(), 1),
-            constant(position),
-            constant(dim as i64),
-        ];
+        let mut body = reindex(&nest.body, buffer, &own, &|_| Vec::new());
         let total = Expr::binary(op, buffer.load(indices), own.load(NO_INDICES));
+        let mut last = buffer.store(indices, total);
         // The last store keeps the guards that mean the same outside the loop. Where the others fail,
         // it adds the identity.
         let is_outer = |guard: &Expr| !guard.reads_memory() && !guard.uses_any(&inner);
-        Some(Stmt::seq([
-            alloc(&own),
-            own.store(NO_INDICES, identity),
-            reduce_each(&partial, dim, others),
-            call(GpuOp::AllReduce, combine),
-            guarded(
-                self.guards().filter(is_outer).collect(),
-                buffer.store(indices, total),
-            ),
-        ]))
+        let guards: Vec<Expr> = self.guards().filter(is_outer).collect();
+        let mut partials = vec![(own.clone(), op, identity)];
+        if !self.is_in_bounds(&guards, facts) {
+            let ran = registers(format!("{}_updated", buffer.name), Scalar::I32, &[]);
+            let [no, yes] = [0, 1].map(|flag| Expr::int(flag, Scalar::I32));
+            body = body.replace(&mut |stmt| {
+                (stmt.as_store()?.buffer == own)
+                    .then(|| Stmt::seq([stmt.clone(), ran.store(NO_INDICES, yes.clone())]))
+            });
+            last = Stmt::when(ran.load(NO_INDICES).equals(yes), last);
+            partials.push((ran, BinaryOp::BitOr, no));
+        }
+        let mut code = Vec::new();
+        for (partial, _, identity) in &partials {
+            code.extend([alloc(partial), partial.store(NO_INDICES, identity.clone())]);
+        }
+        code.push(reduce_each(&nest.with_body(body), dim, others, facts));
+        for (partial, op, _) in &partials {
+            let position = OPERATORS.iter().position(|it| it == op)? as i64;
+            let combine = [
+                run(partial, Vec::new(), 1),
+                constant(position),
+                constant(dim as i64),
+            ];
+            code.push(call(GpuOp::AllReduce, combine));
+        }
+        code.push(guarded(guards, last));
+        Some(Stmt::seq(code))
+    }
+
+    /// Whether the element surely exists where `guards` hold.
+    fn is_in_bounds(&self, guards: &[Expr], facts: &Analyzer) -> bool {
+        let mut facts = facts.clone();
+        facts.assume_all(guards);
+        let mut dims = self.store.indices.iter().zip(&self.store.buffer.shape);
+        dims.all(|(index, extent)| is_total(index, &facts) && is_within(index, extent, &facts))
     }
 
     /// The conditions under which the update runs.
@@ -156,6 +182,7 @@ impl SoleUpdate {
         nest: &Loop,
         dim: Dim,
         is_spatial: &dyn Fn(&Var) -> bool,
+        facts: &Analyzer,
     ) -> Option<Stmt> {
         let vars = Stmt::from(nest.clone()).defined_vars();
         let is_fixed = |expr: &Expr| !expr.reads_memory() && !expr.uses_any(&vars);
@@ -180,9 +207,18 @@ impl SoleUpdate {
         };
         let update = guarded(self.guards().collect(), self.store.clone().into());
         let inner = nest.with_body(wrap(reduced, update));
+        let mut facts = facts.clone();
+        for outer in &spatial {
+            facts.bind_range(&outer.var, &outer.range);
+        }
         Some(wrap(
             spatial,
-            reduce_each(&inner, dim, std::slice::from_ref(&self.store.buffer)),
+            reduce_each(
+                &inner,
+                dim,
+                std::slice::from_ref(&self.store.buffer),
+                &facts,
+            ),
         ))
     }
 }
