@@ -1,4 +1,4 @@
-use tir_core::analysis::infer_regions;
+use tir_core::analysis::{Part, infer_regions};
 use tir_core::ir::Region;
 
 use super::subject;
@@ -61,4 +61,43 @@ fn true_regions_ignore_hints() {
         text(&[Region { buffer, ranges }]),
         "a[[p * 4 + 1..p * 4 + 1 + 4, 0..M]]"
     );
+}
+
+#[test]
+fn the_arms_of_a_choice_by_data_cover_a_read_together() {
+    let (first, second) = ("t[i] = 1.0;", "t[i] = 2.0;");
+    let (a, b) = ("a[[i, 0]] > 0.0", "at[i] > 2");
+    let cases = [
+        (format!("if {a} {{ {first} }} else {{ {second} }}"), true),
+        (
+            format!("if {a} && {b} {{ {first} }} else {{ {second} }}"),
+            true,
+        ),
+        (
+            format!("if {a} {{ {first} }} else if {b} {{ {second} }} else {{ {first} }}"),
+            true,
+        ),
+        (
+            format!("if {a} {{ {first} }} else if {b} {{ {second} }}"),
+            false,
+        ),
+        (format!("if {a} {{ {first} }} if {b} {{ {second} }}"), false),
+        (
+            format!("if {a} {{ {first} }} else {{ t[0] = 2.0; }}"),
+            false,
+        ),
+        (
+            format!("if {b} {{ if {a} {{ {first} }} else {{ {second} }} }}"),
+            false,
+        ),
+    ];
+    for (fill, is_covered) in cases {
+        let s = subject(&format!(
+            "let mut t = alloc::<f32>([N]); for i in 0..N {{ {fill} }} x.compute(|i| t[N - 1 - i]);"
+        ));
+        let verdict = s
+            .accesses
+            .check_written_before_read(&s.buffer("t"), Part::All);
+        assert_eq!(verdict.is_ok(), is_covered, "{fill}");
+    }
 }

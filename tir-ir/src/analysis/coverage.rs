@@ -90,6 +90,12 @@ impl Accesses {
         writes: &[&Access],
         shared: usize,
     ) -> bool {
+        self.is_served_by(read, writes, shared)
+            || with_arms_joined(writes)
+                .is_some_and(|joined| self.is_served_by(read, &Vec::from_iter(&joined), shared))
+    }
+
+    fn is_served_by(&self, read: &Access, writes: &[&Access], shared: usize) -> bool {
         let shared = shared.max(self.allocation_depth(read));
         let (earlier, later) =
             writes.split_at(writes.partition_point(|write| write.order < read.order));
@@ -168,6 +174,48 @@ impl Accesses {
             .collect();
         (analyzer, element)
     }
+}
+
+/// `writes`, with one in place of any that store the same element whichever way the data decide.
+/// `None` if there are no such writes.
+fn with_arms_joined(writes: &[&Access]) -> Option<Vec<Access>> {
+    if writes.iter().all(|write| write.unknowns.is_empty()) {
+        return None;
+    }
+    let mut kept: Vec<Access> = Vec::new();
+    for &write in writes {
+        let mut write = write.clone();
+        while let Some(at) = (kept.iter())
+            .rposition(|other| other.region == write.region && other.loops == write.loops)
+            && let Some(both) = join(&kept[at], &write)
+        {
+            kept.remove(at);
+            write = both;
+        }
+        kept.push(write);
+    }
+    (kept.len() < writes.len()).then_some(kept)
+}
+
+/// One write in the place of `later`, under the guards that both share, if one of the two then runs.
+fn join(earlier: &Access, later: &Access) -> Option<Access> {
+    let guards = earlier.guards.iter().zip(&later.guards);
+    let shared = guards.take_while(|(a, b)| a == b).count();
+    let own = |write: &Access| {
+        write.guards[shared..]
+            .iter()
+            .cloned()
+            .reduce(|a, b| a.and(b))
+    };
+    let either = own(earlier)?.or(own(later)?);
+    (earlier.is_certain && later.is_certain && Analyzer::new().can_prove(&either)).then(|| {
+        let mut both = later.clone();
+        both.guards.truncate(shared);
+        let used = (later.unknowns.iter())
+            .filter(|unknown| both.expressions().any(|expr| expr.uses_var(&unknown.var)));
+        both.unknowns = used.cloned().collect();
+        both
+    })
 }
 
 /// Values of the loops of `access` from `depth` on, and the condition that it touches `element` there.
