@@ -14,7 +14,11 @@ use super::normalize::Meaning;
 use super::rules::Side;
 use super::{Analyzer, ConstBounds, Linear};
 use crate::ext::*;
-use crate::ir::{Expr, ExprKind, Range, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Range, Var};
+
+/// An end of a union is the least or the greatest of at most this many values that have no known order.
+/// More would tell little, and every use of the end would compare them all again.
+const UNORDERED_ENDS: usize = 9;
 
 /// Inclusive symbolic bounds. `None` means that no bound is known on that side.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -104,10 +108,11 @@ impl Analyzer {
         }
     }
 
-    /// The least interval that holds both.
+    /// An interval that holds both: the least, unless an end would have too many candidates.
     pub fn union(&self, a: &Interval, b: &Interval) -> Interval {
         let both = |a: &Option<Expr>, b: &Option<Expr>, side| {
-            Some(self.extreme_of(side, a.as_ref()?, b.as_ref()?))
+            let end = self.extreme_of(side, a.as_ref()?, b.as_ref()?);
+            (candidates(&end, side) <= UNORDERED_ENDS).then_some(end)
         };
         Interval {
             min: both(&a.min, &b.min, Side::Min),
@@ -143,6 +148,17 @@ impl Analyzer {
             Side::Min => self.simplify_index(&a.min(b)),
             Side::Max => self.simplify_index(&a.max(b)),
         }
+    }
+}
+
+/// How many values `end` is the least or the greatest of.
+fn candidates(end: &Expr, side: Side) -> usize {
+    match (end.kind(), side) {
+        (ExprKind::Binary(BinaryOp::Min, a, b), Side::Min)
+        | (ExprKind::Binary(BinaryOp::Max, a, b), Side::Max) => {
+            end.descend(|| candidates(a, side) + candidates(b, side))
+        }
+        _ => 1,
     }
 }
 

@@ -12,6 +12,7 @@ use super::const_bounds::gcd;
 use super::formula::Formula;
 use super::solver::BRIEF_WORK;
 use super::{Analyzer, Linear};
+use crate::ir::{BinaryOp, ExprKind};
 
 /// Which end of a range, or which of two values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -242,10 +243,16 @@ impl Analyzer {
     }
 
     fn wins(&self, side: Side, a: &Linear, b: &Linear) -> bool {
-        self.proves(&match side {
+        let beats = |a: &Linear, b: &Linear| match side {
             Side::Min => Formula::le(a, b),
             Side::Max => Formula::le(b, a),
-        })
+        };
+        if remainders_among(side, a) + remainders_among(side, b) <= JOINT_REMAINDERS {
+            return self.proves(&beats(a, b));
+        }
+        let (ours, by_bounds) = (candidates(side, a), self.within_solver());
+        let is_beaten = |b: &Linear| ours.iter().any(|a| by_bounds.proves(&beats(a, b)));
+        candidates(side, b).iter().all(is_beaten)
     }
 
     /// `value` less a limit on `side` that `limit` makes needless, so that clamps of clamps stay short.
@@ -259,6 +266,43 @@ impl Analyzer {
         } else {
             self.wins(side, limit, &x).then_some(y)
         }
+    }
+}
+
+/// The most remainders that the solver is asked to order at once. More would only use up its budget, so
+/// they are compared in pairs, by constant bounds.
+const JOINT_REMAINDERS: usize = 4;
+
+/// The values that `value` is the least or the greatest of.
+fn candidates(side: Side, value: &Linear) -> Vec<Linear> {
+    match extreme_operands(value) {
+        Some((inner, x, y)) if inner == side => {
+            let mut all = candidates(side, &x);
+            all.extend(candidates(side, &y));
+            all
+        }
+        _ => vec![value.clone()],
+    }
+}
+
+/// How many of those have a remainder as a term.
+fn remainders_among(side: Side, value: &Linear) -> usize {
+    match extreme_operands(value) {
+        Some((inner, x, y)) if inner == side => {
+            remainders_among(side, &x) + remainders_among(side, &y)
+        }
+        _ => usize::from(value.terms.iter().any(|(atom, _)| is_remainder(atom))),
+    }
+}
+
+/// A division that rounds towards zero counts too: it gives the solver as many cases.
+fn is_remainder(atom: &Atom) -> bool {
+    match atom.kind() {
+        Kind::Opaque(opaque) => matches!(
+            opaque.expr.kind(),
+            ExprKind::Binary(BinaryOp::Rem | BinaryOp::Div, ..)
+        ),
+        kind => matches!(kind, Kind::Mod(..)),
     }
 }
 
