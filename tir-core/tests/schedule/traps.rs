@@ -1,8 +1,10 @@
 //! Schedules that other tensor compilers have got wrong.
 
 use tir_core::ext::*;
-use tir_core::schedule::Schedule;
+use tir_core::ir::Module;
+use tir_core::schedule::{LoopRef, Schedule};
 use tir_testing::rewrites::{Program, assert_same_results, keeps_meaning, refused};
+use tir_testing::{array, interpret};
 
 use super::programs::*;
 
@@ -146,4 +148,108 @@ fn nested_splits_of_an_unrolled_loop_finish() {
         [outer, _] = s.split(outer, [None, Some(3)]).unwrap();
     }
     assert!(s.func().unwrap().body.nodes() < 1000);
+}
+
+#[test]
+fn merging_passes_no_statement_that_shares_memory() {
+    let program = |between: &str| {
+        format!(
+            "fn f(a: &mut Buffer<i64, 2, 4>, b: &mut Buffer<i64, 4>, c: &mut Buffer<i64, 4>, d: &mut Buffer<i64, 1>) {{
+                'o: {{
+                    let row = &mut a[[1, 0..4]];
+                    for i in 0..4 {{ 'b: {{ let v = spatial(4, i); b[v] = row[v]; row[v] = 0; }} }}
+                    {between}
+                    for j in 0..4 {{ 'c: {{ let v = spatial(4, j); c[v] = d[0]; }} }}
+                }}
+            }}"
+        )
+    };
+    let loops = |s: &mut Schedule| {
+        let ([first], [second]) = (s.get_loops("b")?, s.get_loops("c")?);
+        Ok([first, second])
+    };
+    let merge = |s: &mut Schedule, both: [LoopRef; 2]| s.merge(both).map(drop);
+    // One loop can go to the other.
+    for between in [
+        "row[0] = 9;",
+        "d[0] = 9;",
+        "for k in 0..row[0] { a[[0, k]] = 9; }",
+    ] {
+        keeps_meaning(&*program(between), |s| {
+            loops(s).and_then(|both| merge(s, both))
+        });
+    }
+    for between in [
+        "row[0] = 9; d[0] = 9;",
+        "d[0] = row[1];",
+        "for k in 0..row[0] { d[0] += k; }",
+    ] {
+        refused(&*program(between), loops, merge, "change the order");
+    }
+}
+
+#[test]
+fn a_strict_argmax_is_regrouped_only_if_it_skips_nan() {
+    let program = |takes: &str| {
+        format!(
+            "#[strict] fn f(x: &Buffer<f32, 4>, best: &mut Buffer<f32, 1>, at: &mut Buffer<i64, 1>) {{
+                for k in 0..4 {{ 'm: {{
+                    let v = reduce(4, k);
+                    init(|| {{ best[0] = -1.0; at[0] = -1; }});
+                    if {takes} {{ best[0] = x[v]; at[0] = v; }}
+                }} }}
+            }}"
+        )
+    };
+    let factor = |s: &mut Schedule| {
+        let [k] = s.get_loops("m")?;
+        let [_, lane] = s.split(k, [None, Some(2)])?;
+        s.rfactor(lane, 0).map(drop)
+    };
+    let skips = program("x[v] > best[0]").module();
+    let factored = keeps_meaning(&skips, factor);
+    let args = [
+        array([5.0, f32::NAN, 1.0, 0.0]),
+        array([0f32]),
+        array([0i64]),
+    ];
+    for module in [&skips, factored.module()] {
+        let (results, _) = interpret(module, "f", &args, &[]).unwrap();
+        assert_eq!(results[2].numbers(), array([0i64]).numbers());
+    }
+
+    let takes = program("!(x[v] <= best[0])");
+    keeps_meaning(&*takes.replace("#[strict]", ""), factor);
+    let factor_whole = |s: &mut Schedule, [k]: [_; 1]| s.rfactor(k, 0);
+    refused(&*takes, |s| s.get_loops("m"), factor_whole, "takes a NaN");
+}
+
+#[test]
+fn many_circular_indices_give_small_regions() {
+    let program = |terms: i64| {
+        let terms = Vec::from_iter((0..terms).map(|k| format!("t[(i + {k}) % N]")));
+        format!(
+            "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {{
+                let t = compute([N], |i| x[i] * 2.0);
+                y.compute(|i| {});
+            }}",
+            terms.join(" + ")
+        )
+        .module()
+    };
+    let region_size = |module: &Module| {
+        let mut size = 0;
+        module.funcs[0].body.visit(|stmt| {
+            if let Some(block) = stmt.as_block().filter(|block| block.name == "y") {
+                size = block.reads[0].ranges[0].extent.nodes();
+            }
+        });
+        size
+    };
+    let many = program(40);
+    assert!(region_size(&many) < region_size(&program(3)));
+    keeps_meaning(&many, |s| {
+        let [i] = s.get_loops("y")?;
+        s.compute_at("t", i)
+    });
 }

@@ -395,7 +395,9 @@ impl Reduction {
         match self {
             Self::Updates(updates) => (updates.iter())
                 .all(|(store, update)| update.op.may_reorder(store.buffer.elem, freedom)),
-            Self::Selection(_) => true,
+            // One that takes a NaN forgets what came before it, so the order matters. TVM's argmax is
+            // such a one, and its traces regroup it.
+            Self::Selection(pair) => pair.skips_nan || freedom == FloatOrder::Free,
         }
     }
 }

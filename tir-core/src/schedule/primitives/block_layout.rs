@@ -201,9 +201,10 @@ fn keeps_steps(block: &Block, map: &IndexMap) -> bool {
 }
 
 fn steps_commute(block: &Block, func: &PrimFunc) -> bool {
-    Reduction::of(block).is_some_and(|reduction| match reduction {
-        Reduction::Updates(_) => reduction.may_reorder(func.float_order()),
-        Reduction::Selection(selection) => selection.tie.is_by_index(),
+    Reduction::of(block).is_some_and(|reduction| {
+        let ties_go_by_order =
+            matches!(&reduction, Reduction::Selection(pair) if !pair.tie.is_by_index());
+        !ties_go_by_order && reduction.may_reorder(func.float_order())
     })
 }
 

@@ -6,6 +6,7 @@
 
 use super::prelude::*;
 use super::split::check_replaceable;
+use crate::ext::*;
 
 primitive! {
     /// Runs the bodies of several loops in one serial loop, in the order that they had.
@@ -154,7 +155,7 @@ fn merge_siblings(step: &mut Step, sequence: &Site, vars: &[&Var]) -> Result<Loo
         "a `return` lies in the way"
     );
 
-    let accesses = step.accesses();
+    let (accesses, names) = accesses_by_statement(&step.func, &sequence.stmt);
     for (position, earlier) in vars.iter().enumerate() {
         for later in &vars[position + 1..] {
             accesses
@@ -163,11 +164,14 @@ fn merge_siblings(step: &mut Step, sequence: &Site, vars: &[&Var]) -> Result<Loo
         }
     }
     let check_gathered_at = |place: usize| {
-        positions.iter().zip(vars).try_for_each(|(&position, var)| {
-            let passed = stmts[position.min(place)..position.max(place)].iter();
-            passed
-                .filter(|stmt| !is_merged(stmt))
-                .try_for_each(|stmt| check_may_pass(step, &accesses, var, stmt))
+        positions.iter().try_for_each(|&position| {
+            (position.min(place)..position.max(place))
+                .filter(|passed| !positions.contains(passed))
+                .try_for_each(|passed| {
+                    accesses
+                        .check_independent(names[position].into(), names[passed].into())
+                        .or_help("merge the nests in between too")
+                })
         })
     };
     let place = match check_gathered_at(last) {
@@ -200,29 +204,14 @@ fn merge_siblings(step: &mut Step, sequence: &Site, vars: &[&Var]) -> Result<Loo
     Ok(site)
 }
 
-/// Checks that the loop over `var` and the statement `other` can run in either order.
-fn check_may_pass(step: &Step, accesses: &Accesses, var: &Var, other: &Stmt) -> Result<()> {
-    let checked = match other.kind() {
-        StmtKind::For(other) => accesses.check_independent(var.into(), (&other.var).into()),
-        StmtKind::Block(other) => accesses.check_independent(var.into(), other.id.into()),
-        _ => {
-            let theirs = Accesses::under(other, &Analyzer::for_func(&step.func));
-            let conflicts = |a: &&Access| {
-                theirs
-                    .iter()
-                    .any(|b| a.buffer == b.buffer && (a.is_write || b.is_write))
-            };
-            accesses
-                .inside(var)
-                .find(conflicts)
-                .map_or(Ok(()), |access| {
-                    Err(crate::error!(
-                        Schedule,
-                        "a statement between them also uses `{}`",
-                        access.buffer.name
-                    ))
-                })
-        }
-    };
-    checked.or_help("merge the nests in between too")
+/// The function's accesses, with each statement of `sequence` in a block of its own. The blocks name all
+/// that the statements do, a loop's bounds included, as seen through the views around them.
+fn accesses_by_statement(func: &PrimFunc, sequence: &Stmt) -> (Accesses, Vec<BlockId>) {
+    let blocks: Vec<Block> = (sequence.as_slice().iter())
+        .map(|stmt| Block::new("statement", stmt.clone()))
+        .collect();
+    let names = blocks.iter().map(|block| block.id).collect();
+    let wrapped = Stmt::seq(blocks.into_iter().map(Stmt::from));
+    let body = (func.body).replace(&mut |stmt| stmt.same(sequence).then(|| wrapped.clone()));
+    (Accesses::of(&func.with_body(body)), names)
 }

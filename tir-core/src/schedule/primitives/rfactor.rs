@@ -77,7 +77,13 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
         ));
     };
     if !reduction.may_reorder(step.func.float_order()) {
-        return Err(keeps_float_order());
+        return Err(match reduction {
+            Reduction::Updates(_) => keeps_float_order(),
+            Reduction::Selection(_) => refuse(
+                "it takes a NaN as the best so far, so its result depends on the order of its steps",
+                "take a candidate only where a comparison holds, as in `if x > best`",
+            ),
+        });
     }
     let top = outermost_movable_loop(step, &site, &factor)?;
     let nest = ReductionNest::new(&top, &site)?;
