@@ -44,6 +44,51 @@ tir! {
         until_negative(x)
     }
 
+    #[private]
+    fn add(a: f32, b: f32) -> f32 {
+        a + b
+    }
+
+    fn other_spellings(x: &[f32], y: &mut [f32; 6]) {
+        let (mut named, mut first, mut second, mut called, mut chosen) = (0.0, 0.0, 0.0, 0.0, 0.0);
+        for &value in x {
+            let next = named + value;
+            named = next;
+            (first, second) = (first + value, second - value);
+            called = add(called, value);
+            chosen = if value > 0.0 { chosen + value } else { chosen };
+        }
+        (y[0], y[1], y[2], y[3], y[4]) = (named, first, -second, called, chosen);
+        y[5] = x.iter().fold(0.0, |sum, &value| if value.is_nan() { sum } else { sum + value });
+    }
+
+    fn two_sums_and_a_peak(x: &[f32], y: &mut [f32; 3]) {
+        for &value in x {
+            if value < 0.0 {
+                return;
+            }
+            y[0] += value;
+            y[1] = y[1].max(value);
+            y[2] += value * value;
+        }
+    }
+
+    fn restarted<M, N>(x: &Buffer<f32, M, N>, restart: i64, y: &mut Buffer<f32, N>) {
+        for i in 0..M {
+            for j in 0..N {
+                if i == restart {
+                    y[j] = 0.0;
+                }
+                y[j] += x[[i, j]];
+            }
+            if i == M - 1 {
+                for j in 0..N {
+                    y[j] /= (M - restart) as f32;
+                }
+            }
+        }
+    }
+
     fn total(x: &[f32]) -> f32 {
         x.iter().sum()
     }
@@ -104,6 +149,27 @@ fn long_sums_are_accurate_in_every_form() -> tir::Result<()> {
     }
     let x = vec![0.1; ROWS];
     assert_close(&[total(&x)?, in_a_helper(&x)?], 0.1 * ROWS as f64);
+    Ok(())
+}
+
+#[test]
+fn long_sums_are_accurate_in_every_spelling() -> tir::Result<()> {
+    const TERMS: usize = 1_000_003;
+    let (mut x, mut sums) = (vec![0.1; TERMS], [0.0; 6]);
+    other_spellings(&x, &mut sums)?;
+    assert_close(&sums, 0.1 * TERMS as f64);
+
+    x.extend([-1.0, 7.0]);
+    let mut y = [0.0; 3];
+    two_sums_and_a_peak(&x, &mut y)?;
+    assert_close(&[y[0], y[2] * 10.0], 0.1 * TERMS as f64);
+    assert_eq!(y[1], 0.1);
+
+    for restart in [0, 1, 5000] {
+        y.fill(9.0);
+        restarted(&View::new(&x[..999_999], [333_333, 3]), restart, &mut y)?;
+        assert_close(&y, 0.1);
+    }
     Ok(())
 }
 

@@ -20,8 +20,9 @@ pub struct RunningSum<'a> {
     pub buffer: &'a Buffer,
     /// Each addition to it, in program order.
     pub steps: Vec<Addition<'a>>,
-    /// Whether the loop also sets or reads the sum in one particular iteration, as an `init` does.
-    pub has_ends_inside: bool,
+    /// The conditions that name a later iteration than the first in which the loop also sets or reads
+    /// the sum.
+    pub ends: Vec<Expr>,
 }
 
 /// One `+=`.
@@ -49,17 +50,18 @@ pub fn adds_floats(stmt: &Stmt) -> bool {
 
 /// The running sums of `stmt`, if it is a loop that one thread repeats.
 pub fn running_sums(stmt: &Stmt) -> Vec<RunningSum<'_>> {
-    let (var, body) = match stmt.kind() {
+    let body = match stmt.kind() {
         StmtKind::For(Loop {
             kind: LoopKind::Parallel | LoopKind::Bound(_),
             ..
         }) => return Vec::new(),
         StmtKind::For(inner) if inner.range.extent.as_int().is_none_or(|count| count > 1) => {
-            (Some(&inner.var), &inner.body)
+            &inner.body
         }
-        StmtKind::While(_, body) => (None, body),
+        StmtKind::While(_, body) => body,
         _ => return Vec::new(),
     };
+    let var = stmt.as_loop().map(|own| &own.var);
     let mut survey = Survey {
         var,
         varying: var.into_iter().cloned().collect(),
@@ -80,17 +82,71 @@ pub fn running_sums(stmt: &Stmt) -> Vec<RunningSum<'_>> {
         survey.read(condition);
     }
     survey.stmt(body);
-    let Survey {
-        mut sums,
-        observed,
-        ends,
-        ..
-    } = survey;
-    sums.retain(|sum| !observed.contains(sum.buffer));
-    for sum in &mut sums {
-        sum.has_ends_inside = ends.contains(sum.buffer);
+
+    let is_first = |end: &Expr| {
+        let at_start = stmt
+            .as_loop()
+            .map(|own| end.substitute(&own.var, &own.range.min));
+        at_start.is_some_and(|holds| holds.is_index() && Analyzer::new().can_prove(&holds))
+    };
+    let mut sums = Vec::new();
+    for whole in survey.sums {
+        let uses: Vec<&Use> = (survey.uses.iter())
+            .filter(|it| it.buffer == whole.buffer)
+            .collect();
+        let is_observed = uses.iter().any(|it| it.only_if.is_none());
+        for mut sum in if is_observed {
+            whole.by_element()
+        } else {
+            vec![whole]
+        } {
+            let touches = |it: &&&Use| !is_observed || it.may_touch(sum.steps[0].store);
+            let ends = uses.iter().filter(touches).map(|it| it.only_if.clone());
+            if let Some(ends) = ends.collect::<Option<Vec<Expr>>>() {
+                sum.ends = ends.into_iter().filter(|end| !is_first(end)).collect();
+                sums.push(sum);
+            }
+        }
     }
     sums
+}
+
+impl RunningSum<'_> {
+    /// One sum for each set of constant indices, as `y[0]` and `y[1]` are two.
+    fn by_element(self) -> Vec<Self> {
+        let constants = |step: &Addition| -> Vec<Option<i64>> {
+            step.store.indices.iter().map(Expr::as_int).collect()
+        };
+        let mut sums: Vec<Self> = Vec::new();
+        for step in self.steps {
+            match (sums.iter_mut()).find(|sum| constants(&sum.steps[0]) == constants(&step)) {
+                Some(sum) => sum.steps.push(step),
+                None => sums.push(Self {
+                    buffer: self.buffer,
+                    steps: vec![step],
+                    ends: Vec::new(),
+                }),
+            }
+        }
+        sums
+    }
+}
+
+/// A use of a buffer that is not the step of a sum.
+struct Use<'a> {
+    buffer: &'a Buffer,
+    /// Empty if it may be of any element.
+    indices: &'a [Expr],
+    /// A condition that it runs under, and that holds in at most one iteration.
+    only_if: Option<Expr>,
+}
+
+impl Use<'_> {
+    fn may_touch(&self, store: &Store) -> bool {
+        let differ =
+            |(a, b): (&Expr, &Expr)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b);
+        !self.indices.iter().zip(&store.indices).any(differ)
+    }
 }
 
 #[derive(Default)]
@@ -101,12 +157,10 @@ struct Survey<'a> {
     written: FxHashSet<&'a Buffer>,
     loops: Vec<&'a Stmt>,
     guards: Vec<Expr>,
-    /// Whether the statement in hand runs in at most one iteration.
-    runs_once: bool,
+    /// What keeps the statement in hand to at most one iteration.
+    only_if: Option<Expr>,
     sums: Vec<RunningSum<'a>>,
-    /// The buffers that are used in some other way: in any iteration, or in just one.
-    observed: FxHashSet<&'a Buffer>,
-    ends: FxHashSet<&'a Buffer>,
+    uses: Vec<Use<'a>>,
 }
 
 impl<'a> Survey<'a> {
@@ -115,10 +169,14 @@ impl<'a> Survey<'a> {
             return self.step(stmt, store);
         }
         stmt.for_each_expr(|expr| self.read(expr));
-        let outer = (self.loops.len(), self.guards.len(), self.runs_once);
+        let outer = (self.loops.len(), self.guards.len(), self.only_if.clone());
         match stmt.kind() {
-            StmtKind::Store(store) => self.observe(&store.buffer),
-            StmtKind::Alloc(buffer) => self.observed.extend([buffer]),
+            StmtKind::Store(store) => self.observe(&store.buffer, &store.indices),
+            StmtKind::Alloc(buffer) => self.uses.push(Use {
+                buffer,
+                indices: &[],
+                only_if: None,
+            }),
             StmtKind::Let(var, value) if self.varies(value) => self.varying.extend([var.clone()]),
             StmtKind::For(inner) => {
                 if self.varies(&inner.range.min) {
@@ -131,14 +189,14 @@ impl<'a> Survey<'a> {
                 let parts = condition.conjuncts().into_iter();
                 self.guards
                     .extend(parts.filter(|part| !part.reads_memory()));
-                self.runs_once |= self.holds_once(condition);
+                self.only_if = self.only_if.take().or(self.part_that_holds_once(condition));
             }
             _ => {}
         }
         stmt.for_each_child(|child| self.stmt(child));
         self.loops.truncate(outer.0);
         self.guards.truncate(outer.1);
-        self.runs_once = outer.2;
+        self.only_if = outer.2;
     }
 
     fn is_step(&self, store: &Store) -> bool {
@@ -147,7 +205,7 @@ impl<'a> Survey<'a> {
             || (self.var).is_some_and(|var| self.guards.iter().any(|it| it.uses_var(var)));
         let is_idle = |term: &Expr| is_guarded() && !self.varies(term);
         float_term(store).is_some_and(|term| !is_idle(&term))
-            && !self.runs_once
+            && self.only_if.is_none()
             && !store.indices.iter().any(|index| self.varies(index))
     }
 
@@ -164,7 +222,7 @@ impl<'a> Survey<'a> {
             None => self.sums.push(RunningSum {
                 buffer: &store.buffer,
                 steps: vec![step],
-                has_ends_inside: false,
+                ends: Vec::new(),
             }),
         }
     }
@@ -175,20 +233,24 @@ impl<'a> Survey<'a> {
 
     fn read_but(&mut self, own: Option<&Buffer>, expr: &'a Expr) {
         expr.walk(&mut |node| {
+            let indices = node.as_load().map_or(&[][..], |load| &load.indices);
             node.kind().for_each_buffer(|buffer| {
                 if Some(buffer) != own {
-                    self.observe(buffer);
+                    self.observe(buffer, indices);
                 }
             });
             node.reads_memory()
         });
     }
 
-    fn observe(&mut self, buffer: &'a Buffer) {
-        match self.runs_once {
-            true => self.ends.insert(buffer),
-            false => self.observed.insert(buffer),
-        };
+    fn observe(&mut self, buffer: &'a Buffer, indices: &'a [Expr]) {
+        if buffer.elem.is_float() && self.written.contains(buffer) {
+            self.uses.push(Use {
+                buffer,
+                indices,
+                only_if: self.only_if.clone(),
+            });
+        }
     }
 
     fn varies(&self, expr: &Expr) -> bool {
@@ -199,8 +261,8 @@ impl<'a> Survey<'a> {
             || expr.reads_memory() && expr.any(is_written)
     }
 
-    /// Whether `condition` is true for at most one value of the loop's variable.
-    fn holds_once(&self, condition: &Expr) -> bool {
+    /// A part of `condition` that is true for at most one value of the loop's variable.
+    fn part_that_holds_once(&self, condition: &Expr) -> Option<Expr> {
         let fixes = |part: &Expr| match (part.kind(), self.var) {
             (ExprKind::Binary(BinaryOp::Eq, a, b), Some(var)) if a.is_index() && b.is_index() => {
                 let stride = Analyzer::new().stride_of(&(a - b), var);
@@ -208,7 +270,7 @@ impl<'a> Survey<'a> {
             }
             _ => false,
         };
-        condition.conjuncts().iter().any(fixes)
+        condition.conjuncts().into_iter().find(fixes)
     }
 }
 
@@ -220,10 +282,15 @@ pub const SUM_BLOCK: i64 = 1536;
 pub fn may_have_long_sums(func: &PrimFunc, module: &Module) -> bool {
     fn is_long(stmt: &Stmt, repeats: i64) -> bool {
         let repeats = match stmt.kind() {
-            StmtKind::Store(store) => {
-                return store.buffer.elem == Scalar::F32
-                    && repeats > SUM_BLOCK
-                    && float_term(store).is_some();
+            StmtKind::Store(store) => return repeats > SUM_BLOCK && may_add(store, &[]),
+            StmtKind::Seq(stmts) if repeats > SUM_BLOCK => {
+                let is_sum = |at: usize| {
+                    (stmts[at].as_store()).is_some_and(|store| may_add(store, &stmts[..at]))
+                };
+                if (0..stmts.len()).any(is_sum) {
+                    return true;
+                }
+                repeats
             }
             StmtKind::For(inner) => {
                 repeats.saturating_mul(inner.range.extent.as_int().unwrap_or(i64::MAX))
@@ -238,4 +305,16 @@ pub fn may_have_long_sums(func: &PrimFunc, module: &Module) -> bool {
     let may_be_called = |other: &PrimFunc| is_long(&other.body, i64::MAX);
     is_long(&func.body, 1)
         || func.body.any_expr(Expr::has_call) && module.funcs.iter().any(may_be_called)
+}
+
+/// Whether `store`, which follows `before`, may turn out to add to an `f32` once lowering has written
+/// out its calls and its `let`s.
+fn may_add(store: &Store, before: &[Stmt]) -> bool {
+    let reads_it = |expr: &Expr| expr.uses_buffer(&store.buffer);
+    let holds_it = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Let(_, value) if reads_it(value));
+    store.buffer.elem == Scalar::F32
+        && match Update::of(store) {
+            Some(update) => update.op == Combiner::Sum,
+            None => reads_it(&store.value) || before.iter().any(holds_it),
+        }
 }

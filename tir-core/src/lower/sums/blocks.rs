@@ -12,6 +12,7 @@
 //! its `total` and back keeps the sum, whichever elements are moved, since nothing else in the loop
 //! uses them. So the moves need only stay in bounds, and away from other threads' elements.
 
+use super::spell::spell_additions;
 use super::totals::Totals;
 use crate::analysis::Accesses;
 use crate::analysis::SUM_BLOCK as BLOCK;
@@ -50,7 +51,8 @@ pub(crate) fn sum_in_blocks(func: &PrimFunc, machine: &Machine, reach: Reach) ->
         is_in_vector: false,
         is_in_parallel: false,
     };
-    func.with_body(blocker.stmt(&func.body, &mut context::on_entry(func)))
+    let body = spell_additions(&func.body);
+    func.with_body(blocker.stmt(&body, &mut context::on_entry(func)))
 }
 
 struct Blocker<'a> {
@@ -93,35 +95,44 @@ impl Blocker<'_> {
 
     /// `done`, which is the loop `original` with its inner loops in blocks, in blocks itself.
     fn in_blocks(&self, original: &Stmt, done: &Stmt, facts: &mut Analyzer) -> Option<Stmt> {
-        let (mut all_totals, mut terms) = (Vec::new(), None::<Expr>);
+        let (mut all_totals, mut ends, mut terms) = (Vec::new(), Vec::new(), None::<Expr>);
         for sum in running_sums(original) {
             let each = terms_in_one_iteration(&sum, original);
-            if self.suits(&sum, original)
+            if self.suits(&sum, original, facts)
                 && may_be_long(original, &each, facts)
                 && let Some(totals) = self.totals(&sum, original, facts)
             {
                 all_totals.push(totals);
+                ends.extend(sum.ends);
                 terms = Some(terms.map_or(each.clone(), |terms| terms.max(&each)));
             }
         }
         let terms = facts.simplify(&terms?);
         let counter = Counter::new(all_totals);
+        let done = counter.before_returns(done);
         let repeated = match done.kind() {
-            StmtKind::For(inner) if let Some(terms @ ..=BLOCK_OF_TWO) = terms.as_int() => {
+            StmtKind::For(inner)
+                if ends.is_empty()
+                    && let Some(terms @ ..=BLOCK_OF_TWO) = terms.as_int() =>
+            {
                 split(inner, BLOCK / terms.max(1), counter.count(BLOCK.into()))
             }
-            _ => done.map_children(|body| Stmt::seq([counter.count(terms.clone()), body.clone()])),
+            _ => done.map_children(|body| {
+                let is_end = ends.iter().cloned().reduce(|a, b| a | b);
+                let at_ends = is_end.map(|is_end| Stmt::when(is_end, counter.give_back()));
+                let before = [counter.count(terms.clone())].into_iter().chain(at_ends);
+                Stmt::seq(before.chain([body.clone()]))
+            }),
         };
         Some(counter.around(repeated))
     }
 
-    fn suits(&self, sum: &RunningSum, repeating: &Stmt) -> bool {
-        let is_output = self.func.buffers().any(|param| param == sum.buffer);
+    fn suits(&self, sum: &RunningSum, repeating: &Stmt, facts: &Analyzer) -> bool {
         let is_per_thread = self.machine.device == Device::Cpu || sum.buffer.scope == Scope::Local;
-        sum.buffer.elem == Scalar::F32
-            && !sum.has_ends_inside
-            && !(is_output && holds_return(repeating))
-            && is_per_thread
+        let mut inside = repeating.defined_vars();
+        repeating.as_loop().map(|own| inside.remove(&own.var));
+        let is_known = |end: &Expr| !end.uses_any(&inside) && context::is_total(end, facts);
+        sum.buffer.elem == Scalar::F32 && is_per_thread && sum.ends.iter().all(is_known)
     }
 
     fn totals(&self, sum: &RunningSum, repeating: &Stmt, facts: &mut Analyzer) -> Option<Totals> {
@@ -258,6 +269,23 @@ impl Counter {
         ])
     }
 
+    /// Makes each sum whole again.
+    fn give_back(&self) -> Stmt {
+        let is_whole = self.has_totals.store(Self::SCALAR, false.into());
+        Stmt::when(
+            self.has_totals.load(Self::SCALAR),
+            Stmt::seq([self.for_each(Totals::give_back), is_whole]),
+        )
+    }
+
+    fn before_returns(&self, stmt: &Stmt) -> Stmt {
+        match stmt.kind() {
+            StmtKind::Return(_) => Stmt::seq([self.give_back(), stmt.clone()]),
+            _ if holds_return(stmt) => stmt.map_children(|child| self.before_returns(child)),
+            _ => stmt.clone(),
+        }
+    }
+
     fn around(&self, repeated: Stmt) -> Stmt {
         let declare = |scalar: &Buffer| {
             let zero = scalar.store(Self::SCALAR, Expr::int(0, scalar.elem));
@@ -268,10 +296,7 @@ impl Counter {
             declare(&self.has_totals),
             self.for_each(Totals::allocate),
             repeated,
-            Stmt::when(
-                self.has_totals.load(Self::SCALAR),
-                self.for_each(Totals::give_back),
-            ),
+            self.give_back(),
         ])
     }
 }

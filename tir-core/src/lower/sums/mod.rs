@@ -2,6 +2,7 @@
 
 mod blocks;
 mod fuse;
+mod spell;
 mod totals;
 
 pub(super) use blocks::{Reach, sum_in_blocks};
