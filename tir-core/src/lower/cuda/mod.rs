@@ -1,6 +1,6 @@
 //! Lowering for CUDA.
 //!
-//! A bound loop means what a serial loop means. [`map_to_threads`] rewrites each nest of them as the
+//! A bound loop means what a serial loop means. `map_to_threads` rewrites each nest of them as the
 //! code of one thread, or refuses if it cannot prove that the threads together compute the same.
 //! Lowering then checks and flattens that code like any other, and `divide` cuts the result
 //! into launches and the steps of the host.
