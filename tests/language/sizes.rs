@@ -74,6 +74,31 @@ tir! {
         found
     }
 
+    fn hashed_ends(n: i32) -> i32 {
+        let mut s = 0;
+        for i in 0..n { for _ in 0..(i * 1103515245) % 7 { s += 1; } }
+        s + (0..n).map(|i| (0..=(i * 1103515245) % 7).count() as i32).sum::<i32>()
+    }
+
+    fn wide_hashed_ends(n: i64) -> usize { (0..n).map(|i| (0..(i * 0x1e37_79b9_7f4a_7c15) % 7).count()).sum() }
+
+    fn three_from(p: i32, q: i64) -> usize {
+        let mut s = 0;
+        for _ in p..p + 3 { s += 1; }
+        for i in p - 1..p { s += 10 * (i..i + 3).rev().count(); }
+        s + 100 * (q..q + 3).count()
+    }
+
+    fn needless_tests(x: &[i32], k: usize) -> usize {
+        assert!(k >= 0 && x.len() >= 0);
+        for i in 0..x.len() { if i < 0 { return 0; } }
+        (x.len() - 20) / 2
+    }
+
+    fn lengths_of_slices(x: &[i32], from: usize, to: usize) -> usize { x[from..].len() + 100 * x[..to].len() }
+
+    fn past_twenty(x: &[i32]) -> usize { x[20..].len() }
+
     fn near_the_start(x: &[i32]) -> usize { (0..x.len()).filter(|i| i - 2 < 3).count() }
 
     fn bucketed(x: &[i32]) -> usize { (0..x.len()).map(|i| (i * GOLDEN >> 58) + (i ^ GOLDEN) % 7).sum() }
@@ -119,6 +144,37 @@ fn arithmetic_on_loop_variables_wraps() -> Result<()> {
     let buckets = (0..X.len()).map(|i| (i.wrapping_mul(GOLDEN) >> 58) + (i ^ GOLDEN) % 7);
     assert_eq!(bucketed(X)?, buckets.sum::<usize>());
     Ok(())
+}
+
+#[test]
+fn the_ends_of_a_range_wrap() -> Result<()> {
+    let ends = (0..100_i32).map(|i| i.wrapping_mul(1103515245) % 7);
+    let steps = ends.map(|end| (0..end).count() + (0..=end).count());
+    assert_eq!(hashed_ends(100)?, steps.sum::<usize>() as i32);
+    let ends = (0..100_i64).map(|i| i.wrapping_mul(0x1e37_79b9_7f4a_7c15) % 7);
+    assert_eq!(
+        wide_hashed_ends(100)?,
+        ends.map(|end| (0..end).count()).sum::<usize>()
+    );
+    assert_eq!(three_from(5, -5)?, 333);
+    assert_eq!(three_from(i32::MAX, i64::MAX - 1)?, 0);
+    Ok(())
+}
+
+#[test]
+fn a_test_of_what_is_never_negative_leaves_lengths_unsigned() -> Result<()> {
+    assert_eq!(needless_tests(X, 1)?, X.len().wrapping_sub(20) / 2);
+    Ok(())
+}
+
+#[test]
+fn a_slice_outside_its_buffer_has_no_length() {
+    assert_eq!(lengths_of_slices(X, 10, 10), Ok(1000));
+    for (from, to) in [(11, 0), (0, 11), (usize::MAX, 0), (0, usize::MAX)] {
+        assert!(lengths_of_slices(X, from, to).is_err(), "{from}, {to}");
+    }
+    assert_eq!(past_twenty(&[0; 23]), Ok(3));
+    assert!(past_twenty(X).is_err());
 }
 
 #[test]

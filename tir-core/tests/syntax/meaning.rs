@@ -61,6 +61,9 @@ fn a_test_that_cannot_fail_stays_a_reduction() {
         ("(1..N).all(|i| x[i - 1] <= x[i] / 2)", false),
         ("(0..N).any(|i| i + 1 < N && x[i + 1] > 0)", false),
         ("(0..N).any(|i| (0..N).all(|j| x[i] > x[j]))", false),
+        ("(0..N * N + 9).any(|i| i == 5)", false),
+        ("(0..1000).any(|i| i == N)", false),
+        ("(0..1_000_000_000_000).any(|i| i == N)", true),
         ("(0..N).any(|i| x[i + 1] > 0)", true),
         ("(0..N).any(|i| 1 / x[i] > 0)", true),
         (

@@ -43,6 +43,21 @@ impl Bounds {
         }
     }
 
+    /// Asks `question` as [`Bounds::trusting`] would answer it.
+    pub(super) fn with_trust<T>(&mut self, question: impl FnOnce(&mut Self) -> T) -> T {
+        let growth = std::mem::replace(&mut self.growth, Self::trusting().growth);
+        let answer = question(self);
+        self.growth = growth;
+        answer
+    }
+
+    /// Whether `start + extent`, where either is data, may wrap.
+    pub(super) fn sum_may_wrap(&self, start: &Expr, extent: &Expr) -> bool {
+        let (a, b) = (self.of(start), self.of(extent));
+        !(start.is_index() && extent.is_index())
+            && !contains(limits(start.scalar()), (a.0 + b.0, a.1 + b.1))
+    }
+
     pub(super) fn bind_range(&mut self, var: &Var, range: &Range) {
         let ((low, last_start), (_, count)) = (self.of(&range.min), self.of(&range.extent));
         let end = (last_start + count.clamp(1, LARGEST_SIZE)).min(limits(var.dtype().scalar).1);

@@ -79,24 +79,32 @@ pub(super) fn parameter_kind(dtype: Scalar, in_layout: bool) -> VarKind {
 
 /// The range that is written `start..end`.
 pub(super) fn range_between(start: &Expr, end: &Expr) -> Range {
+    let extent = stated_extent(start, end).unwrap_or_else(|| distance(start, end));
+    Range::new(start, extent)
+}
+
+/// The `n` of a range that is written as `a..a + n`.
+pub(super) fn stated_extent(start: &Expr, end: &Expr) -> Option<Expr> {
     let difference = || {
         let ((start_base, from), (end_base, to)) = (split_offset(start), split_offset(end));
         let extent = to.checked_sub(from).filter(|_| start_base == end_base)?;
         Some(end.like(extent))
     };
-    let extent = match end.kind() {
-        _ if start.as_int() == Some(0) => end.clone(),
-        ExprKind::Binary(BinaryOp::Add, base, extent) if base == start => extent.clone(),
-        _ => difference().unwrap_or_else(|| match end.scalar() {
-            _ if start.is_index() && end.is_index() || is_safe_to_subtract(start, end) => {
-                end - start
-            }
-            // Data wraps, and the distance between two values need not fit in their type.
-            Scalar::I32 => end.cast(Scalar::I64) - start.cast(Scalar::I64),
-            _ => end.max(start) - start,
-        }),
-    };
-    Range::new(start, extent)
+    match end.kind() {
+        _ if start.as_int() == Some(0) => Some(end.clone()),
+        ExprKind::Binary(BinaryOp::Add, base, extent) if base == start => Some(extent.clone()),
+        _ => difference(),
+    }
+}
+
+/// The extent of `start..end`, whatever their values.
+pub(super) fn distance(start: &Expr, end: &Expr) -> Expr {
+    match end.scalar() {
+        _ if start.is_index() && end.is_index() || is_safe_to_subtract(start, end) => end - start,
+        // Data wraps, and the distance between two values need not fit in their type.
+        Scalar::I32 => end.cast(Scalar::I64) - start.cast(Scalar::I64),
+        _ => end.max(start) - start,
+    }
 }
 
 /// Whether `start` is a positive constant, and `end` too far from the least of its type to wrap.

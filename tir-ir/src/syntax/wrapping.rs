@@ -7,28 +7,62 @@
 //! The IR takes such arithmetic as exact where it is compared, named, or used as an index. Sums and
 //! products in an index are left so: if they overflow, the index is out of bounds. A function with
 //! `#[index(…)]` is not rewritten, and the printer says so of any that would be.
+//!
+//! The ends of a range are made to wrap by the checker, before blocks and adapters copy them.
 
 use super::bounds::Bounds;
 use crate::analysis::infer_regions;
 use crate::ext::*;
 use crate::ir::{
-    BinaryOp, Expr, ExprKind, Load, Range, Rewriter, Stmt, StmtKind, Store, Var, VarKind,
+    BinaryOp, Expr, ExprKind, Load, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind, Store, Var,
+    VarKind,
 };
 
 /// `body` with whatever may overflow made to wrap, if there is any.
 pub(super) fn with_wrapping(body: &Stmt) -> Option<Stmt> {
     let mut bounds = Bounds::trusting();
-    let mut wrapper = Wrapper {
-        bounds: &mut bounds,
-        wrapped: 0,
-    };
+    let mut wrapper = Wrapper::new(&mut bounds);
     let body = wrapper.stmt(body);
     (wrapper.wrapped > 0).then_some(body)
 }
 
-/// The same for one value or condition.
+/// Whether `func` would change if it were read as Rust.
+pub(super) fn needs_exact_indices(func: &PrimFunc) -> bool {
+    let mut bounds = Bounds::trusting();
+    let mut wrapper = Wrapper::new(&mut bounds);
+    wrapper.stmt(&func.body);
+    let is_changed = |Range { min, extent }: &Range, bounds: &mut Bounds| {
+        let is_sum = min.as_int() != Some(0)
+            && min.scalar() == extent.scalar()
+            && !matches!(extent.kind(), ExprKind::Binary(BinaryOp::Sub, _, start) if start == min);
+        let counts_sizes = min.scalar() == Scalar::I64 && !func.sizes.is_empty();
+        end_may_wrap(min, bounds)
+            || end_may_wrap(extent, bounds)
+            || is_sum && end_may_wrap(&(min + extent), bounds)
+            || is_sum && !counts_sizes && bounds.sum_may_wrap(min, extent)
+    };
+    wrapper.wrapped > 0
+        || func.body.any(|stmt| match stmt.kind() {
+            StmtKind::For(inner) => is_changed(&inner.range, &mut bounds),
+            _ => false,
+        })
+}
+
+/// Whether the index arithmetic in the `end` of a range may overflow unseen. Lowering checks sums
+/// and products of 64 bits.
+pub(super) fn end_may_wrap(end: &Expr, bounds: &mut Bounds) -> bool {
+    let mut wrapper = Wrapper::new(bounds);
+    match end.scalar() {
+        _ if !end.is_index() => {}
+        Scalar::I32 => drop(wrapper.operand(end)),
+        _ => drop(wrapper.index(end)),
+    }
+    wrapper.wrapped > 0
+}
+
+/// [`with_wrapping`], for one value or condition.
 pub(super) fn wrapping_value(value: &Expr, bounds: &mut Bounds) -> Expr {
-    Wrapper { bounds, wrapped: 0 }.operand(value)
+    Wrapper::new(bounds).operand(value)
 }
 
 /// `x` as data, whose arithmetic wraps even where that of an index is exact.
@@ -46,7 +80,11 @@ struct Wrapper<'a> {
     wrapped: usize,
 }
 
-impl Wrapper<'_> {
+impl<'a> Wrapper<'a> {
+    fn new(bounds: &'a mut Bounds) -> Self {
+        Self { bounds, wrapped: 0 }
+    }
+
     /// A value of which every bit matters.
     fn operand(&mut self, value: &Expr) -> Expr {
         if !value.is_index() {

@@ -3,7 +3,7 @@
 use super::range::Count;
 use super::sequence::{Adapter, Sequence, callable, counter_type};
 use super::view::shifted;
-use super::{Checked, Checker, Operand, Ty, Typed, refuse};
+use super::{Checked, Checker, Operand, Ty, Typed, advise, refuse};
 use crate::ir::{BinaryOp, Expr, Range, Scalar, Stmt};
 use crate::limits::SIZE;
 use crate::syntax::rules::{offset_by, range_between};
@@ -54,7 +54,7 @@ impl Checker<'_, '_> {
     }
 
     fn zip(&mut self, items: &Sequence, other: &Operand, method: &syn::Ident) -> Checked<Sequence> {
-        let (ours, _) = self.counted_from_zero(items, method)?;
+        let (mut ours, _) = self.counted_from_zero(items, method)?;
         let other = self.sequence_in(other.value.clone(), other.at)?;
         let (theirs, _) = self.counted_from_zero(&other, method)?;
         let (extent, length) = (
@@ -64,6 +64,11 @@ impl Checker<'_, '_> {
         let shorter = if *length == extent {
             extent
         } else {
+            let tails = [
+                items_from(&ours, length, method)?,
+                items_from(&theirs, &extent, method)?,
+            ];
+            ours.tail.extend(tails.into_iter().flatten());
             extent.min(length)
         };
         Ok(ours.paired(theirs, shorter))
@@ -96,22 +101,28 @@ impl Checker<'_, '_> {
             ("step_by", Some(step)) if passes_effects => {
                 return Ok(items.then(Adapter::Every(range.min, step.clone())));
             }
-            ("skip", Some(skipped)) if passes_effects => {
-                let passed = items.without_prelude();
-                items.prelude.push(passed.sampled(
+            ("skip", Some(skipped)) if items.is_mapped() => {
+                let passed = items.without_prelude().sampled(
                     range.extent.min(skipped),
                     range.min.clone(),
                     range.min.like(1),
-                ));
+                );
+                if passes_effects
+                    || self.would_risk_failing(|this| this.pass_over(&passed, method))?
+                {
+                    items.prelude.push(passed);
+                }
+                for cut in &mut items.tail {
+                    *cut = cut.only_if(&skipped.lt(&range.extent));
+                }
             }
-            // Rust never asks for a first item, so it never skips to one.
-            ("rev", _) => items.prelude.clear(),
+            ("rev", _) => self.turn_around(&mut items, method)?,
             ("take", Some(taken)) => {
-                items.prelude = items
-                    .prelude
-                    .iter()
-                    .map(|passed| passed.only_if(&taken.gt(0)))
-                    .collect()
+                let cut = items_from(&items, taken, method)?;
+                items.tail.extend(cut);
+                for passed in items.prelude.iter_mut().chain(&mut items.tail) {
+                    *passed = passed.only_if(&taken.gt(0));
+                }
             }
             _ => {}
         }
@@ -145,6 +156,24 @@ impl Checker<'_, '_> {
                 items.sampled(steps_in(&extent, &step), min, step)
             }
         })
+    }
+
+    /// Rust gets to the last of `items` through those that were cut off, and never skips to the first.
+    fn turn_around(&mut self, items: &mut Sequence, method: &syn::Ident) -> Checked<()> {
+        let skipped = std::mem::take(&mut items.prelude);
+        for cut in std::mem::replace(&mut items.tail, skipped) {
+            if self.would_have_effects(|this| this.pass_over(&cut, method))? {
+                return advise(
+                    method,
+                    "`rev` would run a closure that writes on items that were left out",
+                    "put the `map` after `rev`, or use a `for` loop",
+                );
+            }
+            if self.would_risk_failing(|this| this.pass_over(&cut, method))? {
+                items.prelude.push(cut);
+            }
+        }
+        Ok(())
     }
 
     /// The count of `items`, if the extent of their loop is no good to `adapter`.
@@ -241,6 +270,18 @@ impl Checker<'_, '_> {
         let short = self.unsigned(BinaryOp::Min, as_data(&amount.expr), most);
         self.define("amount", &short)
     }
+}
+
+/// What follows the first `count` of `items`, if a closure makes it.
+fn items_from(items: &Sequence, count: &Expr, method: &syn::Ident) -> Checked<Option<Sequence>> {
+    let Range { min, extent } = items.line(method)?;
+    Ok(items.is_mapped().then(|| {
+        let count = count.max(0);
+        let left = extent.cast(Scalar::I64) - count.cast(Scalar::I64);
+        items
+            .without_prelude()
+            .sampled(left, shifted(min, &count), min.like(1))
+    }))
 }
 
 /// How many of `0, step, 2 * step, …` are below `extent`.

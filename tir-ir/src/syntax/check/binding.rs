@@ -215,6 +215,7 @@ impl Checker<'_, '_> {
                 self.initialise(&variables, value);
                 variables
             }
+            (Value::Sequence(items), Some(_)) => super::held::held(&self.frozen_sequence(&items)),
             (Value::Reference(_), Some(keyword)) => {
                 return advise(
                     keyword,

@@ -224,7 +224,11 @@ impl Checker<'_, '_> {
         };
         let value = self.pure(bound, |this| this.integer(bound, "an axis"))?;
         let own = self.settled(value.ty);
-        let domain = match self.eval(domain)? {
+        // A header is no part of Rust.
+        let wraps_ranges = std::mem::take(&mut self.wraps_ranges);
+        let written = self.eval(domain)?;
+        self.wraps_ranges = wraps_ranges;
+        let domain = match written {
             Value::Sequence(ref items) if let Some(range) = items.as_range() => range.clone(),
             extent => {
                 let extent = self.integer_in(

@@ -44,8 +44,11 @@ impl Checker<'_, '_> {
         evaluate: impl FnOnce(&mut Self) -> Checked<Value>,
     ) -> Checked<Arm> {
         let in_branch = std::mem::replace(&mut self.in_branch, true);
-        let before = self.unset.clone();
+        let (before, advanced) = (self.unset.clone(), self.advanced.clone());
         let (stmts, value) = self.capture(evaluate)?;
+        if matches!(value, Value::Never) {
+            self.advanced = advanced;
+        }
         self.in_branch = in_branch;
         let unset = Some(std::mem::replace(&mut self.unset, before));
         Ok(Arm {
@@ -60,6 +63,7 @@ impl Checker<'_, '_> {
         let [if_false, if_true] =
             [false, true].map(|outcome| self.unset_where(&condition.expr, outcome));
         let (holds, fails) = ((&condition.expr, true), (&condition.expr, false));
+        let advanced = self.advanced.clone();
         let then = self.arm_where(holds, if_true, |this| this.body(&expr.then_branch))?;
         let Some((_, otherwise)) = &expr.else_branch else {
             if then.has_value() {
@@ -80,6 +84,7 @@ impl Checker<'_, '_> {
             self.emit(Stmt::when(condition.expr, Stmt::seq(then.stmts)));
             return Ok(Value::UNIT);
         };
+        let advanced = std::mem::replace(&mut self.advanced, advanced);
         let (arm, at): (Arm, At) = match &**otherwise {
             syn::Expr::Block(syn::ExprBlock { block, .. }) => (
                 self.arm_where(fails, if_false, |this| this.body(block))?,
@@ -90,6 +95,7 @@ impl Checker<'_, '_> {
                 chained,
             ),
         };
+        self.advanced.extend(advanced);
         self.merge(condition.expr, then, arm, at)
     }
 
@@ -216,6 +222,7 @@ impl Checker<'_, '_> {
             }
             None => earlier.extend(test.clone()),
         }
+        let advanced = self.advanced.clone();
         let taken = self.arm(|this| {
             let value = this.eval(&arm.body)?;
             this.leaving_scope(value, &arm.body)
@@ -225,9 +232,11 @@ impl Checker<'_, '_> {
             Some(test)
                 if !(rest.is_empty() && arm.guard.is_none() && self.covers(subject, earlier)) =>
             {
+                let advanced = std::mem::replace(&mut self.advanced, advanced);
                 let others = self.arm(|this| {
                     this.nested(arm, |this| this.first_arm(subject, rest, earlier, whole))
                 })?;
+                self.advanced.extend(advanced);
                 self.merge(
                     test,
                     taken,

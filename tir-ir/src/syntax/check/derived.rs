@@ -166,7 +166,7 @@ impl Checker<'_, '_> {
         let values = self.alike(name, args, method.class)?;
         let common = self.operand_type(name, &values)?;
         match text.as_str() {
-            "clamp" => self.note_floor(&values[1]),
+            "clamp" => self.note_floor(&values[0], &values[1]),
             "signum" | "is_negative" | "is_positive" | "unsigned_abs" | "wrapping_abs" => {
                 self.memo.types.note_signed(common)
             }

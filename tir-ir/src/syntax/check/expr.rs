@@ -243,6 +243,10 @@ impl Checker<'_, '_> {
                     "this cannot be borrowed as mutable",
                     "declare it with `let mut`",
                 ),
+                (Some(_), Value::Sequence(items)) => {
+                    self.advance(items, reference)?;
+                    Ok(super::held::held(items))
+                }
                 _ => Ok(value),
             };
         };

@@ -1,12 +1,19 @@
 //! What is known at the current point of a function, and the proofs that the checker needs.
 
+use rustc_hash::FxHashSet;
+
 use super::{Checker, now};
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{Arg, BinaryOp, Buffer, Expr, ExprKind, Range, Stmt, StmtKind, Var};
+use crate::ir::{
+    Arg, BinaryOp, Buffer, Expr, ExprKind, Range, Scope, Stmt, StmtKind, UnaryOp, Var,
+};
 use crate::stack::with_stack;
 use crate::syntax::stage::Loops;
 use crate::syntax::wrapping::wrapping_value;
+
+/// A loop of this many steps is soon over, even if the first would have been enough.
+const FEW_STEPS: i128 = 1 << 20;
 
 /// Most functions need no proof, so these are only noted until one does.
 pub(super) enum Fact {
@@ -18,6 +25,7 @@ pub(super) enum Fact {
 impl Checker<'_, '_> {
     /// Notes that what follows, to the end of its scope, is inside `loops`.
     pub(super) fn enter(&mut self, loops: &Loops) {
+        self.loop_start = now();
         for (var, range) in loops {
             self.bounds.bind_range(var, range);
             self.facts.push(Fact::Within(var.clone(), range.clone()));
@@ -42,6 +50,114 @@ impl Checker<'_, '_> {
             }
         }
         analyzer
+    }
+
+    /// Whether `condition` is sure to hold here.
+    pub(super) fn is_known(&mut self, condition: &Expr) -> bool {
+        self.memo.types.is_settled && {
+            let facts = self.analyzer();
+            self.proves(condition, &facts)
+        }
+    }
+
+    /// The value that `var` was given, or the range that it runs through.
+    fn origin_of(&self, var: &Var) -> Option<&Fact> {
+        self.facts
+            .iter()
+            .rev()
+            .find(|fact| matches!(fact, Fact::Within(own, _) | Fact::Equals(own, _) if own == var))
+    }
+
+    /// Whether each of `loops` has few steps, or is bounded by the size of a buffer: a parameter,
+    /// or one that `term` reads.
+    pub(super) fn are_short(&mut self, loops: &Loops, term: &Expr) -> bool {
+        if !self.memo.types.is_settled {
+            return true;
+        }
+        let params = self.on_entry.iter().flat_map(|func| func.buffers());
+        let mut dims: Vec<Expr> = params.flat_map(|buffer| buffer.shape.clone()).collect();
+        term.visit(|node| {
+            if let Some(load) = node.as_load() {
+                dims.extend(load.buffer.shape.iter().cloned());
+            }
+        });
+        loops.iter().all(|(_, Range { extent, .. })| {
+            self.grows_with(extent, &dims, &mut FxHashSet::default()) || {
+                let facts = self.analyzer();
+                dims.iter().any(|dim| facts.can_prove_le(extent, dim))
+            }
+        })
+    }
+
+    /// Whether `value` can be large only where one of `dims` is. `known` holds variables that pass.
+    fn grows_with(&self, value: &Expr, dims: &[Expr], known: &mut FxHashSet<Var>) -> bool {
+        use BinaryOp::*;
+        if self.bounds.of(value).1 <= FEW_STEPS || dims.contains(value) {
+            return true;
+        }
+        if value.as_var().is_some_and(|var| known.contains(var)) {
+            return true;
+        }
+        let mut follows = |part: &Expr| self.grows_with(part, dims, known);
+        let is_above = |part: &Expr, least| self.bounds.of(part).0 >= least;
+        let passes = value.descend(|| match value.kind() {
+            ExprKind::Var(var) => {
+                dims.iter().any(|dim| dim.uses_var(var))
+                    || match self.origin_of(var) {
+                        Some(Fact::Equals(_, value)) => follows(value),
+                        Some(Fact::Within(_, range)) => {
+                            follows(&range.min) && follows(&range.extent)
+                        }
+                        _ => false,
+                    }
+            }
+            ExprKind::Cast(from) => {
+                (value.scalar().is_signed() || is_above(from, 0)) && follows(from)
+            }
+            ExprKind::Binary(Min, a, b) => follows(a) || follows(b),
+            ExprKind::Binary(Sub, a, b) => {
+                follows(a) && (is_above(b, -FEW_STEPS) || b.is_index() && follows(b))
+            }
+            ExprKind::Binary(Div | FloorDiv | Shr, a, _) => follows(a),
+            ExprKind::Binary(Rem | FloorMod, a, b) => follows(b) || is_above(a, 0) && follows(a),
+            ExprKind::Binary(Add | Mul | Max, a, b)
+            | ExprKind::Select(_, a, b)
+            | ExprKind::If(_, a, b) => follows(a) && follows(b),
+            _ => false,
+        });
+        known.extend(value.as_var().filter(|_| passes).cloned());
+        passes
+    }
+
+    /// Whether `value` could be negative if it were signed: it comes from a subtraction, or from a
+    /// variable or a call that may hold one. A parameter and a length cannot.
+    pub(super) fn may_go_below_zero(&self, value: &Expr) -> bool {
+        let (mut pending, mut seen) = (vec![value.clone()], FxHashSet::default());
+        let may_subtract = |node: &Expr| match node.kind() {
+            ExprKind::Binary(BinaryOp::Sub, ..)
+            | ExprKind::Unary(UnaryOp::Neg, _)
+            | ExprKind::Call(_) => true,
+            ExprKind::Load(load) => load.buffer.scope == Scope::Local,
+            ExprKind::Int(constant) => *constant < 0,
+            _ => false,
+        };
+        while let Some(part) = pending.pop() {
+            if self.lengths.contains(&part) {
+                continue;
+            }
+            if part.any(may_subtract) {
+                return true;
+            }
+            for var in part.free_vars() {
+                if let Some(Fact::Equals(_, min) | Fact::Within(_, Range { min, .. })) =
+                    self.origin_of(&var)
+                    && seen.insert(var)
+                {
+                    pending.push(min.clone());
+                }
+            }
+        }
+        false
     }
 
     /// Whether an `i64` has the same value as a `u64`.
@@ -94,6 +210,24 @@ impl Checker<'_, '_> {
         let (stmts, ()) = self.capture(evaluate)?;
         self.block_names.release(names);
         Ok(stmts.iter().any(|stmt| has_effects(stmt, start)))
+    }
+
+    /// The statements that `evaluate` emits may fail in a division, an assertion or a call.
+    pub(super) fn would_risk_failing(
+        &mut self,
+        evaluate: impl FnOnce(&mut Self) -> super::Checked<()>,
+    ) -> super::Checked<bool> {
+        let (start, names) = (now(), self.block_names.mark());
+        let (stmts, ()) = self.capture(evaluate)?;
+        self.block_names.release(names);
+        let is_risky = |stmt: &Stmt| {
+            stmt.any(|stmt| matches!(stmt.kind(), StmtKind::Assert(_)))
+                || stmt.any_expr(|expr| {
+                    expr.has_call() || expr.any(|node| node.variable_divisor().is_some())
+                })
+        };
+        Ok(stmts.iter().any(is_risky)
+            && !self.is_harmless(&Loops::new(), &stmts, &true.into(), start))
     }
 
     fn always_runs(&mut self, stmt: &Stmt, facts: &mut Analyzer) -> bool {

@@ -6,7 +6,7 @@ use super::assigned::Unset;
 use super::attributes::{self, find};
 use super::branch::Arm;
 use super::sequence::Sequence;
-use super::{At, Checked, Checker, Value, advise, name_of, refuse};
+use super::{At, Checked, Checker, Value, advise, name_of, now, refuse};
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis, Var};
 use crate::syntax::rules::mutable_scalar;
 
@@ -97,7 +97,10 @@ impl Checker<'_, '_> {
             label: label.map(|label| name_of(&label.name.ident)),
             ..Exits::default()
         });
-        let (stmts, ()) = self.capture(body)?;
+        let (stmts, ()) = self.capture(|this| {
+            this.loop_start = now();
+            body(this)
+        })?;
         let exits = self.loops.pop().unwrap_or_default();
         let iteration = exits.iteration(stmts);
         self.unset = exits.unset;

@@ -47,16 +47,13 @@ impl Checker<'_, '_> {
         args: &[Operand],
     ) -> Checked<Value> {
         let (name, place) = (call.method.to_string(), &*call.receiver);
-        let length = || {
-            view.shape()
-                .into_iter()
-                .reduce(|a, b| a * b)
-                .unwrap_or(1.into())
-        };
         match (name.as_str(), args) {
             ("compute", [formula]) => self.compute_into(view, place, formula)?,
-            ("len", []) => return Ok(self.length_of(length()).into()),
-            ("is_empty", []) => return Ok(length().le(0).into()),
+            ("len", []) => {
+                let length = self.checked_length(view);
+                return Ok(self.length_of(length).into());
+            }
+            ("is_empty", []) => return Ok(self.checked_length(view).le(0).into()),
             ("dim", []) if view.rank() > 1 => {
                 return Ok(Value::Tuple(
                     view.shape()

@@ -16,6 +16,7 @@ mod compute;
 mod derived;
 mod expr;
 mod facts;
+mod held;
 mod hoist;
 mod infer;
 mod literal;
@@ -82,11 +83,21 @@ struct Checker<'a, 's> {
     in_branch: bool,
     /// Whether constant indices, dimensions and races are left for lowering to check.
     defers_checks: bool,
+    /// Whether arithmetic wraps in the ends of ranges, as it does outside the long form.
+    wraps_ranges: bool,
+    /// Whether there is no place for statements, as in a shape.
+    in_pure: bool,
+    /// Whatever the innermost loop defines has a greater id.
+    loop_start: u64,
+    /// The ids of the iterators in variables that may have given some of their items.
+    advanced: FxHashSet<u64>,
 
     lets: LetKinds,
     /// The index variables of `let`s, in terms of sizes and loop variables.
     index_formulas: FxHashMap<Var, Expr>,
     nonnegative: FxHashSet<Var>,
+    /// What `len` has given.
+    lengths: FxHashSet<Expr>,
     bounds: Bounds,
     /// The signature, from which the first facts follow.
     on_entry: Option<PrimFunc>,
@@ -181,8 +192,9 @@ impl Checker<'_, '_> {
             self.header.take(),
             self.scope.mark(),
         );
-        let facts = self.facts.len();
+        let (facts, loop_start) = (self.facts.len(), self.loop_start);
         let result = evaluate(self);
+        self.loop_start = loop_start;
         self.facts.truncate(facts);
         self.scope.release(mark);
         self.header = header;

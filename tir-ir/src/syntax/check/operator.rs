@@ -110,8 +110,8 @@ impl Checker<'_, '_> {
             _ => self.expect_like(&b, &a, right.at)?,
         }
         match op {
-            Lt | Ge | Max => self.note_floor(&b),
-            Gt | Le => self.note_floor(&a),
+            Lt | Ge | Max => self.note_floor(&a, &b),
+            Gt | Le => self.note_floor(&b, &a),
             _ => {}
         }
         let ty = self.common_type(&[&a, &b]);
@@ -127,9 +127,13 @@ impl Checker<'_, '_> {
         })
     }
 
-    /// Notes that a value is tested for being below `floor`. Only a signed one can be below a bare `0`.
-    pub(super) fn note_floor(&mut self, floor: &Typed) {
-        if floor.expr.as_int() == Some(0) && matches!(floor.ty, Ty::Unknown(_)) {
+    /// Notes that `value` is tested for being below `floor`. Only a signed one can be below a bare `0`.
+    pub(super) fn note_floor(&mut self, value: &Typed, floor: &Typed) {
+        if floor.expr.as_int() == Some(0)
+            && matches!(floor.ty, Ty::Unknown(_))
+            && !self.memo.types.is_settled
+            && self.may_go_below_zero(&value.expr)
+        {
             self.memo.types.note_floored(floor.ty);
         }
     }

@@ -89,7 +89,10 @@ impl Checker<'_, '_> {
 
     pub(super) fn path(&mut self, path: &syn::Path) -> Checked<Value> {
         match &segments(path)[..] {
-            [name] if let Some(value) = self.scope.get(name) => Ok(self.in_formula(value.clone())),
+            [name] if let Some(value) = self.scope.get(name) => {
+                self.check_unadvanced(name, value, path)?;
+                Ok(self.in_formula(value.clone()))
+            }
             [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
             [name] if let Some(&constant) = self.items.constants.get(name) => {
                 self.scope.hide(0);

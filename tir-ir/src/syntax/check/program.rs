@@ -148,9 +148,10 @@ impl Items<'_> {
         let body = function.body.as_ref().map_err(Clone::clone)?;
         self.twice(|checker| {
             let signature = checker.signature(function, instance)?;
-            let body = checker.function_body(function, body)?;
             let is_rust = checker.memo.types.is_settled
                 && attributes::find(&function.attrs, "index").is_none();
+            checker.wraps_ranges = is_rust;
+            let body = checker.function_body(function, body)?;
             let func = signature.with_body(
                 is_rust
                     .then(|| with_wrapping(&body))
@@ -298,6 +299,11 @@ impl<'a, 's> Checker<'a, 's> {
             in_closure: false,
             in_branch: false,
             defers_checks: false,
+            wraps_ranges: false,
+            in_pure: false,
+            loop_start: 0,
+            advanced: Default::default(),
+            lengths: Default::default(),
             lets: Default::default(),
             index_formulas: Default::default(),
             nonnegative: Default::default(),

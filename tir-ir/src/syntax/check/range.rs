@@ -6,8 +6,8 @@ use super::{Checked, Checker, Operand, Ty, Typed, Value, advise};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, Range, Scalar};
 use crate::syntax::bounds::is_far;
-use crate::syntax::rules::{is_negative, offset_by, range_between};
-use crate::syntax::wrapping::as_data;
+use crate::syntax::rules::{distance, is_negative, offset_by, range_between, stated_extent};
+use crate::syntax::wrapping::{as_data, end_may_wrap};
 
 /// No loop gets this far, so a longer one is cut short to leave room for arithmetic on its counter.
 const LONGEST_LOOP: i64 = 1 << 52;
@@ -150,16 +150,24 @@ impl Checker<'_, '_> {
         };
         let (ty, is_closed) = (self.common_type(&[start, end]), is_closed(range));
         let scalar = self.scalar_of(ty);
+        let is_unsigned = ty == Ty::Usize || scalar == Scalar::U64;
+        let [start, end] = [start, end].map(|end| match is_unsigned {
+            true => end.expr.clone(),
+            false => self.wrapping_end(&end.expr),
+        });
         let reaches_limit = |end: &Expr| is_closed && self.bounds.of(end).1 >= i32::MAX.into();
         let counter = match scalar {
-            Scalar::I32 if self.index_type != scalar && reaches_limit(&end.expr) => Scalar::I64,
+            Scalar::I32 if self.index_type != scalar && reaches_limit(&end) => Scalar::I64,
             _ => counter_type(scalar),
         };
-        let (start, end) = (start.expr.cast(counter), end.expr.cast(counter));
-        let is_unsigned = ty == Ty::Usize || scalar == Scalar::U64;
+        let (start, end) = (start.cast(counter), end.cast(counter));
         Ok(
             if !self.memo.types.is_settled || self.suits_loop(&start, &end, ty, is_closed) {
-                Sequence::counting(self.between(start, &end, is_closed), counter, ty, scalar)
+                let range = match is_unsigned || is_closed {
+                    true => self.between(start, &end, is_closed),
+                    false => self.signed_range(start, &end),
+                };
+                Sequence::counting(range, counter, ty, scalar)
             } else {
                 let (start, end) = (self.freeze(&start), self.freeze(&end));
                 let as_slice = self.between(start.clone(), &end, is_closed);
@@ -176,6 +184,37 @@ impl Checker<'_, '_> {
                 )
             },
         )
+    }
+
+    /// One end of a range, as data if its arithmetic must wrap.
+    fn wrapping_end(&mut self, end: &Expr) -> Expr {
+        let formula = self.without_lets(end);
+        if self.wraps_ranges
+            && self
+                .bounds
+                .with_trust(|bounds| end_may_wrap(&formula, bounds))
+        {
+            self.define_data("end", end)
+        } else {
+            end.clone()
+        }
+    }
+
+    /// `start..end`. One that is written `a..a + n` has `n` items only if the sum does not wrap.
+    fn signed_range(&mut self, start: Expr, end: &Expr) -> Range {
+        let counts_sizes = self.memo.has_signed_sizes && end.scalar() == Scalar::I64;
+        if self.wraps_ranges
+            && !counts_sizes
+            && stated_extent(&start, end).is_some_and(|n| self.bounds.sum_may_wrap(&start, &n))
+        {
+            let start = if start.has_call() {
+                self.freeze(&start)
+            } else {
+                start
+            };
+            return Range::new(&start, distance(&start, end));
+        }
+        self.between(start, end, false)
     }
 
     /// Whether a loop from `start` to `end`, as signed values, visits what the range does.

@@ -32,10 +32,15 @@ impl Checker<'_, '_> {
     ) -> Checked<Value> {
         use BinaryOp::*;
         if let Some(adapted) = self.adapt(items, &call.method, args)? {
-            return Ok(Value::Sequence(adapted.into()));
+            return Ok(Value::Sequence(adapted.held_by(None).into()));
         }
-        self.run_prelude(items, call)?;
         let name = call.method.to_string();
+        if name != "len" {
+            self.run_prelude(items, call)?;
+        }
+        if matches!(name.as_str(), "any" | "all") {
+            self.advance(items, call)?;
+        }
         let mut result = match (name.as_str(), args) {
             ("sum" | "count", []) => self.reduction(items, Add, call)?,
             ("product", []) => self.reduction(items, Mul, call)?,
@@ -126,7 +131,8 @@ impl Checker<'_, '_> {
             self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
         let term = self.scalar_in(term, &call.receiver)?;
         if matches!(op, BinaryOp::And | BinaryOp::Or)
-            && !self.is_harmless(&loops, &stmts, &term.expr, first_id)
+            && !(self.is_harmless(&loops, &stmts, &term.expr, first_id)
+                && (!items.is_of_range() || self.are_short(&loops, &term.expr)))
         {
             return Ok(self
                 .search(&loops, stmts, term.expr, op == BinaryOp::Or)

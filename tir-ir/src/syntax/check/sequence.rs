@@ -8,8 +8,10 @@ use super::range::{Count, Ends};
 use super::value::Callable;
 use super::view::shifted;
 use super::{At, Checked, Checker, Operand, Ty, Typed, Value, View, advise};
-use crate::ir::{Expr, Range, Scalar, Var, VarKind};
+use crate::ext::*;
+use crate::ir::{Expr, ExprKind, Range, Scalar, Var, VarKind};
 use crate::syntax::stage::Loops;
+use crate::syntax::wrapping::as_data;
 
 #[derive(Clone)]
 pub(super) struct Sequence {
@@ -20,6 +22,10 @@ pub(super) struct Sequence {
     steps: Vec<Adapter>,
     /// Items that were skipped, whose effects come before the first one.
     pub prelude: Vec<Sequence>,
+    /// Items that were cut off the end, which Rust passes through to reach the last one.
+    pub tail: Vec<Sequence>,
+    /// The id of the `mut` variable that it is the value of.
+    holder: Option<u64>,
     /// How many items there are, if the loop may be cut short.
     count: Option<Count>,
     /// Its ends, if it is a range that no loop follows exactly.
@@ -89,6 +95,8 @@ impl Sequence {
             item: Item::Point,
             steps: Vec::new(),
             prelude: Vec::new(),
+            tail: Vec::new(),
+            holder: None,
             count: None,
             ends: None,
         }
@@ -120,6 +128,14 @@ impl Sequence {
 
     pub(super) fn count(&self) -> Option<&Count> {
         self.count.as_ref()
+    }
+
+    pub(super) fn holder(&self) -> Option<u64> {
+        self.holder
+    }
+
+    pub(super) fn held_by(self, holder: Option<u64>) -> Self {
+        Self { holder, ..self }
     }
 
     pub(super) fn between(self, ends: Ends) -> Self {
@@ -172,12 +188,14 @@ impl Sequence {
     pub(super) fn paired(mut self, other: Self, length: Expr) -> Self {
         self.loops = Self::grid([Range::up_to(length)]).loops;
         self.prelude.extend(other.prelude);
+        self.tail.extend(other.tail);
         self.with_item(|item| Item::Pair(item, other.item.into()))
     }
 
     pub(super) fn without_prelude(&self) -> Self {
         Self {
             prelude: Vec::new(),
+            tail: Vec::new(),
             ..self.clone()
         }
     }
@@ -250,6 +268,7 @@ impl Sequence {
         Self {
             item,
             prelude: self.prelude,
+            tail: self.tail,
             ..Self::grid([Range::up_to(length)])
         }
     }
@@ -287,7 +306,14 @@ impl Checker<'_, '_> {
         items
             .prelude
             .iter()
-            .try_for_each(|skipped| self.for_each(skipped, at, |this, item| this.discard(item, at)))
+            .try_for_each(|skipped| self.pass_over(skipped, at))
+    }
+
+    /// Makes each of `items`, for the sake of its effects and its failures.
+    pub(super) fn pass_over(&mut self, items: &Sequence, at: At) -> Checked<()> {
+        self.for_each(items, at, |this, item| {
+            this.discard(with_data_divisors(item), at)
+        })
     }
 
     pub(super) fn sequence_in(&mut self, value: Value, at: At) -> Checked<Sequence> {
@@ -448,6 +474,24 @@ impl Checker<'_, '_> {
                 this.item_at(inner, &[moved], at)
             }
         })
+    }
+}
+
+/// `item` in a form whose divisions are kept though nothing uses it.
+fn with_data_divisors(item: Value) -> Value {
+    fn rewritten(expr: &Expr) -> Expr {
+        let expr = expr.descend(|| expr.map_children(rewritten));
+        match expr.kind() {
+            ExprKind::Binary(op, a, by) if expr.variable_divisor().is_some() => {
+                Expr::binary(*op, a.clone(), as_data(by))
+            }
+            _ => expr,
+        }
+    }
+    match item {
+        Value::Scalar(typed) => typed.with(rewritten(&typed.expr)).into(),
+        Value::Tuple(items) => Value::Tuple(items.into_iter().map(with_data_divisors).collect()),
+        other => other,
     }
 }
 

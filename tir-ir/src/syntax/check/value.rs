@@ -320,7 +320,9 @@ impl Checker<'_, '_> {
         at: At,
         evaluate: impl FnOnce(&mut Self) -> Checked<Typed>,
     ) -> Checked<Typed> {
+        let in_pure = std::mem::replace(&mut self.in_pure, true);
         let (stmts, value) = self.capture(evaluate)?;
+        self.in_pure = in_pure;
         match within_lets(&stmts, &value.expr) {
             Some(expr) => Ok(value.with(expr)),
             None => advise(

@@ -224,6 +224,35 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// How many elements `view` has. A slice must lie inside its buffer, though none is read.
+    pub(super) fn checked_length(&mut self, view: &View) -> Expr {
+        let mut view = view.clone();
+        for (pick, dim) in view.picks.iter_mut().zip(&view.buffer.shape) {
+            let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
+            let fits = |Range { min, extent }: &Range| {
+                let (min, extent) = (wide(min), wide(extent));
+                Expr::all([min.ge(0), extent.ge(0), extent.le(wide(dim) - &min)])
+            };
+            if let Pick::Span(range) = pick
+                && *range != Range::up_to(dim)
+                && !self.in_pure
+                && !self.is_known(&fits(range))
+            {
+                *range = self.frozen_range(range);
+                let message = format!(
+                    "the slice {{}}..{{}} is outside `{}`, of length {{}}",
+                    view.buffer.name
+                );
+                let values = vec![wide(&range.min), wide(&range.end()), wide(dim)];
+                self.emit(Stmt::assert(fits(range), message, values));
+            }
+        }
+        let length = view.shape().into_iter().reduce(|a, b| a * b);
+        let length = length.unwrap_or(1.into());
+        self.lengths.insert(length.clone());
+        length
+    }
+
     pub(super) fn frozen_range(&mut self, range: &Range) -> Range {
         Range::new(self.freeze(&range.min), self.freeze(&range.extent))
     }

@@ -14,7 +14,7 @@ use crate::ir::{
 };
 use crate::syntax::names::Names;
 use crate::syntax::rules::{is_negative, is_out_of_bounds, parameter_kind};
-use crate::syntax::wrapping::with_wrapping;
+use crate::syntax::wrapping::needs_exact_indices;
 
 impl<'a> Printer<'a> {
     pub(super) fn module(&mut self, module: &'a Module) {
@@ -54,7 +54,7 @@ impl<'a> Printer<'a> {
         {
             self.line("#[defer_checks]");
         }
-        if index_type != Scalar::I64 || with_wrapping(&func.body).is_some() {
+        if index_type != Scalar::I64 || needs_exact_indices(func) {
             self.line(format!("#[index({index_type})]"));
         }
         let mut attrs = func.attrs.clone();
