@@ -54,8 +54,8 @@ impl Bounds {
     /// Whether `start + extent`, where either is data, may wrap.
     pub(super) fn sum_may_wrap(&self, start: &Expr, extent: &Expr) -> bool {
         let (a, b) = (self.of(start), self.of(extent));
-        !(start.is_index() && extent.is_index())
-            && !contains(limits(start.scalar()), (a.0 + b.0, a.1 + b.1))
+        let is_index = start.is_index() && extent.is_index();
+        !is_index && !contains(limits(start.scalar()), (a.0 + b.0, a.1 + b.1))
     }
 
     pub(super) fn bind_range(&mut self, var: &Var, range: &Range) {
