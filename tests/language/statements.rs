@@ -42,6 +42,26 @@ same_as_rust! {
         }
         total
     } for pairs(SMALL);
+    fn a_jump_ends_the_loops_that_it_leaves(a: i64, b: i64) -> i64 {
+        let mut total = 0;
+        'planes: for i in 0..a {
+            'rows: for j in 0..4 {
+                total += 1000;
+                let mut k = 0;
+                while k < 9 {
+                    k += 1;
+                    total += k;
+                    if i + k == b { continue 'planes; }
+                    if j + k == 6 { continue 'rows; }
+                    if i * j + k > 11 { break 'planes; }
+                    if k + j == i + 3 { break 'rows; }
+                }
+                total *= 2;
+            }
+            total += 7;
+        }
+        total
+    } for pairs(SMALL);
     fn loops_and_returns(a: i64, b: i64) -> i64 {
         let (mut x, mut y) = (a.abs(), b.abs());
         while y != 0 { (x, y) = (y, x % y); }

@@ -23,6 +23,8 @@ pub(super) struct Exits {
     stop: Option<Buffer>,
     /// Ends the iteration.
     skip: Option<Buffer>,
+    /// The flags of inner loops, which a jump out of one sets straight after a flag of this loop.
+    inner: Vec<Buffer>,
     /// What may have no value at a `break`.
     unset: Unset,
 }
@@ -50,7 +52,7 @@ impl Exits {
         let body = if flags.is_empty() {
             body
         } else {
-            guarded(&body, &flags).0
+            guarded(&body, &flags, &self.inner).0
         };
         Stmt::seq(
             self.skip
@@ -62,13 +64,14 @@ impl Exits {
 }
 
 /// `stmt` with whatever follows a store to one of `flags` made conditional, and whether it has one.
-fn guarded(stmt: &Stmt, flags: &[&Buffer]) -> (Stmt, bool) {
+/// A store to one of `inner` is the rest of the same jump, and what follows that is conditional already.
+fn guarded(stmt: &Stmt, flags: &[&Buffer], inner: &[Buffer]) -> (Stmt, bool) {
     let StmtKind::Seq(stmts) = stmt.kind() else {
         let mut jumps = stmt
             .as_store()
             .is_some_and(|store| flags.contains(&&store.buffer));
         let stmt = stmt.map_children(|child| {
-            let (child, child_jumps) = guarded(child, flags);
+            let (child, child_jumps) = guarded(child, flags, inner);
             jumps |= child_jumps;
             child
         });
@@ -76,8 +79,9 @@ fn guarded(stmt: &Stmt, flags: &[&Buffer]) -> (Stmt, bool) {
     };
     // Built from the end, so `rest` is in reverse.
     let (mut rest, mut any_jumps) = (Vec::new(), false);
-    for (stmt, jumps) in stmts.iter().rev().map(|stmt| guarded(stmt, flags)) {
-        if jumps && !rest.is_empty() {
+    for (stmt, jumps) in stmts.iter().rev().map(|stmt| guarded(stmt, flags, inner)) {
+        let ends_jump = |next: &Stmt| next.as_store().is_some_and(|it| inner.contains(&it.buffer));
+        if jumps && rest.last().is_some_and(|next| !ends_jump(next)) {
             let goes_on = Expr::all(flags.iter().copied().map(flag_is_clear));
             rest = vec![Stmt::when(goes_on, Stmt::seq(rest.into_iter().rev()))];
         }
@@ -132,18 +136,18 @@ impl Checker<'_, '_> {
         if is_break {
             self.loops[target].unset.extend(unset);
         }
-        let mut stores = Vec::new();
-        for (at, exits) in self.loops[target..].iter_mut().enumerate() {
+        let mut flags: Vec<Buffer> = Vec::new();
+        for (at, exits) in self.loops[target..].iter_mut().enumerate().rev() {
+            exits.inner.extend(flags.last().cloned());
             let (flag, name) = if is_break || at > 0 {
                 (&mut exits.stop, STOP)
             } else {
                 (&mut exits.skip, SKIP)
             };
-            stores.push(set(
-                flag.get_or_insert_with(|| mutable_scalar(name, Scalar::Bool)),
-                true,
-            ));
+            let flag = flag.get_or_insert_with(|| mutable_scalar(name, Scalar::Bool));
+            flags.push(flag.clone());
         }
+        let stores = flags.iter().rev().map(|flag| set(flag, true));
         self.out.extend(stores);
         Ok(Value::Never)
     }
