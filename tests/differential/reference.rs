@@ -18,7 +18,7 @@ pub fn run(cases: &[Case]) -> Vec<Vec<Outcome>> {
     output_of(
         Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
             .args(["--edition=2024", "-Copt-level=0", "-Cdebug-assertions=off"])
-            .args(["-Coverflow-checks=off", "-o"])
+            .args(["-Coverflow-checks=off", "-Aoverflowing_literals", "-o"])
             .args([&program, &source]),
     );
     let output = output_of(Command::new(&program).stdin(File::open(&input).unwrap()));

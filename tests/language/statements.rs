@@ -62,6 +62,15 @@ same_as_rust! {
         }
         total
     } for pairs(SMALL);
+    fn types_are_inferred_after_one_that_is_learnt_late(a: i64, b: i64) -> i64 {
+        let mut is_less;
+        let mut is_even;
+        is_less = a < b;
+        is_even = a % 2 == 0;
+        is_less = !(is_less || is_even);
+        is_even ^= is_less;
+        ((a as i32) / 12) as i64 + is_even as i64
+    } for pairs(SMALL);
     fn loops_and_returns(a: i64, b: i64) -> i64 {
         let (mut x, mut y) = (a.abs(), b.abs());
         while y != 0 { (x, y) = (y, x % y); }

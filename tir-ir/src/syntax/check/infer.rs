@@ -192,6 +192,12 @@ impl Inference {
         }
     }
 
+    /// How many types have been decided, or found to be the same as another.
+    pub(super) fn learnt(&self) -> usize {
+        let is_learnt = |state: &&State| !matches!(state, State::Within(_));
+        self.states.iter().filter(is_learnt).count()
+    }
+
     pub(super) fn note_counter(&mut self, ty: Ty) {
         self.counters.push(ty);
     }

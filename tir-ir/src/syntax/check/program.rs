@@ -128,16 +128,27 @@ impl Items<'_> {
     /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
     fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
         let mut memo = Memo::default();
-        let mut first = Checker::new(self, &mut memo);
-        // Whatever stops the first run stops the second, which can name the types involved.
-        drop(check(&mut first));
-        let index_type = first.index_type;
+        let index_type = self.infer(&mut memo, &check);
         if !memo.has_signed_sizes && memo.types.takes_usize_as_signed() {
             (memo.has_signed_sizes, memo.types) = (true, Default::default());
-            drop(check(&mut Checker::new(self, &mut memo)));
+            self.infer(&mut memo, &check);
         }
         memo.types.settle(index_type);
         check(&mut Checker::new(self, &mut memo))
+    }
+
+    /// Learns what types it can, and gives that of indices. A run may stop at a type that it had to
+    /// guess, and has learnt since, so it is repeated for as long as it learns more. What still stops it
+    /// then stops the last run too, which can name the types involved.
+    fn infer<T>(&mut self, memo: &mut Memo, check: impl Fn(&mut Checker) -> Checked<T>) -> Scalar {
+        loop {
+            let before = memo.types.learnt();
+            let mut checker = Checker::new(self, memo);
+            let (is_whole, index_type) = (check(&mut checker).is_ok(), checker.index_type);
+            if is_whole || memo.types.learnt() <= before {
+                return index_type;
+            }
+        }
     }
 
     fn function(
