@@ -26,7 +26,7 @@ pub use half::{bf16, f16};
 pub use tir_core::lower::LoopNote;
 #[cfg(feature = "tvmscript")]
 pub use tir_core::tvmscript;
-pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result};
+pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result, SourceLine};
 pub use tir_core::{limits, schedule, te};
 /// Defines kernels, which are checked now and compiled when they are first called.
 ///

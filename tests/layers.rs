@@ -9,7 +9,8 @@ const LAYERS: [(&str, &[&str]); 2] = [
     (
         "tir-ir",
         &[
-            "error limits stack",
+            "limits line stack",
+            "error",
             "ir",
             "arith interp",
             "analysis",

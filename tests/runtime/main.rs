@@ -8,6 +8,7 @@ mod conventions;
 mod empty;
 mod extremes;
 mod growth;
+mod lines;
 mod sums;
 mod tuning;
 mod workloads;

@@ -25,5 +25,5 @@ pub mod tvmscript;
 
 pub use machine::{Device, Machine};
 pub use schedule::execute::changed_signature;
-pub use tir_ir::{Error, ErrorKind, Location, Result, bail, ensure, error, updated};
+pub use tir_ir::{Error, ErrorKind, Location, Result, SourceLine, bail, ensure, error, updated};
 pub use tir_ir::{analysis, arith, ext, interp, ir, limits, stack, syntax};

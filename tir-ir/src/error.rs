@@ -4,6 +4,8 @@ use std::fmt;
 
 use easy_ext::ext;
 
+use crate::SourceLine;
+
 /// The result of anything that tir can refuse.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -50,6 +52,8 @@ struct Details {
     help: Option<String>,
     snippet: Option<String>,
     location: Option<Location>,
+    kernel: Option<String>,
+    line: Option<SourceLine>,
 }
 
 /// A place in source text.
@@ -74,6 +78,8 @@ impl Error {
             help: None,
             snippet: None,
             location: None,
+            kernel: None,
+            line: None,
         }))
     }
 
@@ -115,6 +121,16 @@ impl Error {
     pub fn location(&self) -> Option<&Location> {
         self.0.location.as_ref()
     }
+
+    /// The name of the kernel that stopped, for an error of kind [`ErrorKind::Fault`].
+    pub fn kernel(&self) -> Option<&str> {
+        self.0.kernel.as_deref()
+    }
+
+    /// The line at which a kernel stopped, if it has one. That may be in a helper of the kernel.
+    pub fn line(&self) -> Option<SourceLine> {
+        self.0.line
+    }
 }
 
 /// What only the compiler needs of [`Error`].
@@ -126,6 +142,22 @@ where
     /// Adds a few lines that show the loop, block or statement at fault.
     fn with_snippet(mut self, snippet: impl Into<String>) -> Self {
         self.0.snippet = Some(snippet.into());
+        self
+    }
+
+    /// Says at which line a fault arose, unless that is known already.
+    fn at_line(mut self, line: Option<SourceLine>) -> Self {
+        if self.0.kind == ErrorKind::Fault {
+            self.0.line = self.0.line.or(line);
+        }
+        self
+    }
+
+    /// Says which kernel a fault stopped.
+    fn in_kernel(mut self, name: &str) -> Self {
+        if self.0.kind == ErrorKind::Fault {
+            self.0.kernel = Some(name.into());
+        }
         self
     }
 
@@ -150,6 +182,12 @@ impl fmt::Display for Error {
         f.write_str(self.message())?;
         if let Some(Location { line, column, .. }) = self.location() {
             write!(f, " (line {line}, column {column})")?;
+        }
+        match (self.kernel(), self.line()) {
+            (Some(kernel), Some(line)) => write!(f, " (in `{kernel}`, at {line})")?,
+            (Some(kernel), None) => write!(f, " (in `{kernel}`)")?,
+            (None, Some(line)) => write!(f, " (at {line})")?,
+            (None, None) => {}
         }
         for line in self.snippet().into_iter().flat_map(str::lines) {
             write!(f, "\n  | {line}")?;

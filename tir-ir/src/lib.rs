@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod line;
 
 pub mod analysis;
 pub mod arith;
@@ -16,6 +17,7 @@ pub mod stack;
 pub mod syntax;
 
 pub use error::{Error, ErrorKind, Location, Result};
+pub use line::SourceLine;
 
 /// Methods that the compiler needs on types that users see. `tir` does not export these traits, so
 /// they may change in any release.
@@ -24,4 +26,5 @@ pub mod ext {
     pub use crate::arith::ext::*;
     pub use crate::error::ErrorDetails as _;
     pub use crate::ir::ext::*;
+    pub use crate::line::SourceLineExt as _;
 }

@@ -5,7 +5,7 @@
 
 use tir_core::ext::*;
 use tir_core::ir::Assert;
-use tir_core::{Error, ErrorKind, Result, limits};
+use tir_core::{Error, ErrorKind, Result, SourceLine, limits};
 
 pub(crate) use crate::scratch::{acquire, release};
 pub(crate) use crate::threads::parallel_for;
@@ -48,12 +48,22 @@ pub(crate) fn with_room<R>(frames: usize, run: impl FnOnce() -> R) -> R {
 
 /// The messages of the places where a compiled function can fail.
 #[derive(Debug, Default)]
-pub(crate) struct Sites(Vec<(String, usize)>);
+pub(crate) struct Sites(Vec<(String, usize, Option<SourceLine>)>);
 
 impl Sites {
     /// The code, never 0, of a new site whose message takes that many of [`Context::values`].
     pub fn add(&mut self, message: impl Into<String>, values: usize) -> u32 {
-        self.0.push((message.into(), values));
+        self.add_at(None, message, values)
+    }
+
+    /// [`Sites::add`], for a site at a line of the source.
+    pub fn add_at(
+        &mut self,
+        line: Option<SourceLine>,
+        message: impl Into<String>,
+        values: usize,
+    ) -> u32 {
+        self.0.push((message.into(), values, line));
         self.0.len() as u32
     }
 
@@ -63,9 +73,9 @@ impl Sites {
         let site = (code as usize).checked_sub(1).and_then(|at| self.0.get(at));
         let message = site.map_or_else(
             || format!("the kernel stopped with code {code}"),
-            |(message, count)| Assert::render(message, values.iter().take(*count)),
+            |(message, count, _)| Assert::render(message, values.iter().take(*count)),
         );
-        Error::new(ErrorKind::Fault, message)
+        Error::new(ErrorKind::Fault, message).at_line(site.and_then(|site| site.2))
     }
 }
 

@@ -183,8 +183,15 @@ impl Views {
             return expr;
         };
         // A lane that is masked off may hold any index.
-        let before = before.filter(|_| load.mask.is_none());
-        expr.redirected(|buffer, indices| self.check_indices(buffer, indices, analyzer, before))
+        let (before, mut checks) = (before.filter(|_| load.mask.is_none()), Vec::new());
+        let checked = expr.redirected(|buffer, indices| {
+            let own = before.is_some().then_some(&mut checks);
+            self.check_indices(buffer, indices, analyzer, own)
+        });
+        if let Some(before) = before {
+            before.extend(checks.into_iter().map(|check| check.at_line(expr.line())));
+        }
+        checked
     }
 
     /// Asserts in `before` that the indices are within the view. Where nothing can go before, a bad

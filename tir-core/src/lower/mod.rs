@@ -51,7 +51,7 @@ mod safety;
 mod sums;
 mod vector;
 
-pub use notes::LoopNote;
+pub use notes::{LoopNote, Why};
 pub use pipeline::lower;
 pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
 
@@ -81,6 +81,8 @@ pub struct Options {
     pub layouts: Vec<Layout>,
     /// Never fuse a product, into a sum or inside a math function.
     pub strict: bool,
+    /// Also note why unmarked loops stay scalar, for a report. The code is the same.
+    pub explains: bool,
 }
 
 impl Options {
@@ -90,6 +92,7 @@ impl Options {
             machine,
             layouts: Vec::new(),
             strict: false,
+            explains: false,
         }
     }
 }
@@ -100,7 +103,7 @@ impl Options {
 pub struct Lowered {
     /// The entry, and then the functions that it calls.
     pub module: Module,
-    /// What became of each loop that was marked, in program order.
+    /// What became of each loop that was marked, in program order. A serial one was not marked.
     pub notes: Vec<LoopNote>,
 }
 

@@ -34,7 +34,10 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
     let callees = &module.funcs[usize::from(!is_recursive)..];
     let callees_are_serial = !callees.iter().any(|func| func.body.any(is_concurrent));
 
-    let mut notes = Notes::default();
+    let mut notes = Notes {
+        all: Vec::new(),
+        explains: options.explains,
+    };
     let lowered = module.try_map(|func| {
         let any_layout = vec![Layout::Strided; func.buffers().count()];
         let is_called = is_recursive || func.name != entry;
@@ -64,7 +67,7 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
     })?;
     Ok(Lowered {
         module: lowered,
-        notes: notes.0,
+        notes: notes.all,
     })
 }
 

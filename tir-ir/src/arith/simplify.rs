@@ -52,10 +52,13 @@ impl Analyzer {
             ExprKind::Var(var) if self.value_of(var).is_none() && expr.scalar() != Scalar::Bool => {
                 expr.clone()
             }
-            _ if expr.dtype() == Scalar::Bool => expr.descend(|| self.condition(expr)),
+            _ if expr.dtype() == Scalar::Bool => {
+                expr.descend(|| self.condition(expr).at_line(expr.line()))
+            }
             _ => expr.descend(|| {
                 self.canonical(expr, meaning)
                     .unwrap_or_else(|| self.piecewise(expr, meaning))
+                    .at_line(expr.line())
             }),
         }
     }

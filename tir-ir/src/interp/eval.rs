@@ -13,7 +13,8 @@ use crate::{Result, bail};
 
 impl Interpreter<'_> {
     pub fn scalar(&mut self, expr: &Expr) -> Result<Lane> {
-        expr.descend(|| self.scalar_node(expr))
+        let lane = expr.descend(|| self.scalar_node(expr));
+        lane.map_err(|error| error.at_line(expr.line()))
     }
 
     fn scalar_node(&mut self, expr: &Expr) -> Result<Lane> {

@@ -29,7 +29,7 @@ impl Interpreter<'_> {
     pub fn scope(&mut self, stmt: &Stmt) -> Result<Flow> {
         self.freeing(|this| {
             for stmt in stmt.as_slice() {
-                proceed!(this.stmt(stmt));
+                proceed!(this.stmt(stmt).map_err(|error| error.at_line(stmt.line())));
             }
             Ok(Flow::Next)
         })

@@ -10,6 +10,7 @@ use easy_ext::ext;
 
 use super::ops::GpuOp;
 use super::{BinaryOp, Buffer, Builtin, DType, Math, Region, Scalar, Store, UnaryOp, Var, VarKind};
+use crate::SourceLine;
 use crate::ext::*;
 use crate::stack::with_stack;
 
@@ -35,6 +36,7 @@ pub(super) struct Node {
     pub dtype: DType,
     hash: u64,
     summary: Summary,
+    pub line: Option<SourceLine>,
 }
 
 /// Facts about a whole tree, kept at its root so that passes can skip it without a walk.
@@ -210,6 +212,7 @@ impl Expr {
             dtype,
             hash,
             summary,
+            line: None,
         }))
     }
 

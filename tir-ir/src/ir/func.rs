@@ -159,7 +159,7 @@ impl PrimFunc {
     #[must_use]
     pub fn with_body(&self, body: Stmt) -> Self {
         Self {
-            body,
+            body: body.at_line(self.body.line()),
             ..self.clone()
         }
     }

@@ -12,6 +12,7 @@ pub(crate) mod evaluate;
 mod expr;
 mod func;
 pub mod keys;
+mod lines;
 mod number;
 mod ops;
 mod redirect;
@@ -153,6 +154,7 @@ pub(crate) mod ext {
     pub use super::division::ExprDivision as _;
     pub use super::expr::{ArgExt as _, ExprSummary as _, LoadExt as _};
     pub use super::func::{ModuleExt as _, ParamExt as _, PrimFuncExt as _};
+    pub use super::lines::{ExprLine as _, StmtLine as _, VarLine as _};
     pub use super::number::NumberExt as _;
     pub use super::ops::{BinaryOpExt as _, MathExt as _};
     pub use super::redirect::{ExprRedirect as _, StmtRedirect as _};

@@ -9,6 +9,7 @@
 use easy_ext::ext;
 
 use super::{Buffer, Expr, ExprKind, Load, Range, Region, Rewriter, Stmt, Store};
+use crate::ext::*;
 
 /// A buffer, and the indices of an element in it.
 type Element = (Buffer, Vec<Expr>);
@@ -82,7 +83,7 @@ pub impl Expr {
             }
             _ => None,
         };
-        moved.unwrap_or_else(|| self.clone())
+        moved.map_or_else(|| self.clone(), |moved| moved.at_line(self.line()))
     }
 }
 
@@ -99,7 +100,7 @@ pub impl Stmt {
                 ..store.clone()
             }))
         });
-        moved.unwrap_or_else(|| self.clone())
+        moved.map_or_else(|| self.clone(), |moved| moved.at_line(self.line()))
     }
 }
 

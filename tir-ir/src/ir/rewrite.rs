@@ -103,12 +103,12 @@ pub trait Rewriter {
 
     /// Rewrites the operands of an expression. Its type follows theirs.
     fn walk_expr(&mut self, expr: &Expr) -> Expr {
-        expr.descend(|| walk_expr(&mut Erased(self), expr))
+        expr.descend(|| walk_expr(&mut Erased(self), expr).at_line(expr.line()))
     }
 
     /// Rewrites the parts of a statement.
     fn walk_stmt(&mut self, stmt: &Stmt) -> Stmt {
-        with_stack(|| walk_stmt(&mut Erased(self), stmt))
+        with_stack(|| walk_stmt(&mut Erased(self), stmt).at_line(stmt.line()))
     }
 
     /// Rewrites the signature and the body of a function.
@@ -128,7 +128,7 @@ pub trait Rewriter {
                 *buffer = self.define_buffer(buffer);
             }
         }
-        func.body = self.stmt(&func.body);
+        func.body = self.stmt(&func.body).at_line(func.body.line());
         func
     }
 }
@@ -138,11 +138,11 @@ struct Erased<'a, R: ?Sized>(&'a mut R);
 
 impl<R: Rewriter + ?Sized> Hooks for Erased<'_, R> {
     fn expr(&mut self, expr: &Expr) -> Expr {
-        self.0.expr(expr)
+        self.0.expr(expr).at_line(expr.line())
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        self.0.stmt(stmt)
+        self.0.stmt(stmt).at_line(stmt.line())
     }
 
     fn region(&mut self, region: &Region) -> Region {
@@ -407,7 +407,8 @@ where
 {
     /// Replaces the outermost nodes for which `replace` gives something.
     fn replace(&self, replace: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
-        replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
+        let new = replace(self).map(|new| new.at_line(self.line()));
+        new.unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
 }
 
@@ -438,7 +439,8 @@ where
 
     /// Replaces the outermost statements for which `replace` gives something.
     fn replace(&self, replace: &mut dyn FnMut(&Stmt) -> Option<Stmt>) -> Stmt {
-        replace(self).unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
+        let new = replace(self).map(|new| new.at_line(self.line()));
+        new.unwrap_or_else(|| self.map_children(|child| child.replace(replace)))
     }
 
     /// Replaces each statement directly inside this one, stopping at the first error.

@@ -6,12 +6,18 @@ use std::sync::Arc;
 use easy_ext::ext;
 
 use super::{Attrs, Block, Buffer, Builtin, Call, Callee, Expr, Range, Var};
+use crate::SourceLine;
 use crate::ext::*;
 use crate::stack::with_stack;
 
 /// A statement.
 #[derive(Clone)]
-pub struct Stmt(Arc<StmtKind>);
+pub struct Stmt(pub(super) Arc<Node>);
+
+pub(super) struct Node {
+    pub kind: StmtKind,
+    pub line: Option<SourceLine>,
+}
 
 /// What a [`Stmt`] does.
 ///
@@ -136,7 +142,7 @@ impl Loop {
     #[must_use]
     pub fn with_body(&self, body: Stmt) -> Self {
         Self {
-            body,
+            body: body.at_line(self.body.line()),
             ..self.clone()
         }
     }
@@ -232,7 +238,7 @@ impl ThreadAxis {
 impl Stmt {
     /// What it does.
     pub fn kind(&self) -> &StmtKind {
-        &self.0
+        &self.0.kind
     }
 
     /// The statements in order, with sequences among them spliced in.
@@ -371,7 +377,11 @@ pub fn around<'a>(loops: impl DoubleEndedIterator<Item = &'a Loop>, body: Stmt) 
 
 impl From<StmtKind> for Stmt {
     fn from(kind: StmtKind) -> Self {
-        Self(Arc::new(kind))
+        let line = match &kind {
+            StmtKind::For(inner) => inner.var.line(),
+            _ => None,
+        };
+        Self(Arc::new(Node { kind, line: None })).at_line(line)
     }
 }
 
@@ -388,8 +398,8 @@ conversions!(For(Loop), Block(Block), Store(Store), Assert(Assert));
 
 impl Drop for Stmt {
     fn drop(&mut self) {
-        if let Some(kind) = Arc::get_mut(&mut self.0) {
-            with_stack(|| *kind = StmtKind::Return(None));
+        if let Some(node) = Arc::get_mut(&mut self.0) {
+            with_stack(|| node.kind = StmtKind::Return(None));
         }
     }
 }

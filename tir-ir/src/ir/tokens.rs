@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::*;
 use crate::ext::*;
 use crate::stack::with_stack;
-use crate::{Result, error};
+use crate::{Result, SourceLine, error};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
@@ -38,6 +38,8 @@ pub(super) struct Writer<'a> {
     pub places: Vec<(Span<usize>, Origin<'a>)>,
     numbers: FxHashMap<u64, i64>,
     introduced: i64,
+    /// The files that lines have named so far.
+    files: Vec<&'static str>,
     /// Whether to write names and everything else that structural equality ignores.
     complete: bool,
 }
@@ -54,6 +56,22 @@ impl<'a> Writer<'a> {
     fn cosmetic(&mut self, node: &'a impl Node) {
         if self.complete {
             node.write(self);
+        }
+    }
+
+    /// Like a variable, a file is spelt out only at its first appearance.
+    fn line(&mut self, line: Option<SourceLine>) {
+        if !self.complete {
+            return;
+        }
+        self.int(line.map_or(0, |line| line.number() as i64));
+        if let Some(file) = line.map(|line| line.file().unwrap_or_default()) {
+            let known = self.files.iter().position(|known| *known == file);
+            self.int(known.unwrap_or(self.files.len()) as i64);
+            if known.is_none() {
+                self.files.push(file);
+                self.text(file);
+            }
         }
     }
 
@@ -96,6 +114,7 @@ pub(super) struct Reader<'a> {
     bytes: &'a [u8],
     vars: FxHashMap<i64, Var>,
     buffers: FxHashMap<i64, Buffer>,
+    files: Vec<&'a str>,
 }
 
 impl<'a> Reader<'a> {
@@ -111,6 +130,19 @@ impl<'a> Reader<'a> {
     fn text(&mut self) -> Option<&'a str> {
         let length: usize = self.int()?.try_into().ok()?;
         str::from_utf8(self.bytes.split_off(..length)?).ok()
+    }
+
+    fn line(&mut self) -> Option<Option<SourceLine>> {
+        let number = self.int()?.try_into().ok()?;
+        if number == 0 {
+            return Some(None);
+        }
+        let file: usize = self.int()?.try_into().ok()?;
+        if file == self.files.len() {
+            let name = self.text()?;
+            self.files.push(name);
+        }
+        Some(SourceLine::new(self.files.get(file)?, number))
     }
 }
 
@@ -296,12 +328,13 @@ custom! {
             kind => kind.write(out),
         }
         out.text(if out.complete { this.name() } else { "" });
+        out.line(this.line());
     },
     |input| {
         let number = input.int()?;
         if !input.vars.contains_key(&number) {
             let (dtype, kind) = (DType::read(input)?, Node::read(input)?);
-            let var = Self::new(input.text()?, dtype, kind);
+            let var = Self::new(input.text()?, dtype, kind).at_line(input.line()?);
             input.vars.insert(number, var);
         }
         input.vars.get(&number).cloned()
@@ -336,16 +369,18 @@ custom! {
             out.drop_sign_of_zero(otherwise);
         }
         this.0.dtype.write(out);
+        out.line(this.line());
     }),
-    |input| with_stack(|| Some(Self::new(Node::read(input)?, DType::read(input)?)));
+    |input| with_stack(|| Some(Self::new(Node::read(input)?, DType::read(input)?).at_line(input.line()?)));
 
     Stmt: |this, out| out.at(Origin::Stmt(this), |out| {
         this.kind().write(out);
         if let Some(Store { value, mask: None, .. }) = this.as_store() {
             out.drop_sign_of_zero(value);
         }
+        out.line(this.line());
     }),
-    |input| with_stack(|| StmtKind::read(input).map(Into::into));
+    |input| with_stack(|| Some(Self::from(StmtKind::read(input)?).at_line(input.line()?)));
 
     Param: |this, out| match this {
         Self::Scalar(var) => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use easy_ext::ext;
 
 use super::{DType, Expr, Scalar, Scope, fresh_id, identified_by_id};
+use crate::SourceLine;
 
 /// What a variable holds, which decides whether arithmetic on it is exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +24,11 @@ pub enum VarKind {
 #[derive(Clone)]
 pub struct Var(pub(super) Arc<VarInfo>);
 
+#[derive(Clone)]
 pub(super) struct VarInfo {
-    id: u64,
-    name: String,
+    pub id: u64,
+    pub name: String,
+    pub line: Option<SourceLine>,
     pub dtype: DType,
     pub kind: VarKind,
 }
@@ -38,6 +41,7 @@ impl Var {
         Self(Arc::new(VarInfo {
             id: fresh_id(),
             name: name.into(),
+            line: None,
             dtype: dtype.into(),
             kind,
         }))
@@ -56,7 +60,11 @@ impl Var {
     /// A new variable of the same type and kind.
     #[must_use]
     pub fn renamed(&self, name: impl Into<String>) -> Self {
-        Self::new(name, self.dtype(), self.kind())
+        Self(Arc::new(VarInfo {
+            id: fresh_id(),
+            name: name.into(),
+            ..*self.0
+        }))
     }
 
     /// A hint for printing; it need not be unique.
@@ -88,7 +96,12 @@ where
 {
     /// A new variable of the same name and kind.
     fn retyped(&self, dtype: impl Into<DType>) -> Self {
-        Self::new(self.name(), dtype, self.kind())
+        Self(Arc::new(VarInfo {
+            id: fresh_id(),
+            name: self.name().into(),
+            dtype: dtype.into(),
+            ..*self.0
+        }))
     }
 
     /// Its identity. Later variables have greater ones.

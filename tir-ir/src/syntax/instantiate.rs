@@ -164,7 +164,8 @@ impl Rewriter for Binder<'_> {
             var.name(),
             var.dtype().with_scalar(self.scalar(var.dtype().scalar)),
             kind,
-        );
+        )
+        .at_line(var.line());
         self.vars.insert(var.clone(), new.expr());
         new
     }

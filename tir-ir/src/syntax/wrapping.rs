@@ -132,11 +132,11 @@ impl Rewriter for Wrapper<'_> {
             ExprKind::Let(var, value, body) => {
                 Expr::let_in(var.clone(), self.binding(var, value), self.expr(body))
             }
-            ExprKind::Load(load) => Load {
+            ExprKind::Load(load) => Expr::from(Load {
                 indices: self.indices(&load.indices),
                 ..load.clone()
-            }
-            .into(),
+            })
+            .at_line(expr.line()),
             _ => self.walk_expr(expr),
         })
     }

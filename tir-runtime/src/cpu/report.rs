@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use tir_core::ir::Module;
 use tir_core::lower::LoopNote;
 use tir_core::stack::with_stack;
-use tir_core::{Result, ensure};
+use tir_core::{Result, SourceLine, ensure};
 
 use super::passes::obstacle;
 use super::ssa::{Call, FunctionId, Loop, Node, Op, Region};
@@ -34,6 +34,8 @@ pub struct LoopReport {
     pub checks: usize,
     /// Why its vectors are narrower than the target's, if the wide tier could not take it.
     pub fallback: Option<String>,
+    /// Where it was written. A loop that the compiler made is at what it was made for.
+    pub line: Option<SourceLine>,
 }
 
 /// What became of a kernel's loops. It prints as a table.
@@ -232,7 +234,8 @@ impl Inspection {
             _ => (Tier::Cranelift, None, None),
         };
         LoopReport {
-            name: source.name.to_string(),
+            name: source.name.0.to_string(),
+            line: source.name.1,
             depth,
             is_innermost: true,
             tier,

@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tir_core::ext::*;
 use tir_core::ir::{Module, Number, PrimFunc, verify};
 use tir_core::lower::{Layout, LoopNote};
 use tir_core::schedule::Schedule;
@@ -146,6 +147,11 @@ impl Kernel {
     /// Arguments with unusual strides make it compile again for those, once.
     #[inline]
     pub fn call(&self, args: &mut [Argument]) -> Result<Option<Number>> {
+        (self.dispatch(args)).map_err(|error| error.in_kernel(&self.func().name))
+    }
+
+    #[inline]
+    fn dispatch(&self, args: &mut [Argument]) -> Result<Option<Number>> {
         #[cfg(feature = "cuda")]
         if args.iter().any(Argument::is_on_device) {
             return crate::cuda::call(self, args);

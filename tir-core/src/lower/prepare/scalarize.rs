@@ -176,8 +176,8 @@ impl Scalarizer {
                 mask,
                 ..
             }) => {
-                let value =
-                    buffer.load(indices.iter().map(|i| self.lane(i, at)).collect::<Vec<_>>());
+                let indices: Vec<_> = indices.iter().map(|i| self.lane(i, at)).collect();
+                let value = buffer.load(indices).at_line(expr.line());
                 match mask {
                     Some(mask) => Expr::if_else(self.lane(mask, at), value.clone(), value.like(0)),
                     None => value,

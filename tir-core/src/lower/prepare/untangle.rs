@@ -103,7 +103,7 @@ impl Untangler {
             // An endless loop must stay one, since a function may rely on it to reach its `return`.
             StmtKind::While(condition, body) if condition.as_bool().is_none() => {
                 let flag = Buffer::new("again", Scalar::Bool, SCALAR);
-                let test = flag.store(SCALAR, condition.clone());
+                let test = flag.store(SCALAR, condition.clone()).at_line(stmt.line());
                 let (first, body) = with_stack(|| (self.stmt(&test), self.stmt(body)));
                 let body = Stmt::seq([body, self.stmt(&test)]);
                 let repeat = StmtKind::While(flag.load(SCALAR), body);
@@ -137,7 +137,8 @@ impl Rewriter for Untangler {
                     &self.buffer(&load.buffer),
                     self.indices(&load.indices),
                     None,
-                ));
+                ))
+                .at_line(expr.line());
                 match self.keeps_order {
                     true => self.bind(Var::data("loaded", value.dtype()), value),
                     false => value,
@@ -156,7 +157,7 @@ impl Rewriter for Untangler {
                 self.choice([a, &true.into(), b], |a, _, b| a.or(b))
             }
             ExprKind::Binary(op, a, b) if expr.variable_divisor().is_some() => {
-                Expr::binary(*op, self.without_loads(a), self.without_loads(b))
+                Expr::binary(*op, self.without_loads(a), self.without_loads(b)).at_line(expr.line())
             }
             _ => self.walk_expr(expr),
         })
@@ -167,12 +168,13 @@ impl Rewriter for Untangler {
         stmt.for_each_expr(|expr| has_call |= expr.has_call());
         let outer = mem::take(&mut self.prelude);
         let kept_order = mem::replace(&mut self.keeps_order, has_call);
-        let stmt = self.own_parts(stmt);
+        let (stmt, line) = (self.own_parts(stmt), stmt.line());
         self.keeps_order = kept_order;
         match mem::replace(&mut self.prelude, outer) {
             prelude if prelude.is_empty() => stmt,
             prelude => Stmt::seq(prelude.into_iter().chain([stmt])),
         }
+        .at_line(line)
     }
 
     fn range(&mut self, range: &Range) -> Range {

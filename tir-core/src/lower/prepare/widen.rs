@@ -120,7 +120,8 @@ impl Rewriter for Widener {
                 &self.buffer(&load.buffer),
                 self.indices(&load.indices),
                 load.mask.as_ref().map(|mask| self.expr(mask)),
-            )),
+            ))
+            .at_line(expr.line()),
             ExprKind::AddressOf(buffer, indices) => {
                 self.buffer(buffer).address_of(self.indices(indices))
             }

@@ -90,7 +90,10 @@ impl Checker {
             }
             kind => {
                 kind.for_each_child(|child| self.expr(child, facts));
+                let earlier = self.checks.len();
                 self.node(expr, facts);
+                let own = self.checks.split_off(earlier).into_iter();
+                (self.checks).extend(own.map(|check| check.at_line(expr.line())));
             }
         });
     }

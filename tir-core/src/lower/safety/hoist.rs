@@ -74,7 +74,7 @@ impl Mover<'_> {
         for child in stmt.as_slice() {
             let (before, after) = match child.kind() {
                 StmtKind::Assert(check) => match self.at_the_ends(check, facts) {
-                    Some(ends) => (ends, Stmt::empty()),
+                    Some(ends) => (ends.at_line(child.line()), Stmt::empty()),
                     None => (Stmt::empty(), child.clone()),
                 },
                 StmtKind::Let(var, value) if loads_are_safe && self.is_constant(value, facts) => {

@@ -206,7 +206,7 @@ fn split(inner: &Loop, most: i64, before: Stmt) -> Stmt {
         var.expr()
     };
     let (min, extent) = (held(&inner.range.min), held(&inner.range.extent));
-    let block = Var::index(format!("{}_block", inner.var));
+    let block = Var::index(format!("{}_block", inner.var)).at_line(inner.var.line());
     // Runs of one length keep a constant extent.
     let even = (extent.as_int())
         .and_then(|extent| (most / 2 + 1..=most).rfind(|length| extent % length == 0));

@@ -85,7 +85,7 @@ fn strip(inner: &Loop, most: i64) -> Stmt {
         return inner.clone().into();
     }
     let (strip, lane) = (
-        Var::index(format!("{}_strip", inner.var)),
+        Var::index(format!("{}_strip", inner.var)).at_line(inner.var.line()),
         inner.var.renamed(inner.var.name()),
     );
     let is_single = extent.as_int().is_some_and(|extent| extent <= lanes);

@@ -81,7 +81,8 @@ fn fuse(step: &mut Step, sites: Vec<LoopSite>, preserve_unit_iters: bool) -> Res
         .for_each(|extent| *extent = extent.cast(scalar));
 
     let names: Vec<&str> = loops.iter().map(|old| old.var.name()).collect();
-    let fused = Var::new(format!("{}_fused", names.join("_")), scalar, VarKind::Index);
+    let fused = Var::new(format!("{}_fused", names.join("_")), scalar, VarKind::Index)
+        .at_line(loops[0].var.line());
     let (mut values, mut stride) = (Substitution::new(), fused.expr().like(1));
     for (position, (old, extent)) in loops.iter().zip(&extents).enumerate().rev() {
         let period = product(&extents[position..], &analyzer);

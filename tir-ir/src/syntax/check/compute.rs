@@ -177,7 +177,7 @@ impl Checker<'_, '_> {
         }
         let counter = |(name, dim): (String, &Expr)| {
             (
-                Var::new(name, counter_type(dim.scalar()), VarKind::Index),
+                Var::new(name, counter_type(dim.scalar()), VarKind::Index).at_line(self.line()),
                 Range::up_to(dim),
             )
         };

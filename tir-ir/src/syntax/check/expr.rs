@@ -14,7 +14,11 @@ use crate::{error, limits};
 
 impl Checker<'_, '_> {
     pub(super) fn eval(&mut self, expr: &Syntax) -> Checked<Value> {
-        self.nested(expr, |this| this.eval_kind(expr))
+        let outer = self.span;
+        self.span = super::lines::anchor(expr).or(outer);
+        let value = self.nested(expr, |this| this.eval_kind(expr));
+        self.span = outer;
+        value
     }
 
     /// Takes one step further into the syntax, within the limits.

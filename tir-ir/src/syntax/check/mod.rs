@@ -19,6 +19,7 @@ mod facts;
 mod held;
 mod hoist;
 mod infer;
+mod lines;
 mod literal;
 mod loops;
 mod method;
@@ -66,6 +67,8 @@ struct Checker<'a, 's> {
     result: Option<Ty>,
     scope: scope::Scope,
 
+    /// A token of the syntax in hand, on whose line is what that emits.
+    span: Option<proc_macro2::Span>,
     /// The statements so far of the innermost body.
     out: Vec<Stmt>,
     /// The block that `out` is directly inside, if any.
@@ -165,7 +168,7 @@ fn counted(count: usize, singular: &str, plural: &str) -> String {
 
 impl Checker<'_, '_> {
     fn emit(&mut self, stmt: impl Into<Stmt>) {
-        let stmt = stmt.into();
+        let stmt = stmt.into().at_line(self.line());
         for stmt in stmt.as_slice() {
             if let StmtKind::Assert(check) = stmt.kind() {
                 self.facts.push(facts::Fact::Holds(check.cond.clone()));
@@ -192,9 +195,9 @@ impl Checker<'_, '_> {
             self.header.take(),
             self.scope.mark(),
         );
-        let (facts, loop_start) = (self.facts.len(), self.loop_start);
+        let (facts, loop_start, span) = (self.facts.len(), self.loop_start, self.span);
         let result = evaluate(self);
-        self.loop_start = loop_start;
+        (self.loop_start, self.span) = (loop_start, span);
         self.facts.truncate(facts);
         self.scope.release(mark);
         self.header = header;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::attributes::{self, own_name};
 use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
 use crate::analysis::Accesses;
+use crate::ext::*;
 use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
 use crate::syntax::bounds::Bounds;
 use crate::syntax::source::{Function, Import, Source};
@@ -162,12 +163,14 @@ impl Items<'_> {
             let is_rust = checker.memo.types.is_settled
                 && attributes::find(&function.attrs, "index").is_none();
             checker.wraps_ranges = is_rust;
-            let body = checker.function_body(function, body)?;
+            let line = checker.line_at(function.sig.ident.span());
+            let body = checker.function_body(function, body)?.at_line(line);
             let func = signature.with_body(
                 is_rust
                     .then(|| with_wrapping(&body))
                     .flatten()
-                    .unwrap_or(body),
+                    .unwrap_or(body)
+                    .at_line(line),
             );
             Ok(Definition {
                 func,
@@ -300,6 +303,7 @@ impl<'a, 's> Checker<'a, 's> {
             type_params: Vec::new(),
             result: None,
             scope: Default::default(),
+            span: None,
             out: Vec::new(),
             header: None,
             loops: Vec::new(),

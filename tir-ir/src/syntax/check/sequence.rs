@@ -360,7 +360,8 @@ impl Checker<'_, '_> {
                 names.next().flatten().unwrap_or("k".into()),
                 *ty,
                 VarKind::Index,
-            );
+            )
+            .at_line(self.line());
             if self.is_nonnegative(&range.min) {
                 self.nonnegative.insert(var.clone());
             }

@@ -17,6 +17,7 @@ impl Checker<'_, '_> {
             .filter(|stmt| !is_disabled(attributes(stmt)))
             .collect();
         for (at, stmt) in stmts.iter().enumerate() {
+            self.span = super::lines::anchor_of_statement(stmt).or(self.span);
             let (value, has_semicolon) = match stmt {
                 syn::Stmt::Local(local) => (self.local(local)?, true),
                 syn::Stmt::Item(item) => (self.item(item)?, true),

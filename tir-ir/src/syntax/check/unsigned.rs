@@ -75,7 +75,8 @@ impl Checker<'_, '_> {
                     matches!(node.kind(), ExprKind::Let(..)) || self.reductions.contains_key(node)
                 })
         };
-        let signed = |a: &Expr, b: &Expr| Expr::binary(op, a.clone(), b.clone());
+        let line = self.line();
+        let signed = |a: &Expr, b: &Expr| Expr::binary(op, a.clone(), b.clone()).at_line(line);
         match (op, a_fits, b_fits) {
             (_, true, true) => signed(&a, &b),
             (Lt | Le, false, true) if may_repeat(&a) => a.ge(0).and(signed(&a, &b)),

@@ -4,6 +4,7 @@ use super::unsigned::saturated;
 use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
+use crate::ext::*;
 use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind, nest};
 use crate::syntax::rules::{is_out_of_bounds, mutable_scalar, offset_by};
 
@@ -297,7 +298,8 @@ impl Checker<'_, '_> {
     pub(super) fn load(&mut self, element: &View, at: At) -> Checked<Typed> {
         self.check_bounds(element, at)?;
         self.check_read_in_formula(element, at)?;
-        let expr = element.buffer.load(element.indices());
+        let line = (element.buffer.rank() > 0).then(|| self.line_of(at));
+        let expr = (element.buffer.load(element.indices())).at_line(line.flatten());
         self.check_assigned(element, at)?;
         Ok(Typed::new(expr, element.ty))
     }

@@ -10,13 +10,12 @@
 //! load, a check, a division) leaves only loops that are sure to reach it, and never a branch.
 
 use std::cell::{Ref, RefCell};
-use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tir_core::ext::*;
 use tir_core::ir::{DType, Scalar};
 
-use super::{Branch, Function, Inst, Loop, Memory, Node, Op, Region, Repeat, Value};
+use super::{Branch, Function, Inst, Label, Loop, Memory, Node, Op, Region, Repeat, Value};
 
 /// Instructions that are cheaper to run needlessly than to branch around.
 const FLATTENED_INSTS: usize = 6;
@@ -178,7 +177,7 @@ impl<'a> Builder<'a> {
     /// Builds a loop. `body` is given its parameters, and returns their next values.
     pub fn repeat(
         &self,
-        name: &Rc<str>,
+        name: &Label,
         inits: Vec<Value>,
         writes: &Writes,
         body: impl FnOnce(&[Value]) -> (Vec<Value>, Repeat),

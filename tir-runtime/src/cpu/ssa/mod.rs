@@ -20,6 +20,7 @@ use std::ops::Index;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
+use tir_core::SourceLine;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};
 use tir_core::stack::with_stack;
 
@@ -246,8 +247,7 @@ pub(super) enum Node {
 
 #[derive(Debug)]
 pub(super) struct Loop {
-    /// Its variable in the source.
-    pub name: Rc<str>,
+    pub name: Label,
     pub inits: Vec<Value>,
     pub params: Vec<Value>,
     pub body: Region,
@@ -257,6 +257,16 @@ pub(super) struct Loop {
     /// The depth of its body: what is shallower is invariant.
     pub depth: u32,
     pub writes: Writes,
+}
+
+/// The variable of a loop in the source, and its line.
+#[derive(Clone, Debug)]
+pub(super) struct Label(pub Rc<str>, pub Option<SourceLine>);
+
+impl Label {
+    pub fn new(name: &str, line: Option<SourceLine>) -> Self {
+        Self(name.into(), line)
+    }
 }
 
 /// How often a loop runs.

@@ -10,7 +10,6 @@
 mod expr;
 
 use std::mem::offset_of;
-use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use tir_core::ext::*;
@@ -19,12 +18,12 @@ use tir_core::ir::{
     Param, PrimFunc, Scalar, Stmt, StmtKind, Var,
 };
 use tir_core::stack::with_stack;
-use tir_core::{Result, bail, error};
+use tir_core::{Result, SourceLine, bail, error};
 
 use self::expr::held_as;
 use super::ssa::{
-    Access, Builder, Call, Function, FunctionId, Memory, Op, Polynomials, Repeat, Slots, VOID,
-    Value, WORD, Writes,
+    Access, Builder, Call, Function, FunctionId, Label, Memory, Op, Polynomials, Repeat, Slots,
+    VOID, Value, WORD, Writes,
 };
 use crate::abi::{Context, Sites};
 
@@ -152,8 +151,8 @@ impl<'a, 'p> Translator<'a, 'p> {
                 self.define(var, value);
                 Ok(())
             }
-            StmtKind::Alloc(buffer) => self.alloc(buffer),
-            StmtKind::Assert(check) => self.assert(check),
+            StmtKind::Alloc(buffer) => self.alloc(buffer, stmt.line()),
+            StmtKind::Assert(check) => self.assert(check, stmt.line()),
             StmtKind::Store(store) => self.store(store),
             StmtKind::For(inner)
                 if inner.kind == LoopKind::Parallel && self.program.threads > 1 =>
@@ -167,7 +166,9 @@ impl<'a, 'p> Translator<'a, 'p> {
                 );
                 with_stack(|| self.counted(inner, first, count))
             }
-            StmtKind::While(condition, body) => with_stack(|| self.repeat_while(condition, body)),
+            StmtKind::While(condition, body) => {
+                with_stack(|| self.repeat_while(condition, body, stmt.line()))
+            }
             StmtKind::If(condition, then, otherwise) => {
                 let condition = self.expr(condition)?;
                 with_stack(|| {
@@ -231,7 +232,7 @@ impl<'a, 'p> Translator<'a, 'p> {
 
     /// Runs the body of `source` for `count` values from `first`.
     fn counted(&mut self, source: &Loop, first: Value, count: Value) -> Result<()> {
-        let (b, name) = (self.b, Rc::from(source.var.name()));
+        let (b, name) = (self.b, Label::new(source.var.name(), source.var.line()));
         let mut outcome = Ok(());
         let mut body = |counter| {
             self.define(&source.var, b.convert(counter, source.var.dtype().scalar));
@@ -250,16 +251,26 @@ impl<'a, 'p> Translator<'a, 'p> {
         outcome
     }
 
-    fn repeat_while(&mut self, condition: &Expr, body: &Stmt) -> Result<()> {
+    fn repeat_while(
+        &mut self,
+        condition: &Expr,
+        body: &Stmt,
+        line: Option<SourceLine>,
+    ) -> Result<()> {
         let (b, enters, mut outcome) = (self.b, self.expr(condition)?, Ok(()));
         b.when(enters, || {
-            b.repeat(&"while".into(), Vec::new(), &Writes::Anything, |_| {
-                let again = self.stmt(body).and_then(|()| self.expr(condition));
-                (
-                    Vec::new(),
-                    Repeat::While(or_keep(again, &mut outcome, enters)),
-                )
-            });
+            b.repeat(
+                &Label::new("while", line),
+                Vec::new(),
+                &Writes::Anything,
+                |_| {
+                    let again = self.stmt(body).and_then(|()| self.expr(condition));
+                    (
+                        Vec::new(),
+                        Repeat::While(or_keep(again, &mut outcome, enters)),
+                    )
+                },
+            );
         });
         outcome
     }
@@ -340,7 +351,7 @@ impl<'a, 'p> Translator<'a, 'p> {
         Ok(())
     }
 
-    fn alloc(&mut self, buffer: &Buffer) -> Result<()> {
+    fn alloc(&mut self, buffer: &Buffer, line: Option<SourceLine>) -> Result<()> {
         let (b, memory) = (self.b, self.program.memory());
         let count = buffer.shape.iter().try_fold(b.word(1), |count, size| {
             Ok(b.mul(count, self.word(size)?)) as Result<_>
@@ -354,7 +365,7 @@ impl<'a, 'p> Translator<'a, 'p> {
             let base = b.emit(Op::Allocate(memory), WORD, &[size]);
             let message = format!("cannot allocate {{}} elements for `{}`", buffer.name);
             b.emit(
-                Op::Check(self.program.sites.add(message, 1)),
+                Op::Check(self.program.sites.add_at(line, message, 1)),
                 VOID,
                 &[b.ne(base, b.word(0)), count],
             );
@@ -364,9 +375,12 @@ impl<'a, 'p> Translator<'a, 'p> {
         Ok(())
     }
 
-    fn assert(&mut self, check: &Assert) -> Result<()> {
+    fn assert(&mut self, check: &Assert, line: Option<SourceLine>) -> Result<()> {
         let (b, holds) = (self.b, self.expr(&check.cond)?);
-        let site = self.program.sites.add(&check.message, check.values.len());
+        let site = self
+            .program
+            .sites
+            .add_at(line, &check.message, check.values.len());
         let mut fail_unless = |holds| {
             let values = check.values.iter().map(|value| self.word(value));
             let args: Vec<Value> = [Ok(holds)]
