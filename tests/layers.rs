@@ -24,6 +24,7 @@ const LAYERS: [(&str, &[&str]); 2] = [
             "internal machine simplify te tensor_cores tvmscript",
             "blocks",
             "inline",
+            "normal",
             "lower schedule",
             "auto emit transform",
         ],

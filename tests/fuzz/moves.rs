@@ -450,6 +450,7 @@ moves! { p;
         let (block, _) = p.related(true)?;
         p.s.sample_compute_location(block).and_then(|target| p.s.compute_at_with(block, target, true, -1))
     }
+    2 normalize { p.s.normalize() }
     2 wrap_in_blocks { p.s.wrap_in_blocks() }
     3 blockize {
         let (target, keeps_units) = (p.any_loop()?, !p.chance(4));

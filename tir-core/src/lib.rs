@@ -9,6 +9,7 @@
 mod blocks;
 mod inline;
 mod machine;
+mod normal;
 mod simplify;
 mod tensor_cores;
 mod tvm_names;

@@ -3,6 +3,7 @@
 mod analysis;
 mod arith;
 mod ir;
+mod normal;
 mod schedule;
 mod syntax;
 mod transform;

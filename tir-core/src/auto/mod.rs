@@ -58,6 +58,7 @@ impl Schedule {
         };
         whole.attempt(|whole| {
             let before = whole.s.module().clone();
+            whole.s.normalize()?;
             if stage::has_plain_stores(whole.s.func()?) {
                 whole.s.distribute_loops()?;
                 whole.s.wrap_in_blocks()?;

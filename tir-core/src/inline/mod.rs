@@ -55,6 +55,14 @@ pub(crate) fn inline_calls(module: &Module) -> Result<Module> {
     inline(module, keeps_strictness)
 }
 
+/// As [`inline_calls`], but a strict callee stays a call unless its caller is strict too. Rewrites that
+/// follow could otherwise make a sum of what it computes.
+pub(crate) fn inline_as_strict(module: &Module) -> Result<Module> {
+    inline(module, |caller, callee| {
+        caller.is_strict() || !callee.is_strict()
+    })
+}
+
 /// Whether `callee` rounds as it must inside `caller`. Strictness is lost there, which matters only
 /// to a function that updates floats, or calls another that may.
 fn keeps_strictness(caller: &PrimFunc, callee: &PrimFunc) -> bool {

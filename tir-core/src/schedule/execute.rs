@@ -205,7 +205,7 @@ fn check_count(found: usize, expected: Option<usize>) -> Result<()> {
 }
 
 /// Keeps a long trace from growing a program without bound.
-fn check_limits(stmt: &Stmt, depth: usize, nodes: &mut usize) -> Result<()> {
+pub(super) fn check_limits(stmt: &Stmt, depth: usize, nodes: &mut usize) -> Result<()> {
     let within = |size: usize, limit: usize, what: &str| {
         ensure!(
             size <= limit,

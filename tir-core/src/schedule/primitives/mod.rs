@@ -19,6 +19,7 @@ mod long_sums;
 mod loop_kind;
 mod loop_partition;
 mod merge;
+mod normalize;
 mod pad_einsum;
 mod partials;
 mod query;
@@ -76,6 +77,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &loop_kind::VECTORIZE,
     &loop_partition::LOOP_PARTITION,
     &merge::MERGE,
+    &normalize::NORMALIZE,
     &pad_einsum::PAD_EINSUM,
     &query::GET_BLOCK,
     &query::GET_CHILD_BLOCKS,

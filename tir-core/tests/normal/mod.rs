@@ -1,0 +1,79 @@
+//! The normal form. Each program runs before and after, on data that tells the two apart if anything can.
+
+mod helpers;
+
+use tir_core::ir::{Module, Number, Param, Scalar, verify};
+use tir_core::schedule::Schedule;
+use tir_core::syntax::parse;
+use tir_testing::rewrites::SIZES;
+use tir_testing::{Tolerance, arguments, interpret, sizes_in_order};
+
+/// Floats with ties, both zeros, and sums that depend on their order.
+const FLOATS: [f64; 10] = [0.0, -0.0, -1.0, 0.1, 3e7, -2.5, 1.0, 1.0, f64::NAN, -3e7];
+
+/// Normalises `text`, and checks that it gives the same bits, and fails on the same arguments.
+#[track_caller]
+fn normal(text: &str) -> Module {
+    normal_within(text, Tolerance::Bits)
+}
+
+#[track_caller]
+fn normal_within(text: &str, tolerance: Tolerance) -> Module {
+    let before = parse(text).unwrap_or_else(|error| panic!("{error}"));
+    let mut s = Schedule::new(&before);
+    s.normalize().unwrap();
+    let (after, func) = (s.module(), before.entry().unwrap());
+    verify(after).unwrap_or_else(|error| panic!("{error}\nin:\n{after}"));
+    let mut ran = false;
+    for (seed, sizes) in (0..6).flat_map(|seed| SIZES.map(|sizes| (seed, sizes))) {
+        let (sizes, mut rng) = (sizes_in_order(func, &sizes), fastrand::Rng::with_seed(seed));
+        let args = arguments(func, &sizes, |param, ty: Scalar| match param {
+            _ if ty.is_float() && !matches!(tolerance, Tolerance::Bits) => rng.i64(-4..=4).into(),
+            _ if ty.is_float() => FLOATS[rng.usize(..(2 * seed as usize + 2).min(10))].into(),
+            Param::Scalar(_) => Number::from([3, 0, 1, -1, 2, i64::MAX][seed as usize]),
+            _ => rng.i64(-(seed as i64 % 2)..=4).into(),
+        });
+        let run = |module| interpret(module, &func.name, &args, &sizes);
+        let outcome = match (run(after), run(&before)) {
+            (Ok(found), Ok(wanted)) => {
+                ran = true;
+                tolerance.compare(func, &found, &wanted)
+            }
+            (Err(_), Err(_)) => Ok(()),
+            (Err(error), _) => Err(format!("it now fails: {error}")),
+            (_, Err(error)) => Err(format!("it no longer fails: {error}")),
+        };
+        outcome.unwrap_or_else(|why| panic!("for {sizes:?}, seed {seed}: {why}\nin:\n{after}"));
+    }
+    assert!(ran, "the program always fails");
+    after.clone()
+}
+
+/// The entry's normal form as text, on one line.
+#[track_caller]
+fn normal_text(text: &str) -> String {
+    let printed = normal(text).entry().unwrap().to_string();
+    printed.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Checks that the normal form of `text` holds each of `wanted`, and none of `unwanted`.
+#[track_caller]
+fn check(text: &str, wanted: &[&str], unwanted: &[&str]) {
+    let found = normal_text(text);
+    for part in wanted {
+        assert!(found.contains(part), "no `{part}` in:\n{found}");
+    }
+    for part in unwanted {
+        assert!(!found.contains(part), "`{part}` in:\n{found}");
+    }
+}
+
+/// Checks that all the programs have one normal form.
+#[track_caller]
+fn alike(texts: &[&str]) {
+    let entry = |text| Module::from(normal(text).entry().unwrap());
+    let first = entry(texts[0]);
+    for text in &texts[1..] {
+        tir_testing::assert_equal(&entry(text), &first);
+    }
+}
