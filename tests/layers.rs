@@ -22,7 +22,7 @@ const LAYERS: [(&str, &[&str]); 2] = [
         &[
             "tvm_names",
             "internal machine simplify te tensor_cores tvmscript",
-            "blocks",
+            "blocks cost",
             "inline",
             "normal",
             "lower schedule",

@@ -7,6 +7,8 @@
 #![forbid(unsafe_code)]
 
 mod blocks;
+#[expect(dead_code, unused_imports, reason = "its users land next")]
+mod cost;
 mod inline;
 mod machine;
 mod normal;

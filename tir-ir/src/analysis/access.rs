@@ -372,6 +372,11 @@ impl Access {
         interval
     }
 
+    /// What the program names: a view and not its owner, and indices with their `let`s and loads.
+    pub fn spelling(&self) -> &Region {
+        &self.spelling
+    }
+
     /// Everything that decides where and whether it happens.
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let viewed = self.view.iter().flat_map(|view| &view.region.ranges);

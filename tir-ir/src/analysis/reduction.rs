@@ -104,13 +104,24 @@ pub struct Update {
 impl Update {
     /// Recognises an update, with its operands in either order. `c - x`, `c + x + y` and `mul_add` are sums.
     pub fn of(store: &Store) -> Option<Self> {
-        let uses_target = |expr: &Expr| expr.uses_buffer(&store.buffer);
+        Self::recognise(store, |expr| expr.uses_buffer(&store.buffer))
+    }
+
+    /// Like [`Update::of`], but the term may read the buffer under other indices, as in `x[i] -= l * x[j]`.
+    /// It is for the caller to show that those are other elements.
+    pub fn of_element(store: &Store) -> Option<Self> {
+        Self::recognise(store, |expr| {
+            expr.uses_buffer(&store.buffer) && expr.any(|node| is_element(node, store))
+        })
+    }
+
+    fn recognise(store: &Store, uses_target: impl Fn(&Expr) -> bool) -> Option<Self> {
         if store.mask.is_some()
             || store.value.has_call()
             || store
                 .indices
                 .iter()
-                .any(|index| uses_target(index) || index.has_call())
+                .any(|index| index.uses_buffer(&store.buffer) || index.has_call())
         {
             return None;
         }

@@ -1,0 +1,429 @@
+//! The walk that lists a nest's loops and its arithmetic.
+//!
+//! Each operation knows the loops that it varies with. That is all it takes to see what a tile shares
+//! between its rows, and what leaves a loop.
+
+use std::cell::OnceCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Guesses;
+use super::guess::ASSUMED_TRIPS;
+use super::nest::{Level, Loops};
+use super::table::Class;
+use crate::analysis::{Accesses, Combiner, Selection, Update};
+use crate::arith::Analyzer;
+use crate::ext::*;
+use crate::ir::{
+    BinaryOp, Buffer, Expr, ExprKind, FloatOrder, LoopKind, Math, Scalar, Stmt, StmtKind, Store,
+    Var,
+};
+
+pub(super) struct Operation {
+    pub class: Class,
+    /// The widest of its operands and its result.
+    pub ty: Scalar,
+    pub varies: Loops,
+    /// The loop whose body holds it.
+    pub home: Option<usize>,
+    /// The share of iterations in which scalar code runs it.
+    pub share: f64,
+    /// Whether it is on 64-bit counters, which do not decide the number of lanes.
+    pub is_on_indices: bool,
+    /// Whether it adds a term to an accumulator.
+    pub accumulates: bool,
+}
+
+/// The stores to one buffer in the body of one loop.
+pub(super) struct Write {
+    pub is_reduction: bool,
+    pub latency: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Value {
+    varies: Loops,
+    /// The loops in which the data that it is made from vary, if there are any.
+    data: Option<Loops>,
+    /// The cycles since a load of something that the nest writes.
+    latency: Option<f64>,
+}
+
+impl Value {
+    fn and(self, other: Self) -> Self {
+        let data = self.data.map(|own| own | other.data.unwrap_or_default());
+        let latency = self
+            .latency
+            .map(|own| own.max(other.latency.unwrap_or(0.0)));
+        Self {
+            varies: self.varies | other.varies,
+            data: data.or(other.data),
+            latency: latency.or(other.latency),
+        }
+    }
+}
+
+pub(super) struct Survey {
+    pub levels: Vec<Level>,
+    pub positions: FxHashMap<Var, usize>,
+    pub operations: Vec<Operation>,
+    pub guesses: Guesses,
+    /// The loops around each allocation.
+    pub allocated: FxHashMap<Buffer, Loops>,
+    pub writes: FxHashMap<(Option<usize>, Buffer), Write>,
+    written: FxHashSet<Buffer>,
+    /// The variables that `Accesses` gave the `while` loops still to come, the next one last.
+    rounds: Vec<Var>,
+    values: FxHashMap<Var, Value>,
+    /// What has been computed in the body in hand, and so costs nothing again.
+    computed: FxHashMap<Expr, Value>,
+    /// The latency of what each scalar was last given.
+    scalars: FxHashMap<Buffer, f64>,
+    float_order: FloatOrder,
+    home: Option<usize>,
+    around: Loops,
+    share: f64,
+}
+
+impl Survey {
+    pub fn of(stmt: &Stmt, accesses: &Accesses, guesses: Guesses, facts: &Analyzer) -> Self {
+        let mut rounds = Vec::new();
+        if stmt.any(|inner| matches!(inner.kind(), StmtKind::While(..))) {
+            let mut seen = stmt.defined_vars();
+            let loops = accesses.iter().flat_map(|access| &access.loops);
+            rounds.extend(
+                loops
+                    .map(|(var, _)| var.clone())
+                    .filter(|var| seen.insert(var.clone())),
+            );
+            rounds.reverse();
+        }
+        let written = accesses.iter().filter(|access| access.is_write);
+        let mut survey = Self {
+            levels: Vec::new(),
+            positions: FxHashMap::default(),
+            operations: Vec::new(),
+            guesses,
+            allocated: FxHashMap::default(),
+            writes: FxHashMap::default(),
+            written: written.map(|access| access.buffer.clone()).collect(),
+            rounds,
+            values: FxHashMap::default(),
+            computed: FxHashMap::default(),
+            scalars: FxHashMap::default(),
+            float_order: facts.float_order,
+            home: None,
+            around: Loops::default(),
+            share: 1.0,
+        };
+        survey.stmt(stmt);
+        survey
+    }
+
+    /// The loops in which the data in `index` vary, if it has any.
+    pub fn loops_of_data_in(&self, index: &Expr) -> Option<Loops> {
+        let mut all = Value::default();
+        index.walk(&mut |node| {
+            match node.kind() {
+                ExprKind::Var(var) => {
+                    all = all.and(self.values.get(var).copied().unwrap_or_default())
+                }
+                ExprKind::Load(load) => {
+                    all = all.and(self.loaded(&load.buffer, self.loops_of(node)))
+                }
+                _ => {}
+            }
+            true
+        });
+        all.data
+    }
+
+    fn loops_of(&self, expr: &Expr) -> Loops {
+        let mut all = Loops::default();
+        expr.visit(|node| {
+            let value = node.as_var().and_then(|var| self.values.get(var));
+            all = all | value.map(|value| value.varies).unwrap_or_default();
+        });
+        all
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match stmt.kind() {
+            StmtKind::For(inner) => {
+                let extent = self
+                    .expr(&inner.range.extent)
+                    .and(self.expr(&inner.range.min));
+                let trips = self.guesses.enter(&inner.var, &inner.range);
+                let level = self.open(&inner.var, trips, inner.kind);
+                self.levels[level].is_fixed = inner.range.extent.as_int().is_some();
+                self.levels[level].is_ragged = extent.data.is_some();
+                self.inside(level, |this| this.body(&inner.body));
+            }
+            StmtKind::While(condition, body) => {
+                let var = self.rounds.pop().unwrap_or_else(|| Var::index("round"));
+                let level = self.open(&var, ASSUMED_TRIPS, LoopKind::Serial);
+                (self.levels[level].is_ragged, self.levels[level].stops_early) = (true, true);
+                self.inside(level, |this| {
+                    this.expr(condition);
+                    this.stmt(body);
+                });
+            }
+            StmtKind::If(condition, then, otherwise) => {
+                self.branch(condition, otherwise.is_some(), |this| {
+                    [then]
+                        .into_iter()
+                        .chain(otherwise)
+                        .for_each(|arm| this.stmt(arm))
+                });
+            }
+            StmtKind::Block(block) => {
+                (block.axes.iter()).for_each(|axis| self.define(&axis.var, &axis.value));
+                (self.allocated).extend(block.allocs.iter().map(|it| (it.clone(), self.around)));
+                self.body(&block.body);
+            }
+            StmtKind::Let(var, value) => self.define(var, value),
+            StmtKind::Alloc(buffer) => drop(self.allocated.insert(buffer.clone(), self.around)),
+            StmtKind::Store(store) => self.store(store),
+            kind => {
+                let mut level = self.home.filter(|_| matches!(kind, StmtKind::Return(_)));
+                while let Some(left) = level.map(|level| &mut self.levels[level]) {
+                    (left.stops_early, level) = (true, left.parent);
+                }
+                stmt.for_each_expr(|expr| drop(self.expr(expr)));
+                stmt.for_each_child(|child| self.stmt(child));
+            }
+        }
+    }
+
+    fn body(&mut self, body: &Stmt) {
+        crate::stack::with_stack(|| self.stmt(body));
+        for store in Selection::of(body)
+            .into_iter()
+            .flat_map(|it| [it.best, it.at])
+        {
+            let write = self.writes.get_mut(&(self.home, store.buffer));
+            write
+                .into_iter()
+                .for_each(|write| write.is_reduction = true);
+        }
+    }
+
+    fn open(&mut self, var: &Var, trips: i64, kind: LoopKind) -> usize {
+        let level = self.levels.len();
+        self.levels.push(Level {
+            var: var.clone(),
+            parent: self.home,
+            trips,
+            is_fixed: false,
+            is_ragged: false,
+            stops_early: false,
+            kind,
+            carried: OnceCell::new(),
+        });
+        self.positions.insert(var.clone(), level);
+        let varies = Loops::only(level);
+        self.values.insert(
+            var.clone(),
+            Value {
+                varies,
+                ..Value::default()
+            },
+        );
+        level
+    }
+
+    fn inside(&mut self, level: usize, walk: impl FnOnce(&mut Self)) {
+        let outer = (self.home.replace(level), self.around);
+        self.around = self.around | Loops::only(level);
+        self.scalars.clear();
+        walk(self);
+        (self.home, self.around) = outer;
+    }
+
+    fn define(&mut self, var: &Var, value: &Expr) {
+        let found = self.expr(value);
+        self.values.insert(var.clone(), found);
+        self.guesses.define(var, value);
+    }
+
+    /// A condition on indices alone is predicted, and most often holds.
+    fn branch(&mut self, condition: &Expr, has_two_arms: bool, arms: impl FnOnce(&mut Self)) {
+        let (taken, share) = (self.expr(condition), self.share);
+        if taken.data.is_some() {
+            self.count(Class::Branch, Scalar::Bool, taken);
+        }
+        if taken.data.is_some() || has_two_arms {
+            self.share /= 2.0;
+        }
+        arms(self);
+        self.share = share;
+    }
+
+    fn store(&mut self, store: &Store) {
+        store
+            .indices
+            .iter()
+            .for_each(|index| drop(self.expr(index)));
+        let (ty, update) = (store.buffer.elem, Update::of_element(store));
+        let latency = match &update {
+            Some(Update { op, term }) => {
+                let (class, mut term) = match term.kind() {
+                    // The product is fused into the sum.
+                    ExprKind::Binary(BinaryOp::Mul, a, b)
+                        if *op == Combiner::Sum && ty.is_float() =>
+                    {
+                        (Class::Multiply, self.expr(a).and(self.expr(b)))
+                    }
+                    _ if *op == Combiner::Product => (Class::Multiply, self.expr(term)),
+                    _ => (Class::Simple, self.expr(term)),
+                };
+                term.varies = self.around;
+                self.count(class, ty, term);
+                self.operations
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|it| it.accumulates = true);
+                class.latency(ty)
+            }
+            None => self.expr(&store.value).latency.unwrap_or(0.0),
+        };
+        let is_reduction = update.is_some_and(|update| update.op.may_reorder(ty, self.float_order));
+        let write = self.writes.entry((self.home, store.buffer.clone()));
+        let write = write.or_insert(Write {
+            is_reduction,
+            latency,
+        });
+        write.is_reduction &= is_reduction;
+        write.latency = write.latency.max(latency);
+        if store.buffer.rank() == 0 {
+            self.scalars.insert(store.buffer.clone(), latency);
+        }
+        self.computed
+            .retain(|expr, _| !expr.uses_buffer(&store.buffer));
+    }
+
+    fn loaded(&self, buffer: &Buffer, indices: Loops) -> Value {
+        let is_written = self.written.contains(buffer);
+        let is_scalar = buffer.rank() == 0 || self.allocated.contains_key(buffer);
+        let varies = if is_written && is_scalar {
+            indices | self.around
+        } else {
+            indices
+        };
+        Value {
+            varies,
+            data: Some(varies),
+            latency: is_written.then(|| self.scalars.get(buffer).copied().unwrap_or(0.0)),
+        }
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Value {
+        if let Some(&value) = self.computed.get(expr) {
+            return value;
+        }
+        let value = expr.descend(|| match expr.kind() {
+            ExprKind::Var(var) => self.values.get(var).copied().unwrap_or_default(),
+            // Addresses advance by themselves.
+            _ if expr.is_index() => Value {
+                varies: self.loops_of(expr),
+                ..Value::default()
+            },
+            ExprKind::Let(var, value, body) => {
+                self.define(var, value);
+                self.expr(body)
+            }
+            ExprKind::Load(load) => {
+                let indices = self.operands(expr);
+                self.loaded(&load.buffer, indices.varies)
+            }
+            ExprKind::If(condition, a, b) if a.nodes() + b.nodes() > CHOSEN_NODES => {
+                let mut value = self.expr(condition);
+                self.branch(condition, true, |this| {
+                    value = value.and(this.expr(a)).and(this.expr(b))
+                });
+                value
+            }
+            _ => {
+                let operands = self.operands(expr);
+                match class_of(expr) {
+                    Some(class) => self.count(class, widest_type(expr), operands),
+                    None => operands,
+                }
+            }
+        });
+        if expr.depth() > 1 && self.computed.len() < REMEMBERED_VALUES {
+            self.computed.insert(expr.clone(), value);
+        }
+        value
+    }
+
+    fn operands(&mut self, expr: &Expr) -> Value {
+        let mut all = Value::default();
+        expr.kind()
+            .for_each_child(|operand| all = all.and(self.expr(operand)));
+        all
+    }
+
+    fn count(&mut self, class: Class, ty: Scalar, operands: Value) -> Value {
+        self.operations.push(Operation {
+            class,
+            ty,
+            varies: operands.varies,
+            home: self.home,
+            share: self.share,
+            is_on_indices: ty == Scalar::I64,
+            accumulates: false,
+        });
+        Value {
+            latency: operands.latency.map(|latency| latency + class.latency(ty)),
+            ..operands
+        }
+    }
+}
+
+/// Lowering computes both arms of an `if` this small, and chooses between them.
+const CHOSEN_NODES: usize = 24;
+/// Each store looks through them.
+const REMEMBERED_VALUES: usize = 512;
+
+fn widest_type(expr: &Expr) -> Scalar {
+    let mut widest = expr.scalar();
+    expr.kind().for_each_child(|operand| {
+        if !operand.is_index() && operand.scalar().bytes() > widest.bytes() {
+            widest = operand.scalar();
+        }
+    });
+    if widest.is_half() {
+        Scalar::F32
+    } else {
+        widest
+    }
+}
+
+fn class_of(expr: &Expr) -> Option<Class> {
+    use Math::*;
+    Some(match expr.kind() {
+        ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Bitcast(_) => return None,
+        // Lowering takes tests of indices out of the inside of a nest.
+        ExprKind::Binary(op, a, b) if op.is_comparison() && a.is_index() && b.is_index() => {
+            return None;
+        }
+        ExprKind::Binary(op, _, by) if op.is_division() => match by.as_int() {
+            _ if expr.scalar().is_float() => Class::Divide,
+            Some(by) if by.count_ones() == 1 => Class::Simple,
+            Some(_) => Class::DivideByConstant,
+            None => Class::DivideIntegers,
+        },
+        ExprKind::Binary(BinaryOp::Mul, ..) | ExprKind::Math(Fma, _) => Class::Multiply,
+        ExprKind::Math(Sqrt | Rsqrt, _) => Class::Divide,
+        ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Ln | Log2 | Sin | Cos, _) => Class::Polynomial,
+        ExprKind::Math(Erf | Pow, _) if expr.scalar() != Scalar::F64 => Class::Polynomial,
+        ExprKind::Math(IsNan | IsInfinite | IsFinite, _) => Class::Simple,
+        ExprKind::Math(Abs | Floor | Ceil | Trunc | Round | RoundEven | Copysign, _) => {
+            Class::Simple
+        }
+        ExprKind::Math(..) if expr.scalar().is_float() => Class::Call,
+        ExprKind::Call(_) => Class::Call,
+        _ => Class::Simple,
+    })
+}

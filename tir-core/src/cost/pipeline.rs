@@ -1,0 +1,435 @@
+//! The cycles that a core needs for a nest whose data is all in its first cache.
+//!
+//! The body of each loop takes as long as its busiest unit does, or its longest chain of dependent
+//! instructions. An unrolled loop repeats only what varies with it, and what does not vary with the
+//! innermost serial loop is done outside.
+
+use super::nest::Loops;
+use super::plan::{self, Layout, Piece};
+use super::table::{Class, Table};
+use super::{Carried, Cut, Nest, Plan, Stream};
+use crate::Machine;
+use crate::ir::LoopKind;
+
+/// The widest step that shuffles of whole vectors can take.
+const SHUFFLED_STEP: i64 = 8;
+
+pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
+    let homes = (0..nest.levels.len()).map(Some).chain([None]);
+    let each = homes.map(|home| {
+        let mut path = Vec::from_iter(layout.path(home).into_iter().map(|it| layout.pieces[it]));
+        let plan = home.and_then(|level| layout.bodies[level].1);
+        let run = |path: &[Piece]| Body::new(nest, home, path, plan, machine).cycles();
+        let as_laid_out = run(&path);
+        let is_scalar = plan.is_none() && path.iter().all(|it| it.kind != LoopKind::Vectorized);
+        let may_be_vectorized = |&level: &usize| {
+            is_scalar
+                && nest.is_innermost(level)
+                && nest.carried(level).most_lanes() >= nest.lanes(level, machine)
+        };
+        let Some(level) = home.filter(may_be_vectorized) else {
+            return as_laid_out;
+        };
+        let whole = Cut::rest(&nest.levels[level].var).with_kind(LoopKind::Vectorized);
+        path.pop();
+        path.extend(plan::pieces(nest, &[whole], machine));
+        as_laid_out.min(run(&path))
+    });
+    let entries = layout
+        .pieces
+        .iter()
+        .filter(|it| !it.is_in_tile())
+        .map(|piece| {
+            let outer = std::iter::successors(piece.parent, |&it| layout.pieces[it].parent);
+            let outer = outer
+                .map(|it| &layout.pieces[it])
+                .filter(|it| it.kind != LoopKind::Vectorized);
+            let surprise = match nest.levels[piece.level].is_fixed {
+                true => 0.0,
+                false => Table::UNPREDICTABLE * Table::MISPREDICTION,
+            };
+            outer.map(|it| it.trips).product::<f64>() * (Table::LOOP_ENTRY + surprise)
+        });
+    each.chain(entries).sum()
+}
+
+/// What some instructions ask of each unit.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    issued: f64,
+    arithmetic: f64,
+    loads: f64,
+    stores: f64,
+    /// Cycles of a unit that is not pipelined.
+    busy: f64,
+    /// Cycles in which nothing else gets done.
+    lost: f64,
+}
+
+impl Load {
+    fn cycles(&self, table: &Table) -> f64 {
+        let units = [
+            (self.issued + self.arithmetic + self.loads + self.stores) / table.issued_per_cycle,
+            self.arithmetic / table.arithmetic_per_cycle,
+            self.loads / table.loads_per_cycle,
+            self.stores / table.stores_per_cycle,
+            self.busy,
+        ];
+        // Units that are nearly as busy as the busiest get in its way.
+        let (most, all) = (
+            units.into_iter().fold(0.0, f64::max),
+            units.iter().sum::<f64>(),
+        );
+        most + CONTENTION * (all - most) + self.lost
+    }
+}
+
+/// The share of the other units' cycles that add to those of the busiest.
+const CONTENTION: f64 = 0.1;
+
+/// How often something in a body is done.
+struct Count {
+    times: f64,
+    /// Its copies in the straight-line code of the tile.
+    copies: f64,
+    is_hoisted: bool,
+    is_vector: bool,
+}
+
+/// The statements directly in one loop, under the pieces around them.
+struct Body<'a> {
+    nest: &'a Nest,
+    home: Option<usize>,
+    path: &'a [Piece],
+    plan: Option<&'a Plan>,
+    machine: &'a Machine,
+    table: &'a Table,
+    vector: Option<&'a Piece>,
+    /// The innermost piece that remains a loop, and the outermost unrolled one inside that.
+    serial: Option<&'a Piece>,
+    rows: Option<&'a Piece>,
+    /// What is done in that loop, and what is done around it.
+    loads: [Load; 2],
+}
+
+impl<'a> Body<'a> {
+    fn new(
+        nest: &'a Nest,
+        home: Option<usize>,
+        path: &'a [Piece],
+        plan: Option<&'a Plan>,
+        machine: &'a Machine,
+    ) -> Self {
+        let serial = path.iter().rposition(|piece| !piece.is_in_tile());
+        let tile = &path[serial.map_or(0, |at| at + 1)..];
+        Self {
+            nest,
+            home,
+            path,
+            plan,
+            machine,
+            table: Table::of(machine),
+            vector: path.iter().find(|piece| piece.kind == LoopKind::Vectorized),
+            serial: serial.map(|at| &path[at]),
+            rows: tile
+                .iter()
+                .find(|piece| piece.kind == LoopKind::Unrolled && piece.trips > 1.0),
+            loads: Default::default(),
+        }
+    }
+
+    fn streams(&self) -> impl Iterator<Item = &'a Stream> + use<'a> {
+        let home = self.home;
+        self.nest
+            .streams
+            .iter()
+            .filter(move |stream| stream.home == home)
+    }
+
+    fn cycles(mut self) -> f64 {
+        let operations = self
+            .nest
+            .operations
+            .iter()
+            .filter(|it| it.home == self.home)
+            .count();
+        if operations == 0 && self.streams().next().is_none() {
+            return 0.0;
+        }
+        self.compute();
+        self.streams().for_each(|stream| self.access(stream));
+        let iterations = self.iterations();
+        let spilled =
+            (self.live_values(operations) - self.machine.vector_registers as f64).max(0.0);
+        self.loads[0].loads += spilled * iterations;
+        self.loads[0].stores += spilled * iterations;
+        self.loads[0].issued += 2.0 * iterations;
+
+        let [inside, around] = self.loads.map(|load| load.cycles(self.table));
+        let trips = self.serial.map_or(1.0, |piece| piece.trips);
+        let waiting = (self.recurrence() * trips - Table::OVERLAP) * iterations / trips;
+        let steps = self.plan.map_or(1, |plan| plan.dot_depth) as f64;
+        inside.max(waiting) / steps + around
+    }
+
+    /// How often the tile runs.
+    fn iterations(&self) -> f64 {
+        let every = self.count(
+            self.path
+                .iter()
+                .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
+        );
+        every.times / every.copies
+    }
+
+    fn count(&self, varies: Loops) -> Count {
+        let mut count = Count {
+            times: 1.0,
+            copies: 1.0,
+            is_hoisted: false,
+            is_vector: false,
+        };
+        let (mut is_in_tile, mut is_free) = (true, true);
+        for piece in self.path.iter().rev() {
+            let moves = varies.has(piece.level);
+            is_in_tile &= piece.is_in_tile();
+            is_free &= is_in_tile || !moves;
+            if piece.kind == LoopKind::Vectorized {
+                count.is_vector = moves;
+                let mut inner = self
+                    .nest
+                    .outwards(self.home)
+                    .take_while(|&it| it != piece.level);
+                if inner.any(|level| self.nest.levels[level].is_ragged) {
+                    count.times *= Table::DIVERGENCE;
+                }
+            } else if moves || !is_free {
+                count.times *= piece.trips;
+                count.copies *= if is_in_tile { piece.trips } else { 1.0 };
+            } else {
+                count.is_hoisted |= !is_in_tile;
+            }
+        }
+        count
+    }
+
+    fn lanes(&self) -> f64 {
+        self.vector.map_or(1.0, |piece| piece.trips)
+    }
+
+    /// The registers that hold a vector of elements of so many bytes.
+    fn registers(&self, bytes: usize) -> f64 {
+        (self.lanes() * bytes as f64 / self.machine.vector_bytes as f64).ceil()
+    }
+
+    fn compute(&mut self) {
+        let is_dot = self.plan.is_some_and(|plan| plan.dot_depth > 1);
+        let own = self
+            .nest
+            .operations
+            .iter()
+            .filter(|it| it.home == self.home);
+        for operation in own.filter(|operation| operation.accumulates || !is_dot) {
+            let count = self.count(operation.varies);
+            let (lanes, registers) = (self.lanes(), self.registers(operation.ty.bytes()));
+            // Vectors run both arms of a branch.
+            let times = count.times
+                * if self.vector.is_some() {
+                    1.0
+                } else {
+                    operation.share
+                };
+            let instructions = operation.class.instructions() * times;
+            let load = &mut self.loads[usize::from(count.is_hoisted)];
+            match (operation.class, count.is_vector) {
+                (Class::Call, true) => {
+                    load.lost += instructions * lanes / self.table.issued_per_cycle
+                }
+                (Class::DivideIntegers, true) => {
+                    load.busy += times * lanes * Table::SCALAR_DIVISION
+                }
+                (Class::Divide, true) => {
+                    load.busy +=
+                        times * lanes * operation.ty.bytes() as f64 * self.table.divided_byte
+                }
+                (_, true) => load.arithmetic += instructions * registers,
+                (Class::Divide | Class::DivideIntegers, false) => {
+                    load.busy += times * Table::SCALAR_DIVISION
+                }
+                (Class::Branch, false) => {
+                    load.lost += times * Table::UNPREDICTABLE * Table::MISPREDICTION
+                }
+                (_, false) if operation.ty.is_float() => load.arithmetic += instructions,
+                (_, false) => load.issued += instructions,
+            }
+        }
+    }
+
+    fn access(&mut self, stream: &Stream) {
+        let count = self.count(stream.varies);
+        let mut load = self.loads[usize::from(count.is_hoisted)];
+        if self.vector.is_some() && !count.is_vector && stream.is_write && stream.is_read {
+            load.arithmetic += count.times * Table::HORIZONTAL;
+        }
+        if stream.is_read && !stream.is_in_register {
+            self.read(stream, &count, &mut load);
+        }
+        if stream.is_write && !stream.is_in_register {
+            self.write(stream, &count, &mut load);
+        }
+        self.loads[usize::from(count.is_hoisted)] = load;
+    }
+
+    /// The step between the lanes of `stream`, in elements. It is `None` if they lie far apart.
+    fn step(&self, stream: &Stream, count: &Count) -> Option<i64> {
+        let is_packed = self
+            .plan
+            .is_some_and(|plan| plan.packed.contains(&stream.indices));
+        match self.vector {
+            Some(vector)
+                if count.is_vector
+                    && !stream.private.has(vector.level)
+                    && !(is_packed && !stream.is_write) =>
+            {
+                stream
+                    .step(vector.level)
+                    .filter(|step| step.abs() <= SHUFFLED_STEP)
+            }
+            _ => Some(1),
+        }
+    }
+
+    /// How many of the elements between two lanes of `stream` the tile accesses as it does.
+    fn interleaved(&self, stream: &Stream, step: i64) -> f64 {
+        let is_beside = |other: &&Stream| {
+            other.is_write == stream.is_write
+                && other.moves_with(stream)
+                && other.offset.abs_diff(stream.offset) < step.unsigned_abs()
+        };
+        let unrolled = self
+            .path
+            .iter()
+            .filter(|it| it.kind == LoopKind::Unrolled && stream.step(it.level) == Some(1));
+        let all = self.streams().filter(is_beside).count() as f64
+            * unrolled.map(|it| it.trips).product::<f64>();
+        all.clamp(1.0, step.abs() as f64)
+    }
+
+    fn read(&self, stream: &Stream, count: &Count, load: &mut Load) {
+        let registers = if count.is_vector {
+            self.registers(stream.buffer.elem.bytes())
+        } else {
+            1.0
+        };
+        let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
+        let times = count.times * self.unshared(stream);
+        let is_square =
+            |rows: &Piece| stream.step(rows.level) == Some(1) && rows.trips >= self.lanes();
+        match self.step(stream, count) {
+            Some(1) => load.loads += times * registers,
+            Some(step) => {
+                load.loads +=
+                    times * registers * step.abs() as f64 / self.interleaved(stream, step);
+                load.arithmetic += times * registers * shuffle * (step.abs() - 1).max(1) as f64;
+            }
+            // The tile is loaded along its rows, and transposed.
+            None if self.rows.is_some_and(is_square) => {
+                load.loads += times;
+                load.arithmetic += times * shuffle * self.lanes().log2();
+            }
+            None => load.lost += times * self.lanes() * self.table.gathered_lane,
+        }
+    }
+
+    fn write(&self, stream: &Stream, count: &Count, load: &mut Load) {
+        let registers = if count.is_vector {
+            self.registers(stream.buffer.elem.bytes())
+        } else {
+            1.0
+        };
+        let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
+        let vectors = count.times * registers;
+        match self.step(stream, count) {
+            Some(1) if stream.is_conditional && count.is_vector => {
+                load.stores += vectors * self.table.masked_store
+            }
+            Some(1) => load.stores += vectors,
+            Some(step) if self.interleaved(stream, step) == step.abs() as f64 => {
+                load.stores += vectors;
+                load.arithmetic += vectors * shuffle * (step.abs() - 1).max(1) as f64;
+            }
+            _ => load.lost += count.times * self.lanes() * self.table.scattered_lane,
+        }
+    }
+
+    /// The share of a stream's loads that no other row of the tile has made already.
+    fn unshared(&self, stream: &Stream) -> f64 {
+        let Some(rows) = self.rows.filter(|rows| rows.pace == 1.0) else {
+            return 1.0;
+        };
+        let distances = self
+            .streams()
+            .filter_map(|ahead| ahead.distance_to(stream, rows.level));
+        distances
+            .min()
+            .map_or(1.0, |distance| (distance as f64 / rows.trips).min(1.0))
+    }
+
+    /// The vector registers that the tile needs at once.
+    fn live_values(&self, operations: usize) -> f64 {
+        let Some(rows) = self.rows else { return 0.0 };
+        let live = self.streams().map(|stream| {
+            let count = self.count(stream.varies);
+            let stays = if stream.is_write {
+                count.is_hoisted
+            } else {
+                !stream.uses(rows.level) && !count.is_hoisted
+            };
+            let registers = if count.is_vector {
+                self.registers(stream.buffer.elem.bytes())
+            } else {
+                1.0
+            };
+            if stays { count.copies * registers } else { 0.0 }
+        });
+        live.sum::<f64>() + 1.0 + f64::from(operations > 1) + f64::from(!self.machine.fma)
+    }
+
+    /// The cycles that each run of the tile must wait for the one before.
+    fn recurrence(&self) -> f64 {
+        let Some(serial) = self.serial else {
+            return 0.0;
+        };
+        let every = self.count(
+            self.path
+                .iter()
+                .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
+        );
+        let chain = |stream: &Stream| {
+            if stream.uses(serial.level) {
+                let reads = self.streams().filter(|read| read.is_read);
+                let distance = reads
+                    .filter_map(|read| stream.distance_to(read, serial.level))
+                    .min()?;
+                return Some(stream.latency * serial.pace / distance as f64);
+            }
+            let count = self.count(stream.varies);
+            let has_partials = self.vector.is_some()
+                && !count.is_vector
+                && self.nest.carried(serial.level) == Carried::Reductions;
+            let chains = count.copies
+                * if has_partials {
+                    Table::PARTIAL_RESULTS
+                } else {
+                    1.0
+                };
+            stream
+                .is_read
+                .then(|| stream.latency * every.copies / chains)
+        };
+        self.streams()
+            .filter(|stream| stream.is_write)
+            .filter_map(chain)
+            .fold(0.0, f64::max)
+    }
+}

@@ -1,0 +1,152 @@
+//! What instructions and caches cost, for each width of vector.
+//!
+//! Throughputs and latencies are rounded from the uops.info tables: Zen 3 and Skylake for AVX2, Zen 4 and Ice Lake
+//! for AVX-512. Bandwidths are those of one core that reads an array in order.
+
+use crate::Machine;
+use crate::ir::Scalar;
+
+/// The costs of one instruction set. All are in cycles, unless their names say otherwise.
+pub(crate) struct Table {
+    pub(super) issued_per_cycle: f64,
+    /// Of floats or vectors. Scalar integers have a unit for each instruction that is issued.
+    pub(super) arithmetic_per_cycle: f64,
+    pub(super) loads_per_cycle: f64,
+    pub(super) stores_per_cycle: f64,
+    pub(super) shuffle: f64,
+    /// For each lane of a vector that is loaded, or stored, an element at a time.
+    pub(super) gathered_lane: f64,
+    pub(super) scattered_lane: f64,
+    pub(super) masked_store: f64,
+    /// For each byte of a vector that is divided, or whose root is taken.
+    pub(super) divided_byte: f64,
+    /// The second-level cache, the last one, and memory.
+    pub(super) suppliers: [Supplier; 3],
+}
+
+/// What a cache is filled from.
+pub(super) struct Supplier {
+    pub bytes_per_cycle: f64,
+    /// The wait at the start of each run of lines, before the prefetcher has caught on.
+    pub jump: f64,
+}
+
+const SUPPLIERS: [Supplier; 3] = [
+    Supplier {
+        bytes_per_cycle: 32.0,
+        jump: 1.0,
+    },
+    Supplier {
+        bytes_per_cycle: 16.0,
+        jump: 6.0,
+    },
+    Supplier {
+        bytes_per_cycle: 6.0,
+        jump: 24.0,
+    },
+];
+
+const AVX2: Table = Table {
+    issued_per_cycle: 4.5,
+    arithmetic_per_cycle: 2.0,
+    loads_per_cycle: 2.0,
+    stores_per_cycle: 1.0,
+    shuffle: 1.0,
+    gathered_lane: 1.0,
+    scattered_lane: 1.5,
+    masked_store: 6.0,
+    divided_byte: 0.14,
+    suppliers: SUPPLIERS,
+};
+
+const AVX512: Table = Table {
+    masked_store: 1.0,
+    divided_byte: 0.12,
+    ..AVX2
+};
+
+/// Cranelift's 128-bit vectors, which have no masked accesses.
+const PORTABLE: Table = Table {
+    issued_per_cycle: 3.5,
+    gathered_lane: 1.25,
+    masked_store: 12.0,
+    divided_byte: 0.25,
+    ..AVX2
+};
+
+impl Table {
+    pub const CACHE_LINE: i64 = 64;
+    /// Addresses that lie a multiple of this apart compete for the same sets of a cache.
+    pub const PAGE: i64 = 4096;
+    /// A core's share of the last-level cache, in bytes.
+    pub const LAST_CACHE: i64 = 16 << 20;
+    /// Cycles of work below which a nest is over before another thread has joined it and returned its lines.
+    pub const WORTH_SHARING: f64 = 24_000.0;
+
+    /// Entering and leaving a loop.
+    pub(super) const LOOP_ENTRY: f64 = 2.0;
+    pub(super) const MISPREDICTION: f64 = 16.0;
+    /// The share of branches on data that are mispredicted, and of loops of varying length whose end is.
+    pub(super) const UNPREDICTABLE: f64 = 0.25;
+    /// How much of a chain of dependent instructions overlaps the code after it.
+    pub(super) const OVERLAP: f64 = 40.0;
+    /// Instructions to start and combine the partial results in the lanes of a reduction.
+    pub(super) const HORIZONTAL: f64 = 12.0;
+    /// The accumulators that lowering gives a reduction along vectors.
+    pub(super) const PARTIAL_RESULTS: f64 = 4.0;
+    /// How much longer a loop runs for the slowest of its lanes than for the average one.
+    pub(super) const DIVERGENCE: f64 = 1.5;
+    /// A scalar division, of floats or of integers, keeps the divider busy for so long.
+    pub(super) const SCALAR_DIVISION: f64 = 4.5;
+
+    pub(super) fn of(machine: &Machine) -> &'static Self {
+        match machine.vector_bytes {
+            64.. => &AVX512,
+            32.. => &AVX2,
+            _ => &PORTABLE,
+        }
+    }
+}
+
+/// Operations that cost alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    /// An addition, a comparison, a choice, a conversion or an operation on bits.
+    Simple,
+    Multiply,
+    /// A quotient of floats, or a square root.
+    Divide,
+    /// An integer's quotient by a constant, which is a wide product and a few shifts.
+    DivideByConstant,
+    /// What vectors do one lane at a time: a quotient of integers.
+    DivideIntegers,
+    /// A function that lowering writes out as a polynomial.
+    Polynomial,
+    /// A call, which vectors make once for each lane.
+    Call,
+    /// A branch on data, which vectors turn into a mask.
+    Branch,
+}
+
+impl Class {
+    pub fn instructions(self) -> f64 {
+        match self {
+            Self::Simple | Self::Multiply | Self::Divide | Self::Branch => 1.0,
+            Self::DivideByConstant | Self::DivideIntegers => 4.0,
+            Self::Polynomial => 20.0,
+            Self::Call => 60.0,
+        }
+    }
+
+    /// Cycles from its operands to its result.
+    pub fn latency(self, ty: Scalar) -> f64 {
+        match self {
+            Self::Simple if ty.is_float() => 3.0,
+            Self::Simple | Self::Branch => 1.0,
+            Self::Multiply => 4.0,
+            Self::DivideByConstant => 6.0,
+            Self::Divide | Self::DivideIntegers => 13.0,
+            Self::Polynomial | Self::Call => 50.0,
+        }
+    }
+}
