@@ -14,6 +14,8 @@ use crate::program::{Program, Sizes, Stage};
 
 /// Splits by more than an extent and recomputation multiply the work, until the interpreter takes hours.
 const MOST_ITERATIONS: i64 = 200_000;
+/// A program that is long to begin with may grow so many times. Tiles round up each of its loops.
+const MOST_GROWTH: i64 = 16;
 
 /// Primitives that need particular stages, which chance seldom brings together.
 const THEMES: &[(&[&str], &str)] = &[
@@ -26,10 +28,15 @@ const THEMES: &[(&[&str], &str)] = &[
     (&["pad"], "decompose_padding"),
 ];
 
+/// The moves of a plain call and of the tuner.
+const AUTOMATIC: &[&str] = &["specialize", "fix_sizes", "auto", "tuned"];
+
 /// Everything is drawn from seeds, so that any stage or step can be left out.
 #[derive(Clone)]
 pub struct Case {
     seed: u64,
+    /// Whether its stages are plain loop nests, and not blocks.
+    is_nests: bool,
     stages: Vec<Stage>,
     steps: Vec<(&'static Move, u64)>,
 }
@@ -59,15 +66,28 @@ impl Case {
                 .filter_map(|name| MOVES.iter().find(|step| step.name == *name))
                 .collect()
         };
-        let mut moves = match rng.u8(..16) {
-            0 => named(&["auto"]),
-            1 => named(&["specialize", "auto"]),
-            2 => named(&["gpu_tiling", "gpu_tiling", "gpu_auto"]),
-            _ => (0..rng.usize(2..=14))
-                .map(|_| weighted[rng.usize(..weighted.len())])
-                .collect(),
+        let is_nests = match (std::env::var("TIR_FUZZ_FAMILY").as_deref(), rng.u8(..3)) {
+            (Ok("nests"), _) | (Err(_), 0) => true,
+            (Ok("pipelines") | Err(_), _) => false,
+            (Ok(other), _) => panic!("there is no family `{other}`"),
         };
-        if rng.u8(..6) == 0 {
+        let mut chain: Vec<&Move> = (0..rng.usize(2..=14))
+            .map(|_| weighted[rng.usize(..weighted.len())])
+            .collect();
+        if is_nests {
+            kinds.truncate(rng.choice([1, 1, 1, 2, 2, 3]).unwrap());
+            chain.splice(..0, named(&["wrap_in_blocks"]));
+        }
+        let mut moves = match (is_nests, rng.u8(..16)) {
+            (false, 0) | (true, 0..2) => named(&["auto"]),
+            (false, 1) | (true, 2) => named(&["specialize", "auto"]),
+            (false, 2) => named(&["gpu_tiling", "gpu_tiling", "gpu_auto"]),
+            (true, 3..8) => named(&["fix_sizes", "auto"]),
+            (false, 3) | (true, 8..12) => named(&["fix_sizes", "tuned"]),
+            (true, 12) => named(&["tuned"]),
+            _ => chain,
+        };
+        if !is_nests && rng.u8(..6) == 0 {
             let (stages, primitive) = THEMES[rng.usize(..THEMES.len())];
             kinds = stages.iter().copied().map(Some).collect();
             let at = rng.usize(..2).min(moves.len());
@@ -77,13 +97,21 @@ impl Case {
         let steps = moves.into_iter().map(|step| (step, rng.u64(..))).collect();
         Self {
             seed: rng.u64(..),
+            is_nests,
             stages,
             steps,
         }
     }
 
+    pub fn program(&self) -> Program {
+        match self.is_nests {
+            true => Program::nests(self.seed, &self.stages),
+            false => Program::new(self.seed, &self.stages),
+        }
+    }
+
     pub fn run(&self, targets: &[Target]) -> Outcome {
-        let mut program = Program::new(self.seed, &self.stages);
+        let mut program = self.program();
         let original = syntax::parse(&program.text)
             .unwrap_or_else(|error| panic!("{error}\nin:\n{}", program.text));
         let (mut schedule, mut outcome) = (
@@ -99,7 +127,10 @@ impl Case {
                 else {
                     continue;
                 };
-                let is_endless = |sizes| iterations(picker.s.module(), sizes) > MOST_ITERATIONS;
+                let is_endless = |sizes| {
+                    let most = MOST_ITERATIONS.max(MOST_GROWTH * iterations(&original, sizes));
+                    iterations(picker.s.module(), sizes) > most
+                };
                 if result.is_ok() && program.sizes.iter().any(is_endless) {
                     continue;
                 }
@@ -109,6 +140,8 @@ impl Case {
                 }
                 outcome.attempts.push((step.name, result));
             }
+            let is_automatic = |step: &Move| AUTOMATIC.contains(&step.name);
+            program.needs_every_element &= self.steps.iter().all(|(step, _)| is_automatic(step));
             if schedule
                 .func()
                 .is_ok_and(|func| func.sizes != original.funcs[0].sizes)
@@ -172,7 +205,7 @@ impl Case {
 }
 
 /// Roughly how many statements run, with each extent taken where the loops around it start, or where they end.
-fn iterations(module: &Module, sizes: &Sizes) -> i64 {
+pub fn iterations(module: &Module, sizes: &Sizes) -> i64 {
     fn count(stmt: &Stmt, sizes: &Sizes, outer: &[(Var, i64)], at_end: bool) -> i64 {
         let value = |var: &Var| {
             let size = sizes.iter().find(|(name, _)| *name == var.name());
@@ -195,6 +228,7 @@ fn iterations(module: &Module, sizes: &Sizes) -> i64 {
         });
         inside.max(1).saturating_mul(extent)
     }
-    let body = &module.funcs[0].body;
-    count(body, sizes, &[], false).max(count(body, sizes, &[], true))
+    let in_body = |body| count(body, sizes, &[], false).max(count(body, sizes, &[], true));
+    let bodies = module.funcs.iter().map(|func| in_body(&func.body));
+    bodies.fold(0, i64::saturating_add)
 }

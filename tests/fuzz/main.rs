@@ -7,12 +7,14 @@
 //! ```
 //!
 //! `TIR_FUZZ_SEED` is the first seed, and `TIR_FUZZ_TARGETS=interp,avx2` limits the back ends.
+//! `TIR_FUZZ_FAMILY` is `pipelines` or `nests`, for programs of one kind only.
 //! `TIR_FUZZ_REASONS=5` lists the commonest refusals of each primitive. A failure
 //! is shrunk, and printed as a program and a schedule to paste into a test.
 
 #![cfg(unix)]
 
 mod case;
+mod cliffs;
 mod moves;
 mod oracle;
 mod program;
@@ -45,16 +47,32 @@ fn targets() -> Vec<Target> {
         Target::avx2(),
         Target::avx512(),
     ];
-    #[cfg(feature = "c")]
-    all.push(Target::c());
     #[cfg(feature = "cuda")]
     all.push(Target::cuda());
+    // It is last, for `turn`.
+    #[cfg(feature = "c")]
+    all.push(Target::c());
     all.retain(|target| {
         wanted
             .as_ref()
             .is_none_or(|names| names.split(',').any(|name| name == target.to_string()))
     });
     available(all)
+}
+
+/// The back ends take turns, so that a run of one length reaches more schedules. One that starts a compiler
+/// costs as much as many cases, and takes only some of its turns.
+fn turn(targets: &[Target], seed: u64) -> &[Target] {
+    const ROUNDS_PER_COMPILER: usize = 4;
+    let in_process = targets.iter().filter(|target| target.to_string() != "c");
+    let count = match in_process.count() {
+        count @ 1.. if !(seed as usize / targets.len()).is_multiple_of(ROUNDS_PER_COMPILER) => {
+            count
+        }
+        _ => targets.len(),
+    };
+    let at = seed as usize % count.max(1);
+    targets.get(at..=at).unwrap_or_default()
 }
 
 /// How one primitive answered.
@@ -118,9 +136,7 @@ fn schedules_keep_results() {
         signals::now_running(seed);
         let case = Case::new(seed);
         let started = Instant::now();
-        // The back ends take turns, so that a run of one length reaches more schedules.
-        let turn = seed as usize % targets.len().max(1);
-        let outcome = case.run(targets.get(turn..=turn).unwrap_or_default());
+        let outcome = case.run(turn(&targets, seed));
         slowest = slowest.max((started.elapsed(), seed));
         outcome
             .attempts

@@ -3,10 +3,12 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use fastrand::Rng;
+use tir::Machine;
 use tir::ir::{Block, Expr, ExprKind, Scalar};
 use tir::schedule::{
     BlockRef, BufferIndex, IndexMap, LoopRef, Schedule, TensorIntrinsic, ValueRef,
 };
+use tir_core::auto::{Choices, schedule_with};
 
 use crate::program::Sizes;
 
@@ -197,6 +199,29 @@ impl<'a> Picker<'a> {
         }))
     }
 
+    /// A CPU. Tiny caches bring out the rules for large programs.
+    fn machine(&mut self) -> Machine {
+        let mut machine = Machine::cpu(self.rng.choice([16, 32, 64]).unwrap());
+        if let Some(bytes) = self.rng.choice([None, None, Some(64), Some(1024)]).unwrap() {
+            (machine.l1_bytes, machine.l2_bytes, machine.threads) = (bytes, bytes * 2, 2);
+        }
+        machine
+    }
+
+    /// The automatic schedule with a few of its decisions overruled, as the tuner would try it.
+    fn tuned(&mut self) -> tir::Result<()> {
+        let (machine, start, mut choices) = (self.machine(), self.s.clone(), Choices::default());
+        schedule_with(&mut self.s, &machine, true, &mut choices)?;
+        for _ in 0..self.rng.usize(1..=3) {
+            let Some(neighbour) = self.rng.choice(choices.neighbours()) else {
+                break;
+            };
+            (self.s, choices) = (start.clone(), neighbour);
+            schedule_with(&mut self.s, &machine, true, &mut choices)?;
+        }
+        Ok(())
+    }
+
     /// The usual chain for a matrix product: tiles of every loop, an accumulator for one, and vectors.
     fn tile(&mut self) -> Option<tir::Result<()>> {
         let block = self.reduction()?;
@@ -266,6 +291,21 @@ impl<'a> Picker<'a> {
         };
         self.s.compute_at(block, at).ok().map(|()| block)
     }
+}
+
+/// Fixes every size and integer parameter that `sizes` names, as a first plain call does.
+pub fn fix_sizes(s: &mut Schedule, sizes: &Sizes) -> tir::Result<()> {
+    let func = s.func()?;
+    let is_known = |name: &str| {
+        func.sizes.iter().any(|size| size.name() == name)
+            || func.params.iter().any(|param| param.name() == name)
+    };
+    let known: Sizes = sizes
+        .iter()
+        .copied()
+        .filter(|(name, _)| is_known(name))
+        .collect();
+    s.specialize(known)
 }
 
 /// Registers intrinsics on two elements, which run backwards, and gives their names.
@@ -502,13 +542,13 @@ moves! { p;
     }
     6 tiling { p.tile()? }
     2 auto {
-        let mut machine = tir::Machine::cpu(p.one(&[16, 32, 64])?);
-        // Tiny caches bring out the rules for large programs.
-        if p.rng.bool() { (machine.l1_bytes, machine.l2_bytes, machine.threads) = (64, 128, 2); }
+        let machine = p.machine();
         p.s.auto(&machine)
     }
+    1 tuned { p.tuned() }
     2 gpu_tiling { p.map_to_threads()? }
-    1 gpu_auto { p.s.auto(&tir::Machine::cuda()) }
+    1 gpu_auto { p.s.auto(&Machine::cuda()) }
+    1 fix_sizes { fix_sizes(&mut p.s, p.sizes) }
     1 specialize {
         let sizes = p.s.func().ok()?.sizes.clone();
         let chosen: Sizes = p.sizes.iter().copied().filter(|(name, _)| sizes.iter().any(|size| size.name() == *name)).collect();

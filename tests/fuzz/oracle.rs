@@ -9,7 +9,11 @@ use tir::{Device, ErrorKind, Kernel, Target, syntax};
 use tir_core::interp::Value;
 use tir_testing::{Edge, Layout, Outcome, Tolerance, interpret, panic_message, run};
 
+use crate::case::iterations;
 use crate::program::{Floats, Program, Sizes};
+
+/// The interpreter is most of a long case's cost, so one of more iterations than this runs scheduled only on a back end.
+const INTERPRETED_TWICE: i64 = 20_000;
 
 pub struct Failure {
     /// The stage or the back end at fault.
@@ -44,21 +48,33 @@ pub fn check(
 ) -> Result<(), Failure> {
     let (scheduled, mut rng) = (schedule.module(), Rng::with_seed(seed));
     let func = &original.funcs[0];
-    let compare = |place: &str, sizes: &Sizes, found: tir::Result<Outcome>, wanted: &Outcome| {
-        found
-            .map_err(|error| error.to_string())
-            .and_then(|found| Tolerance::RelativeSameNan(0.0).compare(func, &found, wanted))
-            .map_err(|why| Failure::new(place, format!("{sizes:?}: {why}")))
+    let tolerance = match program.floats {
+        Floats::Close => Tolerance::OfLargest(|_| 1e-9),
+        _ => Tolerance::RelativeSameNan(0.0),
+    };
+    // Nothing is wanted of a run that must fail.
+    let compare = |place: &str, sizes, found: tir::Result<Outcome>, wanted: &Option<Outcome>| {
+        match (found, wanted) {
+            (Ok(found), Some(wanted)) => tolerance.compare(func, &found, wanted),
+            (Ok(_), None) => Err("an error is lost".into()),
+            (Err(error), None) if error.kind() == ErrorKind::Fault => Ok(()),
+            (Err(error), _) => Err(error.to_string()),
+        }
+        .map_err(|why| Failure::new(place, format!("{sizes:?}: {why}")))
     };
     let mut runs = Vec::new();
     for sizes in &program.sizes {
         let inputs = arguments(original, program, sizes, &mut rng);
-        // A schedule may remove an error, so there is nothing to compare after one.
-        let Ok(expected) = interpret(original, &func.name, &inputs, sizes) else {
-            continue;
+        let expected = match interpret(original, &func.name, &inputs, sizes) {
+            Ok(outcome) if is_stable(program, &outcome) => Some(outcome),
+            Err(_) if program.needs_every_element => None,
+            // A schedule may remove an error in an element that nothing needs.
+            _ => continue,
         };
-        let actual = interpret(scheduled, &func.name, &inputs, sizes);
-        compare("interp", sizes, actual, &expected)?;
+        if targets.is_empty() || iterations(scheduled, sizes) < INTERPRETED_TWICE {
+            let actual = interpret(scheduled, &func.name, &inputs, sizes);
+            compare("interp", sizes, actual, &expected)?;
+        }
         runs.push((sizes, inputs, expected));
     }
     let mut replayed = Schedule::new(original);
@@ -126,9 +142,30 @@ fn is_unfit_for_gpu(error: &tir::Error) -> bool {
     matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
 }
 
-/// Small whole numbers, which make ties common, or else sevenths, which also round.
-fn arguments(module: &Module, program: &Program, sizes: &Sizes, rng: &mut Rng) -> Vec<Value> {
+/// Whether the floats stayed small enough for the order of a sum to matter no more than the tolerance allows.
+fn is_stable(program: &Program, (values, _): &Outcome) -> bool {
+    let floats = values
+        .iter()
+        .flat_map(Value::numbers)
+        .filter(|number| number.ty().is_float());
+    let is_within = |largest| {
+        floats
+            .into_iter()
+            .all(|number| number.to_float().abs() <= largest)
+    };
+    program.largest_float.is_none_or(is_within)
+}
+
+/// Small whole numbers, which make ties common, or else sevenths, which also round. Recurrences get
+/// numbers that keep most of them from growing.
+pub fn arguments(module: &Module, program: &Program, sizes: &Sizes, rng: &mut Rng) -> Vec<Value> {
     tir_testing::arguments(&module.funcs[0], sizes, |param, ty| {
+        if ty.is_float() && program.largest_float.is_some() {
+            return match program.floats {
+                Floats::Whole => rng.choice([-1.0, 0.0, 0.0, 0.0, 1.0]).unwrap().into(),
+                _ => ((rng.f64() - 0.5) / 5.0).into(),
+            };
+        }
         if ty.is_float() && program.floats != Floats::Whole {
             return (rng.i64(-20..=20) as f64 / 7.0).into();
         }

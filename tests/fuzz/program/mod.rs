@@ -2,6 +2,7 @@
 //!
 //! Each must give the same bits under every schedule. Integers wrap, and [`Floats`] says how floats do.
 
+mod nests;
 mod stages;
 
 use std::fmt::{self, Write};
@@ -23,6 +24,8 @@ pub enum Floats {
     Unsummed,
     /// They round, and the function is `#[strict]`.
     Strict,
+    /// They round and are summed, in `f64`, so results are only close.
+    Close,
 }
 
 pub struct Program {
@@ -32,6 +35,10 @@ pub struct Program {
     pub sizes: Vec<Sizes>,
     /// The inputs that hold indices, and what they index.
     indices: Vec<(String, Dim)>,
+    /// For a program whose floats may grow without bound: a run that passes this is not compared.
+    pub largest_float: Option<f64>,
+    /// Whether it writes only its outputs, so that no schedule has a reason to remove an error.
+    pub needs_every_element: bool,
 }
 
 /// An extent: a constant, plus perhaps a size.
@@ -105,6 +112,8 @@ impl Program {
             floats,
             sizes,
             indices: builder.indices,
+            largest_float: None,
+            needs_every_element: false,
         }
     }
 

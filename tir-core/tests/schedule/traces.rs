@@ -209,3 +209,23 @@ fn an_edited_trace_is_refused_or_keeps_the_meaning() {
         }
     });
 }
+
+#[test]
+fn the_region_of_a_scalar_is_stored_and_replayed() {
+    let source =
+        "fn f(x: &Buffer<i32, 4>, y: &mut Buffer<i32>) { for i in 0..4 { y[[]] += x[i]; } }";
+    let s = keeps_meaning(source, |s| {
+        s.wrap_in_blocks()?;
+        s.annotate_buffer_access(
+            "y",
+            BufferIndex::Write(0),
+            IndexMap::from_fn(1, |_| Vec::new()),
+        )
+    });
+    let mut replayed = Schedule::new(parse(source).unwrap());
+    Trace::from_json(&s.trace().to_json())
+        .unwrap()
+        .apply(&mut replayed)
+        .unwrap();
+    tir_testing::assert_equal(replayed.module(), s.module());
+}

@@ -8,7 +8,7 @@ use crate::ext::*;
 use crate::ir::{Expr, ExprKind, Scalar, UnaryOp, Var, VarKind};
 use crate::schedule::decode::{tvm_type_name, type_named};
 use crate::tvm_names::NODES;
-use crate::{Result, bail, ensure, error, limits};
+use crate::{Result, ensure, error, limits};
 
 const IF_THEN_ELSE: &str = "prim.if_then_else";
 
@@ -88,9 +88,6 @@ pub(super) fn read(text: &str) -> Result<IndexMap> {
         )
     })?;
     check_storable(&map)?;
-    if map.results.is_empty() && !map.params.is_empty() {
-        bail!(Syntax, "an index map has no results");
-    }
     Ok(map)
 }
 
