@@ -28,6 +28,7 @@ macro_rules! same_as_rust {
 }
 
 mod effects;
+mod failures;
 mod halves;
 mod hygiene;
 mod iterators;

@@ -145,7 +145,11 @@ fn a_plain_call_names_the_line() {
         let name = &module.entry().unwrap().name;
         // The second call finds the code of the first.
         for _ in 0..2 {
-            assert_placed(&call(&AT, &mut [0; 40]).expect_err(name), name, "a plain call");
+            assert_placed(
+                &call(&AT, &mut [0; 40]).expect_err(name),
+                name,
+                "a plain call",
+            );
         }
     }
 }

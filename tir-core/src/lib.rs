@@ -9,6 +9,7 @@
 mod blocks;
 #[expect(dead_code, unused_imports, reason = "its users land next")]
 mod cost;
+mod failures;
 mod inline;
 mod machine;
 mod normal;

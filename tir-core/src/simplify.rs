@@ -7,16 +7,18 @@
 //! ```
 
 use crate::Result;
-use crate::analysis::facts::{self, simplify_index};
+use crate::analysis::facts;
 use crate::arith::Analyzer;
 use crate::ext::*;
+use crate::failures::{keeping_failures, may_fail};
 use crate::ir::{Block, Expr, Loop, PrimFunc, Range, Region, Stmt, StmtKind, Store};
 use crate::updated;
 
 /// Simplifies every expression under the loops and conditions around it.
 ///
 /// It also drops the branches, predicates and assertions that are decided, and stores of an element
-/// to itself. Arithmetic on data is rewritten only where it cannot overflow.
+/// to itself. Arithmetic on data is rewritten only where it cannot overflow, and an operand
+/// is dropped only where it cannot fail.
 pub fn simplify(func: &PrimFunc) -> Result<PrimFunc> {
     // Not `for_func`, which assumes the leading assertions and so would prove them away.
     let mut analyzer = Analyzer::for_func(&func.with_body(Stmt::empty()));
@@ -35,7 +37,11 @@ pub(crate) fn simplify_stmt(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
                 _ => StmtKind::If(condition, then.clone(), otherwise.clone()).into(),
             }
         }
-        StmtKind::Assert(check) if analyzer.can_prove(&check.cond) => return Stmt::empty(),
+        StmtKind::Assert(check)
+            if analyzer.can_prove(&check.cond) && !may_fail(&check.cond, analyzer) =>
+        {
+            return Stmt::empty();
+        }
         StmtKind::For(inner) => {
             let range = range(&inner.range, analyzer);
             let body = match range.extent.as_int() {
@@ -52,19 +58,28 @@ pub(crate) fn simplify_stmt(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         }
         StmtKind::Block(block) => header(block, analyzer).into(),
         StmtKind::Store(store) => return self::store(store, analyzer),
-        _ => stmt.map_own_exprs(|expr| analyzer.simplify(expr)),
+        _ => stmt.map_own_exprs(|expr| simplify_value(expr, analyzer)),
     };
     facts::map_within(&header, analyzer, &mut simplify_stmt)
 }
 
+fn simplify_value(value: &Expr, analyzer: &Analyzer) -> Expr {
+    keeping_failures(value, analyzer.simplify(value), analyzer)
+}
+
+fn simplify_index(index: &Expr, analyzer: &Analyzer) -> Expr {
+    keeping_failures(index, facts::simplify_index(index, analyzer), analyzer)
+}
+
 fn decide(condition: &Expr, analyzer: &Analyzer) -> Expr {
-    match analyzer.simplify(condition) {
+    let decided = match analyzer.simplify(condition) {
         // A call must still run, even if the outcome is known.
         simple if simple.as_bool().is_some() || simple.has_call() => simple,
         simple if analyzer.can_prove(&simple) => true.into(),
         simple if analyzer.can_prove(&!&simple) => false.into(),
         simple => simple,
-    }
+    };
+    keeping_failures(condition, decided, analyzer)
 }
 
 fn range(range: &Range, analyzer: &Analyzer) -> Range {
@@ -81,14 +96,17 @@ fn store(store: &Store, analyzer: &Analyzer) -> Stmt {
             .iter()
             .map(|each| simplify_index(each, analyzer))
             .collect(),
-        value: analyzer.simplify(&store.value),
-        mask: store.mask.as_ref().map(|mask| analyzer.simplify(mask)),
+        value: simplify_value(&store.value, analyzer),
+        mask: store
+            .mask
+            .as_ref()
+            .map(|mask| simplify_value(mask, analyzer)),
         ..store.clone()
     });
     let copies_itself = store.value.as_load().is_some_and(|load| {
         (&load.buffer, &load.indices, &load.mask) == (&store.buffer, &store.indices, &store.mask)
     });
-    if copies_itself && !store.value.has_call() {
+    if copies_itself && !store.value.has_call() && !may_fail(&store.value, analyzer) {
         Stmt::empty()
     } else {
         store.into()

@@ -38,7 +38,23 @@ pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
         ));
         items.extend(definition(function, name, program));
     }
+    items.extend(sign_checks(program));
     items
+}
+
+/// The front end cannot see a constant's value, so Rust refuses one that it would have misread.
+fn sign_checks(program: &Program) -> impl Iterator<Item = TokenStream> {
+    let constants = program.module.consts.iter().zip(&program.constants);
+    let signed = constants.filter(|(var, _)| program.signed_constants.contains(var));
+    signed.map(|(var, tokens)| {
+        let message = format!(
+            "a kernel takes `{var}` for a size, but it is 2^63 or more: declare it inside `tir!`, or use it `as u64`"
+        );
+        quote_spanned! {tokens.span()=>
+            #[allow(unused, trivial_numeric_casts, clippy::all, clippy::pedantic)]
+            const _: () = ::core::assert!(((#tokens) as i128) < 1 << 63, "{}", #message);
+        }
+    })
 }
 
 /// The typed function, and the module of the same name.

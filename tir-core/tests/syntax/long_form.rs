@@ -165,3 +165,16 @@ pub fn mixed<T: Numeric>(a: &mut Buffer<i32, TILE>, t: &mut Buffer<T, 1>, k: u8)
 "#,
     );
 }
+
+#[test]
+fn a_range_between_data_keeps_its_ends() {
+    is_canonical(
+        "
+pub fn fill(first: i64, y: &mut Buffer<i64, 12>) {
+    for i in first + 1..12 {
+        y[i] = 0;
+    }
+}
+",
+    );
+}

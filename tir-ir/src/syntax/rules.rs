@@ -83,6 +83,19 @@ pub(super) fn range_between(start: &Expr, end: &Expr) -> Range {
     Range::new(start, extent)
 }
 
+/// The `end` for which a loop over `range` is one over `min..end`, if its extent is a [`distance`].
+pub(super) fn distant_end(range: &Range) -> Option<&Expr> {
+    let ExprKind::Binary(BinaryOp::Sub, last, _) = range.extent.kind() else {
+        return None;
+    };
+    let unclamped = match last.kind() {
+        ExprKind::Binary(BinaryOp::Max, end, _) => Some(end),
+        _ => None,
+    };
+    let mut ends = [last].into_iter().chain(unclamped);
+    ends.find(|end| end.dtype() == range.min.dtype() && range_between(&range.min, end) == *range)
+}
+
 /// The `n` of a range that is written as `a..a + n`.
 pub(super) fn stated_extent(start: &Expr, end: &Expr) -> Option<Expr> {
     let difference = || {

@@ -11,6 +11,7 @@
 //! The ends of a range are made to wrap by the checker, before blocks and adapters copy them.
 
 use super::bounds::Bounds;
+use super::rules::distant_end;
 use crate::analysis::infer_regions;
 use crate::ext::*;
 use crate::ir::{
@@ -31,10 +32,11 @@ pub(super) fn needs_exact_indices(func: &PrimFunc) -> bool {
     let mut bounds = Bounds::trusting();
     let mut wrapper = Wrapper::new(&mut bounds);
     wrapper.stmt(&func.body);
-    let is_changed = |Range { min, extent }: &Range, bounds: &mut Bounds| {
+    let is_changed = |range: &Range, bounds: &mut Bounds| {
+        let Range { min, extent } = range;
         let is_sum = min.as_int() != Some(0)
             && min.scalar() == extent.scalar()
-            && !matches!(extent.kind(), ExprKind::Binary(BinaryOp::Sub, _, start) if start == min);
+            && distant_end(range).is_none();
         let counts_sizes = min.scalar() == Scalar::I64 && !func.sizes.is_empty();
         end_may_wrap(min, bounds)
             || end_may_wrap(extent, bounds)

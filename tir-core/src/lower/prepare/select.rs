@@ -12,8 +12,9 @@ use crate::analysis::facts::map_operands;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
+use crate::failures::node_may_fail;
 use crate::ir::{Expr, ExprKind, PrimFunc, Stmt};
-use crate::lower::context::{self, is_within};
+use crate::lower::context;
 
 pub(crate) fn guard_failing_arms(func: &PrimFunc) -> PrimFunc {
     func.with_body(in_statement(&func.body, &mut context::on_entry(func)))
@@ -61,13 +62,4 @@ fn may_fail(arms: [&Expr; 2], condition: &Expr, facts: &Analyzer) -> bool {
         });
     }
     found
-}
-
-fn node_may_fail(node: &Expr, facts: &Analyzer) -> bool {
-    match node.kind() {
-        ExprKind::Load(load) => !(load.indices.iter().zip(&load.buffer.shape))
-            .all(|(index, extent)| is_within(index, extent, facts)),
-        ExprKind::RawLoad(..) => true,
-        _ => context::may_fail_to_divide(node, facts),
-    }
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::prelude::*;
 use crate::analysis::CallGraph;
 use crate::ext::*;
+use crate::failures::keeping_failures;
 use crate::limits::SIZE;
 
 primitive! {
@@ -180,7 +181,7 @@ impl Rewriter for Folder {
         if new == *expr || !is_foldable {
             new
         } else {
-            self.analyzer.simplify(&new)
+            keeping_failures(&new, self.analyzer.simplify(&new), &self.analyzer)
         }
     }
 

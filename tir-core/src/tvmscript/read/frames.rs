@@ -334,16 +334,23 @@ fn with_type(extent: Value, dtype: Option<&Value>) -> Result<Value> {
 }
 
 fn stepped(start: &Value, stop: &Value, step: &Value, kind: LoopKind) -> Result<LoopHead> {
-    let (span, stride) = match step.to_int::<i64>() {
+    let (low, high, stride) = match step.to_int::<i64>() {
         Ok(0) => return refuse!("a loop's step cannot be zero"),
-        Ok(..0) => (operators::range(stop, start)?, operators::negate(step)?),
-        _ => (operators::range(start, stop)?, step.to_size()?),
+        Ok(..0) => (stop, start, operators::negate(step)?),
+        _ => (start, stop, step.to_size()?),
     };
+    let span = operators::range(low, high)?;
     // Rounding up must not wrap at the limit of the loop's type.
     let (extent, _) = operators::unify(span.extent, Expr::int(0, Scalar::I32))?;
     let (extent, stride) = operators::unify(extent, stride)?;
     let count = match (extent.as_int(), stride.as_int()) {
         (Some(length @ 1..), Some(stride @ 1..)) => extent.like((length - 1) / stride + 1),
+        _ if extent.scalar() == Scalar::I32 && !(extent.is_index() && stride.is_index()) => {
+            let [low, high, stride] =
+                [low.to_size()?, high.to_size()?, stride].map(|value| value.cast(Scalar::I64));
+            let steps = (high - low + &stride - 1).div_floor(stride);
+            steps.max(0).cast(Scalar::I32)
+        }
         _ => operators::ceil_div(&extent.into(), &stride.into())?,
     };
     Ok(LoopHead {

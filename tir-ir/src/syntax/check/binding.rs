@@ -224,7 +224,9 @@ impl Checker<'_, '_> {
                 );
             }
             (Value::Scalar(typed), None)
-                if typed.expr.reads_memory() || divides_by_data(&typed.expr) =>
+                if typed.expr.reads_memory()
+                    || divides_by_data(&typed.expr)
+                    || self.formula.is_none() && self.may_fail(&typed.expr) =>
             {
                 typed.with(self.define(&name, &typed.expr)).into()
             }

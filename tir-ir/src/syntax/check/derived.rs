@@ -185,7 +185,11 @@ impl Checker<'_, '_> {
                 expr
             }
         };
-        let operands: Vec<Expr> = values.iter().map(operand).collect();
+        let mut operands: Vec<Expr> = values.iter().map(operand).collect();
+        if text == "clamp" && !operands[0].scalar().is_int() {
+            // Below the lower bound, the upper one is not looked at.
+            operands[2] = self.forced(&operands[2]);
+        }
         let Some(result) = (method.define)(&operands) else {
             return Err(refuse(
                 name,
@@ -303,7 +307,11 @@ impl Checker<'_, '_> {
             ));
         };
         let result = match (text.as_str(), count.expr.as_int()) {
-            ("powi" | "pow", Some(exponent @ 0..)) => self.power(x, exponent.unsigned_abs()),
+            ("powi" | "pow", Some(0)) => {
+                self.discard(x.clone().into(), name)?;
+                x.expr.like(1)
+            }
+            ("powi" | "pow", Some(exponent @ 1..)) => self.power(x, exponent.unsigned_abs()),
             ("powi", Some(exponent)) => x.expr.like(1) / self.power(x, exponent.unsigned_abs()),
             ("powi", None) => math(Math::Pow, [&x.expr, &count.expr.cast(ty)]),
             ("pow", _) => {

@@ -269,6 +269,7 @@ impl Checker<'_, '_> {
 
     fn field(&mut self, field: &syn::ExprField) -> Checked<Value> {
         let base = self.eval(&field.base)?;
+        let base = self.forced_items(base);
         match (&base, &field.member) {
             (Value::Tuple(items), syn::Member::Unnamed(at))
                 if let Some(item) = items.get(at.index as usize) =>
@@ -279,6 +280,20 @@ impl Checker<'_, '_> {
                 &field.member,
                 format!("{} has no such field", base.description()),
             )),
+        }
+    }
+
+    /// A tuple whose numbers have all been evaluated, where that may fail.
+    fn forced_items(&mut self, value: Value) -> Value {
+        match value {
+            Value::Scalar(typed) => typed.with(self.forced(&typed.expr)).into(),
+            Value::Tuple(items) => Value::Tuple(
+                items
+                    .into_iter()
+                    .map(|item| self.forced_items(item))
+                    .collect(),
+            ),
+            other => other,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Checker, now};
+use super::{Checked, Checker, now};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
@@ -61,7 +61,7 @@ impl Checker<'_, '_> {
     }
 
     /// The value that `var` was given, or the range that it runs through.
-    fn origin_of(&self, var: &Var) -> Option<&Fact> {
+    pub(super) fn origin_of(&self, var: &Var) -> Option<&Fact> {
         self.facts
             .iter()
             .rev()
@@ -162,11 +162,15 @@ impl Checker<'_, '_> {
 
     /// Whether an `i64` has the same value as a `u64`.
     pub(super) fn is_natural(&mut self, value: &Expr) -> bool {
-        self.bounds.of(value).0 >= 0
+        let is_natural = self.bounds.of(value).0 >= 0
             || self.memo.types.is_settled && !value.reads_memory() && {
                 let is_natural = wrapping_value(value, &mut self.bounds).ge(0);
                 self.analyzer().can_prove(&is_natural)
-            }
+            };
+        if is_natural {
+            self.rely_on_constants(value);
+        }
+        is_natural
     }
 
     /// Whether `value` is far from both limits of a `usize`, so that it acts as an `i64` does.
@@ -201,33 +205,44 @@ impl Checker<'_, '_> {
             && self.always_evaluates(value, &mut facts)
     }
 
-    /// The statements that `evaluate` emits have effects, or its value does. Nothing is kept.
-    pub(super) fn would_have_effects(
+    /// Whether evaluating `value` here is not proved to succeed.
+    pub(super) fn may_fail(&mut self, value: &Expr) -> bool {
+        let is_doubtful = |node: &Expr| {
+            node.as_load().is_some_and(|load| !load.indices.is_empty())
+                || node.doubtful_divisor().is_some()
+                || node.as_var().is_some() && self.reductions.contains_key(node)
+        };
+        (value.has_call() || value.any(is_doubtful))
+            && !self.is_harmless(&Loops::new(), &[], value, now())
+    }
+
+    /// The statements that `evaluate` would emit, and an id below all that they define. Nothing is kept.
+    fn rehearse(
         &mut self,
-        evaluate: impl FnOnce(&mut Self) -> super::Checked<()>,
-    ) -> super::Checked<bool> {
+        evaluate: impl FnOnce(&mut Self) -> Checked<()>,
+    ) -> Checked<(Vec<Stmt>, u64)> {
         let (start, names) = (now(), self.block_names.mark());
         let (stmts, ()) = self.capture(evaluate)?;
         self.block_names.release(names);
+        Ok((stmts, start))
+    }
+
+    /// Whether the statements that `evaluate` emits have effects.
+    pub(super) fn would_have_effects(
+        &mut self,
+        evaluate: impl FnOnce(&mut Self) -> Checked<()>,
+    ) -> Checked<bool> {
+        let (stmts, start) = self.rehearse(evaluate)?;
         Ok(stmts.iter().any(|stmt| has_effects(stmt, start)))
     }
 
-    /// The statements that `evaluate` emits may fail in a division, an assertion or a call.
+    /// Whether the statements that `evaluate` emits have effects or may fail.
     pub(super) fn would_risk_failing(
         &mut self,
-        evaluate: impl FnOnce(&mut Self) -> super::Checked<()>,
-    ) -> super::Checked<bool> {
-        let (start, names) = (now(), self.block_names.mark());
-        let (stmts, ()) = self.capture(evaluate)?;
-        self.block_names.release(names);
-        let is_risky = |stmt: &Stmt| {
-            stmt.any(|stmt| matches!(stmt.kind(), StmtKind::Assert(_)))
-                || stmt.any_expr(|expr| {
-                    expr.has_call() || expr.any(|node| node.variable_divisor().is_some())
-                })
-        };
-        Ok(stmts.iter().any(is_risky)
-            && !self.is_harmless(&Loops::new(), &stmts, &true.into(), start))
+        evaluate: impl FnOnce(&mut Self) -> Checked<()>,
+    ) -> Checked<bool> {
+        let (stmts, start) = self.rehearse(evaluate)?;
+        Ok(!self.is_harmless(&Loops::new(), &stmts, &true.into(), start))
     }
 
     fn always_runs(&mut self, stmt: &Stmt, facts: &mut Analyzer) -> bool {

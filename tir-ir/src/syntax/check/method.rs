@@ -71,7 +71,7 @@ impl Checker<'_, '_> {
                 return Ok(Value::Sequence(
                     Sequence::elements(View {
                         read_only,
-                        ..self.frozen(view)
+                        ..self.traversed(view)
                     })
                     .into(),
                 ));
@@ -140,7 +140,7 @@ impl Checker<'_, '_> {
         call: &syn::ExprMethodCall,
         value: impl FnOnce(&mut Self, &[Expr]) -> Checked<Typed>,
     ) -> Checked<()> {
-        let view = self.frozen(view);
+        let view = self.traversed(view);
         let loops = self.loops_over(&view.shape(), None)?;
         let indices: Vec<Expr> = loops.iter().map(|(var, _)| var.expr()).collect();
         let value = value(self, &indices)?;

@@ -118,8 +118,8 @@ impl Checker<'_, '_> {
         let (a, b) = (self.updated(&a).expr, self.updated(&b).expr);
         let expr = match ty {
             Ty::Usize => self.unsigned(op, a, b),
-            _ if op.is_division() => Expr::binary(op, a, b).at_line(self.line()),
-            _ => Expr::binary(op, a, b),
+            _ if op.is_division() => self.signed(op, a, b).at_line(self.line()),
+            _ => self.signed(op, a, b),
         };
         Ok(if op.is_comparison() {
             expr.into()

@@ -29,6 +29,8 @@ pub struct Program {
     pub signatures: Vec<Option<PrimFunc>>,
     /// For each constant of the module, the Rust expression that gives its value.
     pub constants: Vec<TokenStream>,
+    /// The constants that some function takes to be below 2⁶³, which Rust must check.
+    pub signed_constants: Vec<Var>,
     pub(in crate::syntax) errors: Vec<Diagnostic>,
 }
 
@@ -49,6 +51,8 @@ pub(super) struct Items<'s> {
     pub constants: FxHashMap<String, &'s syn::ItemConst>,
     pub imports: FxHashMap<String, Var>,
     outer: Vec<(Var, TokenStream)>,
+    /// Those of `outer` whose sign matters to a function.
+    signed: Vec<Var>,
     instances: Vec<Instance>,
 }
 
@@ -83,6 +87,17 @@ impl Items<'_> {
 
     pub(super) fn is_outer(&self, var: &Var) -> bool {
         self.outer.iter().any(|(known, _)| known == var)
+    }
+
+    pub(super) fn has_outer(&self) -> bool {
+        !self.outer.is_empty()
+    }
+
+    /// Notes that `var`, if it is an `i64` from outside the macro, must not stand for 2⁶³ or more.
+    pub(super) fn take_as_signed(&mut self, var: &Var) {
+        if var.dtype() == Scalar::I64 && self.is_outer(var) && !self.signed.contains(var) {
+            self.signed.push(var.clone());
+        }
     }
 
     /// Has `instance` checked in due course, and gives the name that it has in the module.
@@ -216,6 +231,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .collect(),
         imports: FxHashMap::default(),
         outer: Vec::new(),
+        signed: Vec::new(),
         instances: Vec::new(),
     };
     errors.extend(
@@ -271,6 +287,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         module,
         signatures: items.signatures,
         constants,
+        signed_constants: items.signed,
         errors,
     }
 }

@@ -4,7 +4,7 @@
 use super::sequence::{Sequence, counter_type};
 use super::{Checked, Checker, Operand, Ty, Typed, Value, advise};
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, Range, Scalar};
+use crate::ir::{BinaryOp, Expr, ExprKind, Range, Scalar};
 use crate::syntax::bounds::is_far;
 use crate::syntax::rules::{distance, is_negative, offset_by, range_between, stated_extent};
 use crate::syntax::wrapping::{as_data, end_may_wrap};
@@ -136,7 +136,15 @@ impl Checker<'_, '_> {
             .map(|end| end.expr.cast(counter_type(end.expr.scalar())));
         let (start, end) = (range.start.as_ref().and_then(|_| ends.next()), ends.next());
         let end = end.unwrap_or_else(|| dim.clone());
-        Ok(self.between(start.unwrap_or_else(|| end.like(0)), &end, is_closed(range)))
+        let items = self.between(start.unwrap_or_else(|| end.like(0)), &end, is_closed(range));
+        // A loop that ends before it starts is empty, but such a slice is an error.
+        let end = offset_by_closed(&end, is_closed(range));
+        Ok(match items.extent.kind() {
+            ExprKind::Binary(BinaryOp::Sub, clamped, _) if *clamped == end.max(&items.min) => {
+                Range::new(&items.min, end - &items.min)
+            }
+            _ => items,
+        })
     }
 
     pub(super) fn range_sequence(&mut self, range: &syn::ExprRange) -> Checked<Value> {
@@ -307,6 +315,7 @@ impl Checker<'_, '_> {
         let sides = range.start.iter().map(|_| BinaryOp::Ge).chain([below]);
         let tests = sides.zip(&ends).map(|(op, end)| {
             let end = self.scalar_in(end.value.clone(), end.at)?;
+            let end = end.with(self.forced(&end.expr));
             // An end of zero is no sign that the value may be negative.
             let ty = self.memo.types.so_far(end.ty);
             let end = Operand {
@@ -333,6 +342,7 @@ impl Checker<'_, '_> {
                 .and(ends.reaches(&value)),
             None => {
                 let range = self.frozen_range(range);
+                let range = Range::new(&range.min, self.forced(&range.extent));
                 range.min.le(&value).and(value.lt(range.end()))
             }
         })

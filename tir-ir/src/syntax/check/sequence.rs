@@ -319,7 +319,7 @@ impl Checker<'_, '_> {
     pub(super) fn sequence_in(&mut self, value: Value, at: At) -> Checked<Sequence> {
         match (&value, value.as_view()) {
             (Value::Sequence(items), _) => Ok(Sequence::clone(items)),
-            (_, Some(view)) if view.rank() > 0 => Ok(Sequence::elements(self.frozen(view))),
+            (_, Some(view)) if view.rank() > 0 => Ok(Sequence::elements(self.traversed(view))),
             _ => advise(
                 at,
                 format!("cannot loop over {}", value.description()),

@@ -59,7 +59,7 @@ impl Checker<'_, '_> {
         Ok(Value::UNIT)
     }
 
-    /// Keeps the effects of a value that nothing uses.
+    /// Keeps the effects and the failures of a value that nothing uses.
     pub(super) fn discard(&mut self, value: Value, at: At) -> Checked<()> {
         match value {
             Value::Scalar(typed) => match typed.expr.kind() {
@@ -70,11 +70,14 @@ impl Checker<'_, '_> {
                     self.emit(StmtKind::Eval(Expr::new(call.clone(), Scalar::Void)));
                 }
                 _ if typed.expr.has_call() => self.emit(StmtKind::Eval(typed.expr)),
-                _ if super::binding::divides_by_data(&typed.expr) => {
+                _ if super::binding::divides_by_data(&typed.expr) || self.may_fail(&typed.expr) => {
                     _ = self.define("unused", &typed.expr)
                 }
                 _ => {}
             },
+            Value::Place(view) | Value::Reference(view) if view.rank() == 0 => {
+                self.discard(view.buffer.load(view.indices()).into(), at)?
+            }
             Value::Tuple(items) => items
                 .into_iter()
                 .try_for_each(|item| self.discard(item, at))?,

@@ -3,6 +3,9 @@
 //! Only comparing, dividing and shifting right see the difference. They take the bits as a `u64`,
 //! unless the operands are known to be below 2⁶³, as sizes and most indices are.
 
+use rustc_hash::FxHashSet;
+
+use super::facts::Fact;
 use super::{Checker, Ty, Typed};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
@@ -56,10 +59,40 @@ impl Checker<'_, '_> {
         })
     }
 
+    /// Notes the constants from outside the macro that must be below 2⁶³ for `value` to be.
+    pub(super) fn rely_on_constants(&mut self, value: &Expr) {
+        if !self.memo.types.is_settled || !self.items.has_outer() {
+            return;
+        }
+        let (mut pending, mut seen) = (vec![value.clone()], FxHashSet::default());
+        while let Some(part) = pending.pop() {
+            match part.kind() {
+                _ if part.scalar() != Scalar::I64 || !seen.insert(part.clone()) => {}
+                ExprKind::Var(var) => match self.origin_of(var) {
+                    Some(Fact::Equals(_, value)) => pending.push(value.clone()),
+                    _ => self.items.take_as_signed(var),
+                },
+                ExprKind::Binary(BinaryOp::BitAnd, a, b)
+                    if a.as_int().or(b.as_int()) >= Some(0) => {}
+                ExprKind::Load(_) | ExprKind::Call(_) => {}
+                kind => kind.for_each_child(|operand| pending.push(operand.clone())),
+            }
+        }
+    }
+
+    /// `a op b`, on signed values or floats.
+    pub(super) fn signed(&mut self, op: BinaryOp, a: Expr, b: Expr) -> Expr {
+        if sees_sign(op) {
+            let operands = [&a, &b].into_iter().filter_map(Expr::as_var);
+            operands.for_each(|var| self.items.take_as_signed(var));
+        }
+        Expr::binary(op, a, b)
+    }
+
     /// `a op b`, on values of `usize`.
     pub(super) fn unsigned(&mut self, op: BinaryOp, a: Expr, b: Expr) -> Expr {
         use BinaryOp::*;
-        if !op.is_division() && !matches!(op, Lt | Le | Gt | Ge | Min | Max | Shr) {
+        if !sees_sign(op) {
             return Expr::binary(op, a, b);
         }
         let is_hash = (op == Shr || op.is_division()) && self.mixes_in_a_constant(&a);
@@ -88,6 +121,11 @@ impl Checker<'_, '_> {
             _ => signed(&a.cast(Scalar::U64), &b.cast(Scalar::U64)).cast(Scalar::I64),
         }
     }
+}
+
+fn sees_sign(op: BinaryOp) -> bool {
+    use BinaryOp::*;
+    op.is_division() || matches!(op, Lt | Le | Gt | Ge | Min | Max | Shr)
 }
 
 /// `value.min(i64::MAX)` if it is a float `as usize`, which machines convert faster as signed.

@@ -389,6 +389,15 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// `expr` in a form that has failed already if it is going to, for a use that may pass over it.
+    pub(super) fn forced(&mut self, expr: &Expr) -> Expr {
+        if self.may_fail(expr) {
+            self.define("value", expr)
+        } else {
+            expr.clone()
+        }
+    }
+
     /// Evaluates `exprs` from left to right. One that emits a write does not affect earlier ones.
     pub(super) fn operands<'e>(
         &mut self,

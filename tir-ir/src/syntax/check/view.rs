@@ -225,14 +225,14 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// How many elements `view` has. A slice must lie inside its buffer, though none is read.
-    pub(super) fn checked_length(&mut self, view: &View) -> Expr {
-        let mut view = view.clone();
+    /// Requires that each slice of `view` lies inside its buffer, where it is not `excused`.
+    fn check_slices(&mut self, view: &mut View, excused: impl Fn(&Range) -> Option<Expr>) {
         for (pick, dim) in view.picks.iter_mut().zip(&view.buffer.shape) {
             let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
-            let fits = |Range { min, extent }: &Range| {
-                let (min, extent) = (wide(min), wide(extent));
-                Expr::all([min.ge(0), extent.ge(0), extent.le(wide(dim) - &min)])
+            let fits = |range: &Range| {
+                let (min, extent) = (wide(&range.min), wide(&range.extent));
+                let fits = Expr::all([min.ge(0), extent.ge(0), extent.le(wide(dim) - &min)]);
+                excused(range).map_or(fits.clone(), |excuse| excuse.or(fits))
             };
             if let Pick::Span(range) = pick
                 && *range != Range::up_to(dim)
@@ -248,6 +248,24 @@ impl Checker<'_, '_> {
                 self.emit(Stmt::assert(fits(range), message, values));
             }
         }
+    }
+
+    /// `view`, ready for a loop over its elements. If it has any, they are checked where they are used.
+    pub(super) fn traversed(&mut self, view: &View) -> View {
+        let mut view = self.frozen(view);
+        let is_a_size = |len: &Expr| len.is_index() && self.is_natural(len);
+        let are_sizes = view.shape().iter().all(is_a_size);
+        // A statement would cost a formula its blocks.
+        if self.formula.is_none() && !are_sizes {
+            self.check_slices(&mut view, |range| Some(range.extent.gt(0)));
+        }
+        view
+    }
+
+    /// How many elements `view` has. A slice must lie inside its buffer, though none is read.
+    pub(super) fn checked_length(&mut self, view: &View) -> Expr {
+        let mut view = view.clone();
+        self.check_slices(&mut view, |_| None);
         let length = view.shape().into_iter().reduce(|a, b| a * b);
         let length = length.unwrap_or(1.into());
         self.lengths.insert(length.clone());

@@ -3,11 +3,11 @@
 use super::Printer;
 use crate::ext::*;
 use crate::ir::{
-    Arg, BinaryOp, Block, Buffer, Expr, ExprKind, MatchBuffer, Param, Range, Region, Scalar, Scope,
-    Var, VarKind,
+    Arg, Block, Buffer, Expr, ExprKind, MatchBuffer, Param, Range, Region, Scalar, Scope, Var,
+    VarKind,
 };
 use crate::syntax::bounds::is_far;
-use crate::syntax::rules::range_between;
+use crate::syntax::rules::{distant_end, range_between};
 
 impl Printer<'_> {
     pub(super) fn var(&self, var: &Var) -> String {
@@ -169,17 +169,18 @@ impl Printer<'_> {
     /// `var` is the type of the loop variable that runs over it.
     pub(super) fn range(&mut self, range: &Range, var: Option<Scalar>) -> String {
         let Range { min, extent } = range;
+        // The start is written twice, and a variable that each copy defines would be two variables.
+        let defines = |node: &Expr| matches!(node.kind(), ExprKind::Let(..));
         let is_usual = matches!(min.scalar(), Scalar::I32 | Scalar::I64)
             && min.dtype() == extent.dtype()
             && var.is_none_or(|ty| ty == min.scalar())
-&& !is_far(min) && !is_far(extent) && !is_far(&range.end())
-// The start is written twice, and a variable that each copy defines would be two variables.
-&& !min.has_call() && !min.any(|node| matches!(node.kind(), ExprKind::Let(..)));
-        let subtracted_from = match extent.kind() {
-            ExprKind::Binary(BinaryOp::Sub, end, start) if start == min => Some(end.clone()),
-            _ => None,
-        };
-        let mut ends = subtracted_from.into_iter().chain([range.end()]);
+            && ![min, extent, &range.end()].into_iter().any(is_far)
+            && !min.has_call()
+            && !min.any(defines);
+        // Only a loop's end is clamped to its start.
+        let is_exact = |end: &&Expr| var.is_some() || *extent == *end - min;
+        let distant = distant_end(range).filter(is_exact).cloned();
+        let mut ends = distant.into_iter().chain([range.end()]);
         match ends.find(|end| is_usual && range_between(min, end) == *range) {
             Some(end) => self.bounds(min, &end),
             None => {
