@@ -1,0 +1,162 @@
+//! Kernels as users write them: plain calls, checked and timed against plain Rust.
+//!
+//! ```sh
+//! RUSTFLAGS="-C target-cpu=native" cargo bench --bench corpus -- --help
+//! ```
+//!
+//! To add a suite, write a file in `suites/` and list it in `suites/mod.rs`:
+//!
+//! ```text
+//! same_tokens! {
+//!     fn smooth(weight: f32, x: &[f32], y: &mut [f32]) { … }
+//! }
+//!
+//! pub fn run(bench: &mut Bench) {
+//!     let n = bench.size(100_000);
+//!     let x = f32s(1, [n]);
+//!     race!(bench.case("smooth", vec![0.0; n]), |y| smooth(0.5_f32, &x, y));
+//! }
+//! ```
+
+mod case;
+mod data;
+mod peer;
+mod suites;
+mod table;
+
+use std::hint::black_box;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use fastrand::Rng;
+use tir::Target;
+
+use peer::Peer;
+use table::Row;
+
+#[derive(Parser)]
+#[command(about = "Checks and times plain calls, against plain Rust and against no schedule")]
+struct Options {
+    /// Suites, or parts of the names of kernels. All of them by default
+    #[arg(value_delimiter = ',')]
+    filters: Vec<String>,
+    /// Times nothing, and checks each kernel on so many sets of small random sizes
+    #[arg(long, value_name = "ROUNDS")]
+    sweep: Option<u32>,
+    /// The seed of the sweep's sizes
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The threads of tir and of the libraries. Plain Rust has one
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    threads: u8,
+    /// Also times OpenBLAS, SciPy, numpy and OpenCV, in this Python
+    #[arg(long, value_name = "PYTHON")]
+    peers: Option<PathBuf>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// A run in progress, which a suite asks for sizes and hands its cases.
+pub struct Bench {
+    options: Options,
+    suite: &'static str,
+    /// What draws the sizes, in a sweep.
+    sweep: Option<Rng>,
+    peer: Option<Peer>,
+    rows: Vec<Row>,
+    checked: usize,
+    failures: usize,
+}
+
+impl Bench {
+    /// A size that the Rust compiler cannot see. In a sweep it is small and random.
+    pub fn size(&mut self, full: usize) -> usize {
+        let Some(rng) = &mut self.sweep else {
+            return black_box(full);
+        };
+        let most = [4, 20, 70, 200][rng.usize(..4)];
+        rng.usize(1..=full.min(most))
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        let filters = &self.options.filters;
+        let matches = |filter: &String| filter == self.suite || name.contains(filter);
+        filters.is_empty() || filters.iter().any(matches)
+    }
+
+    fn target(&self) -> Target {
+        Target::host().with_threads(self.options.threads.into())
+    }
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let threads = options.threads.into();
+    use_threads(threads)?;
+    let python = options.peers.as_deref().filter(|_| options.sweep.is_none());
+    let mut bench = Bench {
+        suite: "",
+        sweep: options.sweep.map(|_| Rng::with_seed(options.seed)),
+        peer: python.map(|path| Peer::start(path, threads)).transpose()?,
+        rows: Vec::new(),
+        checked: 0,
+        failures: 0,
+        options,
+    };
+    if bench.sweep.is_none() {
+        warn_of_an_unfair_build();
+        table::print_head(bench.target());
+    }
+    for _ in 0..bench.options.sweep.unwrap_or(1) {
+        for (name, run) in suites::ALL {
+            bench.suite = name;
+            run(&mut bench);
+        }
+    }
+    table::print_summary(&bench.rows);
+    ensure!(bench.checked > 0, "no kernel matches the filter");
+    ensure!(bench.failures == 0, "{} checks failed", bench.failures);
+    println!("{} checks passed", bench.checked);
+    Ok(())
+}
+
+/// Keeps this process, and the peer that it starts, to so many cores. A plain call uses all that it may.
+#[cfg(target_os = "linux")]
+fn use_threads(threads: usize) -> Result<()> {
+    // SAFETY: a zeroed set is valid, each call gets its size, and every core is below `CPU_SETSIZE`.
+    unsafe {
+        let (mut allowed, mut chosen): (libc::cpu_set_t, libc::cpu_set_t) = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+        let cores = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed));
+        cores
+            .rev()
+            .take(threads)
+            .for_each(|core| libc::CPU_SET(core, &mut chosen));
+        libc::sched_setaffinity(0, size_of_val(&chosen), &chosen);
+    }
+    check_threads(threads)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn use_threads(threads: usize) -> Result<()> {
+    check_threads(threads)
+}
+
+fn check_threads(threads: usize) -> Result<()> {
+    let found = Target::host().machine().threads;
+    ensure!(found == threads, "a plain call has {found} thread(s) here");
+    Ok(())
+}
+
+fn warn_of_an_unfair_build() {
+    if cfg!(debug_assertions) {
+        eprintln!(
+            "warning: this is a debug build, so only the ratio to no schedule means anything"
+        );
+    }
+    if Target::avx2().check_available().is_ok() && !cfg!(target_feature = "avx2") {
+        eprintln!("warning: plain Rust is held back; set RUSTFLAGS=\"-C target-cpu=native\"");
+    }
+}

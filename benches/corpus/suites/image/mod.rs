@@ -1,0 +1,18 @@
+//! Images: bytes, interleaved channels and borders.
+
+mod pixels;
+mod totals;
+mod windows;
+
+use crate::Bench;
+
+pub fn run(bench: &mut Bench) {
+    pixels::run(bench);
+    windows::run(bench);
+    totals::run(bench);
+}
+
+/// The height and width of a frame.
+fn frame(bench: &mut Bench) -> [usize; 2] {
+    [bench.size(720), bench.size(1280)]
+}

@@ -1,0 +1,23 @@
+//! The kernels, each beside its form in plain Rust.
+//!
+//! A kernel is written as a new user would write it, and is never rewritten to make it fast. Some Rust
+//! forms peel their borders or work on rows, as a competent programmer's would. Rust sums floats in
+//! order, and calls `exp` for each element.
+
+mod image;
+mod linalg;
+mod loops;
+mod signal;
+mod tiny;
+
+use crate::Bench;
+
+type Suite = (&'static str, fn(&mut Bench));
+
+pub const ALL: &[Suite] = &[
+    ("loops", loops::run),
+    ("linalg", linalg::run),
+    ("signal", signal::run),
+    ("image", image::run),
+    ("tiny", tiny::run),
+];
