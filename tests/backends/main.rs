@@ -9,6 +9,7 @@ mod memory;
 mod operators;
 mod reductions;
 mod rounding;
+mod scalars;
 mod selects;
 mod tiles;
 mod zeros;

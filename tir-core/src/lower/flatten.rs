@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Layout, fold};
 use crate::ext::*;
+use crate::ir::keys::FIRST_SIZE;
 use crate::ir::{
     Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, MatchBuffer, Math, Module, Param, PrimFunc,
     Range, Region, Rewriter, Scalar, Stmt, Var,
@@ -36,6 +37,11 @@ pub(super) fn flatten(func: &PrimFunc, layouts: &[Layout], module: &Module) -> P
             *buffer = flattener.define(buffer, flat);
             strides.extend(passed);
         }
+    }
+    func.attrs.remove(FIRST_SIZE);
+    if !func.sizes.is_empty() {
+        func.attrs
+            .insert(FIRST_SIZE.into(), (func.params.len() as i64).into());
     }
     let scalars = func.sizes.drain(..).chain(strides);
     func.params.extend(scalars.map(Param::Scalar));

@@ -9,7 +9,8 @@
 //! that appear in shapes are `i64`, whatever they were declared as, and `sizes` is empty. A buffer
 //! is now of rank 1 and points at the element `[0, …, 0]`, so negative strides give
 //! negative indices; its shape is only for the interpreter. The caller of the entry has checked
-//! shapes, declared strides, layouts and overlap.
+//! shapes, declared strides, layouts and overlap. If there are sizes, the annotation
+//! `tir.first_size` gives the position of the first; none is negative or past the limit.
 //!
 //! **Memory.** There are no blocks, matched or declared buffers, raw accesses or handles, except
 //! that the operand of a prefetch is an `AddressOf`. Buffers have rank 1, and indices and loop

@@ -9,6 +9,9 @@ pub const SUMS_ONLY: &str = "tir.reorders_only_sums";
 /// On a function whose long sums are to be taken in blocks.
 pub const BLOCKED_SUMS: &str = "tir.blocked_sums";
 
+/// On a lowered function: the position of the first parameter that was one of its sizes.
+pub const FIRST_SIZE: &str = "tir.first_size";
+
 /// On a block whose body a hardware instruction may replace.
 pub const INTRINSIC: &str = "tir.intrinsic";
 

@@ -1,7 +1,7 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ overwritten ─ interleave ─ deinterleave ─ outline
+//! translate ─ promote ─ ranges ─ thread ─ overwritten ─ interleave ─ deinterleave ─ outline
 //!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
 //!   └─ legalize ─ cranelift   everything else
 //! ```
@@ -157,8 +157,9 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     for unit in &mut units {
-        let promoted = passes::drop_overwritten(passes::promote(&unit.function, no_scratch));
-        unit.function = passes::deinterleave(passes::interleave(promoted));
+        let promoted = passes::promote(&unit.function, no_scratch);
+        let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
+        unit.function = passes::deinterleave(passes::interleave(simplified));
         if tiers.wide.is_some() {
             unit.function = passes::outline(&unit.function, &mut |function: Function| {
                 nests.push(Unit {

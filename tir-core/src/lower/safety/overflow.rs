@@ -67,11 +67,15 @@ fn check(roots: &Roots, factor: f64) -> Stmt {
         "index arithmetic may overflow 64 bits with {}",
         names.join(", ")
     );
-    Stmt::assert(
-        product.le(LIMIT),
-        message,
-        shown.iter().map(Var::expr).collect(),
-    )
+    let holds = match &roots[..] {
+        // Integers are cheaper, and a back end may find this true of a loop's counter.
+        [root] if (1.0..=LIMIT).contains(&factor) && root.dtype() == Scalar::I64 => {
+            let most = (LIMIT / factor) as i64;
+            root.expr().ge(-most).and(root.expr().le(most))
+        }
+        _ => product.le(LIMIT),
+    };
+    Stmt::assert(holds, message, shown.iter().map(Var::expr).collect())
 }
 
 /// `inner` after a root for each part of its range that is no arithmetic, if there are any. Passes

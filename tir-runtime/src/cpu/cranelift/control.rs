@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     self, BlockArg, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types,
 };
@@ -13,7 +14,7 @@ use super::values::machine_type;
 use super::{native, signature};
 use crate::abi::{self, Context};
 use crate::cpu::library;
-use crate::cpu::ssa::{Branch, Call, Function, Loop, Node, Op, Region, Repeat, Value};
+use crate::cpu::ssa::{Branch, Call, Function, LEFT, Loop, Node, Op, Region, Repeat, Value};
 
 /// `ids` has every function that it calls, and `too_deep` is the site for running out of call depth.
 pub(in crate::cpu) fn emit(
@@ -34,6 +35,7 @@ pub(in crate::cpu) fn emit(
     let values = vec![None; function.value_count()];
     let mut emitter = Emitter {
         function,
+        kind,
         out,
         module,
         ids,
@@ -51,6 +53,7 @@ pub(in crate::cpu) fn emit(
 
 pub(super) struct Emitter<'a> {
     pub function: &'a Function,
+    kind: Call,
     pub out: FunctionBuilder<'a>,
     module: &'a mut dyn Module,
     ids: &'a [FuncId],
@@ -174,14 +177,20 @@ impl Emitter<'_> {
                 });
             }
             Op::Leave => {
-                self.leave(0);
+                self.leave(if self.kind == Call::Nest { LEFT } else { 0 });
                 let unreachable = self.out.create_block();
                 self.out.switch_to_block(unreachable);
             }
             Op::Call(kind, id) => {
                 let args: Vec<_> = inst.args.iter().map(|&arg| self.get(arg)).collect();
                 let status = self.call(kind, self.ids[id.0], &args)?;
-                self.fail_if(status, true, |this| _ = this.out.ins().return_(&[status]));
+                self.fail_if(status, true, |this| {
+                    let success = this.out.ins().iconst(types::I32, 0);
+                    let left = this.out.ins().iconst(types::I32, i64::from(LEFT));
+                    let has_left = this.out.ins().icmp(IntCC::Equal, status, left);
+                    let status = this.out.ins().select(has_left, success, status);
+                    this.out.ins().return_(&[status]);
+                });
             }
             _ => return Some(self.compute(inst)),
         }

@@ -135,6 +135,7 @@ impl Emitter<'_> {
             }
             Op::Binary(op) => self.integer_binary(op, operand.scalar.is_signed(), x, args[1]),
             Op::Math(math) => self.math(math, operand.scalar, &args),
+            Op::RotateRight(by) => self.out.ins().rotr_imm_u(x, i64::from(by)),
             Op::MulHigh => self.out.ins().umulhi(x, args[1]),
             Op::PickLess | Op::PickGreater => {
                 let (low, high) = if inst.op == Op::PickLess {
@@ -230,6 +231,8 @@ impl Emitter<'_> {
             (BinaryOp::Mul, _) => ins.imul(x, y),
             (BinaryOp::Div, true) => ins.sdiv(x, y),
             (BinaryOp::Div, false) => ins.udiv(x, y),
+            (BinaryOp::Rem, true) => ins.srem(x, y),
+            (BinaryOp::Rem, false) => ins.urem(x, y),
             (BinaryOp::Min, true) => ins.smin(x, y),
             (BinaryOp::Min, false) => ins.umin(x, y),
             (BinaryOp::Max, true) => ins.smax(x, y),

@@ -10,12 +10,13 @@
 //! last iteration may point anywhere, but nothing is accessed there. The loop is rebuilt once, with
 //! its steppers and with the values that its [recurrences](super::recurrences) carry.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::recurrences;
 use super::streams::{self, Origin, Stepper, Stream, Streams, origin};
 use crate::cpu::ssa::{
-    Access, Builder, Copier, Function, Loop, Polynomial, Polynomials, Rewrite, Value, WORD,
+    Access, Builder, Copier, Function, Inst, Loop, Node, Polynomial, Polynomials, Rewrite, Value,
+    WORD,
 };
 
 pub(super) fn reduce_strength(source: &Function) -> Function {
@@ -99,9 +100,52 @@ impl Steppers {
     }
 }
 
+/// One of `counters` that can be scaled to `step`. Unless that `is_shared`, it must be needed anyway.
+fn counter_for<'a>(
+    step: &Polynomial,
+    counters: &[(&'a Stepper, bool)],
+    is_shared: bool,
+) -> Option<(&'a Stepper, u8)> {
+    let mut usable = counters
+        .iter()
+        .filter(|(_, is_needed)| is_shared || *is_needed);
+    usable.find_map(|&(counter, _)| {
+        let is_scale = |&scale: &u8| counter.step.scaled(scale.into()) == *step;
+        Some((counter, [1, 2, 4, 8].into_iter().find(is_scale)?))
+    })
+}
+
+/// The values of `source` that something other than an address, or a counter's own step, depends on.
+fn needed_as_data(
+    function: &Function,
+    source: &Loop,
+    inductions: &[(Value, Stepper)],
+) -> FxHashSet<Value> {
+    let is_counter = |param| inductions.iter().any(|(own, _)| own == param);
+    let carried = source.params.iter().zip(&source.body.yields);
+    let mut pending: Vec<Value> = (carried.filter(|(param, _)| !is_counter(*param)))
+        .map(|(_, &next)| next)
+        .chain([source.repeat.value()])
+        .collect();
+    source.body.walk(&mut |node| match *node {
+        Node::Inst(value) if function[value].op.has_effect() => pending.push(value),
+        Node::Inst(_) => {}
+        _ => node.for_each_use(function, |value| pending.push(value)),
+    });
+    let mut needed = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        if function.depth(value) >= source.depth && needed.insert(value) {
+            let Inst { op, args, .. } = &function[value];
+            pending.extend(&args[if op.access().is_some() { 2 } else { 0 }..]);
+        }
+    }
+    needed
+}
+
 impl Addresses<'_> {
     /// Chooses a mode for each stream, and returns the steppers that they need.
-    fn plan(&mut self, streams: Streams) -> Vec<Stepper> {
+    /// `counters` are the loop's own inductions, each with whether it is needed for more than addresses.
+    fn plan(&mut self, streams: Streams, counters: &[(&Stepper, bool)]) -> Vec<Stepper> {
         let function = self.copier.source;
         let has_index = |(origin, stream): &(Origin, Stream)| {
             !stream.rest.is_zero() || function[origin.1].ty.is_vector()
@@ -125,12 +169,21 @@ impl Addresses<'_> {
                 Stream {
                     steady,
                     rest,
-                    offset,
+                    mut offset,
                 },
             ) = stream;
             let (scale, rest) = rest.unscaled();
             let (base, index, scale) = if steady.step.is_zero() {
                 (Part::Computed(steady.start), Part::Computed(rest), scale)
+            } else if may_share
+                && let Some((counter, scale)) =
+                    counter_for(&steady.step, counters, starts[&steady.step].is_none())
+            {
+                let base = steady.start.plus(&counter.start.scaled(-i64::from(scale)));
+                let whole = base.plus(&Polynomial::constant(offset.into()));
+                let base;
+                (offset, base) = whole.split_offset();
+                (Part::Computed(base), steppers.part(counter.clone()), scale)
             } else if may_share
                 && let Some((index, scale)) =
                     steppers.offset(&steady.step, starts[&steady.step].is_none())
@@ -160,7 +213,7 @@ impl Addresses<'_> {
             .materialize(polynomial, |atom| self.copier.get(atom))
     }
 
-    fn mode(&mut self, origin: Origin) -> Mode<Value> {
+    fn mode(&mut self, origin: Origin, is_scalar: bool) -> Mode<Value> {
         let b = self.copier.builder;
         if let Some(&mode) = self
             .computed
@@ -188,11 +241,20 @@ impl Addresses<'_> {
             }
         } else {
             let address = streams::address(self.copier.source, &mut self.polynomials, origin);
-            let (offset, base) = address.split_offset();
+            let (offset, address) = address.split_offset();
+            // What changes most often is the index. The vectors of a tile share more as whole addresses.
+            let depth = |value: &Value| self.copier.source.depth(*value);
+            let deepest = address.factors().map(depth).max().filter(|_| is_scalar);
+            let (mut index, mut base) =
+                address.partition(|factors| factors.iter().map(depth).max() == deepest);
+            if base.is_zero() {
+                (base, index) = (address, Polynomial::default());
+            }
+            let (scale, index) = index.unscaled();
             Mode {
                 base: self.compute(&base),
-                index: b.word(0),
-                scale: 1,
+                index: self.compute(&index),
+                scale,
                 offset,
             }
         };
@@ -223,7 +285,10 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
                 offset,
             },
             mut args,
-        ) = (self.mode(origin), self.copier.args(value));
+        ) = (
+            self.mode(origin, !self.copier.source.operand_type(inst).is_vector()),
+            self.copier.args(value),
+        );
         // A vector of indices keeps its place, so the scalar index joins the base.
         let scale = if b.ty(args[1]).is_vector() {
             args[0] = b.add(base, b.mul(index, b.int(scale, WORD)));
@@ -251,7 +316,11 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         let firsts: Vec<Value> = (recurrences.iter())
             .map(|recurrence| recurrence.load_first(&self.copier))
             .collect();
-        let steppers = self.plan(streams);
+        let needed = needed_as_data(function, source, &inductions);
+        let counters: Vec<_> = (inductions.iter())
+            .map(|(param, counter)| (counter, needed.contains(param)))
+            .collect();
+        let steppers = self.plan(streams, &counters);
         self.computed = FxHashMap::default();
         let own = |stepper: &Stepper| {
             inductions
@@ -265,7 +334,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         let mut inits = self.carry(&source.inits);
         inits.extend(added.iter().map(|stepper| self.compute(&stepper.start)));
         inits.extend(firsts);
-        let results = b.repeat(&source.name, inits, &source.writes, |params| {
+        let results = b.repeat_like(source, inits, &source.writes, |params| {
             self.bind(&source.params, params);
             let (new_params, remembered) = params[source.params.len()..].split_at(added.len());
             recurrences

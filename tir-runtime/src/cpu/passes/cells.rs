@@ -129,6 +129,21 @@ impl Cells {
         Some(plan)
     }
 
+    /// Holds each cell as a `bool`, if they are single bytes and nothing else is ever stored to them.
+    pub fn with_flags(mut self, function: &Function, touches: &[Touch]) -> Self {
+        let is_flag = |value: Value| match function[value].op {
+            Op::Convert => function[function[value].args[0]].ty == Scalar::Bool,
+            _ => matches!(function.int(value), Some(0 | 1)),
+        };
+        let suits = |touch: &Touch| {
+            touch.ty == Scalar::U8 && (!touch.is_store || is_flag(function[touch.value].args[3]))
+        };
+        if touches.iter().all(suits) {
+            (self.cells.iter_mut()).for_each(|cell| cell.ty = Scalar::Bool.into());
+        }
+        self
+    }
+
     fn add(&mut self, offsets: &[i64]) {
         self.places.extend(
             offsets
@@ -162,7 +177,7 @@ impl Cells {
     /// What `touch` covers, given the cells' `values`. What nothing writes is zero.
     pub fn read(&self, builder: &Builder, values: &[Value], touch: &Touch) -> Value {
         if let Some(cell) = self.exactly(touch) {
-            return values[cell];
+            return builder.convert(values[cell], self.element);
         }
         let lane = |at| match self.places.get(at) {
             Some(&(cell, lane)) => (values[cell], lane),
@@ -174,7 +189,7 @@ impl Cells {
     /// Puts `value` into what `touch` covers of the cells' `values`.
     pub fn write(&self, builder: &Builder, values: &mut [Value], touch: &Touch, value: Value) {
         if let Some(cell) = self.exactly(touch) {
-            values[cell] = value;
+            values[cell] = builder.convert(value, self.cells[cell].ty.scalar);
             return;
         }
         let mut changed = self.overlapping(touch);

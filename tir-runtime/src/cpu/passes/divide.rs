@@ -1,8 +1,7 @@
 //! Every kind of division from truncating division, and division by a constant from multiplication.
 //!
 //! ```text
-//! x: u32 / 7   =>   t = mul_high(x, 0x2492_4925)
-//!                   (((x - t) >> 1) + t) >> 2
+//! x: u64 / 10   =>   mul_high(x, 0xcccc_cccc_cccc_cccd) >> 3
 //! ```
 //!
 //! The multiplier is the reciprocal, rounded up. Its error, times any `x` of the type, is less than the
@@ -32,6 +31,8 @@ pub(super) fn expand(b: &Builder, op: BinaryOp, x: Value, y: Value) -> Option<Va
     let floors = ty.scalar.is_unsigned() || matches!(op, FloorDiv | FloorMod);
     Some(match (op, constant) {
         (Rem | FloorMod, Some(by)) if floors && by.is_power_of_two() => b.and(x, b.like(x, by - 1)),
+        (Rem, None) if !ty.is_vector() => return None,
+        (FloorMod, None) if ty.scalar.is_unsigned() => b.binary(Rem, x, y),
         (Rem, _) => remainder(Div),
         (FloorMod, _) => remainder(FloorDiv),
         (_, Some(by)) if floors && by.is_power_of_two() => b.shr(x, by.ilog2()),
@@ -59,6 +60,21 @@ fn mul_high(b: &Builder, x: Value, by: u128) -> Value {
 /// Granlund and Montgomery's method, for a divisor that is not a power of two.
 fn unsigned_by(b: &Builder, x: Value, by: u64) -> Value {
     let (bits, log) = (b.ty(x).scalar.bits(), by.ilog2());
+    let (is_short, power) = (!b.ty(x).is_vector() && bits <= 32, 1u128 << (bits + log));
+    let multiplier = power.div_ceil(by.into());
+    let is_exact = multiplier * u128::from(by) - power <= 1 << log;
+    if is_short {
+        let wide = b.convert(x, Scalar::U64);
+        let quotient = match is_exact {
+            true => b.shr(b.mul(wide, b.like(wide, multiplier as u64)), bits + log),
+            false => mul_high(b, wide, (1u128 << 64).div_ceil(by.into())),
+        };
+        return b.convert(quotient, b.ty(x).scalar);
+    }
+    if is_exact {
+        return b.shr(mul_high(b, x, multiplier), log);
+    }
+    // The multiplier needs one bit more than the type has.
     let excess = (2u128 << log) - u128::from(by);
     let estimate = mul_high(b, x, (excess << bits) / u128::from(by) + 1);
     b.shr(b.add(b.shr(b.sub(x, estimate), 1), estimate), log)
@@ -71,6 +87,11 @@ fn signed_by(b: &Builder, x: Value, by: u64, floors: bool) -> Value {
     if by.is_power_of_two() {
         return b.shr(b.add(x, b.and(sign, b.like(x, by - 1))), log);
     }
+    let multiplier = (1u128 << (scalar.bits() + log)) / u128::from(by) + 1;
+    if !floors && !b.ty(x).is_vector() && scalar.bits() <= 32 {
+        let product = b.mul(b.convert(x, Scalar::I64), b.word(multiplier as i64));
+        return b.sub(b.convert(b.shr(product, scalar.bits() + log), scalar), sign);
+    }
     // Flipping the bits rounds down, and negating rounds towards zero.
     let reflect = |value| {
         if floors {
@@ -80,6 +101,5 @@ fn signed_by(b: &Builder, x: Value, by: u64, floors: bool) -> Value {
         }
     };
     let magnitude = b.bits_as(reflect(x), unsigned(scalar.bytes()));
-    let multiplier = (1u128 << (scalar.bits() + log)) / u128::from(by) + 1;
     reflect(b.bits_as(b.shr(mul_high(b, magnitude, multiplier), log), scalar))
 }

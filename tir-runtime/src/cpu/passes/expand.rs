@@ -26,9 +26,12 @@ const CHAIN: u32 = 64;
 
 /// `None` if the tier has everything.
 pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Function> {
-    let mut is_needed = false;
+    let (mut is_needed, mut quotients) = (false, FxHashSet::default());
     source.for_each_inst(&source.body.nodes, |_, inst| {
         let divides = matches!(inst.op, Op::Binary(op) if op.is_division() && (op != BinaryOp::Div || inst.ty.scalar.is_int()));
+        if divides && matches!(inst.op, Op::Binary(BinaryOp::Div | BinaryOp::FloorDiv)) {
+            quotients.insert(inst.args.clone());
+        }
         is_needed = is_needed || divides || !abilities.has(source, inst);
     });
     if !is_needed {
@@ -42,6 +45,7 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Fun
     Pass {
         copier: Copier::new(source, &builder),
         rules: &rules,
+        quotients,
     }
     .nodes(&source.body.nodes);
     Some(builder.finish())
@@ -50,11 +54,31 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Fun
 struct Pass<'a> {
     copier: Copier<'a>,
     rules: &'a Rules<'a>,
+    /// The operands of each division.
+    quotients: FxHashSet<Values>,
 }
 
 impl<'a> Rewrite<'a> for Pass<'a> {
     fn copier(&mut self) -> &mut Copier<'a> {
         &mut self.copier
+    }
+
+    /// A remainder shares the division that gives its quotient.
+    fn inst(&mut self, value: Value) {
+        let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        let is_remainder = match inst.op {
+            Op::Binary(BinaryOp::Rem) => inst.ty.scalar.is_int(),
+            Op::Binary(BinaryOp::FloorMod) => inst.ty.scalar.is_unsigned(),
+            _ => false,
+        };
+        match self.copier.args(value)[..] {
+            [x, y]
+                if is_remainder && b.int_of(y).is_none() && self.quotients.contains(&inst.args) =>
+            {
+                self.copier.set(value, b.sub(x, b.mul(b.div(x, y), y)));
+            }
+            _ => self.copier.copy(value),
+        }
     }
 
     /// Notes the results that are NaN in neither arm, such as those of a loop that may be empty.
@@ -97,7 +121,7 @@ impl<'a> Rewrite<'a> for Pass<'a> {
                 .borrow_mut()
                 .extend(extrema.iter().map(|&at| values[at]))
         };
-        let results = b.repeat(&source.name, inits, &source.writes, |params| {
+        let results = b.repeat_like(source, inits, &source.writes, |params| {
             note(params);
             self.bind(&source.params, params);
             self.nodes(&source.body.nodes);

@@ -14,10 +14,12 @@ mod interval;
 mod outline;
 mod overwritten;
 mod promote;
+mod ranges;
 mod recurrences;
 mod scatter;
 mod split;
 mod streams;
+mod thread;
 
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
@@ -47,6 +49,15 @@ pub(super) trait Abilities {
 
     /// Whether it can emit `inst`, once that is cut to the size of its registers.
     fn has(&self, function: &Function, inst: &Inst) -> bool;
+}
+
+/// Drops the tests whose outcome is known, and joins those that depend on each other.
+pub(super) fn simplify_control(function: Function) -> Function {
+    match ranges::use_ranges(&function) {
+        Some(simpler) => thread::thread_branches(&simpler),
+        None if thread::has_flags(&function) => thread::thread_branches(&function),
+        None => function,
+    }
 }
 
 /// Leaves only what a tier can emit, with addresses that are cheap to compute.

@@ -7,8 +7,8 @@
 //!
 //! A run takes in the statements around its loops, so accumulators start and end inside it. What
 //! does cross the cut goes through slots: in, each value from outside that it uses; out, each of its
-//! own that has more uses in the function than in the run. A check that fails in a nest ends the
-//! caller too, as it did before.
+//! own that has more uses in the function than in the run. A return or a failed check in a nest
+//! ends the caller too, as it did before.
 
 use std::fmt;
 
@@ -25,7 +25,6 @@ use crate::cpu::ssa::{
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::cpu) enum Obstacle {
     Call,
-    Return,
     Allocation,
     Remainder,
     Library(Math),
@@ -35,7 +34,6 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Call => f.write_str("calls a function"),
-            Self::Return => f.write_str("returns early"),
             Self::Allocation => f.write_str("allocates memory of a size that changes"),
             Self::Remainder => {
                 f.write_str("takes the remainder of floats, which has no vector form")
@@ -54,7 +52,6 @@ pub(in crate::cpu) fn obstacle(inst: &Inst) -> Option<Obstacle> {
         }
         Op::Binary(BinaryOp::Rem) if inst.ty.scalar.is_float() => Some(Obstacle::Remainder),
         Op::Allocate(_) => Some(Obstacle::Allocation),
-        Op::Leave => Some(Obstacle::Return),
         Op::Call(..) | Op::Frame(_) | Op::Parameter(_) => Some(Obstacle::Call),
         Op::Load(access) | Op::Store(access) if access.memory == Memory::FRAMES => {
             Some(Obstacle::Call)

@@ -33,7 +33,16 @@ const MASKED_DEPTH: u32 = 4;
 
 /// `no_scratch` is the site that fails, with the size, if there is no memory for the temporaries.
 pub(in crate::cpu) fn promote(source: &Function, no_scratch: u32) -> Function {
-    let builder = Builder::new();
+    // The branches that leave a `while` loop must last until they have been threaded.
+    let mut has_while = false;
+    source.body.walk(&mut |node| {
+        has_while |= matches!(node, Node::Loop(inner) if matches!(inner.repeat, Repeat::While(_)));
+    });
+    let builder = if has_while {
+        Builder::keeping_branches()
+    } else {
+        Builder::new()
+    };
     let mut pass = Promote {
         copier: Copier::new(source, &builder),
         planned: FxHashMap::default(),
@@ -88,9 +97,11 @@ impl<'a> Promote<'a> {
             let Op::Local(memory, bytes) = source[local].op else {
                 return None;
             };
-            let Some(cells) =
-                touches.and_then(|touches| Cells::plan(source, &touches, depths[&memory]))
-            else {
+            let plan = |touches: Vec<Touch>| {
+                let cells = Cells::plan(source, &touches, depths[&memory])?;
+                Some(cells.with_flags(source, &touches))
+            };
+            let Some(cells) = touches.and_then(plan) else {
                 return Some((local, bytes));
             };
             self.planned.insert(memory, cells);
@@ -149,19 +160,20 @@ impl<'a> Promote<'a> {
         true
     }
 
-    /// The memory that `nodes` store to, and whether they make calls or return.
-    fn stores(&self, nodes: &[Node]) -> (Vec<Memory>, bool) {
-        let (mut memories, mut is_opaque) = (Vec::new(), false);
+    /// The memory that `nodes` store to, whether they make calls, and whether they return.
+    fn stores(&self, nodes: &[Node]) -> (Vec<Memory>, bool, bool) {
+        let (mut memories, mut calls, mut leaves) = (Vec::new(), false, false);
         self.copier
             .source
             .for_each_inst(nodes, |_, inst| match inst.op {
                 Op::Store(access) => memories.push(access.memory),
-                Op::Call(..) | Op::Leave => is_opaque = true,
+                Op::Call(..) => calls = true,
+                Op::Leave => leaves = true,
                 _ => {}
             });
         memories.sort_unstable();
         memories.dedup();
-        (memories, is_opaque)
+        (memories, calls, leaves)
     }
 
     /// Appends the values of the cells of `memories`.
@@ -267,8 +279,8 @@ impl<'a> Rewrite<'a> for Promote<'a> {
 
     fn repeat(&mut self, source: &'a Loop) {
         let b = self.copier.builder;
-        let (stored, is_opaque) = self.stores(&source.body.nodes);
-        let held = if is_opaque {
+        let (stored, calls, leaves) = self.stores(&source.body.nodes);
+        let held = if calls || leaves {
             Vec::new()
         } else {
             self.hold_accumulators(source, &stored)
@@ -276,14 +288,14 @@ impl<'a> Rewrite<'a> for Promote<'a> {
         let (carried, written): (Vec<_>, _) = stored
             .iter()
             .partition(|memory| self.active.contains_key(memory));
-        let writes = if is_opaque {
+        let writes = if calls {
             Writes::Anything
         } else {
             Writes::Only(written)
         };
         let (inits, own) = (self.carry(&source.inits), source.params.len());
-        let results = b.repeat(
-            &source.name,
+        let results = b.repeat_like(
+            source,
             self.with_cells(inits, &carried),
             &writes,
             |params| {

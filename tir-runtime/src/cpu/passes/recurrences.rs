@@ -74,10 +74,16 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
             access: Access::at(access.memory, offset),
         })
     };
-    // Past a check or a branch, the first iteration might not make the load.
-    let unguarded = source.body.nodes.iter().map_while(|node| match *node {
-        Node::Inst(value) if !matches!(function[value].op, Op::Check(_) | Op::Leave) => Some(value),
-        _ => None,
-    });
-    unguarded.filter_map(recurrence).collect()
+    // Past a check or a return, the first iteration might not make the load.
+    let goes_on = |node: &&Node| {
+        let mut stops = false;
+        function.for_each_inst(std::slice::from_ref(node), |_, inst| {
+            stops |= matches!(inst.op, Op::Check(_) | Op::Leave);
+        });
+        !stops
+    };
+    let unguarded = source.body.nodes.iter().take_while(goes_on);
+    (unguarded.flat_map(Node::results).copied())
+        .filter_map(recurrence)
+        .collect()
 }

@@ -61,6 +61,8 @@ struct State {
     /// The latest write to each memory, and to all of them.
     versions: FxHashMap<Memory, Version>,
     barrier: Version,
+    /// What each change to `versions` replaced, so that one arm of a branch need not see the other's.
+    replaced: Vec<(Memory, Version)>,
     /// The source of region ids and versions.
     clock: u32,
 }
@@ -68,6 +70,8 @@ struct State {
 struct Open {
     id: u32,
     is_loop: bool,
+    /// Whether the innermost loop around it is a `while` loop.
+    in_while: bool,
     nodes: Vec<Node>,
     writes: Writes,
     /// Whether control may stop short of its end so far, so that what follows is guarded.
@@ -115,7 +119,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A builder for code whose masks have their final form, which adds no masks of its own.
+    /// A builder that makes no choices of branches, and adds no masks of its own.
     pub fn keeping_branches() -> Self {
         Self {
             flattens: false,
@@ -220,14 +224,32 @@ impl<'a> Builder<'a> {
         results
     }
 
+    /// Builds a loop of the name and kind of `source`.
+    pub fn repeat_like(
+        &self,
+        source: &Loop,
+        inits: Vec<Value>,
+        writes: &Writes,
+        body: impl FnOnce(&[Value]) -> (Vec<Value>, Repeat),
+    ) -> Vec<Value> {
+        self.repeat(&source.name, inits, writes, |params| {
+            self.state.borrow_mut().current().in_while = matches!(source.repeat, Repeat::While(_));
+            body(params)
+        })
+    }
+
     /// Builds one arm of a branch. `body` returns what it yields.
     fn arm(&self, body: impl FnOnce() -> Vec<Value>) -> Arm {
-        self.state.borrow_mut().open(false);
+        let (changes, barrier) = {
+            let mut state = self.state.borrow_mut();
+            state.open(false);
+            (state.replaced.len(), state.barrier)
+        };
         let yields = body();
-        let mut state = self.state.borrow_mut();
-        let open = state.close();
-        state.absorb(&open);
-        Arm(open, yields)
+        let state = &mut *self.state.borrow_mut();
+        state.versions.extend(state.replaced.drain(changes..).rev());
+        state.barrier = barrier;
+        Arm(state.close(), yields)
     }
 
     /// Builds a branch. `body` is told which arm to build, and returns what that yields.
@@ -236,6 +258,7 @@ impl<'a> Builder<'a> {
             return body(known != 0);
         }
         let arms = [true, false].map(|taken| self.arm(|| body(taken)));
+        (arms.iter()).for_each(|Arm(open, _)| self.state.borrow_mut().absorb(open));
         if self.flattens && self.state.borrow().is_cheap(&arms) {
             let [then, otherwise] = arms.map(|arm| self.state.borrow_mut().flatten(arm));
             return then
@@ -290,9 +313,11 @@ impl State {
 
     fn open(&mut self, is_loop: bool) {
         let (id, writes) = (self.tick(), Writes::Only(Vec::new()));
+        let in_while = !is_loop && self.open.last().is_some_and(|outer| outer.in_while);
         self.open.push(Open {
             id,
             is_loop,
+            in_while,
             nodes: Vec::new(),
             writes,
             may_stop: false,
@@ -321,9 +346,14 @@ impl State {
             depth: self.depth(),
         };
         match writes {
-            Writes::Only(memories) => self.versions.extend(memories.iter().map(|&m| (m, version))),
+            Writes::Only(memories) => memories.iter().for_each(|&m| self.set_version(m, version)),
             Writes::Anything => self.barrier = version,
         }
+    }
+
+    fn set_version(&mut self, memory: Memory, version: Version) {
+        let old = self.versions.insert(memory, version);
+        self.replaced.push((memory, old.unwrap_or_default()));
     }
 
     fn version(&self, memory: Memory) -> Version {
@@ -441,7 +471,7 @@ impl State {
                     time: self.tick(),
                     depth: self.depth(),
                 };
-                self.versions.insert(access.memory, version);
+                self.set_version(access.memory, version);
                 if let Writes::Only(memories) = &mut self.current().writes {
                     memories.push(access.memory);
                 }
@@ -494,7 +524,14 @@ impl State {
             _ => false,
         };
         let size = arms[0].1.len() + arms.iter().map(|arm| arm.0.nodes.len()).sum::<usize>();
-        size <= FLATTENED_INSTS && arms.iter().flat_map(|arm| &arm.0.nodes).all(is_light)
+        // Leaving a loop takes a jump anyway, and choices would only lengthen its chains.
+        let leaves = |Arm(open, yields): &Arm| {
+            let is_false = |&value: &Value| self.function.number(value) == Some(false.into());
+            open.in_while && yields.len() > 1 && yields.iter().any(is_false)
+        };
+        size <= FLATTENED_INSTS
+            && !arms.iter().any(leaves)
+            && arms.iter().flat_map(|arm| &arm.0.nodes).all(is_light)
     }
 
     /// Moves an arm's instructions into the current region.

@@ -173,6 +173,17 @@ impl Builder<'_> {
         {
             return Some(self.splat(self.binary(op, a, b), ty.lanes));
         }
+        if !ty.is_vector() {
+            match op {
+                Sub if self.int_of(a) == Some(0) => return Some(self.unary(UnaryOp::Neg, b)),
+                BitOr
+                    if let Some(rotated) = self.rotation(a, b).or_else(|| self.rotation(b, a)) =>
+                {
+                    return Some(rotated);
+                }
+                _ => {}
+            }
+        }
         let constant = self.int_of(b)?;
         let is_ones = Number::from_int(-1, operands).to_int() as i64 == constant;
         match (op, constant) {
@@ -194,6 +205,22 @@ impl Builder<'_> {
         }
     }
 
+    /// `up | down` as a rotation, if they shift one scalar by distances that add up to its width.
+    fn rotation(&self, up: Value, down: Value) -> Option<Value> {
+        let (value, ty) = (
+            self.operand_of(up, &Op::Binary(BinaryOp::Shl))?,
+            self.ty(up),
+        );
+        let same = self.operand_of(down, &Op::Binary(BinaryOp::Shr))?;
+        let last = i64::from(ty.scalar.bits()) - 1;
+        let distance = |shift| Some(self.int_of(self.inst(shift).args[1])? & last);
+        let (left, right) = (distance(up)?, distance(down)?);
+        (value == same
+            && left + right == last + 1
+            && matches!(ty.scalar, Scalar::U32 | Scalar::U64))
+        .then(|| self.emit(Op::RotateRight(right as u8), ty, &[value]))
+    }
+
     /// The scalar that is in every lane of `vector`.
     pub fn scalar_of(&self, vector: Value) -> Option<Value> {
         let number = self.function().number(vector);
@@ -210,10 +237,18 @@ impl Builder<'_> {
             return Some(a);
         }
         if ty.scalar == Scalar::Bool {
-            return Some(match self.int_of(a) {
-                Some(1) => self.or(condition, b),
+            return Some(match (self.int_of(a), self.int_of(b)) {
+                (Some(1), _) => self.or(condition, b),
+                (_, Some(1)) => self.or(self.not(condition), a),
                 _ => self.or(self.and(condition, a), self.and(self.not(condition), b)),
             });
+        }
+        if !ty.is_vector() {
+            match [a, b].map(|value| self.int_of(value)) {
+                [Some(1), Some(0)] => return Some(self.convert(condition, ty.scalar)),
+                [Some(0), Some(1)] => return Some(self.convert(self.not(condition), ty.scalar)),
+                _ => {}
+            }
         }
         let test = self.inst(condition);
         match test.op {

@@ -35,6 +35,9 @@ pub(super) const WORD: DType = DType::new(Scalar::I64, 1);
 /// The type of an instruction that has only an effect.
 pub(super) const VOID: DType = DType::new(Scalar::Void, 1);
 
+/// The status of a nest that met an [`Op::Leave`]. No check has it as its site.
+pub(super) const LEFT: u32 = u32::MAX;
+
 /// The size of a value of type `ty`.
 pub(super) fn bytes(ty: DType) -> usize {
     ty.scalar.bytes() * usize::from(ty.lanes)
@@ -59,8 +62,12 @@ impl Memory {
     pub const ARGUMENTS: Self = Self(0);
     /// The slots that it passes to the functions it calls.
     pub const FRAMES: Self = Self(1);
+    /// Those of its own slots that hold sizes, which are between zero and the limit on sizes.
+    pub const SIZES: Self = Self(2);
+    /// Where it leaves its result.
+    pub const RESULT: Self = Self(3);
     /// The first that is free for buffers.
-    pub const FIRST_BUFFER: Self = Self(2);
+    pub const FIRST_BUFFER: Self = Self(4);
 }
 
 /// How a load, store or prefetch finds its address: `base + offset + index * scale`.
@@ -132,6 +139,8 @@ pub(super) enum Op {
     Math(Math),
     /// The upper half of an unsigned product.
     MulHigh,
+    /// Rotates an unsigned scalar of 32 or 64 bits.
+    RotateRight(u8),
     /// Multiplies the two `i16` in each `i32` of one operand by those of the other, and adds them.
     MulAddPairs,
     /// `if a < b { a } else { b }`.
@@ -174,7 +183,7 @@ pub(super) enum Op {
 
     /// `[condition, values…]`: unless the condition holds, fails at this site with the values.
     Check(u32),
-    /// Returns, with success.
+    /// Returns, with success. From a nest, its caller returns too.
     Leave,
     Call(Call, FunctionId),
 }

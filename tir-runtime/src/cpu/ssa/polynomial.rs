@@ -67,6 +67,10 @@ impl Polynomial {
             .map_or(0, |term| term.1)
     }
 
+    pub fn factors(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().flat_map(|term| &term.0)
+    }
+
     pub fn plus(&self, other: &Self) -> Self {
         Self::sum(self.0.iter().chain(&other.0).cloned())
     }

@@ -110,7 +110,7 @@ pub(in crate::cpu) trait Rewrite<'a>: Sized {
 
     fn copy_loop_writing(&mut self, source: &'a Loop, writes: &Writes) {
         let (builder, inits) = (self.copier().builder, self.carry(&source.inits));
-        let results = builder.repeat(&source.name, inits, writes, |params| {
+        let results = builder.repeat_like(source, inits, writes, |params| {
             self.bind(&source.params, params);
             self.nodes(&source.body.nodes);
             (

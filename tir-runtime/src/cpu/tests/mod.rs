@@ -6,6 +6,7 @@ mod lanes;
 mod memory;
 mod operations;
 mod programs;
+mod scalars;
 
 use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
@@ -49,11 +50,15 @@ impl Program {
         self.buffer(name, &numbers)
     }
 
-    /// Compiles `body` for every CPU, and runs it on those that this one can stand in for.
+    /// Compiles `body` for every CPU, and runs it on those that this one can stand in for. Only an
+    /// assertion that says "it fails" may stop it.
     fn agrees(&self, body: Stmt) {
         let module = Module::from(PrimFunc::new("test", self.params.clone(), body));
         let args: Vec<Value> = self.args.iter().cloned().map(Value::from).collect();
-        let (expected, _) = interpret(&module, "test", &args, &[]).unwrap();
+        let expected = interpret(&module, "test", &args, &[]);
+        if let Err(error) = &expected {
+            assert!(error.to_string().contains("it fails"), "{error}");
+        }
 
         Build::new(&module, &Tiers::aarch64().unwrap(), false).unwrap();
 
@@ -76,8 +81,16 @@ impl Program {
             let address = |array: &mut Fenced| array.pages.bytes().as_mut_ptr() as u64;
             let slots: Vec<u64> = memory.iter_mut().map(address).collect();
             // SAFETY: each slot points to as many elements as its parameter has.
-            unsafe { build.jit.finish(build.sites).unwrap().run(&slots, 1) }.unwrap();
-            for ((param, memory), wanted) in self.params.iter().zip(memory).zip(&expected) {
+            let outcome = unsafe { build.jit.finish(build.sites).unwrap().run(&slots, 1) };
+            assert_eq!(
+                outcome.is_ok(),
+                expected.is_ok(),
+                "{target}: {outcome:?}\n{module}"
+            );
+            let Ok((expected, _)) = &expected else {
+                continue;
+            };
+            for ((param, memory), wanted) in self.params.iter().zip(memory).zip(expected) {
                 let (name, found) = (param.name(), memory.into_array().unwrap());
                 let (found, wanted) = (found.values(), wanted.numbers());
                 if let Some(at) = tolerance(name).first_difference(found, wanted) {

@@ -90,7 +90,7 @@ fn integers(ty: Scalar, lanes: u16) {
         let mut results = common(&operands);
         results.extend(binary(&[BitAnd, BitOr, BitXor, Shl, Shr], a, b));
         results.extend(binary(&[Shl, Shr], a, &a.like(5)));
-        [7, 8]
+        [3, 7, 8, 10, 100]
             .into_iter()
             .for_each(|by| results.extend(binary(&[Div, Rem, FloorDiv, FloorMod], a, &a.like(by))));
         results.extend(binary(

@@ -13,9 +13,10 @@ use std::mem::offset_of;
 
 use rustc_hash::FxHashMap;
 use tir_core::ext::*;
+use tir_core::ir::keys::FIRST_SIZE;
 use tir_core::ir::{
     Arg, Assert, BinaryOp, Buffer, Builtin, Callee, DType, Expr, ExprKind, Loop, LoopKind, Module,
-    Param, PrimFunc, Scalar, Stmt, StmtKind, Var,
+    Param, PrimFunc, Scalar, Stmt, StmtKind, Var, VarKind,
 };
 use tir_core::stack::with_stack;
 use tir_core::{Result, SourceLine, bail, error};
@@ -81,7 +82,12 @@ impl Program<'_> {
         };
         let shared = (!is_entry || self.module.funcs.iter().any(is_called)).then(|| self.memory());
         let b = Builder::new();
-        let slots = slots_of(func).read(&b, Memory::ARGUMENTS, b.arguments(), 0..func.params.len());
+        let first_size = func.attrs.get(FIRST_SIZE).and_then(|first| first.as_int());
+        let is_size = |(at, param): (i64, &Param)| {
+            first_size.is_some_and(|first| at >= first)
+                && matches!(param, Param::Scalar(var) if var.kind() == VarKind::Index)
+        };
+        let slots = read_arguments(&b, &slots_of(func), (0..).zip(&func.params).map(is_size));
         let mut translator = Translator::new(self, &b);
         for (param, value) in func.params.iter().zip(slots) {
             match param {
@@ -111,6 +117,19 @@ fn slots_of(func: &PrimFunc) -> Slots {
         }
     };
     Slots::new(func.params.iter().map(ty))
+}
+
+/// Loads all of `slots`, given for each whether it holds a size.
+fn read_arguments(b: &Builder, slots: &Slots, are_sizes: impl Iterator<Item = bool>) -> Vec<Value> {
+    let read = |(at, is_size): (usize, bool)| {
+        let memory = if is_size {
+            Memory::SIZES
+        } else {
+            Memory::ARGUMENTS
+        };
+        slots.read(b, memory, b.arguments(), at..at + 1)
+    };
+    are_sizes.enumerate().flat_map(read).collect()
 }
 
 struct Translator<'a, 'p> {
@@ -191,7 +210,8 @@ impl<'a, 'p> Translator<'a, 'p> {
                     } else {
                         value
                     };
-                    self.b.store(stored, RESULT, self.context());
+                    self.b
+                        .store(stored, Access::at(Memory::RESULT, RESULT), self.context());
                 }
                 self.b.emit(Op::Leave, VOID, &[]);
                 Ok(())
@@ -319,7 +339,11 @@ impl<'a, 'p> Translator<'a, 'p> {
 
         let b = Builder::new();
         let [begin, end] = [2, 3].map(|nth| b.emit(Op::Parameter(nth), WORD, &[]));
-        let loaded = slots.read(&b, Memory::ARGUMENTS, b.arguments(), 0..captured.len());
+        let is_size = |&value: &Value| {
+            let access = self.b.function()[value].op.access();
+            access.is_some_and(|access| access.memory == Memory::SIZES)
+        };
+        let loaded = read_arguments(&b, &slots, captured.iter().map(is_size));
         let inside = |(&outside, loaded): (&Value, Value)| {
             let number = self.b.function().number(outside);
             number.map_or(loaded, |number| b.constant(number, b.ty(loaded).lanes))
@@ -455,13 +479,18 @@ impl<'a, 'p> Translator<'a, 'p> {
         Ok(if ty == VOID {
             b.nothing()
         } else {
-            self.load_as(ty, RESULT, [self.context(), b.word(0)], b.always())
+            self.load_as(
+                ty,
+                Access::at(Memory::FRAMES, RESULT),
+                [self.context(), b.word(0)],
+                b.always(),
+            )
         })
     }
 }
 
 /// Where a function leaves its result, from the start of the context.
-const RESULT: Access = Access::at(Memory::FRAMES, offset_of!(Context, result) as i32);
+const RESULT: i32 = offset_of!(Context, result) as i32;
 
 /// Whether evaluating `whole` is sure to evaluate `part`.
 fn always_evaluates(whole: &Expr, part: &Expr) -> bool {

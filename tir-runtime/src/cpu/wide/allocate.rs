@@ -67,7 +67,7 @@ impl<'a> Graph<'a> {
             graph.add(&[], Some(&body[label].exit));
             graph.block_starts.push(graph.exits.len());
             let targets = match &body[label].exit {
-                Exit::Jump(target, _) => std::slice::from_ref(target),
+                Exit::Jump(target, _) | Exit::Leave(_, target) => std::slice::from_ref(target),
                 Exit::Branch(_, targets) => targets,
                 Exit::Return(_) => &[],
             };
@@ -165,7 +165,7 @@ impl regalloc2::Function for Graph<'_> {
     fn is_branch(&self, inst: Inst) -> bool {
         matches!(
             self.exits[inst.index()],
-            Some(Exit::Jump(..) | Exit::Branch(..))
+            Some(Exit::Jump(..) | Exit::Branch(..) | Exit::Leave(..))
         )
     }
 

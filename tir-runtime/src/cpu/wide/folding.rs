@@ -1,5 +1,5 @@
 //! Decides which values are computed by their users: loads as memory operands, comparisons as
-//! flags, negations within a fused multiply-add.
+//! flags, negations within a fused multiply-add. Others wait until they are first needed.
 //!
 //! ```text
 //! x = load p; y = add s, x   =>   y = add s, [p]
@@ -13,20 +13,37 @@ use rustc_hash::FxHashMap;
 use tir_core::ir::{BinaryOp, Scalar, UnaryOp};
 use tir_core::stack::with_stack;
 
-use crate::cpu::ssa::{Function, Inst, Node, Op, Region, Repeat, Value};
+use super::control::Tail;
+use crate::cpu::ssa::{Function, Inst, Loop, Node, Op, Region, Repeat, Value};
+
+/// Where a value is computed.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    AsWritten,
+    /// By each of its users.
+    Folded,
+    /// Where each path first needs it.
+    Deferred,
+}
 
 pub(super) struct Folding {
     /// The uses of each value that are still to be selected.
     uses: Vec<u32>,
-    folded: Vec<bool>,
+    places: Vec<Place>,
+    /// The next value of each counter whose step is deferred, and the size of that step.
+    pub steps: FxHashMap<Value, (Value, i64)>,
 }
 
 /// The uses of a value within its own region.
 #[derive(Default)]
 struct Users {
     count: u32,
+    /// Further uses, which only a failure makes.
+    reports: u32,
     /// When the last one seen is computed, in stores and regions before the region's end.
     time: u32,
+    /// That one, if it is an instruction.
+    last: Option<Value>,
 }
 
 /// The time of what is computed more than once, which no load can share.
@@ -36,7 +53,8 @@ impl Folding {
     pub fn of(function: &Function) -> Self {
         let mut folding = Self {
             uses: function.use_counts(),
-            folded: vec![false; function.value_count()],
+            steps: FxHashMap::default(),
+            places: vec![Place::AsWritten; function.value_count()],
         };
         folding.region(function, &function.body, None);
         folding
@@ -45,63 +63,94 @@ impl Folding {
     /// `last` is a condition that is tested at the region's end.
     fn region(&mut self, function: &Function, region: &Region, last: Option<Value>) {
         let mut users = FxHashMap::<Value, Users>::default();
-        let note = |users: &mut FxHashMap<_, Users>, value, time| {
+        let note = |users: &mut FxHashMap<_, Users>, value, time, last| {
             let entry = users.entry(value).or_default();
-            *entry = Users {
-                count: entry.count + 1,
-                time,
-            };
+            (entry.count, entry.time, entry.last) = (entry.count + 1, time, last);
         };
         last.into_iter()
-            .for_each(|condition| note(&mut users, condition, 0));
+            .for_each(|condition| note(&mut users, condition, 0, None));
+        let mut tail = last.and_then(|last| Tail::of(function, &region.nodes, last));
         let mut now = 0;
         for node in region.nodes.iter().rev() {
             match node {
                 &Node::Inst(value) => {
-                    let inst = &function[value];
+                    let (inst, uses) = (&function[value], self.uses[value.index()]);
                     now += u32::from(matches!(inst.op, Op::Store(_)));
-                    let own = users
-                        .get(&value)
-                        .filter(|users| users.count == self.uses[value.index()]);
-                    let time = own.and_then(|users| folded_time(function, inst, users, now));
-                    self.folded[value.index()] = time.is_some();
-                    // A check may report its values from several places.
-                    let reported = if matches!(inst.op, Op::Check(_)) {
-                        1
-                    } else {
-                        inst.args.len()
+                    let own = users.get(&value);
+                    let is_cold = own.is_some_and(|own| own.reports == uses) && can_wait(inst);
+                    let place = &mut self.places[value.index()];
+                    let mut time = now;
+                    if is_cold || tail.is_some() || *place == Place::Deferred {
+                        (*place, time) = (Place::Deferred, REPEATEDLY);
+                    } else if let Some(later) = (own.filter(|own| own.count == uses))
+                        .and_then(|own| folded_time(function, inst, own, now))
+                    {
+                        (*place, time) = (Place::Folded, later);
+                    }
+                    let hot = match inst.op {
+                        Op::Check(_) => 1,
+                        _ if is_cold => 0,
+                        _ => inst.args.len(),
                     };
-                    inst.args[..reported]
-                        .iter()
-                        .for_each(|&arg| note(&mut users, arg, time.unwrap_or(now)));
+                    let (hot, cold) = inst.args.split_at(hot);
+                    hot.iter()
+                        .for_each(|&arg| note(&mut users, arg, time, Some(value)));
+                    cold.iter()
+                        .for_each(|&arg| users.entry(arg).or_default().reports += 1);
                 }
                 Node::Loop(inner) => {
                     now += 1;
-                    let last = if let Repeat::While(condition) = inner.repeat {
-                        Some(condition)
-                    } else {
-                        None
+                    self.defer_steps(function, inner);
+                    let last = match inner.repeat {
+                        Repeat::While(condition) => Some(condition),
+                        Repeat::Times(_) => None,
                     };
                     with_stack(|| self.region(function, &inner.body, last));
                 }
                 Node::Branch(inner) => {
                     now += 1;
-                    note(&mut users, inner.condition, now);
-                    inner
-                        .arms
-                        .iter()
-                        .for_each(|arm| with_stack(|| self.region(function, arm, None)));
+                    note(&mut users, inner.condition, now, None);
+                    let result = tail.take().map(|tail| tail.result);
+                    for arm in &inner.arms {
+                        with_stack(|| self.region(function, arm, result.map(|at| arm.yields[at])));
+                    }
                 }
             }
         }
     }
 
+    /// A counter that steps after the last use of its old value needs one register, and no copy.
+    fn defer_steps(&mut self, function: &Function, source: &Loop) {
+        if source.body.has_loop() {
+            return;
+        }
+        for (&param, &next) in source.params.iter().zip(&source.body.yields) {
+            let Inst { op, ty, args } = &function[next];
+            if *op == Op::Binary(BinaryOp::Add)
+                && !ty.is_vector()
+                && args[0] == param
+                && let Some(step) = function.int(args[1])
+            {
+                self.steps.insert(param, (next, step));
+                self.places[next.index()] = Place::Deferred;
+            }
+        }
+    }
+
     pub fn is_folded(&self, value: Value) -> bool {
-        self.folded[value.index()]
+        self.places[value.index()] == Place::Folded
+    }
+
+    pub fn is_deferred(&self, value: Value) -> bool {
+        self.places[value.index()] == Place::Deferred
     }
 
     pub fn is_last_use(&self, value: Value) -> bool {
         self.uses[value.index()] == 1
+    }
+
+    pub fn is_used(&self, value: Value) -> bool {
+        self.uses[value.index()] > 0
     }
 
     /// Notes that `inst` has been selected.
@@ -110,25 +159,60 @@ impl Folding {
     }
 }
 
+/// Whether `inst` gives the same value wherever it is computed.
+pub(super) fn can_wait(inst: &Inst) -> bool {
+    !inst.op.has_effect() && !matches!(inst.op, Op::Load(_))
+}
+
 /// When `inst` is computed, if its users do that.
 fn folded_time(function: &Function, inst: &Inst, users: &Users, now: u32) -> Option<u32> {
+    use BinaryOp::*;
+    let is_scalar = !inst.ty.is_vector();
     let folds = match inst.op {
-        Op::Binary(op) if op.is_comparison() && !inst.ty.is_vector() && users.count > 1 => {
+        Op::Binary(op) if op.is_comparison() && is_scalar && users.count > 1 => {
             return Some(REPEATEDLY);
         }
-        _ if users.count > 1 || users.time == REPEATEDLY => false,
+        Op::Unary(_) if inst.ty == Scalar::Bool && users.count > 1 => return Some(REPEATEDLY),
+        _ if users.count > 1 => false,
+        Op::Binary(op) if op.is_comparison() => is_scalar,
+        _ if users.time == REPEATEDLY => false,
         Op::Load(_) => {
             users.time == now
                 && inst.args[1..]
                     .iter()
                     .all(|&arg| !function[arg].ty.is_vector())
         }
-        Op::Binary(op) if op.is_comparison() => !inst.ty.is_vector(),
-        Op::Binary(BinaryOp::BitAnd) => inst.ty == Scalar::Bool,
-        Op::Unary(UnaryOp::Neg) => inst.ty.scalar.is_float(),
+        Op::Binary(BitAnd | BitOr) | Op::Unary(_) if inst.ty == Scalar::Bool => true,
+        Op::Unary(UnaryOp::Neg) if inst.ty.scalar.is_float() => true,
         Op::Reinterpret => matches!(function[inst.args[0]].op, Op::Load(_)),
         Op::Extract(_) => true,
-        _ => false,
+        _ => {
+            let user = users.last.filter(|_| is_scalar && inst.ty.scalar.is_int());
+            user.is_some_and(|user| is_absorbed(function, inst, &function[user]))
+        }
     };
     folds.then_some(users.time)
+}
+
+/// Whether machines commonly have one instruction for both of these, on scalar integers.
+fn is_absorbed(function: &Function, inst: &Inst, user: &Inst) -> bool {
+    use BinaryOp::*;
+    let constant = |inst: &Inst| function.int(inst.args[1]);
+    match (&inst.op, &user.op) {
+        (Op::Binary(Mul), Op::Binary(Add)) => matches!(constant(inst), Some(2 | 4 | 8)),
+        (Op::Binary(Shl), Op::Binary(Add)) => matches!(constant(inst), Some(1..=3)),
+        (Op::Binary(BitAnd), Op::Binary(Eq | Ne)) => constant(user) == Some(0),
+        (Op::Unary(UnaryOp::Not), Op::Binary(BitAnd)) => true,
+        (Op::Binary(Add | Sub | BitAnd | BitOr | BitXor), Op::Store(_)) => {
+            (inst.args.iter()).any(|&arg| reads_what_is_written(&function[arg], user))
+        }
+        _ => false,
+    }
+}
+
+/// Whether `load` is a load from the address of `store`.
+pub(super) fn reads_what_is_written(load: &Inst, store: &Inst) -> bool {
+    matches!(load.op, Op::Load(_))
+        && load.op.access() == store.op.access()
+        && load.args[..] == store.args[..3]
 }

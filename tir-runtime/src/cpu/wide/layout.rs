@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A block that holds only a jump is skipped. The head of an innermost loop never is, and every
-//! cycle has a branch, so following such jumps comes to an end.
+//! cycle has a branch, so following such jumps comes to an end. Rare blocks go last, and the moves
+//! that end an iteration go just before the loop's head, so that they need no jump of their own.
 
 use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, Output, PReg, PRegSet};
 
@@ -15,7 +16,7 @@ use super::allocate::{Graph, SLOT_BYTES};
 use super::isa::Registers;
 use super::mir::{Arg, Body, Condition, Exit, Inst, Label};
 
-/// Innermost loops, the frame and the pool start on a cache line. One also holds any register.
+/// The frame and the pool start on a cache line. One also holds any register.
 pub(in crate::cpu) const ALIGNMENT: usize = 64;
 
 /// Where a jump goes.
@@ -27,7 +28,7 @@ pub(super) enum Destination {
 }
 
 pub(super) enum Item<'a, C> {
-    /// Padding, up to a multiple of [`ALIGNMENT`].
+    /// An innermost loop starts here. It is padded to lie in as few cache lines as it can.
     Align,
     Start(Label),
     /// With its registers, in the order of [`Arg::for_each_reg`].
@@ -77,9 +78,25 @@ impl<'a, C> Layout<'a, C> {
             let path = std::iter::successors(Some(label), |label| skips[label.0]);
             Destination::Block(path.last().unwrap_or(label))
         };
-        let kept: Vec<_> = (graph.labels.iter().enumerate())
+        let mut kept: Vec<_> = (graph.labels.iter().enumerate())
             .filter(|(_, label)| skips[label.0].is_none())
             .collect();
+        kept.sort_by_key(|&(at, &label)| at >= body.hot.len() || body[label].is_aside);
+        let mut aligned = vec![false; body.block_count()];
+        let mut head = None;
+        for nth in 0..kept.len() {
+            let (label, block) = (*kept[nth].1, &body[*kept[nth].1]);
+            if block.is_aligned {
+                (aligned[label.0], head) = (true, Some((nth, label)));
+            } else if let (Exit::Jump(target, _), Some((first, header))) = (&block.exit, head)
+                && *target == header
+                && block.insts.is_empty()
+                && matches!(body[*kept[nth - 1].1].exit, Exit::Branch(_, to) if to.contains(&label))
+            {
+                kept[first..=nth].rotate_right(1);
+                (aligned[header.0], aligned[label.0], head) = (false, true, None);
+            }
+        }
 
         let mut layout = Self {
             body,
@@ -90,7 +107,7 @@ impl<'a, C> Layout<'a, C> {
         };
         for (nth, &(at, &label)) in kept.iter().enumerate() {
             let (block, start) = (&body[label], layout.items.len());
-            layout.items.extend(block.is_aligned.then_some(Item::Align));
+            layout.items.extend(aligned[label.0].then_some(Item::Align));
             layout.items.push(Item::Start(label));
             let first = graph.block_insns(Block::new(at)).first().index();
             layout.items.extend(contents(at).filter_map(|content| {
@@ -121,7 +138,9 @@ impl<'a, C> Layout<'a, C> {
                 [yes, no] if yes == next => (Some(Item::JumpIf(condition.inverse(), no)), yes),
                 [yes, no] => (Some(Item::JumpIf(condition, yes)), no),
             },
-            Exit::Return(status) => (Some(Item::Status(status)), Destination::Epilogue),
+            Exit::Return(status) | Exit::Leave(status, _) => {
+                (Some(Item::Status(status)), Destination::Epilogue)
+            }
         };
         self.items.extend(item);
         if otherwise != next {

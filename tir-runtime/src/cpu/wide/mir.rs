@@ -88,6 +88,15 @@ impl Address {
             offset,
         }
     }
+
+    pub fn plus(self, index: Reg, scale: u8) -> Self {
+        let index = Some(index);
+        Self {
+            index,
+            scale,
+            ..self
+        }
+    }
 }
 
 /// An entry of the constant pool, which fills a register of its width.
@@ -113,8 +122,10 @@ pub(super) enum Arg {
     Constant(Constant),
     /// A place on the stack that is wide enough for any register.
     Slot(usize),
-    /// A number, in a field of this width.
-    Immediate(Width, i64),
+    /// A number that picks lanes, a mode or a distance to shift by.
+    Byte(i64),
+    /// A number to compute with, in whatever field the instruction has for it.
+    Immediate(i64),
     /// The lanes to write, and whether the others become zero.
     Mask(Reg, bool),
     /// Operands that the instruction implies.
@@ -143,7 +154,8 @@ impl Arg {
                 visit(base, false);
                 index.iter_mut().for_each(|index| visit(index, false));
             }
-            Self::Again | Self::Slot(_) | Self::Constant(_) | Self::Immediate(..) => {}
+            Self::Again | Self::Slot(_) | Self::Constant(_) => {}
+            Self::Byte(_) | Self::Immediate(_) => {}
         }
     }
 }
@@ -190,6 +202,8 @@ pub(super) enum Exit {
     Branch(Condition, [Label; 2]),
     /// With this status.
     Return(u32),
+    /// The same. The block that follows is never reached, but the allocator is told that it is.
+    Leave(u32, Label),
 }
 
 impl Exit {
@@ -211,6 +225,8 @@ pub(super) struct Block<C> {
     pub within: Option<usize>,
     /// Whether an innermost loop starts here.
     pub is_aligned: bool,
+    /// Whether it runs so seldom that it is laid out after the others.
+    pub is_aside: bool,
 }
 
 impl<C> Block<C> {
@@ -279,6 +295,7 @@ impl<C> Body<C> {
             exit,
             within: None,
             is_aligned: false,
+            is_aside: false,
         });
         Label(self.blocks.len() - 1)
     }

@@ -7,6 +7,7 @@
 //!     SSA function
 //!       │ legalize    only what can be selected         Abilities
 //!       │ folding     what its user will compute
+//!       │ extension   which narrow integers to extend
 //!       │ select      blocks on virtual registers       compute, access, test, count_down
 //!       ▼
 //!     mir::Body
@@ -26,6 +27,8 @@
 
 mod allocate;
 mod constants;
+mod control;
+mod extension;
 mod folding;
 mod isa;
 mod layout;

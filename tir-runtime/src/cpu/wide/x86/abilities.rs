@@ -35,7 +35,7 @@ impl Abilities for X86 {
         let has_lanes = size < 8 || self.features.avx512;
         match inst.op {
             Op::Binary(Min | Max) => !is_float && (!is_vector || has_lanes),
-            Op::Binary(Div) => is_float || !is_vector,
+            Op::Binary(Div | Rem) => is_float || !is_vector,
             Op::Binary(Mul) => !is_vector || size > 1,
             Op::Binary(op @ (Shl | Shr)) if is_vector => match size {
                 1 => false,
@@ -44,7 +44,7 @@ impl Abilities for X86 {
             },
             Op::Math(Sqrt | Floor | Ceil | Trunc | RoundEven | Fma) => true,
             Op::Math(Abs) => is_float || scalar.is_signed() && is_vector && has_lanes,
-            Op::Math(CountOnes | LeadingZeros | TrailingZeros) => !is_vector && size == 8,
+            Op::Math(CountOnes | LeadingZeros | TrailingZeros) => !is_vector && size >= 4,
             Op::Math(SaturatingAdd | SaturatingSub) => is_vector && size <= 2,
             Op::Math(DotU8I8) => is_vector && self.features.vnni,
             Op::Math(DotBf16) => is_vector && self.features.bf16,

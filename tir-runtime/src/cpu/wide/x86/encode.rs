@@ -1,6 +1,9 @@
 //! Turns a layout into bytes, by iced: the prologue, the items, the epilogue and then the constants.
 //!
 //! Every jump and every read of a constant has a 32-bit distance, so that one pass fixes all sizes.
+//! The padding before loops goes in afterwards, when their sizes are known.
+
+use std::ops::Range;
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 use regalloc2::{Allocation, PReg};
@@ -58,11 +61,11 @@ pub(super) fn encode(layout: &Layout<Code>, isa: X86) -> Result<Encoded> {
         position: 0,
         fixups: Vec::new(),
     };
-    let mut starts = vec![0; layout.body.block_count()];
+    let (mut starts, mut loops) = (vec![0; layout.body.block_count()], Vec::new());
     out.enter()?;
     for item in &layout.items {
         match *item {
-            Item::Align => out.align(),
+            Item::Align => loops.push(out.position..out.position),
             Item::Start(label) => starts[label.0] = out.position,
             Item::Inst(inst, places) => out.inst(inst, places)?,
             Item::Move { from, to } => out.transfer(from, to)?,
@@ -78,20 +81,53 @@ pub(super) fn encode(layout: &Layout<Code>, isa: X86) -> Result<Encoded> {
     let epilogue = out.position;
     out.leave()?;
 
-    let mut bytes = out.encoder.take_buffer();
-    let entries = layout.append_pool(&mut bytes);
+    // A loop ends at the last jump to its start.
+    for Fixup { from, to, .. } in &out.fixups {
+        if let Referent::Code(Destination::Block(label)) = to
+            && let Ok(at) = loops.binary_search_by_key(&starts[label.0], |span| span.start)
+        {
+            loops[at].end = loops[at].end.max(*from);
+        }
+    }
+    let (mut bytes, shifts) = pad(&out.encoder.take_buffer(), &loops);
+    let moved = |at: usize| at + shifts[loops.partition_point(|span| span.start <= at)];
+    let (text_bytes, entries) = (bytes.len(), layout.append_pool(&mut bytes));
     for Fixup { field, from, to } in out.fixups {
         let target = match to {
-            Referent::Code(Destination::Block(label)) => starts[label.0],
-            Referent::Code(Destination::Epilogue) => epilogue,
+            Referent::Code(Destination::Block(label)) => moved(starts[label.0]),
+            Referent::Code(Destination::Epilogue) => moved(epilogue),
             Referent::Constant(entry) => entries[entry],
         };
-        bytes[field..field + 4].copy_from_slice(&(target.wrapping_sub(from) as u32).to_le_bytes());
+        let distance = target.wrapping_sub(moved(field) + from - field) as u32;
+        bytes[moved(field)..][..4].copy_from_slice(&distance.to_le_bytes());
     }
-    Ok(Encoded {
-        bytes,
-        text_bytes: out.position,
-    })
+    Ok(Encoded { bytes, text_bytes })
+}
+
+/// `text` with each of `loops` in as few cache lines as it can be, and how far the parts before,
+/// between and after their starts have moved. Padding is run at each entry, so it is used sparingly.
+fn pad(text: &[u8], loops: &[Range<usize>]) -> (Vec<u8>, Vec<usize>) {
+    let (mut bytes, mut shifts, mut copied) = (Vec::new(), vec![0], 0);
+    for span in loops {
+        bytes.extend(&text[copied..span.start]);
+        copied = span.start;
+        let room = span.len().next_multiple_of(ALIGNMENT) - span.len();
+        while bytes.len() % ALIGNMENT > room {
+            bytes.extend(NOPS[(ALIGNMENT - bytes.len() % ALIGNMENT).min(NOPS.len()) - 1]);
+        }
+        shifts.push(bytes.len() - copied);
+    }
+    bytes.extend(&text[copied..]);
+    (bytes, shifts)
+}
+
+/// The kind of field in which `code` has an immediate as its second or third `operand`.
+fn immediate_kind(code: Code, operand: u32) -> Result<OpKind> {
+    let example = match operand {
+        1 => Instruction::with2(code, Register::None, 0)?,
+        _ => Instruction::with3(code, Register::None, Register::None, 0)?,
+    };
+    Ok(example.op_kind(operand))
 }
 
 fn stack(offset: usize) -> MemoryOperand {
@@ -102,14 +138,6 @@ impl Assembler<'_> {
     fn put(&mut self, instruction: Instruction) -> Result {
         self.position += self.encoder.encode(&instruction, self.position as u64)?;
         Ok(())
-    }
-
-    fn align(&mut self) {
-        while !self.position.is_multiple_of(ALIGNMENT) {
-            let nop = NOPS[(ALIGNMENT - self.position % ALIGNMENT).min(NOPS.len()) - 1];
-            nop.iter().for_each(|&byte| self.encoder.write_u8(byte));
-            self.position += nop.len();
-        }
     }
 
     /// Saves registers, and makes an aligned frame, with the old stack pointer just above it.
@@ -246,13 +274,12 @@ impl Assembler<'_> {
                     out.set_memory_displ_size(8);
                     constant = Some(own.entry);
                 }
-                Arg::Immediate(width, value) => {
-                    let kind = match width {
-                        Width::Int8 => OpKind::Immediate8,
-                        Width::Int32 => OpKind::Immediate32to64,
-                        _ => OpKind::Immediate64,
-                    };
-                    out.try_set_op_kind(operand, kind)?;
+                Arg::Byte(value) => {
+                    out.try_set_op_kind(operand, OpKind::Immediate8)?;
+                    out.try_set_immediate_i64(operand, value)?;
+                }
+                Arg::Immediate(value) => {
+                    out.try_set_op_kind(operand, immediate_kind(inst.code, operand)?)?;
                     out.try_set_immediate_i64(operand, value)?;
                 }
             }

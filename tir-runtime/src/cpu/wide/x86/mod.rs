@@ -60,6 +60,7 @@ impl InstructionSet for X86 {
     fn moves(self, width: Width) -> Moves<Code> {
         use Code::*;
         let [copy, load, store] = match width.class() {
+            GENERAL if width == Width::Int32 => [Mov_r32_rm32, Mov_r32_rm32, Mov_rm32_r32],
             GENERAL => [Mov_r64_rm64, Mov_r64_rm64, Mov_rm64_r64],
             MASK => [VEX_Kmovq_kr_km64, VEX_Kmovq_kr_km64, VEX_Kmovq_m64_kr],
             VECTOR => [opcodes::MOVAPS, opcodes::MOVUPS, opcodes::MOVUPS_STORE]

@@ -1,7 +1,9 @@
 //! The tables of instructions. A vector instruction is one row, for every width and both encodings.
 
 use iced_x86::Code;
+use tir_core::ir::BinaryOp;
 
+use crate::cpu::ssa::Op;
 use crate::cpu::wide::mir::{Condition, Width};
 
 /// The narrowest VEX and EVEX forms of an instruction. iced lists the wider ones right after each.
@@ -28,24 +30,92 @@ impl Opcode {
 pub(super) struct Conditional {
     pub jump: Code,
     pub set: Code,
-    pub copy: Code,
+    pub copy: General,
 }
 
 pub(super) fn on(condition: Condition) -> Conditional {
     use {Code::*, Condition::*};
-    let [jump, set, copy] = match condition {
-        Equal => [Je_rel32_64, Sete_rm8, Cmove_r64_rm64],
-        NotEqual => [Jne_rel32_64, Setne_rm8, Cmovne_r64_rm64],
-        Less => [Jl_rel32_64, Setl_rm8, Cmovl_r64_rm64],
-        NotLess => [Jge_rel32_64, Setge_rm8, Cmovge_r64_rm64],
-        Greater => [Jg_rel32_64, Setg_rm8, Cmovg_r64_rm64],
-        NotGreater => [Jle_rel32_64, Setle_rm8, Cmovle_r64_rm64],
-        Below => [Jb_rel32_64, Setb_rm8, Cmovb_r64_rm64],
-        NotBelow => [Jae_rel32_64, Setae_rm8, Cmovae_r64_rm64],
-        Above => [Ja_rel32_64, Seta_rm8, Cmova_r64_rm64],
-        NotAbove => [Jbe_rel32_64, Setbe_rm8, Cmovbe_r64_rm64],
+    let [jump, set, narrow, wide] = match condition {
+        Equal => [Je_rel32_64, Sete_rm8, Cmove_r32_rm32, Cmove_r64_rm64],
+        NotEqual => [Jne_rel32_64, Setne_rm8, Cmovne_r32_rm32, Cmovne_r64_rm64],
+        Less => [Jl_rel32_64, Setl_rm8, Cmovl_r32_rm32, Cmovl_r64_rm64],
+        NotLess => [Jge_rel32_64, Setge_rm8, Cmovge_r32_rm32, Cmovge_r64_rm64],
+        Greater => [Jg_rel32_64, Setg_rm8, Cmovg_r32_rm32, Cmovg_r64_rm64],
+        NotGreater => [Jle_rel32_64, Setle_rm8, Cmovle_r32_rm32, Cmovle_r64_rm64],
+        Below => [Jb_rel32_64, Setb_rm8, Cmovb_r32_rm32, Cmovb_r64_rm64],
+        NotBelow => [Jae_rel32_64, Setae_rm8, Cmovae_r32_rm32, Cmovae_r64_rm64],
+        Above => [Ja_rel32_64, Seta_rm8, Cmova_r32_rm32, Cmova_r64_rm64],
+        NotAbove => [Jbe_rel32_64, Setbe_rm8, Cmovbe_r32_rm32, Cmovbe_r64_rm64],
     };
+    let copy = General(narrow, wide);
     Conditional { jump, set, copy }
+}
+
+/// The forms of an instruction for general registers of 32 bits, and of 64.
+#[derive(Clone, Copy)]
+pub(super) struct General(pub Code, pub Code);
+
+impl General {
+    pub fn at(self, width: Width) -> Code {
+        if width == Width::Int64 {
+            self.1
+        } else {
+            self.0
+        }
+    }
+}
+
+/// An instruction that changes or tests its first operand, by what its operands are.
+pub(super) struct Arithmetic {
+    pub with_source: General,
+    /// Its first operand is the one that may be in memory.
+    pub with_register: General,
+    pub with_byte: General,
+    pub with_immediate: General,
+}
+
+impl Arithmetic {
+    pub fn of(op: &Op) -> Option<&'static Self> {
+        Some(match op {
+            Op::Binary(BinaryOp::Add) => &ADD,
+            Op::Binary(BinaryOp::Sub) => &SUB,
+            Op::Binary(BinaryOp::BitAnd) => &AND,
+            Op::Binary(BinaryOp::BitOr) => &OR,
+            Op::Binary(BinaryOp::BitXor) => &XOR,
+            _ => return None,
+        })
+    }
+
+    /// The shortest form that has room for `number`.
+    pub fn with(&self, number: i32) -> General {
+        if i8::try_from(number).is_ok() {
+            self.with_byte
+        } else {
+            self.with_immediate
+        }
+    }
+}
+
+macro_rules! arithmetic {
+    ($($name:ident: $($form:ident $narrow:ident $wide:ident),+;)+) => {$(
+        pub(super) const $name: Arithmetic =
+            Arithmetic { $($form: General(Code::$narrow, Code::$wide)),+ };
+    )+};
+}
+
+arithmetic! {
+    ADD: with_source Add_r32_rm32 Add_r64_rm64, with_register Add_rm32_r32 Add_rm64_r64,
+        with_byte Add_rm32_imm8 Add_rm64_imm8, with_immediate Add_rm32_imm32 Add_rm64_imm32;
+    SUB: with_source Sub_r32_rm32 Sub_r64_rm64, with_register Sub_rm32_r32 Sub_rm64_r64,
+        with_byte Sub_rm32_imm8 Sub_rm64_imm8, with_immediate Sub_rm32_imm32 Sub_rm64_imm32;
+    AND: with_source And_r32_rm32 And_r64_rm64, with_register And_rm32_r32 And_rm64_r64,
+        with_byte And_rm32_imm8 And_rm64_imm8, with_immediate And_rm32_imm32 And_rm64_imm32;
+    OR: with_source Or_r32_rm32 Or_r64_rm64, with_register Or_rm32_r32 Or_rm64_r64,
+        with_byte Or_rm32_imm8 Or_rm64_imm8, with_immediate Or_rm32_imm32 Or_rm64_imm32;
+    XOR: with_source Xor_r32_rm32 Xor_r64_rm64, with_register Xor_rm32_r32 Xor_rm64_r64,
+        with_byte Xor_rm32_imm8 Xor_rm64_imm8, with_immediate Xor_rm32_imm32 Xor_rm64_imm32;
+    CMP: with_source Cmp_r32_rm32 Cmp_r64_rm64, with_register Cmp_rm32_r32 Cmp_rm64_r64,
+        with_byte Cmp_rm32_imm8 Cmp_rm64_imm8, with_immediate Cmp_rm32_imm32 Cmp_rm64_imm32;
 }
 
 // For lanes of 1, 2, 4 and 8 bytes.
@@ -291,6 +361,8 @@ opcodes! {
     CVTSD2SS: Vec128, VEX_Vcvtsd2ss_xmm_xmm_xmmm64, EVEX_Vcvtsd2ss_xmm_k1z_xmm_xmmm64_er;
     CVTSI2SS: Vec128, VEX_Vcvtsi2ss_xmm_xmm_rm64, EVEX_Vcvtsi2ss_xmm_xmm_rm64_er;
     CVTSI2SD: Vec128, VEX_Vcvtsi2sd_xmm_xmm_rm64, EVEX_Vcvtsi2sd_xmm_xmm_rm64_er;
+    CVTSI2SS_32: Vec128, VEX_Vcvtsi2ss_xmm_xmm_rm32, EVEX_Vcvtsi2ss_xmm_xmm_rm32_er;
+    CVTSI2SD_32: Vec128, VEX_Vcvtsi2sd_xmm_xmm_rm32, EVEX_Vcvtsi2sd_xmm_xmm_rm32_er;
     CVTTSS2SI: Vec128, VEX_Vcvttss2si_r64_xmmm32, EVEX_Vcvttss2si_r64_xmmm32_sae;
     CVTTSD2SI: Vec128, VEX_Vcvttsd2si_r64_xmmm64, EVEX_Vcvttsd2si_r64_xmmm64_sae;
     CVTTSS2SI_32: Vec128, VEX_Vcvttss2si_r32_xmmm32, EVEX_Vcvttss2si_r32_xmmm32_sae;

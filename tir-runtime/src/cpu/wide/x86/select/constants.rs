@@ -8,18 +8,16 @@ use crate::cpu::wide::isa::InstructionSet;
 use crate::cpu::wide::mir::{Arg, Reg, Width};
 
 pub(super) fn imm8(value: impl Into<i64>) -> Arg {
-    Arg::Immediate(Width::Int8, value.into())
-}
-
-/// An immediate that is extended to 64 bits.
-pub(super) fn imm32(value: i32) -> Arg {
-    Arg::Immediate(Width::Int32, value.into())
+    Arg::Byte(value.into())
 }
 
 impl Selector<'_> {
     pub(super) fn constant(&mut self, value: Value) -> Reg {
         let width = self.width(self.ty(value));
         match (width, self.function.int(value)) {
+            (Width::Int64, Some(number)) if self.bits(value) == Width::Int32 => {
+                self.word((number as u32).into())
+            }
             (Width::Int64, Some(number)) => self.word(number),
             (Width::Mask, _) => {
                 let lanes = self.function.constant_bytes(value).unwrap_or_default();
@@ -61,22 +59,27 @@ impl Selector<'_> {
     }
 
     /// A scalar integer as an immediate, if it is a constant that fits one.
-    pub(super) fn immediate(&self, value: Value) -> Option<Arg> {
-        self.function
-            .int(value)
-            .and_then(|value| i32::try_from(value).ok())
-            .map(imm32)
+    pub(super) fn immediate(&self, value: Value) -> Option<i32> {
+        let number = self.function.int(value)?;
+        match self.bits(value) {
+            Width::Int32 => Some(number as i32),
+            _ => number.try_into().ok(),
+        }
     }
 
     /// Unlike the usual `xor` for zero, this leaves the flags alone.
     pub(super) fn word(&mut self, value: i64) -> Reg {
-        match i32::try_from(value) {
-            Ok(small) => self.write(Code::Mov_rm64_imm32, Width::Int64, &[imm32(small)]),
-            Err(_) => self.write(
-                Code::Mov_r64_imm64,
-                Width::Int64,
-                &[Arg::Immediate(Width::Int64, value)],
-            ),
-        }
+        let number = Arg::Immediate(value);
+        let (code, width, source) = match (u32::try_from(value), i32::try_from(value)) {
+            (Ok(_), _) => (Code::Mov_r32_imm32, Width::Int32, number),
+            (_, Ok(_)) => (Code::Mov_rm64_imm32, Width::Int64, number),
+            _ if self.within.is_none() => (Code::Mov_r64_imm64, Width::Int64, number),
+            // A loop keeps what is in the pool in a register, if it has one to spare.
+            _ => {
+                let pooled = self.pooled(&value.to_le_bytes(), Width::Int64);
+                (Code::Mov_r64_rm64, Width::Int64, pooled)
+            }
+        };
+        self.write(code, width, &[source]).at(Width::Int64)
     }
 }

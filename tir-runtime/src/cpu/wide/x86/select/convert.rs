@@ -69,12 +69,16 @@ impl Selector<'_> {
         self.wrap(bits, ty.scalar)
     }
 
-    pub(super) fn reinterpret(&mut self, value: Value, ty: DType) -> Reg {
+    pub(super) fn reinterpret(&mut self, result: Value) -> Reg {
+        let (ty, value) = (self.ty(result), self.function[result].args[0]);
         let load = &self.function[value];
         if let (Op::Load(access), true) = (&load.op, self.folding.is_folded(value)) {
             return self.load(&Inst { ty, ..load.clone() }, *access);
         }
         let reg = self.reg(value);
+        if [reg.width, self.width(ty)] == [Width::Int64; 2] {
+            return self.finish(reg, result);
+        }
         self.retype(reg, ty)
     }
 
@@ -145,13 +149,12 @@ impl Selector<'_> {
             (_, F32 | F64) => {
                 // The other lanes come from a fresh zero, so that it waits for nothing else.
                 let zero = Arg::Read(self.pattern(&[0], Width::Vec128));
-                self.vector(
-                    if to == F32 { x::CVTSI2SS } else { x::CVTSI2SD },
-                    Width::Vec128,
-                    &[zero, source],
-                )
+                let opcodes = [[x::CVTSI2SS_32, x::CVTSI2SD_32], [x::CVTSI2SS, x::CVTSI2SD]];
+                let opcode = opcodes[usize::from(from == I64)][usize::from(to == F64)];
+                let source = Arg::Read(reg.at(self.bits(value)));
+                self.vector(opcode, Width::Vec128, &[zero, source])
             }
-            (F32 | F64, I64) => self.vector(
+            (_, I64) => self.vector(
                 if from == F32 {
                     x::CVTTSS2SI
                 } else {
@@ -160,7 +163,7 @@ impl Selector<'_> {
                 Width::Int64,
                 &[source],
             ),
-            (F32 | F64, _) => {
+            _ => {
                 let low = self.vector(
                     if from == F32 {
                         x::CVTTSS2SI_32
@@ -170,11 +173,8 @@ impl Selector<'_> {
                     Width::Int32,
                     &[source],
                 );
-                self.wrap(low, I32)
+                low.at(Width::Int64)
             }
-            _ if from == Bool || from.is_unsigned() && from.bytes() < to.scalar.bytes() => reg,
-            _ if from.bytes() < to.scalar.bytes() && to.scalar.is_signed() => reg,
-            _ => self.wrap(reg, to.scalar),
         }
     }
 }

@@ -1,29 +1,52 @@
-//! Selects scalar integer arithmetic, and conditions.
+//! Selects scalar integer arithmetic. All that is narrower than 64 bits is computed in 32, and
+//! [extended](crate::cpu::wide::extension) only if a user needs that.
 
-use iced_x86::Code;
+use iced_x86::Code::{self, *};
 use tir_core::ir::{BinaryOp, Math, Scalar, UnaryOp};
 
-use super::{Selector, imm8, imm32, x};
+use super::{General, Selector, imm8, x};
 use crate::cpu::ssa::{Inst, Op, Value};
 use crate::cpu::wide::mir::{Address, Arg, Condition, Reg, Width};
 use crate::cpu::wide::x86::registers::{RAX, RDX};
 
 impl Selector<'_> {
-    /// Extends the `scalar` in `source` to 64 bits.
+    /// The part of a general register in which `value` is computed.
+    pub(super) fn bits(&self, value: Value) -> Width {
+        Width::general(self.ty(value).scalar).max(Width::Int32)
+    }
+
+    pub(super) fn general(&mut self, value: Value) -> Reg {
+        self.reg(value).at(self.bits(value))
+    }
+
+    /// Whether `value` is a folded load that an instruction can read as it is.
+    pub(super) fn is_whole_load(&self, value: Value) -> bool {
+        self.ty(value).scalar.bytes() >= 4 && self.folded_load(value).is_some()
+    }
+
+    /// `value` as an operand that may be in memory.
+    pub(super) fn operand(&mut self, value: Value) -> Arg {
+        if let Some(number) = self.function.int(value).filter(|_| self.within.is_some()) {
+            return self.pooled(&number.to_le_bytes(), self.bits(value));
+        }
+        let memory = self.is_whole_load(value).then(|| self.in_memory(value));
+        (memory.flatten()).unwrap_or_else(|| Arg::Source(self.general(value)))
+    }
+
+    /// Reads the `scalar` in `source`, and extends it.
     pub(super) fn extend(&mut self, source: Arg, scalar: Scalar) -> Reg {
         let (code, width) = match scalar {
-            Scalar::I8 => (Code::Movsx_r64_rm8, Width::Int64),
-            Scalar::I16 => (Code::Movsx_r64_rm16, Width::Int64),
-            Scalar::I32 => (Code::Movsxd_r64_rm32, Width::Int64),
-            Scalar::U8 | Scalar::Bool => (Code::Movzx_r32_rm8, Width::Int32),
-            Scalar::U16 => (Code::Movzx_r32_rm16, Width::Int32),
-            Scalar::U32 => (Code::Mov_r32_rm32, Width::Int32),
-            _ => (Code::Mov_r64_rm64, Width::Int64),
+            Scalar::I8 => (Movsx_r32_rm8, Width::Int32),
+            Scalar::I16 => (Movsx_r32_rm16, Width::Int32),
+            Scalar::U8 | Scalar::Bool => (Movzx_r32_rm8, Width::Int32),
+            Scalar::U16 => (Movzx_r32_rm16, Width::Int32),
+            Scalar::I32 | Scalar::U32 => (Mov_r32_rm32, Width::Int32),
+            _ => (Mov_r64_rm64, Width::Int64),
         };
         self.write(code, width, &[source]).at(Width::Int64)
     }
 
-    /// The low bits of `reg` as a `scalar`.
+    /// The low bits of `reg` as an extended `scalar`.
     pub(super) fn wrap(&mut self, reg: Reg, scalar: Scalar) -> Reg {
         if scalar.bytes() == 8 {
             reg
@@ -32,244 +55,287 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn integer(&mut self, inst: &Inst) -> Reg {
+    /// `value`, from a `reg` in which it may have overflowed 8 or 16 bits.
+    pub(super) fn finish(&mut self, reg: Reg, value: Value) -> Reg {
+        let scalar = self.ty(value).scalar;
+        if scalar.bytes() < 4 && self.extension.is_needed(value) {
+            self.wrap(reg, scalar)
+        } else {
+            reg.at(Width::Int64)
+        }
+    }
+
+    /// A conversion from one integer type to another.
+    pub(super) fn resize(&mut self, result: Value) -> Reg {
+        let value = self.function[result].args[0];
+        let (from, to) = (self.ty(value).scalar, self.ty(result).scalar);
+        if from.is_signed() && to.bytes() == 8 {
+            let source = (self.in_memory(value))
+                .unwrap_or_else(|| Arg::Read(self.reg(value).at(Width::general(from))));
+            let codes = [Movsx_r64_rm8, Movsx_r64_rm16, Movsxd_r64_rm32];
+            return self.write(
+                codes[from.bytes().ilog2() as usize],
+                Width::Int64,
+                &[source],
+            );
+        }
+        let is_extended = from == Scalar::Bool
+            || from.bytes() < to.bytes() && !(from.is_signed() && to == Scalar::U16);
+        let reg = self.reg(value);
+        if !is_extended && self.extension.is_needed(result) {
+            self.wrap(reg, to)
+        } else {
+            reg
+        }
+    }
+
+    pub(super) fn integer(&mut self, value: Value) -> Reg {
+        use BinaryOp::*;
+        let (inst, width) = (&self.function[value], self.bits(value));
         let (scalar, args) = (inst.ty.scalar, &inst.args[..]);
-        let count = |selector: &mut Self, code| {
-            let source = selector.source(args[0]);
-            selector.write(code, Width::Int64, &[source])
+        let count = |selector: &mut Self, forms: General| {
+            let source = selector.operand(args[0]);
+            selector.write(forms.at(width), width, &[source])
         };
-        match inst.op {
-            Op::Binary(op) => self.arithmetic(op, scalar, args[0], args[1]),
+        let result = match inst.op {
+            Op::Binary(Add) => self.sum(args[0], args[1]),
+            Op::Binary(Mul) => self.product(args[0], args[1]),
+            Op::Binary(op @ (Min | Max)) => self.extremum(op, args[0], args[1]),
+            Op::Binary(op @ (Shl | Shr)) => self.shift(op, args[0], args[1]),
+            Op::Binary(op @ (Div | Rem)) => self.divide(args[0], args[1])[usize::from(op == Rem)],
+            Op::Binary(_) => self.two_operands(inst),
+            Op::Unary(_) if scalar == Scalar::Bool => return self.boolean(value),
             Op::Unary(op) => {
-                let reg = self.reg(args[0]);
-                if scalar == Scalar::Bool {
-                    return self.update(Code::Xor_rm64_imm32, reg, &[imm32(1)]);
-                }
-                let result = self.update(
-                    if op == UnaryOp::Neg {
-                        Code::Neg_rm64
-                    } else {
-                        Code::Not_rm64
-                    },
-                    reg,
-                    &[],
-                );
-                self.wrap(result, scalar)
+                let forms = match op {
+                    UnaryOp::Neg => General(Neg_rm32, Neg_rm64),
+                    _ => General(Not_rm32, Not_rm64),
+                };
+                let reg = self.general(args[0]);
+                self.update(forms.at(width), reg, &[])
             }
-            Op::Select => {
-                let (then, otherwise) = (self.read(args[1]), self.reg(args[2]));
-                let code = x::on(self.condition(args[0])).copy;
-                self.update(code, otherwise, &[then])
+            Op::Select => self.choice(args[0], args[1], args[2]),
+            Op::RotateRight(by) => {
+                let forms = General(VEX_Rorx_r32_rm32_imm8, VEX_Rorx_r64_rm64_imm8);
+                let args = [self.operand(args[0]), imm8(by)];
+                self.write(forms.at(width), width, &args)
             }
             Op::MulHigh => {
-                let args = [Arg::ReadIn(self.reg(args[0]), RAX), self.read(args[1])];
-                self.double_width(Code::Mul_rm64, &args)[1]
+                let args = [Arg::ReadIn(self.reg(args[0]), RAX), self.operand(args[1])];
+                self.double_width(Mul_rm64, &args)[1]
             }
-            Op::Math(Math::CountOnes) => count(self, Code::Popcnt_r64_rm64),
-            Op::Math(Math::LeadingZeros) => count(self, Code::Lzcnt_r64_rm64),
-            Op::Math(Math::TrailingZeros) => count(self, Code::Tzcnt_r64_rm64),
+            Op::Math(Math::CountOnes) => count(self, General(Popcnt_r32_rm32, Popcnt_r64_rm64)),
+            Op::Math(Math::LeadingZeros) => count(self, General(Lzcnt_r32_rm32, Lzcnt_r64_rm64)),
+            Op::Math(Math::TrailingZeros) => count(self, General(Tzcnt_r32_rm32, Tzcnt_r64_rm64)),
             _ => self.unsupported(inst.ty),
+        };
+        match inst.op {
+            Op::Binary(Add | Sub | Mul | Shl) | Op::Unary(_) => self.finish(result, value),
+            _ => result.at(Width::Int64),
         }
+    }
+
+    /// The operands of an instruction that commutes, with the better one to overwrite first.
+    fn commuted(&self, a: Value, b: Value) -> [Value; 2] {
+        let rank = |value| match self.function.int(value) {
+            Some(_) => 0,
+            None if self.is_whole_load(value) => 1,
+            None if self.dies(value) || self.folding.is_folded(value) => 3,
+            None => 2,
+        };
+        if rank(b) > rank(a) { [b, a] } else { [a, b] }
+    }
+
+    pub(super) fn with_number(&mut self, forms: &x::Arithmetic, first: Reg, number: i32) -> Reg {
+        let code = forms.with(number).at(first.width);
+        self.update(code, first, &[Arg::Immediate(number.into())])
+    }
+
+    /// Subtraction and the bitwise operations.
+    fn two_operands(&mut self, inst: &Inst) -> Reg {
+        let Some(forms) = x::Arithmetic::of(&inst.op) else {
+            return self.unsupported(inst.ty);
+        };
+        let ([mut a, mut b], width) = ([inst.args[0], inst.args[1]], self.bits(inst.args[0]));
+        if inst.op != Op::Binary(BinaryOp::Sub) {
+            [a, b] = self.commuted(a, b);
+        }
+        if inst.op == Op::Binary(BinaryOp::BitAnd) && inst.ty.scalar.bytes() >= 4 {
+            let inverted =
+                |(a, b)| Some((self.folded(a, |op| *op == Op::Unary(UnaryOp::Not))?[0], b));
+            if let Some((a, b)) = [(a, b), (b, a)].into_iter().find_map(inverted) {
+                let args = [Arg::Read(self.general(a)), self.operand(b)];
+                let forms = General(VEX_Andn_r32_r32_rm32, VEX_Andn_r64_r64_rm64);
+                return self.write(forms.at(width), width, &args);
+            }
+            let low = match self.function.int(b) {
+                Some(0xff) => Some(Scalar::U8),
+                Some(0xffff) => Some(Scalar::U16),
+                Some(0xffff_ffff) => Some(Scalar::U32),
+                _ => None,
+            };
+            if let Some(low) = low {
+                let source = (self.in_memory(a))
+                    .unwrap_or_else(|| Arg::Read(self.reg(a).at(Width::general(low))));
+                return self.extend(source, low);
+            }
+        }
+        let first = self.general(a);
+        if let Some(number) = self.immediate(b) {
+            return self.with_number(forms, first, number);
+        }
+        let second = self.operand(b);
+        self.update(forms.with_source.at(width), first, &[second])
+    }
+
+    fn address_of(&mut self, address: Address, width: Width) -> Reg {
+        let code = General(Lea_r32_m, Lea_r64_m).at(width);
+        self.write(code, width, &[Arg::Memory(address)])
+    }
+
+    /// The operand and scale of `value`, if it is a folded product that an address can take.
+    fn scaled(&self, value: Value) -> Option<(Value, u8)> {
+        let Inst { op, args, .. } = &self.function[value];
+        let scale = match (op, self.function.int(*args.get(1)?)?) {
+            (Op::Binary(BinaryOp::Mul), factor @ (2 | 4 | 8)) => factor as u8,
+            (Op::Binary(BinaryOp::Shl), bits @ 1..=3) => 1 << bits,
+            _ => return None,
+        };
+        self.folding.is_folded(value).then_some((args[0], scale))
+    }
+
+    fn sum(&mut self, a: Value, b: Value) -> Reg {
+        let ([a, b], width) = (self.commuted(a, b), self.bits(a));
+        if let Some(offset) = self.immediate(b) {
+            let address = match self.scaled(a) {
+                Some((half, 2)) => {
+                    let half = self.reg(half);
+                    Address::at(half, offset).plus(half, 1)
+                }
+                _ => Address::at(self.reg(a), offset),
+            };
+            return self.address_of(address, width);
+        }
+        let indexed = |(base, index)| Some((base, self.scaled(index)?));
+        let (base, (index, scale)) =
+            ([(a, b), (b, a)].into_iter().find_map(indexed)).unwrap_or((a, (b, 1)));
+        let is_memory = self.is_whole_load(b) || self.function.int(b).is_some();
+        if scale == 1 && (is_memory || self.dies(a)) {
+            let (first, second) = (self.general(a), self.operand(b));
+            return self.update(x::ADD.with_source.at(width), first, &[second]);
+        }
+        let address = Address::at(self.reg(base), 0).plus(self.reg(index), scale);
+        self.address_of(address, width)
+    }
+
+    fn product(&mut self, a: Value, b: Value) -> Reg {
+        let ([a, b], width) = (self.commuted(a, b), self.bits(a));
+        match (self.function.int(b), self.immediate(b)) {
+            (Some(factor @ (2 | 3 | 5 | 9)), _) => {
+                let reg = self.reg(a);
+                self.address_of(Address::at(reg, 0).plus(reg, factor as u8 - 1), width)
+            }
+            (Some(factor), _) if factor.count_ones() == 1 => {
+                let (first, code) = (self.general(a), General(Shl_rm32_imm8, Shl_rm64_imm8));
+                self.update(code.at(width), first, &[imm8(factor.trailing_zeros())])
+            }
+            (_, Some(factor)) => {
+                let args = [self.operand(a), Arg::Immediate(factor.into())];
+                let forms = General(Imul_r32_rm32_imm32, Imul_r64_rm64_imm32);
+                self.write(forms.at(width), width, &args)
+            }
+            _ => {
+                let (first, second) = (self.general(a), self.operand(b));
+                let forms = General(Imul_r32_rm32, Imul_r64_rm64);
+                self.update(forms.at(width), first, &[second])
+            }
+        }
+    }
+
+    fn extremum(&mut self, op: BinaryOp, a: Value, b: Value) -> Reg {
+        let ([a, b], width) = (self.commuted(a, b), self.bits(a));
+        let first = self.general(a);
+        let second = match self.function.int(b) {
+            Some(_) => self.operand(b),
+            None => Arg::Source(self.general(b)),
+        };
+        let less = match self.ty(a).scalar.is_signed() {
+            true => Condition::Less,
+            false => Condition::Below,
+        };
+        self.push(x::CMP.with_source.at(width), &[Arg::Read(first), second]);
+        let replaces = if op == BinaryOp::Max {
+            less
+        } else {
+            less.inverse()
+        };
+        self.update(x::on(replaces).copy.at(width), first, &[second])
+    }
+
+    fn choice(&mut self, condition: Value, then: Value, otherwise: Value) -> Reg {
+        let [kept, other] = self.commuted(otherwise, then);
+        // Both come before the test, since computing them may change the flags.
+        let (first, second) = (self.general(kept), self.operand(other));
+        let holds = self.condition(condition);
+        let replaces = if other == then {
+            holds
+        } else {
+            holds.inverse()
+        };
+        self.update(x::on(replaces).copy.at(first.width), first, &[second])
+    }
+
+    fn shift(&mut self, op: BinaryOp, value: Value, amount: Value) -> Reg {
+        let (scalar, first) = (self.ty(value).scalar, self.general(value));
+        let [by_constant, by_register] = match op {
+            BinaryOp::Shl => [
+                General(Shl_rm32_imm8, Shl_rm64_imm8),
+                General(VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64),
+            ],
+            _ if scalar.is_signed() => [
+                General(Sar_rm32_imm8, Sar_rm64_imm8),
+                General(VEX_Sarx_r32_rm32_r32, VEX_Sarx_r64_rm64_r64),
+            ],
+            _ => [
+                General(Shr_rm32_imm8, Shr_rm64_imm8),
+                General(VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64),
+            ],
+        }
+        .map(|forms| forms.at(first.width));
+        let limit = scalar.bits() as i32 - 1;
+        if let Some(amount) = self.function.int(amount) {
+            return self.update(by_constant, first, &[imm8(amount & i64::from(limit))]);
+        }
+        let mut amount = self.reg(amount).at(first.width);
+        if scalar.bytes() < 4 {
+            amount = self.with_number(&x::AND, amount, limit);
+        }
+        let args = [Arg::Read(first), Arg::Read(amount)];
+        self.write(by_register, first.width, &args)
+    }
+
+    /// The quotient and the remainder.
+    fn divide(&mut self, a: Value, b: Value) -> [Reg; 2] {
+        let (low, divisor) = (self.general(a), self.general(b));
+        let (high, forms) = if self.ty(a).scalar.is_signed() {
+            let code = General(Sar_rm32_imm8, Sar_rm64_imm8).at(low.width);
+            let sign = self.update(code, low, &[imm8(low.width.bytes() as u8 * 8 - 1)]);
+            (sign, General(Idiv_rm32, Idiv_rm64))
+        } else {
+            (self.word(0), General(Div_rm32, Div_rm64))
+        };
+        let args = [
+            Arg::ReadIn(low, RAX),
+            Arg::ReadIn(high, RDX),
+            Arg::Read(divisor),
+        ];
+        self.double_width(forms.at(low.width), &args)
     }
 
     /// An instruction that writes `rax` and `rdx`, which it returns.
     fn double_width(&mut self, code: Code, args: &[Arg]) -> [Reg; 2] {
         let results = [(); 2].map(|()| self.body.reg(Width::Int64));
-        self.push(
-            code,
-            &[
-                args,
-                &[Arg::WriteIn(results[0], RAX), Arg::WriteIn(results[1], RDX)],
-            ]
-            .concat(),
-        );
+        let written = [Arg::WriteIn(results[0], RAX), Arg::WriteIn(results[1], RDX)];
+        self.push(code, &[args, &written].concat());
         results
-    }
-
-    fn arithmetic(&mut self, op: BinaryOp, scalar: Scalar, a: Value, b: Value) -> Reg {
-        use BinaryOp::*;
-        use Code::*;
-        let (first, constant) = (self.reg(a), self.function.int(b));
-        let result = match (op, self.immediate(b)) {
-            (Add, Some(Arg::Immediate(_, offset))) => self.write(
-                Lea_r64_m,
-                Width::Int64,
-                &[Arg::Memory(Address::at(first, offset as i32))],
-            ),
-            (Add, _) => {
-                let address = Address {
-                    index: Some(self.reg(b)),
-                    ..Address::at(first, 0)
-                };
-                self.write(Lea_r64_m, Width::Int64, &[Arg::Memory(address)])
-            }
-            (Mul, _) if let Some(factor) = constant.filter(|factor| factor.count_ones() == 1) => {
-                self.update(Shl_rm64_imm8, first, &[imm8(factor.trailing_zeros())])
-            }
-            (Mul, Some(factor)) => self.write(
-                Imul_r64_rm64_imm32,
-                Width::Int64,
-                &[Arg::Read(first), factor],
-            ),
-            (Min | Max, _) => {
-                let (second, less) = (
-                    self.read(b),
-                    if scalar.is_signed() {
-                        Condition::Less
-                    } else {
-                        Condition::Below
-                    },
-                );
-                self.push(Cmp_r64_rm64, &[Arg::Read(first), second]);
-                self.update(
-                    x::on(if op == Max { less } else { less.inverse() }).copy,
-                    first,
-                    &[second],
-                )
-            }
-            (Shl | Shr, _) => self.shift(op, scalar, first, b),
-            (Div, _) => {
-                let high = if scalar.is_signed() {
-                    self.update(Sar_rm64_imm8, first, &[imm8(63)])
-                } else {
-                    self.word(0)
-                };
-                let args = [
-                    Arg::ReadIn(first, RAX),
-                    Arg::ReadIn(high, RDX),
-                    self.read(b),
-                ];
-                self.double_width(
-                    if scalar.is_signed() {
-                        Idiv_rm64
-                    } else {
-                        Div_rm64
-                    },
-                    &args,
-                )[0]
-            }
-            (_, immediate) => {
-                let (with_register, with_immediate) = match op {
-                    Sub => (Sub_r64_rm64, Sub_rm64_imm32),
-                    Mul => (Imul_r64_rm64, INVALID),
-                    BitAnd => (And_r64_rm64, And_rm64_imm32),
-                    BitOr => (Or_r64_rm64, Or_rm64_imm32),
-                    BitXor => (Xor_r64_rm64, Xor_rm64_imm32),
-                    _ => (INVALID, INVALID),
-                };
-                let (code, second) = immediate.map_or_else(
-                    || (with_register, self.source(b)),
-                    |arg| (with_immediate, arg),
-                );
-                self.update(code, first, &[second])
-            }
-        };
-        if matches!(op, Add | Sub | Mul | Shl) {
-            self.wrap(result, scalar)
-        } else {
-            result
-        }
-    }
-
-    fn shift(&mut self, op: BinaryOp, scalar: Scalar, value: Reg, amount: Value) -> Reg {
-        let (by_constant, by_register) = match op {
-            BinaryOp::Shl => (Code::Shl_rm64_imm8, Code::VEX_Shlx_r64_rm64_r64),
-            _ if scalar.is_signed() => (Code::Sar_rm64_imm8, Code::VEX_Sarx_r64_rm64_r64),
-            _ => (Code::Shr_rm64_imm8, Code::VEX_Shrx_r64_rm64_r64),
-        };
-        let limit = scalar.bits() as i32 - 1;
-        if let Some(amount) = self.function.int(amount) {
-            return self.update(by_constant, value, &[imm8(amount & i64::from(limit))]);
-        }
-        let mut amount = self.reg(amount);
-        if scalar.bytes() < 8 {
-            amount = self.update(Code::And_rm64_imm32, amount, &[imm32(limit)]);
-        }
-        self.write(
-            by_register,
-            Width::Int64,
-            &[Arg::Read(value), Arg::Read(amount)],
-        )
-    }
-
-    /// A scalar comparison, as zero or one.
-    pub(super) fn boolean(&mut self, comparison: Value) -> Reg {
-        let code = x::on(self.compare(&self.function[comparison])).set;
-        let byte = self.write(code, Width::Int8, &[]);
-        self.extend(Arg::Read(byte), Scalar::Bool)
-    }
-
-    /// Sets the flags, and returns the condition on them under which `value` is true.
-    pub(in crate::cpu::wide::x86) fn condition(&mut self, value: Value) -> Condition {
-        if self
-            .folded(
-                value,
-                |op| matches!(op, Op::Binary(op) if op.is_comparison()),
-            )
-            .is_some()
-        {
-            return self.compare(&self.function[value]);
-        }
-        let reg = self.read(value);
-        self.push(Code::Test_rm64_r64, &[reg, reg]);
-        Condition::NotEqual
-    }
-
-    fn compare(&mut self, inst: &Inst) -> Condition {
-        use {BinaryOp::*, Condition::*};
-        let (op, scalar) = (
-            if let Op::Binary(op) = inst.op { op } else { Ne },
-            self.ty(inst.args[0]).scalar,
-        );
-        if scalar.is_float() && matches!(op, Lt | Le) {
-            // With the operands swapped, NaN makes both false.
-            let args = [self.read(inst.args[1]), self.source(inst.args[0])];
-            self.push(
-                self.code(
-                    if scalar == Scalar::F32 {
-                        x::UCOMISS
-                    } else {
-                        x::UCOMISD
-                    },
-                    Width::Vec128,
-                    &[],
-                ),
-                &args,
-            );
-            return if op == Lt { Above } else { NotBelow };
-        }
-        if scalar.is_float() {
-            let mask = self.compare_lanes(op, inst.args[0], inst.args[1]);
-            let bits = self.in_general(mask);
-            self.push(Code::Test_rm64_imm32, &[Arg::Read(bits), imm32(1)]);
-            return NotEqual;
-        }
-        let is_swapped = self.immediate(inst.args[0]).is_some();
-        let (a, b) = (
-            inst.args[usize::from(is_swapped)],
-            inst.args[usize::from(!is_swapped)],
-        );
-        let first = self.read(a);
-        let (code, second) = self.immediate(b).map_or_else(
-            || (Code::Cmp_r64_rm64, self.source(b)),
-            |arg| (Code::Cmp_rm64_imm32, arg),
-        );
-        self.push(code, &[first, second]);
-        let [less, greater] = if scalar.is_signed() {
-            [Less, Greater]
-        } else {
-            [Below, Above]
-        };
-        let [less, greater] = if is_swapped {
-            [greater, less]
-        } else {
-            [less, greater]
-        };
-        match op {
-            Eq => Equal,
-            Lt => less,
-            Le => greater.inverse(),
-            _ => NotEqual,
-        }
     }
 }

@@ -1,27 +1,27 @@
 //! Selects loads, stores and memory operands.
 
 use iced_x86::Code;
-use tir_core::ir::{DType, Scalar};
+use tir_core::ir::{BinaryOp, DType, Scalar};
 
 use super::{Selector, imm8, size_index, x};
 use crate::cpu::ssa::{Access, Inst, Op, Streaming, Value, bytes};
+use crate::cpu::wide::folding::reads_what_is_written;
 use crate::cpu::wide::mir::{Address, Arg, Reg, Width};
 
 impl Selector<'_> {
     pub(super) fn address(&mut self, inst: &Inst, access: Access) -> Address {
         let index = Some(inst.args[1])
             .filter(|&index| self.ty(index).is_vector() || self.function.int(index) != Some(0));
-        let (base, index) = (self.reg(inst.args[0]), index.map(|index| self.reg(index)));
-        Address {
-            base,
-            index,
-            scale: if index.is_some() { access.scale } else { 1 },
-            offset: access.offset,
-        }
+        let (base, ahead) = self.stepped(inst.args[0]);
+        let Some((index, steps)) = index.map(|index| self.stepped(index)) else {
+            return Address::at(base, access.offset + ahead);
+        };
+        let offset = access.offset + ahead + steps * i32::from(access.scale);
+        Address::at(base, offset).plus(index, access.scale)
     }
 
     /// The load that gives the bits of `value`, if that is folded into its user.
-    fn folded_load(&self, value: Value) -> Option<Value> {
+    pub(super) fn folded_load(&self, value: Value) -> Option<Value> {
         let value = self
             .folded(value, |op| *op == Op::Reinterpret)
             .map_or(value, |args| args[0]);
@@ -141,6 +141,9 @@ impl Selector<'_> {
             let opcode = x::PEXTR[size_index(ty)];
             return self.push(self.code(opcode, Width::Vec128, &[]), &args);
         }
+        if self.width(ty) == Width::Int64 {
+            return self.store_integer(inst, access);
+        }
         let mask = self
             .ty(mask)
             .is_vector()
@@ -167,18 +170,6 @@ impl Selector<'_> {
                 };
                 (opcode, &[memory, Arg::Read(mask), Arg::Read(reg)])
             }
-            _ if reg.width == Width::Int64 => {
-                let code = [
-                    Code::Mov_rm8_r8,
-                    Code::Mov_rm16_r16,
-                    Code::Mov_rm32_r32,
-                    Code::Mov_rm64_r64,
-                ][size_index(ty)];
-                return self.push(
-                    code,
-                    &[memory, Arg::Read(reg.at(Width::general(ty.scalar)))],
-                );
-            }
             (_, 2) => (x::PEXTRW, &[memory, Arg::Read(reg), imm8(0)]),
             (_, 4) => (x::MOVSS_STORE, &[memory, Arg::Read(reg)]),
             (_, 8) => (x::MOVSD_STORE, &[memory, Arg::Read(reg)]),
@@ -189,5 +180,47 @@ impl Selector<'_> {
             _ => (x::MOVUPS_STORE, &[memory, Arg::Read(reg)]),
         };
         self.push(self.code(opcode, reg.width, &[]), args);
+    }
+
+    fn store_integer(&mut self, inst: &Inst, access: Access) {
+        use Code::*;
+        let (value, ty) = (inst.args[3], self.ty(inst.args[3]));
+        let memory = Arg::Memory(self.address(inst, access));
+        if let Some((forms, other)) = self.change_in_place(inst) {
+            let width = self.bits(value);
+            let (forms, second) = match self.immediate(other) {
+                Some(number) => (forms.with(number), Arg::Immediate(number.into())),
+                None => (forms.with_register, Arg::Read(self.general(other))),
+            };
+            return self.push(forms.at(width), &[memory, second]);
+        }
+        let (codes, source) = match self.immediate(value) {
+            Some(number) => (
+                [Mov_rm8_imm8, Mov_rm16_imm16, Mov_rm32_imm32, Mov_rm64_imm32],
+                Arg::Immediate(number.into()),
+            ),
+            None => (
+                [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64],
+                Arg::Read(self.reg(value).at(Width::general(ty.scalar))),
+            ),
+        };
+        self.push(codes[size_index(ty)], &[memory, source]);
+    }
+
+    /// The instruction and its other operand, if `store` only changes what is in memory.
+    fn change_in_place(&self, store: &Inst) -> Option<(&'static x::Arithmetic, Value)> {
+        let Inst { op, ty, args } = &self.function[store.args[3]];
+        let forms = x::Arithmetic::of(op)?;
+        let is_old = |&at: &usize| {
+            self.folding.is_folded(args[at])
+                && reads_what_is_written(&self.function[args[at]], store)
+        };
+        let sides = if *op == Op::Binary(BinaryOp::Sub) {
+            1
+        } else {
+            2
+        };
+        let old = (0..sides).find(is_old)?;
+        (self.folding.is_folded(store.args[3]) && bytes(*ty) >= 4).then(|| (forms, args[1 - old]))
     }
 }

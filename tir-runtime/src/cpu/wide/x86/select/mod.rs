@@ -1,6 +1,7 @@
 //! The rules that choose instructions, a file for each kind of value. One set of rules serves AVX2,
 //! AVX-512 and every width.
 
+mod condition;
 mod constants;
 mod convert;
 mod integer;
@@ -11,9 +12,9 @@ mod shuffle;
 use iced_x86::Code;
 use tir_core::ir::DType;
 
-use self::constants::{imm8, imm32};
+use self::constants::imm8;
 use super::X86;
-use super::opcodes::{self as x, Opcode};
+use super::opcodes::{self as x, General, Opcode};
 use crate::cpu::ssa::{Inst, Op, Value};
 use crate::cpu::wide::mir::{Arg, Reg, Width};
 
@@ -32,13 +33,16 @@ impl Selector<'_> {
         match inst.op {
             Op::Constant(_) | Op::Lanes(_) => self.constant(value),
             Op::Load(access) => self.load(inst, access),
-            Op::Reinterpret => self.reinterpret(inst.args[0], ty),
+            Op::Reinterpret => self.reinterpret(value),
+            Op::Convert if [ty, operand].map(|ty| self.width(ty)) == [Width::Int64; 2] => {
+                self.resize(value)
+            }
             Op::Convert | Op::ConvertInRange | Op::FromHalf | Op::ToHalf => self.convert(inst),
             Op::Splat | Op::Extract(_) | Op::Insert(_) | Op::Shuffle(_) | Op::MaskBits => {
                 self.move_lanes(inst)
             }
             Op::Binary(op) if op.is_comparison() && !operand.is_vector() => self.boolean(value),
-            _ if self.width(operand) == Width::Int64 => self.integer(inst),
+            _ if self.width(operand) == Width::Int64 => self.integer(value),
             _ => self.lanewise(inst),
         }
     }

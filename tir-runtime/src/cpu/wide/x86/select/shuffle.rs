@@ -3,7 +3,7 @@
 use iced_x86::Code;
 use tir_core::ir::Scalar;
 
-use super::{Opcode, Selector, imm8, imm32, size_index, x};
+use super::{Opcode, Selector, imm8, size_index, x};
 use crate::cpu::ssa::{Inst, Op, Value};
 use crate::cpu::wide::mir::{Arg, Reg, Width};
 
@@ -67,7 +67,7 @@ impl Selector<'_> {
                 let bits = self
                     .vector(opcode, width, &[Arg::Read(block), imm8(lane)])
                     .at(Width::Int64);
-                if ty.scalar.is_signed() {
+                if ty.scalar.is_signed() && size < 4 {
                     self.wrap(bits, ty.scalar)
                 } else {
                     bits
@@ -184,7 +184,7 @@ impl Selector<'_> {
         match ty.lanes {
             64 => bits,
             32 => self.wrap(bits, Scalar::U32),
-            lanes => self.update(And_rm64_imm32, bits, &[imm32((1 << lanes) - 1)]),
+            lanes => self.with_number(&x::AND, bits, (1 << lanes) - 1),
         }
     }
 
