@@ -29,7 +29,9 @@ const INCLUDES: &str = "\
 #include <string.h>
 
 /* Vectors never cross a call, where their ABI would depend on the instruction set. */
+#ifndef TIR_INLINE
 #define TIR_INLINE inline __attribute__((always_inline))
+#endif
 
 /* These are about the kernel as it was written, or about paths that its checks rule out. */
 #pragma GCC diagnostic ignored \"-Wpragmas\"
