@@ -12,7 +12,7 @@
 use crate::analysis::CallGraph;
 use crate::ext::*;
 use crate::inline::inline_as_strict;
-use crate::ir::{Buffer, Expr, Module, Param, PrimFunc, Stmt, StmtKind, holds_return};
+use crate::ir::{Buffer, Expr, Module, Param, PrimFunc, Scope, Stmt, StmtKind, holds_return};
 use crate::updated;
 
 /// `func` with its helpers written out, if it calls any that can be.
@@ -44,8 +44,11 @@ pub(super) fn with_temporaries_in_root(func: PrimFunc) -> PrimFunc {
         let is_given = |var| func.sizes.contains(&var) || func.params.contains(&Param::Scalar(var));
         extent.is_index() && extent.free_vars().into_iter().all(is_given)
     };
-    let is_movable =
-        |buffer: &Buffer| buffer.rank() > 0 && buffer.layout_exprs().all(is_known_on_entry);
+    let is_movable = |buffer: &Buffer| {
+        buffer.rank() > 0
+            && buffer.scope == Scope::Global
+            && buffer.layout_exprs().all(is_known_on_entry)
+    };
     let (mut root, mut rest, mut may_have_returned) = (root.clone(), Vec::new(), false);
     for stmt in root.body.as_slice() {
         match stmt.kind() {

@@ -1,7 +1,12 @@
 //! The normal form. Each program runs before and after, on data that tells the two apart if anything can.
 
+mod branches;
 mod helpers;
+mod indices;
+mod loops;
+mod scalars;
 
+use tir_core::ext::*;
 use tir_core::ir::{Module, Number, Param, Scalar, verify};
 use tir_core::schedule::Schedule;
 use tir_core::syntax::parse;
@@ -71,9 +76,67 @@ fn check(text: &str, wanted: &[&str], unwanted: &[&str]) {
 /// Checks that all the programs have one normal form.
 #[track_caller]
 fn alike(texts: &[&str]) {
-    let entry = |text| Module::from(normal(text).entry().unwrap());
+    let entry = |text| {
+        let func = normal(text).entry().unwrap().clone();
+        let root = func
+            .root()
+            .filter(|root| root.allocs.is_empty() && !root.body.holds_block());
+        Module::from(root.map_or(func.clone(), |root| func.with_body(root.body.clone())))
+    };
     let first = entry(texts[0]);
     for text in &texts[1..] {
         tir_testing::assert_equal(&entry(text), &first);
     }
+}
+
+/// A kernel with this body, over floats `q`, `p` and `r`, integers `at` and `out`, and a number `n`.
+fn kernel(body: &str) -> String {
+    format!(
+        "fn f<N, M>(n: i64, flag: bool, q: &Buffer<f32, N>, at: &Buffer<i32, N>, a: &Buffer<f32, N, M>,
+            p: &mut Buffer<f32, N>, r: &mut Buffer<f32, N, M>, out: &mut Buffer<i32, N>,
+            result: &mut [f32; 4], count: &mut [i64; 4]) {{ {body} }}"
+    )
+}
+
+/// [`check`] for the body of a [`kernel`].
+#[track_caller]
+fn gives(body: &str, wanted: &[&str], unwanted: &[&str]) {
+    check(&kernel(body), wanted, unwanted);
+}
+
+/// [`alike`] for the bodies of [`kernel`]s.
+#[track_caller]
+fn bodies_alike(bodies: &[&str]) {
+    let texts: Vec<String> = bodies.iter().map(|body| kernel(body)).collect();
+    alike(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+/// Checks only that each body keeps its meaning.
+#[track_caller]
+fn keep_meaning(bodies: &[&str]) {
+    bodies.iter().for_each(|body| drop(normal(&kernel(body))));
+}
+
+#[test]
+fn a_normal_program_stays_as_it_is() {
+    let before = parse(&kernel(
+        "let peak = compute([N], |i| (0..M).map(|j| a[[i, j]]).max());
+        r.compute(|i, j| if j > 0 { a[[i, j - 1]] - peak[i] } else { 0.0 });
+        for i in 0..N { let mut s = 0.0; for j in 0..M { s += a[[i, j]]; } p[i] = s; }",
+    ))
+    .unwrap();
+    let mut s = Schedule::new(&before);
+    s.normalize().unwrap();
+    tir_testing::assert_equal(s.module(), &before);
+}
+
+#[test]
+fn a_marked_nest_is_left_alone_and_its_neighbours_are_not() {
+    gives(
+        "let mut k = 0;
+        for i in (0..N).rev() { p[i] = q[i]; }
+        #[unroll] for i in 0..3 { let mut t = n; t += i; count[k] = t; k += 1; }",
+        &["p[k_1] = q[k_1]", "t += i", "k += 1"],
+        &[],
+    );
 }

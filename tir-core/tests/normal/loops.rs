@@ -1,0 +1,96 @@
+//! The shapes of loops: `while`, direction, unrolling, and what lies between the loops of a nest.
+
+use super::{alike, bodies_alike, gives, keep_meaning};
+
+#[test]
+fn loops_over_a_slice_are_alike() {
+    let kernel = |body| format!("fn f(x: &[f32; 40], y: &mut [f32; 40]) {{ {body} }}");
+    alike(&[
+        &kernel("for i in 0..40 { y[i] += x[i]; }"),
+        &kernel("for (y, x) in y.iter_mut().zip(x) { *y += x; }"),
+        &kernel("for (i, x) in x.iter().enumerate().rev() { y[i] += x; }"),
+        &kernel("let mut i = 0; while i < x.len() { y[i] += x[i]; i += 1; }"),
+        &kernel("let mut i = 40u32; while i > 0 { i -= 1; y[i as usize] += x[i as usize]; }"),
+        &kernel("let mut i = 0; loop { if i == 40 { break; } y[i] += x[i]; i += 1; }"),
+        &kernel("for i in (0..40).step_by(2) { y[i] += x[i]; y[i + 1] += x[i + 1]; }"),
+        &kernel(
+            "let mut i = 0; while i + 2 <= 40 { let v = x[i]; y[i] += v; let w = x[i + 1]; y[i + 1] += w; i += 2; }",
+        ),
+    ]);
+}
+
+#[test]
+fn a_while_that_counts_is_a_for() {
+    for body in [
+        "let mut i = 0; while i + 4 <= N { p[i + 3] = q[i]; i += 4; } while i < N { p[i] = 1.0; i += 1; } count[0] = i;",
+        "let mut i = 1; while i < N { let mut j = i; while M > j { r[[i, j]] = 1.0; j += 3; } i += 1; }",
+        "let mut i = N - 1; while i >= 0 { p[i] = q[i] + result[0]; result[0] = q[i]; i -= 2; } count[0] = i;",
+        "let mut i = at[0]; while i < at[1].min(99) { out[i] = 1; i += 2; } count[0] = i as i64;",
+        "let mut i = n; while i < count[1] { out[i] = 1; i += 1; } result[0] = i as f32;",
+    ] {
+        gives(body, &["for "], &["while"]);
+    }
+}
+
+#[test]
+fn a_while_that_may_wrap_or_change_its_limit_stays() {
+    for body in [
+        "let mut i = 250u8; while i != 4 { count[0] += 1; i += 2; }",
+        "let mut i = 200u8; while i < 250 { count[0] += 1; i += 60; }",
+        "let mut i = 3u32; while i < 4 { count[0] += 1; i -= 1; }",
+        "let mut i = 0; while i < count[0] { count[0] -= 1; i += 1; }",
+        "let mut i = 0; while i < N { if at[i] > 2 { i += 1; } out[0] += 1; i += 1; }",
+    ] {
+        gives(body, &["while"], &[]);
+    }
+}
+
+#[test]
+fn a_loop_whose_order_matters_keeps_it() {
+    keep_meaning(&[
+        "for i in (1..N).rev() { p[i] = p[i - 1]; }",
+        "for i in (0..N).rev() { result[0] += q[i]; }",
+        "for i in (0..N).rev() { p[at[i]] = q[i]; }",
+        "for i in (0..N).rev() { if q[i] > 0.0 { return; } p[i] = q[i]; }",
+        "for i in (0..N).rev() { for j in (2..M).rev() { r[[i, j]] = r[[i, j - 1]]; } }",
+    ]);
+}
+
+#[test]
+fn a_sum_that_is_unrolled_by_hand_is_rolled_up() {
+    bodies_alike(&[
+        "for i in 0..N / 2 * 2 { count[0] += at[i] as i64; }",
+        "for i in 0..N / 2 { count[0] += at[2 * i] as i64 + at[2 * i + 1] as i64; }",
+    ]);
+    gives(
+        "for i in 0..N / 2 { result[0] = result[0] + q[2 * i] + q[2 * i + 1]; }",
+        &["result[0] += q[i]"],
+        &[],
+    );
+}
+
+#[test]
+fn copies_that_differ_are_not_rolled_up() {
+    keep_meaning(&[
+        "for i in 0..N / 2 { result[0] += q[2 * i] + q[2 * i + 1]; }",
+        "for i in 0..N / 2 { p[2 * i + 1] = p[2 * i]; p[2 * i] = p[2 * i + 1]; }",
+        "for i in 0..N / 2 { p[2 * i] = q[i]; p[2 * i + 1] = q[i]; }",
+        "for i in 0..N / 2 { p[2 * i] = q[2 * i] * 2.0; p[2 * i + 1] = q[2 * i + 1] * 3.0; }",
+        "for i in 0..N / 3 { p[3 * i] = 1.0; p[3 * i + 1] = 1.0; }",
+        "for i in 0..N / 2 { let v = p[2 * i] + 1.0; p[2 * i] = v * v; let w = p[2 * i + 1] + 1.0; p[2 * i + 1] = v * w; }",
+        "for i in 1..at[0] as i64 { out[2 * i] = (2 * i) as i32; out[2 * i + 1] = (2 * i + 1) as i32; }",
+    ]);
+}
+
+#[test]
+fn names_between_the_loops_of_a_nest_move_inside() {
+    bodies_alike(&[
+        "for i in 0..N { for j in 0..M { r[[i, j]] += 2.0 * q[i] * a[[N - 1 - i, j]]; } }",
+        "for i in 0..N { let (v, k) = (2.0 * q[i], N - 1 - i); for j in 0..M { r[[i, j]] += v * a[[k, j]]; } }",
+    ]);
+    keep_meaning(&[
+        "for i in 0..N { let v = q[i + 1]; for j in 0..M { r[[i, j]] = v; } }",
+        "for i in 0..N { let v = p[i]; for j in 0..N { p[j] += v; } }",
+        "for i in 0..N { let k = at[i] as i64; for j in 0..k { r[[i, j]] = k as f32; } }",
+    ]);
+}
