@@ -23,7 +23,7 @@
 #![forbid(unsafe_code)]
 
 pub use half::{bf16, f16};
-pub use tir_core::lower::LoopNote;
+pub use tir_core::lower::{LoopNote, Remark, RemarkKind};
 #[cfg(feature = "tvmscript")]
 pub use tir_core::tvmscript;
 pub use tir_core::{Device, Error, ErrorKind, Location, Machine, Result, SourceLine};
@@ -33,7 +33,8 @@ pub use tir_core::{limits, schedule, te};
 /// Each `fn` becomes a Rust function that returns a `Result`, and a module of the same name with:
 ///
 /// - `ir()`, the kernel and its helpers as IR, from which a schedule starts;
-/// - `compile(&schedule, target)`, which gives a `Kernel` whose `call` is typed like the function.
+/// - `compile(&schedule, target)`, which gives a `Kernel` whose `call` is typed like the function;
+/// - `report(…)`, which takes the function's arguments, and gives the [`Report`] on the code that runs them.
 ///
 /// A `#[private] fn` is a helper that only the other kernels call. The manual's page on the
 /// language says what a body may hold.
@@ -151,7 +152,7 @@ pub mod cuda {
 #[doc(hidden)]
 pub mod __private {
     pub use tir_core::syntax::{Constant, load};
-    pub use tir_runtime::Function;
+    pub use tir_runtime::{Function, Passed, call_directly, out_of_line};
 }
 
 /// Runs the examples of the manual.

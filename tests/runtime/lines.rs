@@ -192,6 +192,28 @@ fn parsed_text_has_lines_and_no_file() {
 }
 
 #[test]
+#[cfg(feature = "c")]
+fn c_names_the_line() {
+    for target in tir_testing::available([Target::c()]) {
+        assert_placed(&failure(&in_a_helper::ir(), target), "in_a_helper", target);
+    }
+}
+
+#[test]
+#[cfg(feature = "tvmscript")]
+fn tvmscript_has_lines() {
+    let script = "
+@T.prim_func
+def f(at: T.Buffer((2,), 'int64'), y: T.Buffer((40,), 'int64')):
+    for i in range(2):
+        y[i] = 0
+        y[at[i]] = 1
+";
+    let error = failure(&tir::tvmscript::parse(script).unwrap(), Target::host());
+    assert_eq!(error.line().map(|line| line.number()), Some(6));
+}
+
+#[test]
 fn lines_change_neither_equality_nor_the_hash_nor_the_text() {
     for (module, _) in kernels() {
         let text = module.to_string();

@@ -11,6 +11,9 @@ use crate::interface::{Interface, number_type};
 /// Attributes that the front end has used up, or that could not be fulfilled.
 const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", "expect"];
 
+/// The most arguments that a direct call takes. Their list is a type as deep as it is long.
+const MOST_DIRECT: usize = 32;
+
 /// Every kernel gets its items, even a wrong one, so that its callers still type-check.
 pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
     let constants = &source.constants;
@@ -67,6 +70,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         type_names,
         params,
         arguments,
+        dimensions,
         result,
         convert,
     } = interface;
@@ -75,6 +79,30 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         .iter()
         .filter(|attr| !CONSUMED.iter().any(|own| attr.path().is_ident(own)));
     let types = quote!(&[#(<#type_names as ::tir::Element>::SCALAR),*]);
+    let room = arguments.len() + 2 * dimensions;
+    let direct = quote!(call_directly::<#result, #room>);
+    let pass = |rest, argument| quote!((::tir::__private::Passed::#argument, #rest));
+    let passed = arguments.iter().rfold(quote!(()), pass);
+    let erased = quote!([#(::tir::Argument::#arguments),*]);
+    let either = |direct: TokenStream, checked: TokenStream| {
+        if arguments.len() > MOST_DIRECT {
+            return checked;
+        }
+        quote! {
+            match #direct {
+                ::core::option::Option::Some(result) => result,
+                ::core::option::Option::None => ::tir::__private::out_of_line(move || #checked),
+            }
+        }
+    };
+    let plain_call = either(
+        quote!(#ident::FUNCTION.#direct(#types, #passed)),
+        quote!(#ident::FUNCTION.call(#types, &mut #erased).map(#convert)),
+    );
+    let compiled_call = either(
+        quote!(::tir::__private::#direct(&self.0, #passed)),
+        quote!(self.0.call(&mut #erased).map(#convert)),
+    );
     let about = format!("The IR of the kernel `{name}`, and its code under a schedule.");
     // A user needs either the function or the module, and names things as mathematics does.
     let lints = quote!(#[allow(unused, non_snake_case, unreachable_pub, clippy::too_many_arguments, clippy::missing_errors_doc)]);
@@ -82,7 +110,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         #(#attrs)*
         #lints
         #vis fn #ident<#(#generics),*>(#(#params),*) -> ::tir::Result<#result> {
-            #ident::FUNCTION.call(#types, &mut [#(#arguments),*]).map(#convert)
+            #plain_call
         }
 
         #[doc = #about]
@@ -107,6 +135,13 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
                 ::core::result::Result::Ok(Kernel(kernel, ::core::marker::PhantomData))
             }
 
+            /// What became of each loop, in the code that the plain call runs for these arguments.
+            ///
+            /// It runs nothing, but counts as a call in deciding which sizes vary.
+            pub fn report<#(#generics),*>(#(#params),*) -> ::tir::Result<::tir::Report> {
+                FUNCTION.report(#types, &#erased)
+            }
+
             /// The compiled kernel.
             #[derive(Clone)]
             pub struct Kernel<#(#type_names),*>(::tir::Kernel, ::core::marker::PhantomData<(#(#type_names,)*)>);
@@ -115,7 +150,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
                 /// Runs it.
                 #[inline]
                 pub fn call(&self, #(#params),*) -> ::tir::Result<#result> {
-                    self.0.call(&mut [#(#arguments),*]).map(#convert)
+                    #compiled_call
                 }
             }
 

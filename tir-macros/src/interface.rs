@@ -14,8 +14,10 @@ pub(crate) struct Interface {
     pub generics: Vec<TokenStream>,
     pub type_names: Vec<syn::Ident>,
     pub params: Vec<TokenStream>,
-    /// Each parameter as an `Argument`.
+    /// For each parameter, the call of a constructor that both `Argument` and `Passed` have.
     pub arguments: Vec<TokenStream>,
+    /// The dimensions of all the parameters together.
+    pub dimensions: usize,
     pub result: TokenStream,
     /// A closure from what the runtime returns to the result.
     pub convert: TokenStream,
@@ -80,6 +82,7 @@ impl Interface {
                 buffer, mutable, ..
             } => {
                 let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
+                self.dimensions += rank;
                 match mutable {
                     true => (
                         quote!(&mut (impl ::tir::Output<#elem, #rank> + ?::core::marker::Sized)),
@@ -101,7 +104,7 @@ impl Interface {
             }
         };
         self.params.push(quote!(#name: #ty));
-        self.arguments.push(quote!(::tir::Argument::#argument));
+        self.arguments.push(argument);
         Ok(())
     }
 

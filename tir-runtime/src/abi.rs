@@ -3,6 +3,8 @@
 //! Each parameter of the lowered entry takes one slot: a buffer's pointer, an integer extended by
 //! its sign, or the bits of a float or a `bool` in the low end.
 
+use std::sync::Arc;
+
 use tir_core::ext::*;
 use tir_core::ir::Assert;
 use tir_core::{Error, ErrorKind, Result, SourceLine, limits};
@@ -10,8 +12,11 @@ use tir_core::{Error, ErrorKind, Result, SourceLine, limits};
 pub(crate) use crate::scratch::{acquire, release};
 pub(crate) use crate::threads::parallel_for;
 
-/// A compiled function. It returns 0, or the [`Sites`] code of the check that failed.
+/// A compiled function. It returns 0 or [`LEFT`], or else the [`Sites`] code of the check that failed.
 pub(crate) type Entry = unsafe extern "C" fn(slots: *const u64, context: *mut Context) -> u32;
+
+/// The status of a nest that met a `return`. No check has it as its site.
+pub(crate) const LEFT: u32 = u32::MAX;
 
 /// The outlined body of a parallel loop, which runs the iterations `begin..end`.
 pub(crate) type Body =
@@ -87,29 +92,55 @@ pub(crate) trait Executable: std::any::Any + Send + Sync {
     /// `slots` are arguments that were checked against the function that was lowered, with the
     /// layouts that it was lowered for, and stay valid throughout.
     unsafe fn run(&self, slots: &[u64], threads: usize) -> Result<u64>;
+
+    /// Its entry, if that is all that `run` calls. It is valid for as long as `self` lives.
+    fn machine_code(&self) -> Option<MachineCode> {
+        None
+    }
 }
 
-/// Calls native code, and afterwards frees any scratch memory that a failure left behind.
-///
-/// # Safety
-/// As for [`Executable::run`]; and `entry` is live code, compiled from that lowered function.
-#[inline]
-pub(crate) unsafe fn call(
-    entry: Entry,
-    sites: &Sites,
-    slots: &[u64],
-    threads: usize,
-    frames: usize,
-) -> Result<u64> {
-    let mut context = Context {
-        threads,
-        frames,
-        ..Context::default()
-    };
-    // SAFETY: the caller vouches for the code and the slots, and the context outlives the call.
-    let run = || unsafe { entry(slots.as_ptr(), &raw mut context) };
-    match with_room(frames, || crate::scratch::scoped(run)) {
-        0 => Ok(context.result),
-        code => Err(sites.error(code, &context.values)),
+/// The entry of native code, and what a call of it must provide.
+#[derive(Clone)]
+pub(crate) struct MachineCode {
+    pub entry: Entry,
+    pub sites: Arc<Sites>,
+    /// The bytes of stack that its functions take together.
+    pub frames: usize,
+    /// Whether any of them calls [`acquire`].
+    pub takes_scratch: bool,
+}
+
+impl MachineCode {
+    /// Runs it, and afterwards frees any scratch memory that it left behind.
+    ///
+    /// # Safety
+    /// As for [`Executable::run`]; and the code is still alive.
+    #[inline(always)]
+    pub unsafe fn call(&self, slots: *const u64, threads: usize) -> Result<u64> {
+        let mut context = Context {
+            values: [0; limits::FAULT_VALUES],
+            result: 0,
+            threads,
+            frames: self.frames,
+        };
+        // SAFETY: the caller vouches for the code and the slots, and the context outlives the call.
+        let status = unsafe {
+            match self.takes_scratch || self.frames > SMALL_FRAMES {
+                false => (self.entry)(slots, &raw mut context),
+                true => self.call_with_memory(slots, &mut context),
+            }
+        };
+        match status {
+            0 | LEFT => Ok(context.result),
+            code => Err(self.sites.error(code, &context.values)),
+        }
+    }
+
+    /// # Safety
+    /// As for [`MachineCode::call`].
+    unsafe fn call_with_memory(&self, slots: *const u64, context: &mut Context) -> u32 {
+        // SAFETY: the caller's promise.
+        let run = || unsafe { (self.entry)(slots, context) };
+        with_room(self.frames, || crate::scratch::scoped(run))
     }
 }

@@ -25,7 +25,19 @@ impl Target {
         entry: &str,
         layouts: &[Layout],
     ) -> Result<Lowered> {
+        self.lower_explaining(module, entry, layouts, false)
+    }
+
+    /// [`Target::lower`], with all that a report needs if it `explains`.
+    pub(crate) fn lower_explaining(
+        &self,
+        module: &Module,
+        entry: &str,
+        layouts: &[Layout],
+        explains: bool,
+    ) -> Result<Lowered> {
         let mut options = Options::new(self.machine());
+        options.explains = explains;
         options.layouts = layouts.to_vec();
         options.strict = self.strict;
         let lowered = lower(module, entry, &options)?;

@@ -20,12 +20,13 @@ mod threads;
 mod tune;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
+pub use args::{Arguments, Passed, Returned};
 pub use backend::lowered;
 #[cfg(feature = "c")]
 pub use c::to_c;
 pub use cpu::compile_for_aarch64;
 pub use cpu::{LoopReport, Report, Tier};
-pub use kernel::{Kernel, Program};
+pub use kernel::{Kernel, Program, call_directly, out_of_line};
 pub use plain::{Function, with_integers_fixed};
 pub use target::Target;
 pub use tune::{Progress, Record, Records, Tuned, Tuner};

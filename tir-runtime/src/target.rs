@@ -294,7 +294,13 @@ impl Default for Target {
 /// The back end's name, such as `avx2`.
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.backend {
+        f.write_str(self.name())
+    }
+}
+
+impl Target {
+    pub(crate) fn name(&self) -> &'static str {
+        match self.backend {
             Backend::Interpreter => "interp",
             Backend::Cpu(Isa::Baseline) => "baseline",
             Backend::Cpu(Isa::Cranelift) => "cranelift",
@@ -304,7 +310,7 @@ impl fmt::Display for Target {
             Backend::C => "c",
             #[cfg(feature = "cuda")]
             Backend::Cuda(_) => "cuda",
-        })
+        }
     }
 }
 

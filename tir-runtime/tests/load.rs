@@ -8,7 +8,7 @@ use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use rayon::prelude::*;
 use tir_core::ir::Scalar;
 use tir_core::syntax::parse;
-use tir_runtime::{Argument, Function, Kernel, Target, View, ViewMut};
+use tir_runtime::{Argument, Function, Kernel, Passed, Records, Target, Tier, View, ViewMut};
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
 
@@ -102,6 +102,93 @@ fn new_lengths_and_positions_allocate_nothing_once_they_have_varied() {
     let before = ALLOCATIONS.get();
     (110..1000).for_each(call);
     assert_eq!(ALLOCATIONS.get(), before);
+}
+
+const SUM: &str = "fn sum<N>(x: &Buffer<f32, N>) -> f32 { (0..N).map(|i| x[i]).sum() }";
+
+/// The bits of a sum, which must have had its code already if the call `is_direct`.
+fn sum(function: &'static Function, x: &[f32], is_direct: bool) -> u32 {
+    if is_direct {
+        let sum = function.call_directly::<f32, 3>(&[], (Passed::input(x), ()));
+        return sum.expect("it is direct").unwrap().to_bits();
+    }
+    let sum = function.call(&[], &mut [Argument::input(x)]);
+    sum.unwrap().unwrap().to_bits() as u32
+}
+
+fn terms(count: usize) -> Vec<f32> {
+    (1..=count).map(|at| 1.0 / at as f32).collect()
+}
+
+#[test]
+fn every_warm_call_is_direct_and_allocates_nothing_whatever_its_size() {
+    let _turn = alone();
+    static FUNCTION: Function = Function::new("sum", |_| parse(SUM));
+    let x = terms(3000);
+    let lengths = || (700..705).chain(1..40).chain([2047, 2048, 3000]);
+    let first = Vec::from_iter(lengths().map(|length| sum(&FUNCTION, &x[..length], false)));
+    // Records of other functions cost one more call that is not direct.
+    Records::default().install();
+    sum(&FUNCTION, &x[..1], false);
+    let before = ALLOCATIONS.get();
+    let again = lengths().map(|length| sum(&FUNCTION, &x[..length], true));
+    assert!(again.eq(first.iter().copied()));
+    assert_eq!(ALLOCATIONS.get(), before);
+}
+
+#[test]
+fn plain_calls_follow_the_installed_target_and_keep_the_code_of_each() {
+    let _turn = alone();
+    static FUNCTION: Function = Function::new("sum", |_| parse(SUM));
+    let x = terms(1000);
+    let is_wide = || {
+        let report = FUNCTION.report(&[], &[Argument::input(&x)]).unwrap();
+        report.loops.iter().any(|row| row.tier != Tier::Cranelift)
+    };
+    assert_eq!(Target::installed(), Target::host());
+    let (on_host, host_is_wide) = (sum(&FUNCTION, &x, false), is_wide());
+
+    Target::baseline().install().unwrap();
+    assert_eq!(Target::installed(), Target::baseline());
+    assert!((FUNCTION.call_directly::<f32, 3>(&[], (Passed::input(&x), ()))).is_none());
+    assert!(!is_wide());
+    assert_eq!(sum(&FUNCTION, &x, true), sum(&FUNCTION, &x, false));
+
+    Target::interpreter().install().unwrap();
+    let interpreted = f32::from_bits(sum(&FUNCTION, &x, false));
+    assert!((interpreted - f32::from_bits(on_host)).abs() < 1e-4);
+
+    #[cfg(feature = "cuda")]
+    assert!(
+        Target::cuda_for(80).install().is_err() && Target::installed() == Target::interpreter()
+    );
+
+    Target::host().install().unwrap();
+    assert_eq!(
+        (sum(&FUNCTION, &x, true), is_wide()),
+        (on_host, host_is_wide)
+    );
+}
+
+#[test]
+fn a_call_keeps_its_bits_while_another_thread_changes_the_threads() {
+    let _turn = alone();
+    static FUNCTION: Function = Function::new("sum", |_| parse(SUM));
+    let x = terms(600_000);
+    // The first lengths are fixed in their code, and the last is not.
+    let lengths = [600_000, 1000, 1001, 1002, 1003, 500_000];
+    let sums = || lengths.map(|length| sum(&FUNCTION, &x[..length], false));
+    let first = sums();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..20).for_each(|_| assert_eq!(sums(), first)));
+        }
+        for threads in [1, 5, 1, 3] {
+            Target::host().with_threads(threads).install().unwrap();
+            assert_eq!(sums(), first);
+        }
+    });
+    Target::host().install().unwrap();
 }
 
 #[test]

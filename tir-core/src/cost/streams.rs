@@ -66,7 +66,8 @@ impl Stream {
     pub fn distance_to(&self, other: &Self, level: usize) -> Option<i64> {
         let (gap, step) = (self.offset.checked_sub(other.offset)?, self.step(level)?);
         let is_whole = self.moves_with(other) && gap.checked_rem(step)? == 0;
-        Some(gap / step).filter(|&distance| is_whole && distance > 0)
+        gap.checked_div(step)
+            .filter(|&distance| is_whole && distance > 0)
     }
 }
 

@@ -9,6 +9,7 @@ use super::code::{ANY, Code, Level, list};
 use super::names::letters;
 use super::printer::{Dialect, Printer, TYPES, element_name, length};
 use crate::Result;
+use crate::SourceLine;
 use crate::ext::*;
 use crate::ir::*;
 use crate::limits::{FAULT_VALUES, UNROLLED_COPIES};
@@ -33,7 +34,7 @@ const REGISTER_BYTES: i64 = 1024;
 
 #[derive(Default)]
 pub(super) struct State {
-    checks: Vec<Assert>,
+    checks: Vec<(Assert, Option<SourceLine>)>,
     pub swizzled: FxHashSet<Buffer>,
     /// The arrays that can lie in a thread's registers.
     pub registers: FxHashSet<Buffer>,
@@ -52,7 +53,10 @@ pub(crate) fn kernel_name(func: &str, number: usize) -> String {
 }
 
 /// The source of all the launches, and the checks in it.
-pub(crate) fn cuda(launches: &[Launch], kernels: &[Kernel]) -> Result<(String, Vec<Assert>)> {
+pub(crate) fn cuda(
+    launches: &[Launch],
+    kernels: &[Kernel],
+) -> Result<(String, Vec<(Assert, Option<SourceLine>)>)> {
     let mut printer = Printer::new(Dialect::Cuda(State {
         copies: 1,
         ..State::default()
@@ -194,14 +198,14 @@ impl Printer {
         Ok(())
     }
 
-    pub fn cuda_fail(&mut self, check: &Assert, mut values: Vec<Code>) {
+    pub fn cuda_fail(&mut self, check: &Assert, line: Option<SourceLine>, mut values: Vec<Code>) {
         self.helper(
             "void",
             "tir_fail",
             "tir_status *status, u64 check, i64 a, i64 b, i64 c, i64 d",
             FAIL,
         );
-        self.device().checks.push(check.clone());
+        self.device().checks.push((check.clone(), line));
         let number = self.device().checks.len();
         values.resize(FAULT_VALUES, Code::atom("0"));
         self.line(format!(

@@ -1,10 +1,10 @@
 //! All that the runtime needs to run a function on a GPU.
 
 use super::cuda::{cuda, kernel_name};
-use crate::Result;
 use crate::ir::{Assert, Buffer};
 use crate::lower::Lowered;
 use crate::lower::cuda::{Division, HostStep, Launch, divide};
+use crate::{Result, SourceLine};
 
 /// CUDA source, and the steps that run it.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct CudaProgram {
     /// What [`HostStep::Launch`] refers to.
     pub launches: Vec<Launch>,
     /// The checks on the device. The one that failed reports its position here, from 1.
-    pub checks: Vec<Assert>,
+    pub checks: Vec<(Assert, Option<SourceLine>)>,
     /// The parameters that must be aligned to 16 bytes.
     pub aligned: Vec<Buffer>,
 }

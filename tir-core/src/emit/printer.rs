@@ -191,7 +191,7 @@ impl Printer {
             StmtKind::Let(var, value) => self.bind(var, value),
             StmtKind::Alloc(buffer) if self.is_cuda() => self.cuda_alloc(buffer),
             StmtKind::Alloc(buffer) => self.c_alloc(buffer),
-            StmtKind::Assert(check) => self.assert(check),
+            StmtKind::Assert(check) => self.assert(check, stmt.line()),
             StmtKind::Store(store) if store.value.dtype().is_vector() => self.vector_store(store),
             StmtKind::Store(store) => self.store(store),
             StmtKind::For(nest) if self.is_cuda() => self.cuda_loop(nest),
@@ -242,13 +242,13 @@ impl Printer {
         Ok(())
     }
 
-    fn assert(&mut self, check: &Assert) -> Result<()> {
+    fn assert(&mut self, check: &Assert, line: Option<crate::SourceLine>) -> Result<()> {
         let failed = Code::prefix("!", &self.value(&check.cond)?);
         self.braced(&format!("if ({failed})"), |printer| {
             let values = check.values.iter().map(|value| printer.index(value));
             let values = values.collect::<Result<Vec<_>>>()?;
             if printer.is_cuda() {
-                printer.cuda_fail(check, values);
+                printer.cuda_fail(check, line, values);
             } else {
                 printer.c_fail(&check.message, values);
             }

@@ -41,6 +41,7 @@
 
 mod context;
 pub mod cuda;
+mod explain;
 mod flatten;
 mod fold;
 mod loops;
@@ -52,6 +53,7 @@ mod safety;
 mod sums;
 mod vector;
 
+pub use explain::{Remark, RemarkKind};
 pub use notes::{LoopNote, Why};
 pub use pipeline::lower;
 pub(crate) use vector::{has_vector_form, vectorize_expr, vectorize_loop};
@@ -106,6 +108,8 @@ pub struct Lowered {
     pub module: Module,
     /// What became of each loop that was marked, in program order. A serial one was not marked.
     pub notes: Vec<LoopNote>,
+    /// Only for a report: what may be said of each loop, if the machine code bears it out.
+    pub candidates: Vec<Remark>,
 }
 
 impl Lowered {

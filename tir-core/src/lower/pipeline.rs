@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::flatten::flatten;
 use super::notes::Notes;
 use super::sums::Reach;
-use super::{Layout, Lowered, Options, cuda, loops, math, prepare, safety, sums, vector};
+use super::{Layout, Lowered, Options, cuda, explain, loops, math, prepare, safety, sums, vector};
 use crate::ext::*;
 use crate::ir::keys::{BLOCKED_SUMS, STRICT};
 use crate::ir::{LoopKind, Module, PrimFunc, Stmt, verify};
@@ -38,6 +38,7 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
         all: Vec::new(),
         explains: options.explains,
     };
+    let mut candidates = Vec::new();
     let lowered = module.try_map(|func| {
         let any_layout = vec![Layout::Strided; func.buffers().count()];
         let is_called = is_recursive || func.name != entry;
@@ -61,13 +62,19 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
             Device::Cuda => for_gpu(&func, layouts, &module, &machine),
             Device::Cpu => {
                 let func = safety::settle_loop_kinds(&func, callees_are_serial, &mut notes);
-                for_cpu(&func, layouts, &module, &machine, &mut notes)
+                let lowered = for_cpu(&func, layouts, &module, &machine, &mut notes)?;
+                if options.explains {
+                    candidates.extend(explain::serial_loops(&func, &machine));
+                    candidates.extend(explain::uneven_accesses(&lowered));
+                }
+                Ok(lowered)
             }
         }
     })?;
     Ok(Lowered {
         module: lowered,
         notes: notes.all,
+        candidates,
     })
 }
 

@@ -76,7 +76,8 @@ impl Schedule {
             })
             .map_err(|error| self.explain(error, primitive, &arguments, position))?;
 
-        let (func, random, amendments) = step.finish();
+        let (mut func, random, amendments) = step.finish();
+        func.body = func.body.at_line(self.module.funcs[position].body.line());
         if internal::COSTLY_CHECKS && !primitive.is_query {
             let mut after = self.module.clone();
             after.funcs[position] = func.clone();

@@ -98,7 +98,7 @@ impl Schedule {
             root.allocs.extend(added);
             root.body = Stmt::seq(body);
         });
-        self.module.funcs[position].body = whole.into();
+        self.module.funcs[position].body = Stmt::from(whole).at_line(func.body.line());
         Ok(())
     }
 }

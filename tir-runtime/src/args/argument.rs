@@ -218,6 +218,37 @@ impl<'a> Argument<'a> {
         ))
     }
 
+    /// The elements and the shape of a dense array of `T` that is not empty.
+    #[inline]
+    fn dense_parts<T: Element, const RANK: usize>(&self) -> Option<(*mut [T], [usize; RANK])> {
+        let array = self.as_array()?;
+        let axes: &[Axis; RANK] = array.axes[..].try_into().ok()?;
+        let shape = axes.map(|axis| axis.len as usize);
+        let data = std::ptr::slice_from_raw_parts_mut(array.start.cast(), shape.iter().product());
+        let fits = array.layout == Layout::Dense && array.elem == T::SCALAR && !data.is_empty();
+        fits.then_some((data, shape))
+    }
+
+    /// The slice and the shape that it stands for, if it is such an array.
+    #[inline]
+    pub(crate) fn into_slice<T: Element, const RANK: usize>(
+        self,
+    ) -> Option<(&'a [T], [usize; RANK])> {
+        let (data, shape) = self.dense_parts()?;
+        // SAFETY: a dense `RawArray` is that many elements in a row, and they are borrowed for `'a`.
+        Some((unsafe { &*data }, shape))
+    }
+
+    /// [`Argument::into_slice`], for an array that may be written.
+    #[inline]
+    pub(crate) fn into_slice_mut<T: Element, const RANK: usize>(
+        self,
+    ) -> Option<(&'a mut [T], [usize; RANK])> {
+        let (data, shape) = self.dense_parts()?;
+        // SAFETY: as above; and nothing else reaches a mutable array, whose argument ends here.
+        (self.as_array()?.mutable).then(|| (unsafe { &mut *data }, shape))
+    }
+
     /// The same argument, for a shorter time.
     pub(crate) fn reborrow(&mut self) -> Argument<'_> {
         Argument::new(match &self.kind {

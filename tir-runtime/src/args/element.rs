@@ -4,7 +4,13 @@ use half::{bf16, f16};
 use tir_core::ir::{Number, Scalar};
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        /// Its bits, extended by the sign if it is a signed integer.
+        fn to_slot(self) -> u64;
+
+        /// The value in the low bits of `slot`.
+        fn from_slot(slot: u64) -> Self;
+    }
 }
 
 /// A type that a buffer can hold: `bool`, an integer of up to 64 bits, or a float.
@@ -26,16 +32,26 @@ pub trait Float: Numeric {}
 pub trait Integer: Numeric {}
 
 macro_rules! elements {
-    ($($($ty:ty = $scalar:ident),+: $traits:tt |$bits:ident| $value:expr;)+) => {$($(
-        impl sealed::Sealed for $ty {}
+    ($($($ty:ty = $scalar:ident),+: $traits:tt |$this:ident| $slot:expr, |$bits:ident| $value:expr;)+) => {$($(
+        impl sealed::Sealed for $ty {
+            #[inline(always)]
+            fn to_slot(self) -> u64 {
+                let $this = self;
+                $slot
+            }
+
+            #[inline(always)]
+            fn from_slot($bits: u64) -> Self {
+                $value
+            }
+        }
 
         impl Element for $ty {
             const SCALAR: Scalar = Scalar::$scalar;
 
             #[inline]
             fn from_number(number: Number) -> Self {
-                let $bits = number.cast(Self::SCALAR).to_bits();
-                $value
+                sealed::Sealed::from_slot(number.cast(Self::SCALAR).to_bits())
             }
         }
 
@@ -45,9 +61,9 @@ macro_rules! elements {
 }
 
 elements! {
-    bool = Bool: [] |bits| bits != 0;
-    i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32: [Numeric, Integer] |bits| bits as Self;
-    u64 = U64: [Numeric, Integer] |bits| bits;
-    f16 = F16, bf16 = BF16, f32 = F32: [Numeric, Float] |bits| Self::from_bits(bits as _);
-    f64 = F64: [Numeric, Float] |bits| Self::from_bits(bits);
+    bool = Bool: [] |value| value.into(), |bits| bits as u8 != 0;
+    i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32: [Numeric, Integer] |value| value as u64, |bits| bits as Self;
+    u64 = U64: [Numeric, Integer] |value| value, |bits| bits;
+    f16 = F16, bf16 = BF16, f32 = F32: [Numeric, Float] |value| value.to_bits().into(), |bits| Self::from_bits(bits as _);
+    f64 = F64: [Numeric, Float] |value| value.to_bits(), |bits| Self::from_bits(bits);
 }

@@ -4,11 +4,14 @@ mod argument;
 mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod passed;
 mod traits;
 mod view;
 
 pub use argument::Argument;
 pub(crate) use argument::{Kind, RawArray};
 pub use element::{Element, Float, Integer, Numeric};
+pub use passed::{Arguments, Passed, Returned};
+pub(crate) use passed::{Form, List, Ranges, declared_words};
 pub use traits::{Input, Output};
 pub use view::{View, ViewMut};

@@ -39,12 +39,23 @@ macro_rules! arrays {
             fn as_input(&self) -> Argument<'_> {
                 shared(self)
             }
+
+            #[inline]
+            fn __dense_input(&self) -> Option<(&[T], [usize; RANK])> {
+                Some((self.as_slice()?, self.shape().try_into().ok()?))
+            }
         }
 
         impl<T: Element, const RANK: usize> Output<T, RANK> for ArrayRef<T, $dim> where $dim: Dimension {
             #[inline]
             fn as_output(&mut self) -> Argument<'_> {
                 unique(self)
+            }
+
+            #[inline]
+            fn __dense_output(&mut self) -> Option<(&mut [T], [usize; RANK])> {
+                let shape = self.shape().try_into().ok()?;
+                Some((self.as_slice_mut()?, shape))
             }
         }
 
@@ -53,12 +64,23 @@ macro_rules! arrays {
             fn as_input(&self) -> Argument<'_> {
                 shared(self)
             }
+
+            #[inline]
+            fn __dense_input(&self) -> Option<(&[T], [usize; RANK])> {
+                Some((self.as_slice()?, self.shape().try_into().ok()?))
+            }
         }
 
         impl<T: Element, const RANK: usize, S: DataMut<Elem = T>> Output<T, RANK> for ArrayBase<S, $dim> where $dim: Dimension {
             #[inline]
             fn as_output(&mut self) -> Argument<'_> {
                 unique(self)
+            }
+
+            #[inline]
+            fn __dense_output(&mut self) -> Option<(&mut [T], [usize; RANK])> {
+                let shape = self.shape().try_into().ok()?;
+                Some((self.as_slice_mut()?, shape))
             }
         }
     )+};

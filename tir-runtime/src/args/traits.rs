@@ -34,6 +34,13 @@ use super::{Argument, Element};
 pub trait Input<T: Element, const RANK: usize> {
     /// This array, to be read.
     fn as_input(&self) -> Argument<'_>;
+
+    /// Its elements and its shape, if it is row-major with no gaps. The call checks that they agree.
+    #[doc(hidden)]
+    #[inline]
+    fn __dense_input(&self) -> Option<(&[T], [usize; RANK])> {
+        self.as_input().into_slice()
+    }
 }
 
 /// What a `&mut Buffer` of `RANK` dimensions accepts: the mutable forms of what [`Input`] does.
@@ -44,6 +51,13 @@ pub trait Input<T: Element, const RANK: usize> {
 pub trait Output<T: Element, const RANK: usize> {
     /// This array, to be read and written.
     fn as_output(&mut self) -> Argument<'_>;
+
+    /// As for an [`Input`].
+    #[doc(hidden)]
+    #[inline]
+    fn __dense_output(&mut self) -> Option<(&mut [T], [usize; RANK])> {
+        self.as_output().into_slice_mut()
+    }
 }
 
 #[inline]
@@ -74,6 +88,12 @@ macro_rules! dense {
                 let $this = self;
                 shared($read, &$shape)
             }
+
+            #[inline(always)]
+            fn __dense_input(&self) -> Option<(&[T], [usize; $rank])> {
+                let $this = self;
+                Some(($read, $shape))
+            }
         }
 
         impl<T: Element, $($consts)*> Output<T, $rank> for $ty {
@@ -82,6 +102,13 @@ macro_rules! dense {
                 let $this = self;
                 let shape = $shape;
                 unique($write, &shape)
+            }
+
+            #[inline(always)]
+            fn __dense_output(&mut self) -> Option<(&mut [T], [usize; $rank])> {
+                let $this = self;
+                let shape = $shape;
+                Some(($write, shape))
             }
         }
     )+};
@@ -97,23 +124,28 @@ dense! {
 }
 
 macro_rules! pointers {
-    ($trait:ident $method:ident($($mutable:tt)?): $($pointer:ty),+) => {
-        pointers!(@each $trait $method [$($mutable)?] $($pointer),+);
+    ($trait:ident $method:ident $dense:ident($($mutable:tt)?): $($pointer:ty),+) => {
+        pointers!(@each $trait $method $dense [$($mutable)?] $($pointer),+);
     };
-    (@each $trait:ident $method:ident $mutable:tt $($pointer:ty),+) => {
-        $(pointers!(@one $trait $method $mutable $pointer);)+
+    (@each $trait:ident $method:ident $dense:ident $mutable:tt $($pointer:ty),+) => {
+        $(pointers!(@one $trait $method $dense $mutable $pointer);)+
     };
-    (@one $trait:ident $method:ident [$($mutable:tt)?] $pointer:ty) => {
+    (@one $trait:ident $method:ident $dense:ident [$($mutable:tt)?] $pointer:ty) => {
         impl<T: Element, const RANK: usize, A: $trait<T, RANK> + ?Sized> $trait<T, RANK> for $pointer {
             #[inline]
             fn $method(&$($mutable)? self) -> Argument<'_> {
                 A::$method(self)
             }
+
+            #[inline(always)]
+            fn $dense(&$($mutable)? self) -> Option<(&$($mutable)? [T], [usize; RANK])> {
+                A::$dense(self)
+            }
         }
     };
 }
-pointers!(Input as_input(): &A, &mut A, Box<A>, Rc<A>, Arc<A>);
-pointers!(Output as_output(mut): &mut A, Box<A>);
+pointers!(Input as_input __dense_input(): &A, &mut A, Box<A>, Rc<A>, Arc<A>);
+pointers!(Output as_output __dense_output(mut): &mut A, Box<A>);
 
 impl<T: Element> Input<T, 1> for Cow<'_, [T]> {
     fn as_input(&self) -> Argument<'_> {

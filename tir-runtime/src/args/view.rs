@@ -102,6 +102,11 @@ macro_rules! constructors {
                 let (data, grid) = (&*self.data, self.grid);
                 View { data, grid }.into()
             }
+
+            #[inline(always)]
+            fn __dense_input(&self) -> Option<(&[T], [usize; RANK])> {
+                Some((self.data, self.grid.dense_shape()?))
+            }
         }
     };
 }
@@ -113,6 +118,11 @@ impl<T: Element, const RANK: usize> Output<T, RANK> for ViewMut<'_, T, RANK> {
     fn as_output(&mut self) -> Argument<'_> {
         let (data, grid) = (&mut *self.data, self.grid);
         ViewMut { data, grid }.into()
+    }
+
+    #[inline(always)]
+    fn __dense_output(&mut self) -> Option<(&mut [T], [usize; RANK])> {
+        Some((self.data, self.grid.dense_shape()?))
     }
 }
 
@@ -133,6 +143,12 @@ impl<'a, T: Element, const RANK: usize> From<ViewMut<'a, T, RANK>> for Argument<
 }
 
 impl<const RANK: usize> Grid<RANK> {
+    /// The shape of a view that came from `new`.
+    #[inline(always)]
+    fn dense_shape(&self) -> Option<[usize; RANK]> {
+        (self.strides.is_none() && self.problem.is_none()).then_some(self.shape)
+    }
+
     fn permuted(mut self, order: [usize; RANK], len: usize) -> Self {
         let product = |dims: &[usize]| {
             dims.iter()

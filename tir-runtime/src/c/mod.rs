@@ -7,10 +7,10 @@ use std::sync::{Mutex, PoisonError};
 use libloading::Library;
 use tir_core::emit::{C_ENTRY, CSource, export_c, loadable_c};
 use tir_core::ext::*;
-use tir_core::ir::Assert;
+use tir_core::ir::{Assert, PrimFunc, Stmt, StmtKind};
 use tir_core::limits::FAULT_VALUES;
 use tir_core::lower::Lowered;
-use tir_core::{Error, ErrorKind, Result, ensure, error};
+use tir_core::{Error, ErrorKind, Result, SourceLine, ensure, error};
 
 use crate::abi::{self, Executable};
 use crate::target::Backend;
@@ -111,7 +111,8 @@ pub(crate) fn compile(lowered: &Lowered) -> Result<Box<dyn Executable>> {
     let folder = tempfile::tempdir().map_err(|cause| failed(&cause))?;
     let source = folder.path().join("kernel.c");
     let built = folder.path().join(libloading::library_filename("kernel"));
-    std::fs::write(&source, loadable_c(lowered)?).map_err(|cause| failed(&cause))?;
+    let (numbered, lines) = with_numbered_checks(lowered);
+    std::fs::write(&source, loadable_c(&numbered)?).map_err(|cause| failed(&cause))?;
     let extra = std::env::var("TIR_CFLAGS").unwrap_or_default();
     run(compiler()
         .args(FLAGS)
@@ -126,8 +127,33 @@ pub(crate) fn compile(lowered: &Lowered) -> Result<Box<dyn Executable>> {
     let entry = *unsafe { library.get::<Entry>(C_ENTRY) }.map_err(|cause| failed(&cause))?;
     Ok(Box::new(Loaded {
         entry,
+        lines,
         _library: library,
     }))
+}
+
+/// Follows the number at the start of a check's message.
+const AFTER_NUMBER: char = '#';
+
+/// A failure in C leaves only its message. So each starts with its position in a list of lines.
+fn with_numbered_checks(lowered: &Lowered) -> (Lowered, Vec<Option<SourceLine>>) {
+    let (mut numbered, mut lines) = (lowered.clone(), Vec::new());
+    let mut number = |stmt: &Stmt| {
+        let StmtKind::Assert(check) = stmt.kind() else {
+            return None;
+        };
+        let message = format!("{}{AFTER_NUMBER}{}", lines.len(), check.message);
+        lines.push(stmt.line());
+        Some(Stmt::assert(
+            check.cond.clone(),
+            message,
+            check.values.clone(),
+        ))
+    };
+    for PrimFunc { body, .. } in &mut numbered.module.funcs {
+        *body = body.replace(&mut number);
+    }
+    (numbered, lines)
 }
 
 type Entry =
@@ -152,6 +178,7 @@ struct Context {
 
 struct Loaded {
     entry: Entry,
+    lines: Vec<Option<SourceLine>>,
     _library: Library,
 }
 
@@ -174,10 +201,11 @@ impl Executable for Loaded {
         }
         // SAFETY: a failure leaves one of the library's string literals here.
         let message = unsafe { CStr::from_ptr(context.message) }.to_string_lossy();
-        Err(Error::new(
-            ErrorKind::Fault,
-            Assert::render(&message, context.values),
-        ))
+        let numbered = message.split_once(AFTER_NUMBER).and_then(|(number, rest)| {
+            Some((*self.lines.get(number.parse::<usize>().ok()?)?, rest))
+        });
+        let (line, message) = numbered.unwrap_or((None, &message));
+        Err(Error::new(ErrorKind::Fault, Assert::render(message, context.values)).at_line(line))
     }
 }
 

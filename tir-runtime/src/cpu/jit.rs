@@ -11,9 +11,9 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleError};
 use tir_core::{Error, Result, error};
 
-use super::ssa::{Call, Function, FunctionId};
+use super::ssa::{Call, Function, FunctionId, Op};
 use super::{cranelift, library, wide};
-use crate::abi::{self, Entry, Executable, Sites};
+use crate::abi::{Entry, Executable, MachineCode, Sites};
 
 /// The functions of one kernel. The first is its entry.
 pub(super) struct Jit {
@@ -21,6 +21,7 @@ pub(super) struct Jit {
     ids: Vec<FuncId>,
     /// The bytes of stack that they take together.
     frames: usize,
+    takes_scratch: bool,
 }
 
 /// What Cranelift was given, and what it made of that.
@@ -51,6 +52,7 @@ impl Jit {
             module: ManuallyDrop::new(JITModule::new(builder)),
             ids: Vec::new(),
             frames: 0,
+            takes_scratch: false,
         };
         for kind in kinds {
             let signature = cranelift::signature(jit.module.isa(), kind);
@@ -79,6 +81,9 @@ impl Jit {
         too_deep: u32,
         is_listed: bool,
     ) -> Result<Listing> {
+        function.for_each_inst(&function.body.nodes, |_, inst| {
+            self.takes_scratch |= matches!(inst.op, Op::Allocate(_));
+        });
         let mut context = Context::for_function(cranelift::emit(
             function,
             kind,
@@ -108,9 +113,12 @@ impl Jit {
         // SAFETY: the first function was declared with the signature of an `Entry`.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
         Ok(Native {
-            entry,
-            sites,
-            frames: self.frames,
+            code: MachineCode {
+                entry,
+                sites: sites.into(),
+                frames: self.frames,
+                takes_scratch: self.takes_scratch,
+            },
             _memory: Mutex::new(self),
         })
     }
@@ -126,9 +134,7 @@ impl Drop for Jit {
 
 /// A kernel as machine code.
 pub(super) struct Native {
-    entry: Entry,
-    sites: Sites,
-    frames: usize,
+    code: MachineCode,
     /// Never locked: the mutex only makes it `Sync`.
     _memory: Mutex<Jit>,
 }
@@ -136,6 +142,10 @@ pub(super) struct Native {
 impl Executable for Native {
     unsafe fn run(&self, slots: &[u64], threads: usize) -> Result<u64> {
         // SAFETY: the caller vouches for the slots, and the code lives as long as `self`.
-        unsafe { abi::call(self.entry, &self.sites, slots, threads, self.frames) }
+        unsafe { self.code.call(slots.as_ptr(), threads) }
+    }
+
+    fn machine_code(&self) -> Option<MachineCode> {
+        Some(self.code.clone())
     }
 }

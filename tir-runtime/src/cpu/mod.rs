@@ -13,6 +13,7 @@ mod cranelift;
 mod jit;
 mod library;
 mod passes;
+mod remarks;
 mod report;
 mod ssa;
 #[cfg(all(test, unix))]
@@ -160,7 +161,10 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
         let promoted = passes::promote(&unit.function, no_scratch);
         let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
         unit.function = passes::deinterleave(passes::interleave(simplified));
-        if tiers.wide.is_some() {
+        if tiers.wide.is_some() && count == 1 && passes::is_leaf(&unit.function) {
+            // A nest is called as an entry is, so this one needs nothing around it.
+            unit.kind = Call::Nest;
+        } else if tiers.wide.is_some() {
             unit.function = passes::outline(&unit.function, &mut |function: Function| {
                 nests.push(Unit {
                     name: format!("nest {} of {}", nests.len(), unit.name),

@@ -2,17 +2,18 @@
 
 use std::fmt::{self, Write};
 
-use tir_core::ir::Module;
-use tir_core::lower::LoopNote;
+use tir_core::ir::{LoopKind, Module};
+use tir_core::lower::{Layout, LoopNote, Lowered, Remark, RemarkKind};
 use tir_core::stack::with_stack;
 use tir_core::{Result, SourceLine, ensure};
 
 use super::passes::obstacle;
-use super::ssa::{Call, FunctionId, Loop, Node, Op, Region};
+use super::remarks::{Row, remarks};
+use super::ssa::{Call, Function, FunctionId, Inst, Loop, Node, Op, Region};
 use super::tier::Tier;
 use super::{Build, Code, Emitted, Tiers};
 use crate::target::Backend;
-use crate::{Kernel, Target};
+use crate::{Argument, Kernel, Target};
 
 /// One loop of the machine code. Its counts leave out the loops within it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,9 +37,11 @@ pub struct LoopReport {
     pub fallback: Option<String>,
     /// Where it was written. A loop that the compiler made is at what it was made for.
     pub line: Option<SourceLine>,
+    /// Whether threads share its iterations.
+    pub is_parallel: bool,
 }
 
-/// What became of a kernel's loops. It prints as a table.
+/// What became of a kernel's loops. It prints as a table, and then its remarks.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
@@ -46,6 +49,8 @@ pub struct Report {
     pub loops: Vec<LoopReport>,
     /// The loops that the program or its schedule marked, such as for vectorising.
     pub marked: Vec<LoopNote>,
+    /// What holds each loop back, and what to write instead, in the order of the lines.
+    pub remarks: Vec<Remark>,
 }
 
 impl fmt::Display for Report {
@@ -56,32 +61,54 @@ impl fmt::Display for Report {
             .iter()
             .map(|row| name(row).chars().count())
             .fold(4, usize::max);
-        writeln!(f, "{:width$}  tier       lanes  spills  checks", "loop")?;
+        writeln!(
+            f,
+            "{:width$}   line  tier       lanes  spills  checks",
+            "loop"
+        )?;
         for row in &self.loops {
-            let spills = row.spills.map_or("-".into(), |spills| spills.to_string());
+            let or_dash = |count: Option<usize>| count.map_or("-".into(), |it| it.to_string());
+            let (line, spills) = (
+                or_dash(row.line.map(SourceLine::number)),
+                or_dash(row.spills),
+            );
             write!(
                 f,
-                "{:width$}  {:9}  {:5}  {spills:>6}  {:6}",
+                "{:width$}  {line:>5}  {:9}  {:5}  {spills:>6}  {:6}",
                 name(row),
                 row.tier,
                 row.lanes,
                 row.checks
             )?;
-            match &row.fallback {
-                Some(reason) => writeln!(f, "  fell back: {reason}")?,
-                None => writeln!(f)?,
-            }
+            self.tags(row).try_for_each(|tag| write!(f, "  {tag}"))?;
+            writeln!(f)?;
         }
-        let mut serial = self
-            .marked
-            .iter()
-            .filter_map(|note| Some((&note.name, note.fallback.as_ref()?)));
-        serial.try_for_each(|(name, reason)| writeln!(f, "loop `{name}` runs serially: {reason}"))
+        if !self.remarks.is_empty() {
+            writeln!(f)?;
+        }
+        (self.remarks.iter()).try_for_each(|remark| writeln!(f, "{remark}"))
+    }
+}
+
+impl Report {
+    /// The words at the end of a row of the table.
+    fn tags(&self, row: &LoopReport) -> impl Iterator<Item = &str> {
+        let has = |kind| (self.remarks.iter()).any(|it| it.kind == kind && row.is_subject_of(it));
+        let is_vector = row.lanes > 1;
+        let tags = [
+            ("parallel", row.is_parallel),
+            ("scalar", !is_vector && has(RemarkKind::Scalar)),
+            ("narrow", row.fallback.is_some()),
+            ("gathers", is_vector && has(RemarkKind::Gathers)),
+            ("scatters", is_vector && has(RemarkKind::Scatters)),
+        ];
+        (tags.into_iter()).filter_map(|(tag, holds)| holds.then_some(tag))
     }
 }
 
 impl Kernel {
-    /// For each loop: its tier, vector width, spills and remaining checks, and why it fell back.
+    /// For each loop: its line, tier, vector width, spills and remaining checks. And for each that is
+    /// scalar, goes lane by lane, spills or is not threaded: why, and what to write instead.
     ///
     /// This compiles the kernel again, for dense arguments. It fails unless the target is a CPU.
     ///
@@ -97,10 +124,16 @@ impl Kernel {
     /// # Ok::<(), tir::Error>(())
     /// ```
     pub fn report(&self) -> Result<Report> {
-        Ok(Report {
-            loops: self.inspect()?.loops(),
-            marked: self.0.notes.clone(),
-        })
+        Ok(self.inspect()?.report())
+    }
+
+    /// The report on the code that runs `args`, which are valid.
+    pub(crate) fn report_for(&self, args: &[Argument]) -> Result<Report> {
+        let arrays = args.iter().filter_map(Argument::as_array);
+        let layouts: Vec<Layout> = arrays.map(|array| array.layout).collect();
+        // Arguments that the function cannot take as they lie are copied.
+        Inspection::with_layouts(&self.0.module, &self.func().name, self.target(), &layouts)
+            .map_or_else(|_| self.report(), |inspection| Ok(inspection.report()))
     }
 
     /// Cranelift's IR for the functions that Cranelift compiles. Otherwise as [`Kernel::report`].
@@ -121,47 +154,59 @@ impl Kernel {
 
 /// A kernel that was compiled to be looked at. The CPU need not be able to run it.
 pub(super) struct Inspection {
-    /// How many of the functions are the module's own.
-    funcs: usize,
+    lowered: Lowered,
     tiers: Tiers,
     pub emitted: Vec<Emitted>,
 }
 
 impl Inspection {
     pub fn new(module: &Module, entry: &str, target: Target) -> Result<Self> {
+        Self::with_layouts(module, entry, target, &[])
+    }
+
+    fn with_layouts(
+        module: &Module,
+        entry: &str,
+        target: Target,
+        layouts: &[Layout],
+    ) -> Result<Self> {
         ensure!(
             matches!(target.backend, Backend::Cpu(_)),
             Compile,
             "the target `{target}` has no machine code to show"
         );
-        let (lowered, tiers) = (target.lower(module, entry, &[])?, Tiers::of(&target)?);
+        let lowered = target.lower_explaining(module, entry, layouts, true)?;
+        let tiers = Tiers::of(&target)?;
         let emitted = Build::new(&lowered.module, &tiers, true)?.emitted;
         Ok(Self {
-            funcs: lowered.module.funcs.len(),
+            lowered,
             tiers,
             emitted,
         })
     }
 
-    pub fn loops(&self) -> Vec<LoopReport> {
-        let mut loops = Vec::new();
-        (0..self.funcs).for_each(|position| self.add_function(FunctionId(position), 0, &mut loops));
-        let depths: Vec<usize> = loops
-            .iter()
-            .map(|row| row.depth)
-            .skip(1)
-            .chain([0])
-            .collect();
-        loops
-            .iter_mut()
-            .zip(depths)
-            .for_each(|(row, next)| row.is_innermost = next <= row.depth);
-        loops
+    pub fn report(&self) -> Report {
+        let mut rows = Vec::new();
+        for position in 0..self.lowered.module.funcs.len() {
+            self.add_function(FunctionId(position), 0, &mut rows);
+        }
+        for at in 1..rows.len() {
+            rows[at - 1].shown.is_innermost = rows[at].shown.depth <= rows[at - 1].shown.depth;
+        }
+        let marked = (self.lowered.notes.iter()).filter(|note| note.kind != LoopKind::Serial);
+        Report {
+            remarks: remarks(&rows, &self.lowered, self.tiers.machine.vector_registers),
+            marked: marked.cloned().collect(),
+            loops: rows.into_iter().map(|row| row.shown).collect(),
+        }
     }
 
-    fn add_function(&self, id: FunctionId, depth: usize, rows: &mut Vec<LoopReport>) {
-        let emitted = &self.emitted[id.0];
+    fn add_function(&self, id: FunctionId, depth: usize, rows: &mut Vec<Row>) {
+        let (emitted, first) = (&self.emitted[id.0], rows.len());
         self.add_region(emitted, &emitted.unit.function.body, depth, &mut 0, rows);
+        for row in (rows[first..].iter_mut()).filter(|row| row.shown.depth == depth) {
+            row.shown.is_parallel |= emitted.unit.kind == Call::Parallel;
+        }
     }
 
     /// `seen` counts the loops of the function so far.
@@ -171,7 +216,7 @@ impl Inspection {
         region: &Region,
         depth: usize,
         seen: &mut usize,
-        rows: &mut Vec<LoopReport>,
+        rows: &mut Vec<Row>,
     ) {
         for node in &region.nodes {
             match node {
@@ -202,9 +247,10 @@ impl Inspection {
         }
     }
 
-    fn row(&self, emitted: &Emitted, source: &Loop, depth: usize, number: usize) -> LoopReport {
+    fn row(&self, emitted: &Emitted, source: &Loop, depth: usize, number: usize) -> Row {
         let function = &emitted.unit.function;
         let (mut lanes, mut checks, mut reason) = (1, 0, None);
+        let (mut gathers, mut scatters) = (false, false);
         let mut regions = vec![&source.body];
         while let Some(region) = regions.pop() {
             for node in &region.nodes {
@@ -212,6 +258,8 @@ impl Inspection {
                     Node::Inst(value) => {
                         lanes = lanes.max(function.operand_type(&function[*value]).lanes);
                         checks += usize::from(matches!(function[*value].op, Op::Check(_)));
+                        gathers |= reads_lanes(function, &function[*value]);
+                        scatters |= writes_lanes(function, &function[*value]);
                     }
                     Node::Branch(inner) => regions.extend(&inner.arms),
                     Node::Loop(_) => {}
@@ -233,7 +281,7 @@ impl Inspection {
             ),
             _ => (Tier::Cranelift, None, None),
         };
-        LoopReport {
+        let shown = LoopReport {
             name: source.name.0.to_string(),
             line: source.name.1,
             depth,
@@ -243,6 +291,12 @@ impl Inspection {
             spills,
             checks,
             fallback,
+            is_parallel: false,
+        };
+        Row {
+            shown,
+            gathers,
+            scatters,
         }
     }
 
@@ -276,4 +330,20 @@ impl Inspection {
             Code::Wide(code) => code.disassemble(),
         })
     }
+}
+
+/// Whether `inst` is a gather, or puts into a vector one element that was read, perhaps under a mask.
+fn reads_lanes(function: &Function, inst: &Inst) -> bool {
+    match inst.op {
+        Op::Load(_) => function[inst.args[1]].ty.is_vector(),
+        Op::Insert(_) => matches!(function[inst.args[1]].op, Op::Load(_) | Op::Bound),
+        _ => false,
+    }
+}
+
+/// Whether `inst` is a scatter, or writes one lane of a vector.
+fn writes_lanes(function: &Function, inst: &Inst) -> bool {
+    matches!(inst.op, Op::Store(_))
+        && (function[inst.args[1]].ty.is_vector()
+            || matches!(function[inst.args[3]].op, Op::Extract(_)))
 }

@@ -104,10 +104,10 @@ impl Host<'_> {
                     .0
                     .insert(var.clone(), self.values.number(value)?)
             }
-            HostStep::Assert(check) if self.values.holds(&check.cond)? => {}
-            HostStep::Assert(check) => {
+            HostStep::Assert(check, _) if self.values.holds(&check.cond)? => {}
+            HostStep::Assert(check, line) => {
                 let values = check.values.iter().map(|value| self.values.index(value));
-                return Err(fault(check, values.collect::<Result<Vec<_>>>()?));
+                return Err(fault(check, values.collect::<Result<Vec<_>>>()?).at_line(*line));
             }
             HostStep::Alloc(buffer, factors) => temporaries.push(self.allocate(buffer, factors)?),
             HostStep::Launch(number) => {
@@ -230,7 +230,7 @@ impl Host<'_> {
             .checked_sub(1)
             .and_then(|at| self.program.checks.get(at))
         {
-            Some(check) => Err(fault(check, values.map(u64::cast_signed))),
+            Some((check, line)) => Err(fault(check, values.map(u64::cast_signed)).at_line(*line)),
             None => Ok((returned != 0).then_some(result)),
         }
     }

@@ -2,20 +2,22 @@
 
 mod check;
 mod dense;
+mod direct;
 mod indirect;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tir_core::ext::*;
 use tir_core::ir::{Module, Number, PrimFunc, verify};
-use tir_core::lower::{Layout, LoopNote};
+use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
 use tir_core::{Result, error};
 
 pub(crate) use self::check::{Checker, Slots};
 pub(crate) use self::dense::Dense;
+use self::direct::Direct;
+pub use self::direct::{call_directly, out_of_line};
 use crate::abi::Executable;
 use crate::cache::Cache;
 use crate::target::Backend;
@@ -99,9 +101,10 @@ pub(crate) struct Compiled {
     pub module: Module,
     pub checker: Checker,
     pub target: Target,
-    pub notes: Vec<LoopNote>,
     /// For dense arguments. The interpreter has none.
     pub code: Option<Box<dyn Executable>>,
+    /// The way into `code` for typed calls, if it has one.
+    direct: Option<Direct>,
     /// Compiled when first needed; `None` where the function needs dense arguments.
     strided: Cache<Vec<Layout>, Option<Arc<dyn Executable>>>,
 }
@@ -125,19 +128,18 @@ impl Kernel {
             );
             return Err(unbound.with_help("bind them with `Module::instantiate`"));
         }
-        let (code, notes) = if target.backend == Backend::Interpreter {
-            (None, Vec::new())
-        } else {
-            let lowered = target.lower(&module, entry, &[])?;
-            (Some(target.compile(&lowered)?), lowered.notes)
+        let code = match target.backend {
+            Backend::Interpreter => None,
+            _ => Some(target.compile(&target.lower(&module, entry, &[])?)?),
         };
         let (checker, strided) = (Checker::new(func), Cache::new(STRIDED_VARIANTS));
+        let direct = (code.as_ref()).and_then(|code| Direct::new(func, code.machine_code()?));
         Ok(Self(Arc::new(Compiled {
             module,
             checker,
             target,
-            notes,
             code,
+            direct,
             strided,
         })))
     }
@@ -147,7 +149,7 @@ impl Kernel {
     /// Arguments with unusual strides make it compile again for those, once.
     #[inline]
     pub fn call(&self, args: &mut [Argument]) -> Result<Option<Number>> {
-        (self.dispatch(args)).map_err(|error| error.in_kernel(&self.func().name))
+        (self.dispatch(args)).map_err(|error| self.stopped(error))
     }
 
     #[inline]

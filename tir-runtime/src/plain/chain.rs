@@ -9,6 +9,25 @@ impl<T> Chain<T> {
         Self(OnceLock::new())
     }
 
+    /// The first item, and the others.
+    #[inline(always)]
+    pub fn split_first(&self) -> Option<&(T, Self)> {
+        self.0.get().map(|link| &**link)
+    }
+
+    /// The first item that `suits`.
+    #[inline(always)]
+    pub fn find(&self, suits: impl Fn(&T) -> bool) -> Option<&T> {
+        let mut rest = self;
+        loop {
+            let (item, next) = rest.split_first()?;
+            if suits(item) {
+                return Some(item);
+            }
+            rest = next;
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         std::iter::successors(self.0.get(), |link| link.1.0.get()).map(|link| &link.0)
     }

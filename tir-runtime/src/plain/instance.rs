@@ -1,35 +1,45 @@
 //! One function with its element types bound, and its code for each pattern of calls.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tir_core::auto::{Choices, typical_size_key};
-use tir_core::ir::{Module, Number, Var, verify};
+use tir_core::ir::{Expr, Module, Number, Var, evaluate_index, verify};
 use tir_core::schedule::Schedule;
 use tir_core::{ErrorKind, Result, internal};
 
 use super::chain::Chain;
 use super::fixing::{Fixable, with_integers_fixed, with_sizes_fixed};
+use super::installed::Installed;
 use super::pattern::{Pattern, Rule};
 use super::recorded::Recorded;
+use crate::args::{List, Ranges, declared_words};
 use crate::kernel::{Checker, Slots};
 use crate::{Argument, Kernel, Target};
 
 /// Calls on fewer elements are over before another thread could join them.
-const BRIEF_ELEMENTS: usize = 2048;
+pub(super) const BRIEF_ELEMENTS: usize = 2048;
+
+/// About as many as the shapes that a function fixes before its sizes are seen to vary.
+const BUCKETS: usize = 16;
 
 pub(super) struct Instance {
     plain: Schedule,
     checker: Checker,
     fixable: Fixable,
-    variants: Chain<Variant>,
+    variants: Chain<Arc<Variant>>,
+    /// By [`bucket`], the variants that a call with so many elements may match, in the same order.
+    buckets: [Chain<Arc<Variant>>; BUCKETS],
     recorded: Recorded,
 }
 
 struct Variant {
     pattern: Pattern,
+    /// The pattern in terms of the words of a call, if they can tell it.
+    ranges: Option<Ranges>,
     has_open_sizes: bool,
-    /// By whether the arrays are dense, and whether the call is brief.
-    code: [[Code; 2]; 2],
+    /// By the target, whether the arrays are dense, and whether the call is brief.
+    code: Chain<(Installed, [[Code; 2]; 2])>,
 }
 
 #[derive(Default)]
@@ -48,27 +58,52 @@ impl Instance {
             fixable: Fixable::of(module, plain.func()?),
             plain,
             variants: Chain::new(),
+            buckets: [const { Chain::new() }; BUCKETS],
             recorded: Recorded::default(),
         })
     }
 
+    /// What [`Instance::kernel_for`] would give, if that is compiled and can be told from these words.
+    #[inline(always)]
+    pub fn known_kernel(&self, args: &impl List) -> Option<&Kernel> {
+        if !self.recorded.has_none() {
+            return None;
+        }
+        let mut rest = &self.buckets[bucket(args.elements())];
+        let variant = loop {
+            let (variant, next) = rest.split_first()?;
+            if variant.ranges.as_ref()?.admit(args) {
+                break variant;
+            }
+            rest = next;
+        };
+        let installed = Installed::now();
+        let brief = variant.has_open_sizes & (args.elements() < BRIEF_ELEMENTS);
+        let (_, [_, dense]) = variant.code.find(|(target, _)| *target == installed)?;
+        dense[usize::from(brief)].compiled.get()?.as_ref().ok()
+    }
+
+    /// The kernel that runs a call with `args`, which is compiled now if need be.
     #[inline]
-    pub fn call(&'static self, args: &mut [Argument]) -> Result<Option<Number>> {
-        let mut slots = Slots::new();
+    pub fn kernel_for(&'static self, args: &[Argument]) -> Result<Cow<'static, Kernel>> {
+        let (mut slots, installed) = (Slots::new(), Installed::now());
         let dense = self.checker.check(args, &mut slots)?;
-        if dense && let Some(kernel) = self.recorded.kernel_for(&self.plain, args) {
-            return kernel.call(args);
+        if dense && let Some(kernel) = self.recorded.kernel_for(&self.plain, args, installed) {
+            return Ok(Cow::Owned(kernel));
         }
         let values = || self.fixable.all().map(|&(_, slot)| slots[slot]);
         let variant = self.variants.find_or_add(
             |variant| variant.pattern.matches(values()),
-            || self.next_variant(values().collect()),
+            || self.next_variant(values().collect(), elements(args)),
         );
         // With its sizes fixed, the schedule sees for itself that a call is brief.
-        let brief = variant.has_open_sizes && is_brief(args);
-        let code = &variant.code[usize::from(dense)][usize::from(brief)];
-        let kernel = code.get_or_compile(|| {
-            let target = Target::host();
+        let brief = variant.has_open_sizes && elements(args) < BRIEF_ELEMENTS;
+        let (_, code) = (variant.code).find_or_add(
+            |(target, _)| *target == installed,
+            || (installed, Default::default()),
+        );
+        let kernel = code[usize::from(dense)][usize::from(brief)].get_or_compile(|| {
+            let target = installed.target();
             let target = if brief {
                 target.with_threads(1)
             } else {
@@ -76,25 +111,67 @@ impl Instance {
             };
             self.compile(&variant.pattern.rules, dense, target)
         });
-        kernel?.call(args)
+        kernel.map(Cow::Borrowed)
     }
 
+    /// Only one thread at a time makes a variant, so each bucket keeps their order.
     #[cold]
-    fn next_variant(&self, call: Vec<i64>) -> Variant {
+    fn next_variant(&self, call: Vec<i64>, elements: usize) -> Arc<Variant> {
         let earlier: Vec<_> = self.variants.iter().map(|known| &known.pattern).collect();
         let sizes = self.fixable.sizes.len();
         let pattern = Pattern::after(&earlier, &call, sizes);
-        Variant {
+        let variant = Arc::new(Variant {
             has_open_sizes: (pattern.rules[..sizes].iter()).any(|rule| rule.fixed().is_none()),
+            ranges: self.ranges(&pattern.rules),
             pattern,
-            code: Default::default(),
+            code: Chain::new(),
+        });
+        let has_one_shape = self.fixes_every_shape(&variant.pattern.rules);
+        for (at, chain) in self.buckets.iter().enumerate() {
+            if !has_one_shape || at == bucket(elements) {
+                chain.find_or_add(|known| Arc::ptr_eq(known, &variant), || variant.clone());
+            }
         }
+        variant
+    }
+
+    fn rule(&self, rules: &[Rule], var: &Var) -> Option<Rule> {
+        let at = self.fixable.all().position(|(other, _)| other == var)?;
+        Some(rules[at])
+    }
+
+    /// The value of a dimension, if `rules` fix all that it depends on.
+    fn fixed(&self, rules: &[Rule], dim: &Expr) -> Option<i64> {
+        let value = |var: &Var| {
+            let value = self.rule(rules, var)?.fixed()?;
+            Some(Number::from_int(value.into(), var.dtype().scalar))
+        };
+        evaluate_index(dim, &value).ok()
+    }
+
+    fn fixes_every_shape(&self, rules: &[Rule]) -> bool {
+        let mut dims = self.checker.func.buffers().flat_map(|buffer| &buffer.shape);
+        dims.all(|dim| self.fixed(rules, dim).is_some())
+    }
+
+    /// Ranges that admit a valid call, with no empty array, exactly if `rules` do.
+    fn ranges(&self, rules: &[Rule]) -> Option<Ranges> {
+        let words = declared_words(&self.checker.func.params);
+        let rule = |word: &Expr| match word.as_var() {
+            Some(var) => self.rule(rules, var),
+            None => self.fixed(rules, word).map(Rule::Fixed),
+        };
+        let ranges = (words.iter()).map(|word| rule(word).unwrap_or(Rule::Any).range());
+        // A size that is no word itself is known only if the whole of every shape is.
+        let is_word = |(var, _): &(Var, usize)| words.iter().any(|word| word.as_var() == Some(var));
+        (self.fixable.all().all(is_word) || self.fixes_every_shape(rules))
+            .then(|| Ranges::new(ranges))
     }
 
     #[cold]
     fn compile(&self, rules: &[Rule], dense: bool, target: Target) -> Result<Kernel> {
         let ruled = || self.fixable.all().map(|(var, _)| var).zip(rules);
-        let value = |var: &Var| ruled().find(|(other, _)| *other == var)?.1.fixed();
+        let value = |var: &Var| self.rule(rules, var)?.fixed();
 
         let (mut module, name) = (self.plain.module().clone(), &self.checker.func.name);
         for func in module.funcs.iter_mut().filter(|func| func.name == *name) {
@@ -117,7 +194,8 @@ impl Instance {
 
     #[cfg(test)]
     pub fn compilations(&self) -> usize {
-        let all = (self.variants.iter()).flat_map(|variant| variant.code.as_flattened());
+        let by_target = (self.variants.iter()).flat_map(|variant| variant.code.iter());
+        let all = by_target.flat_map(|(_, code)| code.as_flattened());
         all.filter(|code| code.compiled.get().is_some()).count()
     }
 }
@@ -141,9 +219,15 @@ impl Code {
     }
 }
 
-fn is_brief(args: &[Argument]) -> bool {
+fn elements(args: &[Argument]) -> usize {
     let arrays = args.iter().filter_map(Argument::as_array);
-    arrays.map(|array| array.len()).sum::<usize>() < BRIEF_ELEMENTS
+    arrays.map(|array| array.len()).sum()
+}
+
+/// Fibonacci hashing, which spreads neighbouring counts and powers of two alike.
+#[inline(always)]
+fn bucket(elements: usize) -> usize {
+    ((elements as u32).wrapping_mul(0x9e37_79b9) >> (32 - BUCKETS.ilog2())) as usize
 }
 
 fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Result<Kernel> {

@@ -3,9 +3,13 @@
 //! Each size, and each integer argument that reaches an index or a bound, is fixed in the code until
 //! it has been seen to vary: see [`pattern`]. A function keeps the bounded number of kernels that it
 //! compiles, so a call that it has met before takes no lock and allocates nothing.
+//!
+//! The generated function first tries [`Function::call_directly`], which is inlined into it. That only
+//! finds the kernel which [`Function::call`] would run, and the kernel then checks the arguments itself.
 
 mod chain;
 mod fixing;
+mod installed;
 mod instance;
 mod pattern;
 mod recorded;
@@ -17,12 +21,13 @@ use std::fmt;
 
 use tir_core::Result;
 use tir_core::ir::{Module, Number, Scalar};
+use tir_core::lower::{Remark, RemarkKind};
 
 use self::chain::Chain;
 pub use self::fixing::with_integers_fixed;
 pub(crate) use self::fixing::{Fixable, with_sizes_fixed};
-use self::instance::Instance;
-use crate::Argument;
+use self::instance::{BRIEF_ELEMENTS, Instance};
+use crate::{Argument, Arguments, Report, Returned, Target};
 
 /// One function of a `tir!` invocation. It lives in a `static`.
 pub struct Function {
@@ -45,7 +50,35 @@ impl Function {
 
     /// The plain call.
     pub fn call(&'static self, types: &[Scalar], args: &mut [Argument]) -> Result<Option<Number>> {
-        self.instance(types)?.call(args)
+        self.instance(types)?.kernel_for(args)?.call(args)
+    }
+
+    /// The plain call, if its arrays are dense and it has its code already.
+    #[inline(always)]
+    pub fn call_directly<R: Returned, const ROOM: usize>(
+        &self,
+        types: &[Scalar],
+        args: impl Arguments,
+    ) -> Option<Result<R>> {
+        let (_, instance) = self.instances.find(|(known, _)| known == types)?;
+        crate::call_directly::<R, ROOM>(instance.as_ref().ok()?.known_kernel(&args)?, args)
+    }
+
+    /// The report on the code that the plain call runs for `args`.
+    pub fn report(&'static self, types: &[Scalar], args: &[Argument]) -> Result<Report> {
+        let kernel = self.instance(types)?.kernel_for(args)?;
+        let mut report = kernel.report_for(args)?;
+        // Only a brief call has fewer threads than the target.
+        if kernel.target().threads < Target::installed().threads {
+            let serial = |remark: &&mut Remark| remark.kind == RemarkKind::NotThreaded;
+            for remark in report.remarks.iter_mut().filter(serial) {
+                remark.reason = format!(
+                    "the call has fewer than {BRIEF_ELEMENTS} elements, which is too little work to share"
+                );
+                remark.help = None;
+            }
+        }
+        Ok(report)
     }
 
     #[inline]

@@ -47,6 +47,16 @@ impl Rule {
         }
     }
 
+    /// The least and the greatest value that it admits, leaving out a size of 0.
+    pub fn range(self) -> (i64, i64) {
+        match self {
+            Self::Fixed(value) => (value, value),
+            Self::Small => (2, *SMALL.0.end()),
+            Self::Large => (SMALL.0.end() + 1, i64::MAX),
+            Self::Any => (i64::MIN, i64::MAX),
+        }
+    }
+
     pub fn fixed(self) -> Option<i64> {
         match self {
             Self::Fixed(value) => Some(value),

@@ -49,7 +49,7 @@ struct Key {
 impl Key {
     fn new(plain: &Schedule, args: &[Argument], target: Target) -> Result<Self> {
         Ok(Self {
-            hash: format!("{:016x}", structural_hash(plain.func()?)),
+            hash: hash_of(plain.func()?),
             shapes: args
                 .iter()
                 .filter_map(Argument::as_array)
@@ -59,6 +59,10 @@ impl Key {
             threads: target.machine().threads,
         })
     }
+}
+
+fn hash_of(func: &PrimFunc) -> String {
+    format!("{:016x}", structural_hash(func))
 }
 
 impl Record {
@@ -228,20 +232,20 @@ impl Records {
         tir_core::ir::verify(&module).ok()?;
         let mut plain = Schedule::new(module);
         plain.work_on(&name).ok()?;
-        let offers = self.offers(&plain, target);
-        let mut serving = offers.iter().filter(|offer| offer.serves(args));
+        let offers = self.offers(&plain);
+        let mut serving = offers.iter().filter(|offer| offer.serves(args, target));
         serving.find_map(|offer| offer.replay(&plain, Ok))
     }
 
-    /// The records for `plain` on `target`, the fastest first, and those for a namesake of it.
-    fn offers(&self, plain: &Schedule, target: Target) -> Vec<Offer> {
-        let (Ok(func), Ok(key)) = (plain.func(), Key::new(plain, &[], target)) else {
+    /// The records for `plain` on any target, the fastest first, and those for a namesake of it.
+    fn offers(&self, plain: &Schedule) -> Vec<Offer> {
+        let Ok(func) = plain.func() else {
             return Vec::new();
         };
+        let hash = hash_of(func);
         let offer = |(at, (_, Record(line))): (usize, &(usize, Record))| {
-            let is_current = line.key.hash == key.hash;
-            let is_for_it = (is_current || line.function == func.name)
-                && (&line.key.target, line.key.threads) == (&key.target, key.threads);
+            let is_current = line.key.hash == hash;
+            let is_for_it = is_current || line.function == func.name;
             is_for_it.then(|| Offer {
                 records: self.clone(),
                 at,
@@ -293,8 +297,8 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    /// Whether it was tuned for these arguments. It allocates nothing.
-    pub fn serves(&self, args: &[Argument]) -> bool {
+    /// Whether it was tuned for these arguments and this target. It allocates nothing.
+    pub fn serves(&self, args: &[Argument], target: Target) -> bool {
         let (_, Record(line)) = &self.records.records[self.at];
         let mut arrays = args.iter().filter_map(Argument::as_array);
         let has_shape = |shape: &Vec<usize>| {
@@ -305,7 +309,8 @@ impl Offer {
             let given = args.get(at).map(|arg| &arg.kind);
             matches!(given, Some(Kind::Scalar(number)) if number.to_slot() == value)
         };
-        line.key.shapes.iter().all(has_shape)
+        (&*line.key.target, line.key.threads) == (target.name(), target.machine().threads)
+            && line.key.shapes.iter().all(has_shape)
             && arrays.next().is_none()
             && self.integers.iter().all(has_value)
     }
@@ -381,13 +386,13 @@ fn apply(line: &Line, plain: &Schedule) -> Result<Schedule> {
 }
 
 /// Changes whenever records are installed.
-#[inline]
+#[inline(always)]
 pub(crate) fn records_generation() -> u64 {
     GENERATION.load(Ordering::Acquire)
 }
 
-/// What the installed records have for `plain` on `target`, the fastest first.
-pub(crate) fn installed_offers(plain: &Schedule, target: Target) -> Vec<Offer> {
+/// What the installed records have for `plain`, the fastest first.
+pub(crate) fn installed_offers(plain: &Schedule) -> Vec<Offer> {
     let installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
-    (installed.as_ref()).map_or(Vec::new(), |records| records.offers(plain, target))
+    (installed.as_ref()).map_or(Vec::new(), |records| records.offers(plain))
 }

@@ -34,7 +34,7 @@ pub enum HostStep {
     /// Defines a variable.
     Let(Var, Expr),
     /// Stops with an error unless a condition holds.
-    Assert(Assert),
+    Assert(Assert, Option<crate::SourceLine>),
     /// Allocates global memory for the rest of the sequence, as many elements as the product says.
     Alloc(Buffer, Vec<Expr>),
     /// Starts a launch. If that returns, so does the function.
@@ -208,7 +208,7 @@ impl Host<'_> {
                 buffer.clone(),
                 vec![self.value(&buffer.shape[0], steps, analyzer)?],
             ),
-            StmtKind::Assert(check) => HostStep::Assert(check.clone()),
+            StmtKind::Assert(check) => HostStep::Assert(check.clone(), stmt.line()),
             StmtKind::Return(value) => HostStep::Return(value.clone()),
             _ => HostStep::Launch(self.launch(stmt, steps, analyzer)?),
         };

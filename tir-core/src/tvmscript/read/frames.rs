@@ -6,6 +6,7 @@ use super::arguments::Arguments;
 use super::value::Value;
 use super::{Locate, Reader, Result, file, operators, refuse};
 use crate::error;
+use crate::ext::*;
 use crate::ir::{
     Attr, Attrs, BinaryOp, Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis,
     Var, VarKind,
@@ -134,7 +135,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn emit(&mut self, stmt: impl Into<Stmt>) -> Result<()> {
-        self.current_frame()?.stmts.push(stmt.into());
+        let stmt = stmt.into().at_line(self.line);
+        self.current_frame()?.stmts.push(stmt);
         Ok(())
     }
 
@@ -145,7 +147,8 @@ impl Reader<'_> {
             Wrapper::Pragmas(attrs) => (Open::Pragmas(attrs), Value::None),
             Wrapper::Guard(condition) => (Open::Guard(condition), Value::None),
             Wrapper::Loop(head) => {
-                let var = Var::new(name, head.range.extent.dtype(), VarKind::Index);
+                let var =
+                    Var::new(name, head.range.extent.dtype(), VarKind::Index).at_line(self.line);
                 self.function.ranges.insert(var.clone(), head.range.clone());
                 let mut value = var.expr();
                 if let Some((start, step)) = head.stepping {

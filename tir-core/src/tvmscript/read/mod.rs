@@ -33,7 +33,7 @@ use super::{Import, PassedOver};
 use crate::ext::*;
 use crate::ir::{Module, PrimFunc};
 use crate::limits::{CODE_NODES, NESTING, SOURCE_BYTES};
-use crate::{Error, ensure, error};
+use crate::{Error, SourceLine, ensure, error};
 
 /// Stack for each level of Python's syntax tree, which is copied and dropped by recursion.
 const STACK_PER_LEVEL: usize = 4 << 10;
@@ -62,6 +62,7 @@ fn read(source: &str, defines: &[(&str, &str)]) -> Result<Import> {
     let read_with = |unreached: &FxHashSet<TextSize>| {
         let mut reader = Reader {
             source,
+            line_ends: source.match_indices('\n').map(|(at, _)| at).collect(),
             uses_old_blocks: source.lines().any(opens_old_block),
             scopes: vec![Scope::default()],
             kernel_names: names::kernel_names(file.suite(), unreached),
@@ -109,6 +110,9 @@ type Scope = FxHashMap<String, Value>;
 #[derive(Default)]
 struct Reader<'a> {
     source: &'a str,
+    line_ends: Vec<usize>,
+    /// That of the statement in hand.
+    line: Option<SourceLine>,
     /// Whether the file has `T.block`, and so the meanings of the TVM that had it.
     uses_old_blocks: bool,
     /// Python's names, outermost first.

@@ -15,7 +15,12 @@ use crate::tvmscript::spelling::{DEFAULT_ERROR, dtype_name};
 impl Reader<'_> {
     pub(super) fn statements(&mut self, body: &[ast::Stmt]) -> Result<()> {
         for (position, node) in body.iter().enumerate() {
-            self.spend(1).and_then(|()| self.statement(node)).at(node)?;
+            let start = usize::from(ruff_text_size::Ranged::start(node));
+            let before = self.line_ends.partition_point(|&end| end < start);
+            let outer = std::mem::replace(&mut self.line, crate::SourceLine::new("", before + 1));
+            let read = self.spend(1).and_then(|()| self.statement(node));
+            self.line = outer;
+            read.at(node)?;
             let in_jumping_loop = matches!(self.function.jumps.last(), Some(Some(_)));
             if in_jumping_loop && position + 1 < body.len() && may_jump(node) {
                 self.skip_after_jump().at(node)?;

@@ -23,7 +23,7 @@ mod thread;
 
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
-pub(super) use outline::{obstacle, outline};
+pub(super) use outline::{is_leaf, obstacle, outline};
 pub(super) use overwritten::drop_overwritten;
 pub(super) use promote::promote;
 pub(super) use scatter::nearby_indices;

@@ -60,6 +60,15 @@ pub(in crate::cpu) fn obstacle(inst: &Inst) -> Option<Obstacle> {
     }
 }
 
+/// Whether all of `function` could be one nest.
+pub(in crate::cpu) fn is_leaf(function: &Function) -> bool {
+    let mut is_leaf = true;
+    function.for_each_inst(&function.body.nodes, |_, inst| {
+        is_leaf &= matches!(inst.op, Op::Parameter(_)) || obstacle(inst).is_none()
+    });
+    is_leaf
+}
+
 /// Returns `source` without its nests. `define` takes each of them, and names it.
 pub(in crate::cpu) fn outline(
     source: &Function,

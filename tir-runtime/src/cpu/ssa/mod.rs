@@ -24,6 +24,7 @@ use tir_core::SourceLine;
 use tir_core::ir::{BinaryOp, DType, Math, Number, Scalar, UnaryOp};
 use tir_core::stack::with_stack;
 
+pub(super) use crate::abi::LEFT;
 pub(super) use builder::{Builder, Expand, Writes};
 pub(super) use frame::Slots;
 pub(super) use ops::{signed, unsigned};
@@ -34,9 +35,6 @@ pub(super) use rewrite::{Copier, Rewrite};
 pub(super) const WORD: DType = DType::new(Scalar::I64, 1);
 /// The type of an instruction that has only an effect.
 pub(super) const VOID: DType = DType::new(Scalar::Void, 1);
-
-/// The status of a nest that met an [`Op::Leave`]. No check has it as its site.
-pub(super) const LEFT: u32 = u32::MAX;
 
 /// The size of a value of type `ty`.
 pub(super) fn bytes(ty: DType) -> usize {

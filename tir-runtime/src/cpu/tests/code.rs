@@ -35,7 +35,8 @@ fn tiled_product(rows: usize, columns: usize) -> Module {
 fn loops(module: &Module, target: Target) -> Vec<LoopReport> {
     Inspection::new(module, &module.funcs[0].name, target)
         .unwrap()
-        .loops()
+        .report()
+        .loops
 }
 
 fn spills_of(name: &str, loops: &[LoopReport]) -> Vec<Option<usize>> {
