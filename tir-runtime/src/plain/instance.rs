@@ -238,16 +238,24 @@ fn compile_automatically(plain: &Schedule, dense: bool, target: Target) -> Resul
         dense,
         &mut Choices::default(),
     )?;
-    Kernel::compile(&scheduled, target).or_else(|cause| {
-        if cause.kind() == ErrorKind::Environment {
-            return Err(cause);
-        }
-        let kernel = Kernel::compile(plain, target)?;
-        let name = &kernel.func().name;
+    compile_or_fall_back(&scheduled, plain, target, |cause| {
+        let name = plain.func().map_or("", |func| &func.name);
         internal::report(
             format_args!("`{name}` runs unscheduled, as its automatic schedule does not compile"),
             cause,
         );
-        Ok(kernel)
+    })
+}
+
+/// `scheduled`, or else `plain`. If only that compiles, the schedule is at fault, and `blame` is told why.
+pub(super) fn compile_or_fall_back(
+    scheduled: &Schedule,
+    plain: &Schedule,
+    target: Target,
+    blame: impl FnOnce(tir_core::Error),
+) -> Result<Kernel> {
+    Kernel::compile(scheduled, target).or_else(|cause| match cause.kind() {
+        ErrorKind::Environment => Err(cause),
+        _ => Kernel::compile(plain, target).inspect(|_| blame(cause)),
     })
 }

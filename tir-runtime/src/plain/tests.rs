@@ -88,3 +88,27 @@ fn a_zero_does_not_hide_the_size_that_it_multiplies() {
         assert!(y.into_iter().eq(0..length as i64));
     }
 }
+
+#[test]
+fn a_schedule_that_does_not_compile_is_blamed_and_the_call_still_runs() {
+    use super::instance::compile_or_fall_back;
+    use tir_core::{ErrorKind, schedule::Schedule};
+
+    let source = "fn f(y: &mut Buffer<i64, 5000>) { y.compute(|i| i); }";
+    let plain = Schedule::new(parse(source).unwrap());
+    let mut unrolled = plain.clone();
+    let [i] = unrolled.get_loops("y").unwrap();
+    unrolled.unroll(i).unwrap();
+
+    let mut blamed = None;
+    let blame = |cause: tir_core::Error| blamed = Some(cause.kind());
+    let kernel = compile_or_fall_back(&unrolled, &plain, Target::host(), blame).unwrap();
+    assert_eq!(blamed, Some(ErrorKind::Limit));
+    let mut y = vec![0_i64; 5000];
+    kernel.call(&mut [Argument::output(&mut y)]).unwrap();
+    assert!(y.into_iter().eq(0..5000));
+
+    // A program that does not compile as written is refused, and that is no fault of tir's.
+    let blame = |cause| panic!("{cause}");
+    assert!(compile_or_fall_back(&unrolled, &unrolled, Target::host(), blame).is_err());
+}

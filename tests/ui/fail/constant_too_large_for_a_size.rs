@@ -1,0 +1,9 @@
+const LIMIT: usize = usize::MAX;
+
+tir::tir! {
+    fn share(parts: usize) -> usize {
+        LIMIT / parts
+    }
+}
+
+fn main() {}
