@@ -8,6 +8,7 @@ mod math;
 mod memory;
 mod operators;
 mod reductions;
+mod remaining;
 mod rounding;
 mod scalars;
 mod selects;

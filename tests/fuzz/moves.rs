@@ -491,6 +491,8 @@ moves! { p;
         p.s.sample_compute_location(block).and_then(|target| p.s.compute_at_with(block, target, true, -1))
     }
     2 normalize { p.s.normalize() }
+    6 vectorize_remaining_loops { p.s.vectorize_remaining_loops() }
+    1 keep_marked_nests { p.s.keep_marked_nests() }
     2 wrap_in_blocks { p.s.wrap_in_blocks() }
     3 blockize {
         let (target, keeps_units) = (p.any_loop()?, !p.chance(4));

@@ -21,7 +21,7 @@ pub use rounding::as_plain_call;
 pub use stage::typical_size_key;
 
 use self::stage::Stage;
-use crate::schedule::{BlockRef, Schedule};
+use crate::schedule::{BlockRef, Schedule, is_partly_marked};
 use crate::{Machine, Result, internal};
 
 impl Schedule {
@@ -87,7 +87,15 @@ pub fn schedule_with(
     choices: &mut Choices,
 ) -> Result<()> {
     machine.check()?;
-    as_plain_call(s, |s| s.plan(machine, dense, choices))
+    let is_for_cpu = machine.device == crate::Device::Cpu;
+    if is_for_cpu && s.func()?.body.any(is_partly_marked) {
+        s.keep_marked_nests()?;
+    }
+    as_plain_call(s, |s| s.plan(machine, dense, choices))?;
+    if is_for_cpu {
+        s.vectorize_remaining_loops()?;
+    }
+    Ok(())
 }
 
 struct Planner<'a> {

@@ -14,6 +14,8 @@ pub(crate) struct Table {
     pub(super) loads_per_cycle: f64,
     pub(super) stores_per_cycle: f64,
     pub(super) shuffle: f64,
+    /// Moving each lane of a register along, with those of another coming in.
+    pub shifted_lanes: f64,
     /// For each lane of a vector that is loaded, or stored, an element at a time.
     pub(super) gathered_lane: f64,
     pub(super) scattered_lane: f64,
@@ -52,6 +54,7 @@ const AVX2: Table = Table {
     loads_per_cycle: 2.0,
     stores_per_cycle: 1.0,
     shuffle: 1.0,
+    shifted_lanes: 1.5,
     gathered_lane: 1.0,
     scattered_lane: 1.5,
     masked_store: 6.0,
@@ -60,6 +63,7 @@ const AVX2: Table = Table {
 };
 
 const AVX512: Table = Table {
+    shifted_lanes: 1.0,
     masked_store: 1.0,
     divided_byte: 0.12,
     ..AVX2
@@ -83,6 +87,11 @@ impl Table {
     /// Cycles of work below which a nest is over before another thread has joined it and returned its lines.
     pub const WORTH_SHARING: f64 = 24_000.0;
 
+    /// The tests and broadcasts before a loop of vectors.
+    pub const VECTOR_START: f64 = 4.0;
+    /// Finding the lane that wins an `argmax`: three reductions of a register, one after another.
+    pub const COMPETITION: f64 = 48.0;
+
     /// Entering and leaving a loop.
     pub(super) const LOOP_ENTRY: f64 = 2.0;
     pub(super) const MISPREDICTION: f64 = 16.0;
@@ -91,7 +100,7 @@ impl Table {
     /// How much of a chain of dependent instructions overlaps the code after it.
     pub(super) const OVERLAP: f64 = 40.0;
     /// Instructions to start and combine the partial results in the lanes of a reduction.
-    pub(super) const HORIZONTAL: f64 = 12.0;
+    pub const HORIZONTAL: f64 = 12.0;
     /// The accumulators that lowering gives a reduction along vectors.
     pub(super) const PARTIAL_RESULTS: f64 = 4.0;
     /// How much longer a loop runs for the slowest of its lanes than for the average one.
@@ -99,7 +108,7 @@ impl Table {
     /// A scalar division, of floats or of integers, keeps the divider busy for so long.
     pub(super) const SCALAR_DIVISION: f64 = 4.5;
 
-    pub(super) fn of(machine: &Machine) -> &'static Self {
+    pub fn of(machine: &Machine) -> &'static Self {
         match machine.vector_bytes {
             64.. => &AVX512,
             32.. => &AVX2,

@@ -49,6 +49,7 @@ mod math;
 mod notes;
 mod pipeline;
 mod prepare;
+mod remaining;
 mod safety;
 mod sums;
 mod vector;

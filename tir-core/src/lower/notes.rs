@@ -137,7 +137,6 @@ impl Notes {
     }
 
     /// Records, if this is for a report, why an unmarked `for` or `while` gets no vectors.
-    #[allow(dead_code, reason = "no pass considers unmarked loops yet")]
     pub(super) fn stays_scalar(&mut self, stmt: &Stmt, why: impl FnOnce() -> Why) {
         if self.explains {
             let name = stmt.as_loop().map_or("while", |inner| inner.var.name());
@@ -174,5 +173,12 @@ fn position(marked: &Loop) -> Option<usize> {
 pub(super) fn without_note(attrs: &Attrs) -> Attrs {
     let mut attrs = attrs.clone();
     attrs.remove(KEY);
+    attrs
+}
+
+/// The annotation that leads to a loop's note, with none of the others.
+pub(super) fn only_note(attrs: &Attrs) -> Attrs {
+    let mut attrs = attrs.clone();
+    attrs.retain(|key, _| key == KEY);
     attrs
 }

@@ -4,10 +4,11 @@ use rustc_hash::FxHashSet;
 
 use super::flatten::flatten;
 use super::notes::Notes;
+use super::remaining::vectorize_remaining;
 use super::sums::Reach;
 use super::{Layout, Lowered, Options, cuda, explain, loops, math, prepare, safety, sums, vector};
 use crate::ext::*;
-use crate::ir::keys::{BLOCKED_SUMS, STRICT};
+use crate::ir::keys::{BLOCKED_SUMS, REMAINING_LOOPS, STRICT};
 use crate::ir::{LoopKind, Module, PrimFunc, Stmt, verify};
 use crate::simplify::simplify;
 use crate::{Device, Machine, Result, bail, blocks, ensure, inline};
@@ -28,7 +29,7 @@ use crate::{Device, Machine, Result, bail, blocks, ensure, inline};
 pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered> {
     verify(module)?;
     check_entry(module.func(entry)?, module)?;
-    let module = inline::pass_flags_down(module, &[STRICT, BLOCKED_SUMS]);
+    let module = inline::pass_flags_down(module, &[STRICT, BLOCKED_SUMS, REMAINING_LOOPS]);
     let module = inline::inline_calls(&module)?;
     let (module, is_recursive) = prepare_reachable(&module, entry, &options.machine)?;
     let callees = &module.funcs[usize::from(!is_recursive)..];
@@ -100,7 +101,8 @@ fn for_cpu(
     machine: &Machine,
     notes: &mut Notes,
 ) -> Result<PrimFunc> {
-    let func = loops::stream_stores(func);
+    let func = vectorize_remaining(func, layouts, machine, notes);
+    let func = loops::stream_stores(&func);
 
     let func = safety::insert_checks(&func);
     let func = safety::hoist_checks(&func, false);
@@ -128,7 +130,8 @@ fn for_cpu(
     let func = math::expand_math(&func, machine.fma);
     let func = loops::unroll(&func)?;
     let func = vector::stage_transposed_loads(&func);
-    Ok(loops::prefetch(&func))
+    let func = loops::prefetch(&func);
+    Ok(loops::stop_when_idle(&func))
 }
 
 fn for_gpu(

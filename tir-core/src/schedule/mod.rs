@@ -51,6 +51,7 @@ pub use arguments::{
 };
 pub use handle::{BlockRef, Handles, LoopRef, ValueRef};
 pub use primitives::TensorIntrinsic;
+pub(crate) use primitives::is_partly_marked;
 pub use trace::{Instruction, InstructionKind, Trace};
 
 use crate::ir::{Block, Loop, Module, PrimFunc};

@@ -35,7 +35,8 @@ pub enum Combiner {
 }
 
 impl Combiner {
-    pub(crate) fn of(op: BinaryOp) -> Option<Self> {
+    /// The one that `op` applies. A difference is a sum.
+    pub fn of(op: BinaryOp) -> Option<Self> {
         Some(match op {
             BinaryOp::Add | BinaryOp::Sub => Self::Sum,
             BinaryOp::Mul => Self::Product,

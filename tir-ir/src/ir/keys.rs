@@ -12,6 +12,12 @@ pub const BLOCKED_SUMS: &str = "tir.blocked_sums";
 /// On a lowered function: the position of the first parameter that was one of its sizes.
 pub const FIRST_SIZE: &str = "tir.first_size";
 
+/// On a function whose unmarked innermost loops are to be vectorised where that pays.
+pub const REMAINING_LOOPS: &str = "tir.vectorize_remaining";
+
+/// On a loop that [`REMAINING_LOOPS`] does not apply to, nor to any inside it.
+pub const SCALAR_LOOP: &str = "tir.scalar";
+
 /// On a block whose body a hardware instruction may replace.
 pub const INTRINSIC: &str = "tir.intrinsic";
 

@@ -6,6 +6,7 @@ mod guards;
 mod hints;
 mod idle;
 mod speculate;
+mod stop;
 mod unroll;
 mod version;
 
@@ -15,5 +16,6 @@ pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
 pub(super) use idle::skip_idle_nests;
 pub(super) use speculate::drop_harmless_guards;
+pub(super) use stop::stop_when_idle;
 pub(super) use unroll::{mark_unrolled, unroll};
 pub(super) use version::version_tiles;

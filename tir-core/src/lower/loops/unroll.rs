@@ -18,6 +18,7 @@ use crate::ir::{
 use crate::limits::{CODE_NODES, UNROLLED_COPIES};
 use crate::lower::context::{copies, is_tile, unrolled_size};
 use crate::lower::fold::{self, Sum};
+use crate::lower::vector::fixed_lanes;
 use crate::{Machine, Result, ensure, error};
 
 /// The most nodes that a loop may grow to, in order to keep accumulators in registers.
@@ -85,6 +86,7 @@ fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt 
     let is_requested = is_innermost && extent.saturating_mul(stores(&inner.body)) <= max_step;
     let most_nodes = match (is_requested, is_innermost) {
         _ if inner.attrs.contains_key(super::hints::PREFETCH) => return stmt,
+        _ if fixed_lanes(inner) == Some(1) => return stmt,
         (true, _) => NODES_FOR_ACCUMULATORS,
         (_, true) => NODES_FOR_OVERHEAD,
         _ => 0,

@@ -11,5 +11,5 @@ mod transpose;
 pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};
-pub(super) use strip::strip_mine;
+pub(super) use strip::{FIXED_LANES, fixed_lanes, lanes, strip_mine};
 pub(super) use transpose::stage_transposed_loads;

@@ -15,6 +15,7 @@ use crate::ext::*;
 use crate::ir::{
     Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
 };
+use crate::limits::LANES;
 use crate::lower::{context, fold};
 use crate::updated;
 
@@ -24,6 +25,14 @@ const ACCUMULATORS: i64 = 4;
 /// With fewer, two chains of a polynomial and its constants spill.
 const REGISTERS_FOR_A_PAIR: usize = 32;
 
+/// The annotation of a loop whose lanes have been chosen, whatever registers they take.
+pub(crate) const FIXED_LANES: &str = "tir.lanes";
+
+pub(crate) fn fixed_lanes(inner: &Loop) -> Option<i64> {
+    let lanes = inner.attrs.get(FIXED_LANES)?.as_int()?;
+    ((1..=LANES.into()).contains(&lanes) && lanes.count_ones() == 1).then_some(lanes)
+}
+
 pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let (mut has_reductions, mut has_selections) = (false, false);
     let body = map_vectorized(&func.body, &mut |inner| {
@@ -31,10 +40,8 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         let count = reductions_in(inner);
         has_reductions |= count > 0;
         (count > 0).then(|| {
-            strip(
-                inner,
-                lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1),
-            )
+            let several = || lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1);
+            strip(inner, fixed_lanes(inner).unwrap_or_else(several))
         })
     });
     let mut func = func.with_body(body);
@@ -135,6 +142,7 @@ fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
         matches!(expr.kind(), ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Erf | Ln | Log2, _) if expr.scalar() == Scalar::F32)
     };
     if machine.vector_registers < REGISTERS_FOR_A_PAIR
+        || fixed_lanes(inner).is_some()
         || !inner.body.any_expr(|expr| expr.any(is_expanded))
     {
         return lanes;
@@ -149,8 +157,9 @@ fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
 }
 
 /// How many iterations fill a register with the loop's widest data.
-pub(super) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
-    (machine.vector_bytes / widest_data(inner)).max(2) as i64
+pub(crate) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
+    let filling = || (machine.vector_bytes / widest_data(inner)) as i64;
+    fixed_lanes(inner).unwrap_or_else(filling).max(2)
 }
 
 /// The bytes in the widest value that differs from lane to lane, indices aside.

@@ -27,6 +27,7 @@ mod reduction_nest;
 mod reindex;
 mod relayout;
 mod relocation;
+mod remaining_loops;
 mod reorder;
 mod rfactor;
 mod rolling_buffer;
@@ -42,6 +43,7 @@ mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
 pub(super) use query::GET_BLOCK;
+pub(crate) use remaining_loops::is_partly_marked;
 pub(super) use specialize::SPECIALIZE;
 pub use tensorize::TensorIntrinsic;
 
@@ -88,6 +90,8 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &reindex::REINDEX,
     &reindex::REINDEX_CACHE_READ,
     &reindex::REINDEX_CACHE_WRITE,
+    &remaining_loops::KEEP_MARKED_NESTS,
+    &remaining_loops::VECTORIZE_REMAINING_LOOPS,
     &reorder::REORDER,
     &reorder::REORDER_BLOCK_ITER_VAR,
     &rfactor::RFACTOR,

@@ -1,0 +1,181 @@
+//! Whether vectors pay, as the cost model has it.
+
+use super::phases::Kind;
+use super::plan::Plan;
+use super::strips::Code;
+use super::{Site, Source};
+use crate::arith::Analyzer;
+use crate::cost::{Table, loop_cycles};
+use crate::ext::*;
+use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Redirect, Rewriter};
+use crate::lower::notes::Why;
+use crate::lower::vector;
+
+/// Vectors must take at most this share of the scalar loop's time, since both figures are estimates.
+const MARGIN: f64 = 0.9;
+/// A loop with fewer iterations is better written out.
+const FEWEST_ITERATIONS: i64 = 4;
+/// A loop of unknown length is judged on at least so many strips. A test keeps shorter runs scalar.
+const JUDGED_STRIPS: i64 = 8;
+
+pub(super) fn check_length(source: &Source, facts: &Analyzer) -> Result<(), Why> {
+    let extent = source.stmt.as_loop().map(|inner| &inner.range.extent);
+    match extent.is_some_and(|it| facts.const_bounds(it).at_most(FEWEST_ITERATIONS - 1)) {
+        true => Err(too_short()),
+        false => Ok(()),
+    }
+}
+
+fn too_short() -> Why {
+    Why::new("it is too short to fill a vector").with_help("make a longer loop the innermost")
+}
+
+pub(super) fn pays_as_marked(marked: &Loop, site: &Site) -> bool {
+    let trips = site.guesses.length(&marked.range.extent);
+    let vectors = cycles(marked, trips, vector::lanes(marked, site.machine), site);
+    vectors + Table::VECTOR_START + Table::COMPETITION < MARGIN * cycles(marked, trips, 1, site)
+}
+
+/// The fewest iterations for which strips should run, if that is worth a test. An error says why they never
+/// should.
+pub(super) fn fewest_iterations(
+    plan: &Plan,
+    code: &Code,
+    source: &Source,
+    site: &Site,
+) -> Result<Option<i64>, Why> {
+    let count = plan.domain.count().unwrap_or_else(|| 0.into());
+    let most = plan
+        .domain
+        .facts
+        .const_bounds(&count)
+        .max
+        .unwrap_or(i64::MAX);
+    let trips = (count
+        .as_int()
+        .map_or(plan.trips.max(JUDGED_STRIPS * plan.width), |it| {
+            it.min(1 << 30)
+        }))
+    .min(most);
+    let covered = match plan.is_one_loop {
+        true => trips,
+        false => trips / plan.width * plan.width,
+    };
+    let has_vectors = code.loops().any(|it| it.kind == LoopKind::Vectorized);
+    if covered < 2 || !has_vectors && plan.recurrence.is_some() {
+        return Err(plan.recurrence.clone().unwrap_or_else(too_short));
+    }
+    let as_written = Loop::new(
+        source.var.clone(),
+        Range::up_to(trips),
+        source.body().clone(),
+    );
+    let each = cycles(&as_written, trips, 1, site) / trips as f64;
+
+    // Loops that only move registers cost nothing, and a strip counts its shuffles itself.
+    let phases = code.loops().filter(|it| it.var.name() == source.var.name());
+    let lanes = |it: &Loop| match (
+        it.kind,
+        plan.phases.iter().any(|it| it.kind == Kind::Serial),
+    ) {
+        (LoopKind::Serial, _) => 1,
+        (_, true) => plan.lanes,
+        _ if plan.is_one_loop => plan.lanes,
+        _ => plan.width,
+    };
+    let shuffles = (code.shuffles * covered) as f64 / plan.lanes as f64
+        * Table::of(site.machine).shifted_lanes;
+    let steady = phases
+        .map(|it| cycles(it, covered, lanes(it), site))
+        .sum::<f64>()
+        + shuffles;
+    let once = Table::VECTOR_START + plan.body.selections.len() as f64 * Table::COMPETITION;
+    if steady + once >= MARGIN * each * covered as f64 {
+        let is_for_length = steady < MARGIN * each * covered as f64;
+        let why = || {
+            if is_for_length {
+                too_short()
+            } else {
+                why_slower(plan, site)
+            }
+        };
+        return Err(plan.recurrence.clone().unwrap_or_else(why));
+    }
+    if !plan.is_one_loop {
+        return Ok(Some(plan.width));
+    }
+    // A few iterations cost as much as a whole vector.
+    let reduces = plan.body.reductions.len() as f64 * Table::HORIZONTAL;
+    let one_vector = steady / covered as f64 * plan.lanes as f64 + once + reduces;
+    let fewest = ((one_vector / each).ceil() as i64).clamp(2, 2 * plan.lanes);
+    Ok((site.is_repeated && count.as_int().is_none()).then_some(fewest))
+}
+
+fn why_slower(plan: &Plan, site: &Site) -> Why {
+    let varying = plan.body.varying();
+    let mut apart = None;
+    let mut look = |buffer: &Buffer, indices: &[Expr]| {
+        let stride = |index: &Expr| {
+            plan.domain
+                .stride(index)
+                .filter(|_| !index.uses_any(&varying))
+        };
+        let strides = Vec::from_iter(
+            indices
+                .iter()
+                .map(|index| stride(index).map(|it| it.0.abs())),
+        );
+        let is_near = strides.split_last().is_none_or(|(last, outer)| {
+            outer.iter().all(|it| *it == Some(0))
+                && (*last == Some(0) || *last == Some(1) && !site.strided.contains(&buffer))
+        });
+        apart = apart.take().or((!is_near).then(|| buffer.name.clone()));
+    };
+    for step in &plan.body.steps {
+        step.for_each_expr(|it| {
+            it.visit(|it| {
+                it.as_load()
+                    .into_iter()
+                    .for_each(|it| look(&it.buffer, &it.indices))
+            })
+        });
+        let store = step.as_stmt().and_then(|it| it.as_store());
+        store
+            .into_iter()
+            .for_each(|it| look(&it.buffer, &it.indices));
+    }
+    match apart {
+        Some(name) => Why::new(format!(
+            "vectors would be no faster, since its elements of `{name}` are not adjacent"
+        ))
+        .with_help(format!(
+            "lay `{name}` out so that the innermost loop runs along its last dimension"
+        )),
+        None => "vectors would be no faster on this machine".into(),
+    }
+}
+
+/// The cycles of `trips` iterations of the body of `inner`.
+fn cycles(inner: &Loop, trips: i64, lanes: i64, site: &Site) -> f64 {
+    let body = match site.strided.is_empty() {
+        true => inner.body.clone(),
+        false => Spread(&site.strided).rewriter().stmt(&inner.body),
+    };
+    let priced = Loop::new(inner.var.clone(), Range::up_to(trips), body);
+    loop_cycles(&priced, lanes, &site.guesses, site.machine)
+}
+
+/// Shows the model that the elements of some buffers may each have a cache line.
+struct Spread<'a>(&'a [&'a Buffer]);
+
+impl Redirect for Spread<'_> {
+    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
+        let spread = || {
+            indices
+                .iter()
+                .map(|index| index * Table::CACHE_LINE)
+                .collect()
+        };
+        self.0.contains(&buffer).then(|| (buffer.clone(), spread()))
+    }
+}

@@ -1,0 +1,73 @@
+//! Asking for the loops that a schedule leaves unmarked to be vectorised.
+
+use super::prelude::*;
+use crate::ext::*;
+use crate::ir::keys::{REMAINING_LOOPS, SCALAR_LOOP};
+use crate::ir::{LoopKind, Stmt, StmtKind};
+
+primitive! {
+    /// Has each innermost loop that is not marked vectorised, where that keeps its result and is likely to
+    /// be faster. That includes `while` loops, and the loops of the functions that this one calls.
+    ///
+    /// The vectors are made in lowering for a CPU, so the interpreter shows no change. Floats keep the rules
+    /// of a plain call. A loop that is annotated `"tir.scalar" = 1` stays as it is, with all that is in it.
+    ///
+    /// ```
+    /// # use tir_core::{Machine, lower::{Options, lower}, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn shift(p: &mut [i32]) { for i in 1..p.len() { p[i - 1] = p[i] + 1; } }",
+    /// )?);
+    /// s.vectorize_remaining_loops()?;
+    /// # let lowered = lower(s.module(), "shift", &Options::new(Machine::cpu(32)))?;
+    /// # assert_eq!(lowered.notes[0].lanes, 8);
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn vectorize_remaining_loops();
+    static VECTORIZE_REMAINING_LOOPS = ("VectorizeRemainingLoops", vectorize_remaining_loops).names_function();
+}
+
+fn vectorize_remaining_loops(step: &mut Step) -> Result<()> {
+    step.func.attrs.insert(REMAINING_LOOPS.into(), true.into());
+    Ok(())
+}
+
+primitive! {
+    /// Annotates with `"tir.scalar" = 1` each loop that is marked by now and has an unmarked one inside, so
+    /// that [`vectorize_remaining_loops`](Self::vectorize_remaining_loops) leaves those nests alone.
+    ///
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn clear<M, N>(a: &mut Buffer<f32, M, N>) {
+    ///         #[parallel] for i in 0..M { for j in 0..N { a[[i, j]] = 0.0; } }
+    ///     }",
+    /// )?);
+    /// s.keep_marked_nests()?;
+    /// assert!(s.to_string().contains("tir.scalar"));
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn keep_marked_nests();
+    static KEEP_MARKED_NESTS = ("KeepMarkedNests", keep_marked_nests).names_function();
+}
+
+fn keep_marked_nests(step: &mut Step) -> Result<()> {
+    step.func.body = step.func.body.replace(&mut |stmt| {
+        let mut kept = stmt.as_loop().filter(|_| is_partly_marked(stmt))?.clone();
+        kept.attrs.insert(SCALAR_LOOP.into(), 1.into());
+        Some(kept.into())
+    });
+    Ok(())
+}
+
+/// Whether `stmt` is a marked loop around one that `vectorize_remaining_loops` would consider.
+pub(crate) fn is_partly_marked(stmt: &Stmt) -> bool {
+    let is_plain = |stmt: &Stmt| match stmt.kind() {
+        StmtKind::For(inner) => inner.kind == LoopKind::Serial,
+        kind => matches!(kind, StmtKind::While(..)),
+    };
+    stmt.as_loop().is_some_and(|outer| {
+        !matches!(outer.kind, LoopKind::Serial | LoopKind::Vectorized)
+            && !outer.attrs.contains_key(SCALAR_LOOP)
+            && outer.body.any(is_plain)
+    })
+}
