@@ -27,8 +27,9 @@ pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::Stream;
 pub(crate) use table::Table;
 
+use self::table::Class;
 use crate::Machine;
-use crate::ir::{Loop, LoopKind};
+use crate::ir::{Loop, LoopKind, Stmt};
 
 /// The share of the shorter of computing and waiting that the longer does not hide.
 const UNHIDDEN: f64 = 0.25;
@@ -54,4 +55,14 @@ pub(crate) fn loop_cycles(inner: &Loop, lanes: i64, guesses: &Guesses, machine: 
     }
     let plans = [Plan::new(cuts)];
     pipeline::cycles(&nest, &plan::Layout::of(&nest, &plans, machine), machine)
+}
+
+/// Whether vectors of so many `lanes` gain by a branch around `arm`, even if it is often mispredicted.
+pub(crate) fn is_worth_skipping(arm: &Stmt, lanes: i64) -> bool {
+    let nest = Nest::of(arm, &Guesses::default());
+    let cycles = nest.operations.iter().map(|it| match it.class {
+        Class::Call | Class::DivideIntegers => it.class.instructions() * lanes as f64,
+        class => class.instructions(),
+    });
+    cycles.sum::<f64>() / Table::VECTOR_UNITS > Table::MISPREDICTION
 }

@@ -92,6 +92,8 @@ impl Table {
     /// Finding the lane that wins an `argmax`: three reductions of a register, one after another.
     pub const COMPETITION: f64 = 48.0;
 
+    /// The vector instructions that any of these machines can start in a cycle.
+    pub(super) const VECTOR_UNITS: f64 = 2.0;
     /// Entering and leaving a loop.
     pub(super) const LOOP_ENTRY: f64 = 2.0;
     pub(super) const MISPREDICTION: f64 = 16.0;

@@ -83,8 +83,16 @@ impl<'a> Nest<'a> {
             return vec![Vec::new()];
         }
         let mut ways = Ways::new();
+        let mut guarded = match stmt.kind() {
+            StmtKind::If(guard, ..) => self.needs_of_guard(guard, facts),
+            _ => Vec::new(),
+        };
         stmt.for_each_child(|child| {
-            (self.ways(child, facts).into_iter()).for_each(|way| add(&mut ways, way))
+            // Only the first arm is under the guard.
+            let needed = std::mem::take(&mut guarded);
+            for way in self.ways(child, facts) {
+                add(&mut ways, [way, needed.clone()].concat());
+            }
         });
         if let Some(inner) = stmt.as_loop() {
             let mut needed = Vec::new();
@@ -96,6 +104,22 @@ impl<'a> Nest<'a> {
                 .for_each(|way| way.extend_from_slice(&needed));
         }
         ways
+    }
+
+    /// What must be positive if `guard` holds, where that asks for a least number of iterations.
+    fn needs_of_guard(&self, guard: &Expr, facts: &Analyzer) -> Vec<Expr> {
+        let mut needed = Vec::new();
+        for part in guard.conjuncts() {
+            if let ExprKind::Binary(op @ (BinaryOp::Ge | BinaryOp::Gt), count, least) = part.kind()
+                && least.as_int() >= Some((*op == BinaryOp::Ge).into())
+                && count.is_index()
+                && count.as_int().is_none()
+            {
+                self.needs(count, facts, &mut needed);
+            }
+        }
+        needed.retain(|extent| extent.as_int().is_none());
+        needed
     }
 
     /// Lists what is known before the nest, and must be positive if `extent` is. It may not be.

@@ -51,7 +51,7 @@ use self::affine::Strides;
 use self::body::Body;
 use self::domain::Domain;
 use super::notes::{Notes, Why};
-use super::{Layout, context, vector};
+use super::{Layout, context, fold, vector};
 use crate::Machine;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
@@ -61,6 +61,9 @@ use crate::ir::keys::{REMAINING_LOOPS, SCALAR_LOOP};
 use crate::ir::{
     Attrs, Buffer, FloatOrder, Loop, LoopKind, Param, PrimFunc, Range, Stmt, StmtKind, Var,
 };
+
+/// The iterations of an innermost parallel loop that a thread takes at once. Each is too brief to share.
+const PIECE: i64 = 1024;
 
 pub(super) fn vectorize_remaining(
     func: &PrimFunc,
@@ -114,6 +117,12 @@ impl Site<'_> {
             StmtKind::For(inner) if inner.attrs.get(SCALAR_LOOP).is_some_and(is_on) => stmt.clone(),
             StmtKind::For(Loop { body, .. }) | StmtKind::While(_, body) if body.any(is_loop) => {
                 self.outer_loop(stmt, facts, notes)
+            }
+            StmtKind::For(inner) if inner.kind == LoopKind::Parallel => {
+                let (pieces, noted) = (in_pieces(inner), notes.all.len());
+                let done = self.outer_loop(&pieces, facts, notes);
+                let has_vectors = notes.all[noted..].iter().any(|it| it.fallback.is_none());
+                if has_vectors { done } else { stmt.clone() }
             }
             StmtKind::For(inner) if inner.kind != LoopKind::Serial || notes.of(inner).is_some() => {
                 stmt.clone()
@@ -223,6 +232,22 @@ impl Source<'_> {
             _ => self.stmt,
         }
     }
+}
+
+/// An innermost parallel loop, as one over pieces with a serial loop over each.
+fn in_pieces(threads: &Loop) -> Stmt {
+    let (Range { min, extent }, var) = (&threads.range, &threads.var);
+    let piece = Var::index(format!("{var}_piece")).at_line(var.line());
+    let length = domain::simplified(&(extent - &piece * PIECE).min(PIECE));
+    let is_even = extent.as_int().is_some_and(|it| it % PIECE == 0);
+    let range = Range::new(
+        fold::add(min, &(&piece * PIECE)),
+        if is_even { PIECE.into() } else { length },
+    );
+    let mut pieces = threads.with_body(Stmt::serial(var.clone(), range, threads.body.clone()));
+    pieces.range = Range::up_to(domain::simplified(&(extent + (PIECE - 1)).div_floor(PIECE)));
+    pieces.var = piece;
+    pieces.into()
 }
 
 fn is_loop(stmt: &Stmt) -> bool {

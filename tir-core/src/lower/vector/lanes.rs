@@ -13,8 +13,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arith::Analyzer;
+use crate::cost::is_worth_skipping;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, UnaryOp, Var};
+use crate::ir::{
+    BinaryOp, Buffer, Expr, ExprKind, Load, Range, Scalar, Stmt, StmtKind, UnaryOp, Var, VarKind,
+};
 use crate::lower::context::{is_total, is_within};
 use crate::lower::fold;
 
@@ -52,6 +55,8 @@ pub(super) struct Lanes {
     /// Whether code under the mask does something once for all lanes, which is valid only if at
     /// least one of them is running.
     pub needs_a_lane: bool,
+    /// Whether a costly arm is skipped when no lane takes it.
+    pub skips: bool,
 }
 
 /// The first lane and the step between lanes, of a scalar or a `Ramp`.
@@ -75,6 +80,10 @@ pub(super) fn any(mask: &Expr) -> Expr {
         }
         _ => fold::root(Expr::reduce(BinaryOp::BitOr, mask.clone())),
     }
+}
+
+fn is_slow(node: &Expr) -> bool {
+    matches!(node.kind(), ExprKind::Math(..)) || node.variable_divisor().is_some()
 }
 
 fn is_lane_numbers(expr: &Expr) -> bool {
@@ -116,6 +125,7 @@ impl Lanes {
             loaded: FxHashSet::default(),
             mask: None,
             needs_a_lane: false,
+            skips: false,
         }
     }
 
@@ -155,6 +165,11 @@ impl Lanes {
             ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
             ExprKind::Load(load) => self.load(load),
             ExprKind::If(condition, a, b) => self.choice(condition, a, b),
+            ExprKind::Select(condition, a, b)
+                if [a, b].iter().any(|arm| self.skips_value(condition, arm)) =>
+            {
+                self.choice(condition, a, b)
+            }
             ExprKind::Binary(BinaryOp::And, a, b) => self.choice(a, b, &false.into()),
             ExprKind::Binary(BinaryOp::Or, a, b) => self.choice(a, &true.into(), b),
             ExprKind::Binary(op, a, b) => {
@@ -350,6 +365,7 @@ impl Lanes {
     }
 
     fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
+        let skipped = [then, otherwise].map(|arm| self.skips_value(condition, arm));
         let condition = self.expr(condition);
         if let Some(holds) = fold::truth(&condition) {
             return self.expr(if holds { then } else { otherwise });
@@ -366,8 +382,8 @@ impl Lanes {
         // The arms' masks hold the condition, whose own loads hold the masks before it.
         let (name, named) = name_if_large(condition.clone());
         let (a, b) = (
-            self.arm(&name, then),
-            self.arm(&fold::not(&name), otherwise),
+            self.arm(&name, then, skipped[0]),
+            self.arm(&fold::not(&name), otherwise, skipped[1]),
         );
         let named = named.filter(|(name, _)| a.uses_var(name) || b.uses_var(name));
         let condition = if named.is_some() { name } else { condition };
@@ -389,8 +405,25 @@ impl Lanes {
         defining(named, chosen)
     }
 
-    fn arm(&mut self, condition: &Expr, arm: &Expr) -> Expr {
-        let Masked { built, test, named } = self.under(condition, |this| this.expr(arm));
+    /// Whether `arm`, which runs where `condition` holds or where it fails, should wait for a test that
+    /// some lane does. A condition on positions holds nearly everywhere, or is settled for whole tiles.
+    pub fn skips(&self, condition: &Expr, arm: &Stmt) -> bool {
+        let is_datum = |node: &Expr| node.as_var().is_some_and(|it| it.kind() == VarKind::Data);
+        self.skips
+            && arm.any_expr(|expr| expr.any(is_slow))
+            && (condition.reads_memory() || condition.any(is_datum))
+            && is_worth_skipping(arm, self.count.into())
+    }
+
+    fn skips_value(&self, condition: &Expr, arm: &Expr) -> bool {
+        self.skips && arm.any(is_slow) && self.skips(condition, &StmtKind::Eval(arm.clone()).into())
+    }
+
+    fn arm(&mut self, condition: &Expr, arm: &Expr, is_skipped: bool) -> Expr {
+        let Masked { built, test, named } = self.under(condition, |this| {
+            this.needs_a_lane = is_skipped;
+            this.expr(arm)
+        });
         let value = match test {
             Some(test) => fold::root(Expr::if_else(test, built.clone(), built.like(0))),
             None => built,

@@ -93,6 +93,7 @@ fn vectorize_within(
         _ => Scalar::I32,
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
+    lanes.skips = machine.is_some();
     lanes.loops = around.to_vec();
     lanes.loops.push(inner.counter());
     statement(&inner.body, lanes, machine)
@@ -126,6 +127,8 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
             StmtKind::Store(own) => store(own, lanes)?,
             StmtKind::If(condition, then, otherwise) => {
                 let mut stmts = Vec::new();
+                let arms = [Some(then), otherwise.as_ref()];
+                let skipped = arms.map(|arm| arm.is_some_and(|arm| lanes.skips(condition, arm)));
                 // The first arm may write what the condition reads.
                 let condition = held(lanes.expr(condition), &mut stmts);
                 if condition.lanes() == 1 {
@@ -135,9 +138,15 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
                         StmtKind::If(condition, then, otherwise.transpose()?).into(),
                     ));
                 } else {
-                    stmts.push(masked(&condition, then, lanes, machine)?);
+                    stmts.push(masked(&condition, then, skipped[0], lanes, machine)?);
                     if let Some(otherwise) = otherwise {
-                        stmts.push(masked(&fold::not(&condition), otherwise, lanes, machine)?);
+                        stmts.push(masked(
+                            &fold::not(&condition),
+                            otherwise,
+                            skipped[1],
+                            lanes,
+                            machine,
+                        )?);
                     }
                 }
                 Stmt::seq(stmts)
@@ -158,11 +167,14 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
 fn masked(
     condition: &Expr,
     body: &Stmt,
+    is_skipped: bool,
     lanes: &mut Lanes,
     machine: Option<&Machine>,
 ) -> Result<Stmt, Refusal> {
-    let Masked { built, test, named } =
-        lanes.under(condition, |lanes| statement(body, lanes, machine));
+    let Masked { built, test, named } = lanes.under(condition, |lanes| {
+        lanes.needs_a_lane = is_skipped;
+        statement(body, lanes, machine)
+    });
     let body = match test {
         Some(test) => fold::statement(Stmt::when(test, built?)),
         None => built?,
@@ -335,7 +347,7 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
         (extent, statement(&inner.body, lanes, machine)?)
     } else {
         let running = Expr::select(lanes.running(&true.into()), extent.clone(), extent.like(0));
-        let body = masked(&step.expr().lt(extent), &inner.body, lanes, machine)?;
+        let body = masked(&step.expr().lt(extent), &inner.body, false, lanes, machine)?;
         (Expr::reduce(BinaryOp::Max, fold::root(running)), body)
     };
     let kind = if longest.as_int().is_some() {

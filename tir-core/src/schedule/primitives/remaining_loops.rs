@@ -6,7 +6,7 @@ use crate::ir::keys::{REMAINING_LOOPS, SCALAR_LOOP};
 use crate::ir::{LoopKind, Stmt, StmtKind};
 
 primitive! {
-    /// Has each innermost loop that is not marked vectorised, where that keeps its result and is likely to
+    /// Has each innermost loop that is serial or parallel vectorised, where that keeps its result and is likely to
     /// be faster. That includes `while` loops, and the loops of the functions that this one calls.
     ///
     /// The vectors are made in lowering for a CPU, so the interpreter shows no change. Floats keep the rules
@@ -32,7 +32,7 @@ fn vectorize_remaining_loops(step: &mut Step) -> Result<()> {
 }
 
 primitive! {
-    /// Annotates with `"tir.scalar" = 1` each loop that is marked by now and has an unmarked one inside, so
+    /// Annotates with `"tir.scalar" = 1` each loop that is parallel by now, or is unrolled around a serial one, so
     /// that [`vectorize_remaining_loops`](Self::vectorize_remaining_loops) leaves those nests alone.
     ///
     /// ```
@@ -59,7 +59,7 @@ fn keep_marked_nests(step: &mut Step) -> Result<()> {
     Ok(())
 }
 
-/// Whether `stmt` is a marked loop around one that `vectorize_remaining_loops` would consider.
+/// Whether `stmt` is a marked loop in which `vectorize_remaining_loops` might make vectors.
 pub(crate) fn is_partly_marked(stmt: &Stmt) -> bool {
     let is_plain = |stmt: &Stmt| match stmt.kind() {
         StmtKind::For(inner) => inner.kind == LoopKind::Serial,
@@ -68,6 +68,6 @@ pub(crate) fn is_partly_marked(stmt: &Stmt) -> bool {
     stmt.as_loop().is_some_and(|outer| {
         !matches!(outer.kind, LoopKind::Serial | LoopKind::Vectorized)
             && !outer.attrs.contains_key(SCALAR_LOOP)
-            && outer.body.any(is_plain)
+            && (outer.kind == LoopKind::Parallel || outer.body.any(is_plain))
     })
 }
