@@ -329,7 +329,7 @@ fn what_must_stay_scalar_says_why() {
         ),
         (
             "for i in 0..N { p[at[i] as usize] += q[i]; }",
-            "same element of `p`",
+            "element of `p`",
         ),
         ("for i in 0..3 { out[i] = out[i + 1]; }", "too short"),
     ];

@@ -65,7 +65,13 @@ pub(super) fn assemble(
             )
         }
     };
-    Stmt::seq(domain.hoisted.iter().cloned().chain([versions])).at_line(source.stmt.line())
+    let whole = Stmt::seq(domain.hoisted.iter().cloned().chain([versions]));
+    // The loops around it can then be skipped if it is empty.
+    match domain.range.is_some() && whole.as_loop().is_none() {
+        true => assembly.when(&domain.runs, whole),
+        false => whole,
+    }
+    .at_line(source.stmt.line())
 }
 
 struct Assembly<'a> {
