@@ -164,6 +164,23 @@ fn every_type_goes_in_and_comes_back() -> tir::Result<()> {
 }
 
 #[test]
+fn a_call_with_too_much_for_the_short_way_takes_the_long_one() -> tir::Result<()> {
+    macro_rules! check {
+        ($rank:literal, $ty:ty, $first:tt: $($name:ident)+) => {{
+            tir! {
+                fn add($($name: &$ty),+) -> i32 { 0 $(+ $name[$first])+ }
+            }
+            $(let $name = View::new(&[1], [1; $rank]);)+
+            [add($(&$name),+)?, add($(&$name),+)?]
+        }};
+    }
+    let dimensions = check!(4, Buffer<i32, 1, 1, 1, 1>, [0, 0, 0, 0]: a b c d e f g h i);
+    let arguments = check!(1, Buffer<i32, 1>, 0: a b c d e f g h i j k l m n o p q r s t u v w x y z aa ab ac ad ae af ag);
+    assert_eq!((dimensions, arguments), ([9; 2], [33; 2]));
+    Ok(())
+}
+
+#[test]
 fn a_call_keeps_its_bits_once_its_size_has_varied() -> tir::Result<()> {
     let x: Vec<f32> = (1..=3000).map(|at| 1.0 / at as f32).collect();
     let call = |columns: usize| {

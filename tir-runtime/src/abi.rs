@@ -102,15 +102,24 @@ pub(crate) trait Executable: std::any::Any + Send + Sync {
 /// The entry of native code, and what a call of it must provide.
 #[derive(Clone)]
 pub(crate) struct MachineCode {
-    pub entry: Entry,
-    pub sites: Arc<Sites>,
-    /// The bytes of stack that its functions take together.
-    pub frames: usize,
-    /// Whether any of them calls [`acquire`].
-    pub takes_scratch: bool,
+    entry: Entry,
+    sites: Arc<Sites>,
+    frames: usize,
+    /// Whether it takes scratch memory, or much stack.
+    needs_memory: bool,
 }
 
 impl MachineCode {
+    /// Its functions take `frames` bytes of stack together, and call [`acquire`] only if it `takes_scratch`.
+    pub fn new(entry: Entry, sites: Sites, frames: usize, takes_scratch: bool) -> Self {
+        Self {
+            entry,
+            sites: sites.into(),
+            frames,
+            needs_memory: takes_scratch || frames > SMALL_FRAMES,
+        }
+    }
+
     /// Runs it, and afterwards frees any scratch memory that it left behind.
     ///
     /// # Safety
@@ -125,7 +134,7 @@ impl MachineCode {
         };
         // SAFETY: the caller vouches for the code and the slots, and the context outlives the call.
         let status = unsafe {
-            match self.takes_scratch || self.frames > SMALL_FRAMES {
+            match self.needs_memory {
                 false => (self.entry)(slots, &raw mut context),
                 true => self.call_with_memory(slots, &mut context),
             }

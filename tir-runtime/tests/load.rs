@@ -171,6 +171,33 @@ fn plain_calls_follow_the_installed_target_and_keep_the_code_of_each() {
 }
 
 #[test]
+fn a_warm_function_looks_at_new_records_and_only_at_those_for_its_target() {
+    let _turn = alone();
+    static FUNCTION: Function = Function::new("sum", |_| parse(SUM));
+    let (x, target) = (terms(100), Target::host().with_threads(777));
+    let first = sum(&FUNCTION, &x, false);
+    // A call that it serves finds it stale, and lists it.
+    let records = Records::parse(&format!(
+        r#"{{"version":1,"function":"sum","hash":"0","shapes":[[100]],"target":"{target}","threads":777,"seconds":1,"trace":[[],[]]}}"#
+    ));
+    records.install();
+    assert!((FUNCTION.call_directly::<f32, 3>(&[], (Passed::input(&x), ()))).is_none());
+    assert_eq!(
+        (sum(&FUNCTION, &x, false), records.skipped().len()),
+        (first, 0)
+    );
+    target.install().unwrap();
+    assert_eq!(
+        (sum(&FUNCTION, &x, false), records.skipped().len()),
+        (first, 1)
+    );
+
+    Records::default().install();
+    Target::host().install().unwrap();
+    assert_eq!(sum(&FUNCTION, &x, false), sum(&FUNCTION, &x, true));
+}
+
+#[test]
 fn a_call_keeps_its_bits_while_another_thread_changes_the_threads() {
     let _turn = alone();
     static FUNCTION: Function = Function::new("sum", |_| parse(SUM));

@@ -12,6 +12,6 @@ pub use argument::Argument;
 pub(crate) use argument::{Kind, RawArray};
 pub use element::{Element, Float, Integer, Numeric};
 pub use passed::{Arguments, Passed, Returned};
-pub(crate) use passed::{Form, List, Ranges, declared_words};
+pub(crate) use passed::{Forms, List, Ranges, declared_words};
 pub use traits::{Input, Output};
 pub use view::{View, ViewMut};

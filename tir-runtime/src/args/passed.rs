@@ -195,6 +195,9 @@ impl<T: Element, const RANK: usize, const ROLE: u16, Rest: List> List
 pub(crate) struct Form(u16);
 
 impl Form {
+    /// That of no argument, and of no parameter.
+    const END: Self = Self(u16::MAX);
+
     /// Integers that are numbers come first. No argument has the last code of a type.
     const fn new(ty: Scalar, role: u16, rank: usize) -> Self {
         assert!(rank <= u8::MAX as usize);
@@ -218,7 +221,7 @@ impl Form {
     }
 
     /// The form that `param` takes.
-    pub fn of(param: &Param) -> Option<Self> {
+    fn of(param: &Param) -> Option<Self> {
         match param {
             Param::Scalar(var) if !var.dtype().is_vector() => {
                 Some(Self::new(var.dtype().scalar, NUMBER, 0))
@@ -246,19 +249,58 @@ pub(crate) fn declared_words(params: &[Param]) -> Vec<Expr> {
     words
 }
 
-/// A range for each word of a call.
-pub(crate) struct Ranges(Box<[(i64, u64)]>);
+/// The most arguments, and the most words, that a direct call has. Tables of this length need no pointer
+/// and no check of an index.
+const MOST: usize = 32;
+
+/// The forms that a function takes, and then [`Form::END`].
+#[derive(Clone)]
+pub(crate) struct Forms([Form; MOST + 1]);
+
+impl Forms {
+    pub fn of(params: &[Param]) -> Option<Self> {
+        let mut forms = [Form::END; MOST + 1];
+        for (form, param) in forms[..MOST]
+            .get_mut(..params.len())?
+            .iter_mut()
+            .zip(params)
+        {
+            *form = Form::of(param)?;
+        }
+        Some(Self(forms))
+    }
+
+    /// Whether `args` are dense, and have these forms.
+    #[inline(always)]
+    pub fn admit<A: List>(&self, args: &A) -> bool {
+        A::COUNT <= MOST && self.0[A::COUNT] == Form::END && args.fit(&self.0)
+    }
+}
+
+/// A range for each word of a call: its least value, and how far above that its greatest is.
+#[derive(Clone)]
+pub(crate) struct Ranges([(i64, u64); MOST]);
 
 impl Ranges {
-    /// Each is given by its least and its greatest value, in that order.
-    pub fn new(ranges: impl IntoIterator<Item = (i64, i64)>) -> Self {
-        let with_span = |(least, most): (i64, i64)| (least, most.abs_diff(least));
-        Self(ranges.into_iter().map(with_span).collect())
+    /// Each is given by its least and its greatest value. `None` if one is empty, or they are too many.
+    pub fn new(ranges: impl IntoIterator<Item = (i64, i64)>) -> Option<Self> {
+        let mut all = [(i64::MIN, u64::MAX); MOST];
+        for (at, (least, most)) in ranges.into_iter().enumerate() {
+            *all.get_mut(at).filter(|_| least <= most)? = (least, most.abs_diff(least));
+        }
+        Some(Self(all))
+    }
+
+    /// What both admit.
+    pub fn intersection(&self, other: &Self) -> Option<Self> {
+        let most = |&(least, span): &(i64, u64)| least.saturating_add_unsigned(span);
+        let pairs = self.0.iter().zip(&other.0);
+        Self::new(pairs.map(|(a, b)| (a.0.max(b.0), most(a).min(most(b)))))
     }
 
     #[inline(always)]
     pub fn admit<A: List>(&self, args: &A) -> bool {
-        self.0.len() == A::WORDS && args.are_within(&self.0)
+        A::WORDS <= MOST && args.are_within(&self.0)
     }
 }
 

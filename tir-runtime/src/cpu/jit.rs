@@ -113,12 +113,7 @@ impl Jit {
         // SAFETY: the first function was declared with the signature of an `Entry`.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
         Ok(Native {
-            code: MachineCode {
-                entry,
-                sites: sites.into(),
-                frames: self.frames,
-                takes_scratch: self.takes_scratch,
-            },
+            code: MachineCode::new(entry, sites, self.frames, self.takes_scratch),
             _memory: Mutex::new(self),
         })
     }

@@ -22,21 +22,26 @@ use tir_core::{Error, Result};
 
 use super::Kernel;
 use crate::abi::MachineCode;
-use crate::args::{Arguments, Form, List, Ranges, Returned, declared_words};
+use crate::args::{Arguments, Forms, List, Ranges, Returned, declared_words};
 
 /// With a factor and an offset up to this, a tie cannot overflow.
 const LARGEST_TERM: i64 = i64::MAX / SIZE / 2;
 
+#[derive(Clone)]
 pub(super) struct Direct {
-    forms: Box<[Form]>,
+    forms: Forms,
     ranges: Ranges,
+    /// Whether it has any ties or sizes.
+    is_open: bool,
     ties: Box<[Tie]>,
     /// The word that gives each size.
     sizes: Box<[usize]>,
     code: MachineCode,
+    threads: usize,
 }
 
 /// A word that must be `factor * source + offset`. Words are given by their positions.
+#[derive(Clone)]
 struct Tie {
     word: usize,
     source: usize,
@@ -46,7 +51,7 @@ struct Tie {
 
 impl Direct {
     /// `code` is that of `func`, for dense arguments.
-    pub fn new(func: &PrimFunc, code: MachineCode) -> Option<Self> {
+    pub fn new(func: &PrimFunc, code: MachineCode, threads: usize) -> Option<Self> {
         if (func.buffers()).any(|buffer| !buffer.strides.is_empty() || buffer.offset.is_some()) {
             return None;
         }
@@ -84,11 +89,13 @@ impl Direct {
             });
         }
         Some(Self {
-            forms: func.params.iter().map(Form::of).collect::<Option<_>>()?,
-            ranges: Ranges::new(ranges),
+            forms: Forms::of(&func.params)?,
+            ranges: Ranges::new(ranges)?,
+            is_open: !(ties.is_empty() && func.sizes.is_empty()),
             ties: ties.into(),
             sizes: func.sizes.iter().map(source_of).collect::<Option<_>>()?,
             code,
+            threads,
         })
     }
 
@@ -99,12 +106,12 @@ impl Direct {
         args: &A,
         slots: &mut [MaybeUninit<u64>; ROOM],
     ) -> Option<()> {
-        if !(self.forms.len() == A::COUNT && args.fit(&self.forms) && self.ranges.admit(args)) {
+        if !(self.forms.admit(args) && self.ranges.admit(args)) {
             return None;
         }
         args.write_slots(slots);
         let rest = &mut slots[A::COUNT..];
-        if self.sizes.is_empty() && self.ties.is_empty() {
+        if !self.is_open {
             args.write_strides(rest);
             return Some(());
         }
@@ -121,6 +128,46 @@ impl Direct {
         }
         args.write_strides(strides.get_mut(..A::DIMENSIONS)?);
         Some(())
+    }
+
+    /// # Safety
+    /// It is that of `kernel`, or a copy with narrower ranges.
+    #[inline(always)]
+    unsafe fn call<R: Returned, const ROOM: usize>(
+        &self,
+        kernel: &Kernel,
+        args: &mut impl List,
+    ) -> Option<Result<R>> {
+        let mut slots = [MaybeUninit::uninit(); ROOM];
+        self.fill(args, &mut slots)?;
+        // SAFETY: these are the slots that the checker would have made, of arrays that `args` borrows, and
+        // the code lives as long as the kernel.
+        let slot = unsafe { self.code.call(slots.as_ptr().cast(), self.threads) };
+        Some(match slot {
+            Ok(slot) => Ok(R::returned(slot)),
+            Err(error) => Err(kernel.stopped(error)),
+        })
+    }
+}
+
+/// A kernel's direct call, for only some of the arguments that it takes.
+pub(crate) struct Shortcut {
+    direct: Direct,
+    kernel: Kernel,
+}
+
+impl Shortcut {
+    pub fn new(kernel: &Kernel, within: &Ranges) -> Option<Self> {
+        let (mut direct, kernel) = (kernel.0.direct.clone()?, kernel.clone());
+        direct.ranges = direct.ranges.intersection(within)?;
+        Some(Self { direct, kernel })
+    }
+
+    /// As [`call_directly`].
+    #[inline(always)]
+    pub fn call<R: Returned, const ROOM: usize>(&self, args: &mut impl List) -> Option<Result<R>> {
+        // SAFETY: `new` only narrowed the ranges.
+        unsafe { self.direct.call::<R, ROOM>(&self.kernel, args) }
     }
 }
 
@@ -163,18 +210,13 @@ fn affine(index: &Expr) -> Option<(Option<&Var>, i64, i64)> {
 #[inline(always)]
 pub fn call_directly<R: Returned, const ROOM: usize>(
     kernel: &Kernel,
-    args: impl Arguments,
+    mut args: impl Arguments,
 ) -> Option<Result<R>> {
-    let direct = kernel.0.direct.as_ref()?;
-    let mut slots = [MaybeUninit::uninit(); ROOM];
-    direct.fill(&args, &mut slots)?;
-    // SAFETY: these are the slots that the checker would have made, of arrays that `args` borrows, and
-    // the code lives as long as the kernel.
-    let slot = unsafe { (direct.code).call(slots.as_ptr().cast(), kernel.0.target.threads) };
-    Some(match slot {
-        Ok(slot) => Ok(R::returned(slot)),
-        Err(error) => Err(kernel.stopped(error)),
-    })
+    let Some(direct) = &kernel.0.direct else {
+        return None;
+    };
+    // SAFETY: it is the kernel's own.
+    unsafe { direct.call::<R, ROOM>(kernel, &mut args) }
 }
 
 /// Makes the checked call, in a function of its own that keeps it out of the direct call's way.

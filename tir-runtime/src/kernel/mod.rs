@@ -17,6 +17,7 @@ use tir_core::{Result, error};
 pub(crate) use self::check::{Checker, Slots};
 pub(crate) use self::dense::Dense;
 use self::direct::Direct;
+pub(crate) use self::direct::Shortcut;
 pub use self::direct::{call_directly, out_of_line};
 use crate::abi::Executable;
 use crate::cache::Cache;
@@ -133,7 +134,8 @@ impl Kernel {
             _ => Some(target.compile(&target.lower(&module, entry, &[])?)?),
         };
         let (checker, strided) = (Checker::new(func), Cache::new(STRIDED_VARIANTS));
-        let direct = (code.as_ref()).and_then(|code| Direct::new(func, code.machine_code()?));
+        let direct = (code.as_ref())
+            .and_then(|code| Direct::new(func, code.machine_code()?, target.threads));
         Ok(Self(Arc::new(Compiled {
             module,
             checker,

@@ -13,8 +13,8 @@ use super::fixing::{Fixable, with_integers_fixed, with_sizes_fixed};
 use super::installed::Installed;
 use super::pattern::{Pattern, Rule};
 use super::recorded::Recorded;
-use crate::args::{List, Ranges, declared_words};
-use crate::kernel::{Checker, Slots};
+use crate::args::{List, Ranges, Returned, declared_words};
+use crate::kernel::{Checker, Shortcut, Slots};
 use crate::{Argument, Kernel, Target};
 
 /// Calls on fewer elements are over before another thread could join them.
@@ -38,8 +38,15 @@ struct Variant {
     /// The pattern in terms of the words of a call, if they can tell it.
     ranges: Option<Ranges>,
     has_open_sizes: bool,
-    /// By the target, whether the arrays are dense, and whether the call is brief.
-    code: Chain<(Installed, [[Code; 2]; 2])>,
+    for_targets: Chain<ForTarget>,
+}
+
+struct ForTarget {
+    installed: Installed,
+    /// By whether the arrays are dense, and whether the call is brief.
+    code: [[Code; 2]; 2],
+    /// Into the dense code, for the calls that the variant's ranges admit.
+    shortcuts: [OnceLock<Shortcut>; 2],
 }
 
 #[derive(Default)]
@@ -63,24 +70,32 @@ impl Instance {
         })
     }
 
-    /// What [`Instance::kernel_for`] would give, if that is compiled and can be told from these words.
+    /// Runs what [`Instance::kernel_for`] would give, if that has a shortcut for `args`.
     #[inline(always)]
-    pub fn known_kernel(&self, args: &impl List) -> Option<&Kernel> {
+    pub fn call_directly<R: Returned, const ROOM: usize>(
+        &self,
+        args: &mut impl List,
+    ) -> Option<Result<R>> {
         if !self.recorded.has_none() {
             return None;
         }
-        let mut rest = &self.buckets[bucket(args.elements())];
-        let variant = loop {
+        let (installed, elements) = (Installed::now(), args.elements());
+        let mut rest = &self.buckets[bucket(elements)];
+        loop {
             let (variant, next) = rest.split_first()?;
+            let brief = variant.has_open_sizes & (elements < BRIEF_ELEMENTS);
+            if let Some(own) = variant.for_targets.find(|it| it.installed == installed)
+                && let Some(shortcut) = own.shortcuts[usize::from(brief)].get()
+                && let Some(result) = shortcut.call::<R, ROOM>(args)
+            {
+                return Some(result);
+            }
+            // A later variant must not take a call that is this one's.
             if variant.ranges.as_ref()?.admit(args) {
-                break variant;
+                return None;
             }
             rest = next;
-        };
-        let installed = Installed::now();
-        let brief = variant.has_open_sizes & (args.elements() < BRIEF_ELEMENTS);
-        let (_, [_, dense]) = variant.code.find(|(target, _)| *target == installed)?;
-        dense[usize::from(brief)].compiled.get()?.as_ref().ok()
+        }
     }
 
     /// The kernel that runs a call with `args`, which is compiled now if need be.
@@ -98,18 +113,27 @@ impl Instance {
         );
         // With its sizes fixed, the schedule sees for itself that a call is brief.
         let brief = variant.has_open_sizes && elements(args) < BRIEF_ELEMENTS;
-        let (_, code) = (variant.code).find_or_add(
-            |(target, _)| *target == installed,
-            || (installed, Default::default()),
+        let own = variant.for_targets.find_or_add(
+            |it| it.installed == installed,
+            || ForTarget {
+                installed,
+                code: Default::default(),
+                shortcuts: Default::default(),
+            },
         );
-        let kernel = code[usize::from(dense)][usize::from(brief)].get_or_compile(|| {
+        let kernel = own.code[usize::from(dense)][usize::from(brief)].get_or_compile(|| {
             let target = installed.target();
             let target = if brief {
                 target.with_threads(1)
             } else {
                 target
             };
-            self.compile(&variant.pattern.rules, dense, target)
+            let kernel = self.compile(&variant.pattern.rules, dense, target)?;
+            let ranges = variant.ranges.as_ref().filter(|_| dense);
+            if let Some(shortcut) = ranges.and_then(|ranges| Shortcut::new(&kernel, ranges)) {
+                own.shortcuts[usize::from(brief)].get_or_init(|| shortcut);
+            }
+            Ok(kernel)
         });
         kernel.map(Cow::Borrowed)
     }
@@ -124,7 +148,7 @@ impl Instance {
             has_open_sizes: (pattern.rules[..sizes].iter()).any(|rule| rule.fixed().is_none()),
             ranges: self.ranges(&pattern.rules),
             pattern,
-            code: Chain::new(),
+            for_targets: Chain::new(),
         });
         let has_one_shape = self.fixes_every_shape(&variant.pattern.rules);
         for (at, chain) in self.buckets.iter().enumerate() {
@@ -165,7 +189,7 @@ impl Instance {
         // A size that is no word itself is known only if the whole of every shape is.
         let is_word = |(var, _): &(Var, usize)| words.iter().any(|word| word.as_var() == Some(var));
         (self.fixable.all().all(is_word) || self.fixes_every_shape(rules))
-            .then(|| Ranges::new(ranges))
+            .then(|| Ranges::new(ranges))?
     }
 
     #[cold]
@@ -194,8 +218,8 @@ impl Instance {
 
     #[cfg(test)]
     pub fn compilations(&self) -> usize {
-        let by_target = (self.variants.iter()).flat_map(|variant| variant.code.iter());
-        let all = by_target.flat_map(|(_, code)| code.as_flattened());
+        let by_target = (self.variants.iter()).flat_map(|variant| variant.for_targets.iter());
+        let all = by_target.flat_map(|own| own.code.as_flattened());
         all.filter(|code| code.compiled.get().is_some()).count()
     }
 }

@@ -58,10 +58,12 @@ impl Function {
     pub fn call_directly<R: Returned, const ROOM: usize>(
         &self,
         types: &[Scalar],
-        args: impl Arguments,
+        mut args: impl Arguments,
     ) -> Option<Result<R>> {
-        let (_, instance) = self.instances.find(|(known, _)| known == types)?;
-        crate::call_directly::<R, ROOM>(instance.as_ref().ok()?.known_kernel(&args)?, args)
+        match self.instances.find(|(known, _)| known == types)? {
+            (_, Ok(instance)) => instance.call_directly::<R, ROOM>(&mut args),
+            (_, Err(_)) => None,
+        }
     }
 
     /// The report on the code that the plain call runs for `args`.

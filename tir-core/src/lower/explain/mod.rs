@@ -64,7 +64,8 @@ impl Why {
             name: name.into(),
             line,
             kind,
-            reason: self.reason,
+            // The printer spells a read of a mutable number as an access with no index.
+            reason: self.reason.replace("[[]]", ""),
             help: self.help,
         }
     }
