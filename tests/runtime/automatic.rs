@@ -335,7 +335,7 @@ fn a_transposed_first_operand_is_copied() {
     let shapes = [vec![29, 19], vec![29, 67], vec![19, 67]];
     for sizes in [&[][..], &[("M", 19), ("N", 67), ("K", 29)]] {
         let text = check_with_tiny_caches(&module, sizes, &shapes);
-        assert!(text.contains("a_global"), "{text}");
+        assert!(text.contains("a_packed"), "{text}");
     }
 }
 

@@ -7,7 +7,6 @@
 #![forbid(unsafe_code)]
 
 mod blocks;
-#[expect(dead_code, unused_imports, reason = "its users land next")]
 mod cost;
 mod failures;
 mod inline;

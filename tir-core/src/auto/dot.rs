@@ -8,7 +8,8 @@
 //! This file finds that depth, and pads the sum to a multiple of it. `tile.rs` and `pack.rs` then keep
 //! those steps together, in the loops and in memory.
 
-use super::stage::{Stage, Stride};
+use super::stage::Stage;
+use super::sweep::{Stride, Sweep};
 use super::{Planner, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
@@ -20,27 +21,14 @@ const PRODUCT_OPERATIONS: i64 = 4;
 
 impl Planner<'_> {
     /// How many steps of the last reduction axis one instruction takes, which is usually one.
-    pub(super) fn dot_depth(&self, stage: &Stage) -> i64 {
-        let divides = |depth: &i64| {
-            let step = stage.reductions().next_back();
-            let extent = step.and_then(|step| {
-                Some(
-                    self.s
-                        .block_of(stage.block)
-                        .ok()?
-                        .axes
-                        .iter()
-                        .find(|axis| axis.var == step.var)?
-                        .domain
-                        .extent
-                        .clone(),
-                )
-            });
-            extent.is_some_and(|extent| {
-                Analyzer::new().can_prove(&extent.mod_floor(*depth).equals(0))
+    pub(super) fn dot_depth(&self, sweep: &Sweep) -> i64 {
+        let divides = |&depth: &i64| {
+            let step = sweep.reductions().next_back();
+            step.is_some_and(|step| {
+                Analyzer::new().can_prove(&step.range.extent.mod_floor(depth).equals(0))
             })
         };
-        self.dot_instruction(stage).filter(divides).unwrap_or(1)
+        self.dot_instruction(sweep).filter(divides).unwrap_or(1)
     }
 
     /// Pads the operands with zeros, so that the reduction is a whole number of instructions.
@@ -58,7 +46,7 @@ impl Planner<'_> {
             .pad_einsum(stage.block, multiples.collect::<Vec<_>>())
     }
 
-    fn dot_instruction(&self, stage: &Stage) -> Option<i64> {
+    fn dot_instruction(&self, stage: &Sweep) -> Option<i64> {
         use Scalar::{BF16, F32, I8, I32, U8};
         let ([a, b], [sum]) = (&stage.reads[..], &stage.writes[..]) else {
             return None;
@@ -70,7 +58,7 @@ impl Planner<'_> {
         };
         let (column, step) = (stage.column()?, stage.reductions().next_back()?);
         let (packed, broadcast) = if a.uses(column) { (a, b) } else { (b, a) };
-        let suits = stage.operations == PRODUCT_OPERATIONS
+        let suits = stage.nest.instructions() <= PRODUCT_OPERATIONS
             && self.dense
             && step.length >= 4 * depth
             && !broadcast.uses(column)

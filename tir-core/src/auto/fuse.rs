@@ -8,18 +8,22 @@
 //! A band is sized to stay in cache between the stages. The price is the halo, which neighbouring bands
 //! both compute.
 
-use super::stage::{Axis, Stage, estimate, product};
+use super::stage::Stage;
+use super::sweep::{Axis, Stride};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::arith::Analyzer;
+use crate::cost::{Guesses, product, round_trip};
 use crate::ext::*;
 use crate::ir::{Expr, Var};
 use crate::schedule::{BlockRef, LoopRef};
 
 /// Each stencil widens the band of the one before it, and lengthens the bounds of all the others.
 const MOST_OVERLAPS: usize = 6;
-/// How many times over bands that are a large part of their axis may compute it.
-const MOST_REPEATS: i64 = 2;
+/// A band seems dearer by up to this share: the last is counted whole, and each as packing its own operands.
+const SLIGHT_LOSS: f64 = 0.35;
+/// The share of the cycles of all the stages that one may lose, so that those before it can follow.
+const NEGLIGIBLE: f64 = 0.1;
 
 /// A stage that moves in step with the leading axes of the group's root.
 struct Member<'a> {
@@ -36,11 +40,7 @@ impl Planner<'_> {
     /// Moves the producers of `root` that can follow it under its outer loops.
     ///
     /// Gives `root` and those producers, consumers first. `earlier` are the stages before it.
-    pub(super) fn fuse_producers(
-        &mut self,
-        root: &Stage,
-        earlier: &[Stage],
-    ) -> Result<Vec<BlockRef>> {
+    pub(super) fn fuse_producers(&mut self, root: &Stage, earlier: &[Stage]) -> Result<Vec<Stage>> {
         let leading: Vec<&Axis> = root.axes.iter().take_while(|axis| !axis.reduces).collect();
         let members = self.followers(root, &leading, earlier)?;
         let depth = self.fusion_depth(&members, &leading);
@@ -51,49 +51,50 @@ impl Planner<'_> {
             return Ok(members
                 .iter()
                 .filter(is_roots_own)
-                .map(|member| member.stage.block)
+                .map(|member| member.stage.clone())
                 .collect());
         };
 
+        let cycles = members.iter().map(|member| self.cycles(member.stage));
+        let negligible = NEGLIGIBLE * cycles.sum::<f64>();
         let rows = self.band_rows(&members, banded, depth);
         let mut loops: Vec<LoopRef> = leading[..depth].iter().map(|axis| axis.handle).collect();
         [loops[depth - 1], _] = self.s.split(banded.handle, [None, Some(rows)])?;
-        let mut fused = vec![root.block];
+        let mut fused = vec![Stage::of(self.s, root.block)?];
         for Member { stage, follows, .. } in &members[1..] {
             let shared = &loops[..follows.len().min(depth)];
-            let moved = self.attempt(|this| this.compute_in_bands(stage, follows, shared));
-            fused.extend(moved.map(|()| stage.block));
+            let moved = self.attempt(|this| this.compute_in_bands(stage, shared, negligible));
+            fused.extend(moved);
         }
         // Bands of the root alone would only cut its vectors short.
         (fused.len() > 1).then_some(fused).ok_or_else(unsuitable)
     }
 
-    /// Moves `stage` under `loops`, unless one of them would compute much of its axis in `follows` again.
+    /// Moves `stage` under `loops`, unless that costs more than the trip through memory that it saves.
     fn compute_in_bands(
         &mut self,
         stage: &Stage,
-        follows: &[Var],
         loops: &[LoopRef],
-    ) -> Result<()> {
+        negligible: f64,
+    ) -> Result<Stage> {
         self.s
             .compute_at_with(stage.block, loops[loops.len() - 1], true, -1)?;
-        let placed = Stage::of(self.s, stage.block)?;
-        for (var, &around) in follows.iter().zip(loops) {
-            let (Some(whole), Some(band)) = (stage.axis(var), placed.axis(var)) else {
-                continue;
-            };
-            let (around, band) = (self.s.loop_of(around)?, self.s.loop_of(band.handle)?);
-            let func = self.s.func()?;
-            let bands = estimate(&around.range.extent, func);
-            // Reads that move apart need all that lies between them.
-            let length = |at: i64| estimate(&band.range.extent.substitute(&around.var, at), func);
-            let longest = length(0).max(length(bands - 1));
-            let is_long = longest > 1 && 4 * longest > whole.length;
-            if is_long && longest * bands > MOST_REPEATS * whole.length {
-                return Err(unsuitable());
-            }
+        let mut guesses = Guesses::of(self.s.func()?);
+        let mut bands = 1.0;
+        for &handle in loops {
+            let around = self.s.loop_of(handle)?;
+            bands *= guesses.enter(&around.var, &around.range) as f64;
         }
-        Ok(())
+        let placed = Stage::of(self.s, stage.block)?;
+        let bytes = stage
+            .writes
+            .iter()
+            .map(|write| stage.footprint(write) * write.elem_bytes());
+        let saved = round_trip(bytes.sum::<i64>() as f64, self.machine);
+        (bands * self.cycles(&placed)
+            <= self.cycles(stage) * (1.0 + SLIGHT_LOSS) + saved + negligible)
+            .then_some(placed)
+            .ok_or_else(unsuitable)
     }
 
     /// `root`, and then each stage whose consumers all come before it in the list.
@@ -204,7 +205,7 @@ impl Planner<'_> {
         let fitting = |bytes: usize| bytes as i64 / row_bytes;
         let root = members[0].stage;
         let has_product = in_band().any(|member| member.stage.shared_operand_bytes() > 0);
-        let lanes = self.lanes(root);
+        let lanes = root.lanes(self.machine);
         // With the rows that suit the caches, the fewest that are worth a band.
         let (rows, least) = if in_band().any(|member| member.overlaps) {
             // The taller the band, the less of it is computed twice.
@@ -220,14 +221,26 @@ impl Planner<'_> {
             (rows.max(1), lanes)
         };
         let outer = product(root.axes.iter().take(depth - 1).map(|axis| axis.length));
-        let bands = match self.planned_threads() {
+        let bands = match self.planned_threads {
             1 => 1,
             threads => ceil_div(2 * threads, outer),
         };
         let shared = ceil_div(banded.length, bands).max(least);
         let rows = rows.min(shared).min(banded.length).max(1);
-        // A product's band is a whole number of tiles.
-        let suits = |rows: &i64| !has_product || rows % 4 == 0 || rows % 6 == 0;
+        // A product's band is a whole number of tiles, and that of a sum down columns one of vectors.
+        let is_in_vectors = in_band().any(|Member { stage, follows, .. }| {
+            let banded = stage.axis(&follows[depth - 1]).filter(|_| stage.reduces());
+            banded.is_some_and(|axis| {
+                stage
+                    .reads
+                    .iter()
+                    .any(|read| read.step(axis) == Stride::Near(1))
+            })
+        });
+        let suits = |rows: &i64| {
+            (!has_product || rows % 4 == 0 || rows % 6 == 0)
+                && (!is_in_vectors || rows % lanes == 0)
+        };
         let mut near = (ceil_div(rows * 2, 3)..=rows).rev().filter(suits);
         let even = (near.clone()).find(|rows| banded.fixed && banded.length % rows == 0);
         let rows = even.or_else(|| near.next()).unwrap_or(rows);
@@ -269,7 +282,10 @@ fn followed_axis(producer: &Stage, readers: &[&Member], level: usize) -> Option<
                 return None;
             };
             let index = &read.indices[dim];
-            if *found.get_or_insert(dim) != dim || !is_monotonic(index, var) {
+            if *found.get_or_insert(dim) != dim
+                || read.step_along(reader.stage.axis(var)?.level).is_none() && read.is_indirect
+                || !is_monotonic(index, var)
+            {
                 return None;
             }
             overlaps |= index.as_var().is_none();

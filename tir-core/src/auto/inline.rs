@@ -4,15 +4,21 @@
 //! b[i] = a[i] + 1; c[i] = b[i] * 2   =>   c[i] = (a[i] + 1) * 2
 //! ```
 //!
-//! It weighs the instructions that would be repeated against the cost of storing an element.
+//! It weighs the cycles that would be repeated against those of storing an element and loading it again.
 
-use super::stage::{IndexSize, Stage};
-use super::vector::{JAMMED_ROWS, LIGHT_STENCIL, distinct_columns};
+use super::propose::{JAMMED_BODY, JAMMED_ROWS};
+use super::stage::Stage;
+use super::sweep::Axis;
 use super::{Planner, unsuitable};
+use crate::cost::{Stream, round_trip};
+use crate::ext::*;
+use crate::ir::{Expr, ExprKind, Stmt};
 use crate::{Device, Result};
 
-/// About what storing an element and keeping it in cache costs, in instructions.
-const STORING: f64 = 10.0;
+/// The instructions that a thread can run in the time that it takes to store an element and load it.
+const STORING_ON_A_GPU: f64 = 10.0;
+/// The tuner may try inlining that seems up to so many times dearer than storing.
+const WORTH_TUNING: f64 = 16.0;
 /// Inlining stops before a body grows past this, so that chains of stages cannot blow it up.
 const LARGEST_BODY: i64 = 400;
 /// Nor does an index grow past this. Each stage copies it for every use of its axis, and the division
@@ -23,8 +29,9 @@ const LARGEST_INDEX: IndexSize = IndexSize {
 };
 
 impl Planner<'_> {
-    pub(super) fn inline_cheap_stages(&mut self) -> Result<()> {
-        let mut stages = self.stages()?;
+    /// Gives the stages that are left.
+    pub(super) fn inline_cheap_stages(&mut self) -> Result<Vec<Stage>> {
+        let (mut stages, mut left) = (self.stages()?, Vec::new());
         for at in 0..stages.len() {
             let (earlier, later) = stages.split_at_mut(at + 1);
             let producer = &earlier[at];
@@ -38,9 +45,11 @@ impl Planner<'_> {
                 for (consumer, merged) in consumers.iter_mut().zip(merged) {
                     **consumer = merged;
                 }
+            } else {
+                left.push(producer.clone());
             }
         }
-        Ok(())
+        Ok(left)
     }
 
     /// Gives what becomes of the `consumers`.
@@ -48,10 +57,9 @@ impl Planner<'_> {
         self.s.compute_inline(producer.block)?;
         let merge = |consumer: &&mut Stage| {
             let merged = Stage::of(self.s, consumer.block)?;
-            let allowed = LARGEST_INDEX
-                .max(producer.largest_index)
-                .max(consumer.largest_index);
-            (merged.largest_index.max(allowed) == allowed)
+            let allowed = (LARGEST_INDEX.max(IndexSize::within(&producer.body)))
+                .max(IndexSize::within(&consumer.body));
+            (IndexSize::within(&merged.body).max(allowed) == allowed)
                 .then_some(merged)
                 .ok_or_else(unsuitable)
         };
@@ -66,7 +74,7 @@ impl Planner<'_> {
         let size = producer.size();
         if consumers
             .iter()
-            .any(|consumer| consumer.operations + copies(consumer) * size > LARGEST_BODY)
+            .any(|consumer| consumer.size() + copies(consumer) * size > LARGEST_BODY)
         {
             return false;
         }
@@ -79,21 +87,41 @@ impl Planner<'_> {
         if repeats < 0.1 || extra <= 0 {
             return true;
         }
-        let cost = repeats * extra as f64;
-        cost < 16.0 * STORING
-            && self
-                .choices
-                .flag(&producer.name, "inlining", cost <= STORING)
+        let bytes = producer
+            .writes
+            .iter()
+            .map(|write| write.elem_bytes())
+            .sum::<i64>();
+        let (computing, storing) = match self.machine.device {
+            Device::Cpu => {
+                let best = self
+                    .proposals(producer)
+                    .first()
+                    .map(|best| std::slice::from_ref(&best.plan));
+                let computing = producer
+                    .nest
+                    .computing(best.unwrap_or_default(), self.machine);
+                // What is stored is most often read again within a band, from the second cache.
+                (
+                    computing / producer.points() as f64,
+                    round_trip(bytes as f64, self.machine),
+                )
+            }
+            _ => (extra as f64, STORING_ON_A_GPU),
+        };
+        let cost = repeats * computing / storing;
+        cost < WORTH_TUNING && self.choices.flag(&producer.name, "inlining", cost <= 1.0)
     }
 
     /// How often an inlined `producer` would be computed for each element of `consumer`.
     fn evaluations(&self, producer: &Stage, consumer: &Stage) -> f64 {
         let reads = consumer.reads_from(producer);
         let copies = reads.clone().count() as i64;
-        let is_light = consumer.size() + copies * (producer.size() - 1) <= LIGHT_STENCIL;
+        let is_light = consumer.size() + copies * (producer.size() - 1) <= JAMMED_BODY;
         let row = consumer
             .column()
-            .and_then(|column| consumer.stencil_row(column));
+            .and_then(|column| consumer.jammed_row(column))
+            .filter(|_| !consumer.reduces());
         match row.filter(|_| is_light && self.machine.device == Device::Cpu) {
             // The rows that are computed at once share all but their halo.
             Some(row) => {
@@ -103,4 +131,60 @@ impl Planner<'_> {
             None => copies as f64,
         }
     }
+}
+
+/// How many of `reads` are left when those that differ only along `row` count as one.
+fn distinct_columns<'a>(reads: impl Iterator<Item = &'a Stream> + Clone, row: &Axis) -> usize {
+    let is_below = |read: &Stream| {
+        reads
+            .clone()
+            .any(|other| read.distance_to(other, row.level).is_some())
+    };
+    reads.clone().filter(|read| !is_below(read)).count()
+}
+
+/// The most that any one index of a stage has of each.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct IndexSize {
+    nodes: usize,
+    /// Divisions within divisions, not counting those that are shifts.
+    divisions: usize,
+}
+
+impl IndexSize {
+    fn max(self, other: Self) -> Self {
+        Self {
+            nodes: self.nodes.max(other.nodes),
+            divisions: self.divisions.max(other.divisions),
+        }
+    }
+
+    fn within(body: &Stmt) -> Self {
+        let mut largest = Self::default();
+        let mut measure = |node: &Expr| {
+            let indices = match node.as_load() {
+                Some(load) => &load.indices[..],
+                None if node.is_index() => std::slice::from_ref(node),
+                None => return true,
+            };
+            for index in indices {
+                let (nodes, divisions) = (index.nodes(), nested_divisions(index));
+                largest = largest.max(Self { nodes, divisions });
+            }
+            false
+        };
+        body.visit(|stmt| stmt.for_each_expr(|expr| expr.walk(&mut measure)));
+        largest
+    }
+}
+
+fn nested_divisions(index: &Expr) -> usize {
+    let is_shift = |by: &Expr| by.as_int().is_some_and(|by| by.count_ones() == 1);
+    let divides =
+        matches!(index.kind(), ExprKind::Binary(op, _, by) if op.is_division() && !is_shift(by));
+    let mut inside = 0;
+    index.descend(|| {
+        (index.kind()).for_each_child(|child| inside = inside.max(nested_divisions(child)))
+    });
+    inside + usize::from(divides)
 }

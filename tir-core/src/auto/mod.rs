@@ -2,7 +2,16 @@
 //!
 //! It reads a program's structure and the machine's registers and caches, never names, and applies
 //! the ordinary checked primitives. A step that is refused is left out, so it cannot change a result.
+//!
+//! | Step | Files |
+//! |---|---|
+//! | Take imperfect nests apart, or band them | `structure.rs` |
+//! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs` |
+//! | List the ways to run each, and rank them by [`crate::cost`] | `propose.rs`, `tile_shape.rs` |
+//! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
+//! | Share it among threads | `threads.rs` |
 
+mod apply;
 mod choices;
 mod dot;
 mod fuse;
@@ -10,19 +19,26 @@ mod gpu;
 mod inline;
 mod pack;
 mod product;
+mod propose;
 mod rounding;
 mod stage;
+mod structure;
+mod sweep;
 mod threads;
 mod tile;
-mod vector;
+mod tile_shape;
 
+use rustc_hash::FxHashSet;
+
+pub use crate::cost::typical_size_key;
 pub use choices::Choices;
 pub use rounding::as_plain_call;
-pub use stage::typical_size_key;
 
 use self::stage::Stage;
-use crate::schedule::{BlockRef, Schedule, is_partly_marked};
-use crate::{Machine, Result, internal};
+use crate::ext::*;
+use crate::ir::{LoopKind, PrimFunc, Stmt, Var};
+use crate::schedule::{Schedule, is_partly_marked};
+use crate::{Device, Machine, Result, internal};
 
 impl Schedule {
     /// Applies the automatic schedule for `machine`, which is what a plain call runs.
@@ -50,31 +66,30 @@ impl Schedule {
 
     fn plan(&mut self, machine: &Machine, dense: bool, choices: &mut Choices) -> Result<()> {
         choices.forget_met();
-        let mut whole = Planner {
-            s: self,
-            machine,
-            dense,
-            choices,
-        };
-        whole.attempt(|whole| {
-            let before = whole.s.module().clone();
-            whole.s.normalize()?;
-            if stage::has_plain_stores(whole.s.func()?) {
-                whole.s.distribute_loops()?;
-                whole.s.wrap_in_blocks()?;
-            }
-            let choices = &mut *whole.choices;
-            whole.s.in_parts(|s| {
-                Planner {
+        let before = self.clone();
+        let mut planned = || {
+            self.normalize()?;
+            let marked = marked_loops(self.func()?);
+            let planned_threads = rounding::planned_threads(self.func()?, machine);
+            let with_planner = |s: &mut Self, steps: fn(&mut Planner) -> Result<()>| {
+                let (marked, sequential) = (&marked, FxHashSet::default());
+                steps(&mut Planner {
                     s,
                     machine,
                     dense,
                     choices,
-                }
-                .plan()
-            })?;
-            internal::check_rewrite("the automatic schedule", &before, whole.s.module())
-        });
+                    planned_threads,
+                    marked,
+                    sequential,
+                })
+            };
+            with_planner(self, |whole| whole.make_stages())?;
+            self.in_parts(|part| with_planner(part, |part| part.plan()))?;
+            internal::check_rewrite("the automatic schedule", before.module(), self.module())
+        };
+        if planned().is_err() {
+            *self = before;
+        }
         Ok(())
     }
 }
@@ -87,7 +102,7 @@ pub fn schedule_with(
     choices: &mut Choices,
 ) -> Result<()> {
     machine.check()?;
-    let is_for_cpu = machine.device == crate::Device::Cpu;
+    let is_for_cpu = machine.device == Device::Cpu;
     if is_for_cpu && s.func()?.body.any(is_partly_marked) {
         s.keep_marked_nests()?;
     }
@@ -103,24 +118,57 @@ struct Planner<'a> {
     machine: &'a Machine,
     /// Whether the arguments are row-major with no gaps.
     dense: bool,
-    choices: &'a mut Choices,
+    choices: &'a Choices,
+    planned_threads: i64,
+    /// The loops that the user has marked.
+    marked: &'a FxHashSet<Var>,
+    /// Loops that threads were found unable to share.
+    sequential: FxHashSet<Var>,
 }
 
 impl Planner<'_> {
+    /// Gives plain loops their structure, and blocks.
+    fn make_stages(&mut self) -> Result<()> {
+        if !has_plain_stores(self.s.func()?) {
+            Ok(())
+        } else if self.machine.device == Device::Cuda {
+            self.s.distribute_loops()?;
+            self.s.wrap_in_blocks()
+        } else {
+            self.choose_structures()?;
+            self.s.wrap_whole_bodies()
+        }
+    }
+
+    /// Whether `nest` stays as it is, because the user marked a loop in it.
+    fn is_the_users(&self, nest: &Stmt) -> bool {
+        !self.marked.is_empty()
+            && nest.any(|stmt| {
+                stmt.as_loop()
+                    .is_some_and(|it| self.marked.contains(&it.var))
+            })
+    }
+
     fn plan(&mut self) -> Result<()> {
-        self.inline_cheap_stages()?;
-        if self.machine.device == crate::Device::Cuda {
+        let mut pending = self.inline_cheap_stages()?;
+        if self.machine.device == Device::Cuda {
             return self.plan_for_gpu();
         }
-        for stage in self.stages()? {
-            self.attempt(|this| this.pad_dot_products(&stage));
-            self.attempt(|this| this.split_long_reduction(&stage));
+        let preparations = [
+            Self::pad_dot_products,
+            Self::split_long_reduction,
+            Self::stage_scalar_operands,
+            Self::split_into_passes,
+        ];
+        for prepare in preparations {
+            let before = self.s.func()?.body.clone();
+            pending
+                .iter()
+                .for_each(|stage| _ = self.attempt(|this| prepare(this, stage)));
+            if !self.s.func()?.body.same(&before) {
+                pending = self.stages()?;
+            }
         }
-        for stage in self.stages()? {
-            self.attempt(|this| this.transpose_scalar_operand(&stage));
-            self.attempt(|this| this.split_into_passes(&stage));
-        }
-        let mut pending = self.stages()?;
         while let Some(stage) = pending.pop() {
             let mut root = stage.clone();
             if let Some([reduction, copy]) = self.attempt(|this| this.give_epilogue(&stage)) {
@@ -128,25 +176,23 @@ impl Planner<'_> {
                 root = copy;
             }
             let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
-            let mut members: Vec<BlockRef> = fused.unwrap_or_else(|| vec![root.block]);
+            let mut members = fused.unwrap_or_else(|| vec![root.clone()]);
+            let is_member =
+                |members: &[Stage], stage: &Stage| members.iter().any(|it| it.block == stage.block);
             // Even if it could not follow its copy, it must not come round again for another.
-            if !members.contains(&stage.block) {
-                members.push(stage.block);
+            if !is_member(&members, &stage) {
+                members.push(Stage::of(self.s, stage.block)?);
             }
-            pending.retain(|stage| !members.contains(&stage.block));
-            self.schedule_each(&members);
+            pending.retain(|stage| !is_member(&members, stage));
+            self.schedule_each(members);
             self.attempt(|this| this.share_among_threads(root.block));
         }
         Ok(())
     }
 
-    /// Tiles and vectorises the loops that each of `blocks` has to itself. Consumers come first.
-    fn schedule_each(&mut self, blocks: &[BlockRef]) {
-        let mut pending: Vec<Stage> = blocks
-            .iter()
-            .rev()
-            .filter_map(|&block| Stage::of(self.s, block).ok())
-            .collect();
+    /// Schedules the loops that each of these stages has to itself. Consumers come first.
+    fn schedule_each(&mut self, mut pending: Vec<Stage>) {
+        pending.reverse();
         while let Some(stage) = pending.pop() {
             let reduction = pending.iter().position(|producer| {
                 self.is_epilogue(&stage, producer)
@@ -160,11 +206,8 @@ impl Planner<'_> {
                     .is_some()
             {
                 pending.remove(at);
-            } else if self
-                .attempt(|this| this.tile_reduction(&stage, None))
-                .is_none()
-            {
-                self.attempt(|this| this.vectorize_stage(&stage));
+            } else {
+                self.schedule_stage(&stage);
             }
         }
     }
@@ -172,8 +215,39 @@ impl Planner<'_> {
     /// Takes all of `steps`, or none if one is refused. An [internal] error has been reported by then.
     fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         let before = self.s.clone();
-        steps(self).inspect_err(|_| *self.s = before).ok()
+        steps(self)
+            .inspect_err(|e| {
+                if std::env::var_os("TIR_DEBUG").is_some() && !e.message().contains("rule does") {
+                    eprintln!("REFUSED {}", e.message());
+                }
+                *self.s = before
+            })
+            .ok()
     }
+}
+
+fn marked_loops(func: &PrimFunc) -> FxHashSet<Var> {
+    let mut marked = FxHashSet::default();
+    func.body.visit(|stmt| {
+        marked.extend(
+            stmt.as_loop()
+                .filter(|it| it.kind != LoopKind::Serial)
+                .map(|it| it.var.clone()),
+        )
+    });
+    marked
+}
+
+/// Whether there is a store that is in no block but the root.
+fn has_plain_stores(func: &PrimFunc) -> bool {
+    let mut found = false;
+    func.root()
+        .map_or(&func.body, |root| &root.body)
+        .walk(&mut |stmt| {
+            found |= stmt.as_store().is_some();
+            stmt.as_block().is_none()
+        });
+    found
 }
 
 /// Ends an attempt that does not suit the program. Nobody reads the reason.

@@ -5,18 +5,20 @@
 //! ```
 //!
 //! Passes keep the slab that is being read in cache, at the price of going over the result once for
-//! each. An operand that is read across its rows is transposed first.
+//! each. An operand that is read across its rows is transposed first, and one that is scaled is scaled first.
 
-use super::stage::{Access, Axis, Stage, Stride, product};
+use super::stage::Stage;
+use super::sweep::{Axis, Stride};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
-use crate::schedule::{BufferIndex, IndexMap};
+use crate::cost::{Stream, Table, product};
+use crate::ext::*;
+use crate::ir::{Expr, ExprKind};
 
 /// With fewer rows, an operand is not read often enough to be worth a copy.
 pub(super) const ROWS_FOR_PACKING: i64 = 12;
 /// The rows of an operand that the hardware's prefetcher follows at once.
 const STREAMED_ROWS: i64 = 16;
-const PAGE: i64 = 4096;
 
 /// The axes of a product, and the bytes of its shared operand in each column.
 struct Product<'a> {
@@ -38,42 +40,41 @@ impl Planner<'_> {
         })
     }
 
-    /// The columns of a tile that fills the registers.
-    fn usual_width(&self, stage: &Stage) -> i64 {
-        self.lanes(stage) * (self.machine.vector_registers as i64 / 8).max(1)
-    }
-
-    /// Transposes an operand that has a cache line for each step, as `a` has in `a[[k, i]] * b[[k, j]]`.
-    pub(super) fn transpose_scalar_operand(&mut self, stage: &Stage) -> Result<()> {
+    /// Makes the nest of a product rectangular, and gives it copies of the operands that it would broadcast
+    /// slowly: `a` in `a[[k, i]] * b[[k, j]]` has a cache line for each step, and `alpha * a[[i, k]]` a product.
+    pub(super) fn stage_scalar_operands(&mut self, stage: &Stage) -> Result<()> {
+        self.product(stage).ok_or_else(unsuitable)?;
+        let stage = &self.squared_off(stage, |_, _| true)?;
         let Product { row, column, .. } = self.product(stage).ok_or_else(unsuitable)?;
         let step = stage.reductions().next_back().ok_or_else(unsuitable)?;
-        let is_across = |read: &&Access| {
-            let is_also_vector = |vector: &Access| vector.buffer == read.buffer;
-            read.step(row) == Stride::Near(1)
+        let is_reused = column.length >= self.usual_width(stage) && step.length >= STREAMED_ROWS;
+        for read in stage
+            .reads
+            .iter()
+            .filter(|read| !read.uses(column) && read.uses(row) && read.uses(step))
+        {
+            let is_across = read.step(row) == Stride::Near(1)
                 && read.step(step) == Stride::Far
-                && !stage.vector_reads(column).any(is_also_vector)
-        };
-        let read = stage.reads.iter().find(is_across).ok_or_else(unsuitable)?;
-        let plain = read
-            .plain_axes()
-            .filter(|axes| axes.len() == read.indices.len());
-        let along = plain.and_then(|axes| axes.iter().position(|&var| *var == step.var));
-        let along = along.ok_or_else(unsuitable)?;
-        let bytes = product([row.length, step.length, read.elem_bytes()]);
-        let pays = bytes > self.machine.l1_bytes as i64
-            && column.length >= self.usual_width(stage)
-            && step.length >= STREAMED_ROWS;
-        if !self.choices.flag(&stage.name, "transposing", pays) {
-            return Err(unsuitable());
+                && product([row.length, step.length, read.elem_bytes()])
+                    > self.machine.l1_bytes as i64;
+            let pays = is_reused && (is_across || is_scaled(stage, read));
+            if self
+                .choices
+                .flag(&stage.name, &format!("staging {}", read.buffer.name), pays)
+            {
+                self.attempt(|this| {
+                    let order = Vec::from_iter(
+                        stage
+                            .spatial()
+                            .chain(stage.reductions())
+                            .map(|axis| axis.handle),
+                    );
+                    this.s.reorder(&order)?;
+                    this.pack(stage, read, order[0])
+                });
+            }
         }
-        let copy = self.copy_of(stage, read)?;
-        let step_last = IndexMap::from_fn(read.indices.len(), |at| {
-            let mut at = at.to_vec();
-            at[along..].rotate_left(1);
-            at
-        });
-        self.s
-            .transform_layout(copy, BufferIndex::Write(0), step_last)
+        Ok(())
     }
 
     /// Cuts a reduction into passes over the result, each of which reads a slab of the operands.
@@ -90,13 +91,13 @@ impl Planner<'_> {
         let panel = product([column_bytes, column.length.min(self.usual_width(stage))]);
         let elem_bytes = stage
             .vector_reads(column)
-            .map(Access::elem_bytes)
+            .map(Stream::elem_bytes)
             .max()
             .unwrap_or(1);
         // An operand that is not packed is read fastest along its rows, a few at a time.
         let streams = rows < ROWS_FOR_PACKING
             && column_bytes * column.length > cache
-            && column.length * elem_bytes >= PAGE / 2
+            && column.length * elem_bytes >= Table::PAGE / 2
             && stage.reductions().count() == 1
             && stage
                 .vector_reads(column)
@@ -110,7 +111,7 @@ impl Planner<'_> {
         } else {
             let even = ceil_div(step.length, ceil_div(panel, (cache / 4).max(1)));
             // Whole vectors of steps keep each slab as aligned as its operand.
-            (even as u64).next_multiple_of(self.lanes(stage).min(even) as u64) as i64
+            (even as u64).next_multiple_of(stage.lanes(self.machine).min(even) as u64) as i64
         };
         let steps = self.choices.scale(&stage.name, "pass", steps, step.length);
         if steps >= step.length {
@@ -123,7 +124,7 @@ impl Planner<'_> {
         if streams {
             // Threads take strips of columns, since a pass is too brief to share.
             let strips =
-                ceil_div(column.length, PAGE / elem_bytes).max(self.machine.threads as i64);
+                ceil_div(column.length, Table::PAGE / elem_bytes).max(self.machine.threads as i64);
             let strip = ceil_div(column.length, strips);
             let strip = ceil_div(strip, self.usual_width(stage)) * self.usual_width(stage);
             let [strips, within] = self.s.split(column.handle, [None, Some(strip)])?;
@@ -138,4 +139,18 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether some arithmetic in `stage` takes `read` and nothing else that moves.
+fn is_scaled(stage: &Stage, read: &Stream) -> bool {
+    let load = read.buffer.load(&read.indices);
+    let is_still = |other: &Expr| {
+        !other.reads_memory() && !stage.axes.iter().any(|axis| other.uses_var(&axis.var))
+    };
+    let scales = |node: &Expr| match node.kind() {
+        ExprKind::Binary(_, a, b) => *a == load && is_still(b) || *b == load && is_still(a),
+        ExprKind::Math(_, args) => args[..] == *std::slice::from_ref(&load),
+        _ => false,
+    };
+    stage.body.any_expr(|expr| expr.any(scales))
 }

@@ -1,13 +1,12 @@
 //! What the automatic schedule may do to floats: reorder sums of `f32` and `f64`, in a way that does
 //! not depend on the number of threads, and take the long ones in blocks.
 
-use super::Planner;
-use crate::Result;
 use crate::analysis::{adds_floats, may_have_long_sums};
 use crate::ext::*;
 use crate::ir::keys::{BLOCKED_SUMS, SUMS_ONLY};
 use crate::ir::{Expr, PrimFunc};
 use crate::schedule::Schedule;
+use crate::{Machine, Result};
 
 /// A function with a sum of floats has its bands and its parallel loops chosen for this many threads,
 /// however many it gets. Both can decide which axis the vectors of a sum run along.
@@ -27,15 +26,10 @@ pub fn as_plain_call(
     Ok(())
 }
 
-impl Planner<'_> {
-    /// The threads to plan for, in a decision that may bear on the order of a sum.
-    pub(super) fn planned_threads(&self) -> i64 {
-        let may_sum = |func: &PrimFunc| {
-            !func.is_strict() && (adds_floats(&func.body) || func.body.any_expr(Expr::has_call))
-        };
-        match self.s.func().is_ok_and(may_sum) {
-            true => PLANNED_THREADS,
-            false => self.machine.threads as i64,
-        }
+/// The threads to plan for, in a decision that may bear on the order of a sum.
+pub(super) fn planned_threads(func: &PrimFunc, machine: &Machine) -> i64 {
+    match !func.is_strict() && (adds_floats(&func.body) || func.body.any_expr(Expr::has_call)) {
+        true => PLANNED_THREADS,
+        false => machine.threads as i64,
     }
 }

@@ -7,15 +7,14 @@
 //! Outer loops are fused until there are several iterations for each thread. A nest with too little
 //! work stays serial.
 
-use super::stage::{Stage, estimate, operations, product};
+use super::stage::Stage;
+use super::sweep::Place;
 use super::{Planner, ceil_div, unsuitable};
-use crate::ir::{Loop, LoopKind, PrimFunc, Scalar, Stmt};
+use crate::Result;
+use crate::cost::{Table, product};
+use crate::ir::{Loop, LoopKind};
 use crate::schedule::{BlockRef, LoopRef};
-use crate::{Machine, Result};
 
-/// Instructions, below which a nest is over before another thread can join it.
-const WORTH_SHARING: i64 = 50_000;
-const STORE: i64 = 6;
 /// The terms of a long reduction that make one partial result. Threads do not change the order of a sum.
 const PIECE: i64 = 1 << 15;
 
@@ -32,36 +31,57 @@ impl Planner<'_> {
         self.s.rfactor(pieces, 0).map(drop)
     }
 
-    /// Makes parallel the outermost loop around `block` that divides evenly enough among the threads.
     pub(super) fn share_among_threads(&mut self, block: BlockRef) -> Result<()> {
-        let threads = self.planned_threads();
-        if threads == 1 {
+        let (loops, name): (Vec<LoopRef>, _) =
+            (self.s.get_loops(block)?, self.s.block_of(block)?.name);
+        self.share_loops(&loops, &name)
+    }
+
+    /// Makes parallel the outermost of the nested `handles` that divides evenly enough among the threads.
+    pub(super) fn share_loops(&mut self, handles: &[LoopRef], name: &str) -> Result<()> {
+        let threads = self.planned_threads;
+        let loops = handles.iter().map(|&handle| self.s.loop_of(handle));
+        let loops: Vec<Loop> = loops.collect::<Result<_>>()?;
+        if threads == 1 || loops.iter().any(|it| it.kind == LoopKind::Parallel) {
             return Ok(());
         }
-        let handles: Vec<LoopRef> = self.s.get_loops(block)?;
-        let loops: Vec<Loop> = handles
-            .iter()
-            .map(|&handle| self.s.loop_of(handle))
-            .collect::<Result<_>>()?;
-        let func = self.s.func()?.clone();
-        let lengths: Vec<i64> = loops
-            .iter()
-            .map(|inner| estimate(&inner.range.extent, &func))
-            .collect();
+        let mut place = Place::of(self.s.func()?);
         let balance = |count: i64| count as f64 / (ceil_div(count, threads) * threads) as f64;
+
+        let mut guesses = place.guesses.clone();
+        let lengths = Vec::from_iter(loops.iter().map(|it| guesses.enter(&it.var, &it.range)));
 
         // Each candidate is a run of directly nested loops, to be fused.
         let mut candidates = Vec::new();
         let serial = loops
             .iter()
-            .take_while(|inner| inner.kind == LoopKind::Serial)
+            .take_while(|it| it.kind == LoopKind::Serial)
             .count();
-        for first in (0..serial).filter(|&first| lengths[first] > 1) {
-            let is_symbolic = loops[first].range.extent.as_int().is_none();
-            if !is_symbolic
-                && work(&loops[first].clone().into(), &func, self.machine) < WORTH_SHARING
-            {
-                break;
+        for first in 0..serial {
+            let outer = &loops[first];
+            let may_be_shared = lengths[first] > 1 && !self.sequential.contains(&outer.var);
+            let cycles = may_be_shared.then(|| {
+                place
+                    .describe(&outer.clone().into())
+                    .cycles(&[], self.machine)
+            });
+            place.enter(outer);
+            // A guess at a size may be far too small, but the bounds of a triangle are known well enough.
+            let is_symbolic = outer
+                .range
+                .extent
+                .free_vars()
+                .iter()
+                .any(|var| loops.iter().all(|it| it.var != *var));
+            match cycles {
+                None => continue,
+                Some(cycles)
+                    if cycles < Table::WORTH_SHARING
+                        && !(is_symbolic && candidates.is_empty() && first == 0) =>
+                {
+                    break;
+                }
+                Some(_) => {}
             }
             let mut end = first + 1;
             // A symbolic batch may turn out to be one, so it takes the next loop with it.
@@ -77,46 +97,25 @@ impl Planner<'_> {
         candidates.dedup();
         candidates.sort_by_key(|run| balance(product(lengths[run.clone()].iter().copied())) < 0.8);
 
-        let name = self.s.block_of(block)?.name;
         let skipped = self
             .choices
-            .choose(&name, "parallel loop", 0, 1..=candidates.len().min(3));
+            .choose(name, "parallel loop", 0, 1..=candidates.len().min(3));
         for run in candidates.into_iter().skip(skipped).take(4) {
             let shared = self.attempt(|this| {
                 let fused = if run.len() == 1 {
                     handles[run.start]
                 } else {
-                    this.s.fuse(&handles[run])?
+                    this.s.fuse(&handles[run.clone()])?
                 };
                 this.s.parallel(fused)
             });
             if shared.is_some() {
                 break;
             }
+            // A loop over time is around many stages, and need be refused only once.
+            self.sequential
+                .extend((run.len() == 1).then(|| loops[run.start].var.clone()));
         }
         Ok(())
     }
-}
-
-/// About how many instructions `stmt` runs.
-fn work(stmt: &Stmt, func: &PrimFunc, machine: &Machine) -> i64 {
-    let mut inside = 0;
-    stmt.for_each_expr(|expr| inside += operations(expr));
-    stmt.for_each_child(|child| inside += work(child, func, machine));
-    // An accumulator stays in a register, but other stores wait for the caches.
-    if stmt
-        .as_store()
-        .is_some_and(|store| !store.value.uses_buffer(&store.buffer))
-    {
-        inside += STORE;
-    }
-    let repeats = stmt.as_loop().map_or(1, |inner| {
-        let lanes = if inner.kind == LoopKind::Vectorized {
-            machine.lanes(Scalar::F32)
-        } else {
-            1
-        };
-        ceil_div(estimate(&inner.range.extent, func), lanes)
-    });
-    product([inside, repeats])
 }

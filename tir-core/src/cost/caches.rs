@@ -1,11 +1,11 @@
 //! The cycles that the caches need to feed a nest.
 //!
 //! If all that one iteration of a loop touches fits in a cache, the whole loop fills each line once.
-//! If not, each iteration starts afresh. What fits whole is taken to be there already.
+//! If not, each iteration starts afresh. Buffers that fit whole are taken to be there already.
 
 use super::plan::{Layout, Piece};
 use super::table::Table;
-use super::{Nest, Stream, product};
+use super::{Nest, Stream, overlapped, product};
 use crate::Machine;
 
 /// The share of a cache that data can fill before they begin to push each other out.
@@ -23,8 +23,10 @@ struct Footprint {
     bytes: f64,
     /// The stretches of neighbouring lines in it.
     runs: f64,
-    /// The bytes of a cache that it needs, which are more if its runs compete for the same sets.
+    /// The bytes of a cache that it needs.
     room: f64,
+    /// The least cache in which the runs of each buffer have ways enough, where they compete for the same sets.
+    crowded: f64,
 }
 
 impl Footprint {
@@ -33,6 +35,7 @@ impl Footprint {
             bytes: self.bytes + other.bytes * times,
             runs: self.runs + other.runs * times,
             room: self.room + other.room * times,
+            crowded: self.crowded.max(other.crowded),
         }
     }
 }
@@ -78,6 +81,8 @@ pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
     };
     let [whole, iteration] = [whole, iteration].map(|all| Vec::from_iter(all.iter().map(total)));
 
+    let size = |it: &Stream| Some(product(it.buffer.const_shape()?) * it.elem_bytes());
+    let largest = streams().filter_map(size).max().unwrap_or(0) as f64;
     let capacities = [
         machine.l1_bytes as f64,
         machine.l2_bytes as f64,
@@ -87,8 +92,10 @@ pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
         .iter()
         .zip(&Table::of(machine).suppliers)
         .map(|(capacity, supplier)| {
-            let fits = |footprint: &Footprint| footprint.room <= capacity * USABLE;
-            if fits(&iteration[0]) {
+            let fits = |footprint: &Footprint| {
+                footprint.room <= capacity * USABLE && footprint.crowded <= *capacity
+            };
+            if fits(&iteration[0]) && largest <= capacity * USABLE {
                 return 0.0;
             }
             // What each iteration fills, for each piece. Inner pieces come later, and so are done first.
@@ -104,8 +111,7 @@ pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
             let filled = filled[0].unwrap_or_default();
             filled.bytes / supplier.bytes_per_cycle + filled.runs * supplier.jump
         });
-    // Each level of the hierarchy works while the others do.
-    waits.fold(0.0, f64::max) + copying
+    waits.reduce(overlapped).unwrap_or(0.0) + copying
 }
 
 fn include<B: PartialEq>(buffers: &mut Vec<(B, Footprint)>, (buffer, new): (B, Footprint)) {
@@ -121,8 +127,8 @@ fn footprint(stream: &Stream, offsets: &[i64], pieces: &[Piece], is_packed: bool
     let (elem, line) = (stream.elem_bytes() as f64, Table::CACHE_LINE as f64);
     let moving = pieces
         .iter()
-        .filter(|it| stream.uses(it.level) && !stream.private.has(it.level));
-    let stride = |piece: &Piece| match stream.step(piece.level) {
+        .filter(|it| stream.varies_with(it.level) && !stream.private.has(it.level));
+    let stride = |piece: &Piece| match stream.step_along(piece.level) {
         Some(step) => step.unsigned_abs() as f64 * piece.pace * elem,
         None if stream.is_indirect => f64::INFINITY,
         None => piece.pace * elem,
@@ -167,7 +173,8 @@ fn footprint(stream: &Stream, offsets: &[i64], pieces: &[Piece], is_packed: bool
     Footprint {
         bytes,
         runs: bytes / run,
-        room: (run.max(crowding) * runs).min(most),
+        room: bytes,
+        crowded: (crowding * runs).min(most),
     }
 }
 
@@ -184,15 +191,16 @@ fn packing(
             .and_then(|level| layout.bodies[level].1)
             .map(std::ptr::from_ref)
     };
-    let counts =
-        |piece: &&Piece| stream.uses(piece.level) || plan(Some(piece.level)) != plan(stream.home);
+    let counts = |piece: &&Piece| {
+        stream.varies_with(piece.level) || plan(Some(piece.level)) != plan(stream.home)
+    };
     let elements: f64 = pieces
         .iter()
         .filter(counts)
         .map(|piece| piece.trips)
         .product();
     match pieces.last() {
-        Some(vector) if stream.step(vector.level) == Some(1) => {
+        Some(vector) if stream.step_along(vector.level) == Some(1) => {
             elements * PACKED_VECTOR / nest.lanes(vector.level, machine) as f64
         }
         _ => elements * TRANSPOSED_ELEMENT,

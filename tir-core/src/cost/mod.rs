@@ -22,7 +22,7 @@ mod table;
 
 pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
-pub(crate) use nest::{Carried, Level, Nest};
+pub(crate) use nest::{Carried, Nest};
 pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::Stream;
 pub(crate) use table::Table;
@@ -31,8 +31,13 @@ use self::table::Class;
 use crate::Machine;
 use crate::ir::{Loop, LoopKind, Stmt};
 
-/// The share of the shorter of computing and waiting that the longer does not hide.
+/// The share of the shorter of two waits that the longer does not hide.
 const UNHIDDEN: f64 = 0.25;
+
+/// The cycles of two things that go on at once.
+fn overlapped(a: f64, b: f64) -> f64 {
+    a.max(b) + UNHIDDEN * a.min(b)
+}
 
 impl Nest {
     /// The cycles of the whole nest, with some of its loops run as `plans` say.
@@ -42,7 +47,12 @@ impl Nest {
         let layout = plan::Layout::of(self, plans, machine);
         let computing = pipeline::cycles(self, &layout, machine);
         let waiting = caches::cycles(self, &layout, machine);
-        computing.max(waiting) + UNHIDDEN * computing.min(waiting)
+        overlapped(computing, waiting)
+    }
+
+    /// The part of [`Nest::cycles`] that the core needs, if it never waits for a cache.
+    pub fn computing(&self, plans: &[Plan], machine: &Machine) -> f64 {
+        pipeline::cycles(self, &plan::Layout::of(self, plans, machine), machine)
     }
 }
 
@@ -53,8 +63,21 @@ pub(crate) fn loop_cycles(inner: &Loop, lanes: i64, guesses: &Guesses, machine: 
     if lanes > 1 {
         cuts.push(Cut::of(&inner.var, lanes, LoopKind::Vectorized));
     }
-    let plans = [Plan::new(cuts)];
-    pipeline::cycles(&nest, &plan::Layout::of(&nest, &plans, machine), machine)
+    nest.computing(&[Plan::new(cuts)], machine)
+}
+
+/// The cycles to write so many bytes to a temporary and read them again later.
+pub(crate) fn round_trip(bytes: f64, machine: &Machine) -> f64 {
+    let capacities = [
+        machine.l2_bytes as f64 / 2.0,
+        Table::LAST_CACHE as f64 / 2.0,
+    ];
+    let level = capacities
+        .iter()
+        .filter(|&&capacity| bytes > capacity)
+        .count();
+    // Each line is filled, written back and filled again.
+    3.0 * bytes / Table::of(machine).suppliers[level].bytes_per_cycle
 }
 
 /// Whether vectors of so many `lanes` gain by a branch around `arm`, even if it is often mispredicted.

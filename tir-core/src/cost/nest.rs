@@ -12,10 +12,10 @@ use std::cell::OnceCell;
 use super::Guesses;
 use super::operations::{Operation, Survey};
 use super::streams::{self, Stream};
+use crate::Machine;
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
 use crate::ir::{LoopKind, Stmt, Var};
-use crate::{Machine, ext::*};
 
 /// Some of a nest's loops, by their positions. Those past the last bit share it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +69,8 @@ pub(crate) enum Carried {
     Reductions,
     /// An element is read, and overwritten later.
     Overwrites,
+    /// What each iteration makes of the same element, or of a scalar, in an order that is not free.
+    State,
     /// A value, which is needed so many iterations later or more.
     Value(std::cmp::Reverse<i64>),
 }
@@ -82,6 +84,7 @@ impl Carried {
     pub fn most_lanes(self) -> i64 {
         match self {
             Self::Value(distance) => distance.0,
+            Self::State => 1,
             _ => i64::MAX,
         }
     }
@@ -126,9 +129,9 @@ impl Nest {
     }
 
     /// Roughly the instructions of the arithmetic, each counted once.
-    pub fn instructions(&self) -> f64 {
+    pub fn instructions(&self) -> i64 {
         let each = self.operations.iter().map(|it| it.class.instructions());
-        each.sum()
+        each.sum::<f64>() as i64
     }
 
     /// How many iterations of the loop at `level` fill a register with the widest data that it changes.
@@ -152,10 +155,15 @@ impl Nest {
                 let others = streams().filter(|other| other.buffer == write.buffer);
                 others.map(move |other| self.carried_between(write, other, level))
             });
-            let stops = self.levels[level]
-                .stops_early
-                .then_some(Carried::value_after(1));
-            pairs.chain(stops).max().unwrap_or(Carried::Nothing)
+            let (worst, mut found) = (Carried::value_after(1), Carried::Nothing);
+            let stops = self.levels[level].stops_early.then_some(worst);
+            for carried in stops.into_iter().chain(pairs) {
+                found = found.max(carried);
+                if found == worst {
+                    break;
+                }
+            }
+            found
         })
     }
 
@@ -164,7 +172,7 @@ impl Nest {
         if is_itself && !write.varies.has(level) {
             return match (write.is_reduction, write.is_read) {
                 (true, _) => Carried::Reductions,
-                (_, true) => Carried::value_after(1),
+                (_, true) => Carried::State,
                 _ => Carried::Overwrites,
             };
         }

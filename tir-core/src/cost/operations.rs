@@ -189,7 +189,7 @@ impl Survey {
                 while let Some(left) = level.map(|level| &mut self.levels[level]) {
                     (left.stops_early, level) = (true, left.parent);
                 }
-                stmt.for_each_expr(|expr| drop(self.expr(expr)));
+                stmt.for_each_expr(|expr| _ = self.expr(expr));
                 stmt.for_each_child(|child| self.stmt(child));
             }
         }
@@ -260,10 +260,7 @@ impl Survey {
     }
 
     fn store(&mut self, store: &Store) {
-        store
-            .indices
-            .iter()
-            .for_each(|index| drop(self.expr(index)));
+        store.indices.iter().for_each(|index| _ = self.expr(index));
         let (ty, update) = (store.buffer.elem, Update::of_element(store));
         let latency = match &update {
             Some(Update { op, term }) => {

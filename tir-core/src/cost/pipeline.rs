@@ -32,13 +32,13 @@ pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
         };
         let whole = Cut::rest(&nest.levels[level].var).with_kind(LoopKind::Vectorized);
         path.pop();
-        path.extend(plan::pieces(nest, &[whole], machine));
+        path.extend(plan::pieces(nest, &Plan::new([whole]), machine));
         as_laid_out.min(run(&path))
     });
     let entries = layout
         .pieces
         .iter()
-        .filter(|it| !it.is_in_tile())
+        .filter(|it| !it.is_in_tile() && it.trips > 1.0)
         .map(|piece| {
             let outer = std::iter::successors(piece.parent, |&it| layout.pieces[it].parent);
             let outer = outer
@@ -86,6 +86,9 @@ impl Load {
 
 /// The share of the other units' cycles that add to those of the busiest.
 const CONTENTION: f64 = 0.1;
+
+/// Chains that only just cover their latency still stall, so a tile needs this many times more.
+const CHAINS_NEEDED: f64 = 1.3;
 
 /// How often something in a body is done.
 struct Count {
@@ -166,8 +169,24 @@ impl<'a> Body<'a> {
         self.loads[0].issued += 2.0 * iterations;
 
         let [inside, around] = self.loads.map(|load| load.cycles(self.table));
-        let trips = self.serial.map_or(1.0, |piece| piece.trips);
-        let waiting = (self.recurrence() * trips - Table::OVERLAP) * iterations / trips;
+        // A chain goes on through the loops that stay on its accumulators.
+        let stays = |piece: &&Piece| {
+            self.streams()
+                .all(|it| !it.is_write || !it.varies_with(piece.level))
+        };
+        let mut loops = self.path.iter().rev().filter(|piece| !piece.is_in_tile());
+        let innermost = loops.next().map_or(1.0, |piece| piece.trips);
+        let links = innermost
+            * loops
+                .take_while(stays)
+                .map(|piece| piece.trips)
+                .product::<f64>();
+        let slack = if self.rows.is_some() {
+            CHAINS_NEEDED
+        } else {
+            1.0
+        };
+        let waiting = (self.recurrence() * slack - Table::OVERLAP / links) * iterations;
         let steps = self.plan.map_or(1, |plan| plan.dot_depth) as f64;
         inside.max(waiting) / steps + around
     }
@@ -292,7 +311,7 @@ impl<'a> Body<'a> {
                     && !(is_packed && !stream.is_write) =>
             {
                 stream
-                    .step(vector.level)
+                    .step_along(vector.level)
                     .filter(|step| step.abs() <= SHUFFLED_STEP)
             }
             _ => Some(1),
@@ -309,7 +328,7 @@ impl<'a> Body<'a> {
         let unrolled = self
             .path
             .iter()
-            .filter(|it| it.kind == LoopKind::Unrolled && stream.step(it.level) == Some(1));
+            .filter(|it| it.kind == LoopKind::Unrolled && stream.step_along(it.level) == Some(1));
         let all = self.streams().filter(is_beside).count() as f64
             * unrolled.map(|it| it.trips).product::<f64>();
         all.clamp(1.0, step.abs() as f64)
@@ -324,7 +343,7 @@ impl<'a> Body<'a> {
         let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
         let times = count.times * self.unshared(stream);
         let is_square =
-            |rows: &Piece| stream.step(rows.level) == Some(1) && rows.trips >= self.lanes();
+            |rows: &Piece| stream.step_along(rows.level) == Some(1) && rows.trips >= self.lanes();
         match self.step(stream, count) {
             Some(1) => load.loads += times * registers,
             Some(step) => {
@@ -383,7 +402,7 @@ impl<'a> Body<'a> {
             let stays = if stream.is_write {
                 count.is_hoisted
             } else {
-                !stream.uses(rows.level) && !count.is_hoisted
+                !stream.varies_with(rows.level) && !count.is_hoisted
             };
             let registers = if count.is_vector {
                 self.registers(stream.buffer.elem.bytes())
@@ -406,7 +425,7 @@ impl<'a> Body<'a> {
                 .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
         );
         let chain = |stream: &Stream| {
-            if stream.uses(serial.level) {
+            if stream.varies_with(serial.level) {
                 let reads = self.streams().filter(|read| read.is_read);
                 let distance = reads
                     .filter_map(|read| stream.distance_to(read, serial.level))
@@ -415,6 +434,7 @@ impl<'a> Body<'a> {
             }
             let count = self.count(stream.varies);
             let has_partials = self.vector.is_some()
+                && self.rows.is_none()
                 && !count.is_vector
                 && self.nest.carried(serial.level) == Carried::Reductions;
             let chains = count.copies

@@ -53,6 +53,8 @@ pub(crate) struct Plan {
     pub packed: Vec<Vec<crate::ir::Expr>>,
     /// How many steps of a sum one instruction takes.
     pub dot_depth: i64,
+    /// Whether the last loops are fused, so that a vector goes on into the next row.
+    pub is_flat: bool,
 }
 
 impl Plan {
@@ -61,6 +63,7 @@ impl Plan {
             cuts: cuts.into_iter().collect(),
             packed: Vec::new(),
             dot_depth: 1,
+            is_flat: false,
         }
     }
 }
@@ -104,7 +107,7 @@ impl<'a> Layout<'a> {
                     layout.bodies.push((piece, Some(plan)));
                     continue;
                 }
-                (Some(plan), _) => layout.add(nest, &plan.cuts, outer.map(|it| it.0), machine),
+                (Some(plan), _) => layout.add(nest, plan, outer.map(|it| it.0), machine),
                 (None, _) => {
                     let is_short =
                         own.is_fixed && own.trips <= UNROLLED_TRIPS && nest.is_innermost(level);
@@ -113,7 +116,7 @@ impl<'a> Layout<'a> {
                         kind => kind,
                     };
                     let whole = Cut::rest(&own.var).with_kind(kind);
-                    layout.add(nest, &[whole], outer.map(|it| it.0), machine);
+                    layout.add(nest, &Plan::new([whole]), outer.map(|it| it.0), machine);
                 }
             }
             layout.bodies.push((layout.pieces.len() - 1, plan));
@@ -121,8 +124,8 @@ impl<'a> Layout<'a> {
         layout
     }
 
-    fn add(&mut self, nest: &Nest, cuts: &[Cut], mut parent: Option<usize>, machine: &Machine) {
-        for mut piece in pieces(nest, cuts, machine) {
+    fn add(&mut self, nest: &Nest, plan: &Plan, mut parent: Option<usize>, machine: &Machine) {
+        for mut piece in pieces(nest, plan, machine) {
             piece.parent = parent.replace(self.pieces.len());
             self.pieces.push(piece);
         }
@@ -140,9 +143,9 @@ impl<'a> Layout<'a> {
 }
 
 /// A piece for each cut, and one more around a vectorised one that is longer than a register.
-pub(super) fn pieces(nest: &Nest, cuts: &[Cut], machine: &Machine) -> Vec<Piece> {
-    let mut pieces: Vec<Piece> = Vec::with_capacity(cuts.len() + 1);
-    for cut in cuts.iter().rev() {
+pub(super) fn pieces(nest: &Nest, plan: &Plan, machine: &Machine) -> Vec<Piece> {
+    let mut pieces: Vec<Piece> = Vec::with_capacity(plan.cuts.len() + 1);
+    for cut in plan.cuts.iter().rev() {
         let Some(level) = nest.position(&cut.var) else {
             continue;
         };
@@ -156,15 +159,22 @@ pub(super) fn pieces(nest: &Nest, cuts: &[Cut], machine: &Machine) -> Vec<Piece>
                 .product();
             let tiles = own.trips as f64 / tile;
             let tiles = match own.is_fixed {
+                _ if plan.is_flat => tiles,
                 true if tiles > 1.0 && tiles.fract() > 0.0 => tiles.floor() + PARTIAL_TILE,
                 false if tile > 1.0 => tiles + 0.5,
                 _ => tiles,
             };
-            let left = (tiles * tile / pace).max(1.0);
+            let left = (tiles * tile / pace).max(if plan.is_flat { 0.0 } else { 1.0 });
             let trips = match (size, kind) {
                 (Some(size), LoopKind::Vectorized | LoopKind::Unrolled) => size as f64,
                 (Some(size), _) => left.min(size as f64),
                 (None, _) => left,
+            };
+            // A loop of one iteration is none.
+            let kind = if trips == 1.0 && kind == LoopKind::Serial {
+                LoopKind::Unrolled
+            } else {
+                kind
             };
             pieces.push(Piece {
                 level,

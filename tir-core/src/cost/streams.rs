@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::nest::Loops;
 use super::operations::Survey;
-use super::{Guesses, product};
+use super::{Guesses, Table, product};
 use crate::analysis::{Access, Accesses};
 use crate::ir::{Buffer, Expr, Scope, VarKind};
 
@@ -45,12 +45,17 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn uses(&self, level: usize) -> bool {
+    pub fn varies_with(&self, level: usize) -> bool {
         self.varies.has(level)
     }
 
-    pub fn step(&self, level: usize) -> Option<i64> {
+    pub fn step_along(&self, level: usize) -> Option<i64> {
         self.steps[level]
+    }
+
+    /// Whether its buffer is allocated inside the nest.
+    pub fn is_private(&self) -> bool {
+        !self.private.is_empty()
     }
 
     pub fn elem_bytes(&self) -> i64 {
@@ -64,7 +69,10 @@ impl Stream {
 
     /// After how many iterations of the loop at `level` the `other` is where this one is now.
     pub fn distance_to(&self, other: &Self, level: usize) -> Option<i64> {
-        let (gap, step) = (self.offset.checked_sub(other.offset)?, self.step(level)?);
+        let (gap, step) = (
+            self.offset.checked_sub(other.offset)?,
+            self.step_along(level)?,
+        );
         let is_whole = self.moves_with(other) && gap.checked_rem(step)? == 0;
         gap.checked_div(step)
             .filter(|&distance| is_whole && distance > 0)
@@ -161,7 +169,12 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
 
 /// The elements between neighbours in each dimension.
 fn pitches(buffer: &Buffer, guesses: &Guesses) -> Vec<i64> {
-    let lengths = Vec::from_iter(buffer.shape.iter().map(|extent| guesses.length(extent)));
+    let lengths = Vec::from_iter(buffer.shape.iter().map(|extent| {
+        // Even if it is usually small, code for any size cannot count on that.
+        extent
+            .as_int()
+            .unwrap_or_else(|| guesses.length(extent).max(Table::CACHE_LINE))
+    }));
     let pitch = |dim: usize| {
         let declared = buffer.strides.get(dim).and_then(Expr::as_int);
         declared.unwrap_or_else(|| product(lengths[dim + 1..].iter().copied()))

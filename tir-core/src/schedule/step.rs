@@ -9,7 +9,7 @@ use super::{Operand, Schedule};
 use crate::Result;
 use crate::analysis::Accesses;
 use crate::ext::*;
-use crate::ir::{Block, BlockId, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::{Block, BlockId, Buffer, Loop, LoopKind, Module, PrimFunc, Stmt, StmtKind, Var};
 
 /// A function under one primitive. It replaces the schedule's only if the primitive succeeds, so a
 /// primitive may edit first and then check the result.
@@ -106,6 +106,17 @@ impl<'a> Step<'a> {
         let mut stmts = sequence.stmt.as_slice().to_vec();
         stmts.insert(position, new);
         self.replace(sequence, Stmt::seq(stmts));
+    }
+
+    /// Makes `buffers` temporaries of the root, which is added if there is none. Their shapes must be of sizes.
+    pub(super) fn allocate_on_entry(&mut self, buffers: impl IntoIterator<Item = Buffer>) {
+        let root = self.func.root().cloned();
+        let mut root = root.unwrap_or_else(|| Block::new(Block::ROOT, self.func.body.clone()));
+        let before = root.allocs.len();
+        root.allocs.extend(buffers);
+        if root.allocs.len() > before {
+            self.func.body = root.into();
+        }
     }
 
     pub(super) fn edit_block(&mut self, id: BlockId, edit: impl FnOnce(&mut Block)) -> Result<()> {

@@ -27,6 +27,12 @@ pub(super) fn is_movable(expr: &Expr) -> bool {
     !expr.reads_memory() && !expr.any(|node| node.failing_divisor().is_some())
 }
 
+/// Whether `extent` is known on entry to `func`, where the root's temporaries are allocated.
+pub(super) fn is_of_sizes(extent: &Expr, func: &PrimFunc) -> bool {
+    let is_size = |var: &Var| func.sizes.contains(var);
+    extent.is_index() && is_movable(extent) && extent.free_vars().iter().all(is_size)
+}
+
 /// Whether the statement establishes something for the rest of its sequence.
 pub(super) fn is_declaration(stmt: &Stmt) -> bool {
     use StmtKind::*;

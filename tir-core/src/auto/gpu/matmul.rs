@@ -9,8 +9,10 @@
 
 use super::WARP;
 use crate::Result;
-use crate::auto::stage::{Access, Axis, Stage, Stride, product};
+use crate::auto::stage::Stage;
+use crate::auto::sweep::{Axis, Stride};
 use crate::auto::{Planner, ceil_div, unsuitable};
+use crate::cost::{Stream, product};
 use crate::ir::{Buffer, Scalar};
 use crate::schedule::{BlockRef, LoopRef};
 use crate::tensor_cores::product_name;
@@ -23,7 +25,7 @@ struct Shape<'a> {
     /// `m`, `n` and `k`.
     axes: [&'a Axis; 3],
     batch: Vec<&'a Axis>,
-    operands: [&'a Access; 2],
+    operands: [&'a Stream; 2],
     /// Whether `a` is `[k, m]`, and whether `b` is `[n, k]`.
     transposed: (bool, bool),
 }
@@ -42,7 +44,7 @@ impl<'a> Shape<'a> {
         let m = stage
             .spatial()
             .rfind(|axis| a.uses(axis) && !b.uses(axis))?;
-        let is_tile = |access: &Access, own: &Axis| {
+        let is_tile = |access: &Stream, own: &Axis| {
             let last = access
                 .plain_axes()
                 .and_then(|axes| axes.last_chunk::<2>().copied());
@@ -245,7 +247,7 @@ impl Planner<'_> {
             self.s.pad_einsum(stage.block, multiples)?;
             let padded = Stage::of(self.s, stage.block)?;
             for producer in self.s.get_producers::<Vec<_>>(stage.block)? {
-                let writes = Stage::of(self.s, producer)?.writes;
+                let writes = Stage::of(self.s, producer)?.writes.clone();
                 let is_new = writes
                     .iter()
                     .all(|write| stage.reads.iter().all(|read| read.buffer != write.buffer));

@@ -5,9 +5,11 @@
 
 mod matmul;
 
-use super::stage::{Axis, Stage, Stride, product};
+use super::stage::Stage;
+use super::sweep::{Axis, Stride};
 use super::{Planner, unsuitable};
 use crate::Result;
+use crate::cost::product;
 use crate::ir::{Buffer, LoopKind};
 use crate::schedule::{BlockRef, LoopRef};
 
@@ -128,7 +130,11 @@ impl Planner<'_> {
             .fused(outer.into_iter().chain(inner))?
             .ok_or_else(unsuitable)?;
         let is_large = !stage.reduces() && stage.points() >= PLENTY * 4;
-        let lanes = if is_large { self.lanes(stage) } else { 1 };
+        let lanes = if is_large {
+            stage.lanes(self.machine)
+        } else {
+            1
+        };
         let threads = self.choices.scale(&stage.name, "threads", THREADS, 1024);
         let [block, thread, lane] = self.s.split(points, [None, Some(threads), Some(lanes)])?;
         if stage.reduces() {
@@ -187,7 +193,7 @@ impl Planner<'_> {
             .filter(|axis| axis.var != inner.var)
             .map(|axis| axis.handle);
         if along_rows {
-            let lanes = self.lanes(stage);
+            let lanes = stage.lanes(self.machine);
             self.share_loop(inner.handle, first, row_threads(inner.length, lanes), lanes)?;
             return points.map_or(Ok(()), |points| self.s.bind(points, "blockIdx.x"));
         }
@@ -225,7 +231,7 @@ impl Planner<'_> {
         if rows.is_empty() || rows.iter().any(|axis| axis.reduces) || column.length < WARP {
             return Err(unsuitable());
         }
-        let lanes = self.lanes(root);
+        let lanes = root.lanes(self.machine);
         let threads = self.choices.scale(
             &root.name,
             "threads",
@@ -321,7 +327,7 @@ impl Planner<'_> {
         let [down, inner_row] = self.s.split(row.handle, [None, Some(side)])?;
         let [across, inner_column] = self.s.split(column.handle, [None, Some(side)])?;
         self.s.reorder([down, across, inner_row, inner_column])?;
-        let (lanes, threads) = (self.lanes(stage), [("threadIdx.x", side * 4)]);
+        let (lanes, threads) = (stage.lanes(self.machine), [("threadIdx.x", side * 4)]);
         self.fetch_tile(stage.block, &read.buffer, across, (32, 1), &threads, lanes)?;
         self.share_tile(stage.block, &threads, lanes)?;
         self.bind_grid(batch, down, across)

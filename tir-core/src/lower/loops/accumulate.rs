@@ -117,11 +117,12 @@ impl<'a> TileUpdate<'a> {
             .map(|index| self.within_tile(index, facts))
             .collect::<Option<_>>()?;
         let elements = (shape.iter()).try_fold(1_i64, |all, &extent| all.checked_mul(extent))?;
+        let room = machine.lanes(target.elem) * machine.vector_registers as i64;
         let is_tile_already = func.buffers().all(|param| param != target)
-            && target.const_shape().is_some_and(|own| own == shape);
-        if is_tile_already
-            || elements > machine.lanes(target.elem) * machine.vector_registers as i64
-        {
+            && target
+                .const_shape()
+                .is_some_and(|own| crate::cost::product(own) <= room);
+        if is_tile_already || elements > room {
             return None;
         }
         let (runs, edge) = self.conditions(facts)?;

@@ -82,11 +82,7 @@ fn decompose_reduction(step: &mut Step, block: BlockSite, at: LoopSite) -> Resul
         .count();
     check_declarations_reach(&step.func, &start.at_depth(start.depth() - copies))?;
     // In the copy of such a loop, several iterations write one element.
-    if nest
-        .loops
-        .iter()
-        .any(|inner| nest.is_spatial(inner) && nest.reduces(inner))
-    {
+    if nest.has_mixed_loop() {
         step.check_marked_loops(&start)?;
     }
     Ok(id)
@@ -113,10 +109,9 @@ fn check_init_comes_first(accesses: &Accesses, nest: &ReductionNest, at: &LoopSi
         let conflicts =
             |other: &&Access| other.buffer == start.buffer && (start.is_write || other.is_write);
         let overtakes = |other: &Access| {
-            // A loop that also feeds a reduction axis is copied too, so an `init` may run again. It
-            // must not read what it writes.
+            // The `init`s keep their order. But one that runs again must not read what it writes.
             if is_start(other) {
-                start.is_write != other.is_write
+                nest.has_mixed_loop() && start.is_write != other.is_write
             } else {
                 accesses.may_precede(other, start, shared)
             }
@@ -133,6 +128,15 @@ fn check_init_comes_first(accesses: &Accesses, nest: &ReductionNest, at: &LoopSi
 }
 
 /// The `init` as a block, under copies of the spatial loops.
+impl ReductionNest<'_> {
+    /// Whether a loop feeds both kinds of axis, so that its copy may run an `init` several times.
+    fn has_mixed_loop(&self) -> bool {
+        self.loops
+            .iter()
+            .any(|inner| self.is_spatial(inner) && self.reduces(inner))
+    }
+}
+
 fn init_nest(nest: &ReductionNest, init: &Stmt) -> Result<Stmt> {
     let old = nest.block;
     let mut start = Block::new(format!("{}_init", old.name), init.clone());

@@ -4,9 +4,9 @@
 //! harmless because the iterations are independent. Within one iteration the stages keep their order,
 //! and each scalar between them has an element for that iteration.
 
+use super::expansion::Expansion;
 use super::prelude::*;
 use crate::analysis::Update;
-use crate::arith::is_modest;
 use crate::ext::*;
 
 /// A nest of constant extents with no more iterations than this is a part of its neighbours' stage.
@@ -96,40 +96,17 @@ impl Distributor<'_> {
             return None;
         }
 
-        let mut expansion = Expansion {
-            outer,
-            wider: Vec::new(),
-            lets: Substitution::new(),
-        };
+        let mut expansion = Expansion::new(outer, outer.range.extent.clone());
         for buffer in self.temporaries.drain(inherited..) {
             expansion.widen(&buffer);
         }
-        let mut nests = Vec::new();
-        for (at, stage) in stages.iter().enumerate() {
-            let body: Vec<Stmt> = stage
-                .iter()
-                .filter_map(|stmt| expansion.member(stmt, &stages[at + 1..]))
-                .collect();
-            nests.extend(
-                (!body.is_empty())
-                    .then(|| Stmt::from(outer.with_body(Stmt::seq(body))).duplicate()),
-            );
-        }
-        self.temporaries
-            .extend(expansion.wider.into_iter().map(|(_, wide)| wide));
+        let nests = expansion.nests(&stages);
+        self.temporaries.extend(expansion.temporaries());
         Some(Stmt::seq(nests))
     }
 
     fn may_copy(&mut self, outer: &Loop) -> bool {
-        // The temporaries are allocated on entry, where only the sizes are known.
-        let is_of_sizes = |bound: &Expr| {
-            bound.is_index()
-                && is_movable(bound)
-                && bound
-                    .free_vars()
-                    .iter()
-                    .all(|var| self.func.sizes.contains(var))
-        };
+        let is_of_sizes = |bound: &Expr| is_of_sizes(bound, self.func);
         let is_simple = |stmt: &Stmt| match stmt.kind() {
             // A widened scalar is allocated once, so it would not start from zero again.
             StmtKind::Alloc(buffer) => {
@@ -140,9 +117,6 @@ impl Distributor<'_> {
                 .any(|&element| var.dtype() == element),
             StmtKind::Store(_) | StmtKind::For(_) | StmtKind::If(..) | StmtKind::While(..) => true,
             _ => false,
-        };
-        let takes_address = |expr: &Expr| {
-            expr.any(|node| node.scalar() == Scalar::Handle || matches!(node.kind(), ExprKind::Call(call) if call.args.iter().any(|arg| matches!(arg, Arg::Buffer(_)))))
         };
         outer.kind == LoopKind::Serial
             && [&outer.range.min, &outer.range.extent].into_iter().all(is_of_sizes)
@@ -157,7 +131,7 @@ impl Distributor<'_> {
 }
 
 /// Whether it is a loop that is worth scheduling apart from the statements beside it.
-pub(super) fn is_long_nest(stmt: &Stmt) -> bool {
+pub(crate) fn is_long_nest(stmt: &Stmt) -> bool {
     let Some(outer) = stmt.as_loop() else {
         return false;
     };
@@ -205,8 +179,14 @@ pub(super) fn starting_stores(before: &[Stmt], nest: &Stmt) -> usize {
     }
 }
 
+/// The nest in `body`, if all the rest is stores that start it.
+pub(crate) fn started_nest(body: &Stmt) -> Option<&Stmt> {
+    let (nest, before) = body.as_slice().split_last()?;
+    (!before.is_empty() && starting_stores(before, nest) == before.len()).then_some(nest)
+}
+
 /// Cuts a body into long nests, each with the stores that start it, and the runs between them.
-fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
+pub(super) fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
     let mut stages = Vec::new();
     while let Some(at) = body.iter().position(is_long_nest) {
         let start = at - starting_stores(&body[..at], &body[at]);
@@ -218,86 +198,8 @@ fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
     stages
 }
 
-/// Gives each iteration of `outer` an element of its own for each scalar.
-struct Expansion<'a> {
-    outer: &'a Loop,
-    wider: Vec<(Buffer, Buffer)>,
-    lets: Substitution,
-}
-
-impl Expansion<'_> {
-    fn widen(&mut self, buffer: &Buffer) -> Buffer {
-        let extent = &self.outer.range.extent;
-        let length = if extent.as_var().is_some() {
-            extent.clone()
-        } else {
-            extent.max(0)
-        };
-        let wide = buffer.with(|info| {
-            info.shape.insert(
-                0,
-                extent
-                    .as_int()
-                    .map_or(length, |count| extent.like(count.max(0))),
-            );
-            info.scope = Scope::Global;
-        });
-        self.wider.push((buffer.clone(), wide.clone()));
-        wide
-    }
-
-    fn position(&self) -> Expr {
-        let Loop { var, range, .. } = self.outer;
-        if range.min.as_int() == Some(0) {
-            var.expr()
-        } else {
-            var - &range.min
-        }
-    }
-
-    /// What becomes of one statement, given the stages that come `later`.
-    fn member(&mut self, stmt: &Stmt, later: &[&[Stmt]]) -> Option<Stmt> {
-        let later = || later.iter().copied().flatten();
-        match stmt.kind() {
-            StmtKind::Alloc(buffer) if later().any(|stmt| stmt.uses_buffer(buffer)) => {
-                self.widen(buffer);
-                None
-            }
-            StmtKind::Let(var, value) if later().any(|stmt| stmt.uses_var(var)) => {
-                let value = self.expr(value);
-                // As a part of an index it would be exact, so it must be unable to wrap.
-                let never_wraps =
-                    value.is_index() && var.dtype() == Scalar::I64 && is_modest(&value);
-                if never_wraps && value.nodes() <= 16 {
-                    self.lets.set_var(var, value);
-                    return None;
-                }
-                let wide = self.widen(&Buffer::scratch(var.name(), var.dtype().scalar, [0; 0]));
-                let position = self.position();
-                self.lets.set_var(var, wide.load([&position]));
-                Some(wide.store([position], value.cast(wide.elem)))
-            }
-            _ => Some(self.stmt(stmt)),
-        }
-    }
-
-    fn element(&self, buffer: &Buffer, indices: &[Expr]) -> Option<(Buffer, Vec<Expr>)> {
-        let (_, wide) = self.wider.iter().find(|(narrow, _)| narrow == buffer)?;
-        Some((wide.clone(), [&[self.position()], indices].concat()))
-    }
-}
-
-impl Rewriter for Expansion<'_> {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        let expr = self.walk_expr(expr);
-        match expr.kind() {
-            ExprKind::Var(var) => self.lets.get(var).unwrap_or(&expr).clone(),
-            _ => expr.redirected(|buffer, indices| self.element(buffer, indices)),
-        }
-    }
-
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let stmt = self.walk_stmt(stmt);
-        stmt.redirected(|buffer, indices| self.element(buffer, indices))
-    }
+/// Whether `expr` reaches memory in a way that could not be sent to a wider buffer.
+pub(super) fn takes_address(expr: &Expr) -> bool {
+    let passes_buffer = |call: &Call| call.args.iter().any(|arg| arg.as_region().is_some());
+    expr.any(|node| node.scalar() == Scalar::Handle || node.as_call().is_some_and(passes_buffer))
 }

@@ -5,13 +5,16 @@ mod annotate;
 mod block_layout;
 mod blockize;
 mod blockize_list;
+mod cache_accumulator;
 mod cache_index;
 mod cache_read;
 mod cache_write;
 mod compute_at;
 mod decompose_padding;
 mod decompose_reduction;
+mod diagonal;
 mod distribute;
+mod expansion;
 mod fuse;
 mod fuse_reduction_epilogue;
 mod inline;
@@ -20,6 +23,7 @@ mod loop_kind;
 mod loop_partition;
 mod merge;
 mod normalize;
+mod pack;
 mod pad_einsum;
 mod partials;
 mod query;
@@ -32,16 +36,20 @@ mod reorder;
 mod rfactor;
 mod rolling_buffer;
 mod sample;
+mod separate;
 mod set_scope;
 mod solve;
 mod specialize;
 mod split;
 mod staging;
 mod tensorize;
+mod tile_copy;
 mod transform_layout;
 mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
+pub(crate) use distribute::{is_long_nest, started_nest};
+pub(crate) use pack::loads_of;
 pub(super) use query::GET_BLOCK;
 pub(crate) use remaining_loops::is_partly_marked;
 pub(super) use specialize::SPECIALIZE;
@@ -57,6 +65,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &annotate::UNANNOTATE,
     &block_layout::TRANSFORM_BLOCK_LAYOUT,
     &blockize::BLOCKIZE,
+    &cache_accumulator::CACHE_ACCUMULATOR,
     &cache_index::CACHE_INDEX,
     &cache_read::CACHE_READ,
     &cache_read::READ_AT,
@@ -67,6 +76,8 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &compute_at::REVERSE_COMPUTE_AT,
     &decompose_padding::DECOMPOSE_PADDING,
     &decompose_reduction::DECOMPOSE_REDUCTION,
+    &diagonal::SPLIT_DIAGONAL,
+    &diagonal::SQUARE_OFF,
     &distribute::DISTRIBUTE_LOOPS,
     &fuse::FUSE,
     &fuse_reduction_epilogue::FUSE_REDUCTION_EPILOGUE,
@@ -80,10 +91,12 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &loop_partition::LOOP_PARTITION,
     &merge::MERGE,
     &normalize::NORMALIZE,
+    &pack::PACK,
     &pad_einsum::PAD_EINSUM,
     &query::GET_BLOCK,
     &query::GET_CHILD_BLOCKS,
     &query::GET_CONSUMERS,
+    &query::GET_LOOP,
     &query::GET_LOOPS,
     &query::GET_OUTPUT_BLOCKS,
     &query::GET_PRODUCERS,
@@ -100,6 +113,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &sample::SAMPLE_COMPUTE_LOCATION,
     &sample::SAMPLE_PARTITIONED_TILE,
     &sample::SAMPLE_PERFECT_TILE,
+    &separate::SEPARATE,
     &set_scope::SET_SCOPE,
     &specialize::SPECIALIZE,
     &split::ADD_UNIT_LOOP,
@@ -107,6 +121,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &tensorize::TENSORIZE,
     &transform_layout::TRANSFORM_LAYOUT,
     &wrap::WRAP_IN_BLOCKS,
+    &wrap::WRAP_WHOLE_BODIES,
 ];
 
 /// What nearly every primitive needs.

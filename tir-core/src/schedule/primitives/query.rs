@@ -79,6 +79,34 @@ fn get_loops(_: &mut Step, block: BlockSite) -> Result<Vec<Var>> {
 }
 
 primitive! {
+    /// The function's `for` loop at `position`, counting from 0 in the order of the text. It need hold no block.
+    ///
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &mut Buffer<f32, N, N>) { for i in 0..N { for j in 0..i { x[[i, j]] = 0.0; } } }",
+    /// )?);
+    /// let j = s.get_loop(1)?;
+    /// assert_eq!(s.loop_of(j)?.var.name(), "j");
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn get_loop(position: usize => attr(Plain)) -> LoopRef;
+    static GET_LOOP = ("GetLoop", get_loop).query().names_function();
+}
+
+fn get_loop(step: &mut Step, position: usize) -> Result<Var> {
+    let mut loops = Vec::new();
+    step.func.body.visit(|stmt| loops.extend(stmt.as_loop()));
+    let found = loops.get(position).map(|found| found.var.clone());
+    found.ok_or_else(|| {
+        refuse(
+            format!("the function has {} loops", loops.len()),
+            "count them from 0",
+        )
+    })
+}
+
+primitive! {
     /// The outermost blocks in the body of a block or a loop, in order. Those of `"root"` are the stages.
     ///
     /// ```

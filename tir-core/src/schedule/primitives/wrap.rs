@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::distribute::{is_long_nest, starting_stores};
+use super::distribute::{is_long_nest, started_nest, starting_stores};
 use super::prelude::*;
 use crate::analysis::Update;
 use crate::ext::*;
@@ -48,13 +48,45 @@ primitive! {
     static WRAP_IN_BLOCKS = ("WrapInBlocks", wrap_in_blocks).names_function();
 }
 
+primitive! {
+    /// Like [`wrap_in_blocks`](Self::wrap_in_blocks), but all the statements of a loop that holds no long
+    /// loop share one block, and so are scheduled together.
+    ///
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f<N>(x: &mut Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+    ///         for i in 0..N { x[i] *= 0.5; y[i] -= x[i]; }
+    ///     }",
+    /// )?);
+    /// s.wrap_whole_bodies()?;
+    /// assert!(s.get_block("x").is_ok() && s.get_block("y").is_err());
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn wrap_whole_bodies();
+    static WRAP_WHOLE_BODIES = ("WrapWholeBodies", wrap_whole_bodies).names_function();
+}
+
 fn wrap_in_blocks(step: &mut Step) -> Result<()> {
+    wrap(step, Wrapper::default())
+}
+
+fn wrap_whole_bodies(step: &mut Step) -> Result<()> {
+    wrap(
+        step,
+        Wrapper {
+            takes_whole_bodies: true,
+            ..Wrapper::default()
+        },
+    )
+}
+
+fn wrap(step: &mut Step, mut wrapper: Wrapper) -> Result<()> {
     let root = step.func.root().cloned();
     let mut root = root.unwrap_or_else(|| Block::new(Block::ROOT, step.func.body.clone()));
     let mut taken = FxHashSet::from_iter([&root.name]);
     root.body
         .visit(|stmt| taken.extend(stmt.as_block().map(|block| &block.name)));
-    let mut wrapper = Wrapper::default();
     for name in taken {
         wrapper.names.claim(name);
     }
@@ -67,6 +99,7 @@ fn wrap_in_blocks(step: &mut Step) -> Result<()> {
 struct Wrapper {
     loops: Vec<(Var, Range)>,
     names: Names<Verbatim>,
+    takes_whole_bodies: bool,
 }
 
 impl Wrapper {
@@ -78,6 +111,14 @@ impl Wrapper {
                 let wrapped = stmt.map_children(|body| self.stmt(body));
                 self.loops.pop();
                 wrapped
+            }
+            StmtKind::Seq(_)
+                if self.takes_whole_bodies
+                    && started_nest(stmt).is_none()
+                    && !stmt.any(is_long_nest)
+                    && let Some(block) = self.block(stmt) =>
+            {
+                block
             }
             StmtKind::Seq(stmts) => {
                 // What a statement declares is used by those after it, so they share its block,
