@@ -258,6 +258,15 @@ fn hints_change_no_result() {
         #[attr("tir.stream" = 1)] for i in 0..M { #[vectorize] for j in 0..N { y[[i, j]] = x[[i, j]]; } }
     }"#;
     program(rows).agrees(&[&[17, 33], &[9, 64], &[5, 36]]);
+    // The elements that stream are held in registers through the outer loop.
+    let sums = r#"fn f(x: &Buffer<i32, 41, 67>, y: &mut Buffer<i32, 67>) {
+        for i in 2..39 {
+            let mut s = 0;
+            #[vectorize] for j in 2..65 { s += x[[i, j]]; }
+            #[attr("tir.stream" = 1)] #[vectorize] for j in 2..65 { y[j] += x[[i, j]] * s; }
+        }
+    }"#;
+    program(sums).agrees(&[&[]]);
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::analysis::Update;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, ExprKind, Scalar, Stmt, StmtKind, Store, Var, VarKind};
+use crate::ir::{Buffer, Expr, ExprKind, FloatOrder, Scalar, Stmt, StmtKind, Store, Var, VarKind};
 
 /// A larger branch with several stores stays, since each choice would branch again where it is scalar.
 const MERGED_NODES: usize = 128;
@@ -182,8 +182,13 @@ impl Merger {
         // A condition on indices alone stays a guard, which lowering takes out of the loop.
         let is_on_data = !test.conjuncts().iter().all(compares_indices);
         let is_accumulator = var.as_ref().is_some_and(|var| !target.uses_var(var));
+        // A plain call's trace is replayed as a hand schedule, and must give the same program.
+        let order = match facts.float_order {
+            FloatOrder::Free => FloatOrder::FreeInSums,
+            order => order,
+        };
         let accumulates = match Update::of(store) {
-            Some(update) => update.op.may_reorder(store.buffer.elem, facts.float_order),
+            Some(update) => update.op.may_reorder(store.buffer.elem, order),
             None => store.value.as_bool().is_some(),
         };
         is_on_data

@@ -173,3 +173,12 @@ fn a_flag_is_tested_before_the_nest() {
         "let mut on = flag; for i in 0..N { if on { out[i] = 1; on = at[i] > 1; } }",
     ]);
 }
+
+#[test]
+fn a_float_product_keeps_its_branch_as_it_does_in_a_plain_call() {
+    gives(
+        "let mut s = 1.0; for i in 0..N { if q[i] > 0.0 { s *= 0.5; } } result[0] = s;",
+        &["s *= 0.5;"],
+        &["else"],
+    );
+}

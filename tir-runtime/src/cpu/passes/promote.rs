@@ -20,8 +20,8 @@ use tir_core::stack::with_stack;
 
 use super::cells::{Cell, Cells, Touch};
 use crate::cpu::ssa::{
-    Access, Branch, Builder, Copier, Function, Inst, Loop, Memory, Node, Op, Repeat, Rewrite, VOID,
-    Value, Values, WORD, Writes,
+    Access, Branch, Builder, Copier, Function, Inst, Loop, Memory, Node, Op, Repeat, Rewrite,
+    Streaming, VOID, Value, Values, WORD, Writes,
 };
 
 /// Every temporary starts a cache line.
@@ -219,7 +219,9 @@ impl<'a> Promote<'a> {
                 continue;
             };
             let load = |(&anchor, cell): (&Value, &Cell)| {
-                let (access, args) = self.address(anchor);
+                let (mut access, args) = self.address(anchor);
+                // The anchor may be a store, and only those stream.
+                access.streaming = Streaming::No;
                 self.copier.builder.emit(Op::Load(access), cell.ty, &args)
             };
             let values = anchors.iter().zip(&cells.cells).map(load).collect();
