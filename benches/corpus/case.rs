@@ -163,7 +163,7 @@ enum Way<'k> {
 
 impl<O: Outputs> Ways<'_, O> {
     fn run(&mut self, bench: &mut Bench, settings: &Settings, ir: Module) -> Result<()> {
-        let (target, ir) = (bench.target(), Schedule::new(ir));
+        let (target, ir) = (Target::installed(), Schedule::new(ir));
         let fixed = self.with_arguments(|passed| with_sizes_fixed(&ir, passed))?;
         let unscheduled = Kernel::compile(&fixed, target)?;
         let wanted = self.outcome(Way::Rust)?;

@@ -85,16 +85,12 @@ impl Bench {
         let matches = |filter: &String| filter == self.suite || name.contains(filter);
         filters.is_empty() || filters.iter().any(matches)
     }
-
-    fn target(&self) -> Target {
-        Target::host().with_threads(self.options.threads.into())
-    }
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
     let threads = options.threads.into();
-    use_threads(threads)?;
+    Target::host().with_threads(threads).install()?;
     let python = options.peers.as_deref().filter(|_| options.sweep.is_none());
     let mut bench = Bench {
         suite: "",
@@ -107,7 +103,7 @@ fn main() -> Result<()> {
     };
     if bench.sweep.is_none() {
         warn_of_an_unfair_build();
-        table::print_head(bench.target());
+        table::print_head(Target::installed());
     }
     for _ in 0..bench.options.sweep.unwrap_or(1) {
         for (name, run) in suites::ALL {
@@ -119,34 +115,6 @@ fn main() -> Result<()> {
     ensure!(bench.checked > 0, "no kernel matches the filter");
     ensure!(bench.failures == 0, "{} checks failed", bench.failures);
     println!("{} checks passed", bench.checked);
-    Ok(())
-}
-
-/// Keeps this process, and the peer that it starts, to so many cores. A plain call uses all that it may.
-#[cfg(target_os = "linux")]
-fn use_threads(threads: usize) -> Result<()> {
-    // SAFETY: a zeroed set is valid, each call gets its size, and every core is below `CPU_SETSIZE`.
-    unsafe {
-        let (mut allowed, mut chosen): (libc::cpu_set_t, libc::cpu_set_t) = std::mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
-        let cores = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed));
-        cores
-            .rev()
-            .take(threads)
-            .for_each(|core| libc::CPU_SET(core, &mut chosen));
-        libc::sched_setaffinity(0, size_of_val(&chosen), &chosen);
-    }
-    check_threads(threads)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn use_threads(threads: usize) -> Result<()> {
-    check_threads(threads)
-}
-
-fn check_threads(threads: usize) -> Result<()> {
-    let found = Target::host().machine().threads;
-    ensure!(found == threads, "a plain call has {found} thread(s) here");
     Ok(())
 }
 
