@@ -107,6 +107,14 @@ impl<'a> Picker<'a> {
         self.s.get_loops(block).unwrap()
     }
 
+    /// One of the first few loops of the text, whether or not it holds a block.
+    fn plain_loop(&mut self) -> Option<LoopRef> {
+        let last = self.rng.usize(..6);
+        (0..=last)
+            .rev()
+            .find_map(|position| self.s.get_loop(position).ok())
+    }
+
     fn loops(&mut self) -> Option<Vec<LoopRef>> {
         self.block().map(|block| self.loops_of(block))
     }
@@ -494,6 +502,30 @@ moves! { p;
     6 vectorize_remaining_loops { p.s.vectorize_remaining_loops() }
     1 keep_marked_nests { p.s.keep_marked_nests() }
     2 wrap_in_blocks { p.s.wrap_in_blocks() }
+    1 wrap_whole_bodies { p.s.wrap_whole_bodies() }
+    4 separate {
+        let target = p.plain_loop()?;
+        p.s.separate::<Vec<_>>(target)
+    }
+    3 split_diagonal {
+        let (target, size) = (p.plain_loop()?, p.factor());
+        p.s.split_diagonal(target, size).map(|[_, rows, _]| p.s.separate::<Vec<_>>(rows))
+    }
+    2 square_off {
+        let loops = p.loops()?;
+        let (inner, outer) = (p.one(loops.get(1..)?)?, p.one(&loops)?);
+        p.s.square_off(inner, outer)
+    }
+    4 pack {
+        let block = p.block()?;
+        let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));
+        p.s.pack(block, target, read)
+    }
+    4 cache_accumulator {
+        let block = p.block_that(|block| block.init.is_none())?;
+        let target = p.inner_loop(block)?;
+        p.s.cache_accumulator(block, target)
+    }
     3 blockize {
         let (target, keeps_units) = (p.any_loop()?, !p.chance(4));
         p.s.blockize_with(target, keeps_units)

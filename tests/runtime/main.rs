@@ -10,6 +10,7 @@ mod empty;
 mod extremes;
 mod growth;
 mod lines;
+mod nests;
 mod reports;
 mod sums;
 mod tuning;

@@ -6,7 +6,7 @@
 //! | Step | Files |
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
-//! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs` |
+//! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
 //! | List the ways to run each, and rank them by [`crate::cost`] | `propose.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
 //! | Share it among threads | `threads.rs` |
@@ -17,6 +17,7 @@ mod dot;
 mod fuse;
 mod gpu;
 mod inline;
+mod neighbours;
 mod pack;
 mod product;
 mod propose;
@@ -177,6 +178,11 @@ impl Planner<'_> {
             }
             let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
             let mut members = fused.unwrap_or_else(|| vec![root.clone()]);
+            if members.len() == 1 && root.block == stage.block {
+                members = self
+                    .attempt(|this| this.fuse_neighbours(&root, &pending))
+                    .unwrap_or(members);
+            }
             let is_member =
                 |members: &[Stage], stage: &Stage| members.iter().any(|it| it.block == stage.block);
             // Even if it could not follow its copy, it must not come round again for another.

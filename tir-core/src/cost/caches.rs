@@ -9,7 +9,7 @@ use super::{Nest, Stream, overlapped, product};
 use crate::Machine;
 
 /// The share of a cache that data can fill before they begin to push each other out.
-const USABLE: f64 = 0.75;
+pub(super) const USABLE: f64 = 0.75;
 /// A line that is written goes back as well, though partly in the shadow of other traffic.
 const WRITING: f64 = 1.5;
 /// Cycles to copy one vector into a packed operand, and one element if that transposes it.

@@ -66,18 +66,25 @@ pub(crate) fn loop_cycles(inner: &Loop, lanes: i64, guesses: &Guesses, machine: 
     nest.computing(&[Plan::new(cuts)], machine)
 }
 
-/// The cycles to write so many bytes to a temporary and read them again later.
-pub(crate) fn round_trip(bytes: f64, machine: &Machine) -> f64 {
+/// The cycles to read so many `bytes` again, after a sweep over `all` of them has pushed them out of cache.
+pub(crate) fn rereading(bytes: f64, all: f64, machine: &Machine) -> f64 {
     let capacities = [
-        machine.l2_bytes as f64 / 2.0,
-        Table::LAST_CACHE as f64 / 2.0,
+        machine.l1_bytes as f64,
+        machine.l2_bytes as f64,
+        Table::LAST_CACHE as f64,
     ];
-    let level = capacities
+    let missed = capacities
         .iter()
-        .filter(|&&capacity| bytes > capacity)
-        .count();
+        .rposition(|&capacity| all > capacity * caches::USABLE);
+    missed.map_or(0.0, |level| {
+        bytes / Table::of(machine).suppliers[level].bytes_per_cycle
+    })
+}
+
+/// The cycles to write so many bytes to a temporary and read them again, from the second cache at best.
+pub(crate) fn round_trip(bytes: f64, machine: &Machine) -> f64 {
     // Each line is filled, written back and filled again.
-    3.0 * bytes / Table::of(machine).suppliers[level].bytes_per_cycle
+    3.0 * rereading(bytes, (2.0 * bytes).max(machine.l1_bytes as f64), machine)
 }
 
 /// Whether vectors of so many `lanes` gain by a branch around `arm`, even if it is often mispredicted.

@@ -150,13 +150,18 @@ impl Survey {
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt.kind() {
             StmtKind::For(inner) => {
-                let extent = self
-                    .expr(&inner.range.extent)
-                    .and(self.expr(&inner.range.min));
+                let first = self.expr(&inner.range.min);
+                let extent = self.expr(&inner.range.extent).and(first);
                 let trips = self.guesses.enter(&inner.var, &inner.range);
                 let level = self.open(&inner.var, trips, inner.kind);
                 self.levels[level].is_fixed = inner.range.extent.as_int().is_some();
                 self.levels[level].is_ragged = extent.data.is_some();
+                // Where data say where it starts, each iteration of the outer loops jumps elsewhere.
+                if first.data.is_some() {
+                    self.values
+                        .entry(inner.var.clone())
+                        .and_modify(|own| *own = own.and(first));
+                }
                 self.inside(level, |this| this.body(&inner.body));
             }
             StmtKind::While(condition, body) => {

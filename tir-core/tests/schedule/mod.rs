@@ -5,6 +5,7 @@ mod caches;
 mod inlining;
 mod layout;
 mod loops;
+mod nests;
 mod placement;
 mod programs;
 mod queries;

@@ -163,27 +163,38 @@ impl<'a> Guard<'a> {
         Some(when_all(self.invariant, tight))
     }
 
-    /// The iteration from which every element of the tile `body` fails its guard, or the loop's end.
-    fn idle_from(&self, mut body: &Stmt) -> Expr {
-        let (past, mut tile) = (self.inner.range.end(), Vec::new());
+    /// The start and end of the iterations in which some element of the tile `body` passes its guard.
+    fn busy(&self, mut body: &Stmt) -> (Expr, Expr) {
+        let (first, past, mut tile) = (
+            self.inner.range.min.clone(),
+            self.inner.range.end(),
+            Vec::new(),
+        );
         while let Some(inner) = body.as_loop().filter(|inner| is_tile(inner)) {
             tile.push(inner.counter());
             body = &inner.body;
         }
         let StmtKind::If(guard, _, None) = body.kind() else {
-            return past;
+            return (first, past);
         };
         let parts = guard.conjuncts();
         if !parts.iter().all(|part| context::is_total(part, self.facts)) {
-            return past;
+            return (first, past);
         }
         let holds_somewhere =
             |part: &Expr| Some(self.facts.bounds_over(&excess(part)?, &tile).min?.le(0));
         let needed = Expr::all(parts.iter().filter_map(holds_somewhere));
-        let ends = Guard::new(self.inner, &needed, self.facts).ends;
-        (ends.iter())
-            .filter(|end| !self.facts.can_prove(&past.le(*end)))
-            .fold(past.clone(), |a, b| a.min(b))
+        let Guard { starts, ends, .. } = Guard::new(self.inner, &needed, self.facts);
+        let starts = starts
+            .iter()
+            .filter(|start| !self.facts.can_prove(&first.ge(*start)));
+        let ends = ends
+            .iter()
+            .filter(|end| !self.facts.can_prove(&past.le(*end)));
+        (
+            starts.fold(first.clone(), |a, b| a.max(b)),
+            ends.fold(past.clone(), |a, b| a.min(b)),
+        )
     }
 
     fn peel(self, then: Stmt, otherwise: &Stmt) -> Option<Stmt> {
@@ -204,7 +215,7 @@ impl<'a> Guard<'a> {
         {
             return None;
         }
-        let (first, past) = (self.inner.range.min.clone(), self.inner.range.end());
+        let (past, (first_busy, past_busy)) = (self.inner.range.end(), self.busy(otherwise));
         let (mut start, mut end) = self.bounds();
         // With `first <= start <= end`, no iteration falls into two of the three loops.
         if !self.starts.is_empty() {
@@ -218,8 +229,13 @@ impl<'a> Guard<'a> {
                 start.clone(),
             );
         }
-        let before = self.part(&first, &start, otherwise.clone());
-        let after = self.part(&end, &self.idle_from(otherwise), otherwise.clone());
+        let first = if self.starts.is_empty() {
+            &start
+        } else {
+            &first_busy
+        };
+        let before = self.part(first, &start, otherwise.clone());
+        let after = self.part(&end, &past_busy, otherwise.clone());
         Some(Stmt::seq([
             before.duplicate(),
             self.part(&start, &end, then),
