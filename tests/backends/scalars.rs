@@ -64,3 +64,35 @@ fn a_counter_that_outruns_its_buffer_is_still_checked() {
         );
     }
 }
+
+#[test]
+fn an_index_that_moves_from_data_fails_at_either_end_and_if_it_wraps() {
+    for (index, good, bad) in [
+        (
+            "at + i",
+            [1, 7],
+            [[-1, 3], [2, 7], [i64::MAX, 2], [7, i64::MAX]],
+        ),
+        (
+            "at - i",
+            [7, 8],
+            [[8, 3], [6, 8], [i64::MIN, 2], [0, i64::MAX]],
+        ),
+        (
+            "at + 4 * i",
+            [3, 2],
+            [[-4, 2], [4, 2], [0, (1 << 62) + 1], [3, (1 << 62) + 2]],
+        ),
+    ] {
+        let kernel = program(&format!(
+            "fn f(from: &[i64; 2], y: &mut [i32; 8]) {{
+                let (mut i, at) = (0, from[0]);
+                for _ in 0..from[1] {{ let k = {index}; y[k] = y[k] * 2 + 1; i += 1; }}
+            }}"
+        ));
+        let call = |from: [i64; 2]| vec![array(from), zeros(Scalar::I32, [8])];
+        for bad in bad {
+            kernel.faults(call(bad), "", call(good));
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ ranges ─ thread ─ overwritten ─ interleave ─ deinterleave ─ outline
+//! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ interleave ─ deinterleave ─ outline
 //!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
 //!   └─ legalize ─ cranelift   everything else
 //! ```

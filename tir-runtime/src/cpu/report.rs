@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use rustc_hash::FxHashSet;
 use tir_core::ir::{LoopKind, Module};
 use tir_core::lower::{Layout, LoopNote, Lowered, Remark, RemarkKind};
 use tir_core::stack::with_stack;
@@ -249,7 +250,7 @@ impl Inspection {
 
     fn row(&self, emitted: &Emitted, source: &Loop, depth: usize, number: usize) -> Row {
         let function = &emitted.unit.function;
-        let (mut lanes, mut checks, mut reason) = (1, 0, None);
+        let (mut lanes, mut checks, mut reason) = (1, FxHashSet::default(), None);
         let (mut gathers, mut scatters) = (false, false);
         let mut regions = vec![&source.body];
         while let Some(region) = regions.pop() {
@@ -257,7 +258,10 @@ impl Inspection {
                 match node {
                     Node::Inst(value) => {
                         lanes = lanes.max(function.operand_type(&function[*value]).lanes);
-                        checks += usize::from(matches!(function[*value].op, Op::Check(_)));
+                        // The copies in an unrolled body count as one.
+                        if let Op::Check(site) = function[*value].op {
+                            checks.insert(site);
+                        }
                         gathers |= reads_lanes(function, &function[*value]);
                         scatters |= writes_lanes(function, &function[*value]);
                     }
@@ -289,7 +293,7 @@ impl Inspection {
             tier,
             lanes,
             spills,
-            checks,
+            checks: checks.len(),
             fallback,
             is_parallel: false,
         };

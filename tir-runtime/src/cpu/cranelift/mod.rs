@@ -123,6 +123,7 @@ impl Abilities for Portable {
             Op::Math(CountOnes | LeadingZeros | TrailingZeros) => !is_vector && size == 8,
             Op::Math(SaturatingAdd | SaturatingSub) => is_vector && size <= 2,
             Op::Math(math) => !is_vector && library::function(math).is_some(),
+            Op::RotateRight(_) => !is_vector,
             Op::MulHigh => !is_vector && size == 8,
             Op::Convert | Op::ConvertInRange if is_float && to.is_int() => {
                 if is_vector {

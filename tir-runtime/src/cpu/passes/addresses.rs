@@ -314,7 +314,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         let streams = streams::streams(function, &mut self.polynomials, source, &inductions);
         let recurrences = recurrences::find(function, source, &streams);
         let firsts: Vec<Value> = (recurrences.iter())
-            .map(|recurrence| recurrence.load_first(&self.copier))
+            .flat_map(|recurrence| recurrence.load_firsts(&self.copier))
             .collect();
         let needed = needed_as_data(function, source, &inductions);
         let counters: Vec<_> = (inductions.iter())
@@ -337,10 +337,13 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         let results = b.repeat_like(source, inits, &source.writes, |params| {
             self.bind(&source.params, params);
             let (new_params, remembered) = params[source.params.len()..].split_at(added.len());
-            recurrences
-                .iter()
-                .zip(remembered)
-                .for_each(|(recurrence, &value)| self.copier.set(recurrence.load, value));
+            let mut remembered = remembered.iter().copied();
+            let queues: Vec<Vec<Value>> = (recurrences.iter())
+                .map(|recurrence| remembered.by_ref().take(recurrence.steps()).collect())
+                .collect();
+            for (recurrence, queue) in recurrences.iter().zip(&queues) {
+                self.copier.set(recurrence.load, queue[0]);
+            }
             let mut next_new = new_params.iter().copied();
             let current = |stepper| {
                 own(stepper)
@@ -356,11 +359,10 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
                     .zip(&added)
                     .map(|(&now, stepper)| b.add(now, self.compute(&stepper.step))),
             );
-            yields.extend(
-                recurrences
-                    .iter()
-                    .map(|recurrence| self.copier.get(recurrence.stored)),
-            );
+            for (recurrence, queue) in recurrences.iter().zip(&queues) {
+                yields.extend(&queue[1..]);
+                yields.push(self.copier.get(recurrence.stored));
+            }
             (yields, source.repeat.map(|value| self.copier.get(value)))
         });
         self.bind(&source.results, &results);

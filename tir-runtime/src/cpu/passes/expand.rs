@@ -23,6 +23,8 @@ use crate::cpu::ssa::{
 
 /// How long a chain of minima and maxima is followed.
 const CHAIN: u32 = 64;
+/// How far back an operand of a minimum is followed, to see whether it comes from a loop.
+const CARRIED_DEPTH: u32 = 3;
 
 /// `None` if the tier has everything.
 pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Function> {
@@ -155,6 +157,13 @@ fn is_extremum_of(function: &Function, value: Value, running: Value) -> bool {
     false
 }
 
+/// Whether the float `value` is made from a parameter or a result of a loop or a branch.
+fn is_carried(function: &Function, value: Value, depth: u32) -> bool {
+    let Inst { op, ty, args } = &function[value];
+    let from_carried = |&arg: &Value| is_carried(function, arg, depth - 1);
+    ty.scalar.is_float() && (*op == Op::Bound || depth > 0 && args.iter().any(from_carried))
+}
+
 struct Rules<'a> {
     abilities: &'a dyn Abilities,
     never_nan: RefCell<FxHashSet<Value>>,
@@ -184,6 +193,11 @@ impl Expand for Rules<'_> {
                 let product = b.mul(b.convert(args[0], wide), b.convert(args[1], wide));
                 Some(b.convert(b.shr(product, ty.scalar.bits()), ty.scalar))
             }
+            // With `|` it would be taken for a rotation again.
+            Op::RotateRight(by) => Some(b.xor(
+                b.shr(args[0], by.into()),
+                b.shl(args[0], ty.scalar.bits() - u32::from(by)),
+            )),
             Op::MulAddPairs => {
                 let product = |shift| {
                     let half = |value| b.shr(b.shl(value, shift), 16);
@@ -248,7 +262,16 @@ impl Rules<'_> {
                 let result = match (self.interval(b, x), self.interval(b, y)) {
                     (_, Some(_)) => pick(x, y),
                     (Some(_), _) => pick(y, x),
-                    _ => return Some(b.select(b.eq(y, y), pick(x, y), x)),
+                    _ => {
+                        // The test for NaN takes longest, so it is of the operand that comes first.
+                        let waits = |value| is_carried(&b.function(), value, CARRIED_DEPTH);
+                        let (x, y) = if waits(y) && !waits(x) {
+                            (y, x)
+                        } else {
+                            (x, y)
+                        };
+                        return Some(b.select(b.eq(y, y), pick(x, y), x));
+                    }
                 };
                 self.never_nan.borrow_mut().insert(result);
                 result

@@ -7,6 +7,7 @@ mod cells;
 mod convert;
 mod deinterleave;
 mod divide;
+mod ends;
 mod expand;
 mod fission;
 mod interleave;
@@ -16,10 +17,12 @@ mod overwritten;
 mod promote;
 mod ranges;
 mod recurrences;
+mod regroup;
 mod scatter;
 mod split;
 mod streams;
 mod thread;
+mod tighten;
 
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
@@ -53,7 +56,8 @@ pub(super) trait Abilities {
 
 /// Drops the tests whose outcome is known, and joins those that depend on each other.
 pub(super) fn simplify_control(function: Function) -> Function {
-    match ranges::use_ranges(&function) {
+    let moved = ends::check_at_ends(&function);
+    match ranges::use_ranges(moved.as_ref().unwrap_or(&function)).or(moved) {
         Some(simpler) => thread::thread_branches(&simpler),
         None if thread::has_flags(&function) => thread::thread_branches(&function),
         None => function,
@@ -67,5 +71,6 @@ pub(super) fn legalize(function: &Function, abilities: &dyn Abilities) -> Functi
     let split = split::split(function, abilities);
     let function = split.as_ref().unwrap_or(function);
     let distributed = fission::distribute(function, abilities.vector_registers());
-    addresses::reduce_strength(distributed.as_ref().unwrap_or(function))
+    let reduced = addresses::reduce_strength(distributed.as_ref().unwrap_or(function));
+    tighten::tighten(&reduced).unwrap_or(reduced)
 }

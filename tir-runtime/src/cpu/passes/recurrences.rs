@@ -1,35 +1,47 @@
-//! Takes what the last iteration stored from a register, instead of loading it.
+//! Takes what a recent iteration stored from a register, instead of loading it.
 //!
 //! ```text
 //! for i in 1..n { x[i] = x[i - 1] * c; }   =>   let mut last = x[0];
 //!                                               for i in 1..n { last *= c; x[i] = last; }
 //! ```
 //!
-//! Sound when the loop has one store to that memory, makes it in full in every iteration, and makes
-//! it one step ahead of the load. A step is at least the size of the value, so this iteration's store
-//! cannot reach the load. The first load moves before the loop, so nothing that could stop the
-//! first iteration may come before it.
+//! Sound when the loop makes a store in full in every iteration, a few whole steps ahead of the load,
+//! and no other store reaches those bytes in any iteration. A step is at least the size of the value,
+//! so the iterations in between store elsewhere. The first loads move before the loop, so nothing that
+//! could stop the first iteration may come before the load. With more than one step between them, the
+//! same goes for the store: then all the first loads lie between two accesses that are sure to be made.
 
 use rustc_hash::FxHashMap;
 
 use super::streams::{Streams, origin};
 use crate::cpu::ssa::{Access, Copier, Function, Loop, Node, Op, Polynomial, Value, Writes, bytes};
 
-/// A load of what the iteration before it stored.
+/// The most iterations for which a scalar is kept. One that is older is in the cache in good time.
+const MOST_STEPS: i64 = 3;
+
+/// A load of what an earlier iteration stored.
 pub(super) struct Recurrence {
     pub load: Value,
     pub stored: Value,
-    /// Where the first iteration loads from.
+    /// Where each iteration loads from, until the first store comes round.
     start: Polynomial,
-    access: Access,
+    firsts: Vec<Access>,
 }
 
 impl Recurrence {
-    /// Makes the first iteration's load, in the new function.
-    pub fn load_first(&self, copier: &Copier) -> Value {
-        let b = copier.builder;
+    /// How many values it carries. The oldest, which is first, is the load's.
+    pub fn steps(&self) -> usize {
+        self.firsts.len()
+    }
+
+    /// Makes the first iterations' loads, in the new function.
+    pub fn load_firsts(&self, copier: &Copier) -> Vec<Value> {
+        let (b, ty) = (copier.builder, copier.source[self.load].ty);
         let start = b.materialize(&self.start, |atom| copier.get(atom));
-        b.load(copier.source[self.load].ty, self.access, start)
+        self.firsts
+            .iter()
+            .map(|&access| b.load(ty, access, start))
+            .collect()
     }
 }
 
@@ -39,42 +51,25 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
     if let Writes::Anything = source.writes {
         return Vec::new();
     }
-    // For each memory, its only store, or `None` if it has several.
-    let mut stores = FxHashMap::default();
+    // The progress and whole offset of an access to contiguous lanes.
+    let place = |value: Value| {
+        let (inst, stream) = (&function[value], &streams[&origin(&function[value])?]);
+        let is_regular = !function[inst.args[1]].ty.is_vector() && stream.rest.is_zero();
+        is_regular.then_some((
+            &stream.steady,
+            i64::from(stream.offset + inst.op.access()?.offset),
+        ))
+    };
+    let is_whole = |value: Value| {
+        !function[function[value].args[2]].ty.is_vector() && function.depth(value) == source.depth
+    };
+    let mut stores = FxHashMap::<_, Vec<Value>>::default();
     function.for_each_inst(&source.body.nodes, |value, inst| {
         if let Op::Store(access) = inst.op {
-            stores
-                .entry(access.memory)
-                .and_modify(|only| *only = None)
-                .or_insert(Some(value));
+            stores.entry(access.memory).or_default().push(value);
         }
     });
-    // The progress and whole offset of an access that is made in full in every iteration.
-    let plain = |value: Value| {
-        let (inst, stream) = (&function[value], &streams[&origin(&function[value])?]);
-        let is_scalar = inst.args[1..3]
-            .iter()
-            .all(|&arg| !function[arg].ty.is_vector());
-        let is_plain = is_scalar && stream.rest.is_zero() && function.depth(value) == source.depth;
-        is_plain.then_some((&stream.steady, stream.offset + inst.op.access()?.offset))
-    };
-    let recurrence = |load: Value| {
-        let Op::Load(access) = function[load].op else {
-            return None;
-        };
-        let (store, ty) = (stores.get(&access.memory).copied()??, function[load].ty);
-        let ((steady, offset), (store_steady, store_offset)) = (plain(load)?, plain(store)?);
-        let (stored, step) = (function[store].args[3], steady.step.as_constant()?);
-        let follows = steady == store_steady && i64::from(store_offset) - i64::from(offset) == step;
-        let is_whole = function[stored].ty == ty && step.unsigned_abs() >= bytes(ty) as u64;
-        (follows && is_whole).then(|| Recurrence {
-            load,
-            stored,
-            start: steady.start.clone(),
-            access: Access::at(access.memory, offset),
-        })
-    };
-    // Past a check or a return, the first iteration might not make the load.
+    // Past a check or a return, the first iteration might not make an access.
     let goes_on = |node: &&Node| {
         let mut stops = false;
         function.for_each_inst(std::slice::from_ref(node), |_, inst| {
@@ -83,7 +78,42 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
         !stops
     };
     let unguarded = source.body.nodes.iter().take_while(goes_on);
-    (unguarded.flat_map(Node::results).copied())
-        .filter_map(recurrence)
-        .collect()
+    let certain: Vec<Value> = unguarded.flat_map(Node::results).copied().collect();
+    let recurrence = |&load: &Value| {
+        let Op::Load(access) = function[load].op else {
+            return None;
+        };
+        let (stores, ty) = (stores.get(&access.memory)?, function[load].ty);
+        let ((steady, offset), size) = (place(load)?, bytes(ty) as i64);
+        let step = steady
+            .step
+            .as_constant()
+            .filter(|&step| Access::is_near(step) && step.abs() >= size)?;
+        let mut reaching = None;
+        for &store in stores {
+            let ahead = place(store).filter(|(own, _)| *own == steady)?.1 - offset;
+            let (into, own_size) = (
+                ahead.rem_euclid(step),
+                bytes(function.operand_type(&function[store])),
+            );
+            let is_apart = into >= size && into + own_size as i64 <= step.abs();
+            if !is_apart && reaching.replace((store, ahead)).is_some() {
+                return None;
+            }
+        }
+        let (store, ahead) = reaching?;
+        let (stored, steps) = (function[store].args[3], ahead / step);
+        let is_near = steps == 1
+            || (2..=MOST_STEPS).contains(&steps) && !ty.is_vector() && certain.contains(&store);
+        let follows = is_near && ahead % step == 0 && function[stored].ty == ty;
+        (follows && is_whole(load) && is_whole(store)).then(|| Recurrence {
+            load,
+            stored,
+            start: steady.start.clone(),
+            firsts: (0..steps)
+                .map(|nth| Access::at(access.memory, (offset + nth * step) as i32))
+                .collect(),
+        })
+    };
+    certain.iter().filter_map(recurrence).collect()
 }

@@ -173,16 +173,17 @@ impl Builder<'_> {
         {
             return Some(self.splat(self.binary(op, a, b), ty.lanes));
         }
-        if !ty.is_vector() {
-            match op {
-                Sub if self.int_of(a) == Some(0) => return Some(self.unary(UnaryOp::Neg, b)),
-                BitOr
-                    if let Some(rotated) = self.rotation(a, b).or_else(|| self.rotation(b, a)) =>
-                {
-                    return Some(rotated);
-                }
-                _ => {}
+        if (op, operands) == (BitAnd, Scalar::Bool)
+            && let Some(range) = self.between(a, b).or_else(|| self.between(b, a))
+        {
+            return Some(range);
+        }
+        match op {
+            Sub if self.int_of(a) == Some(0) => return Some(self.unary(UnaryOp::Neg, b)),
+            BitOr if let Some(rotated) = self.rotation(a, b).or_else(|| self.rotation(b, a)) => {
+                return Some(rotated);
             }
+            _ => {}
         }
         let constant = self.int_of(b)?;
         let is_ones = Number::from_int(-1, operands).to_int() as i64 == constant;
@@ -192,10 +193,15 @@ impl Builder<'_> {
             (Rem | FloorMod, 1) => Some(self.int(0, ty)),
             (BitAnd, _) if is_ones => Some(a),
             (BitOr, _) if is_ones => Some(b),
+            (BitAnd, _) if !ty.is_vector() => Some(self.and(self.under_mask(a, constant)?, b)),
+            (Shr, _) => self.joined_shift(a, constant),
             (Sub, _) => Some(self.add(a, self.unary(UnaryOp::Neg, b))),
             (Ne, 0) => self
                 .operand_of(a, &Op::Convert)
                 .filter(|&source| self.ty(source) == ty && ty.scalar == Scalar::Bool),
+            (Eq | Ne, _) if !ty.is_vector() && self.is_single_bit(a, constant) => {
+                Some(self.binary(if op == Eq { Ne } else { Eq }, a, self.like(a, 0)))
+            }
             (Add | Mul, _) => {
                 let inner = self.inst(a);
                 let is_chain = inner.op == Op::Binary(op) && self.int_of(inner.args[1]).is_some();
@@ -203,22 +209,6 @@ impl Builder<'_> {
             }
             _ => None,
         }
-    }
-
-    /// `up | down` as a rotation, if they shift one scalar by distances that add up to its width.
-    fn rotation(&self, up: Value, down: Value) -> Option<Value> {
-        let (value, ty) = (
-            self.operand_of(up, &Op::Binary(BinaryOp::Shl))?,
-            self.ty(up),
-        );
-        let same = self.operand_of(down, &Op::Binary(BinaryOp::Shr))?;
-        let last = i64::from(ty.scalar.bits()) - 1;
-        let distance = |shift| Some(self.int_of(self.inst(shift).args[1])? & last);
-        let (left, right) = (distance(up)?, distance(down)?);
-        (value == same
-            && left + right == last + 1
-            && matches!(ty.scalar, Scalar::U32 | Scalar::U64))
-        .then(|| self.emit(Op::RotateRight(right as u8), ty, &[value]))
     }
 
     /// The scalar that is in every lane of `vector`.
@@ -239,6 +229,8 @@ impl Builder<'_> {
         if ty.scalar == Scalar::Bool {
             return Some(match (self.int_of(a), self.int_of(b)) {
                 (Some(1), _) => self.or(condition, b),
+                _ if a == condition => self.or(condition, b),
+                _ if b == condition => self.and(condition, a),
                 (_, Some(1)) => self.or(self.not(condition), a),
                 _ => self.or(self.and(condition, a), self.and(self.not(condition), b)),
             });

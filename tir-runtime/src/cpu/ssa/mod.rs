@@ -7,6 +7,7 @@
 //! A pass never edits a function: it copies it through a [`Builder`], which folds constants,
 //! numbers values and hoists what is invariant as it goes.
 
+mod bits;
 mod builder;
 mod fold;
 mod frame;
@@ -137,7 +138,7 @@ pub(super) enum Op {
     Math(Math),
     /// The upper half of an unsigned product.
     MulHigh,
-    /// Rotates an unsigned scalar of 32 or 64 bits.
+    /// Rotates unsigned integers of 32 or 64 bits.
     RotateRight(u8),
     /// Multiplies the two `i16` in each `i32` of one operand by those of the other, and adds them.
     MulAddPairs,
@@ -208,7 +209,7 @@ impl Op {
             Unary(_) | Binary(_) | Math(_) | MulHigh | PickLess | PickGreater | Select
         ) || matches!(
             self,
-            Convert | ConvertInRange | FromHalf | ToHalf | MulAddPairs
+            Convert | ConvertInRange | FromHalf | ToHalf | MulAddPairs | RotateRight(_)
         )
     }
 

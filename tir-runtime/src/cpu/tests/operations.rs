@@ -103,6 +103,18 @@ fn integers(ty: Scalar, lanes: u16) {
             results.extend(math(&[CountOnes, LeadingZeros, TrailingZeros], &operands));
         }
         results.push(("not".into(), !a));
+        results.push((
+            "rotate".into(),
+            (a << 3) | (a >> (i64::from(ty.bits()) - 3)),
+        ));
+        results.push(("between".into(), a.gt(a.like(2)) & a.le(a.like(127))));
+        results.push(("one bit".into(), (a & 4).equals(4)));
+        for by in [2_i64, 3, 7, 10, 17, 24, 48, 127, -8] {
+            let by = Expr::from(by).cast(ty);
+            let product = a * &by;
+            results.push((format!("{by} times, plus b"), &product + b));
+            results.push((format!("{by} times b, plus 1"), b * &by + 1));
+        }
         results
     });
 }

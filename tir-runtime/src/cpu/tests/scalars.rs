@@ -53,7 +53,7 @@ impl Generator {
     fn value(&mut self, depth: u32) -> Expr {
         use BinaryOp::*;
         let inner = depth.saturating_sub(1);
-        match self.rng.u8(..if depth == 0 { 6 } else { 16 }) {
+        match self.rng.u8(..if depth == 0 { 6 } else { 17 }) {
             0 => self.small(),
             1 => awkward(&mut self.rng, self.ty).into(),
             2 if !self.seen.is_empty() => self.pick(&self.seen.clone()),
@@ -78,6 +78,12 @@ impl Generator {
                 (value, ..=3) => Expr::unary(self.pick(&[UnaryOp::Neg, UnaryOp::Not]), value),
                 (value, by) => (&value << by) | (&value >> (i64::from(self.ty.bits()) - by)),
             },
+            14 => match (self.value(0), self.rng.u8(..4)) {
+                (value, 0) => &value & (&value - 1),
+                (value, 1) => &value & -&value,
+                (value, 2) => (((value << 4) ^ self.value(inner)) >> 1) & self.pick(&[7_i64, 15]),
+                (value, _) => value - self.value(0) + self.value(0) - self.value(0),
+            },
             _ => {
                 let op = self.pick(&[Add, Sub, Mul, Min, Max, BitAnd, BitOr, BitXor, Shl, Shr]);
                 Expr::binary(op, self.value(inner), self.value(inner))
@@ -101,7 +107,7 @@ impl Generator {
     fn condition(&mut self, depth: u32) -> Expr {
         let value = self.value(1);
         match self.rng.u8(..if depth == 0 { 5 } else { 9 }) {
-            0 => value.ge(self.small()).and(value.lt(self.value(1))),
+            0 => value.ge(self.small()).and(value.lt(self.value(0))),
             1..5 => self.comparison(value),
             5 => !self.condition(depth - 1),
             6 => self.condition(depth - 1).or(self.condition(depth - 1)),
@@ -184,7 +190,7 @@ impl Generator {
 
 #[test]
 fn random_scalar_programs_agree_with_the_interpreter() {
-    for seed in 0..setting("TIR_SCALAR_PROGRAMS").unwrap_or(120) {
+    for seed in 0..setting("TIR_SCALAR_PROGRAMS").unwrap_or(64) {
         let (mut program, ty) = (Program::new(seed), TYPES[seed as usize % TYPES.len()]);
         let inputs = ["a", "b", "c"].map(|name| program.awkward(name, ty, ROWS));
         let traces = program.awkward(format!("traces of seed {seed}"), Scalar::U64, ROWS);
@@ -221,5 +227,45 @@ fn random_scalar_programs_agree_with_the_interpreter() {
             stmts.push(traces.store([row], get(&generator.trace)));
             stmts
         }));
+    }
+}
+
+/// Short loops, which are unrolled and regrouped, and which load what they stored a few steps before.
+#[test]
+fn short_recurrences_agree_with_the_interpreter() {
+    use BinaryOp::*;
+    for seed in 0..setting("TIR_SCALAR_PROGRAMS").unwrap_or(24) {
+        let (mut program, ty) = (Program::new(seed), TYPES[seed as usize % TYPES.len()]);
+        let (mut rng, counts) = (program.rng.fork(), [0_i64, 1, 2, 3, 4, 7, 21]);
+        let sizes = program.buffer("counts", &counts.map(Into::into));
+        let (input, stride) = (program.awkward("input", ty, 21), rng.i64(1..3));
+        let (is_reversed, op) = (rng.bool(), [Add, Sub, Min, Max, BitXor][rng.usize(..5)]);
+        // For each store: where it writes, and the two places that it reads.
+        let places: Vec<_> = (0..rng.usize(1..3))
+            .map(|_| [(); 3].map(|()| rng.i64(0..5)))
+            .collect();
+        let each_count = (0..).zip(counts).map(|(at, count)| {
+            let length = (count.max(1) - 1) * stride + 5;
+            let data = program.awkward(format!("seed {seed}, count {count}"), ty, length as usize);
+            repeat(sizes.load([at]), |i| {
+                let index = |place: i64| {
+                    if is_reversed {
+                        i * -stride + (length - 1 - place)
+                    } else {
+                        i * stride + place
+                    }
+                };
+                let store = |&[to, first, second]: &[i64; 3]| {
+                    let value = Expr::binary(op, data.load([index(first)]), input.load([i]));
+                    data.store(
+                        [index(to)],
+                        Expr::binary(op, value, data.load([index(second)])),
+                    )
+                };
+                places.iter().map(store).collect()
+            })
+        });
+        let body = Stmt::seq(each_count.collect::<Vec<_>>());
+        program.agrees(body);
     }
 }

@@ -164,11 +164,12 @@ impl<I: InstructionSet> Selector<'_, I> {
         let is_loop = |node: &Node| matches!(node, Node::Loop(_));
         let guards_loop = source.arms[0].nodes.iter().any(is_loop);
         for (Region { nodes, yields }, edges) in source.arms.iter().zip(edges) {
-            let leaves = |node: &Node| match node {
-                Node::Inst(value) => self.function[*value].op == Op::Leave,
-                _ => false,
+            let op = |node: &Node| match node {
+                Node::Inst(value) => Some(&self.function[*value].op),
+                _ => None,
             };
-            let is_rare = nodes.last().map_or(guards_loop, leaves);
+            let skips_loop = guards_loop && nodes.iter().all(|node| op(node).is_some());
+            let is_rare = skips_loop || nodes.last().and_then(op) == Some(&Op::Leave);
             self.arm(&edges, is_rare, |this| {
                 this.nodes(nodes);
                 this.jump(join, yields);

@@ -86,6 +86,8 @@ impl Folding {
                         .and_then(|own| folded_time(function, inst, own, now))
                     {
                         (*place, time) = (Place::Folded, later);
+                    } else if is_simple_test(function, inst) {
+                        (*place, time) = (Place::Folded, REPEATEDLY);
                     }
                     let hot = match inst.op {
                         Op::Check(_) => 1,
@@ -164,6 +166,18 @@ pub(super) fn can_wait(inst: &Inst) -> bool {
     !inst.op.has_effect() && !matches!(inst.op, Op::Load(_))
 }
 
+/// Whether `inst` compares an integer with a constant, which is as cheap as to test its result.
+fn is_simple_test(function: &Function, inst: &Inst) -> bool {
+    let is_short = |&arg: &Value| {
+        function
+            .int(arg)
+            .is_some_and(|it| i32::try_from(it).is_ok())
+    };
+    matches!(inst.op, Op::Binary(op) if op.is_comparison())
+        && inst.ty == Scalar::Bool
+        && inst.args.iter().any(is_short)
+}
+
 /// When `inst` is computed, if its users do that.
 fn folded_time(function: &Function, inst: &Inst, users: &Users, now: u32) -> Option<u32> {
     use BinaryOp::*;
@@ -199,10 +213,13 @@ fn is_absorbed(function: &Function, inst: &Inst, user: &Inst) -> bool {
     use BinaryOp::*;
     let constant = |inst: &Inst| function.int(inst.args[1]);
     match (&inst.op, &user.op) {
-        (Op::Binary(Mul), Op::Binary(Add)) => matches!(constant(inst), Some(2 | 4 | 8)),
+        (Op::Binary(Mul), Op::Binary(Add)) => {
+            constant(inst).is_some_and(|factor| factor % 2 == 0 && (2..=72).contains(&factor))
+        }
         (Op::Binary(Shl), Op::Binary(Add)) => matches!(constant(inst), Some(1..=3)),
-        (Op::Binary(BitAnd), Op::Binary(Eq | Ne)) => constant(user) == Some(0),
-        (Op::Unary(UnaryOp::Not), Op::Binary(BitAnd)) => true,
+        (Op::Binary(BitAnd) | Op::MaskBits, Op::Binary(Eq | Ne)) => constant(user) == Some(0),
+        (Op::Unary(_), Op::Binary(BitAnd)) => true,
+        (Op::Binary(Add), Op::Binary(BitAnd)) => user.args.contains(&inst.args[0]),
         (Op::Binary(Add | Sub | BitAnd | BitOr | BitXor), Op::Store(_)) => {
             (inst.args.iter()).any(|&arg| reads_what_is_written(&function[arg], user))
         }

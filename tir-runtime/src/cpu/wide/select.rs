@@ -151,8 +151,14 @@ impl<I: InstructionSet> Selector<'_, I> {
 
     /// Whether the instruction being selected may overwrite the register of `value` at no cost.
     pub fn dies(&self, value: Value) -> bool {
-        let is_local = self.function.depth(value) >= self.within.map_or(0, |(_, depth)| depth);
-        self.regs[value.index()].is_some() && is_local && self.folding.is_last_use(value)
+        self.regs[value.index()].is_some()
+            && self.is_local(value)
+            && self.folding.is_last_use(value)
+    }
+
+    /// Whether the innermost loop around this point defines `value`.
+    pub fn is_local(&self, value: Value) -> bool {
+        self.function.depth(value) >= self.within.map_or(0, |(_, depth)| depth)
     }
 
     fn compute(&mut self, value: Value) -> Reg {

@@ -89,7 +89,8 @@ impl Facts<'_> {
             }
             span = span.union(later);
         }
-        self.span(param)
+        let later = self.foresee(source, (param, self.span(param)), next, STEP_DEPTH);
+        self.span(source.inits[at]).union(later)
     }
 
     /// The span that `value` will have in an iteration of `source` in which one parameter is as `given`.

@@ -23,7 +23,7 @@ use crate::cpu::ssa::{
     unsigned,
 };
 
-/// It leaves every branch a branch. `None` if no loop tests or divides scalars, so that little is lost.
+/// It leaves every branch a branch. `None` if no loop tests, divides or converts scalars, so that little is lost.
 pub(super) fn use_ranges(source: &Function) -> Option<Function> {
     let (mut facts, mut is_worthwhile) = (Facts::new(source), false);
     source.body.walk(&mut |node| match node {
@@ -31,7 +31,7 @@ pub(super) fn use_ranges(source: &Function) -> Option<Function> {
             let results = inner.results.iter().enumerate();
             (facts.origins).extend(results.map(|(at, &result)| (result, (&**inner, at))));
         }
-        Node::Loop(inner) => is_worthwhile = is_worthwhile || tests_or_divides(source, inner),
+        Node::Loop(inner) => is_worthwhile = is_worthwhile || may_gain(source, inner),
         Node::Inst(_) => {}
     });
     if !is_worthwhile {
@@ -43,10 +43,11 @@ pub(super) fn use_ranges(source: &Function) -> Option<Function> {
     Some(builder.finish())
 }
 
-fn tests_or_divides(function: &Function, source: &Loop) -> bool {
+fn may_gain(function: &Function, source: &Loop) -> bool {
     let mut does = matches!(source.repeat, Repeat::While(_));
     function.for_each_inst(&source.body.nodes, |_, inst| {
         does |= match inst.op {
+            Op::Convert => inst.ty.scalar.is_float() && function[inst.args[0]].ty == Scalar::U64,
             Op::Binary(op) => {
                 op.is_division() && is_integer(inst.ty) && {
                     let by = function.int(inst.args[1]);
@@ -68,9 +69,12 @@ struct Ranges<'a> {
 impl<'a> Ranges<'a> {
     /// The simplest value that equals `value` here.
     fn used(&mut self, value: Value) -> Value {
-        match self.copier.source[value].ty == Scalar::Bool {
-            true => self.condition(value, CONDITION_DEPTH / 2),
-            false => self.copier.get(value),
+        let ty = self.copier.source[value].ty;
+        match self.facts.span(value) {
+            _ if ty == Scalar::Bool => self.condition(value, CONDITION_DEPTH / 2),
+            // A constant waits for nothing.
+            Span { low, high } if low == high && is_integer(ty) => self.copier.builder.int(low, ty),
+            _ => self.copier.get(value),
         }
     }
 
@@ -94,33 +98,26 @@ impl<'a> Ranges<'a> {
         }
     }
 
-    /// `low <= x && x < high` as one unsigned comparison, which takes what is below `low` for large.
+    /// `0 <= x && x < high` as one unsigned comparison, which takes what is negative for large.
     fn in_range(&self, above: Value, below: Value) -> Option<Value> {
+        use BinaryOp::{Le, Lt};
         let (source, b) = (self.copier.source, self.copier.builder);
-        let order = |test: Value| match (&source[test].op, &source[test].args[..]) {
-            (&Op::Binary(op @ (BinaryOp::Lt | BinaryOp::Le)), &[a, b])
-                if is_integer(source[a].ty) =>
-            {
-                Some((a, op, b))
-            }
-            _ => None,
+        let (above, below) = (&source[above], &source[below]);
+        let (Op::Binary(Le), &Op::Binary(op @ (Lt | Le))) = (&above.op, &below.op) else {
+            return None;
         };
-        let ((low, first, x), (same, second, high)) = (order(above)?, order(below)?);
-        let least = source.number(low)?.to_int() + i128::from(first == BinaryOp::Lt);
-        let is_constant = least == 0 || source.int(high).is_some();
-        (x == same && is_constant && self.facts.span(high).low >= least).then(|| {
-            let [x, high] = [x, high].map(|value| {
-                let value = self.copier.get(value);
-                b.bits_as(
-                    b.sub(value, b.like(value, least)),
-                    unsigned(b.ty(value).scalar.bytes()),
-                )
-            });
-            b.binary(second, x, high)
+        let is_range = source.int(above.args[0]) == Some(0)
+            && above.args[1] == below.args[0]
+            && is_integer(source[below.args[1]].ty)
+            && self.facts.span(below.args[1]).low >= 0;
+        is_range.then(|| {
+            let [x, high] = [0, 1].map(|at| self.copier.get(below.args[at]));
+            let scalar = unsigned(b.ty(x).scalar.bytes());
+            b.binary(op, b.bits_as(x, scalar), b.bits_as(high, scalar))
         })
     }
 
-    /// A cheaper way to compute the integer `value`.
+    /// A cheaper way to compute `value`, if its operands are scalar integers.
     fn simpler(&self, value: Value) -> Option<Value> {
         use BinaryOp::*;
         let (source, b, facts) = (self.copier.source, self.copier.builder, &self.facts);
@@ -152,6 +149,11 @@ impl<'a> Ranges<'a> {
                     Rem
                 };
                 Some(b.convert(b.binary(op, x, y), ty.scalar))
+            }
+            // Machines convert signed integers to floats sooner.
+            Op::Convert if ty.scalar.is_float() => {
+                let is_signed = source[args[0]].ty == Scalar::U64 && span(0).fits(Scalar::I64);
+                is_signed.then(|| b.convert(b.bits_as(get(0), Scalar::I64), ty.scalar))
             }
             Op::Convert if ty.scalar.bytes() == 8 => match facts.linear(value) {
                 (base, by) if base != value && source[base].ty == *ty => {
@@ -194,8 +196,7 @@ impl<'a> Rewrite<'a> for Ranges<'a> {
     fn inst(&mut self, value: Value) {
         let (inst, b) = (&self.copier.source[value], self.copier.builder);
         self.facts.define(value);
-        let simpler = is_integer(inst.ty).then(|| self.simpler(value)).flatten();
-        let copy = simpler.unwrap_or_else(|| {
+        let copy = self.simpler(value).unwrap_or_else(|| {
             let mut args = self.copier.args(value);
             if matches!(inst.op, Op::Check(_) | Op::Select | Op::Convert) {
                 args[0] = self.used(inst.args[0]);

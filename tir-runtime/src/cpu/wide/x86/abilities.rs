@@ -56,6 +56,7 @@ impl Abilities for X86 {
                     size == 8
                 }
             }
+            Op::RotateRight(_) => !is_vector || self.features.avx512,
             Op::MulAddPairs => is_vector,
             Op::Convert if is_float => inst.ty.scalar.is_float(),
             Op::Convert if inst.ty.scalar.is_float() => match scalar {

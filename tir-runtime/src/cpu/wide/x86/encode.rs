@@ -62,10 +62,12 @@ pub(super) fn encode(layout: &Layout<Code>, isa: X86) -> Result<Encoded> {
         fixups: Vec::new(),
     };
     let (mut starts, mut loops) = (vec![0; layout.body.block_count()], Vec::new());
+    let mut loop_start = 0;
     out.enter()?;
     for item in &layout.items {
         match *item {
-            Item::Align => loops.push(out.position..out.position),
+            Item::LoopStart => loop_start = out.position,
+            Item::LoopEnd => loops.push(loop_start..out.position),
             Item::Start(label) => starts[label.0] = out.position,
             Item::Inst(inst, places) => out.inst(inst, places)?,
             Item::Move { from, to } => out.transfer(from, to)?,
@@ -81,14 +83,6 @@ pub(super) fn encode(layout: &Layout<Code>, isa: X86) -> Result<Encoded> {
     let epilogue = out.position;
     out.leave()?;
 
-    // A loop ends at the last jump to its start.
-    for Fixup { from, to, .. } in &out.fixups {
-        if let Referent::Code(Destination::Block(label)) = to
-            && let Ok(at) = loops.binary_search_by_key(&starts[label.0], |span| span.start)
-        {
-            loops[at].end = loops[at].end.max(*from);
-        }
-    }
     let (mut bytes, shifts) = pad(&out.encoder.take_buffer(), &loops);
     let moved = |at: usize| at + shifts[loops.partition_point(|span| span.start <= at)];
     let (text_bytes, entries) = (bytes.len(), layout.append_pool(&mut bytes));
@@ -285,7 +279,7 @@ impl Assembler<'_> {
             }
             operand += 1;
         }
-        if inst.code.mnemonic() == Mnemonic::Vmovaps
+        if (inst.code.mnemonic() == Mnemonic::Vmovaps || inst.code == Code::Mov_r64_rm64)
             && out.op0_register() == out.op1_register()
             && !out.has_op_mask()
         {

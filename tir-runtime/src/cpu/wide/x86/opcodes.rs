@@ -292,6 +292,8 @@ opcodes! {
     PSRAW: Vec128, VEX_Vpsraw_xmm_xmm_imm8, EVEX_Vpsraw_xmm_k1z_xmmm128_imm8;
     PSRAD: Vec128, VEX_Vpsrad_xmm_xmm_imm8, EVEX_Vpsrad_xmm_k1z_xmmm128b32_imm8;
     PSRAQ: Vec128, INVALID, EVEX_Vpsraq_xmm_k1z_xmmm128b64_imm8;
+    PRORD: Vec128, INVALID, EVEX_Vprord_xmm_k1z_xmmm128b32_imm8;
+    PRORQ: Vec128, INVALID, EVEX_Vprorq_xmm_k1z_xmmm128b64_imm8;
     PSLLVW: Vec128, INVALID, EVEX_Vpsllvw_xmm_k1z_xmm_xmmm128;
     PSLLVD: Vec128, VEX_Vpsllvd_xmm_xmm_xmmm128, EVEX_Vpsllvd_xmm_k1z_xmm_xmmm128b32;
     PSLLVQ: Vec128, VEX_Vpsllvq_xmm_xmm_xmmm128, EVEX_Vpsllvq_xmm_k1z_xmm_xmmm128b64;

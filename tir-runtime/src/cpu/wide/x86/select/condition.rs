@@ -7,6 +7,14 @@ use super::{General, Selector, x};
 use crate::cpu::ssa::{Op, Value};
 use crate::cpu::wide::mir::{Arg, Condition, Reg, Width};
 
+/// Compare 8, 16, 32 and 64 lanes of a mask with zero.
+const KORTEST: [Code; 4] = [
+    Code::VEX_Kortestb_kr_kr,
+    Code::VEX_Kortestw_kr_kr,
+    Code::VEX_Kortestd_kr_kr,
+    Code::VEX_Kortestq_kr_kr,
+];
+
 /// Whether `code` is one of those that come between choices, and that leave the flags alone.
 fn keeps_flags(code: Code) -> bool {
     use Mnemonic::*;
@@ -84,7 +92,13 @@ impl Selector<'_> {
         let is_constant = |value| self.function.int(value).is_some();
         let is_swapped = is_constant(a) || self.is_whole_load(a) && !is_constant(b);
         let ([a, b], width) = (if is_swapped { [b, a] } else { [a, b] }, self.bits(a));
-        if self.immediate(b) == Some(0) {
+        if let Some(&[mask]) = self.folded(a, |op| *op == Op::MaskBits)
+            && self.width(self.ty(mask)) == Width::Mask
+            && let Some(code) = KORTEST.get((self.ty(mask).lanes.ilog2() as usize).wrapping_sub(3))
+        {
+            let mask = self.read(mask);
+            self.push(*code, &[mask, mask]);
+        } else if self.immediate(b) == Some(0) {
             self.test_bits(a);
         } else {
             let first = Arg::Read(self.general(a));

@@ -9,6 +9,15 @@ use crate::cpu::ssa::{Inst, Op, Value};
 use crate::cpu::wide::mir::{Address, Arg, Condition, Reg, Width};
 use crate::cpu::wide::x86::registers::{RAX, RDX};
 
+const ANDN: General = General(VEX_Andn_r32_r32_rm32, VEX_Andn_r64_r64_rm64);
+
+/// `factor` as 1, 3, 5 or 9, shifted left.
+fn as_address(factor: i64) -> Option<(u8, u32)> {
+    let shift = factor.trailing_zeros();
+    let odd = factor.checked_shr(shift)?;
+    matches!(odd, 1 | 3 | 5 | 9).then_some((odd as u8, shift))
+}
+
 impl Selector<'_> {
     /// The part of a general register in which `value` is computed.
     pub(super) fn bits(&self, value: Value) -> Width {
@@ -134,13 +143,18 @@ impl Selector<'_> {
         }
     }
 
+    /// Whether `value` will be in a register that nothing else needs.
+    fn is_free(&self, value: Value) -> bool {
+        self.dies(value) || self.folding.is_folded(value)
+    }
+
     /// The operands of an instruction that commutes, with the better one to overwrite first.
     fn commuted(&self, a: Value, b: Value) -> [Value; 2] {
         let rank = |value| match self.function.int(value) {
             Some(_) => 0,
-            None if self.is_whole_load(value) => 1,
-            None if self.dies(value) || self.folding.is_folded(value) => 3,
-            None => 2,
+            None if self.is_whole_load(value) => 2,
+            None if self.is_free(value) => 3,
+            None => 1,
         };
         if rank(b) > rank(a) { [b, a] } else { [a, b] }
     }
@@ -159,25 +173,11 @@ impl Selector<'_> {
         if inst.op != Op::Binary(BinaryOp::Sub) {
             [a, b] = self.commuted(a, b);
         }
-        if inst.op == Op::Binary(BinaryOp::BitAnd) && inst.ty.scalar.bytes() >= 4 {
-            let inverted =
-                |(a, b)| Some((self.folded(a, |op| *op == Op::Unary(UnaryOp::Not))?[0], b));
-            if let Some((a, b)) = [(a, b), (b, a)].into_iter().find_map(inverted) {
-                let args = [Arg::Read(self.general(a)), self.operand(b)];
-                let forms = General(VEX_Andn_r32_r32_rm32, VEX_Andn_r64_r64_rm64);
-                return self.write(forms.at(width), width, &args);
-            }
-            let low = match self.function.int(b) {
-                Some(0xff) => Some(Scalar::U8),
-                Some(0xffff) => Some(Scalar::U16),
-                Some(0xffff_ffff) => Some(Scalar::U32),
-                _ => None,
-            };
-            if let Some(low) = low {
-                let source = (self.in_memory(a))
-                    .unwrap_or_else(|| Arg::Read(self.reg(a).at(Width::general(low))));
-                return self.extend(source, low);
-            }
+        if inst.op == Op::Binary(BinaryOp::BitAnd)
+            && inst.ty.scalar.bytes() >= 4
+            && let Some(result) = self.masked(a, b).or_else(|| self.masked(b, a))
+        {
+            return result;
         }
         let first = self.general(a);
         if let Some(number) = self.immediate(b) {
@@ -187,74 +187,129 @@ impl Selector<'_> {
         self.update(forms.with_source.at(width), first, &[second])
     }
 
+    /// `value & mask`, if one instruction also makes the mask or needs none.
+    fn masked(&mut self, value: Value, mask: Value) -> Option<Reg> {
+        let (Inst { op, args, .. }, width) = (&self.function[mask], self.bits(value));
+        if let Some(ones) = self.function.int(mask) {
+            let is_all_ones = |low: &Scalar| ones == (1 << low.bits()) - 1;
+            let low = [Scalar::U8, Scalar::U16, Scalar::U32]
+                .into_iter()
+                .find(is_all_ones)?;
+            let source = (self.in_memory(value))
+                .unwrap_or_else(|| Arg::Read(self.reg(value).at(Width::general(low))));
+            return Some(self.extend(source, low));
+        }
+        let forms = match op {
+            _ if !self.folding.is_folded(mask) => return None,
+            Op::Unary(UnaryOp::Not) => {
+                let args = [Arg::Read(self.general(args[0])), self.operand(value)];
+                return Some(self.write(ANDN.at(width), width, &args));
+            }
+            Op::Unary(UnaryOp::Neg) if args[0] == value => {
+                General(VEX_Blsi_r32_rm32, VEX_Blsi_r64_rm64)
+            }
+            Op::Binary(BinaryOp::Add)
+                if args[0] == value && self.immediate(args[1]) == Some(-1) =>
+            {
+                General(VEX_Blsr_r32_rm32, VEX_Blsr_r64_rm64)
+            }
+            _ => return None,
+        };
+        let source = self.operand(value);
+        Some(self.write(forms.at(width), width, &[source]))
+    }
+
     fn address_of(&mut self, address: Address, width: Width) -> Reg {
         let code = General(Lea_r32_m, Lea_r64_m).at(width);
         self.write(code, width, &[Arg::Memory(address)])
     }
 
-    /// The operand and scale of `value`, if it is a folded product that an address can take.
-    fn scaled(&self, value: Value) -> Option<(Value, u8)> {
+    /// `value` as an operand, a small factor and a scale, if it is a folded product that addresses can make.
+    fn scaled(&self, value: Value) -> Option<(Value, u8, u8)> {
         let Inst { op, args, .. } = &self.function[value];
-        let scale = match (op, self.function.int(*args.get(1)?)?) {
-            (Op::Binary(BinaryOp::Mul), factor @ (2 | 4 | 8)) => factor as u8,
-            (Op::Binary(BinaryOp::Shl), bits @ 1..=3) => 1 << bits,
+        let (factor, shift) = match (op, self.function.int(*args.get(1)?)?) {
+            (Op::Binary(BinaryOp::Mul), factor) => as_address(factor)?,
+            (Op::Binary(BinaryOp::Shl), bits @ 1..=3) => (1, bits as u32),
             _ => return None,
         };
-        self.folding.is_folded(value).then_some((args[0], scale))
+        (self.folding.is_folded(value) && shift <= 3).then(|| (args[0], factor, 1 << shift))
+    }
+
+    /// `value` times 1, 3, 5 or 9.
+    fn multiple(&mut self, value: Value, factor: u8) -> Reg {
+        let (reg, width) = (self.reg(value), self.bits(value));
+        match factor {
+            1 => reg,
+            _ => {
+                (self.address_of(Address::at(reg, 0).plus(reg, factor - 1), width)).at(Width::Int64)
+            }
+        }
     }
 
     fn sum(&mut self, a: Value, b: Value) -> Reg {
         let ([a, b], width) = (self.commuted(a, b), self.bits(a));
-        if let Some(offset) = self.immediate(b) {
-            let address = match self.scaled(a) {
-                Some((half, 2)) => {
-                    let half = self.reg(half);
-                    Address::at(half, offset).plus(half, 1)
-                }
-                _ => Address::at(self.reg(a), offset),
-            };
-            return self.address_of(address, width);
-        }
         let indexed = |(base, index)| Some((base, self.scaled(index)?));
-        let (base, (index, scale)) =
-            ([(a, b), (b, a)].into_iter().find_map(indexed)).unwrap_or((a, (b, 1)));
-        let is_memory = self.is_whole_load(b) || self.function.int(b).is_some();
-        if scale == 1 && (is_memory || self.dies(a)) {
-            let (first, second) = (self.general(a), self.operand(b));
-            return self.update(x::ADD.with_source.at(width), first, &[second]);
-        }
-        let address = Address::at(self.reg(base), 0).plus(self.reg(index), scale);
+        let address = match (
+            self.immediate(b),
+            [(a, b), (b, a)].into_iter().find_map(indexed),
+        ) {
+            (Some(offset), Some((_, (half, factor, 2)))) => {
+                let half = self.multiple(half, factor);
+                Address::at(half, offset).plus(half, 1)
+            }
+            (Some(offset), _) => Address::at(self.reg(a), offset),
+            (_, Some((base, (index, factor, scale)))) => {
+                Address::at(self.reg(base), 0).plus(self.multiple(index, factor), scale)
+            }
+            _ if self.is_whole_load(b) || self.function.int(b).is_some() || self.is_free(a) => {
+                let (first, second) = (self.general(a), self.operand(b));
+                return self.update(x::ADD.with_source.at(width), first, &[second]);
+            }
+            _ => Address::at(self.reg(a), 0).plus(self.reg(b), 1),
+        };
         self.address_of(address, width)
     }
 
+    /// By a constant, it takes two quick instructions instead of one that takes three cycles.
     fn product(&mut self, a: Value, b: Value) -> Reg {
         let ([a, b], width) = (self.commuted(a, b), self.bits(a));
-        match (self.function.int(b), self.immediate(b)) {
-            (Some(factor @ (2 | 3 | 5 | 9)), _) => {
-                let reg = self.reg(a);
-                self.address_of(Address::at(reg, 0).plus(reg, factor as u8 - 1), width)
-            }
-            (Some(factor), _) if factor.count_ones() == 1 => {
-                let (first, code) = (self.general(a), General(Shl_rm32_imm8, Shl_rm64_imm8));
-                self.update(code.at(width), first, &[imm8(factor.trailing_zeros())])
-            }
-            (_, Some(factor)) => {
-                let args = [self.operand(a), Arg::Immediate(factor.into())];
-                let forms = General(Imul_r32_rm32_imm32, Imul_r64_rm64_imm32);
-                self.write(forms.at(width), width, &args)
-            }
-            _ => {
-                let (first, second) = (self.general(a), self.operand(b));
-                let forms = General(Imul_r32_rm32, Imul_r64_rm64);
-                self.update(forms.at(width), first, &[second])
+        let shl = General(Shl_rm32_imm8, Shl_rm64_imm8).at(width);
+        if let Some((factor, shift)) = self.function.int(b).and_then(as_address) {
+            let reg = self.multiple(a, factor);
+            return match shift {
+                0 => reg,
+                1 => self.address_of(Address::at(reg, 0).plus(reg, 1), width),
+                _ => self.update(shl, reg.at(width), &[imm8(shift)]),
+            };
+        }
+        let Some(factor) = self.immediate(b) else {
+            let (first, second) = (self.general(a), self.operand(b));
+            let forms = General(Imul_r32_rm32, Imul_r64_rm64);
+            return self.update(forms.at(width), first, &[second]);
+        };
+        for (forms, power) in [
+            (&x::SUB, i64::from(factor) + 1),
+            (&x::ADD, i64::from(factor) - 1),
+        ] {
+            if power > 1 && power.count_ones() == 1 {
+                let reg = self.general(a);
+                let shifted = self.update(shl, reg, &[imm8(power.ilog2())]);
+                return self.update(forms.with_source.at(width), shifted, &[Arg::Read(reg)]);
             }
         }
+        let args = [self.operand(a), Arg::Immediate(factor.into())];
+        let forms = General(Imul_r32_rm32_imm32, Imul_r64_rm64_imm32);
+        self.write(forms.at(width), width, &args)
     }
 
     fn extremum(&mut self, op: BinaryOp, a: Value, b: Value) -> Reg {
         let ([a, b], width) = (self.commuted(a, b), self.bits(a));
         let first = self.general(a);
         let second = match self.function.int(b) {
+            Some(0) if op == BinaryOp::Max && self.ty(a).scalar.is_signed() => {
+                let args = [Arg::Read(self.sign(first)), Arg::Read(first)];
+                return self.write(ANDN.at(width), width, &args);
+            }
             Some(_) => self.operand(b),
             None => Arg::Source(self.general(b)),
         };
@@ -272,7 +327,14 @@ impl Selector<'_> {
     }
 
     fn choice(&mut self, condition: Value, then: Value, otherwise: Value) -> Reg {
-        let [kept, other] = self.commuted(otherwise, then);
+        // A value that is changed or else kept stays in its register.
+        let is_changed = |[old, new]: &[Value; 2]| {
+            self.function[*new].args.first() == Some(old) && self.is_local(*old)
+        };
+        let [kept, other] = ([[otherwise, then], [then, otherwise]]
+            .into_iter()
+            .find(is_changed))
+        .unwrap_or_else(|| self.commuted(otherwise, then));
         // Both come before the test, since computing them may change the flags.
         let (first, second) = (self.general(kept), self.operand(other));
         let holds = self.condition(condition);
@@ -313,13 +375,17 @@ impl Selector<'_> {
         self.write(by_register, first.width, &args)
     }
 
+    /// The top bit of `reg`, in every bit.
+    fn sign(&mut self, reg: Reg) -> Reg {
+        let code = General(Sar_rm32_imm8, Sar_rm64_imm8).at(reg.width);
+        self.update(code, reg, &[imm8(reg.width.bytes() as u8 * 8 - 1)])
+    }
+
     /// The quotient and the remainder.
     fn divide(&mut self, a: Value, b: Value) -> [Reg; 2] {
         let (low, divisor) = (self.general(a), self.general(b));
         let (high, forms) = if self.ty(a).scalar.is_signed() {
-            let code = General(Sar_rm32_imm8, Sar_rm64_imm8).at(low.width);
-            let sign = self.update(code, low, &[imm8(low.width.bytes() as u8 * 8 - 1)]);
-            (sign, General(Idiv_rm32, Idiv_rm64))
+            (self.sign(low), General(Idiv_rm32, Idiv_rm64))
         } else {
             (self.word(0), General(Div_rm32, Div_rm64))
         };

@@ -114,6 +114,9 @@ impl Selector<'_> {
                 let (a, b) = (self.reg(args[0]), self.reg(args[1]));
                 self.multiply_high(a, b)
             }
+            Op::RotateRight(by) => {
+                self.unary([x::PRORD, x::PRORQ][size_index(ty) - 2], args[0], Some(by))
+            }
             Op::Unary(UnaryOp::Not) => self.with_pattern(x::PXOR, args[0], &[0xff]),
             Op::Unary(_) if is_float => self.with_pattern(x::XORPS, args[0], &sign_bit(ty)),
             Op::Unary(_) => {

@@ -4,7 +4,7 @@ use iced_x86::Code;
 use tir_core::ir::Scalar;
 
 use super::{Opcode, Selector, imm8, size_index, x};
-use crate::cpu::ssa::{Inst, Op, Value};
+use crate::cpu::ssa::{Inst, Op, Value, bytes};
 use crate::cpu::wide::mir::{Arg, Reg, Width};
 
 /// Bytes within which most shuffles work.
@@ -182,6 +182,7 @@ impl Selector<'_> {
             )
         };
         match ty.lanes {
+            _ if reg.width != Width::Mask && ty.scalar.bytes() != 2 && bytes(ty) >= BLOCK => bits,
             64 => bits,
             32 => self.wrap(bits, Scalar::U32),
             lanes => self.with_number(&x::AND, bits, (1 << lanes) - 1),
