@@ -4,9 +4,12 @@
 //! forms peel their borders or work on rows, as a competent programmer's would. Rust sums floats in
 //! order, and calls `exp` for each element.
 
+mod analytics;
 mod image;
+mod learning;
 mod linalg;
 mod loops;
+mod science;
 mod signal;
 mod tiny;
 
@@ -20,4 +23,7 @@ pub const ALL: &[Suite] = &[
     ("signal", signal::run),
     ("image", image::run),
     ("tiny", tiny::run),
+    ("science", science::run),
+    ("analytics", analytics::run),
+    ("learning", learning::run),
 ];
