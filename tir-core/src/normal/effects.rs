@@ -261,3 +261,10 @@ pub(super) fn may_step_reduction(body: &Stmt) -> bool {
         steps.any(|axis| axis.value.as_var().is_none_or(|var| !own.contains(var)))
     })
 }
+
+/// A loop up to this long is better left in order, with the vectors along a loop around it.
+const BRIEF_LOOP: i64 = 32;
+
+pub(super) fn is_long(inner: &Loop) -> bool {
+    (inner.range.extent.as_int()).is_none_or(|count| count > BRIEF_LOOP)
+}

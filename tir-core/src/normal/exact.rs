@@ -79,24 +79,54 @@ pub(super) fn as_extremum(
     facts: &mut Analyzer,
 ) -> Option<Expr> {
     let compares_indices = matches!(condition.kind(), ExprKind::Binary(op, x, y) if op.is_comparison() && x.is_index() && y.is_index());
-    if !compares_indices || !a.is_index() || !b.is_index() || !is_total(condition, facts) {
+    if !compares_indices || !is_total(condition, facts) {
         return None;
     }
     let (x, y) = (as_index(a, facts)?, as_index(b, facts)?);
-    let mut implies = |holds: &Expr, low: &Expr, high: &Expr| {
-        facts.scoped(|facts| {
-            facts.assume(holds);
-            facts.can_prove_le(low, high)
+    let (holds, fails) = (condition.clone(), !condition);
+    let extremum = clamp(&holds, &x, &y, facts).or_else(|| {
+        // An arm that is taken at one point only may be spelt by its value there: `i` for `n - 1`.
+        let ExprKind::Binary(_, left, right) = condition.kind() else {
+            return None;
+        };
+        let arms = [(&holds, &fails, &x, &y), (&fails, &holds, &y, &x)];
+        let offsets = [(left - right), (right - left)];
+        arms.into_iter().find_map(|(taken, other, kept, respelt)| {
+            let limits = offsets
+                .iter()
+                .flat_map(|by| [-1, 0, 1].map(|step| kept + by + step));
+            let mut limits = limits
+                .map(|limit| facts.simplify_index(&limit))
+                .collect::<Vec<_>>();
+            limits.retain(|it| !it.free_vars().iter().any(|var| kept.uses_var(var)));
+            let limit = limits
+                .into_iter()
+                .find(|it| implies(other, &it.equals(respelt), facts))?;
+            clamp(taken, kept, &limit, facts)
         })
+    })?;
+    is_small(&extremum).then(|| extremum.cast(a.scalar()))
+}
+
+fn implies(given: &Expr, outcome: &Expr, facts: &mut Analyzer) -> bool {
+    facts.scoped(|facts| {
+        facts.assume(given);
+        facts.can_prove(outcome)
+    })
+}
+
+/// The extremum that is `a` where `condition` holds, and `b` elsewhere.
+fn clamp(condition: &Expr, a: &Expr, b: &Expr, facts: &mut Analyzer) -> Option<Expr> {
+    let mut takes = |low: &Expr, high: &Expr| {
+        implies(condition, &low.le(high), facts) && implies(&!condition, &high.le(low), facts)
     };
-    let extremum = if implies(condition, &x, &y) && implies(&!condition, &y, &x) {
-        x.min(y)
-    } else if implies(condition, &y, &x) && implies(&!condition, &x, &y) {
-        x.max(y)
+    let op = if takes(a, b) {
+        BinaryOp::Min
     } else {
-        return None;
+        takes(b, a).then_some(BinaryOp::Max)?
     };
-    Some(extremum.cast(a.scalar()))
+    let (a, b) = if a.as_int().is_some() { (b, a) } else { (a, b) };
+    Some(Expr::combine(op, a, b))
 }
 
 /// `data` with products, quotients and remainders for its constant shifts and low masks.

@@ -12,11 +12,11 @@
 //! decides, so it is looked up again.
 
 use super::effects::{
-    Changes, as_choice, assign, declare, element, for_each_access, is_total, may_step_reduction,
-    new_scalar, pinned, read, rewrite_loops,
+    Changes, as_choice, assign, declare, element, for_each_access, is_long, is_total,
+    may_step_reduction, new_scalar, pinned, read, rewrite_loops,
 };
 use super::exits::until;
-use super::offers::{Offer, is_long};
+use super::offers::Offer;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{

@@ -24,6 +24,9 @@ use crate::ir::{
 use crate::stack::with_stack;
 use crate::updated;
 
+/// The bounds of a larger value from memory are slow to find, and seldom say more than its type.
+const BOUNDED_NODES: usize = 32;
+
 pub(super) fn make_indices_exact(stmt: &Stmt, facts: &Analyzer) -> Stmt {
     let mut indexer = Indexer {
         facts: facts.clone(),
@@ -120,11 +123,28 @@ impl Indexer {
                 None => return data,
             }
         };
+        let new = self.as_bound(new);
         let is_constant = a.as_int().is_some() && b.as_int().is_some();
         if new == *old && !is_constant {
             new
         } else {
             self.decided(new)
+        }
+    }
+
+    /// `a != b` as `a > b` or `a < b`, if that is the only way for them to differ. A loop can be cut at a bound.
+    fn as_bound(&self, test: Expr) -> Expr {
+        let ExprKind::Binary(BinaryOp::Ne, a, b) = test.kind() else {
+            return test;
+        };
+        let is_at_most =
+            |a: &Expr, b: &Expr| a.is_index() && b.is_index() && self.facts.can_prove_le(a, b);
+        if is_at_most(b, a) {
+            a.gt(b)
+        } else if is_at_most(a, b) {
+            a.lt(b)
+        } else {
+            test
         }
     }
 
@@ -202,6 +222,9 @@ impl Indexer {
         } else {
             self.expr(old)
         };
+        if value.reads_memory() && value.nodes() > BOUNDED_NODES {
+            return value;
+        }
         if !var.dtype().scalar.is_int() {
             self.facts.bind_value(var, &value);
             return value;

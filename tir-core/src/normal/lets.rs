@@ -61,7 +61,9 @@ fn count_uses(expr: &Expr, var: &Var) -> usize {
 /// Whether it is no dearer to write `value` out so many times than to name it.
 fn is_worth_moving(value: &Expr, uses: usize) -> bool {
     let is_direct_load = (value.as_load()).is_some_and(|it| it.indices.iter().all(Expr::is_index));
-    uses > 0 && value.nodes() <= MOVED_NODES && (uses == 1 || is_direct_load || is_atom(value))
+    uses > 0
+        && uses * value.nodes() <= MOVED_NODES
+        && (uses == 1 || is_direct_load || is_atom(value))
 }
 
 /// Replaces the names that only stand for another name, or for a constant.
@@ -133,7 +135,7 @@ fn inline_in_expression(expr: &Expr) -> Expr {
         ExprKind::Let(var, value, body)
             if is_plain_name(var, value)
                 && !body.has_call()
-                && body.nodes() <= PENDING_LETS * MOVED_NODES
+                && expr.nodes() <= MOVED_NODES
                 && is_worth_moving(value, count_uses(body, var))
                 && (cannot_fail(value) || always_evaluates(body, &var.expr())) =>
         {

@@ -8,8 +8,10 @@ mod arrays;
 mod blocks;
 mod branches;
 mod choices;
+mod collapse;
 mod conditions;
 mod dead;
+mod digits;
 mod direction;
 mod effects;
 mod exact;
@@ -18,9 +20,11 @@ mod extrema;
 mod helpers;
 mod indices;
 mod induction;
+mod invariants;
 mod last_values;
 mod lets;
 mod offers;
+mod ranges;
 mod reroll;
 mod scalars;
 mod selections;
@@ -77,13 +81,15 @@ fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = last_values::sink_last_values(&stmt, facts);
     let stmt = reroll::reroll_loops(&stmt, facts);
     let stmt = sink::sink_lets(&stmt, facts);
+    let stmt = collapse::collapse_nests(&stmt, facts);
     let old = if stmt.same(&old) {
         stmt
     } else {
         in_rounds(stmt, facts)
     };
 
-    let stmt = direction::run_forwards(&old, facts);
+    let stmt = invariants::name_invariants(&old, facts);
+    let stmt = direction::run_forwards(&stmt, facts);
     let stmt = extrema::recognize_extrema(&stmt, facts);
     let stmt = selections::recognize_selections(&stmt, facts);
     if stmt.same(&old) {
@@ -104,6 +110,8 @@ fn in_rounds(mut old: Stmt, facts: &mut Analyzer) -> Stmt {
         let stmt = stores::merge_stores(&stmt);
         let stmt = whiles::count_rounds(&stmt, facts, Limits::Bounded);
         let stmt = induction::close_counters(&stmt);
+        let stmt = ranges::narrow_ranges(&stmt, facts);
+        let stmt = digits::split_flat_loops(&stmt, facts);
         if stmt.same(&old) {
             break;
         }

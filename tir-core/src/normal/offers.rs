@@ -8,14 +8,7 @@
 use super::conditions::mirrored;
 use super::effects::as_choice;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Loop, UnaryOp};
-
-/// A loop up to this long is better left in order, with the vectors along a loop around it.
-const BRIEF_LOOP: i64 = 32;
-
-pub(super) fn is_long(inner: &Loop) -> bool {
-    (inner.range.extent.as_int()).is_none_or(|count| count > BRIEF_LOOP)
-}
+use crate::ir::{BinaryOp, Expr, ExprKind, UnaryOp};
 
 pub(super) struct Offer {
     /// How the candidate compares with the best so far when it takes its place.

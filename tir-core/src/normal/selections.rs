@@ -10,22 +10,80 @@
 //!
 //! In order, the test of the positions always goes the way that the plain comparison took a tie, so the same
 //! item wins. But it now wins in any order. What else was noted of it is computed once, afterwards.
+//!
+//! A search that keeps only a position, as `if x[i] > x[best] { best = i; }` does, first gets its `top`.
 
+use super::conditions::mirrored;
 use super::effects::{
-    Changes, assign, declare, element, is_total, new_scalar, pinned, read, rewrite_loops,
+    Changes, as_choice, assign, declare, element, is_long, is_total, new_scalar, pinned, read,
+    rewrite_loops,
 };
-use super::offers::{Offer, is_long};
+use super::offers::Offer;
 use crate::analysis::facts::learn;
-use crate::arith::Analyzer;
+use crate::arith::{Analyzer, is_modest};
 use crate::ext::*;
-use crate::ir::{Expr, Loop, Scalar, Stmt, StmtKind, Store, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Loop, Scalar, Stmt, StmtKind, Store, Var};
 use crate::updated;
 
 pub(super) fn recognize_selections(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    let is_candidate = |inner: &Loop| is_long(inner) && looks_back(inner).is_some();
+    let stmt = rewrite_loops(stmt, facts, &is_candidate, &mut |_, old, _| {
+        with_best_value(old)
+    });
     let is_candidate = |inner: &Loop| is_long(inner) && Search::of(inner).is_some();
-    rewrite_loops(stmt, facts, &is_candidate, &mut |stmt, old, facts| {
+    rewrite_loops(&stmt, facts, &is_candidate, &mut |stmt, old, facts| {
         Search::of(old)?.in_any_order(stmt, old, facts)
     })
+}
+
+/// For a body `at = if f(i) > f(at) { i } else { at }`: the store, the comparison, `f(i)` and `f(at)`.
+fn looks_back(inner: &Loop) -> Option<(&Store, BinaryOp, &Expr, &Expr)> {
+    let store = inner.body.as_store().filter(|it| it.buffer.rank() == 0)?;
+    let (test, new, old) = as_choice(&store.value)?;
+    let ExprKind::Binary(op, a, b) = test.kind() else {
+        return None;
+    };
+    let (op, item, best) = if b.uses_buffer(&store.buffer) {
+        (*op, a, b)
+    } else {
+        (mirrored(*op), b, a)
+    };
+    let is_same_formula = || best.replace(&mut |node| (node == old).then(|| new.clone())) == *item;
+    let is_search = op.is_comparison()
+        && (new, old) == (&inner.var.expr(), &element(store))
+        && !test.has_call()
+        && !best.uses_var(&inner.var)
+        && !item.uses_buffer(&store.buffer)
+        // Arithmetic on the loop's variable may be exact, where that on `at` wraps.
+        && !item.any(|node| node.is_index() && node.uses_var(&inner.var) && !is_modest(node))
+        && is_same_formula();
+    is_search.then_some((store, op, item, best))
+}
+
+/// Such a loop, with `f(at)` kept in a variable.
+fn with_best_value(old: &Loop) -> Option<Stmt> {
+    let (store, op, item, best) = looks_back(old)?;
+    let (mut stmts, top) = (Vec::new(), new_scalar("top", item.scalar()));
+    let range = pinned(&old.range, &mut stmts);
+    let value = Var::data("item", item.dtype());
+    let take = Stmt::seq([
+        assign(&top, value.expr()),
+        assign(&store.buffer, old.var.expr()),
+    ]);
+    let offer = Stmt::when(Expr::binary(op, value.expr(), read(&top)), take);
+    let body = Stmt::seq([Stmt::bind(value, item.clone()), offer]);
+    let runs = range.extent.gt(0);
+    let search = updated!(Loop {
+        range,
+        body,
+        ..old.clone()
+    })
+    .into();
+    stmts.push(Stmt::when(
+        runs,
+        Stmt::seq([declare(&top, best.clone()), search]),
+    ));
+    Some(Stmt::seq(stmts))
 }
 
 /// A body that only offers a candidate, and notes things about it if it wins.

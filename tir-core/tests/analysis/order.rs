@@ -168,3 +168,38 @@ fn a_refusal_names_the_element() {
         "its iterations all write `x[i]`"
     );
 }
+
+#[test]
+fn rows_of_a_symbolic_length_do_not_meet() {
+    let is_race_free = |body: &str| {
+        let text =
+            format!("fn f<M, N, L>(a: &Buffer<f32, M, N>, c: &mut Buffer<f32, L>) {{ {body} }}");
+        let module = tir_core::syntax::parse(&text).unwrap();
+        let func = module.entry().unwrap();
+        let rows = &func.body.as_loop().unwrap().var;
+        tir_core::analysis::Accesses::of(func)
+            .check_race_free(rows)
+            .is_ok()
+    };
+    assert!(is_race_free(
+        "for i in 0..M { for j in 0..N { c[i * N + j] += 1.0; } }"
+    ));
+    assert!(is_race_free(
+        "for j in 0..N { for i in 0..M { c[i * N + j] += 1.0; } }"
+    ));
+    assert!(is_race_free(
+        "for i in 0..M { for j in 0..N { c[i * N + j] = 0.0; } for j in 1..N { c[i * N + j] += c[i * N + j - 1]; } }"
+    ));
+    assert!(is_race_free(
+        "for i in 0..M { for j in 0..M { for k in 0..N { c[(i * M + j) * N + k] += 1.0; } } }"
+    ));
+    assert!(!is_race_free(
+        "for i in 0..M { for j in 0..=N { c[i * N + j] += 1.0; } }"
+    ));
+    assert!(!is_race_free(
+        "for i in 0..M { for j in 0..M { c[i * N + j] += 1.0; } }"
+    ));
+    assert!(!is_race_free(
+        "for i in 1..M { for j in 0..N { c[i * N + j] = c[i * N + j - 1]; } }"
+    ));
+}

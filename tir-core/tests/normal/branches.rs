@@ -58,7 +58,7 @@ fn a_conditional_update_is_an_update() {
 #[test]
 fn a_guard_on_indices_stays_a_guard() {
     gives(
-        "let mut s = 0.0; for i in 0..M { if i < 1 || i >= N { continue; } s += q[i]; } result[0] = s;",
+        "let mut s = 0.0; for i in 0..5 { if i < 1 || i >= N { continue; } s += q[i]; } result[0] = s;",
         &["if i >= 1 && i < N { s += q[i]; }"],
         &["skip"],
     );
@@ -151,6 +151,12 @@ fn a_search_for_the_best_item_keeps_its_ties() {
         &["let wins"],
         &[],
     );
+    for test in ["q[i] > q[best]", "q[best] >= q[i]", "at[best] < at[i]"] {
+        let body = format!(
+            "let mut best = M; for i in 1..N {{ if {test} {{ best = i; }} }} count[0] = best;"
+        );
+        gives(&body, &["let wins"], &[]);
+    }
     keep_meaning(&[
         "let (mut top, mut second) = (0, 0); for i in 0..N { if at[i] > top { second = top; top = at[i]; } } count[0] = second as i64;",
         "let mut top = 0; for i in 0..N { if at[i] > top { top = at[i]; count[0] += 1; } }",

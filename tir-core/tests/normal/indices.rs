@@ -25,6 +25,10 @@ fn a_clamp_that_is_written_with_if_is_an_index() {
         "for i in 0..N { let j = if i > 0 { i - 1 } else { 0 }; p[i] = q[j]; }",
         "for i in 0..N { let mut j = i - 1; if j < 0 { j = 0; } p[i] = q[j]; }",
     ]);
+    bodies_alike(&[
+        "for i in 0..N { p[i] = q[(i + 1).min(N - 1)]; }",
+        "for i in 0..N { p[i] = q[if i + 1 < N { i + 1 } else { i }]; }",
+    ]);
     gives(
         "for i in 0..N { p[i] = q[if i > 0 { i - 1 } else { N - 1 }]; }",
         &["else"],

@@ -94,3 +94,77 @@ fn names_between_the_loops_of_a_nest_move_inside() {
         "for i in 0..N { let k = at[i] as i64; for j in 0..k { r[[i, j]] = k as f32; } }",
     ]);
 }
+
+#[test]
+fn a_guard_on_a_long_loop_is_its_range() {
+    bodies_alike(&[
+        "for i in 1..N { for j in 0..M - 1 { r[[i, j]] = a[[i - 1, j + 1]]; } }",
+        "for i in 0..N { for j in 0..M { if i > 0 && j + 1 < M { r[[i, j]] = a[[i - 1, j + 1]]; } } }",
+        "for i in 0..N { for j in 0..M { if i == 0 || j == M - 1 { continue; } r[[i, j]] = a[[i - 1, j + 1]]; } }",
+    ]);
+    gives(
+        "for i in 0..N { for j in 0..N { if j <= i { p[i] += q[j]; } } }",
+        &["0..i + 1"],
+        &["if"],
+    );
+    gives(
+        "for i in 0..N { for k in 0..3 { if i + k < N { p[i] += q[i + k]; } } }",
+        &["if"],
+        &[],
+    );
+    keep_meaning(&[
+        "for i in 0..N { if q[i + 1] > 0.0 && i < 3 { p[i] = 1.0; } }",
+        "for i in 0..N { for j in 0..8 / M { if i > 99 { p[j] = 1.0; } } }",
+        "for i in 2..N { for j in i..M { if j >= 4 && i < j - 2 && at[i] > 1 { r[[i, j]] = 1.0; } } }",
+    ]);
+}
+
+#[test]
+fn a_flat_loop_that_is_taken_apart_is_a_nest() {
+    bodies_alike(&[
+        "for i in 0..N { for j in 0..M { r[[i, j]] = q[i]; } }",
+        "for k in 0..N * M { let (i, j) = (k / M, k % M); r[[i, j]] = q[i]; }",
+    ]);
+    gives(
+        "for k in 0..N * 16 { p[k >> 4] += (k & 15) as f32; }",
+        &["grid(N, 16)"],
+        &[],
+    );
+    keep_meaning(&[
+        "for k in 0..N * M + 1 { p[0] += (k / M) as f32; }",
+        "for k in 0..40 { count[k / 16] += k % 16; }",
+    ]);
+}
+
+#[test]
+fn a_subscript_that_does_not_change_is_named_before_the_loop() {
+    gives(
+        "for i in 0..N { for j in 0..M { r[[at[i], j]] += a[[i, j]]; } }",
+        &["let at_1 = at[i]; for j"],
+        &[],
+    );
+    gives(
+        "let mut half = 1; while half < N { for j in 0..half { let k = j + half; if k < N { p[k] += p[j]; } } half *= 2; }",
+        &["let half_1 = half;"],
+        &[],
+    );
+    keep_meaning(&[
+        "for j in 0..M { r[[at[2], j]] = 1.0; }",
+        "for j in 0..M { if flag && j > 99 { r[[at[9], j]] = 1.0; } }",
+        "for i in 0..N { out[out[0]] += 1; }",
+        "for i in 0..N { p[i] = { let k = at[0] / 2; p[at[k] as i64 + k as i64 - k as i64] }; }",
+    ]);
+}
+
+#[test]
+fn a_brief_loop_joins_the_flat_range_that_it_is_part_of() {
+    gives(
+        "for i in 1..N / 3 { for c in 0..3 { p[3 * i + c] += q[c + i * 3 - 1]; } }",
+        &["p[i] += q[i - 1]"],
+        &["for c"],
+    );
+    keep_meaning(&[
+        "for i in 0..N / 3 { for c in 0..3 { p[3 * i + c] += q[c]; } }",
+        "for i in 0..N / 3 { for c in 0..2 { p[3 * i + c] = (2 * i + c) as f32; } }",
+    ]);
+}

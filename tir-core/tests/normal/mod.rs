@@ -4,6 +4,7 @@ mod branches;
 mod helpers;
 mod indices;
 mod loops;
+mod random;
 mod scalars;
 
 use tir_core::ext::*;
@@ -19,21 +20,22 @@ const FLOATS: [f64; 10] = [0.0, -0.0, -1.0, 0.1, 3e7, -2.5, 1.0, 1.0, f64::NAN, 
 /// Normalises `text`, and checks that it gives the same bits, and fails on the same arguments.
 #[track_caller]
 fn normal(text: &str) -> Module {
-    normal_within(text, Tolerance::Bits)
+    let (after, has_run) = runs_alike(text).unwrap_or_else(|why| panic!("{why}"));
+    assert!(has_run, "the program always fails");
+    after
 }
 
-#[track_caller]
-fn normal_within(text: &str, tolerance: Tolerance) -> Module {
-    let before = parse(text).unwrap_or_else(|error| panic!("{error}"));
+/// The normal form of `text` and whether any call of it succeeded, or else how the two differ.
+fn runs_alike(text: &str) -> Result<(Module, bool), String> {
+    let before = parse(text).map_err(|error| error.to_string())?;
     let mut s = Schedule::new(&before);
     s.normalize().unwrap();
     let (after, func) = (s.module(), before.entry().unwrap());
-    verify(after).unwrap_or_else(|error| panic!("{error}\nin:\n{after}"));
-    let mut ran = false;
+    verify(after).map_err(|error| format!("{error}\nin:\n{after}"))?;
+    let mut has_run = false;
     for (seed, sizes) in (0..6).flat_map(|seed| SIZES.map(|sizes| (seed, sizes))) {
         let (sizes, mut rng) = (sizes_in_order(func, &sizes), fastrand::Rng::with_seed(seed));
         let args = arguments(func, &sizes, |param, ty: Scalar| match param {
-            _ if ty.is_float() && !matches!(tolerance, Tolerance::Bits) => rng.i64(-4..=4).into(),
             _ if ty.is_float() => FLOATS[rng.usize(..(2 * seed as usize + 2).min(10))].into(),
             Param::Scalar(_) => Number::from([3, 0, 1, -1, 2, i64::MAX][seed as usize]),
             _ => rng.i64(-(seed as i64 % 2)..=4).into(),
@@ -41,17 +43,16 @@ fn normal_within(text: &str, tolerance: Tolerance) -> Module {
         let run = |module| interpret(module, &func.name, &args, &sizes);
         let outcome = match (run(after), run(&before)) {
             (Ok(found), Ok(wanted)) => {
-                ran = true;
-                tolerance.compare(func, &found, &wanted)
+                has_run = true;
+                Tolerance::Bits.compare(func, &found, &wanted)
             }
             (Err(_), Err(_)) => Ok(()),
             (Err(error), _) => Err(format!("it now fails: {error}")),
             (_, Err(error)) => Err(format!("it no longer fails: {error}")),
         };
-        outcome.unwrap_or_else(|why| panic!("for {sizes:?}, seed {seed}: {why}\nin:\n{after}"));
+        outcome.map_err(|why| format!("for {sizes:?}, data {seed}: {why}\nin:\n{after}"))?;
     }
-    assert!(ran, "the program always fails");
-    after.clone()
+    Ok((after.clone(), has_run))
 }
 
 /// The entry's normal form as text, on one line.
