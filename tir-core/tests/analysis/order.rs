@@ -193,6 +193,9 @@ fn rows_of_a_symbolic_length_do_not_meet() {
     assert!(is_race_free(
         "for i in 0..M { for j in 0..M { for k in 0..N { c[(i * M + j) * N + k] += 1.0; } } }"
     ));
+    assert!(is_race_free(
+        "for i in 0..N { for j in 0..N { for k in 0..N { c[i * N * N + j * N + k] += 1.0; } } }"
+    ));
     assert!(!is_race_free(
         "for i in 0..M { for j in 0..=N { c[i * N + j] += 1.0; } }"
     ));

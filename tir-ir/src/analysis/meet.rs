@@ -11,7 +11,8 @@
 
 use super::{Access, Accesses};
 use crate::arith::{Analyzer, Linear};
-use crate::ir::{Expr, Range, Rewriter, Scalar, Substitution, Var};
+use crate::ext::*;
+use crate::ir::{BinaryOp, Expr, ExprKind, Range, Rewriter, Scalar, Substitution, Var};
 
 /// How a loop's iteration at one access relates to its iteration at another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +115,7 @@ impl Accesses {
         let meet = Expr::all(
             ours.iter()
                 .zip(theirs)
-                .filter_map(|(a, b)| overlap(a, &to_second.range(b))),
+                .filter_map(|(a, b)| overlap(a, &to_second.range(b), &analyzer)),
         );
         Pair {
             first,
@@ -141,15 +142,40 @@ pub(super) fn renaming(access: &Access, shared: usize) -> Substitution {
 }
 
 /// The condition that two ranges overlap, unless stating it would make exact arithmetic wrap.
-fn overlap(a: &Range, b: &Range) -> Option<Expr> {
+fn overlap(a: &Range, b: &Range, analyzer: &Analyzer) -> Option<Expr> {
     let wide = |index: &Expr| index.cast(Scalar::I64);
     if a.extent.as_int() == Some(1) && b.extent.as_int() == Some(1) {
-        return (a.min.is_index() == b.min.is_index()).then(|| wide(&a.min).equals(wide(&b.min)));
+        let are_equal = || equal_digits(&wide(&a.min), &wide(&b.min), analyzer);
+        return (a.min.is_index() == b.min.is_index()).then(are_equal);
     }
     let is_exact = [a, b]
         .iter()
         .all(|range| range.min.is_index() && range.extent.is_index());
     is_exact.then(|| a.min.lt(b.end()).and(b.min.lt(a.end())))
+}
+
+/// `a == b`. Where both are `row * n + column` with the column below a symbolic `n`, that is said of the
+/// rows and of the columns, which leaves the solver no products.
+fn equal_digits(a: &Expr, b: &Expr, analyzer: &Analyzer) -> Expr {
+    let is_product = |node: &Expr| matches!(node.kind(), ExprKind::Binary(BinaryOp::Mul, x, y) if x.as_int().or(y.as_int()).is_none());
+    if !a.is_index() || !b.is_index() || !a.any(is_product) {
+        return a.equals(b);
+    }
+    let digits = |index: &Expr, width: &Var| {
+        let row = analyzer.simplify_index(&index.div_floor(width));
+        let column = analyzer.simplify_index(&(index - &row * width));
+        let is_whole =
+            !row.any(|node| node.variable_divisor().is_some()) && row.nodes() < index.nodes();
+        is_whole.then_some((row, column))
+    };
+    let mut widths = a
+        .free_vars()
+        .into_iter()
+        .filter(|var| b.uses_var(var) && analyzer.can_prove(&var.expr().gt(0)));
+    match widths.find_map(|width| Some((digits(a, &width)?, digits(b, &width)?))) {
+        Some((a, b)) => equal_digits(&a.0, &b.0, analyzer).and(a.1.equals(b.1)),
+        None => a.equals(b),
+    }
 }
 
 impl Pair<'_> {
