@@ -64,11 +64,13 @@ fn extremum(condition: &Expr, a: &Expr, b: &Expr) -> Option<Expr> {
         Gt | Ge | Lt | Le if (x, y) == (b, a) => matches!(op, Lt | Le),
         _ => return None,
     };
-    Some(Expr::binary(
-        if takes_larger { Max } else { Min },
-        b.clone(),
-        a.clone(),
-    ))
+    let op = if takes_larger { Max } else { Min };
+    let (a, b) = if b.as_number().is_some() {
+        (a, b)
+    } else {
+        (b, a)
+    };
+    Some(Expr::binary(op, a.clone(), b.clone()))
 }
 
 fn as_update(store: &Store, repeats: Option<&Var>) -> Option<Store> {

@@ -84,6 +84,10 @@ fn jumps_keep_their_paths() {
 #[test]
 fn an_extremum_of_integers_is_one_operator() {
     bodies_alike(&[
+        "for i in 0..N { out[i] = at[i].max(9); }",
+        "let mut i = N; while i > 0 { i -= 1; if at[i] > 9 { out[i] = at[i]; } else { out[i] = 9; } }",
+    ]);
+    bodies_alike(&[
         "let mut top = 0; for i in 0..N { top = top.max(at[i]); } count[0] = top as i64;",
         "let mut top = 0; for i in 0..N { if at[i] > top { top = at[i]; } } count[0] = top as i64;",
         "let mut top = 0; for &v in at { if top <= v { top = v; } } count[0] = top as i64;",

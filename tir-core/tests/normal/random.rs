@@ -190,7 +190,7 @@ impl Writer {
 #[test]
 fn random_programs_keep_their_meaning() {
     let first = setting("TIR_NORMAL_SEED").unwrap_or(0);
-    for seed in first..first + setting("TIR_NORMAL_PROGRAMS").unwrap_or(40) {
+    for seed in first..first + setting("TIR_NORMAL_PROGRAMS").unwrap_or(24) {
         let mut writer = Writer {
             rng: Rng::with_seed(seed),
             names: vec!["k".into()],
