@@ -177,7 +177,7 @@ fn double_precision() {
     xs.extend((0..4000).map(|_| f64::from_bits(random.u64(..))));
 
     use Math::*;
-    for function in [Exp, Exp2, Sigmoid, Tanh, Ln, Log2, Sin, Cos] {
+    for function in [Exp, Exp2, Sigmoid, Tanh, Erf, Ln, Log2, Sin, Cos] {
         let kernel = program(&format!(
             "fn f<N>(x: &mut Buffer<f64, N>) {{ #[vectorize] for i in 0..N {{ x[i] = x[i].{function}(); }} }}"
         ));

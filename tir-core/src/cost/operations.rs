@@ -418,8 +418,10 @@ fn class_of(expr: &Expr) -> Option<Class> {
         },
         ExprKind::Binary(BinaryOp::Mul, ..) | ExprKind::Math(Fma, _) => Class::Multiply,
         ExprKind::Math(Sqrt | Rsqrt, _) => Class::Divide,
-        ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Ln | Log2 | Sin | Cos, _) => Class::Polynomial,
-        ExprKind::Math(Erf | Pow, _) if expr.scalar() != Scalar::F64 => Class::Polynomial,
+        ExprKind::Math(Exp | Exp2 | Sigmoid | Tanh | Erf | Ln | Log2 | Sin | Cos, _) => {
+            Class::Polynomial
+        }
+        ExprKind::Math(Pow, _) if expr.scalar() != Scalar::F64 => Class::Polynomial,
         ExprKind::Math(IsNan | IsInfinite | IsFinite, _) => Class::Simple,
         ExprKind::Math(Abs | Floor | Ceil | Trunc | Round | RoundEven | Copysign, _) => {
             Class::Simple

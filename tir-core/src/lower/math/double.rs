@@ -1,4 +1,4 @@
-//! The common functions in `f64`, from Taylor series, whose terms are cheap beside a call for each lane.
+//! The common functions in `f64`, mostly from Taylor series, whose terms are cheap beside a call for each lane.
 
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -95,6 +95,53 @@ pub(super) fn tanh(f: &mut Formula, x: &Expr) -> Expr {
     let near = near_exp_m1(f, &r);
     let grown = f.bind(f.mul_add(&power, near, &power - 1.0));
     Expr::math(Math::Copysign, [&grown / (&grown + 2.0), x.clone()])
+}
+
+/// A Chebyshev fit of `erf(x) / x - 1` in `x²`, for `x` up to 1.
+const ERF_NEAR: [f64; 12] = [
+    -7.795898827002142e-10,
+    1.3720064546777686e-08,
+    -1.6208483801871705e-07,
+    1.6447424703317362e-06,
+    -1.492473690741966e-05,
+    0.00012055294904839707,
+    -0.0008548325975389692,
+    0.0052239776071164225,
+    -0.02686617064323777,
+    0.11283791670945006,
+    -0.37612638903183543,
+    0.12837916709551256,
+];
+/// One of `(1 - erf(x)) exp(x²)` in `(x - 2) / (x + 2)`, from 1 to 6, past which `erf` rounds to 1.
+const ERF_FAR: [f64; 15] = [
+    3.917059299925389e-06,
+    1.820143195975009e-06,
+    -1.4067532694582058e-05,
+    -2.7647305443610053e-05,
+    2.754312818566672e-05,
+    0.00017436697232946864,
+    4.3554202452705896e-05,
+    -0.0009819773208131022,
+    -0.0008471431980760424,
+    0.006997461747753573,
+    0.00373289240349224,
+    -0.07897858101585253,
+    0.24165819424246987,
+    -0.4271858474139579,
+    0.25539567631050575,
+];
+
+pub(super) fn erf(f: &mut Formula, x: &Expr) -> Expr {
+    let size = f.bind(abs(x));
+    let size = f.bind(at_most(&size, 6.0));
+    let square = f.bind(&size * &size);
+    let near = f.mul_add(&f.polynomial(&square, &ERF_NEAR), &size, &size);
+    let (rounded, r) = reduce(f, &-&square, BIAS);
+    let power = bits_as(&(bits_as(&rounded, Scalar::I64) << 52), Scalar::F64);
+    let ratio = f.bind((&size - 2.0) / (&size + 2.0));
+    let tail = (near_exp_m1(f, &r) + 1.0) * power * f.polynomial(&ratio, &ERF_FAR);
+    let value = Expr::select(size.ge(1.0), x.like(1) - tail, near);
+    Expr::math(Math::Copysign, [value, x.clone()])
 }
 
 /// A positive and finite `x` as `2^e (1 + m)`, with `1 + m` between √½ and √2: `e`, `m` and `ln(1 + m) - m`.

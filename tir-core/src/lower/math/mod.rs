@@ -119,6 +119,7 @@ impl Expander {
             (Math::Exp2, Scalar::F64) => double::exp2,
             (Math::Sigmoid, Scalar::F64) => double::sigmoid,
             (Math::Tanh, Scalar::F64) => double::tanh,
+            (Math::Erf, Scalar::F64) => double::erf,
             (Math::Ln, Scalar::F64) => double::ln,
             (Math::Log2, Scalar::F64) => double::log2,
             (Math::Sin, Scalar::F64) => double::sin,
