@@ -1,5 +1,6 @@
 //! One kernel on one set of arguments: checked against plain Rust, and then timed in turns with it.
 
+use std::collections::HashSet;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tir::ir::{Module, Number};
 use tir::schedule::Schedule;
 use tir::{Argument, Kernel, Target};
+use tir_core::auto::{Choices, schedule_with};
 
 use crate::Bench;
 use crate::data::{Outputs, Passed, Returned};
@@ -15,6 +17,8 @@ use crate::table::Row;
 /// The contestants take turns for at least so long, and so many times.
 const DURATION: Duration = Duration::from_millis(400);
 const ROUNDS: u32 = 3;
+/// Each of the many other candidates gets less.
+const CANDIDATE_DURATION: Duration = Duration::from_millis(30);
 
 /// Runs a [`Case`]: `race!(case, |outputs| kernel(arguments), |outputs| the same in Rust)`.
 ///
@@ -180,7 +184,7 @@ impl<O: Outputs> Ways<'_, O> {
         }
 
         let ways = [Way::Plain, Way::Rust, Way::Compiled(&unscheduled)];
-        let [plain, rust, unscheduled] = self.best_times(ways, settings.calls)?;
+        let [plain, rust, unscheduled] = self.best_times(ways, settings.calls, DURATION)?;
         let mut compiling = Duration::MAX;
         for _ in 0..ROUNDS {
             let started = Instant::now();
@@ -196,7 +200,11 @@ impl<O: Outputs> Ways<'_, O> {
             }
             _ => None,
         };
+        let candidate = (bench.options.candidates)
+            .then(|| self.best_candidate(&fixed, target, settings, &wanted))
+            .transpose()?;
         let row = Row {
+            candidate: candidate.map(|ratio| ratio * plain),
             suite: bench.suite,
             name: settings.name,
             plain,
@@ -208,6 +216,43 @@ impl<O: Outputs> Ways<'_, O> {
         row.print();
         bench.rows.push(row);
         Ok(())
+    }
+
+    /// The time of the fastest candidate that the cost model ranked, over that of the one that it chose.
+    fn best_candidate(
+        &mut self,
+        fixed: &Schedule,
+        target: Target,
+        settings: &Settings,
+        wanted: &[Vec<Number>],
+    ) -> Result<f64> {
+        let scheduled = |choices: &mut Choices| {
+            let mut s = fixed.clone();
+            schedule_with(&mut s, &target.machine(), true, choices).map(|()| s)
+        };
+        let mut preferred = Choices::default();
+        let chosen = scheduled(&mut preferred)?;
+        let (mut seen, mut best) = (HashSet::from([chosen.to_string()]), 1.0_f64);
+        let chosen = Kernel::compile(&chosen, target)?;
+        for mut choices in preferred.neighbours() {
+            let other = scheduled(&mut choices)?;
+            if !seen.insert(other.to_string()) {
+                continue;
+            }
+            let kernel = Kernel::compile(&other, target)?;
+            let found = self.outcome(Way::Compiled(&kernel))?;
+            compare(&found, wanted, settings.tolerance).with_context(|| other.trace().to_rust())?;
+            let ways = [Way::Compiled(&kernel), Way::Compiled(&chosen)];
+            let mut ratio = |duration| {
+                self.best_times(ways, settings.calls, duration)
+                    .map(|[a, b]| a / b)
+            };
+            // The least of many brief timings would be mostly luck.
+            if ratio(CANDIDATE_DURATION)? < best * 0.95 {
+                best = best.min(ratio(DURATION)?);
+            }
+        }
+        Ok(best)
     }
 
     fn with_arguments<T>(&mut self, mut take: impl FnMut(&mut [Passed]) -> T) -> T {
@@ -253,9 +298,14 @@ impl<O: Outputs> Ways<'_, O> {
     }
 
     /// The seconds of one call.
-    fn best_times<const N: usize>(&mut self, ways: [Way; N], calls: u32) -> Result<[f64; N]> {
+    fn best_times<const N: usize>(
+        &mut self,
+        ways: [Way; N],
+        calls: u32,
+        duration: Duration,
+    ) -> Result<[f64; N]> {
         let (mut best, mut rounds, started) = ([Duration::MAX; N], 0, Instant::now());
-        while rounds < ROUNDS || started.elapsed() < DURATION {
+        while rounds < ROUNDS || started.elapsed() < duration {
             for (best, way) in best.iter_mut().zip(ways) {
                 *best = self.sample(way, calls)?.1.min(*best);
             }

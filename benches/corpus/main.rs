@@ -53,6 +53,9 @@ struct Options {
     /// Also times OpenBLAS, SciPy, numpy and OpenCV, in this Python
     #[arg(long, value_name = "PYTHON")]
     peers: Option<PathBuf>,
+    /// Also checks and times each schedule that differs from the automatic one in one decision
+    #[arg(long)]
+    candidates: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,

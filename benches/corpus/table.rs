@@ -12,23 +12,31 @@ pub struct Row {
     pub rust: f64,
     pub unscheduled: f64,
     pub library: Option<f64>,
+    /// The fastest of the schedules that the cost model ranked.
+    pub candidate: Option<f64>,
     /// Fixing the sizes, scheduling and compiling, in a warm process.
     pub compiling: Duration,
 }
 
-const RIVALS: [&str; 3] = ["plain Rust", "no schedule", "library"];
+const RIVALS: [&str; 4] = ["plain Rust", "no schedule", "library", "candidate"];
 
 impl Row {
     /// Against each of [`RIVALS`].
-    fn ratios(&self) -> [Option<f64>; 3] {
-        [Some(self.rust), Some(self.unscheduled), self.library].map(|time| Some(time? / self.plain))
+    fn ratios(&self) -> [Option<f64>; 4] {
+        [
+            Some(self.rust),
+            Some(self.unscheduled),
+            self.library,
+            self.candidate,
+        ]
+        .map(|time| Some(time? / self.plain))
     }
 
     pub fn print(&self) {
-        let [rust, unscheduled, library] =
+        let [rust, unscheduled, library, candidate] =
             (self.ratios()).map(|ratio| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}")));
         println!(
-            "{:<8} {:<20} {:>12.3} {rust:>11} {unscheduled:>12} {library:>8} {:>11.1}",
+            "{:<8} {:<20} {:>12.3} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {:>11.1}",
             self.suite,
             self.name,
             self.plain * 1e6,
@@ -38,10 +46,10 @@ impl Row {
 }
 
 pub fn print_head(target: Target) {
-    let [rust, unscheduled, library] = RIVALS;
+    let [rust, unscheduled, library, candidate] = RIVALS;
     println!("{target}, {} thread(s)\n", target.machine().threads);
     println!(
-        "{:<8} {:<20} {:>12} {rust:>11} {unscheduled:>12} {library:>8} {:>11}",
+        "{:<8} {:<20} {:>12} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {:>11}",
         "suite", "kernel", "call µs", "compile ms"
     );
 }
@@ -67,6 +75,18 @@ fn summarize(title: &str, rows: &[Row]) {
         let count = ratios.len();
         let mean = (ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / count as f64).exp();
         println!("  {rival:<12} geometric mean {mean:.2} of {count}, least {least:.2} ({name})");
+    }
+    let ranked = Vec::from_iter(
+        rows.iter()
+            .filter_map(|row| Some(row.plain / row.candidate?)),
+    );
+    if !ranked.is_empty() {
+        let near = ranked.iter().filter(|&&ratio| ratio <= 1.1).count();
+        println!(
+            "  {:<12} within 10% of the best candidate for {near} of {}",
+            "cost model",
+            ranked.len()
+        );
     }
     let mut times: Vec<_> = rows.iter().map(|row| (row.compiling, row.name)).collect();
     times.sort();
