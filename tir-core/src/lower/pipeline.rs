@@ -126,6 +126,7 @@ fn for_cpu(
 
     let func = flatten(&func, layouts, module);
     let func = vector::vectorize(&func, machine, notes);
+    let func = loops::branch_on_records(&func);
     let func = math::simplify_extrema(&func);
     let func = math::expand_math(&func, machine.fma);
     let func = loops::unroll(&func)?;
