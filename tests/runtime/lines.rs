@@ -172,7 +172,7 @@ fn a_hand_schedule_keeps_the_line() {
     let mut s = Schedule::new(in_a_sum::ir());
     let [i, k] = s.get_loops("y").unwrap();
     let [outer, lanes] = s.split(i, [None, Some(8)]).unwrap();
-    s.reorder(&[outer, k, lanes]).unwrap();
+    s.reorder([outer, k, lanes]).unwrap();
     s.cache_write("y", 0, "local").unwrap();
     s.parallel(outer).unwrap();
     s.vectorize(lanes).unwrap();

@@ -11,6 +11,18 @@ tir! {
         }
     }
 
+    fn relax<N>(x: &mut Buffer<f64, N>) {
+        for i in 1..N - 1 {
+            x[i] = (x[i - 1] + (x[i] * x[i] + x[i + 1] * x[i + 1]).sqrt() / 3.0) / 7.0;
+        }
+    }
+
+    fn shift<N>(by: usize, x: &mut Buffer<f32, N>) {
+        for i in 0..1001 {
+            x[i] += x[i + by] * x[i + 1];
+        }
+    }
+
     fn double<T: Numeric, M, N>(x: &Buffer<T, M, N>, y: &mut Buffer<T, M, N>) {
         y.compute(|i, j| x[[i, j]] * 2);
     }
@@ -184,6 +196,14 @@ fn a_nest_on_one_thread_has_its_reason() {
 }
 
 #[test]
+fn a_long_serial_nest_beside_a_parallel_one_is_named() {
+    let body = "for t in 0..10 { #[parallel] for i in 0..N { y[i] += 1.0; }
+        for i in 1..N { for j in 0..N { y[i] += y[i - 1]; } } }";
+    let report = report(body, Target::host().with_threads(2));
+    assert_says(&report, RemarkKind::NotThreaded, 3, &["`y[i - 1]`"]);
+}
+
+#[test]
 fn a_plain_calls_report_names_the_file_and_runs_nothing() -> tir::Result<()> {
     let mut x = vec![1.0; 1000];
     let report = smooth::report(&mut x)?;
@@ -195,6 +215,15 @@ fn a_plain_calls_report_names_the_file_and_runs_nothing() -> tir::Result<()> {
         &[&place, "help: "],
     );
     assert_eq!(x, [1.0; 1000]);
+    Ok(())
+}
+
+#[test]
+fn a_loop_that_is_partly_serial_is_scalar_and_a_remainder_is_not() -> tir::Result<()> {
+    let report = relax::report(&mut vec![1.0; 5000])?;
+    assert_says(&report, RemarkKind::Scalar, SMOOTH_LOOP + 6, &["help: "]);
+    let report = shift::report(100, &mut vec![1.0; 5000])?;
+    assert!(of_kind(&report, RemarkKind::Scalar).is_empty(), "{report}");
     Ok(())
 }
 

@@ -34,7 +34,7 @@ const REGISTER_BYTES: i64 = 1024;
 
 #[derive(Default)]
 pub(super) struct State {
-    checks: Vec<(Assert, Option<SourceLine>)>,
+    checks: Checks,
     pub swizzled: FxHashSet<Buffer>,
     /// The arrays that can lie in a thread's registers.
     pub registers: FxHashSet<Buffer>,
@@ -52,11 +52,11 @@ pub(crate) fn kernel_name(func: &str, number: usize) -> String {
     format!("tir_{}_kernel{suffix}", letters(func))
 }
 
+/// The checks on the device, each with its line.
+type Checks = Vec<(Assert, Option<SourceLine>)>;
+
 /// The source of all the launches, and the checks in it.
-pub(crate) fn cuda(
-    launches: &[Launch],
-    kernels: &[Kernel],
-) -> Result<(String, Vec<(Assert, Option<SourceLine>)>)> {
+pub(crate) fn cuda(launches: &[Launch], kernels: &[Kernel]) -> Result<(String, Checks)> {
     let mut printer = Printer::new(Dialect::Cuda(State {
         copies: 1,
         ..State::default()

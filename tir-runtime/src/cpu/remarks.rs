@@ -33,13 +33,11 @@ pub(super) fn remarks(rows: &[Row], lowered: &Lowered, registers: usize) -> Vec<
     let mut all: Vec<Remark> = (lowered.fallbacks(true))
         .map(|remark| picker.with_help(remark))
         .collect();
-    for Row { shown, .. } in rows {
-        all.extend(picker.scalar(shown));
+    for (at, Row { shown, .. }) in rows.iter().enumerate() {
+        all.extend(picker.scalar(at));
         all.extend(narrow(shown));
         all.extend(picker.lane_by_lane(shown));
-        // The first copy is the one that normally runs.
-        let first = picker.copies(shown).next();
-        all.extend(first.and_then(|first| spills(&first.shown, registers)));
+        all.extend(spills(&Vec::from_iter(picker.copies(shown)), registers));
     }
     let nests = (lowered.candidates.iter()).filter(|it| it.kind == RemarkKind::NotThreaded);
     all.extend(nests.cloned());
@@ -68,18 +66,33 @@ struct Picker<'a> {
 }
 
 impl Picker<'_> {
-    /// `remark`, with the help of the candidate that says the same if it has none of its own.
-    fn with_help(&self, mut remark: Remark) -> Remark {
+    /// `remark` with a way out: its own, or that of the candidate which says the same.
+    fn with_help(&self, remark: Remark) -> Remark {
         let agrees = |other: &&Remark| {
-            (other.line, other.kind) == (remark.line, remark.kind)
-                && other.reason.starts_with(&remark.reason)
+            (&other.name, other.line, other.kind) == (&remark.name, remark.line, remark.kind)
+                && other.reason.split('`').next() == remark.reason.split('`').next()
         };
-        let borrowed = (self.candidates.iter().find(agrees)).and_then(|other| other.help.clone());
-        remark.help = remark.help.or(borrowed);
+        let fuller = (self.candidates.iter().find(agrees)).filter(|_| remark.help.is_none());
+        let mut remark = fuller.cloned().unwrap_or(remark);
+        if remark.kind == RemarkKind::Scalar {
+            let help =
+                "put innermost a loop whose iterations write different, neighbouring elements";
+            remark.help.get_or_insert_with(|| help.into());
+        }
         remark
     }
 
-    fn scalar(&self, row: &LoopReport) -> Option<Remark> {
+    /// Whether the row `at` is the part of a loop that stays serial between the vectors of each strip.
+    fn is_serial_phase(&self, at: usize) -> bool {
+        let row = &self.rows[at].shown;
+        let parent = self.rows[..at]
+            .iter()
+            .rfind(|it| it.shown.depth < row.depth);
+        parent.is_some_and(|it| it.shown.name.strip_suffix("_strip") == Some(&row.name))
+    }
+
+    fn scalar(&self, at: usize) -> Option<Remark> {
+        let row = &self.rows[at].shown;
         if !row.is_innermost || row.lanes > 1 {
             return None;
         }
@@ -91,7 +104,8 @@ impl Picker<'_> {
         let is_vector_copy = |Row { shown, .. }: &Row| {
             shown.lanes > 1 && (stem(&shown.name), shown.line) == (stem(&row.name), row.line)
         };
-        if row.line.is_some() && self.rows.iter().any(is_vector_copy) {
+        let is_partly_vector = row.line.is_some() && self.rows.iter().any(is_vector_copy);
+        if is_partly_vector && !self.is_serial_phase(at) {
             return None;
         }
         let is_on_its_origin = |it: &&Remark| {
@@ -100,7 +114,10 @@ impl Picker<'_> {
         let known = || self.noted.iter().chain(self.candidates);
         let why = match (known().find(is_on_it)).or_else(|| known().find(is_on_its_origin)) {
             Some(Remark { reason, help, .. }) => Why {
-                reason: reason.clone(),
+                reason: match is_partly_vector {
+                    true => format!("{reason}; only the rest of its body has vectors"),
+                    false => reason.clone(),
+                },
                 help: help.clone(),
             },
             None => Why::new("the compiler made it, and gives it no vectors"),
@@ -139,16 +156,25 @@ fn stem(name: &str) -> &str {
 
 fn narrow(row: &LoopReport) -> Option<Remark> {
     let help = "move that into a loop of its own, so that the rest has whole vectors";
-    let why = Why::new(row.fallback.clone()?).with_help(help);
+    let why = Why::new(row.fallback.clone().filter(|_| row.is_innermost)?).with_help(help);
     Some(why.on(&row.name, row.line, RemarkKind::Narrow))
 }
 
-fn spills(row: &LoopReport, registers: usize) -> Option<Remark> {
+/// The first of a loop's `copies` is most often the one that normally runs.
+fn spills(copies: &[&Row], registers: usize) -> Option<Remark> {
+    let row = &copies.first()?.shown;
     let moves = row.spills.filter(|&moves| moves > 0 && row.is_innermost)?;
     let plural = if moves == 1 { "" } else { "s" };
-    let reason = format!(
+    let mut reason = format!(
         "it needs more registers than the target has, so each iteration makes {moves} move{plural} to or from the stack"
     );
+    let spilling = copies.iter().filter(|it| it.shown.spills > Some(0)).count();
+    if spilling < copies.len() {
+        reason += &format!(
+            ", in {spilling} of the {} copies that borders and remainders make of it",
+            copies.len()
+        );
+    }
     let help = match row.lanes {
         1 => "split its body into loops that each use fewer buffers and variables".into(),
         _ => format!(

@@ -99,7 +99,7 @@ impl Report {
         let tags = [
             ("parallel", row.is_parallel),
             ("scalar", !is_vector && has(RemarkKind::Scalar)),
-            ("narrow", row.fallback.is_some()),
+            ("narrow", row.fallback.is_some() && row.is_innermost),
             ("gathers", is_vector && has(RemarkKind::Gathers)),
             ("scatters", is_vector && has(RemarkKind::Scatters)),
         ];

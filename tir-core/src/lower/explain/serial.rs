@@ -3,16 +3,13 @@
 use super::{Remark, RemarkKind, loops_within, outermost_loops, remark_on, repeats};
 use crate::Machine;
 use crate::analysis::Accesses;
-use crate::cost::{Guesses, Nest};
+use crate::cost::{Guesses, Nest, Table};
 use crate::ext::*;
 use crate::ir::{
     Expr, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind, Substitution, holds_return,
 };
 use crate::lower::Why;
 use crate::stack::with_stack;
-
-/// Cycles, below which a nest is over before another thread can join it.
-const WORTH_SHARING: f64 = 24_000.0;
 
 /// The candidates for a function whose marked loops are settled, and which has no checks yet.
 pub(in crate::lower) fn serial_loops(func: &PrimFunc, machine: &Machine) -> Vec<Remark> {
@@ -29,15 +26,20 @@ pub(in crate::lower) fn serial_loops(func: &PrimFunc, machine: &Machine) -> Vec<
             remarks.push(remark_on(stmt, RemarkKind::Scalar, explainer.scalar(stmt)));
         }
     });
-    let is_parallel =
-        |stmt: &Stmt| (stmt.as_loop()).is_some_and(|it| it.kind == LoopKind::Parallel);
     for nest in outermost_loops(&func.body) {
+        let guesses = Guesses::of(func);
         if machine.threads == 1 || !nest.any(is_parallel) {
-            let why = explainer.not_threaded(nest);
+            let why = explainer.not_threaded(nest, guesses);
             remarks.push(remark_on(nest, RemarkKind::NotThreaded, why));
+        } else {
+            explainer.serial_within(nest, guesses, &mut remarks);
         }
     }
     remarks
+}
+
+fn is_parallel(stmt: &Stmt) -> bool {
+    (stmt.as_loop()).is_some_and(|it| it.kind == LoopKind::Parallel)
 }
 
 /// `func` with the loads back in its indices, so that a race names `y[k[i]]` and not `y[at]`.
@@ -111,15 +113,32 @@ impl Explainer<'_> {
     }
 
     fn is_brief(&self, nest: &Stmt, guesses: &Guesses) -> bool {
-        Nest::of(nest, guesses).cycles(&[], self.machine) < WORTH_SHARING
+        Nest::of(nest, guesses).cycles(&[], self.machine) < Table::WORTH_SHARING
     }
 
     fn is_race_free(&self, inner: &Loop) -> bool {
         self.accesses.check_race_free(&inner.var).is_ok()
     }
 
-    fn not_threaded(&self, nest: &Stmt) -> Why {
-        let guesses = Guesses::of(self.func);
+    /// Remarks on the long nests that run on one thread beside the parallel ones inside `repeat`.
+    fn serial_within(&self, repeat: &Stmt, mut guesses: Guesses, remarks: &mut Vec<Remark>) {
+        if is_parallel(repeat) {
+            return;
+        }
+        if let Some(outer) = repeat.as_loop() {
+            guesses.enter(&outer.var, &outer.range);
+        }
+        for nest in loops_within(repeat) {
+            if nest.any(is_parallel) {
+                with_stack(|| self.serial_within(nest, guesses.clone(), remarks));
+            } else if !self.is_brief(nest, &guesses) {
+                let why = self.not_threaded(nest, guesses.clone());
+                remarks.push(remark_on(nest, RemarkKind::NotThreaded, why));
+            }
+        }
+    }
+
+    fn not_threaded(&self, nest: &Stmt, guesses: Guesses) -> Why {
         if self.is_brief(nest, &guesses) {
             return Why::new("it has too little work to share");
         }

@@ -123,7 +123,7 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
             StmtKind::Seq(_) => stmt.try_map_children(|child| statement(child, lanes, machine))?,
             StmtKind::Let(var, value) => binding(var, value, lanes),
             StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
-            StmtKind::Assert(check) => assertion(check, lanes),
+            StmtKind::Assert(check) => assertion(check, lanes).at_line(stmt.line()),
             StmtKind::Store(own) => store(own, lanes)?,
             StmtKind::If(condition, then, otherwise) => {
                 let mut stmts = Vec::new();
