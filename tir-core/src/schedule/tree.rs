@@ -7,7 +7,7 @@ use crate::analysis::infer_regions;
 use crate::arith::{Analyzer, IndexMap};
 use crate::ext::*;
 use crate::ir::{
-    Block, Buffer, Expr, ExprKind, Loop, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
+    Block, Buffer, Expr, ExprKind, Loop, Param, PrimFunc, Range, Rewriter, Scalar, Stmt, StmtKind,
     Substitution, Var,
 };
 
@@ -29,7 +29,8 @@ pub(super) fn is_movable(expr: &Expr) -> bool {
 
 /// Whether `extent` is known on entry to `func`, where the root's temporaries are allocated.
 pub(super) fn is_of_sizes(extent: &Expr, func: &PrimFunc) -> bool {
-    let is_size = |var: &Var| func.sizes.contains(var);
+    let is_size =
+        |var: &Var| func.sizes.contains(var) || func.params.contains(&Param::Scalar(var.clone()));
     extent.is_index() && is_movable(extent) && extent.free_vars().iter().all(is_size)
 }
 

@@ -1,11 +1,16 @@
 //! Fixing a function's sizes and integer arguments at the values that a call gives them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tir_core::Result;
+use tir_core::analysis::CallGraph;
 use tir_core::ext::*;
 use tir_core::ir::{
-    Arg, Callee, Expr, ExprKind, Module, Param, PrimFunc, Stmt, StmtKind, Var, VarKind,
+    Arg, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt, StmtKind, Var,
+    VarKind,
 };
 use tir_core::schedule::Schedule;
+
+use super::pattern::COUNTS;
 
 /// A larger argument is a seed or the like. As a constant it could turn index arithmetic that is
 /// checked at run time into an overflow that is refused.
@@ -66,6 +71,62 @@ pub fn with_integers_fixed(plain: &Schedule, value: impl Fn(&Var) -> Option<i64>
         .filter_map(|(var, _)| Some((var, value(var)?)))
         .filter(|(_, value)| value.unsigned_abs() <= LARGEST_FIXED);
     specialized(plain, values)
+}
+
+/// `plain` with each of its 64-bit parameters that `is_count` picks as an index within [`COUNTS`].
+/// Arithmetic on it is then exact, and a loop up to it is scheduled like one over a size.
+pub(crate) fn with_counts(plain: Schedule, is_count: impl Fn(&Var) -> bool) -> Result<Schedule> {
+    let (mut module, old) = (plain.module().clone(), plain.func()?);
+    let is_free = |var: &&Var| {
+        let temporaries = old.root().into_iter().flat_map(|root| &root.allocs);
+        let mut layouts = old
+            .buffers()
+            .chain(temporaries)
+            .flat_map(Buffer::layout_exprs);
+        var.kind() == VarKind::Data
+            && var.dtype() == Scalar::I64
+            && !layouts.any(|it| it.uses_var(var))
+    };
+    let scalars = old.params.iter().filter_map(Param::as_scalar);
+    let counts: Vec<(&Var, Var)> = (scalars.filter(|var| is_count(var)).filter(is_free))
+        .map(|data| (data, Var::index(data.name())))
+        .collect();
+    let is_called = CallGraph::of(&module).is_called;
+    let own = (module.funcs.iter_mut().zip(is_called))
+        .find(|(func, is_called)| func.name == old.name && !is_called);
+    let Some((func, _)) = own.filter(|_| !counts.is_empty()) else {
+        return Ok(plain);
+    };
+    for param in &mut func.params {
+        if let Some((_, count)) = counts
+            .iter()
+            .find(|(data, _)| param.as_scalar() == Some(data))
+        {
+            *param = Param::Scalar(count.clone());
+        }
+    }
+    let checks = counts.iter().map(|(_, count)| {
+        let is_within = count
+            .expr()
+            .ge(*COUNTS.start())
+            .and(count.expr().le(*COUNTS.end()));
+        Stmt::assert(
+            is_within,
+            format!("`{count}` is {{}}, which this code was not compiled for"),
+            vec![count.expr()],
+        )
+    });
+    let names = counts
+        .iter()
+        .map(|&(data, ref count)| Stmt::bind(data.clone(), count.expr()));
+    let start = |body: &Stmt| Stmt::seq(checks.chain(names).chain([body.clone()]));
+    func.body = match old.root() {
+        Some(root) => root.with(|new| new.body = start(&root.body)).into(),
+        None => start(&old.body),
+    };
+    let mut counted = Schedule::new(module);
+    counted.work_on(&old.name)?;
+    Ok(counted)
 }
 
 fn specialized<'a>(plain: &Schedule, values: impl Iterator<Item = (&'a Var, i64)>) -> Schedule {

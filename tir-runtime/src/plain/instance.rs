@@ -9,7 +9,7 @@ use tir_core::schedule::Schedule;
 use tir_core::{ErrorKind, Result, internal};
 
 use super::chain::Chain;
-use super::fixing::{Fixable, with_integers_fixed, with_sizes_fixed};
+use super::fixing::{Fixable, with_counts, with_integers_fixed, with_sizes_fixed};
 use super::installed::Installed;
 use super::pattern::{Pattern, Rule};
 use super::recorded::Recorded;
@@ -205,11 +205,14 @@ impl Instance {
         }
         let mut open = Schedule::new(module);
         open.work_on(name)?;
-        let fixed = with_integers_fixed(&with_sizes_fixed(&open, &self.fixable, value), value);
+        let is_count = |var: &Var| self.rule(rules, var) == Some(Rule::Count);
+        let fixed = with_sizes_fixed(&with_counts(open.clone(), is_count)?, &self.fixable, value);
+        let fixed = with_integers_fixed(&fixed, value);
 
         compile_automatically(&fixed, dense, target).or_else(|cause| {
             // With constants, lowering can refuse what is otherwise an error only if it is reached.
-            match cause.kind() != ErrorKind::Environment && !fixed.trace().is_empty() {
+            match cause.kind() != ErrorKind::Environment && rules.iter().any(|&it| it != Rule::Any)
+            {
                 true => compile_automatically(&open, dense, target),
                 false => Err(cause),
             }

@@ -18,6 +18,8 @@ const MOST_IN_ALL: usize = 16;
 const MOST_PATTERNS: usize = 64;
 /// Sizes that are too small for whole tiles, and the one that their code is scheduled for.
 const SMALL: (RangeInclusive<i64>, i64) = (0..=15, 8);
+/// Integer arguments that are compiled as sizes. A product of three is still far from overflowing.
+pub(super) const COUNTS: RangeInclusive<i64> = 0..=1 << 20;
 
 /// What a pattern asks of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,7 @@ pub(super) enum Rule {
     Fixed(i64),
     Small,
     Large,
+    Count,
     Any,
 }
 
@@ -43,6 +46,7 @@ impl Rule {
         match self {
             Self::Fixed(fixed) => value == fixed,
             Self::Small | Self::Large => Self::for_size(value) == self,
+            Self::Count => COUNTS.contains(&value),
             Self::Any => true,
         }
     }
@@ -53,6 +57,7 @@ impl Rule {
             Self::Fixed(value) => (value, value),
             Self::Small => (2, *SMALL.0.end()),
             Self::Large => (SMALL.0.end() + 1, i64::MAX),
+            Self::Count => COUNTS.into_inner(),
             Self::Any => (i64::MIN, i64::MAX),
         }
     }
@@ -118,6 +123,7 @@ impl Pattern {
         let rule = |(at, &value): (usize, &i64)| match varies[at] {
             false => Rule::Fixed(value),
             true if at < sizes && !is_full => Rule::for_size(value),
+            true if COUNTS.contains(&value) && !is_full => Rule::Count,
             true => Rule::Any,
         };
         Self {

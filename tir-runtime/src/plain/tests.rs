@@ -112,3 +112,31 @@ fn a_schedule_that_does_not_compile_is_blamed_and_the_call_still_runs() {
     let blame = |cause| panic!("{cause}");
     assert!(compile_or_fall_back(&unrolled, &unrolled, Target::host(), blame).is_err());
 }
+
+#[test]
+fn an_argument_that_varies_is_compiled_as_a_size_and_still_wraps_beyond_that() {
+    static ROWS: Function = Function::new("rows", |_| {
+        parse(
+            "fn rows(n: usize, x: &[i64; 900], y: &mut [i64; 30]) -> i64 {
+                for i in 0..n.min(30) { y[i] = (0..n.min(30)).map(|j| x[i * n.min(30) + j]).sum(); }
+                (n as i64).wrapping_mul(1 << 60)
+            }",
+        )
+    });
+    let x: Vec<i64> = (0..900).collect();
+    for n in (0..40).chain([1 << 20, (1 << 20) + 1, i64::MAX, -1, 7]) {
+        let (mut y, width) = ([0_i64; 30], (n as u64).min(30) as usize);
+        let args = &mut [
+            Argument::scalar(n),
+            Argument::input(&x),
+            Argument::output(&mut y),
+        ];
+        assert_eq!(
+            ROWS.call(&[], args),
+            Ok(Some(n.wrapping_mul(1 << 60).into()))
+        );
+        assert!((0..width).all(|i| y[i] == x[i * width..][..width].iter().sum()));
+    }
+    // Five values, then the counts, then all others.
+    assert_eq!(compilations(&ROWS), 7);
+}
