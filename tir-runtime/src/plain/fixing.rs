@@ -5,8 +5,8 @@ use tir_core::Result;
 use tir_core::analysis::CallGraph;
 use tir_core::ext::*;
 use tir_core::ir::{
-    Arg, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt, StmtKind, Var,
-    VarKind,
+    Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt, StmtKind,
+    Var, VarKind,
 };
 use tir_core::schedule::Schedule;
 
@@ -225,6 +225,7 @@ impl<'a> Flow<'a> {
         let is_position = |side: &Expr| {
             let is_index = |var: &Var| var.kind() == VarKind::Index;
             !side.reads_memory() && side.any(|part| part.as_var().is_some_and(is_index))
+                || side.any(|part| self.is_counter(part))
         };
         match node.kind() {
             ExprKind::Let(var, value, _) => self.define(var.expr(), value),
@@ -239,6 +240,17 @@ impl<'a> Flow<'a> {
             }
             _ => {}
         }
+    }
+
+    /// Whether `read` is of a mutable scalar that is stepped, as that of a `while` loop is.
+    fn is_counter(&self, read: &Expr) -> bool {
+        let is_step = |value: &&Expr| match value.kind() {
+            ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub, a, by) => {
+                a == read && !by.reads_memory()
+            }
+            _ => false,
+        };
+        (self.definitions.get(read)).is_some_and(|values| values.iter().any(is_step))
     }
 
     /// The parts of the indices and bounds, and of all that reaches them.
@@ -264,19 +276,24 @@ mod tests {
         let module = tir_core::syntax::parse(
             "#[private] fn shifted<N>(x: &Buffer<i64, N>, at: i64, add: i64) -> i64 { x[at] + add }
             fn f<N>(stride: i64, count: i32, edge: i64, start: i64, passed: i64, added: i64,
-                    factor: i64, threshold: i64, x: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
+                    factor: i64, threshold: i64, limit: i64, x: &Buffer<i64, N>, y: &mut Buffer<i64, N>) {
                 let step = stride * 2;
                 let mut at = start;
                 for i in 0..count as i64 {
                     if i < edge && x[i] > threshold { y[i * step] = x[at] * factor; }
                     at += 1;
                 }
+                let mut round = 0;
+                while round < limit { round += 1; }
                 y[0] = shifted(x, passed, added);
             }",
         )
         .unwrap();
         let fixable = Fixable::of(&module, module.func("f").unwrap());
         let names: Vec<_> = fixable.all().map(|(var, _)| var.name()).collect();
-        assert_eq!(names, ["N", "stride", "count", "edge", "start", "passed"]);
+        assert_eq!(
+            names,
+            ["N", "stride", "count", "edge", "start", "passed", "limit"]
+        );
     }
 }

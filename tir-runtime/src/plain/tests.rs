@@ -135,7 +135,7 @@ fn an_argument_that_varies_is_compiled_as_a_size_and_still_wraps_beyond_that() {
             ROWS.call(&[], args),
             Ok(Some(n.wrapping_mul(1 << 60).into()))
         );
-        assert!((0..width).all(|i| y[i] == x[i * width..][..width].iter().sum()));
+        assert!((0..width).all(|i| y[i] == x[i * width..][..width].iter().sum::<i64>()));
     }
     // Five values, then the counts, then all others.
     assert_eq!(compilations(&ROWS), 7);
