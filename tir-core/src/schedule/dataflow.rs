@@ -178,6 +178,39 @@ pub(super) fn check_declarations_reach(func: &PrimFunc, site: &Site) -> Result<(
     Ok(())
 }
 
+/// Checks that the statements which declare what `block` uses also reach every other user of `buffer`.
+pub(super) fn check_declarations_reach_users(
+    func: &PrimFunc,
+    block: &BlockSite,
+    buffer: &Buffer,
+) -> Result<()> {
+    for sequence in (0..block.depth()).map(|depth| block.at_depth(depth)) {
+        let StmtKind::Seq(stmts) = sequence.stmt.kind() else {
+            continue;
+        };
+        let mut earlier = stmts[..sequence.position_of(block).unwrap_or(0)]
+            .iter()
+            .enumerate()
+            .rev();
+        let Some((at, name)) =
+            earlier.find_map(|(at, it)| Some((at, declared_and_used(it, &block.stmt)?)))
+        else {
+            continue;
+        };
+        let is_reached = |user: &Site| {
+            user.common_ancestor(block).depth() >= sequence.depth()
+                && sequence.position_of(user) > Some(at)
+        };
+        if !other_users(func, block, buffer).iter().all(is_reached) {
+            return Err(refuse(
+                format!("`{name}` is not defined where `{}` is read", buffer.name),
+                "keep the block, or define that earlier, outside the loops",
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Checks that within `scope`, no buffer that `block` uses also goes by a name given outside.
 ///
 /// The analysis of a statement takes the buffers that are defined outside it to be distinct.

@@ -136,3 +136,19 @@ fn an_inlined_buffer_leaves_the_hints_of_blocks_that_do_not_use_it() {
         decomposed(s).and_then(|_| s.compute_inline("t"))
     });
 }
+
+#[test]
+fn a_formula_does_not_leave_the_scope_of_a_variable() {
+    let program = "fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
+        let t = compute([N], |i| (0..=i).map(|j| x[j]).sum());
+        y.compute(|i| t[i] * 2.0);
+    }";
+    let as_stages = |s: &mut Schedule| s.normalize().and_then(|()| s.wrap_in_blocks());
+    refused(
+        program,
+        as_stages,
+        |s, ()| s.compute_inline("t"),
+        "is not defined where `t` is read",
+    );
+    keeps_meaning(program, |s| s.auto(&tir_core::Machine::cpu(32)));
+}

@@ -69,6 +69,8 @@ pub(super) fn compute_inline(step: &mut Step, block: BlockSite) -> Result<()> {
             .or_help(KEEP)?;
     }
 
+    check_declarations_reach_users(&step.func, &block, buffer)?;
+
     step.remove(&block);
     let mut inliner = Inliner {
         store: &store,
