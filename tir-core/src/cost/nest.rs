@@ -30,6 +30,10 @@ impl Loops {
         self.0 & Self::only(level).0 != 0
     }
 
+    pub fn meets(self, other: Self) -> bool {
+ self.0 & other.0 != 0
+ }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -53,7 +57,9 @@ pub(crate) struct Level {
     pub trips: i64,
     /// Whether that is a constant.
     pub is_fixed: bool,
-    /// Whether data decide it.
+    /// The loops that its first iteration moves with.
+    pub(super) start: Loops,
+    /// Whether data decide its length.
     pub(super) is_ragged: bool,
     /// Whether it is a `while`, or may be left by a `return`.
     pub(super) stops_early: bool,

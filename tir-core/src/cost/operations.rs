@@ -156,6 +156,7 @@ impl Survey {
                 let level = self.open(&inner.var, trips, inner.kind);
                 self.levels[level].is_fixed = inner.range.extent.as_int().is_some();
                 self.levels[level].is_ragged = extent.data.is_some();
+                self.levels[level].start = first.varies;
                 // Where data say where it starts, each iteration of the outer loops jumps elsewhere.
                 if first.data.is_some() {
                     self.values
@@ -220,6 +221,7 @@ impl Survey {
             parent: self.home,
             trips,
             is_fixed: false,
+            start: Loops::default(),
             is_ragged: false,
             stops_early: false,
             kind,

@@ -108,6 +108,8 @@ struct Body<'a> {
     machine: &'a Machine,
     table: &'a Table,
     vector: Option<&'a Piece>,
+    /// The loops inside the vector one that start elsewhere in each lane.
+    skewed: Loops,
     /// The innermost piece that remains a loop, and the outermost unrolled one inside that.
     serial: Option<&'a Piece>,
     rows: Option<&'a Piece>,
@@ -124,6 +126,13 @@ impl<'a> Body<'a> {
         machine: &'a Machine,
     ) -> Self {
         let serial = path.iter().rposition(|piece| !piece.is_in_tile());
+        let vector = path.iter().position(|piece| piece.kind == LoopKind::Vectorized);
+        let (mut skewed, inside) = (Loops::default(), vector.map_or(&[][..], |at| &path[at..]));
+        for piece in inside.iter().skip(1) {
+            if nest.levels[piece.level].start.meets(skewed | Loops::only(inside[0].level)) {
+                skewed = skewed | Loops::only(piece.level);
+            }
+        }
         let tile = &path[serial.map_or(0, |at| at + 1)..];
         Self {
             nest,
@@ -132,7 +141,8 @@ impl<'a> Body<'a> {
             plan,
             machine,
             table: Table::of(machine),
-            vector: path.iter().find(|piece| piece.kind == LoopKind::Vectorized),
+            vector: vector.map(|at| &path[at]),
+ skewed,
             serial: serial.map(|at| &path[at]),
             rows: tile
                 .iter()
@@ -214,7 +224,7 @@ impl<'a> Body<'a> {
             is_in_tile &= piece.is_in_tile();
             is_free &= is_in_tile || !moves;
             if piece.kind == LoopKind::Vectorized {
-                count.is_vector = moves;
+                count.is_vector = moves || varies.meets(self.skewed);
                 let mut inner = self
                     .nest
                     .outwards(self.home)
@@ -305,6 +315,7 @@ impl<'a> Body<'a> {
             .plan
             .is_some_and(|plan| plan.packed.contains(&stream.indices));
         match self.vector {
+            _ if stream.varies.meets(self.skewed) => None,
             Some(vector)
                 if count.is_vector
                     && !stream.private.has(vector.level)
@@ -345,6 +356,7 @@ impl<'a> Body<'a> {
         let is_square =
             |rows: &Piece| stream.step_along(rows.level) == Some(1) && rows.trips >= self.lanes();
         match self.step(stream, count) {
+            Some(1) if !count.is_vector && self.vector.is_none() => load.loads += times * Table::SCALAR_LOAD,
             Some(1) => load.loads += times * registers,
             Some(step) => {
                 load.loads +=
@@ -356,7 +368,11 @@ impl<'a> Body<'a> {
                 load.loads += times;
                 load.arithmetic += times * shuffle * self.lanes().log2();
             }
-            None => load.lost += times * self.lanes() * self.table.gathered_lane,
+            None => {
+                let is_checked = stream.is_indirect || stream.is_conditional;
+                let each = self.table.gathered_lane * if is_checked { Table::CHECKED_GATHER } else { 1.0 };
+                load.lost += times * self.lanes() * each
+            }
         }
     }
 

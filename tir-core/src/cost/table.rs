@@ -49,13 +49,13 @@ const SUPPLIERS: [Supplier; 3] = [
 ];
 
 const AVX2: Table = Table {
-    issued_per_cycle: 4.5,
+    issued_per_cycle: 5.0,
     arithmetic_per_cycle: 2.0,
     loads_per_cycle: 2.0,
     stores_per_cycle: 1.0,
     shuffle: 1.0,
     shifted_lanes: 1.5,
-    gathered_lane: 1.0,
+    gathered_lane: 1.25,
     scattered_lane: 1.5,
     masked_store: 6.0,
     divided_byte: 0.14,
@@ -72,7 +72,6 @@ const AVX512: Table = Table {
 /// Cranelift's 128-bit vectors, which have no masked accesses.
 const PORTABLE: Table = Table {
     issued_per_cycle: 3.5,
-    gathered_lane: 1.25,
     masked_store: 12.0,
     divided_byte: 0.25,
     ..AVX2
@@ -105,6 +104,10 @@ impl Table {
     pub const HORIZONTAL: f64 = 12.0;
     /// The accumulators that lowering gives a reduction along vectors.
     pub(super) const PARTIAL_RESULTS: f64 = 4.0;
+    /// How much dearer a gather is when its indices are data, or some lanes are off.
+    pub(super) const CHECKED_GATHER: f64 = 1.6;
+    /// A scalar's load against a vector's: there are three ports for those, and two for these.
+    pub(super) const SCALAR_LOAD: f64 = 0.67;
     /// How much longer a loop runs for the slowest of its lanes than for the average one.
     pub(super) const DIVERGENCE: f64 = 1.5;
     /// A scalar division, of floats or of integers, keeps the divider busy for so long.
