@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use tir::ir::{Module, Number};
+use tir::ir::{Module, Number, Scalar};
 use tir::schedule::Schedule;
 use tir::{Argument, Kernel, Target};
 use tir_core::auto::{Choices, schedule_with};
@@ -353,7 +353,11 @@ fn compare(found: &[Vec<Number>], wanted: &[Vec<Number>], tolerance: f64) -> Res
         let magnitudes = wanted.iter().map(|number| number.to_float().abs());
         let slack = tolerance * magnitudes.fold(0.0, f64::max);
         let is_close = |a: &Number, b: &Number| {
-            a == b || a.ty().is_float() && (a.to_float() - b.to_float()).abs() <= slack
+            // A sample that is cut from a float which may differ can fall on the other side.
+            let is_sample = a.ty() == Scalar::I16 && tolerance > 0.0;
+            let slack = if is_sample { 1.0 } else { slack };
+            a == b
+                || (a.ty().is_float() || is_sample) && (a.to_float() - b.to_float()).abs() <= slack
         };
         if let Some(at) = found.iter().zip(wanted).position(|(a, b)| !is_close(a, b)) {
             let (found, wanted) = (found[at], wanted[at]);

@@ -15,6 +15,7 @@ mod normal;
 mod simplify;
 mod tensor_cores;
 mod tvm_names;
+mod variance;
 
 pub mod auto;
 pub mod emit;

@@ -91,7 +91,9 @@ impl Schedule {
         if planned().is_err() {
             *self = before;
         }
-        if std::env::var("TIR_DEBUG").is_ok_and(|v| v == "2") { eprintln!("{self}"); }
+        if std::env::var("TIR_DEBUG").is_ok_and(|v| v == "2") {
+            eprintln!("{self}");
+        }
         Ok(())
     }
 }

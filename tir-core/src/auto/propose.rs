@@ -248,6 +248,10 @@ impl Planner<'_> {
                 Cut::of(&column.var, lanes, Vectorized),
             ])));
         }
+        // Beside a diagonal each row takes guarded steps of its own, which only a long row makes up for.
+        if column.leans_on(row) && column.length < 2 * count * lanes {
+            return None;
+        }
         let second = (sweep.spatial().rev())
             .find(|axis| axis.level < row.level && axis.length > 1)
             .filter(shares);

@@ -31,8 +31,8 @@ impl Loops {
     }
 
     pub fn meets(self, other: Self) -> bool {
- self.0 & other.0 != 0
- }
+        self.0 & other.0 != 0
+    }
 
     pub fn is_empty(self) -> bool {
         self.0 == 0

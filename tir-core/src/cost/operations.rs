@@ -18,6 +18,7 @@ use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, FloatOrder, LoopKind, Math, Scalar, Stmt, StmtKind, Store,
     Var,
 };
+use crate::variance::Variance;
 
 pub(super) struct Operation {
     pub class: Class,
@@ -72,6 +73,7 @@ pub(super) struct Survey {
     pub allocated: FxHashMap<Buffer, Loops>,
     pub writes: FxHashMap<(Option<usize>, Buffer), Write>,
     written: FxHashSet<Buffer>,
+    variance: Variance,
     /// The variables that `Accesses` gave the `while` loops still to come, the next one last.
     rounds: Vec<Var>,
     values: FxHashMap<Var, Value>,
@@ -108,6 +110,10 @@ impl Survey {
             writes: FxHashMap::default(),
             written: written.map(|access| access.buffer.clone()).collect(),
             rounds,
+            variance: match stmt.allocated_buffers().is_empty() {
+                true => Variance::default(),
+                false => Variance::of(stmt),
+            },
             values: FxHashMap::default(),
             computed: FxHashMap::default(),
             scalars: FxHashMap::default(),
@@ -173,6 +179,13 @@ impl Survey {
                     this.expr(condition);
                     this.stmt(body);
                 });
+            }
+            // A way out is taken once, so it is predicted, and its arm costs next to nothing.
+            StmtKind::If(condition, then, None) if then.as_slice().iter().any(is_way_out) => {
+                self.expr(condition);
+                let share = std::mem::replace(&mut self.share, 0.0);
+                self.stmt(then);
+                self.share = share;
             }
             StmtKind::If(condition, then, otherwise) => {
                 self.branch(condition, otherwise.is_some(), |this| {
@@ -308,11 +321,21 @@ impl Survey {
 
     fn loaded(&self, buffer: &Buffer, indices: Loops) -> Value {
         let is_written = self.written.contains(buffer);
-        let is_scalar = buffer.rank() == 0 || self.allocated.contains_key(buffer);
-        let varies = if is_written && is_scalar {
-            indices | self.around
-        } else {
-            indices
+        let varies = match self.variance.of_buffer(buffer) {
+            Some(loops) => {
+                let levels = loops.iter().filter_map(|var| self.positions.get(var));
+                let whiles = (0..self.levels.len())
+                    .filter(|&it| self.levels[it].stops_early && self.around.has(it));
+                levels
+                    .copied()
+                    .chain(whiles)
+                    .fold(indices, |all, level| all | Loops::only(level))
+            }
+            // A scalar from outside the nest may change in any of its loops.
+            None if is_written && buffer.rank() == 0 => {
+                (0..self.levels.len()).fold(indices, |all, it| all | Loops::only(it))
+            }
+            None => indices,
         };
         Value {
             varies,
@@ -389,6 +412,12 @@ impl Survey {
 const CHOSEN_NODES: usize = 24;
 /// Each store looks through them.
 const REMEMBERED_VALUES: usize = 512;
+
+/// Whether it returns, or raises a flag, as a `break` does.
+fn is_way_out(stmt: &Stmt) -> bool {
+    let raises = |store: &Store| store.buffer.rank() == 0 && store.value.as_bool() == Some(true);
+    matches!(stmt.kind(), StmtKind::Return(_)) || stmt.as_store().is_some_and(raises)
+}
 
 fn widest_type(expr: &Expr) -> Scalar {
     let mut widest = expr.scalar();

@@ -126,10 +126,15 @@ impl<'a> Body<'a> {
         machine: &'a Machine,
     ) -> Self {
         let serial = path.iter().rposition(|piece| !piece.is_in_tile());
-        let vector = path.iter().position(|piece| piece.kind == LoopKind::Vectorized);
+        let vector = path
+            .iter()
+            .position(|piece| piece.kind == LoopKind::Vectorized);
         let (mut skewed, inside) = (Loops::default(), vector.map_or(&[][..], |at| &path[at..]));
         for piece in inside.iter().skip(1) {
-            if nest.levels[piece.level].start.meets(skewed | Loops::only(inside[0].level)) {
+            if nest.levels[piece.level]
+                .start
+                .meets(skewed | Loops::only(inside[0].level))
+            {
                 skewed = skewed | Loops::only(piece.level);
             }
         }
@@ -142,7 +147,7 @@ impl<'a> Body<'a> {
             machine,
             table: Table::of(machine),
             vector: vector.map(|at| &path[at]),
- skewed,
+            skewed,
             serial: serial.map(|at| &path[at]),
             rows: tile
                 .iter()
@@ -356,7 +361,9 @@ impl<'a> Body<'a> {
         let is_square =
             |rows: &Piece| stream.step_along(rows.level) == Some(1) && rows.trips >= self.lanes();
         match self.step(stream, count) {
-            Some(1) if !count.is_vector && self.vector.is_none() => load.loads += times * Table::SCALAR_LOAD,
+            Some(1) if !count.is_vector && self.vector.is_none() => {
+                load.loads += times * Table::SCALAR_LOAD
+            }
             Some(1) => load.loads += times * registers,
             Some(step) => {
                 load.loads +=
@@ -370,7 +377,12 @@ impl<'a> Body<'a> {
             }
             None => {
                 let is_checked = stream.is_indirect || stream.is_conditional;
-                let each = self.table.gathered_lane * if is_checked { Table::CHECKED_GATHER } else { 1.0 };
+                let each = self.table.gathered_lane
+                    * if is_checked {
+                        Table::CHECKED_GATHER
+                    } else {
+                        1.0
+                    };
                 load.lost += times * self.lanes() * each
             }
         }

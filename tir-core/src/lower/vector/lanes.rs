@@ -46,6 +46,8 @@ pub(super) struct Lanes {
     /// Buffers that each lane has its own of, interleaved in the last dimension, with the
     /// lanes that use them.
     pub private: FxHashMap<Buffer, (Buffer, Option<Expr>)>,
+    /// The scalars of the body that are the same in every lane, and stay scalars.
+    pub shared: FxHashSet<Buffer>,
     /// The loops around the statement in hand.
     pub loops: Vec<(Var, Range)>,
     /// The buffers that the loop has loaded from so far.
@@ -121,6 +123,7 @@ impl Lanes {
             counter,
             values: [(var.clone(), ramp)].into_iter().collect(),
             private: FxHashMap::default(),
+            shared: FxHashSet::default(),
             loops: Vec::new(),
             loaded: FxHashSet::default(),
             mask: None,

@@ -8,7 +8,7 @@
 //!
 //! Each statement runs for all lanes before the next starts. That is sound because `settle_loop_kinds`
 //! has proved the lanes independent but for reductions, and each has its own copy of what the body
-//! allocates.
+//! allocates, unless that is a scalar which would be the same in all.
 
 use super::lanes::{Lanes, Masked, affine, any};
 use super::{dot, strip};
@@ -24,6 +24,7 @@ use crate::lower::fold;
 use crate::lower::notes::{Notes, without_note};
 use crate::stack::with_stack;
 use crate::updated;
+use crate::variance::Variance;
 
 /// Why a loop has no vector form.
 type Refusal = &'static str;
@@ -94,6 +95,18 @@ fn vectorize_within(
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
     lanes.skips = machine.is_some();
+    let own = machine
+        .map(|_| inner.body.allocated_buffers())
+        .unwrap_or_default();
+    if !own.is_empty() {
+        let variance = Variance::of(&inner.clone().into());
+        let is_shared = |buffer: &Buffer| {
+            variance
+                .of_buffer(buffer)
+                .is_some_and(|it| !it.contains(&inner.var))
+        };
+        lanes.shared.extend(own.into_iter().filter(is_shared));
+    }
     lanes.loops = around.to_vec();
     lanes.loops.push(inner.counter());
     statement(&inner.body, lanes, machine)
@@ -122,6 +135,15 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
         Ok(match stmt.kind() {
             StmtKind::Seq(_) => stmt.try_map_children(|child| statement(child, lanes, machine))?,
             StmtKind::Let(var, value) => binding(var, value, lanes),
+            StmtKind::Alloc(buffer) if lanes.shared.contains(buffer) => stmt.clone(),
+            StmtKind::Store(own) if lanes.shared.contains(&own.buffer) => {
+                let once = stmt.map_own_exprs(|expr| lanes.expr(expr));
+                lanes.needs_a_lane |= !lanes.is_always_inside(&own.buffer, &own.indices);
+                if once.any_expr(|expr| expr.lanes() > 1) {
+                    return Err("a scalar that its lanes share would differ between them");
+                }
+                once
+            }
             StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
             StmtKind::Assert(check) => assertion(check, lanes).at_line(stmt.line()),
             StmtKind::Store(own) => store(own, lanes)?,

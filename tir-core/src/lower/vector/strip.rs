@@ -18,6 +18,7 @@ use crate::ir::{
 use crate::limits::LANES;
 use crate::lower::{context, fold};
 use crate::updated;
+use crate::variance::Variance;
 
 /// Independent vectors that hide the latency of a reduction's operator.
 const ACCUMULATORS: i64 = 4;
@@ -164,10 +165,16 @@ pub(crate) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
 
 /// The bytes in the widest value that differs from lane to lane, indices aside.
 pub(super) fn widest_data(inner: &Loop) -> usize {
-    let mut widest = 1;
+    let (variance, mut widest) = (Variance::of(&inner.clone().into()), 1);
+    let is_changing = |node: &Expr| variance.is_changing(node, &inner.var);
     inner.body.visit(|stmt| {
-        stmt.for_each_expr(|expr| widest = widest.max(widest_in(expr, &inner.var).unwrap_or(1)));
-        if let Some(store) = stmt.as_store() {
+        stmt.for_each_expr(|expr| widest = widest.max(widest_in(expr, &is_changing).unwrap_or(1)));
+        let is_shared = |buffer| {
+            variance
+                .of_buffer(buffer)
+                .is_some_and(|loops| !loops.contains(&inner.var))
+        };
+        if let Some(store) = stmt.as_store().filter(|store| !is_shared(&store.buffer)) {
             widest = widest.max(store.buffer.elem.bytes());
         }
     });
@@ -175,17 +182,11 @@ pub(super) fn widest_data(inner: &Loop) -> usize {
 }
 
 /// `None` if `expr` is the same in every lane.
-fn widest_in(expr: &Expr, lane: &Var) -> Option<usize> {
+fn widest_in(expr: &Expr, is_changing: &dyn Fn(&Expr) -> bool) -> Option<usize> {
     let own = match (expr.kind(), expr.scalar()) {
-        _ if expr.is_index() => return expr.uses_var(lane).then_some(1),
-        (ExprKind::Var(_), _) => return Some(1),
-        (ExprKind::Load(load), ty) => {
-            let varies = load
-                .indices
-                .iter()
-                .any(|index| !index.is_index() || index.uses_var(lane));
-            return varies.then_some(ty.bytes());
-        }
+        (ExprKind::Var(_), _) => return is_changing(expr).then_some(1),
+        _ if expr.is_index() => return expr.any(is_changing).then_some(1),
+        (ExprKind::Load(_), ty) => return expr.any(is_changing).then_some(ty.bytes()),
         (ExprKind::Math(Math::Pow, _), _) => 8,
         (ExprKind::Binary(..) | ExprKind::Math(..), Scalar::F16 | Scalar::BF16) => 4,
         (_, Scalar::I64) => 1,
@@ -194,7 +195,7 @@ fn widest_in(expr: &Expr, lane: &Var) -> Option<usize> {
     let mut widest = None;
     expr.descend(|| {
         expr.kind()
-            .for_each_child(|child| widest = widest.max(widest_in(child, lane)))
+            .for_each_child(|child| widest = widest.max(widest_in(child, is_changing)))
     });
     widest.map(|widest| widest.max(own))
 }
