@@ -295,3 +295,25 @@ fn an_empty_loop_reads_nothing_on_the_way_to_a_reduction_inside_it() {
     )
     .agrees(&[&[0], &[1], &[5]]);
 }
+
+#[test]
+fn a_scalar_stays_one_only_if_all_lanes_agree_on_it() {
+    for (change, is_shared) in [
+        ("j = k;", true),
+        ("if x[k] > 0.0 { j = k; }", true),
+        ("if x[i] > 0.0 { j = k; }", false),
+        ("j = last; last = (i + k) % N;", false),
+        ("for _ in 0..i % 3 { j = k; }", false),
+        ("while j < k && x[i] > x[j] { j += 1; }", false),
+    ] {
+        let kernel = vectorized(&format!(
+            "let (mut j, mut last, mut s) = (0, 0, 0.0);
+             for k in 0..N {{ s += x[j] * x[i]; {change} }}
+             y[i] = s + last as f32;"
+        ));
+        let text = kernel.lowered(32).unwrap().module.to_string();
+        assert_eq!(text.contains("j = alloc::<i64>([1])"), is_shared, "{text}");
+        assert!(text.contains("ramp("), "{text}");
+        kernel.agrees(LENGTHS);
+    }
+}

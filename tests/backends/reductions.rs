@@ -144,6 +144,18 @@ fn argmax_gives_the_first_of_a_tie() {
 }
 
 #[test]
+fn a_long_scalar_argmin_branches_around_its_update() {
+    let kernel = program(
+        "fn f<N>(x: &Buffer<f32, N, 2>) -> i64 {
+            (0..N).map(|k| (0..2).map(|c| x[[k, c]]).sum::<f32>().sqrt()).argmin()
+        }",
+    );
+    let text = kernel.lowered(32).unwrap().module.to_string();
+    assert!(text.contains(" <= result_argmin_min[0] {"), "{text}");
+    kernel.agrees(LENGTHS);
+}
+
+#[test]
 fn argmax_over_a_partial_vector_of_columns_stays_in_its_results() {
     // Left to itself, GCC 12 ends this with a masked store that faults on AVX-512.
     let source =

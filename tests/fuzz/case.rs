@@ -76,7 +76,9 @@ impl Case {
             .collect();
         if is_nests {
             kinds.truncate(rng.choice([1, 1, 1, 2, 2, 3]).unwrap());
-            chain.splice(..0, named(&["wrap_in_blocks"]));
+            let first = [&[][..], &["separate"], &["split_diagonal", "separate"]];
+            let first = [rng.choice(first).unwrap(), &["wrap_in_blocks"]].concat();
+            chain.splice(..0, named(&first));
         }
         let mut moves = match (is_nests, rng.u8(..16)) {
             (false, 0) | (true, 0..2) => named(&["auto"]),
