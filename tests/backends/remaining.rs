@@ -125,6 +125,7 @@ fn independent_statements_and_reductions() {
          out[0] = s; out[1] = top;",
             "for i in 0..N { out[0] += q[i]; if q[i] > 3.0 { out[1] -= r[i]; p[i] = 1.0; } out[0] += r[i]; }",
             "for i in 0..N { p[N - 1 - i] = q[N - 1 - i] + i as f32; r[N - 1 - i] += q[i]; }",
+            "for i in 0..N { p[i] = (i - 40) as f32; r[i] = ((k << 31) - 9 + i) as f32 + (20 - i) as u64 as f32; }",
             "for t in 0..N.min(40) { for i in t..N { p[i] += q[i - t]; r[i] = p[i] - q[t]; } }",
         ],
     );
@@ -151,7 +152,10 @@ fn dependences_that_phases_keep() {
             "for i in 5..N { r[i] = p[i - 5] + q[i]; if q[i] > 2 { p[i] = q[i] * 3; } }",
             "for i in 0..N - 1 { p[i] = q[i] + r[i]; r[i] = p[i] + p[i + 1]; }",
             "for i in 0..N - 1 { p[i] += q[i]; p[i + 1] = r[i]; }",
+            "for i in 0..N - 1 { if q[i] < 4 { r[i + 1] = p[i] + q[i]; continue; } p[i] = r[i] + 1; }",
+            "for i in 0..N { if q[i] < 3 { p[i] += r[i]; } else if q[i] < 6 { r[i] += 1; } else { p[i] *= r[i]; r[i] = p[i]; } }",
             "for i in 8..N { p[i] = p[i - 8] * 3 + q[i]; }",
+            "for i in 32..N { p[N - 1 - i] = p[N + 31 - i] * 3 + p[N + 15 - i]; }",
             "for i in 64..N { p[i] = p[i - 64] * 3 + q[i]; }",
             "for i in 1..N { p[N - i] = p[N - i - 1] + q[N - i]; }",
         ],
@@ -179,6 +183,7 @@ fn carried_scalars() {
 #[test]
 fn selections() {
     let bodies = [
+        "out[0] = (0..N).map(|i| q[i]).argmax() as f32;",
         "let (mut top, mut best) = (2.0, -1);
          for i in 0..N { if q[i] > top { top = q[i]; best = i; } p[i] = q[i]; }
          out[0] = top; out[1] = best as f32;",
@@ -211,6 +216,104 @@ fn running_totals() {
          for i in 0..N { p[i] = s; if q[i] > 2 { s -= r[i]; } top = top.max(q[i] + i as i32); r[i] = top; }
          out[0] = s; out[1] = top;",
     ]);
+}
+
+#[test]
+fn conditional_stores_change_only_what_they_choose() {
+    for ty in ["u8", "f32"] {
+        all_vectorize(
+            ty,
+            &[
+                "for i in 0..N { if q[i] > r[i] { p[i] = q[i] + r[i]; } else if p[i] > r[i] { p[i] = r[i]; } }",
+                "for i in 0..N { if q[i] > r[i] { p[i] += q[i] * r[i]; } else { r[i] -= q[i]; } }",
+            ],
+        );
+        // Only the condition keeps it in bounds.
+        let shifted = "for i in 0..N { if (at[i] as i64 * 0 + i).max(q[i] as i64) < N - 20 { p[i + 20] = r[i + 20]; } }";
+        case(ty, shifted).has_vectors().agrees();
+    }
+}
+
+#[test]
+fn long_sums_are_still_taken_in_blocks() {
+    let bodies = [
+        "for i in 0..N { p[i] = q[i]; out[0] += q[i]; }",
+        "for i in 0..N - 1 { p[i] = p[i + 1]; if q[i] > 0.0 { out[0] += q[i]; } }",
+        "for i in 0..N { if q[i] < 0.0 { break; } out[0] += q[i]; out[1] += q[i]; }",
+        "for t in 0..N / 19 { for i in 0..19 + k - 1 { p[i] = p[i + 1]; out[0] += q[i]; } }",
+        "for t in 0..N { for i in 0..19 { p[i] += q[t]; r[i] = r[i + 1]; } } out[0] = p[0];",
+    ];
+    let length = 19 << 15;
+    for body in bodies {
+        let case = case("f32", body).has_vectors();
+        let mut args = case.arguments(length, 1, |_, _| 0.1);
+        args[3] = Array::from_fn(Scalar::F32, vec![length as usize], |_| 0.0f32.into()).into();
+        let kernel = (case.program.scheduled(Schedule::sum_in_blocks)).compile(tir::Target::host());
+        let (after, _) = tir_testing::run(&kernel, &args, &[], tir_testing::Layout::Dense).unwrap();
+        let total = after[5].as_array().unwrap().values()[0].to_float();
+        assert!(
+            (total / (0.1 * length as f64) - 1.0).abs() < 1e-4,
+            "{total} from {body}"
+        );
+    }
+}
+
+#[test]
+fn packing() {
+    let bodies = [
+        "let mut n = 0; for i in 0..N { if q[i] > 5 { p[n] = q[i]; n += 1; } } out[0] = n as T;",
+        "let (mut n, mut m) = (-1i32, 0);
+         for i in 0..N {
+             if q[i] > 2 && at[i] > 3 { n += 1; p[n as usize] = i as T; } else { r[m] = q[i]; m += 1; }
+         }
+         out[0] = n as T; out[1] = m as T;",
+        "let mut n = k; for i in 1..N - 9 { if p[i] != 3 { p[n] = p[i] + 1; n += 1; } } out[0] = n as T;",
+    ];
+    for (ty, body) in ["i32", "i64", "u8"]
+        .into_iter()
+        .flat_map(|ty| bodies.map(|it| (ty, it)))
+    {
+        (case(ty, &body.replace('T', ty)).has_vectors()).agrees_for(&[0, 1, 4]);
+    }
+    let overflows = case(
+        "i32",
+        "let mut n = k; for i in 0..N { if q[i] > 50 { p[n] = 1; n += 1; } }",
+    );
+    let with = |k| overflows.arguments(64, k, |at, it| if at % 16 == 3 { 99.0 } else { it });
+    (overflows.program).faults(with(61), "out of bounds", with(60));
+}
+
+#[test]
+fn gathers_and_costly_arms() {
+    all_vectorize(
+        "f32",
+        &[
+            "for i in 0..N { p[i] = q[at[i] as usize].sqrt() / 3.0; }",
+            "for i in 0..N { if (at[i] as i64) < N / 2 - 9 { p[i] = q[i]; } r[i] = ((at[i] as i64) >= k) as i32 as f32; }",
+        ],
+    );
+    let gather = case(
+        "f32",
+        "for i in 0..N { p[i] = q[(at[i] << k as u32) as usize].sqrt() / 3.0; }",
+    );
+    let with = |k| gather.arguments(64, k, |_, it| it);
+    (gather.program).faults(with(31), "out of bounds", with(0));
+
+    let rare = "for i in 0..N {
+        p[i] = if q[i] > 50.0 { q[i].ln().sin().exp() } else { q[i] };
+        if q[i] > 50.0 { r[i] = q[i].ln().cos(); }
+    }";
+    let mut rare = case("f32", rare).has_vectors();
+    assert!(
+        rare.program
+            .lowered(64)
+            .unwrap()
+            .module
+            .to_string()
+            .contains("reduce_or")
+    );
+    rare.program = rare.program.within(1e-5);
+    rare.agrees_with_one(99.0);
 }
 
 #[test]

@@ -29,7 +29,13 @@ const THEMES: &[(&[&str], &str)] = &[
 ];
 
 /// The moves of a plain call and of the tuner.
-const AUTOMATIC: &[&str] = &["specialize", "fix_sizes", "auto", "tuned"];
+const AUTOMATIC: &[&str] = &[
+    "specialize",
+    "fix_sizes",
+    "auto",
+    "tuned",
+    "vectorize_remaining_loops",
+];
 
 /// Everything is drawn from seeds, so that any stage or step can be left out.
 #[derive(Clone)]
@@ -66,8 +72,9 @@ impl Case {
                 .filter_map(|name| MOVES.iter().find(|step| step.name == *name))
                 .collect()
         };
-        let is_nests = match (std::env::var("TIR_FUZZ_FAMILY").as_deref(), rng.u8(..3)) {
-            (Ok("nests"), _) | (Err(_), 0) => true,
+        let family = std::env::var("TIR_FUZZ_FAMILY");
+        let is_nests = match (family.as_deref(), rng.u8(..3)) {
+            (Ok("nests" | "sweeps"), _) | (Err(_), 0) => true,
             (Ok("pipelines") | Err(_), _) => false,
             (Ok(other), _) => panic!("there is no family `{other}`"),
         };
@@ -89,6 +96,14 @@ impl Case {
             (true, 12) => named(&["tuned"]),
             _ => chain,
         };
+        if is_nests && family.map_or(rng.u8(..3) == 0, |family| family == "sweeps") {
+            kinds = vec![Some("sweep"); 1 + usize::from(rng.u8(..8) == 0)];
+            match rng.u8(..4) {
+                0 | 1 => moves = named(&["vectorize_remaining_loops"]),
+                2 => moves = named(&["fix_sizes", "vectorize_remaining_loops"]),
+                _ => {}
+            }
+        }
         if !is_nests && rng.u8(..6) == 0 {
             let (stages, primitive) = THEMES[rng.usize(..THEMES.len())];
             kinds = stages.iter().copied().map(Some).collect();

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! `TIR_FUZZ_SEED` is the first seed, and `TIR_FUZZ_TARGETS=interp,avx2` limits the back ends.
-//! `TIR_FUZZ_FAMILY` is `pipelines` or `nests`, for programs of one kind only.
+//! `TIR_FUZZ_FAMILY` is `pipelines`, `nests` or `sweeps`, for programs of one kind only.
 //! `TIR_FUZZ_REASONS=5` lists the commonest refusals of each primitive. A failure
 //! is shrunk, and printed as a program and a schedule to paste into a test.
 

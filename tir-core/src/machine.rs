@@ -95,6 +95,11 @@ impl Machine {
         Ok(())
     }
 
+    /// Whether a store under a mask is as quick as any other, and one instruction packs the chosen lanes.
+    pub(crate) fn has_mask_registers(&self) -> bool {
+        self.vector_bytes >= 64
+    }
+
     /// How many elements of `ty` fill a vector register.
     pub fn lanes(&self, ty: crate::ir::Scalar) -> i64 {
         (self.vector_bytes / ty.bytes()).max(1) as i64

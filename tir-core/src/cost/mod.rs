@@ -57,8 +57,14 @@ impl Nest {
 }
 
 /// The cycles of one run of `inner`, whose data is in cache, on vectors of so many `lanes` or on scalars.
+/// Its branches are all predicted.
 pub(crate) fn loop_cycles(inner: &Loop, lanes: i64, guesses: &Guesses, machine: &Machine) -> f64 {
-    let nest = Nest::of(&inner.clone().into(), guesses);
+    let mut nest = Nest::of(&inner.clone().into(), guesses);
+    let branches = nest
+        .operations
+        .iter_mut()
+        .filter(|it| it.class == Class::Branch);
+    branches.for_each(|it| it.class = Class::Simple);
     let mut cuts = vec![Cut::rest(&inner.var)];
     if lanes > 1 {
         cuts.push(Cut::of(&inner.var, lanes, LoopKind::Vectorized));

@@ -13,6 +13,8 @@ use crate::ir::LoopKind;
 
 /// The widest step that shuffles of whole vectors can take.
 const SHUFFLED_STEP: i64 = 8;
+/// The widest that a store takes as whole vectors, with the elements between its own masked off.
+const MASKED_STEP: i64 = 4;
 
 pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
     let homes = (0..nest.levels.len()).map(Some).chain([None]);
@@ -397,6 +399,15 @@ impl<'a> Body<'a> {
         let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
         let vectors = count.times * registers;
         match self.step(stream, count) {
+            // Without mask registers, only lanes of four bytes or more have masked stores.
+            Some(1)
+                if stream.is_conditional
+                    && count.is_vector
+                    && stream.buffer.elem.bytes() < 4
+                    && !self.machine.has_mask_registers() =>
+            {
+                load.lost += count.times * self.lanes() * self.table.scattered_lane
+            }
             Some(1) if stream.is_conditional && count.is_vector => {
                 load.stores += vectors * self.table.masked_store
             }
@@ -404,6 +415,11 @@ impl<'a> Body<'a> {
             Some(step) if self.interleaved(stream, step) == step.abs() as f64 => {
                 load.stores += vectors;
                 load.arithmetic += vectors * shuffle * (step.abs() - 1).max(1) as f64;
+            }
+            Some(step) if step.abs() <= MASKED_STEP && self.machine.has_mask_registers() => {
+                let covering = vectors * step.abs() as f64;
+                load.stores += covering * self.table.masked_store;
+                load.arithmetic += covering * shuffle;
             }
             _ => load.lost += count.times * self.lanes() * self.table.scattered_lane,
         }

@@ -88,6 +88,11 @@ impl Table {
 
     /// The tests and broadcasts before a loop of vectors.
     pub const VECTOR_START: f64 = 4.0;
+    /// Finding, and masking or entering, the iterations that whole vectors leave over.
+    pub const REMAINDER: f64 = 6.0;
+    /// Packing the chosen elements side by side: each of them without a branch, or a register of them.
+    pub const PACKED_ELEMENT: f64 = 1.5;
+    pub const PACKED_VECTOR: f64 = 5.0;
     /// Finding the lane that wins an `argmax`: three reductions of a register, one after another.
     pub const COMPETITION: f64 = 48.0;
 
@@ -95,9 +100,9 @@ impl Table {
     pub(super) const VECTOR_UNITS: f64 = 2.0;
     /// Entering and leaving a loop.
     pub(super) const LOOP_ENTRY: f64 = 2.0;
-    pub(super) const MISPREDICTION: f64 = 16.0;
+    pub const MISPREDICTION: f64 = 16.0;
     /// The share of branches on data that are mispredicted, and of loops of varying length whose end is.
-    pub(super) const UNPREDICTABLE: f64 = 0.25;
+    pub const UNPREDICTABLE: f64 = 0.25;
     /// How much of a chain of dependent instructions overlaps the code after it.
     pub(super) const OVERLAP: f64 = 40.0;
     /// Instructions to start and combine the partial results in the lanes of a reduction.

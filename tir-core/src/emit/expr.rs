@@ -240,6 +240,7 @@ impl Printer {
         match &call.callee {
             Callee::Builtin(Builtin::Undef) => self.value(&Expr::int(0, result)),
             Callee::Builtin(Builtin::Assume) => Ok(Code::atom("")),
+            Callee::Compress => self.compress(&call.args, result),
             Callee::Gpu(op) if self.is_cuda() => self.gpu_op(*op, &call.args),
             Callee::Builtin(Builtin::Barrier) if self.is_cuda() => Ok(self.cuda_barrier()),
             Callee::Builtin(builtin) if self.is_cuda() => {

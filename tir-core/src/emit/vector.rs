@@ -183,6 +183,17 @@ impl Printer {
         Ok(Code::atom(format!("(({ty}){{{chosen}}})")))
     }
 
+    pub fn compress(&mut self, args: &[Arg], dtype: DType) -> Result<Code> {
+        let (ty, lanes) = (self.type_name(dtype), dtype.lanes);
+        let mask = self.type_name(dtype.with_scalar(Scalar::Bool));
+        let body = format!(
+            "{ty} r = {{0}};\nfor (int l = 0, n = 0; l < {lanes}; l++) if (mask[l]) r[n++] = a[l];\nreturn r;"
+        );
+        let name = format!("compress_{ty}");
+        self.helper(&ty, &name, &format!("{ty} a, {mask} mask"), &body);
+        Ok(Code::call(&name, &self.arguments(args)?))
+    }
+
     fn reduce(&mut self, op: BinaryOp, vector: &Expr) -> Result<Code> {
         let (dtype, code) = (vector.dtype(), self.value(vector)?);
         let [total, lane] = [Code::atom("r"), lane_of("a", dtype, "l")].map(|code| {

@@ -23,7 +23,7 @@
 //! `If`, `&&` and `||` are lazy, and the proofs rely on that.
 //!
 //! **Calls** are the whole value of a `Let` or an `Eval`. They take scalars and rank-1 regions, of
-//! which only the start matters.
+//! which only the start matters. A `compress` of a vector is the whole value of a store.
 //!
 //! **Loops** on the CPU are serial or parallel. A parallel loop is free of races, never returns and
 //! is never inside another. For CUDA, loops keep their kinds and no vectors are made.

@@ -234,6 +234,7 @@ impl<'a> Interpreter<'a> {
             Callee::Builtin(Builtin::Assume | Builtin::Prefetch | Builtin::Barrier) => {
                 return Ok(nothing);
             }
+            Callee::Compress => bail!(Invalid, "`compress` gives a vector"),
             Callee::Gpu(op) => bail!(Compile, "`{op}` runs only on a GPU"),
             Callee::Extern(name) => bail!(
                 Compile,

@@ -182,6 +182,18 @@ impl Interpreter<'_> {
             ExprKind::Bitcast(value) if value.lanes() != expr.lanes() => {
                 Ok(regroup(&self.all_lanes(value)?, expr.scalar()))
             }
+            ExprKind::Call(call)
+                if call.callee == crate::ir::Callee::Compress
+                    && let [vector, mask] = expr.operands()[..] =>
+            {
+                let lanes = self
+                    .all_lanes(vector)?
+                    .into_iter()
+                    .zip(self.all_lanes(mask)?);
+                let chosen = lanes.filter(|(_, on)| is_true(on.number)).map(|it| it.0);
+                let all = chosen.chain(std::iter::repeat(zero(expr)));
+                Ok(all.take(expr.lanes().into()).collect())
+            }
             ExprKind::Call(call) => Ok(vec![self.call(call, expr.scalar())?; active.len()]),
             _ => {
                 let operands: Result<Vec<_>> = expr

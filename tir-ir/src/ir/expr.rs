@@ -167,6 +167,9 @@ pub enum Callee {
     /// An instruction of a GPU, which only lowering makes.
     #[doc(hidden)]
     Gpu(GpuOp),
+    /// `(vector, mask)`: the lanes that the mask chooses, in order, and then zeros. Only lowering makes it.
+    #[doc(hidden)]
+    Compress,
 }
 
 /// An argument of a [`Call`].

@@ -255,7 +255,7 @@ enums! {
     Scalar { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Handle, Void, Param(at, bound) }
     VarKind { Index, Data, Pointer(elem, scope) }
     Attr { Bool(a), Int(a), Float(a), Str(a), List(a), Map(a), Typed(a) }
-    Callee { Func(a), Builtin(a), Extern(a), Gpu(a) }
+    Callee { Func(a), Builtin(a), Extern(a), Gpu(a), Compress }
     Arg { Value(a), Buffer(a) }
     LoopKind { Serial, Parallel, Vectorized, Unrolled, Bound(a) }
     ExprKind {

@@ -521,6 +521,16 @@ impl Verifier<'_> {
                 );
                 Ok(())
             }
+            Callee::Compress => {
+                let types = Vec::from_iter(args.iter().map(|arg| arg.as_value().map(Expr::dtype)));
+                let wanted = [result, result.with_scalar(Scalar::Bool)].map(Some);
+                ensure!(
+                    result.is_vector() && types == wanted,
+                    Invalid,
+                    "`compress` takes a vector and a mask"
+                );
+                Ok(())
+            }
             Callee::Extern(_) | Callee::Gpu(_) => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ interleave ─ deinterleave ─ outline
+//! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ masked ─ interleave ─ deinterleave ─ outline
 //!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
 //!   └─ legalize ─ cranelift   everything else
 //! ```
@@ -160,6 +160,7 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     for unit in &mut units {
         let promoted = passes::promote(&unit.function, no_scratch);
         let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
+        let simplified = passes::join_masked_stores(simplified);
         unit.function = passes::deinterleave(passes::interleave(simplified));
         if tiers.wide.is_some() && count == 1 && passes::is_leaf(&unit.function) {
             // A nest is called as an entry is, so this one needs nothing around it.

@@ -1,15 +1,17 @@
 //! Random programs of plain loops, as users write them: imperfect, triangular and in place.
 //!
 //! Each stage is an [outline](outline) that is [spelt](spell) with some changes, and perhaps put in a
-//! helper. All of them may stand in a time loop.
+//! helper, or else is a [sweep](sweeps). All of them may stand in a time loop.
 
 mod outline;
 mod spell;
+mod sweeps;
 
 use fastrand::Rng;
 
 use self::outline::{ARRAYS, Array};
 use self::spell::{Speller, braced};
+use self::sweeps::Sweep;
 use super::{Floats, Program, Sizes, Stage, list};
 
 /// Sums of products of whole numbers up to this are exact in `f32`.
@@ -30,8 +32,12 @@ impl Program {
             _ => ("f64", Floats::Close),
         };
         let is_flat = rng.u8(..6) == 0;
-        let nest = |&(seed, _): &Stage| {
+        let nest = |&(seed, kind): &Stage| {
             let mut rng = Rng::with_seed(seed);
+            if kind == Some("sweep") {
+                let is_helper = rng.u8(..8) == 0;
+                return (Sweep { rng, elem, floats }.lines(), is_helper);
+            }
             let (nodes, has_offsets) = outline::draw(&mut rng);
             let odds = rng.choice([u32::MAX, 24, 12, 6]).unwrap();
             let margin = rng.choice([0, 0, 1, 2]).unwrap().max(has_offsets.into());
@@ -55,7 +61,12 @@ impl Program {
         } else {
             ""
         };
-        let sizes = sizes(&nests, &mut rng);
+        let mut sizes = sizes(&nests, &mut rng);
+        if stages.iter().all(|(_, kind)| *kind == Some("sweep")) {
+            // Each of these gives a loop several strips, and an offset that is within one or is not.
+            let long = |steps| vec![("N", rng.i64(60..160)), ("M", 1), ("steps", steps)];
+            sizes.splice(..1, [1, 0, 3, 20].map(long));
+        }
         Self {
             text: signature.module(strict, nests, has_temporary, &mut rng),
             floats,

@@ -31,6 +31,7 @@ pub(crate) fn callees(body: &Stmt) -> Result<Vec<&str>> {
     for callee in called {
         match callee {
             Callee::Func(name) => names.push(name.as_str()),
+            Callee::Compress => bail!(Compile, "only lowering may make a `compress`"),
             Callee::Builtin(_) | Callee::Gpu(_) => {}
             Callee::Extern(name) => bail!(
                 Compile,

@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::carried::Carried;
+use super::packs::Pack;
 use super::scans::Scan;
 use super::selections::Selection;
 use crate::arith::Analyzer;
@@ -34,6 +35,7 @@ pub(super) enum Action {
     /// Hands on what it ends the iteration with.
     Pass(usize, Expr),
     Scan(Scan),
+    Pack(Pack),
 }
 
 /// A scalar, or one fixed element, that outlives the iteration that sets it.
@@ -53,6 +55,8 @@ pub(super) struct Body {
     pub steps: Vec<Step>,
     /// The buffers that steps store to at indices that vary.
     pub arrays: FxHashSet<Buffer>,
+    /// The loads whose values count only where the loop has not stored.
+    pub stale: FxHashSet<Var>,
     /// The cells that have no way across the lanes yet.
     pub cells: Vec<Cell>,
     pub carried: Vec<Carried>,
@@ -120,6 +124,7 @@ impl Step {
         match &self.action {
             Action::Run(stmt) => stmt.for_each_expr(visit),
             Action::Pass(_, value) | Action::Scan(Scan { term: value, .. }) => visit(value),
+            Action::Pack(pack) => pack.operands.iter().for_each(visit),
             Action::Exit | Action::Receive(..) => {}
         }
     }
@@ -141,6 +146,7 @@ impl Step {
         match &mut self.action {
             Action::Run(stmt) => *stmt = stmt.map_own_exprs(map),
             Action::Pass(_, value) | Action::Scan(Scan { term: value, .. }) => *value = map(value),
+            Action::Pack(pack) => pack.operands.iter_mut().for_each(|it| *it = map(it)),
             Action::Exit | Action::Receive(..) => {}
         }
     }
@@ -196,6 +202,13 @@ impl Body {
             })
         });
         touches.collect()
+    }
+
+    pub fn packs(&self) -> impl Iterator<Item = &Pack> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Pack(pack) => Some(pack),
+            _ => None,
+        })
     }
 
     pub fn has_exits(&self) -> bool {

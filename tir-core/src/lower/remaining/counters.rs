@@ -81,11 +81,9 @@ pub(super) fn compute_from_variable(body: &mut Body, domain: &mut Domain) {
 
 /// What `cell` starts an iteration with, if each adds `step` to it.
 fn counted(cell: &Cell, step: &Expr, domain: &mut Domain) -> Expr {
-    let mut initial = cell.initial.clone();
-    if domain.range.is_some() && cell.place.as_ref().is_some_and(|it| !it.indices.is_empty()) {
-        initial = Expr::if_else(domain.runs.clone(), initial.clone(), initial.like(0));
-    }
-    let initial = domain.hoist(cell.before.name(), initial).expr();
+    let initial = domain
+        .hoist(cell.before.name(), cell.initial.clone())
+        .expr();
     let done = fold::sub(&domain.var.expr(), &domain.origin()).cast(initial.scalar());
     &initial + fold::mul(&done, step)
 }

@@ -66,6 +66,10 @@ pub(super) fn of(body: &Body, domain: &Domain) -> Vec<Edge> {
                 a == b && body.carried[*a].route == Route::NextLane
             }
             (Action::Exit, _) => has_effect(step, body),
+            (Action::Run(_), Action::Pack(pack)) => other.as_let().is_some_and(|(_, value)| {
+                let mut targets = pack.targets.iter().filter_map(Expr::as_load);
+                targets.any(|target| value.uses_buffer(&target.buffer))
+            }),
             _ => false,
         };
         let distance = i64::from(matches!(step.action, Action::Receive(..)));
@@ -81,7 +85,7 @@ fn has_effect(step: &Step, body: &Body) -> bool {
     match &step.action {
         Action::Run(_) => step.as_let().is_none(),
         Action::Pass(at, _) => body.carried[*at].route == Route::SameLane,
-        Action::Scan(_) => true,
+        Action::Scan(_) | Action::Pack(_) => true,
         Action::Exit | Action::Receive(..) => false,
     }
 }
@@ -96,6 +100,16 @@ fn through_memory(body: &Body, domain: &Domain, edges: &mut Vec<Edge>) {
     for (second, b) in touches.iter().enumerate() {
         for (first, a) in touches[..=second].iter().enumerate() {
             if a.buffer != b.buffer || !a.is_write && !b.is_write {
+                continue;
+            }
+            let is_stale = |it: &Touch| {
+                body.steps[it.step]
+                    .defines()
+                    .is_some_and(|it| body.stale.contains(it))
+            };
+            if let Some((load, store)) = [(a, b), (b, a)].into_iter().find(|pair| is_stale(pair.0))
+            {
+                edges.push(Edge::new(load.step, store.step, 1));
                 continue;
             }
             let Some(meeting) = Meeting::of(&lines[first], &lines[second]) else {

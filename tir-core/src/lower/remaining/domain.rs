@@ -26,7 +26,7 @@ pub(super) struct Domain {
     pub peeled: i64,
     /// Strips stop before each of these.
     pub limits: Vec<Expr>,
-    /// What runs before the tests.
+    /// What runs before the tests, unless a `for` is empty.
     pub hoisted: Vec<Stmt>,
     /// Conditions on data, and then on operands too.
     tests: Vec<Expr>,
@@ -35,8 +35,6 @@ pub(super) struct Domain {
     /// What holds before the loop, and what holds in a strip.
     pub outside: Analyzer,
     pub facts: Analyzer,
-    /// Whether the loop as it was has a first iteration.
-    pub runs: Expr,
 }
 
 impl Domain {
@@ -51,10 +49,8 @@ impl Domain {
             operands: Vec::new(),
             outside: facts.clone(),
             facts: facts.clone(),
-            runs: false.into(),
         };
         if let Some(Range { min, extent }) = source.stmt.as_loop().map(|it| &it.range) {
-            domain.runs = extent.gt(0);
             let [min, extent] = [min, extent].map(|bound| {
                 let is_tame = |var: &Var| domain.is_modest(&var.expr());
                 match bound.free_vars().iter().all(is_tame) && bound.as_int() < Some(SIZE) {

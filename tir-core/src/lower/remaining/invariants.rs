@@ -50,7 +50,7 @@ impl Hoister<'_> {
             StmtKind::Let(var, value) if self.is_invariant(value) => {
                 let name = match (var.kind(), value.as_var()) {
                     (VarKind::Data, Some(other)) if other.kind() == VarKind::Data => value.clone(),
-                    (VarKind::Data, _) => self.name(var.name(), value, value.clone()),
+                    (VarKind::Data, _) => self.name(var.name(), value),
                     _ if value.is_index() => value.clone(),
                     _ => return stmt,
                 };
@@ -66,9 +66,12 @@ impl Hoister<'_> {
         !value.uses_any(&self.varying) && is_total(value, &Analyzer::new())
     }
 
-    fn name(&mut self, name: &str, of: &Expr, value: Expr) -> Expr {
-        let hoisted = || self.domain.hoist(name, value).into();
-        self.names.entry(of.clone()).or_insert_with(hoisted).clone()
+    fn name(&mut self, name: &str, value: &Expr) -> Expr {
+        let hoisted = || self.domain.hoist(name, value.clone()).into();
+        self.names
+            .entry(value.clone())
+            .or_insert_with(hoisted)
+            .clone()
     }
 
     fn expr(&mut self, expr: &Expr, is_sure: bool) -> Expr {
@@ -82,10 +85,9 @@ impl Hoister<'_> {
         let mut dims = load.indices.iter().zip(&load.buffer.shape);
         let is_safe = self.site.is_undisturbed(&load.buffer)
             && dims.all(|(at, len)| is_within(at, len, &self.domain.outside));
-        let lazy = || Expr::if_else(self.domain.runs.clone(), expr.clone(), expr.like(0));
-        match is_safe.then(|| expr.clone()).or_else(|| is_sure.then(lazy)) {
-            Some(value) => self.name(&load.buffer.name, &expr, value),
-            None => expr,
+        match is_safe || is_sure {
+            true => self.name(&load.buffer.name, &expr),
+            false => expr,
         }
     }
 

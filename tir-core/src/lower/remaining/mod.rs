@@ -19,7 +19,10 @@
 //! | The body becomes a list of guarded steps | `flatten.rs`, `body.rs` |
 //! | A scalar that follows from the loop's variable is computed from it | `counters.rs` |
 //! | Indices become exact, under tests at run time | `affine.rs`, `domain.rs` |
-//! | Each other scalar gets a way to cross the lanes | `carried.rs`, `reductions.rs`, `selections.rs`, `scans.rs` |
+//! | What was just stored comes from a register | `forwarding.rs` |
+//! | Other scalars cross the lanes | `carried.rs`, `reductions.rs`, `scans.rs`, `packs.rs` |
+//! | Or each lane has its own, until the end | `selections.rs`, `argmax.rs` |
+//! | Masks are avoided where they are slow | `masks.rs` |
 //! | Which step must wait for which | `dependences.rs` |
 //! | The lanes, and the phases | `plan.rs`, `phases.rs` |
 //! | The code, and whether it pays | `strips.rs`, `versions.rs`, `worth.rs` |
@@ -28,6 +31,7 @@
 //! also proved free of races afresh, as a marked loop is.
 
 mod affine;
+mod argmax;
 mod body;
 mod carried;
 mod counters;
@@ -35,7 +39,10 @@ mod dependences;
 mod domain;
 mod exits;
 mod flatten;
+mod forwarding;
 mod invariants;
+mod masks;
+mod packs;
 mod phases;
 mod plan;
 mod reductions;
@@ -51,7 +58,7 @@ use self::affine::Strides;
 use self::body::Body;
 use self::domain::Domain;
 use super::notes::{Notes, Why};
-use super::{Layout, context, fold, vector};
+use super::{Layout, context, fold};
 use crate::Machine;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
@@ -64,6 +71,8 @@ use crate::ir::{
 
 /// The iterations of an innermost parallel loop that a thread takes at once. Each is too brief to share.
 const PIECE: i64 = 1024;
+/// A shorter `argmax` would spend most of its time on the iterations that strips leave over.
+const LONG_ARGMAX: i64 = 128;
 
 pub(super) fn vectorize_remaining(
     func: &PrimFunc,
@@ -113,8 +122,10 @@ impl Site<'_> {
 
     fn stmt(&mut self, stmt: &Stmt, facts: &mut Analyzer, notes: &mut Notes) -> Stmt {
         match stmt.kind() {
-            StmtKind::For(inner) if inner.kind == LoopKind::Vectorized => stmt.clone(),
             StmtKind::For(inner) if inner.attrs.get(SCALAR_LOOP).is_some_and(is_on) => stmt.clone(),
+            StmtKind::For(inner) if inner.kind == LoopKind::Vectorized => {
+                (self.argmax(inner, &inner.attrs, facts)).unwrap_or_else(|| stmt.clone())
+            }
             StmtKind::For(Loop { body, .. }) | StmtKind::While(_, body) if body.any(is_loop) => {
                 self.outer_loop(stmt, facts, notes)
             }
@@ -173,7 +184,11 @@ impl Site<'_> {
             var: &noted.var,
             noted: &noted.attrs,
         };
-        self.vectorize(&source, Strides::One, facts)
+        let argmax = stmt
+            .as_loop()
+            .and_then(|it| self.argmax(it, &noted.attrs, facts));
+        (argmax.ok_or(()))
+            .or_else(|()| self.vectorize(&source, Strides::One, facts))
             .unwrap_or_else(|why| {
                 notes.all.truncate(earlier);
                 notes.stays_scalar(&stmt, || why);
@@ -183,18 +198,17 @@ impl Site<'_> {
 
     fn vectorize(&self, source: &Source, strides: Strides, facts: &Analyzer) -> Result<Stmt, Why> {
         worth::check_length(source, facts)?;
-        if let Some(marked) = self.as_selection(source, facts) {
-            return Ok(marked);
-        }
         let mut domain = Domain::of(source, facts);
         let stmts = exits::as_returns(source, &mut domain)?;
         let stmts = invariants::hoist(&stmts, &mut domain, self);
         let mut body = Body::of(&stmts, &domain, self)?;
         counters::compute_from_variable(&mut body, &mut domain);
         let assumes_strides = affine::make_exact(&mut body, &mut domain, strides)?;
-        carried::forward_stores(&mut body, &domain);
+        forwarding::to_next_lanes(&mut body, &domain);
         reductions::recognize(&mut body, &domain);
         selections::recognize(&mut body, &mut domain, self);
+        packs::recognize(&mut body, &mut domain);
+        masks::avoid(&mut body, &mut domain, self);
         let plan = plan::choose(body, domain, self)?;
         let code = strips::Code::of(&plan, source);
         let fewest = worth::fewest_iterations(&plan, &code, source, self)?;
@@ -206,13 +220,18 @@ impl Site<'_> {
         Ok(versions::assemble(&plan, &code, source, fewest, &otherwise))
     }
 
-    /// The language's own `argmax` is a kind of reduction, which a marked loop can make.
-    fn as_selection(&self, source: &Source, facts: &Analyzer) -> Option<Stmt> {
-        let mut marked = source.stmt.as_loop()?.with_kind(LoopKind::Vectorized);
-        marked.attrs = source.noted.clone();
-        let is_safe = || self.own.is_none() || facts.can_prove(&marked.range.extent.gt(0));
-        (vector::is_selection(&marked) && is_safe() && worth::pays_as_marked(&marked, self))
-            .then(|| marked.into())
+    /// `inner` with vectors, if it is a long `argmax` whose ties go by index.
+    fn argmax(&self, inner: &Loop, noted: &Attrs, facts: &Analyzer) -> Option<Stmt> {
+        let is_long = || self.guesses.length(&inner.range.extent) >= LONG_ARGMAX;
+        let (in_order, holds) = argmax::in_order(inner).filter(|_| is_long())?;
+        let source = Source {
+            stmt: &in_order.into(),
+            var: &inner.var,
+            noted,
+        };
+        let vectors = self.vectorize(&source, Strides::One, facts).ok()?;
+        let otherwise = Stmt::from(inner.clone()).duplicate();
+        Some(StmtKind::If(holds, vectors, Some(otherwise)).into())
     }
 }
 

@@ -14,7 +14,8 @@ use super::dependences::Edge;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Vector,
-    Scan,
+    /// Scans and packs, which take their operands from earlier phases.
+    Across,
     Serial,
 }
 
@@ -79,7 +80,7 @@ impl Graph {
         let count = body.steps.len();
         let kind_of = |at: usize| match body.steps[at].action {
             _ if self.is_in_cycle(at) => Kind::Serial,
-            Action::Scan(_) => Kind::Scan,
+            Action::Scan(_) | Action::Pack(_) => Kind::Across,
             _ => Kind::Vector,
         };
         let mut waits = vec![Vec::new(); count];
@@ -87,7 +88,10 @@ impl Graph {
         let (mut placed, mut phases) = (vec![None; count], Vec::new());
         for (wanted, is_probe) in [(self.probe(body), true), ((0..count).collect(), false)] {
             // The cycles and other steps form no larger cycle, so some kind always has one ready.
-            for kind in [Kind::Vector, Kind::Scan, Kind::Serial].into_iter().cycle() {
+            for kind in [Kind::Vector, Kind::Across, Kind::Serial]
+                .into_iter()
+                .cycle()
+            {
                 if wanted.iter().all(|&at| placed[at].is_some()) {
                     break;
                 }

@@ -15,7 +15,7 @@ use super::carried::Route;
 use super::dependences::{self, Edge, Escape};
 use super::domain::{Domain, simplified};
 use super::phases::{Graph, Kind, Phase};
-use super::{Site, exits, scans};
+use super::{Site, exits, forwarding, scans};
 use crate::ext::*;
 use crate::ir::{Expr, ExprKind, Stmt, Var};
 use crate::lower::notes::Why;
@@ -42,29 +42,32 @@ pub(super) struct Plan {
     pub gap: Option<[Expr; 2]>,
     /// Why some phase is serial, if one is.
     pub recurrence: Option<Why>,
+    /// Whether some lanes are taken one by one, so that strips are long and their values are in memory.
+    pub is_in_memory: bool,
     /// Whether all iterations are independent, so that the loop need only be marked.
     pub is_one_loop: bool,
 }
 
 pub(super) fn choose(body: Body, domain: Domain, site: &Site) -> Result<Plan, Why> {
+    let packs_in_memory = body.packs().any(|it| !it.has_instruction(site.machine));
     let mut scanned = body.clone();
-    if scans::recognize(&mut scanned, &domain)
+    if !packs_in_memory
+        && scans::recognize(&mut scanned, &domain)
         && let Ok(plan) = in_registers(scanned, domain.clone(), site)
         && plan.recurrence.is_none()
     {
         return Ok(plan);
     }
     let plan = in_registers(body, domain.clone(), site)?;
-    let Some(why) = plan.recurrence.clone() else {
-        return Ok(plan);
-    };
-    if plan.body.has_exits() {
-        return Err(why);
+    match plan.recurrence.clone() {
+        Some(why) if plan.body.has_exits() => return Err(why),
+        None if !packs_in_memory => return Ok(plan),
+        _ => {}
     }
     let body = with_less_in_cycles(plan.body, &plan.phases);
     let edges = dependences::of(&body, &domain);
-    let mut mixed = with_width(body, domain, edges, MIXED_WIDTH, site).map_err(|_| why.clone())?;
-    (mixed.lanes, mixed.recurrence) = (plan.lanes, Some(why));
+    let mut mixed = with_width(body, domain, edges, MIXED_WIDTH, site)?;
+    (mixed.lanes, mixed.is_in_memory) = (plan.lanes, true);
     Ok(mixed)
 }
 
@@ -80,7 +83,7 @@ fn in_registers(mut body: Body, domain: Domain, site: &Site) -> Result<Plan, Why
     let has_chain =
         !body.selections.is_empty() || body.reductions.iter().any(|it| it.is_of_floats());
     let is_long = trips(&domain, site) >= 2 * lanes * STRIPS_OF_A_LONG_LOOP;
-    let mut width = if has_chain && is_long {
+    let mut width = if has_chain && is_long && body.packs().next().is_none() {
         2 * lanes
     } else {
         lanes
@@ -95,7 +98,15 @@ fn in_registers(mut body: Body, domain: Domain, site: &Site) -> Result<Plan, Why
             width = width.min(aligned);
         }
     }
-    let mut plan = with_width(body, domain, edges, width, site)?;
+    let mut plan = with_width(body, domain.clone(), edges, width, site)?;
+    let mut forwarded = plan.body.clone();
+    if plan.recurrence.is_none()
+        && plan.body.packs().next().is_none()
+        && forwarding::to_later_strips(&mut forwarded, &domain, width)
+    {
+        let edges = dependences::of(&forwarded, &domain);
+        plan = with_width(forwarded, domain, edges, width, site)?;
+    }
     plan.lanes = lanes.min(width);
     Ok(plan)
 }
@@ -143,6 +154,11 @@ fn with_width(
         escaped.extend(is_escaped.map(|()| (edge.from, edge.to)));
     }
     let is_one_loop = edges.iter().all(|edge| edge.distance == 0);
+    // Without mask registers, a tail that stores is better left to scalars.
+    let has_slow_tail = !site.machine.has_mask_registers()
+        && !body.arrays.is_empty()
+        && site.is_repeated
+        && domain.count().is_none_or(|count| count.as_int().is_none());
     if !escaped.is_empty() {
         // One that was known to be so many iterations behind has no edge that keeps it out of a phase.
         for edge in (edges.iter_mut())
@@ -164,9 +180,10 @@ fn with_width(
         return Err(why);
     }
     let is_inert = |&at: &usize| {
-        body.steps[at]
-            .as_stmt()
-            .is_none_or(|it| it.as_store().is_none())
+        !matches!(body.steps[at].action, Action::Scan(_) | Action::Pack(_))
+            && body.steps[at]
+                .as_stmt()
+                .is_none_or(|it| it.as_store().is_none())
     };
     if probe
         .iter()
@@ -187,12 +204,14 @@ fn with_width(
     let phases = graph.phases(&body);
     Ok(Plan {
         is_one_loop: is_one_loop
+            && !has_slow_tail
             && body.carried.is_empty()
             && probe.is_empty()
             && phases.len() == 1,
         trips: trips(&domain, site),
         gap: gap.map(|ends| ends.map(|end| simplified(&end))),
         lanes: width,
+        is_in_memory: false,
         body,
         domain,
         phases,

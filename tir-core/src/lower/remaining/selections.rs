@@ -108,7 +108,6 @@ fn select(
         ExprKind::Binary(..)
     );
     if cell.after.scalar().is_float() && is_extremum {
-        cell.place.as_ref()?.indices.is_empty().then_some(())?;
         let initial = domain.hoist(leader.name(), cell.initial.clone()).expr();
         domain.test(initial.equals(&initial))?;
     }

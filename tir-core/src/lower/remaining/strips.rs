@@ -16,15 +16,14 @@ use crate::ir::{
     Attrs, Buffer, Expr, ExprKind, Loop, LoopKind, Range, Rewriter, Scalar, Scope, Stmt, StmtKind,
     Substitution, Var,
 };
-use crate::lower::fold;
 use crate::lower::notes::Why;
 use crate::lower::vector::FIXED_LANES;
 
 /// What all the code of one loop's strips shares.
 pub(super) struct Frame {
     pub width: i64,
-    /// Whether there is a serial phase, so that temporaries are in memory.
-    is_mixed: bool,
+    /// Whether temporaries are, as they are where lanes are taken one by one.
+    pub is_in_memory: bool,
     /// What each carried scalar keeps from one strip to the next.
     pub states: Vec<Buffer>,
 }
@@ -32,7 +31,7 @@ pub(super) struct Frame {
 impl Frame {
     /// A buffer with `rows` elements for each lane.
     pub fn temporary(&self, name: &str, ty: Scalar, rows: i64) -> Buffer {
-        let scope = if self.is_mixed {
+        let scope = if self.is_in_memory {
             Scope::Global
         } else {
             Scope::Local
@@ -49,7 +48,7 @@ impl Frame {
     fn over_lanes(&self, lane: Var, body: Stmt, attrs: Attrs) -> Loop {
         let mut lanes = Loop::new(lane, Range::up_to(self.width), body);
         (lanes.kind, lanes.attrs) = (LoopKind::Vectorized, attrs);
-        if !self.is_mixed {
+        if !self.is_in_memory {
             lanes.attrs.insert(FIXED_LANES.into(), self.width.into());
         }
         lanes
@@ -76,7 +75,7 @@ impl Code {
         let body = &plan.body;
         let mut frame = Frame {
             width: plan.width,
-            is_mixed: plan.recurrence.is_some(),
+            is_in_memory: plan.is_in_memory,
             states: Vec::new(),
         };
         let mut serial = FxHashSet::default();
@@ -170,7 +169,9 @@ fn goes_down(plan: &Plan) -> bool {
         store.into_iter().for_each(|it| count(&it.indices));
     }
     let mut carried = plan.body.carried.iter();
-    balance < 0 && plan.recurrence.is_none() && carried.all(|it| it.route == Route::SameLane)
+    balance < 0
+        && plan.phases.iter().all(|phase| phase.kind == Kind::Vector)
+        && carried.all(|it| it.route == Route::SameLane)
 }
 
 /// The positions of the `let`s that each phase computes for itself.
@@ -183,7 +184,7 @@ fn repeated_values(plan: &Plan) -> FxHashMap<Var, usize> {
         .body
         .steps
         .iter()
-        .filter(|it| matches!(it.action, Action::Scan(_)))
+        .filter(|it| matches!(it.action, Action::Scan(_) | Action::Pack(_)))
     {
         step.for_each_use(|var| kept.extend([var]));
     }
@@ -287,11 +288,11 @@ impl<'a> Writer<'a> {
             let part = &mut parts[usize::from(!phase.is_probe)];
             match phase.kind {
                 _ if steps.is_empty() => {}
-                Kind::Scan => part.extend(
+                Kind::Across => part.extend(
                     phase
                         .steps
                         .iter()
-                        .filter_map(|&at| self.scan(at, &mut before)),
+                        .filter_map(|&at| self.across(at, &mut before)),
                 ),
                 _ => part.push(self.phase(phase.kind, steps, taken)),
             }
@@ -300,9 +301,17 @@ impl<'a> Writer<'a> {
         [self.code.probe, self.code.strip] = parts.map(Stmt::seq);
     }
 
-    fn scan(&mut self, at: usize, before: &mut Vec<Stmt>) -> Option<Stmt> {
-        let Action::Scan(scan) = &self.step(at).action else {
-            return None;
+    fn across(&mut self, at: usize, before: &mut Vec<Stmt>) -> Option<Stmt> {
+        let scan = match &self.step(at).action {
+            Action::Scan(scan) => scan,
+            Action::Pack(pack) => {
+                let operands = pack
+                    .operands
+                    .iter()
+                    .map(|it| self.temporaries.get(it.as_var()?));
+                return Some(pack.code(&operands.collect::<Option<Vec<_>>>()?, &self.frame));
+            }
+            _ => return None,
         };
         let (terms, totals) = (
             self.temporaries.get(scan.term.as_var()?)?,
@@ -314,6 +323,13 @@ impl<'a> Writer<'a> {
         before.push(self.frame.each_lane(|lane| so_far.store([lane], initial)));
         self.code.shuffles += i64::from(self.frame.width.ilog2()) + 1;
         Some(scan.code(terms, totals, &so_far, &self.frame))
+    }
+
+    fn iteration(&self, lane: &Var) -> Expr {
+        match self.code.is_reversed && !self.plan.is_one_loop {
+            true => (&self.code.start - lane) + (self.frame.width - 1),
+            false => &self.code.start + lane,
+        }
     }
 
     fn initial(&self, carried: usize) -> Expr {
@@ -353,13 +369,7 @@ impl<'a> Writer<'a> {
                 stmts.push(temporary.store([&lane], var.expr()));
             }
         }
-        let iteration = match self.code.is_reversed && !self.plan.is_one_loop {
-            true => fold::add(
-                &fold::sub(&self.code.start.expr(), &lane.expr()),
-                &(width - 1).into(),
-            ),
-            false => &self.code.start + &lane,
-        };
+        let iteration = self.iteration(&lane);
         let body = Substitution::fresh()
             .set_var(var, iteration)
             .stmt(&Stmt::seq(stmts));
@@ -380,13 +390,21 @@ impl<'a> Writer<'a> {
             before.push(StmtKind::Alloc(state.clone()).into());
             before.push(match state.rank() {
                 0 => state.store([0; 0], initial),
-                _ => frame.each_lane(|lane| state.store([lane], initial)),
+                _ if carried.route == Route::NextLane => {
+                    frame.each_lane(|lane| state.store([lane], initial))
+                }
+                _ => frame.each_lane(|lane| {
+                    state.store(
+                        [lane],
+                        initial.substitute(&self.code.start, self.iteration(lane)),
+                    )
+                }),
             });
             if carried.route == Route::SameLane {
                 continue;
             }
             let shift = |at: Expr| state.store([&at], state.load([&at + width]));
-            shifts.extend((state.rank() > 0).then(|| match frame.is_mixed {
+            shifts.extend((state.rank() > 0).then(|| match frame.is_in_memory {
                 true => shift((width - 1).into()),
                 false => frame.each_lane(|lane| shift(lane.expr())),
             }));

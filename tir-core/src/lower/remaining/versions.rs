@@ -37,8 +37,7 @@ pub(super) fn assemble(
     );
     let is_long =
         |fewest: i64| Some(domain.count()?.ge(fewest)).filter(|it| !domain.outside.can_prove(it));
-    let is_versioned = !domain.is_unconditional() || plan.is_one_loop;
-    let (test, mut stmts) = domain.entry(fewest.filter(|_| is_versioned).and_then(is_long));
+    let (test, mut stmts) = domain.entry(fewest.and_then(is_long));
     let versions = match &domain.range {
         None => {
             stmts.push(assembly.run(&first, &end, None));
@@ -66,10 +65,10 @@ pub(super) fn assemble(
         }
     };
     let whole = Stmt::seq(domain.hoisted.iter().cloned().chain([versions]));
-    // The loops around it can then be skipped if it is empty.
-    match domain.range.is_some() && whole.as_loop().is_none() {
-        true => assembly.when(&domain.runs, whole),
-        false => whole,
+    // The loops around it can then be skipped if it is empty, too.
+    match source.stmt.as_loop().filter(|_| whole.as_loop().is_none()) {
+        Some(inner) => assembly.when(&inner.range.extent.gt(0), whole),
+        None => whole,
     }
     .at_line(source.stmt.line())
 }
@@ -96,14 +95,13 @@ impl Assembly<'_> {
             return Stmt::empty();
         };
         let range = Range::new(self.simple(from), self.simple(&(to - from)));
-        fold::statement(
-            updated!(Loop {
-                range,
-                ..inner.clone()
-            })
-            .into(),
-        )
-        .duplicate()
+        let mut rest = updated!(Loop {
+            range,
+            ..inner.clone()
+        });
+        // Copies of a few iterations would cost more time to compile than they save.
+        rest.attrs.insert(FIXED_LANES.into(), 1.into());
+        fold::statement(rest.into()).duplicate()
     }
 
     /// Strips from `first`, none of which passes `end`, and then single iterations up to `past`.

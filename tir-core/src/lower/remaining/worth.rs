@@ -1,6 +1,5 @@
 //! Whether vectors pay, as the cost model has it.
 
-use super::phases::Kind;
 use super::plan::Plan;
 use super::strips::Code;
 use super::{Site, Source};
@@ -9,10 +8,11 @@ use crate::cost::{Table, loop_cycles};
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Redirect, Rewriter};
 use crate::lower::notes::Why;
-use crate::lower::vector;
 
 /// Vectors must take at most this share of the scalar loop's time, since both figures are estimates.
 const MARGIN: f64 = 0.9;
+/// The same beside a serial phase, whose waits the scalar loop would have filled with the other work.
+const MARGIN_BESIDE_A_RECURRENCE: f64 = 0.7;
 /// A loop with fewer iterations is better written out.
 const FEWEST_ITERATIONS: i64 = 4;
 /// A loop of unknown length is judged on at least so many strips. A test keeps shorter runs scalar.
@@ -28,12 +28,6 @@ pub(super) fn check_length(source: &Source, facts: &Analyzer) -> Result<(), Why>
 
 fn too_short() -> Why {
     Why::new("it is too short to fill a vector").with_help("make a longer loop the innermost")
-}
-
-pub(super) fn pays_as_marked(marked: &Loop, site: &Site) -> bool {
-    let trips = site.guesses.length(&marked.range.extent);
-    let vectors = cycles(marked, trips, vector::lanes(marked, site.machine), site);
-    vectors + Table::VECTOR_START + Table::COMPETITION < MARGIN * cycles(marked, trips, 1, site)
 }
 
 /// The fewest iterations for which strips should run, if that is worth a test. An error says why they never
@@ -70,27 +64,44 @@ pub(super) fn fewest_iterations(
         Range::up_to(trips),
         source.body().clone(),
     );
-    let each = cycles(&as_written, trips, 1, site) / trips as f64;
+    let mut each = cycles(&as_written, trips, 1, site) / trips as f64;
+    // Few filters are predictable. Other branches are taken to be, so that no data make the loop slower.
+    if plan.body.packs().next().is_some() {
+        each += Table::UNPREDICTABLE * Table::MISPREDICTION;
+    }
 
     // Loops that only move registers cost nothing, and a strip counts its shuffles itself.
     let phases = code.loops().filter(|it| it.var.name() == source.var.name());
-    let lanes = |it: &Loop| match (
-        it.kind,
-        plan.phases.iter().any(|it| it.kind == Kind::Serial),
-    ) {
-        (LoopKind::Serial, _) => 1,
-        (_, true) => plan.lanes,
-        _ if plan.is_one_loop => plan.lanes,
+    let lanes = |it: &Loop| match it.kind {
+        LoopKind::Serial => 1,
+        _ if plan.is_one_loop || plan.is_in_memory => plan.lanes,
         _ => plan.width,
     };
+    let packed = plan
+        .body
+        .packs()
+        .map(|it| it.targets.len() as f64)
+        .sum::<f64>();
+    let packing = packed
+        * covered as f64
+        * match plan.is_in_memory {
+            true => Table::PACKED_ELEMENT,
+            false => Table::PACKED_VECTOR / plan.lanes as f64,
+        };
     let shuffles = (code.shuffles * covered) as f64 / plan.lanes as f64
         * Table::of(site.machine).shifted_lanes;
     let steady = phases
         .map(|it| cycles(it, covered, lanes(it), site))
         .sum::<f64>()
-        + shuffles;
+        + shuffles
+        + packing;
     let once = Table::VECTOR_START + plan.body.selections.len() as f64 * Table::COMPETITION;
-    if steady + once >= MARGIN * each * covered as f64 {
+    let margin = if plan.recurrence.is_some() {
+        MARGIN_BESIDE_A_RECURRENCE
+    } else {
+        MARGIN
+    };
+    if steady + once >= margin * each * covered as f64 {
         let is_for_length = steady < MARGIN * each * covered as f64;
         let why = || {
             if is_for_length {
@@ -101,14 +112,16 @@ pub(super) fn fewest_iterations(
         };
         return Err(plan.recurrence.clone().unwrap_or_else(why));
     }
-    if !plan.is_one_loop {
-        return Ok(Some(plan.width));
-    }
-    // A few iterations cost as much as a whole vector.
-    let reduces = plan.body.reductions.len() as f64 * Table::HORIZONTAL;
-    let one_vector = steady / covered as f64 * plan.lanes as f64 + once + reduces;
-    let fewest = ((one_vector / each).ceil() as i64).clamp(2, 2 * plan.lanes);
-    Ok((site.is_repeated && count.as_int().is_none()).then_some(fewest))
+    let (each_in_strips, reduces) = (steady / covered as f64, plan.body.reductions.len() as f64);
+    let fixed = once + reduces * Table::HORIZONTAL + Table::REMAINDER;
+    let fewest = match plan.is_one_loop {
+        // A few iterations cost as much as a whole vector.
+        true => ((fixed + each_in_strips * plan.lanes as f64) / each).ceil() as i64,
+        false => ((fixed / (each - each_in_strips)).ceil() as i64).max(plan.width),
+    };
+    let is_worth_a_test =
+        count.as_int().is_none() && (site.is_repeated || !plan.domain.is_unconditional());
+    Ok(is_worth_a_test.then(|| fewest.clamp(2, JUDGED_STRIPS * plan.width)))
 }
 
 fn why_slower(plan: &Plan, site: &Site) -> Why {

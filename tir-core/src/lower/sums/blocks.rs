@@ -50,6 +50,7 @@ pub(crate) fn sum_in_blocks(func: &PrimFunc, machine: &Machine, reach: Reach) ->
         reach,
         is_in_vector: false,
         is_in_parallel: false,
+        is_repeated: false,
     };
     let body = spell_additions(&func.body);
     func.with_body(blocker.stmt(&body, &mut context::on_entry(func)))
@@ -61,6 +62,8 @@ struct Blocker<'a> {
     reach: Reach,
     is_in_vector: bool,
     is_in_parallel: bool,
+    /// Whether a loop is around the statement in hand, on a CPU.
+    is_repeated: bool,
 }
 
 impl Blocker<'_> {
@@ -70,12 +73,14 @@ impl Blocker<'_> {
         }
         let (kind, outer) = (
             stmt.as_loop().map(|inner| inner.kind),
-            (self.is_in_vector, self.is_in_parallel),
+            (self.is_in_vector, self.is_in_parallel, self.is_repeated),
         );
         self.is_in_vector |= kind == Some(LoopKind::Vectorized);
+        self.is_repeated |= self.machine.device == Device::Cpu
+            && matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..));
         self.is_in_parallel |= kind == Some(LoopKind::Parallel);
         let inside = map_within(stmt, facts, &mut |child, facts| self.stmt(child, facts));
-        (self.is_in_vector, self.is_in_parallel) = outer;
+        (self.is_in_vector, self.is_in_parallel, self.is_repeated) = outer;
         match stmt.kind() {
             StmtKind::For(threads) if threads.kind == LoopKind::Parallel && !inside.same(stmt) => {
                 let is_race_free = |stmt: &Stmt| {
@@ -109,6 +114,8 @@ impl Blocker<'_> {
         }
         let terms = facts.simplify(&terms?);
         let counter = Counter::new(all_totals);
+        let short = unless_long(done, &terms, facts)
+            .filter(|_| self.is_repeated && !self.is_in_vector && ends.is_empty());
         let done = counter.before_returns(done);
         let repeated = match done.kind() {
             StmtKind::For(inner)
@@ -124,7 +131,11 @@ impl Blocker<'_> {
                 Stmt::seq(before.chain([body.clone()]))
             }),
         };
-        Some(counter.around(repeated))
+        let blocked = counter.around(repeated);
+        Some(match short {
+            Some((is_short, short)) => StmtKind::If(is_short, short, Some(blocked)).into(),
+            None => blocked,
+        })
     }
 
     fn suits(&self, sum: &RunningSum, repeating: &Stmt, facts: &Analyzer) -> bool {
@@ -145,6 +156,21 @@ impl Blocker<'_> {
             .any(|stmt| (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Parallel));
         is_wanted.then(|| totals.placed(self.is_in_vector, has_threads && !self.is_in_parallel))
     }
+}
+
+/// The largest loop that gets a second copy, for runs that are within one block.
+const COPIED_NODES: usize = 160;
+
+/// A test that a small loop adds no more than a block, and a copy of it for then. A short run, such as a
+/// row of a sparse matrix, would otherwise spend longer on counting than on adding.
+fn unless_long(repeating: &Stmt, terms: &Expr, facts: &Analyzer) -> Option<(Expr, Stmt)> {
+    let mut short = repeating.as_loop()?.clone();
+    let extent = &short.range.extent;
+    let is_short = extent.le(BLOCK / terms.as_int().filter(|&terms| terms > 0)?);
+    let is_cheap =
+        extent.is_index() && context::is_total(extent, facts) && repeating.nodes() <= COPIED_NODES;
+    short.attrs.insert(ONE_BLOCK.into(), true.into());
+    (is_cheap && !facts.can_prove(&!&is_short)).then(|| (is_short, Stmt::from(short).duplicate()))
 }
 
 /// The most terms that an iteration can add, if a block is to hold two iterations.

@@ -57,8 +57,8 @@ pub(super) struct Lanes {
     /// Whether code under the mask does something once for all lanes, which is valid only if at
     /// least one of them is running.
     pub needs_a_lane: bool,
-    /// Whether a costly arm is skipped when no lane takes it.
-    pub skips: bool,
+    /// Whether to make what is quick, and not just what TVM would.
+    pub is_for_machine: bool,
 }
 
 /// The first lane and the step between lanes, of a scalar or a `Ramp`.
@@ -128,7 +128,7 @@ impl Lanes {
             loaded: FxHashSet::default(),
             mask: None,
             needs_a_lane: false,
-            skips: false,
+            is_for_machine: false,
         }
     }
 
@@ -186,6 +186,7 @@ impl Lanes {
                     (1, 1) => Expr::combine(*op, x, y),
                     _ => (self.linear(*op, &x, &y, is_exact))
                         .or_else(|| self.repeating(*op, &x, &y).filter(|_| is_exact))
+                        .or_else(|| self.narrow_comparison(*op, &x, &y))
                         .unwrap_or_else(|| Expr::combine(*op, self.spread(&x), self.spread(&y))),
                 }
             }
@@ -215,6 +216,11 @@ impl Lanes {
                     return Expr::ramp(base.cast(expr.scalar()), stride.cast(expr.scalar()), count);
                 }
             }
+            (ExprKind::Cast(wide), [value]) if self.is_for_machine && expr.scalar().is_float() => {
+                if let Some(converted) = self.positions_as_floats(wide, value, expr.scalar()) {
+                    return converted;
+                }
+            }
             (ExprKind::Unary(UnaryOp::Neg, _), [value]) if count > 1 && value.scalar().is_int() => {
                 if let Some(negated) = self.linear(BinaryOp::Sub, &expr.like(0), value, false) {
                     return negated;
@@ -228,6 +234,17 @@ impl Lanes {
                 .next()
                 .map_or_else(|| old.clone(), |new| new.broadcast(count))
         })
+    }
+
+    /// What the loops of constant range say.
+    pub fn constant_facts(&self) -> Analyzer {
+        let mut facts = Analyzer::new();
+        for (var, range) in &self.loops {
+            if range.min.as_int().is_some() && range.extent.as_int().is_some() {
+                facts.bind_range(var, range);
+            }
+        }
+        facts
     }
 
     /// Arithmetic on ramps that gives a ramp, and exact comparisons of them.
@@ -344,12 +361,7 @@ impl Lanes {
         if !buffer.shape.iter().all(is_small) || !indices.iter().all(Expr::is_index) {
             return false;
         }
-        let mut facts = Analyzer::new();
-        for (var, range) in &self.loops {
-            if range.min.as_int().is_some() && range.extent.as_int().is_some() {
-                facts.bind_range(var, range);
-            }
-        }
+        let facts = self.constant_facts();
         let is_inside =
             |(index, extent)| is_total(index, &facts) && is_within(index, extent, &facts);
         indices.iter().zip(&buffer.shape).all(is_inside)
@@ -412,14 +424,16 @@ impl Lanes {
     /// some lane does. A condition on positions holds nearly everywhere, or is settled for whole tiles.
     pub fn skips(&self, condition: &Expr, arm: &Stmt) -> bool {
         let is_datum = |node: &Expr| node.as_var().is_some_and(|it| it.kind() == VarKind::Data);
-        self.skips
+        self.is_for_machine
             && arm.any_expr(|expr| expr.any(is_slow))
             && (condition.reads_memory() || condition.any(is_datum))
             && is_worth_skipping(arm, self.count.into())
     }
 
     fn skips_value(&self, condition: &Expr, arm: &Expr) -> bool {
-        self.skips && arm.any(is_slow) && self.skips(condition, &StmtKind::Eval(arm.clone()).into())
+        self.is_for_machine
+            && arm.any(is_slow)
+            && self.skips(condition, &StmtKind::Eval(arm.clone()).into())
     }
 
     fn arm(&mut self, condition: &Expr, arm: &Expr, is_skipped: bool) -> Expr {

@@ -1,13 +1,16 @@
 //! Turns vectorised loops into vector statements.
 
+mod compress;
 mod dot;
 mod lanes;
+mod narrow;
 mod reductions;
 mod selections;
 mod statements;
 mod strip;
 mod transpose;
 
+pub(super) use compress::PACKS;
 pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};

@@ -11,7 +11,8 @@
 //! allocates, unless that is a scalar which would be the same in all.
 
 use super::lanes::{Lanes, Masked, affine, any};
-use super::{dot, strip};
+use super::narrow::is_widened;
+use super::{compress, dot, strip};
 use crate::Machine;
 use crate::analysis::Update;
 use crate::ext::*;
@@ -43,6 +44,9 @@ fn visit(
     let Some(inner) = stmt.as_loop() else {
         return stmt.map_children(|child| visit(child, around, machine, notes));
     };
+    if let Some(packed) = compress::of(inner) {
+        return packed;
+    }
     let mut rest = inner.clone();
     if inner.kind == LoopKind::Vectorized {
         match vectorize_within(inner, around, Some(machine)) {
@@ -94,7 +98,7 @@ fn vectorize_within(
         _ => Scalar::I32,
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
-    lanes.skips = machine.is_some();
+    lanes.is_for_machine = machine.is_some();
     let own = machine
         .map(|_| inner.body.allocated_buffers())
         .unwrap_or_default();
@@ -226,6 +230,14 @@ fn binding(var: &Var, value: &Expr, lanes: &mut Lanes) -> Stmt {
                 Expr::ramp(first.expr(), stride.clone(), lanes.count),
             );
             Stmt::bind(first, base.clone())
+        }
+        // It stays narrow, for the sake of its comparisons and gathers.
+        ExprKind::Cast(narrow) if lanes.is_for_machine && is_widened(&value) => {
+            let vector = Var::data(var.name(), narrow.dtype());
+            lanes
+                .values
+                .insert(var.clone(), vector.expr().cast(Scalar::I64));
+            Stmt::bind(vector, narrow.clone())
         }
         _ => {
             let vector = Var::data(var.name(), value.dtype());

@@ -321,6 +321,7 @@ impl Writer<'_> {
             Callee::Builtin(Builtin::Prefetch) => {
                 self.apply("evaluate", [&Expr::int(0, Scalar::I32)])
             }
+            Callee::Compress => atom(self.lacks(format_args!("`compress`"))),
             Callee::Gpu(op) => atom(self.lacks(format_args!("`{op}`"))),
             _ => unreachable!("tir-ir has no other kind of callee"),
         }

@@ -332,6 +332,7 @@ impl Printer<'_> {
         let callee = match &call.callee {
             Callee::Func(name) => self.func_name(name),
             Callee::Builtin(builtin) => self.builtin(builtin.name()) + &turbofish,
+            Callee::Compress => self.builtin("compress"),
             Callee::Gpu(op) => self.builtin(op.name()) + &turbofish,
             Callee::Extern(name) => {
                 args.insert(0, format!("{name:?}"));

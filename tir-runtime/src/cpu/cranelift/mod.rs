@@ -143,6 +143,7 @@ impl Abilities for Portable {
                         .all(|&arg| !function[arg].ty.is_vector())
             }
             Op::MulAddPairs | Op::FromHalf | Op::ToHalf | Op::Reduce(_) | Op::Prefetch(_) => false,
+            Op::Compress => false,
             _ => true,
         }
     }

@@ -212,6 +212,7 @@ impl Expand for Rules<'_> {
             Op::FromHalf => Some(convert::from_half(b, args[0])),
             Op::ToHalf => Some(convert::to_half(b, args[0])),
             Op::Reduce(op) => Some(reduce(b, op, args[0])),
+            Op::Compress => Some(compress(b, args[0], args[1])),
             Op::Extract(lane) if ty == Scalar::Bool => {
                 let chunk = b.ty(args[0]).lanes.min(64);
                 let bits = mask_bits(b, b.slice(args[0], lane / chunk * chunk, chunk));
@@ -402,6 +403,15 @@ fn mask_bits(b: &Builder, mask: Value) -> Value {
 /// Combines the halves of `vector` until one lane is left.
 fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
     use BinaryOp::*;
+    if let Some(mask) = b
+        .mask_of_ones(vector)
+        .filter(|&mask| op == Add && b.ty(mask).lanes <= 64)
+    {
+        return b.convert(
+            b.math(Math::CountOnes, &[mask_bits(b, mask)]),
+            b.ty(vector).scalar,
+        );
+    }
     loop {
         let DType { scalar, lanes, .. } = b.ty(vector);
         if lanes == 1 {
@@ -421,6 +431,19 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
             b.slice(vector, lanes / 2, lanes / 2),
         );
     }
+}
+
+/// From the last lane to the first, each that is chosen pushes those after it along.
+fn compress(b: &Builder, vector: Value, mask: Value) -> Value {
+    let lanes = b.ty(vector).lanes;
+    (0..lanes).rfold(b.like(vector, 0), |later, lane| {
+        let pushed = b.shuffle(
+            vector,
+            later,
+            [lane].into_iter().chain(lanes..2 * lanes - 1),
+        );
+        b.select(b.extract(mask, lane), pushed, later)
+    })
 }
 
 fn lane_by_lane(b: &Builder, inst: &Inst) -> Value {

@@ -12,6 +12,7 @@ mod expand;
 mod fission;
 mod interleave;
 mod interval;
+mod masked;
 mod outline;
 mod overwritten;
 mod promote;
@@ -26,6 +27,7 @@ mod tighten;
 
 pub(super) use deinterleave::deinterleave;
 pub(super) use interleave::interleave;
+pub(super) use masked::join_masked_stores;
 pub(super) use outline::{is_leaf, obstacle, outline};
 pub(super) use overwritten::drop_overwritten;
 pub(super) use promote::promote;

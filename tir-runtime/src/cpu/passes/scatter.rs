@@ -135,7 +135,9 @@ pub(in crate::cpu) fn nearby_indices(
     let shortest = if is_store || is_masked { lanes } else { 2 };
     let is_near = i64::from(access.scale) == size
         && (shortest..=COVERING_VECTORS * lanes).contains(&(end - first));
-    let has_masks = abilities.has_quick_masking(is_store, ty.scalar.bytes());
+    // A reversed vector has no gaps to turn off.
+    let is_whole = !is_masked && end - first == lanes;
+    let has_masks = is_whole || abilities.has_quick_masking(is_store, ty.scalar.bytes());
     (is_near && (!is_store && !is_masked || is_monotonic(&indices) && has_masks)).then_some(indices)
 }
 
@@ -154,7 +156,7 @@ fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) ->
     } else {
         ty.scalar.x(lanes as u16)
     };
-    let needs_masks = inst.ty == VOID || b.ty(mask).is_vector();
+    let needs_masks = inst.ty == VOID && end - first != lanes || b.ty(mask).is_vector();
 
     let start_of = |index: i64| (first + (index - first) / lanes * lanes).min(end - lanes);
     let vector = |start: i64| {

@@ -35,6 +35,19 @@ impl Builder<'_> {
                 Some(self.emit(Op::Reinterpret, ty, &[source]))
             }
             Op::Extract(lane) => self.fold_extract(args[0], lane),
+            // A lane need not leave its register to fill another.
+            Op::Splat if ty.scalar != Scalar::Bool && ty.scalar.bytes() >= 4 => {
+                match self.inst(args[0]) {
+                    Inst {
+                        op: Op::Extract(lane),
+                        args,
+                        ..
+                    } if self.ty(args[0]) == ty => {
+                        Some(self.shuffle(args[0], args[0], vec![lane; ty.lanes.into()]))
+                    }
+                    _ => None,
+                }
+            }
             Op::Shuffle(ref lanes) => {
                 if let Some(scalar) = self.scalar_of(args[0]).filter(|_| args[0] == args[1]) {
                     return Some(self.splat(scalar, ty.lanes));
@@ -196,6 +209,12 @@ impl Builder<'_> {
             (BitAnd, _) if !ty.is_vector() => Some(self.and(self.under_mask(a, constant)?, b)),
             (Shr, _) => self.joined_shift(a, constant),
             (Sub, _) => Some(self.add(a, self.unary(UnaryOp::Neg, b))),
+            (Ne, 0)
+                if ty.scalar == Scalar::Bool
+                    && let Some(mask) = self.mask_of_ones(a) =>
+            {
+                Some(mask)
+            }
             (Ne, 0) => self
                 .operand_of(a, &Op::Convert)
                 .filter(|&source| self.ty(source) == ty && ty.scalar == Scalar::Bool),
@@ -209,6 +228,15 @@ impl Builder<'_> {
             }
             _ => None,
         }
+    }
+
+    /// The lanes in which `vector` is one, if it is zero in the others.
+    pub fn mask_of_ones(&self, vector: Value) -> Option<Value> {
+        let Inst { op, ty, args } = self.inst(vector);
+        let is_flags =
+            op == Op::Select && ty.is_vector() && self.ty(args[0]).scalar == Scalar::Bool;
+        (is_flags && (self.int_of(args[1]), self.int_of(args[2])) == (Some(1), Some(0)))
+            .then(|| args[0])
     }
 
     /// The scalar that is in every lane of `vector`.

@@ -165,6 +165,8 @@ pub(super) enum Op {
     /// The chosen lanes of two vectors of one type, laid end to end.
     Shuffle(Rc<[u16]>),
     Reduce(BinaryOp),
+    /// `[vector, mask]`: the lanes that the mask chooses, in order, and then zeros.
+    Compress,
     /// A `u64` with one bit for each lane of a mask.
     MaskBits,
 

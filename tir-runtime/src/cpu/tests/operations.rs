@@ -232,6 +232,31 @@ fn library_functions() {
 }
 
 #[test]
+fn packing() {
+    use tir_core::ir::{Arg, Callee};
+    for (ty, lanes) in [
+        (Scalar::U8, 16),
+        (Scalar::F32, 4),
+        (Scalar::I32, 16),
+        (Scalar::I64, 8),
+        (Scalar::F64, 16),
+    ] {
+        check(ty, lanes, |[a, b, c, _]| {
+            let packed = Expr::call(
+                Callee::Compress,
+                [a.clone(), b.lt(&c)].map(Arg::Value).into(),
+                a.dtype(),
+            );
+            let count = Expr::reduce(BinaryOp::Add, b.lt(&c).cast(Scalar::I32));
+            vec![
+                ("compress".into(), packed),
+                ("count".into(), count.broadcast(lanes)),
+            ]
+        });
+    }
+}
+
+#[test]
 fn dot_products() {
     for lanes in [1, 4, 16] {
         check(Scalar::I32, lanes, |operands| {

@@ -262,6 +262,7 @@ impl Translator<'_, '_> {
             ),
             _ if index.lanes() > 1 => {
                 let (start, lanes) = split_gather(b, b.word(0), self.word(index)?);
+                let (start, lanes) = signed_gather(b, start, lanes);
                 let (offset, base) = self.locate(access, pointer, start);
                 return Ok((Access { offset, ..access }, [base, narrow_index(b, lanes)]));
             }
@@ -326,6 +327,18 @@ fn split_gather(b: &Builder, mut start: Value, mut lanes: Value) -> (Value, Valu
         (start, lanes) = (b.add(start, shared), rest);
     }
     (start, lanes)
+}
+
+/// Counts indices that are `u32`s from the middle of their range, where they are `i32`s.
+fn signed_gather(b: &Builder, start: Value, lanes: Value) -> (Value, Value) {
+    const MIDDLE: i64 = 1 << 31;
+    match b.operand_of(lanes, &Op::Convert) {
+        Some(narrow) if b.ty(narrow).scalar == Scalar::U32 => {
+            let signed = b.bits_as(b.xor(narrow, b.like(narrow, MIDDLE)), Scalar::I32);
+            (b.add(start, b.word(MIDDLE)), b.convert(signed, Scalar::I64))
+        }
+        _ => (start, lanes),
+    }
 }
 
 /// The lanes of an index as `i32`, if they are sure to fit.

@@ -443,6 +443,9 @@ impl<'a, 'p> Translator<'a, 'p> {
                 return Ok(b.nothing());
             }
             (Callee::Builtin(Builtin::Assume | Builtin::Barrier), _) => return Ok(b.nothing()),
+            (Callee::Compress, [Arg::Value(vector), Arg::Value(mask)]) => {
+                return Ok(b.emit(Op::Compress, ty, &[self.expr(vector)?, self.expr(mask)?]));
+            }
             (Callee::Extern(name), _) => {
                 return Err(error!(
                     Compile,

@@ -49,6 +49,7 @@ impl Abilities for X86 {
             Op::Math(DotU8I8) => is_vector && self.features.vnni,
             Op::Math(DotBf16) => is_vector && self.features.bf16,
             Op::Math(_) | Op::Reduce(_) => false,
+            Op::Compress => self.features.avx512 && size >= 4 && (16..=64).contains(&bytes(ty)),
             Op::MulHigh => {
                 if is_vector {
                     size == 2 || size == 4

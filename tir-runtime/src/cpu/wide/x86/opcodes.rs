@@ -394,6 +394,8 @@ opcodes! {
     PUNPCKHBW: Vec128, VEX_Vpunpckhbw_xmm_xmm_xmmm128, EVEX_Vpunpckhbw_xmm_k1z_xmm_xmmm128;
     PUNPCKLWD: Vec128, VEX_Vpunpcklwd_xmm_xmm_xmmm128, EVEX_Vpunpcklwd_xmm_k1z_xmm_xmmm128;
     PUNPCKHWD: Vec128, VEX_Vpunpckhwd_xmm_xmm_xmmm128, EVEX_Vpunpckhwd_xmm_k1z_xmm_xmmm128;
+    COMPRESSPS: Vec128, INVALID, EVEX_Vcompressps_xmmm128_k1z_xmm;
+    COMPRESSPD: Vec128, INVALID, EVEX_Vcompresspd_xmmm128_k1z_xmm;
     PERMPS: Vec256, VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_ymm_k1z_ymm_ymmm256b32;
     PERMB: Vec128, INVALID, EVEX_Vpermb_xmm_k1z_xmm_xmmm128;
     PERMT2B: Vec128, INVALID, EVEX_Vpermt2b_xmm_k1z_xmm_xmmm128;

@@ -38,6 +38,7 @@ impl Selector<'_> {
                 self.resize(value)
             }
             Op::Convert | Op::ConvertInRange | Op::FromHalf | Op::ToHalf => self.convert(inst),
+            Op::Compress => self.compress(inst),
             Op::Splat | Op::Extract(_) | Op::Insert(_) | Op::Shuffle(_) | Op::MaskBits => {
                 self.move_lanes(inst)
             }

@@ -96,6 +96,15 @@ impl Selector<'_> {
         }
     }
 
+    pub(super) fn compress(&mut self, inst: &Inst) -> Reg {
+        let opcode = [x::COMPRESSPS, x::COMPRESSPD][size_index(inst.ty) - 2];
+        let args = [
+            Arg::Read(self.reg(inst.args[0])),
+            Arg::Mask(self.reg(inst.args[1]), true),
+        ];
+        self.vector(opcode, self.width(inst.ty), &args)
+    }
+
     /// The 16 bytes of `vector` that hold `lane`, and its place among them.
     pub(super) fn block_with(&mut self, vector: Value, lane: u16) -> (Reg, u16) {
         let (each, reg) = (
