@@ -196,6 +196,15 @@ impl Update<'_> {
     fn choice(&mut self, condition: &Expr, a: &Expr, b: &Expr) -> Option<Vec<Term>> {
         let (mut ours, theirs) = crate::stack::with_stack(|| self.terms(a).zip(self.terms(b)))?;
         let shared = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+        // A product stays fused: where it is not added, its factors give −0.0.
+        if let ([Term::Fused(x, y)], []) = (&ours[shared..], &theirs[shared..]) {
+            let factor = |it: &Expr, zero| {
+                Expr::if_else(condition.clone(), it.clone(), Expr::float(zero, it.dtype()))
+            };
+            self.budget = self.budget.checked_sub((x.nodes() + y.nodes()) / 8)?;
+            ours[shared] = Term::Fused(factor(x, -0.0), factor(y, 0.0));
+            return Some(ours);
+        }
         let [a, b] = [&ours, &theirs].map(|terms| Some(combined(&terms[shared..], self.op?, a)));
         let rest = Expr::if_else(condition.clone(), a?, b?);
         self.budget = self.budget.checked_sub(rest.nodes() / 8)?;
