@@ -50,13 +50,25 @@ fn fused(value: &Expr, sum: &Buffer) -> Expr {
         false => (right, left),
     };
     let so_far = value.descend(|| fused(so_far, sum));
-    match (op, term.kind()) {
-        (BinaryOp::Add, ExprKind::Binary(BinaryOp::Mul, a, b)) => {
-            Expr::math(Math::Fma, [a.clone(), b.clone(), so_far])
-        }
-        (_, ExprKind::Binary(BinaryOp::Mul, a, b)) => {
-            Expr::math(Math::Fma, [-a, b.clone(), so_far])
-        }
+    match (op, factors(term)) {
+        (BinaryOp::Add, Some([a, b])) => Expr::math(Math::Fma, [a, b, so_far]),
+        (_, Some([a, b])) => Expr::math(Math::Fma, [-a, b, so_far]),
         _ => Expr::binary(*op, so_far, term.clone()),
+    }
+}
+
+/// The factors of a product, or of a choice between one and a zero: that zero is itself times 0.0.
+fn factors(term: &Expr) -> Option<[Expr; 2]> {
+    match term.kind() {
+        ExprKind::Binary(BinaryOp::Mul, a, b) => Some([a.clone(), b.clone()]),
+        ExprKind::If(holds, product, zero)
+            if zero.as_float() == Some(0.0)
+                && let ExprKind::Binary(BinaryOp::Mul, a, b) = product.kind() =>
+        {
+            let chosen =
+                |factor: &Expr, otherwise| Expr::if_else(holds.clone(), factor.clone(), otherwise);
+            Some([chosen(a, zero.clone()), chosen(b, zero.like(0))])
+        }
+        _ => None,
     }
 }
