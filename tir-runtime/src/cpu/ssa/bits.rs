@@ -6,7 +6,7 @@
 //! 48 <= c && c <= 57     =>   (c - 48) as unsigned <= 9
 //! ```
 
-use tir_core::ir::{BinaryOp, Scalar};
+use tir_core::ir::{BinaryOp, Number, Scalar};
 
 use super::{Builder, Op, Value, unsigned};
 
@@ -72,6 +72,19 @@ impl Builder<'_> {
             .with_constant(value, Shr)
             .filter(|_| inst.ty.scalar.is_unsigned())?;
         Some(self.shr(self.ignoring(inner, mask << by, depth)?, by as u32))
+    }
+
+    /// `lanes < count`, if `count` is clamped in a way that none of these constant lanes can tell.
+    pub(super) fn below_unclamped(&self, lanes: Value, count: Value) -> Option<Value> {
+        let Op::Lanes(numbers) = self.inst(lanes).op else {
+            return None;
+        };
+        let (raised, most) =
+            self.with_constant(self.operand_of(count, &Op::Splat)?, BinaryOp::Min)?;
+        let (free, least) = self.with_constant(raised, BinaryOp::Max)?;
+        let is_within = |lane: &Number| (least.into()..most.into()).contains(&lane.to_int());
+        (self.ty(free).scalar.is_signed() && numbers.iter().all(is_within))
+            .then(|| self.lt(lanes, self.splat(free, numbers.len() as u16)))
     }
 
     /// `above && below` as one comparison, if they put one integer between two constants.

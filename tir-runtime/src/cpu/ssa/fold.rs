@@ -192,6 +192,11 @@ impl Builder<'_> {
             return Some(range);
         }
         match op {
+            Lt if ty.scalar == Scalar::Bool
+                && let Some(mask) = self.below_unclamped(a, b) =>
+            {
+                return Some(mask);
+            }
             Sub if self.int_of(a) == Some(0) => return Some(self.unary(UnaryOp::Neg, b)),
             BitOr if let Some(rotated) = self.rotation(a, b).or_else(|| self.rotation(b, a)) => {
                 return Some(rotated);

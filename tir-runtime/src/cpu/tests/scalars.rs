@@ -4,7 +4,7 @@
 use tir_core::ir::{BinaryOp, Buffer, Expr, Scalar, Stmt, StmtKind, UnaryOp};
 use tir_testing::setting;
 
-use super::{Program, awkward, repeat};
+use super::{Program, awkward, repeat, run_of};
 
 const TYPES: [Scalar; 8] = {
     use Scalar::*;
@@ -55,7 +55,8 @@ impl Generator {
         let inner = depth.saturating_sub(1);
         match self.rng.u8(..if depth == 0 { 6 } else { 17 }) {
             0 => self.small(),
-            1 => awkward(&mut self.rng, self.ty).into(),
+            // A bare constant would make exact index arithmetic, which may not wrap.
+            1 => Expr::from(awkward(&mut self.rng, self.ty)) ^ 0,
             2 if !self.seen.is_empty() => self.pick(&self.seen.clone()),
             2..6 => get(&self.variable()),
             6..9 => self.value(inner) + self.small(),
@@ -266,6 +267,30 @@ fn short_recurrences_agree_with_the_interpreter() {
             })
         });
         let body = Stmt::seq(each_count.collect::<Vec<_>>());
+        program.agrees(body);
+    }
+}
+
+#[test]
+fn a_clamped_count_gives_the_same_mask() {
+    for (ty, lanes) in [(Scalar::I64, 8), (Scalar::I32, 16), (Scalar::I8, 4)] {
+        let mut program = Program::new(lanes.into());
+        let counts = program.awkward("counts", ty, 48);
+        let body = repeat(48, |i| {
+            let store = |(least, most): (i64, i64)| {
+                let count = counts.load([i]).max(least).min(most).broadcast(lanes);
+                let mask =
+                    Expr::ramp(Expr::from(0).cast(ty), Expr::from(1).cast(ty), lanes).lt(count);
+                let masks = program.awkward(
+                    format!("{ty} {least}..={most}"),
+                    Scalar::Bool,
+                    48 * usize::from(lanes),
+                );
+                masks.store([run_of(i * i64::from(lanes), lanes)], mask)
+            };
+            let all = i64::from(lanes);
+            [(0, all), (1, all), (0, all - 1)].map(store).into()
+        });
         program.agrees(body);
     }
 }

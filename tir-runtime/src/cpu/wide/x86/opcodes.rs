@@ -375,6 +375,10 @@ opcodes! {
     PBROADCASTW: Vec128, VEX_Vpbroadcastw_xmm_xmmm16, EVEX_Vpbroadcastw_xmm_k1z_xmmm16;
     PBROADCASTD: Vec128, VEX_Vpbroadcastd_xmm_xmmm32, EVEX_Vpbroadcastd_xmm_k1z_xmmm32;
     PBROADCASTQ: Vec128, VEX_Vpbroadcastq_xmm_xmmm64, EVEX_Vpbroadcastq_xmm_k1z_xmmm64;
+    PBROADCASTB_GENERAL: Vec128, INVALID, EVEX_Vpbroadcastb_xmm_k1z_r32;
+    PBROADCASTW_GENERAL: Vec128, INVALID, EVEX_Vpbroadcastw_xmm_k1z_r32;
+    PBROADCASTD_GENERAL: Vec128, INVALID, EVEX_Vpbroadcastd_xmm_k1z_r32;
+    PBROADCASTQ_GENERAL: Vec128, INVALID, EVEX_Vpbroadcastq_xmm_k1z_r64;
     PINSRB: Vec128, VEX_Vpinsrb_xmm_xmm_r32m8_imm8, EVEX_Vpinsrb_xmm_xmm_r32m8_imm8;
     PINSRW: Vec128, VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8;
     PINSRD: Vec128, VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8;

@@ -51,6 +51,16 @@ impl Selector<'_> {
                         &[memory],
                     );
                 }
+                if self.isa.features.avx512 && ty.scalar.is_int() {
+                    let opcodes = [
+                        x::PBROADCASTB_GENERAL,
+                        x::PBROADCASTW_GENERAL,
+                        x::PBROADCASTD_GENERAL,
+                        x::PBROADCASTQ_GENERAL,
+                    ];
+                    let source = Arg::Read(self.general(args[0]));
+                    return self.vector(opcodes[size_index(ty)], self.width(ty), &[source]);
+                }
                 let reg = self.reg(args[0]);
                 let source = Arg::Read(self.in_vector(reg));
                 self.vector(opcode, self.width(ty), &[source])
