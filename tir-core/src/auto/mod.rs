@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
 //! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
-//! | List the ways to run each, and rank them by [`crate::cost`] | `propose.rs`, `tile_shape.rs` |
+//! | List the ways to run each, and rank them by the cost model | `propose.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
 //! | Share it among threads | `threads.rs` |
 

@@ -11,9 +11,10 @@
 use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};
 use crate::Machine;
+use crate::analysis::Update;
 use crate::ext::*;
 use crate::ir::{
-    Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Var,
+    Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Store, Var,
 };
 use crate::limits::LANES;
 use crate::lower::{context, fold};
@@ -134,8 +135,8 @@ fn guarded(guard: Expr, body: Stmt) -> Stmt {
     }
 }
 
-/// A polynomial is one long chain of dependent steps, so a loop that has one works on two
-/// registers at a time, if it is long enough to keep them busy.
+/// A polynomial is one long chain of dependent steps, and so is an inner loop that updates a few
+/// scalars. A loop that has either works on two registers at a time, if it is long enough to keep them busy.
 fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
     let lanes = lanes(inner, machine);
     let is_expanded = |expr: &Expr| {
@@ -144,7 +145,7 @@ fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
     };
     if machine.vector_registers < REGISTERS_FOR_A_PAIR
         || fixed_lanes(inner).is_some()
-        || !inner.body.any_expr(|expr| expr.any(is_expanded))
+        || !(inner.body.any_expr(|expr| expr.any(is_expanded)) || has_recurrence(inner))
     {
         return lanes;
     }
@@ -155,6 +156,22 @@ fn interleaved_lanes(inner: &Loop, machine: &Machine) -> i64 {
     } else {
         lanes
     }
+}
+
+/// Whether each lane has a few scalars, and a loop in which one of them is made from itself or the others.
+fn has_recurrence(inner: &Loop) -> bool {
+    let own = inner.body.allocated_buffers();
+    let is_link = |store: &Store| {
+        let reads_own = || own.iter().any(|scalar| store.value.uses_buffer(scalar));
+        own.contains(&store.buffer) && Update::of(store).is_none() && reads_own()
+    };
+    let repeats_link = |stmt: &Stmt| {
+        matches!(stmt.kind(), StmtKind::For(_) | StmtKind::While(..))
+            && stmt.any(|it| it.as_store().is_some_and(is_link))
+    };
+    own.len() <= REGISTERS_FOR_A_PAIR / 6
+        && own.iter().all(|it| it.rank() == 0)
+        && inner.body.any(repeats_link)
 }
 
 /// How many iterations fill a register with the loop's widest data.
