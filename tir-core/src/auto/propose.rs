@@ -295,6 +295,10 @@ impl Planner<'_> {
 
     /// Vectors along `axis`, with the few values of each axis after it written out.
     fn around_short_axes(&self, sweep: &Sweep, axis: &Axis) -> Option<Plan> {
+        // A register tile is the same, with its accumulators in a temporary.
+        if sweep.tile_axes().is_some_and(|(_, column)| column.var == axis.var) {
+            return None;
+        }
         let short = &sweep.axes[axis.level + 1..];
         let copies = crate::cost::product(short.iter().map(|it| it.length));
         let are_short = short.iter().all(|it| it.fixed && it.length <= SHORT_AXIS);

@@ -160,7 +160,7 @@ pub(super) fn pieces(nest: &Nest, plan: &Plan, machine: &Machine) -> Vec<Piece> 
             let tiles = own.trips as f64 / tile;
             let tiles = match own.is_fixed {
                 _ if plan.is_flat => tiles,
-                true if tiles > 1.0 && tiles.fract() > 0.0 => tiles.floor() + PARTIAL_TILE,
+                true if tiles.fract() > 0.0 => tiles.floor() + PARTIAL_TILE,
                 false if tile > 1.0 => tiles + 0.5,
                 _ => tiles,
             };
