@@ -91,9 +91,6 @@ impl Schedule {
         if planned().is_err() {
             *self = before;
         }
-        if std::env::var("TIR_DEBUG").is_ok_and(|v| v == "2") {
-            eprintln!("{self}");
-        }
         Ok(())
     }
 }
@@ -224,14 +221,7 @@ impl Planner<'_> {
     /// Takes all of `steps`, or none if one is refused. An [internal] error has been reported by then.
     fn attempt<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         let before = self.s.clone();
-        steps(self)
-            .inspect_err(|e| {
-                if std::env::var_os("TIR_DEBUG").is_some() && !e.message().contains("rule does") {
-                    eprintln!("REFUSED {}", e.message());
-                }
-                *self.s = before
-            })
-            .ok()
+        steps(self).inspect_err(|_| *self.s = before).ok()
     }
 }
 

@@ -106,34 +106,6 @@ impl Planner<'_> {
             });
             let mut all = Vec::from_iter(costed);
             all.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
-            if std::env::var_os("TIR_DEBUG").is_some() {
-                eprintln!(
-                    "{} {:?}",
-                    sweep.name,
-                    Vec::from_iter(sweep.axes.iter().map(|it| (
-                        it.var.name(),
-                        it.length,
-                        sweep.nest.carried(it.level)
-                    )))
-                );
-                for p in &all {
-                    eprintln!(
-                        "  {:10.0} {}",
-                        p.cycles,
-                        Vec::from_iter(p.plan.cuts.iter().map(|c| format!(
-                            "{}{}{}",
-                            c.var,
-                            c.size.map_or(String::new(), |s| format!(":{s}")),
-                            match c.kind {
-                                Serial => "",
-                                Unrolled => "u",
-                                _ => "v",
-                            }
-                        )))
-                        .join(" ")
-                    );
-                }
-            }
             let first = self.choices.choose(&sweep.name, "shape", 0, 1..all.len());
             all[..=first].rotate_right(1);
             all
@@ -296,7 +268,10 @@ impl Planner<'_> {
     /// Vectors along `axis`, with the few values of each axis after it written out.
     fn around_short_axes(&self, sweep: &Sweep, axis: &Axis) -> Option<Plan> {
         // A register tile is the same, with its accumulators in a temporary.
-        if sweep.tile_axes().is_some_and(|(_, column)| column.var == axis.var) {
+        if sweep
+            .tile_axes()
+            .is_some_and(|(_, column)| column.var == axis.var)
+        {
             return None;
         }
         let short = &sweep.axes[axis.level + 1..];

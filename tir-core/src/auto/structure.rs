@@ -197,16 +197,6 @@ impl Planner<'_> {
             this.in_vectors(sweep.take().ok_or_else(unsuitable)?)
         });
 
-        if std::env::var_os("TIR_DEBUG").is_some() {
-            eprintln!(
-                "structure {name}: {:?}",
-                Vec::from_iter(candidates.iter().map(|c| (
-                    c.1.cycles.round(),
-                    c.1.loops.len(),
-                    c.1.in_vectors.len()
-                )))
-            );
-        }
         candidates.sort_by(|a, b| a.1.cycles.total_cmp(&b.1.cycles));
         let name = if is_outermost {
             format!("loop {name}")

@@ -116,17 +116,6 @@ impl Planner<'_> {
         let tiles = self.fitting_tiles(sweep, row, column).into_iter();
         let mut tiles = Vec::from_iter(tiles.map(|tile| (cycles(tile), tile)));
         tiles.sort_by(|a, b| a.0.total_cmp(&b.0));
-        if std::env::var_os("TIR_DEBUG").is_some() {
-            eprintln!(
-                "tiles {:?}",
-                Vec::from_iter(
-                    tiles
-                        .iter()
-                        .take(6)
-                        .map(|(c, t)| (c.round(), t.rows, t.vectors))
-                )
-            );
-        }
         let best = tiles.first().map_or(
             Tile {
                 rows: 1,

@@ -326,7 +326,7 @@ impl<'a> Body<'a> {
             Some(vector)
                 if count.is_vector
                     && !stream.private.has(vector.level)
-                    && !(is_packed && !stream.is_write) =>
+                    && (stream.is_write || !is_packed) =>
             {
                 stream
                     .step_along(vector.level)

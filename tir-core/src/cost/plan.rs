@@ -171,7 +171,8 @@ pub(super) fn pieces(nest: &Nest, plan: &Plan, machine: &Machine) -> Vec<Piece> 
                 (None, _) => left,
             };
             // A loop of one iteration is none.
-            let kind = if trips == 1.0 && kind == LoopKind::Serial {
+            let is_single = trips == 1.0 || own.is_fixed && trips == PARTIAL_TILE;
+            let kind = if is_single && kind == LoopKind::Serial {
                 LoopKind::Unrolled
             } else {
                 kind
