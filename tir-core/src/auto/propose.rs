@@ -14,6 +14,7 @@
 //! A proposer only says what is possible. None knows whether it pays.
 
 use super::sweep::{Axis, Stride, Sweep};
+use super::tile_shape::MOST_VECTORS;
 use super::{Planner, ceil_div};
 use crate::cost::{Cut, Plan, Stream, Table};
 use crate::ext::*;
@@ -128,7 +129,11 @@ impl Planner<'_> {
         for axis in sweep.axes.iter().rev().filter(is_useful) {
             let along = || Cut::rest(&axis.var).with_kind(Vectorized);
             if !axis.reduces && sweep.reductions().next().is_some() {
-                plans.push((Shape::Streamed, self.streamed(sweep, axis, 1)));
+                // Accumulators that all fit the registers have no reason to be in memory.
+                let fits = axis.fixed && axis.length <= MOST_VECTORS * sweep.lanes(self.machine);
+                if !(fits && sweep.is_tiled_along(axis)) {
+                    plans.push((Shape::Streamed, self.streamed(sweep, axis, 1)));
+                }
             } else {
                 plans.push((Shape::Along, sweep.ending_in([along()])));
                 let others = by_stride
@@ -268,10 +273,7 @@ impl Planner<'_> {
     /// Vectors along `axis`, with the few values of each axis after it written out.
     fn around_short_axes(&self, sweep: &Sweep, axis: &Axis) -> Option<Plan> {
         // A register tile is the same, with its accumulators in a temporary.
-        if sweep
-            .tile_axes()
-            .is_some_and(|(_, column)| column.var == axis.var)
-        {
+        if sweep.is_tiled_along(axis) {
             return None;
         }
         let short = &sweep.axes[axis.level + 1..];

@@ -14,7 +14,7 @@ use crate::cost::{Carried, Cut, Plan, Stream, Table, product};
 use crate::ir::LoopKind::{Serial, Unrolled, Vectorized};
 
 /// The widest tile, in vectors: enough to keep two pipelined multipliers busy with one row.
-const MOST_VECTORS: i64 = 8;
+pub(super) const MOST_VECTORS: i64 = 8;
 /// A reduction of up to so many steps is over before the next tile has to wait for it.
 const SHALLOW: i64 = 16;
 
@@ -80,6 +80,11 @@ impl Sweep {
             .filter(|column| accumulates && self.is_independent(column))?;
         let row = self.row(column).or_else(|| self.jammed_row(column));
         self.axes.iter().all(is_free).then_some((row, column))
+    }
+
+    pub(super) fn is_tiled_along(&self, axis: &Axis) -> bool {
+        self.tile_axes()
+            .is_some_and(|(_, column)| column.var == axis.var)
     }
 
     /// The spatial axes outside the tiles: those that the vector operands all move with, and the others.
