@@ -10,7 +10,7 @@
 //! the span. Such a value does not depend on when it is computed, so if both programs pass, they agree.
 //! The caller checks the rest: that the block can be recomputed, and still computes all that is needed.
 
-use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in, may_write};
+use super::dataflow::{buffers_of, can_fail, is_fresh_in, is_in, may_read, may_write};
 use super::refusal::{OrHelp, refuse};
 use super::site::{BlockSite, Site};
 use super::step::Step;
@@ -54,6 +54,15 @@ impl Span {
             .iter()
             .take_while(repeats)
             .count();
+        // A temporary of a loop starts anew in each iteration, so its readers must stay in theirs.
+        let allocates_input = |stmt: &Stmt| {
+            stmt.as_slice().iter().any(|stmt| match stmt.kind() {
+                StmtKind::Alloc(it) => may_read(&block.stmt, it) && !may_write(&block.stmt, it),
+                _ => false,
+            })
+        };
+        let mut around = block.ancestors.iter().take(shared + 1).skip(scope.depth());
+        let held = held.max(around.rposition(allocates_input).unwrap_or(0));
         // The span lies inside those loops, so that a write in the next round does not make a read in
         // this one stale.
         let mut fence = block.at_depth(scope.depth() + held - 1);

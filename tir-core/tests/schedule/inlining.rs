@@ -152,3 +152,35 @@ fn a_formula_does_not_leave_the_scope_of_a_variable() {
     );
     keeps_meaning(program, |s| s.auto(&tir_core::Machine::cpu(32)));
 }
+
+#[test]
+fn a_reader_of_a_loops_temporary_stays_in_its_iteration() {
+    let program = "fn f(x: &Buffer<i32, 5, 7>, y: &mut Buffer<i32, 5, 7>) {
+        let mut b = alloc::<i32>([5, 7]);
+        for r in 0..5 {
+            let mut t = alloc::<i32>([7]);
+            for c in 0..7 { 't: { let j = spatial(7, c); t[j] = x[[r, j]]; } }
+            for c in 0..7 { 'b: { let (i, j) = (spatial(5, r), spatial(7, c)); b[[i, j]] = t[j] + 1; } }
+            for c in 0..7 { 'y: {
+                let (i, j) = (spatial(5, r), spatial(7, c));
+                y[[i, j]] = b[[i, j]] + b[[(i - 1).max(0), j]];
+            } }
+        }
+    }";
+    let columns_of =
+        |name: &'static str| move |s: &mut Schedule| s.get_loops::<[_; 2]>(name).map(|loops| loops[1]);
+    let nothing = |_: &mut Schedule| Ok(());
+    refused(program, nothing, |s, ()| s.compute_inline("b"), "`b`");
+    refused(
+        program,
+        columns_of("y"),
+        |s, at| s.compute_at("b", at),
+        "`b`",
+    );
+    refused(
+        program,
+        columns_of("t"),
+        |s, at| s.reverse_compute_at("b", at),
+        "`b`",
+    );
+}
