@@ -50,6 +50,12 @@ struct Options {
     /// The threads of tir and of the libraries. Plain Rust has one
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
+    /// Holds tir to AVX2. Build with `-C target-cpu=haswell` to hold plain Rust to it too
+    #[arg(long)]
+    avx2: bool,
+    /// The width of the images, in pixels
+    #[arg(long, default_value_t = 1280, value_parser = clap::value_parser!(u16).range(1..))]
+    width: u16,
     /// Also times OpenBLAS, SciPy, numpy and OpenCV, in this Python
     #[arg(long, value_name = "PYTHON")]
     peers: Option<PathBuf>,
@@ -93,7 +99,11 @@ impl Bench {
 fn main() -> Result<()> {
     let options = Options::parse();
     let threads = options.threads.into();
-    Target::host().with_threads(threads).install()?;
+    let target = match options.avx2 {
+        true => Target::avx2(),
+        false => Target::host(),
+    };
+    target.with_threads(threads).install()?;
     let python = options.peers.as_deref().filter(|_| options.sweep.is_none());
     let mut bench = Bench {
         suite: "",

@@ -14,5 +14,5 @@ pub fn run(bench: &mut Bench) {
 
 /// The height and width of a frame.
 fn frame(bench: &mut Bench) -> [usize; 2] {
-    [bench.size(720), bench.size(1280)]
+    [bench.size(720), bench.size(bench.options.width.into())]
 }
