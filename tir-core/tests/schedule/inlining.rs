@@ -167,8 +167,9 @@ fn a_reader_of_a_loops_temporary_stays_in_its_iteration() {
             } }
         }
     }";
-    let columns_of =
-        |name: &'static str| move |s: &mut Schedule| s.get_loops::<[_; 2]>(name).map(|loops| loops[1]);
+    let columns_of = |name: &'static str| {
+        move |s: &mut Schedule| s.get_loops::<[_; 2]>(name).map(|loops| loops[1])
+    };
     let nothing = |_: &mut Schedule| Ok(());
     refused(program, nothing, |s, ()| s.compute_inline("b"), "`b`");
     refused(

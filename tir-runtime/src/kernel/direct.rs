@@ -23,6 +23,7 @@ use tir_core::{Error, Result};
 use super::Kernel;
 use crate::abi::MachineCode;
 use crate::args::{Arguments, Forms, List, Ranges, Returned, declared_words};
+use crate::threads::Threads;
 
 /// With a factor and an offset up to this, a tie cannot overflow.
 const LARGEST_TERM: i64 = i64::MAX / SIZE / 2;
@@ -37,7 +38,7 @@ pub(super) struct Direct {
     /// The word that gives each size.
     sizes: Box<[usize]>,
     code: MachineCode,
-    threads: usize,
+    threads: Threads,
 }
 
 /// A word that must be `factor * source + offset`. Words are given by their positions.
@@ -51,7 +52,7 @@ struct Tie {
 
 impl Direct {
     /// `code` is that of `func`, for dense arguments.
-    pub fn new(func: &PrimFunc, code: MachineCode, threads: usize) -> Option<Self> {
+    pub fn new(func: &PrimFunc, code: MachineCode, threads: Threads) -> Option<Self> {
         if (func.buffers()).any(|buffer| !buffer.strides.is_empty() || buffer.offset.is_some()) {
             return None;
         }
@@ -140,9 +141,10 @@ impl Direct {
     ) -> Option<Result<R>> {
         let mut slots = [MaybeUninit::uninit(); ROOM];
         self.fill(args, &mut slots)?;
+        let (code, slots) = (&self.code, slots.as_ptr().cast());
         // SAFETY: these are the slots that the checker would have made, of arrays that `args` borrows, and
         // the code lives as long as the kernel.
-        let slot = unsafe { self.code.call(slots.as_ptr().cast(), self.threads) };
+        let slot = (self.threads).run(move |threads| unsafe { code.call(slots, threads) });
         Some(match slot {
             Ok(slot) => Ok(R::returned(slot)),
             Err(error) => Err(kernel.stopped(error)),

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tir_core::ir::{Module, Number, PrimFunc, verify};
+use tir_core::ir::{LoopKind, Module, Number, PrimFunc, Stmt, verify};
 use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
 use tir_core::{Result, error};
@@ -22,6 +22,7 @@ pub use self::direct::{call_directly, out_of_line};
 use crate::abi::Executable;
 use crate::cache::Cache;
 use crate::target::Backend;
+use crate::threads::Threads;
 use crate::{Argument, Target};
 
 /// The most layouts besides the dense one that a kernel keeps code for.
@@ -106,6 +107,7 @@ pub(crate) struct Compiled {
     pub code: Option<Box<dyn Executable>>,
     /// The way into `code` for typed calls, if it has one.
     direct: Option<Direct>,
+    threads: Threads,
     /// Compiled when first needed; `None` where the function needs dense arguments.
     strided: Cache<Vec<Layout>, Option<Arc<dyn Executable>>>,
 }
@@ -134,14 +136,23 @@ impl Kernel {
             _ => Some(target.compile(&target.lower(&module, entry, &[])?)?),
         };
         let (checker, strided) = (Checker::new(func), Cache::new(STRIDED_VARIANTS));
+        let is_parallel = |stmt: &Stmt| {
+            stmt.as_loop()
+                .is_some_and(|it| it.kind == LoopKind::Parallel)
+        };
+        let threads = Threads::new(
+            target.threads,
+            module.funcs.iter().any(|it| it.body.any(is_parallel)),
+        );
         let direct = (code.as_ref())
-            .and_then(|code| Direct::new(func, code.machine_code()?, target.threads));
+            .and_then(|code| Direct::new(func, code.machine_code()?, threads.clone()));
         Ok(Self(Arc::new(Compiled {
             module,
             checker,
             target,
             code,
             direct,
+            threads,
             strided,
         })))
     }
@@ -188,8 +199,9 @@ impl Kernel {
     /// As for [`Executable::run`].
     #[inline]
     unsafe fn run(&self, code: &dyn Executable, slots: &Slots) -> Result<Option<Number>> {
+        let slots = bytemuck::cast_slice(slots);
         // SAFETY: the caller's promise.
-        let bits = unsafe { code.run(bytemuck::cast_slice(slots), self.0.target.threads) }?;
+        let bits = (self.0.threads).run(|threads| unsafe { code.run(slots, threads) })?;
         Ok(self
             .func()
             .ret

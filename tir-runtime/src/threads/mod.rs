@@ -3,11 +3,14 @@
 //! The caller never waits for a helper to arrive, only for iterations that one has begun. So a busy
 //! pool costs no more than running serially, and nothing can deadlock.
 
+mod trials;
+
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use self::trials::Trials;
 use crate::abi::{Body, Context, with_room};
 use crate::scratch;
 
@@ -22,6 +25,38 @@ thread_local! {
     static CREW: Arc<Crew> = Arc::default();
     /// Bodies, by a hash of their address, that were brief the last time that they ran here.
     static BRIEF: [Cell<usize>; 64] = const { [const { Cell::new(0) }; 64] };
+    /// While set, every loop counts as brief until it is seen to be longer than this.
+    static PATIENCE: Cell<Option<Duration>> = const { Cell::new(None) };
+}
+
+/// The threads that the calls of one kernel may use.
+#[derive(Clone)]
+pub(crate) struct Threads {
+    most: usize,
+    trials: Option<Arc<Trials>>,
+}
+
+impl Threads {
+    pub fn new(most: usize, has_parallel_loops: bool) -> Self {
+        let trials = (most > 1 && has_parallel_loops).then(Arc::default);
+        Self { most, trials }
+    }
+
+    /// Makes a call, which is told the most threads that it may use.
+    #[inline(always)]
+    pub fn run<R>(&self, call: impl FnOnce(usize) -> R) -> R {
+        match &self.trials {
+            None => call(self.most),
+            Some(trials) => trials.run(|| call(self.most)),
+        }
+    }
+}
+
+fn sharing_only_above<R>(patience: Duration, call: impl FnOnce() -> R) -> R {
+    let outer = PATIENCE.replace(Some(patience));
+    let result = call();
+    PATIENCE.set(outer);
+    result
 }
 
 /// Runs `body` over `0..count`, and returns 0 or the code of a failure, whose values are in `context`.
@@ -49,14 +84,18 @@ pub(crate) unsafe extern "C" fn parallel_for(
     let (address, started) = (body as usize, Instant::now());
     let slot = (address >> 4) % 64;
     let mut done = 0;
-    if threads == 1 || BRIEF.with(|brief| brief[slot].get()) == address {
+    let was_brief = BRIEF.with(|brief| brief[slot].get()) == address;
+    let patience = PATIENCE.get().max(was_brief.then_some(WORTH_SHARING));
+    if threads == 1 {
+        return task.run(context, 0, count);
+    } else if let Some(patience) = patience {
         // Sizes change between calls, so time a few iterations before trusting the last call.
         done = (count / CHUNKS_PER_THREAD as i64).max(1);
         let code = task.run(context, 0, done);
         if code != 0 {
             return code;
         }
-        if threads == 1 || started.elapsed() < WORTH_SHARING.mul_f64(done as f64 / count as f64) {
+        if started.elapsed() < patience.mul_f64(done as f64 / count as f64) {
             return task.run(context, done, count);
         }
     }
