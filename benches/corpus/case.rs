@@ -185,6 +185,13 @@ impl<O: Outputs> Ways<'_, O> {
 
         let ways = [Way::Plain, Way::Rust, Way::Compiled(&unscheduled)];
         let [plain, rust, unscheduled] = self.best_times(ways, settings.calls, DURATION)?;
+        let mut one_thread = None;
+        if target.machine().threads > 1 {
+            let serial = automatic(fixed.clone(), target.with_threads(1))?;
+            let ways = [Way::Plain, Way::Compiled(&serial)];
+            let [shared, serial] = self.best_times(ways, settings.calls, DURATION)?;
+            one_thread = Some(plain * serial / shared);
+        }
         let mut compiling = Duration::MAX;
         for _ in 0..ROUNDS {
             let started = Instant::now();
@@ -211,6 +218,7 @@ impl<O: Outputs> Ways<'_, O> {
             rust,
             unscheduled,
             library,
+            one_thread,
             compiling,
         };
         row.print();

@@ -14,29 +14,38 @@ pub struct Row {
     pub library: Option<f64>,
     /// The fastest of the schedules that the cost model ranked.
     pub candidate: Option<f64>,
+    /// The same kernel compiled for one thread, if the plain call had more.
+    pub one_thread: Option<f64>,
     /// Fixing the sizes, scheduling and compiling, in a warm process.
     pub compiling: Duration,
 }
 
-const RIVALS: [&str; 4] = ["plain Rust", "no schedule", "library", "candidate"];
+const RIVALS: [&str; 5] = [
+    "plain Rust",
+    "no schedule",
+    "library",
+    "candidate",
+    "one thread",
+];
 
 impl Row {
     /// Against each of [`RIVALS`].
-    fn ratios(&self) -> [Option<f64>; 4] {
+    fn ratios(&self) -> [Option<f64>; 5] {
         [
             Some(self.rust),
             Some(self.unscheduled),
             self.library,
             self.candidate,
+            self.one_thread,
         ]
         .map(|time| Some(time? / self.plain))
     }
 
     pub fn print(&self) {
-        let [rust, unscheduled, library, candidate] =
+        let [rust, unscheduled, library, candidate, one_thread] =
             (self.ratios()).map(|ratio| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}")));
         println!(
-            "{:<8} {:<20} {:>12.3} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {:>11.1}",
+            "{:<8} {:<20} {:>12.3} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {one_thread:>11} {:>11.1}",
             self.suite,
             self.name,
             self.plain * 1e6,
@@ -46,10 +55,10 @@ impl Row {
 }
 
 pub fn print_head(target: Target) {
-    let [rust, unscheduled, library, candidate] = RIVALS;
+    let [rust, unscheduled, library, candidate, one_thread] = RIVALS;
     println!("{target}, {} thread(s)\n", target.machine().threads);
     println!(
-        "{:<8} {:<20} {:>12} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {:>11}",
+        "{:<8} {:<20} {:>12} {rust:>11} {unscheduled:>12} {library:>8} {candidate:>10} {one_thread:>11} {:>11}",
         "suite", "kernel", "call µs", "compile ms"
     );
 }

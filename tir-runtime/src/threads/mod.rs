@@ -38,7 +38,7 @@ pub(crate) struct Threads {
 
 impl Threads {
     pub fn new(most: usize, has_parallel_loops: bool) -> Self {
-        let trials = (most > 1 && has_parallel_loops).then(Arc::default);
+        let trials = (most > 1 && has_parallel_loops).then(|| Trials::new(most).into());
         Self { most, trials }
     }
 

@@ -17,14 +17,14 @@ use super::sharing_only_above;
 const TIMED: usize = 7;
 /// Calls between trials, at first, and after the same verdict has come again and again.
 const RESTS: std::ops::RangeInclusive<usize> = 128..=8192;
-/// A longer call always shares, since running it alone even once would be felt.
-const LONGEST: Duration = Duration::from_millis(2);
+/// A call that running alone could delay by more than this always shares.
+const LONGEST_DELAY: Duration = Duration::from_millis(16);
 
-#[derive(Default)]
-pub(crate) struct Trials(Mutex<Round>);
+pub(super) struct Trials(Mutex<Round>);
 
 #[derive(Default)]
 struct Round {
+    helpers: u32,
     calls: usize,
     shared: [Duration; TIMED],
     alone: [Duration; TIMED],
@@ -33,6 +33,10 @@ struct Round {
 }
 
 impl Trials {
+    pub fn new(threads: usize) -> Self {
+        Self(Round::new(threads).into())
+    }
+
     /// Makes the call, in the way that is due.
     #[inline(never)]
     pub fn run<R>(&self, call: impl FnOnce() -> R) -> R {
@@ -51,6 +55,13 @@ impl Trials {
 }
 
 impl Round {
+    fn new(threads: usize) -> Self {
+        Self {
+            helpers: threads as u32 - 1,
+            ..Self::default()
+        }
+    }
+
     fn is_trial(&self) -> bool {
         self.calls < 2 * TIMED
     }
@@ -69,7 +80,7 @@ impl Round {
         self.calls += 1;
         if at < TIMED {
             self.shared[at] = took;
-            if self.calls == TIMED && median(self.shared) > LONGEST {
+            if self.calls == TIMED && median(self.shared) * self.helpers > LONGEST_DELAY {
                 self.conclude(false);
             }
         } else if at < 2 * TIMED {
@@ -115,19 +126,19 @@ mod tests {
 
     #[test]
     fn calls_go_the_faster_way() {
-        assert!(calls_alone(&mut Round::default(), 20, 12) > 19_900);
-        assert!(calls_alone(&mut Round::default(), 20, 22) < 100);
-        assert!(calls_alone(&mut Round::default(), 20, 300) < 20);
+        assert!(calls_alone(&mut Round::new(8), 20, 12) > 19_900);
+        assert!(calls_alone(&mut Round::new(8), 20, 22) < 100);
+        assert!(calls_alone(&mut Round::new(8), 20, 300) < 20);
     }
 
     #[test]
     fn a_long_call_never_runs_alone() {
-        assert_eq!(calls_alone(&mut Round::default(), 5000, 10), 0);
+        assert_eq!(calls_alone(&mut Round::new(8), 5000, 10), 0);
     }
 
     #[test]
     fn a_verdict_is_revised() {
-        let mut round = Round::default();
+        let mut round = Round::new(8);
         calls_alone(&mut round, 20, 12);
         assert!(calls_alone(&mut round, 8, 12) < 8300);
         assert!(calls_alone(&mut round, 8, 12) < 20);
