@@ -281,6 +281,10 @@ impl<'a> Body<'a> {
                 (Class::Call, true) => {
                     load.lost += instructions * lanes / self.table.issued_per_cycle
                 }
+                (Class::DivideIntegers, true) if operation.ty.bytes() <= 4 => {
+                    load.busy += times * lanes * 8.0 * self.table.divided_byte;
+                    load.arithmetic += instructions * registers * 8.0 / operation.ty.bytes() as f64
+                }
                 (Class::DivideIntegers, true) => {
                     load.busy += times * lanes * Table::SCALAR_DIVISION
                 }

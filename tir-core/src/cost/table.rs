@@ -137,7 +137,7 @@ pub(super) enum Class {
     Divide,
     /// An integer's quotient by a constant, which is a wide product and a few shifts.
     DivideByConstant,
-    /// What vectors do one lane at a time: a quotient of integers.
+    /// A quotient of integers, which vectors take in `f64`, or one lane at a time if they are of 64 bits.
     DivideIntegers,
     /// A function that lowering writes out as a polynomial.
     Polynomial,

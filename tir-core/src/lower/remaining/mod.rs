@@ -217,7 +217,11 @@ impl Site<'_> {
         let otherwise = (assumes_strides && source.stmt.as_loop().is_some())
             .then(|| self.vectorize(source, Strides::Any, facts).ok());
         let otherwise = otherwise.flatten().unwrap_or_else(|| source.stmt.clone());
-        Ok(versions::assemble(&plan, &code, source, fewest, &otherwise))
+        let vectors = versions::assemble(&plan, &code, source, fewest, &otherwise);
+        Ok(match self.is_repeated && plan.body.has_exits() {
+            true => versions::after_first_rounds(source, vectors),
+            false => vectors,
+        })
     }
 
     /// `inner` with vectors, if it is a long `argmax` whose ties go by index.

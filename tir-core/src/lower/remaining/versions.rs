@@ -22,6 +22,9 @@ use crate::updated;
 /// A reduction has several accumulators only if it is likely to fill so many registers.
 const REGISTERS_OF_A_LONG_LOOP: i64 = 8;
 
+/// The rounds of a repeated search that run one by one, before it is taken to be long.
+const FIRST_ROUNDS: i64 = 8;
+
 /// Strips run only for at least the `fewest` iterations. If a test fails, `otherwise` runs.
 pub(super) fn assemble(
     plan: &Plan,
@@ -54,7 +57,9 @@ pub(super) fn assemble(
             match &plan.gap {
                 None => stmts.push(assembly.run(&first, &end, Some(&past))),
                 Some([from, to]) => {
-                    let resumes = domain.facts.simplify_index(&to.max(&first));
+                    // After whole strips, so that vectors are aligned as before.
+                    let strips = (to.max(&first) - &first + (plan.width - 1)).div_floor(plan.width);
+                    let resumes = domain.facts.simplify_index(&(strips * plan.width + &first));
                     stmts.push(assembly.run(&first, &from.min(&end), Some(&resumes.min(&past))));
                     stmts.push(assembly.run(&resumes, &end, Some(&past)));
                 }
@@ -71,6 +76,26 @@ pub(super) fn assemble(
         None => whole,
     }
     .at_line(source.stmt.line())
+}
+
+/// `vectors`, after the first rounds of the `while` that they stand for. A strip is wasted on a search that
+/// ends inside it, and those in a nest mostly do.
+pub(super) fn after_first_rounds(source: &Source, vectors: Stmt) -> Stmt {
+    let StmtKind::While(again, body) = source.stmt.kind() else {
+        return vectors;
+    };
+    let left = Buffer::scratch("rounds_left", Scalar::I64, [0; 0]);
+    let count = left.store([0; 0], left.load([0; 0]) - 1);
+    let first = StmtKind::While(
+        again.and(left.load([0; 0]).gt(0)),
+        Stmt::seq([body.duplicate(), count]),
+    );
+    Stmt::seq([
+        StmtKind::Alloc(left.clone()).into(),
+        left.store([0; 0], FIRST_ROUNDS.into()),
+        Stmt::from(first).at_line(source.stmt.line()),
+        Stmt::when(again.clone(), vectors),
+    ])
 }
 
 struct Assembly<'a> {

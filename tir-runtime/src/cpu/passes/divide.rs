@@ -45,9 +45,19 @@ pub(super) fn expand(b: &Builder, op: BinaryOp, x: Value, y: Value) -> Option<Va
             b.sub(b.div(x, y), b.convert(rounded_up, ty.scalar))
         }
         // No machine divides vectors of integers, but `f64` does so exactly.
-        (_, None) if ty.is_vector() && ty.scalar.bytes() <= 4 && ty.scalar != Scalar::U32 => {
-            let quotient = b.div(b.convert(x, Scalar::F64), b.convert(y, Scalar::F64));
-            b.convert(b.cast(Op::ConvertInRange, quotient, Scalar::I32), ty.scalar)
+        (_, None) if ty.is_vector() && ty.scalar.bytes() <= 4 => {
+            let quotient = |by| {
+                let exact = b.div(b.convert(x, Scalar::F64), b.convert(by, Scalar::F64));
+                b.convert(b.cast(Op::ConvertInRange, exact, Scalar::I32), ty.scalar)
+            };
+            match ty.scalar {
+                // Only a quotient by 1 can be too large for an `i32`.
+                Scalar::U32 => {
+                    let two = b.like(y, 2);
+                    b.select(b.lt(y, two), x, quotient(b.binary(Max, y, two)))
+                }
+                _ => quotient(y),
+            }
         }
         (_, None) => return None,
     })
