@@ -59,10 +59,15 @@ impl Abilities for X86 {
             }
             Op::RotateRight(_) => !is_vector || self.features.avx512,
             Op::MulAddPairs => is_vector,
-            Op::Convert if is_float => inst.ty.scalar.is_float(),
+            Op::Convert if is_float => match inst.ty.scalar {
+                Scalar::U32 | Scalar::U64 => self.features.avx512,
+                to => to.is_float(),
+            },
             Op::Convert if inst.ty.scalar.is_float() => match scalar {
                 Scalar::I32 => true,
                 Scalar::I64 => !is_vector || self.features.avx512,
+                Scalar::U32 => is_vector && self.features.avx512,
+                Scalar::U64 => self.features.avx512,
                 _ => false,
             },
             Op::ConvertInRange => {

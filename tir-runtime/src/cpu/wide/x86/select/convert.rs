@@ -93,11 +93,16 @@ impl Selector<'_> {
                 return self.retype(bits, to);
             }
             (Op::FromHalf, ..) => x::CVTPH2PS,
+            (_, F32 | F64, U32 | U64) => return self.saturate_to_unsigned(value, to),
             _ if !to.is_vector() => return self.convert_scalar(value, to),
             (_, I32, F32) => x::CVTDQ2PS,
             (_, I32, F64) => x::CVTDQ2PD,
             (_, I64, F32) => x::CVTQQ2PS,
             (_, I64, F64) => x::CVTQQ2PD,
+            (_, U32, F32) => x::CVTUDQ2PS,
+            (_, U32, F64) => x::CVTUDQ2PD,
+            (_, U64, F32) => x::CVTUQQ2PS,
+            (_, U64, F64) => x::CVTUQQ2PD,
             (_, F32, I32) => x::CVTTPS2DQ,
             (_, F64, I32) => x::CVTTPD2DQ,
             (_, F32, I64) => x::CVTTPS2QQ,
@@ -131,6 +136,32 @@ impl Selector<'_> {
         self.vector(opcode, width, &[source])
     }
 
+    /// Rust's `as`. The maximum takes NaN to zero, and the conversion takes what is too large to all ones.
+    fn saturate_to_unsigned(&mut self, value: Value, to: DType) -> Reg {
+        let (from, reg) = (self.ty(value), self.reg(value));
+        let (is_double, is_long) = (from.scalar == Scalar::F64, to.scalar == Scalar::U64);
+        let (max, conversions) = match (to.is_vector(), is_double) {
+            (true, false) => (x::MAXPS, [x::CVTTPS2UDQ, x::CVTTPS2UQQ]),
+            (true, true) => (x::MAXPD, [x::CVTTPD2UDQ, x::CVTTPD2UQQ]),
+            (false, false) => (x::MAXSS, [x::CVTTSS2USI_32, x::CVTTSS2USI]),
+            (false, true) => (x::MAXSD, [x::CVTTSD2USI_32, x::CVTTSD2USI]),
+        };
+        let zero = self.pattern(&[0], reg.width);
+        let floored = self.vector(max, reg.width, &[Arg::Read(reg), Arg::Read(zero)]);
+        let width = self.width(to);
+        let written = if to == Scalar::U32 {
+            Width::Int32
+        } else {
+            width
+        };
+        self.vector(
+            conversions[usize::from(is_long)],
+            written,
+            &[Arg::Read(floored)],
+        )
+        .at(width)
+    }
+
     /// The first `size` bytes of each lane of `reg`, which holds a `ty`.
     pub(super) fn truncate_lanes(&mut self, reg: Reg, ty: DType, size: usize) -> Reg {
         let kept: Vec<usize> = (0..bytes(ty))
@@ -149,8 +180,12 @@ impl Selector<'_> {
             (_, F32 | F64) => {
                 // The other lanes come from a fresh zero, so that it waits for nothing else.
                 let zero = Arg::Read(self.pattern(&[0], Width::Vec128));
-                let opcodes = [[x::CVTSI2SS_32, x::CVTSI2SD_32], [x::CVTSI2SS, x::CVTSI2SD]];
-                let opcode = opcodes[usize::from(from == I64)][usize::from(to == F64)];
+                let opcodes = match from {
+                    I64 => [x::CVTSI2SS, x::CVTSI2SD],
+                    U64 => [x::CVTUSI2SS, x::CVTUSI2SD],
+                    _ => [x::CVTSI2SS_32, x::CVTSI2SD_32],
+                };
+                let opcode = opcodes[usize::from(to == F64)];
                 let source = Arg::Read(reg.at(self.bits(value)));
                 self.vector(opcode, Width::Vec128, &[zero, source])
             }
