@@ -442,6 +442,12 @@ fn class_of(expr: &Expr) -> Option<Class> {
             return None;
         }
         ExprKind::Binary(op, _, by) if op.is_division() => match by.as_int() {
+            _ if expr.operands()[1]
+                .as_float()
+                .is_some_and(|by| by.abs().log2().fract() == 0.0) =>
+            {
+                Class::Multiply
+            }
             _ if expr.scalar().is_float() => Class::Divide,
             Some(by) if by.count_ones() == 1 => Class::Simple,
             Some(_) => Class::DivideByConstant,

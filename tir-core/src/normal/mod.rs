@@ -27,6 +27,7 @@ mod offers;
 mod ranges;
 mod reroll;
 mod scalars;
+mod scales;
 mod selections;
 mod sink;
 mod stores;

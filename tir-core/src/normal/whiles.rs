@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::conditions::mirrored;
 use super::effects::{Changes, has_init, local_scalars, read, written_buffers};
 use super::induction::step_of;
+use super::scales::written_out;
 use crate::analysis::facts::{learn, map_within};
 use crate::arith::Analyzer;
 use crate::ext::*;
@@ -81,7 +82,8 @@ impl Counter {
             }
             _ => {}
         }
-        let counted = facts.scoped(|facts| self.counted(stmt, facts, known));
+        let counted = (facts.scoped(|facts| self.counted(stmt, facts, known)))
+            .or_else(|| written_out(stmt, |scalar| known.get(scalar)));
         let on_entry = matches!(stmt.kind(), StmtKind::If(..)).then(|| known.clone());
         if !known.is_empty() {
             written_buffers(stmt)

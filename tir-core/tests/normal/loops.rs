@@ -168,3 +168,23 @@ fn a_brief_loop_joins_the_flat_range_that_it_is_part_of() {
         "for i in 0..N / 3 { for c in 0..2 { p[3 * i + c] = (2 * i + c) as f32; } }",
     ]);
 }
+
+#[test]
+fn rounds_that_scale_their_counter_are_written_out() {
+    for body in [
+        "let mut gap = 1; while gap < 9 { for i in gap..N { p[i] += p[i - gap]; } gap *= 2; } count[0] = gap;",
+        "let mut gap = 20usize; while gap > 0 { gap >>= 1; for i in (0..N).step_by(gap + 1) { p[i] += q[i]; } }",
+        "let mut gap = 3u8; while gap != 0 { let t = compute([N], |i| at[i] + (gap * 7) as i32); gap *= 4;
+            out.compute(|i| t[N - 1 - i] * out[i] + gap as i32); }",
+    ] {
+        gives(body, &["for "], &["while"]);
+        tir_testing::rewrites::keeps_meaning(&*super::kernel(body), |s| s.auto(&tir_core::Machine::cpu(32)));
+    }
+    for body in [
+        "let mut gap = 1; while gap < N { for i in gap..N { p[i] += p[i - gap]; } gap *= 2; }",
+        "let mut gap = 1; while gap < 9 { for i in gap..N { if at[i] > 3 { gap += 1; } } gap *= 2; } count[0] = gap;",
+        "let mut gap = 1; while gap < 1 << 40 { for i in gap..N { p[i] += 1.0; } gap *= 2; }",
+    ] {
+        gives(body, &["while"], &[]);
+    }
+}

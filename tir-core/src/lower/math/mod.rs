@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 pub(super) use extrema::{is_never_nan, simplify_extrema};
 use formula::Formula;
-use quotient::quotient;
+use quotient::{quotient, scaled};
 
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Math, PrimFunc, Rewriter, Scalar};
@@ -95,8 +95,9 @@ impl Expander {
     fn node(&self, expr: Expr) -> Expr {
         match expr.kind() {
             ExprKind::Math(function, args) => self.function(*function, args).unwrap_or(expr),
-            ExprKind::Binary(BinaryOp::Div, a, b) if self.fuses && expr.scalar().is_float() => {
-                quotient(a, b).unwrap_or(expr)
+            ExprKind::Binary(BinaryOp::Div, a, b) if expr.scalar().is_float() => {
+                let by_odd = || quotient(a, b).filter(|_| self.fuses);
+                scaled(a, b).or_else(by_odd).unwrap_or(expr)
             }
             _ => expr,
         }

@@ -12,6 +12,7 @@ primitive! {
     /// | A call of a helper, unless only the helper is `#[strict]` | Its stages, as the function's own |
     /// | A reduction inside a plain loop or another block | Plain loops |
     /// | A counting `while`, a counter such as `k += 1`, and integers that cannot wrap | `for` loops and exact indices |
+    /// | A `while` that doubles or halves a known counter | Its rounds, one after another |
     /// | A loop that is needlessly reversed, flat or guarded, or is unrolled by hand | The plain nest |
     /// | A variable that no loop carries, and a small local array | Values |
     /// | A branch that only decides values, and a `continue` | `if` as a value, or a conditional update |
