@@ -30,6 +30,9 @@ impl Planner<'_> {
         if *shape == Shape::Tiled {
             return self.tile_reduction(stage, None);
         }
+        if *shape == Shape::Around {
+            return self.apply_around(stage, plan);
+        }
         let stage = &self.squared_off(stage, |axis, outer| comes_before(plan, axis, outer))?;
         if let Shape::Flat(count) = *shape {
             let axes = &stage.axes[stage.axes.len() - count..];
@@ -168,7 +171,8 @@ impl Planner<'_> {
         length: i64,
         reduces: bool,
     ) -> Result<()> {
-        if !reduces && let Some([_, piece]) = self.cut_for_threads(stage, target, length)? {
+        let rows = stage.points() / length;
+        if !reduces && let Some([_, piece]) = self.cut_for_threads(stage, target, length, rows)? {
             target = piece;
         }
         self.prefetch_next_band(stage, target)?;
@@ -177,13 +181,15 @@ impl Planner<'_> {
     }
 
     /// The loop over the pieces of `target` and that within one, if threads need it cut.
+    /// The loops around it have `outer` iterations.
     pub(super) fn cut_for_threads(
         &mut self,
         sweep: &Sweep,
         target: LoopRef,
         length: i64,
+        outer: i64,
     ) -> Result<Option<[LoopRef; 2]>> {
-        let (outer, threads) = (sweep.points() / length, self.planned_threads);
+        let threads = self.planned_threads;
         let cycles = self.cycles(sweep) / outer as f64;
         // A piece of heavy iterations is shorter, down to a few vectors.
         let least = (Table::WORTH_SHARING / 4.0 / cycles * length as f64) as u64;
@@ -228,7 +234,7 @@ impl Planner<'_> {
     }
 
     /// An output that, with as much read, overflows the last cache is written around the caches.
-    fn stream_large_outputs(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
+    pub(super) fn stream_large_outputs(&mut self, stage: &Stage, vector: LoopRef) -> Result<()> {
         let bytes = |write: &Stream| stage.footprint(write) * write.elem_bytes();
         let written: i64 = stage.writes.iter().map(bytes).sum();
         // What is read first has been brought into the caches anyway.

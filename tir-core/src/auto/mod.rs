@@ -7,11 +7,12 @@
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
 //! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
-//! | List the ways to run each, and rank them by the cost model | `propose.rs`, `tile_shape.rs` |
+//! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
 //! | Share it among threads | `threads.rs` |
 
 mod apply;
+mod channels;
 mod choices;
 mod dot;
 mod fuse;
@@ -208,7 +209,10 @@ impl Planner<'_> {
             });
             if let Some(at) = reduction
                 && self
-                    .attempt(|this| this.tile_reduction(&pending[at], Some(&stage)))
+                    .attempt(|this| match this.window_plan(&pending[at]) {
+                        Some(plan) => this.place_window(&pending[at], &stage, plan),
+                        None => this.tile_reduction(&pending[at], Some(&stage)),
+                    })
                     .is_some()
             {
                 pending.remove(at);

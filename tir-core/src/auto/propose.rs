@@ -4,7 +4,8 @@
 //! |---|---|
 //! | As written | unchanged, and left to the vectoriser in lowering |
 //! | Interchanged | the longest strides outermost |
-//! | Along | the others, then one in vectors; any short ones unrolled around the lanes |
+//! | Along | the others, then one in vectors |
+//! | Around | the same, with channels and a window inside the lanes; see `channels.rs` |
 //! | Flat | the last few fused into one run of vectors |
 //! | Streamed | strips of accumulators that stay in cache while the rows of a reduction go by |
 //! | Jammed | several rows at once, which share loads or hide each other's latency |
@@ -25,14 +26,13 @@ use crate::ir::{Expr, Stmt, Var};
 pub(super) const JAMMED_ROWS: i64 = 4;
 /// Instructions in a body beyond which copies of it overflow the cache of decoded instructions.
 pub(super) const JAMMED_BODY: i64 = 52;
-/// An axis this short is written out, as the channels of a pixel are.
-const SHORT_AXIS: i64 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
     AsWritten,
     Interchanged,
     Along,
+    Around,
     /// Over so many axes.
     Flat(usize),
     Streamed,
@@ -52,7 +52,7 @@ impl Shape {
     /// How much faster than the simplest it must seem, for the model's error and the longer compilation.
     fn doubt(self) -> f64 {
         match self {
-            Self::Along | Self::Flat(_) | Self::Tiled | Self::Jammed => 1.0,
+            Self::Along | Self::Around | Self::Flat(_) | Self::Tiled | Self::Jammed => 1.0,
             _ => 1.05,
         }
     }
@@ -64,7 +64,7 @@ fn whole<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> impl Iterator<Item = C
 
 impl Sweep {
     /// A plan in which the axes of `inner` come last, cut as it says, and the others stay as they are.
-    fn ending_in(&self, inner: impl IntoIterator<Item = Cut>) -> Plan {
+    pub(super) fn ending_in(&self, inner: impl IntoIterator<Item = Cut>) -> Plan {
         let inner = Vec::from_iter(inner);
         let stays = |axis: &&Axis| inner.iter().all(|cut| cut.var != axis.var);
         let outer = Vec::from_iter(whole(self.axes.iter().filter(stays)));
@@ -145,10 +145,7 @@ impl Planner<'_> {
                 }
                 plans.extend(self.jammed(sweep, axis).map(|plan| (Shape::Jammed, plan)));
             }
-            plans.extend(
-                self.around_short_axes(sweep, axis)
-                    .map(|plan| (Shape::Along, plan)),
-            );
+            plans.extend(self.around(sweep, axis));
         }
         plans.extend(self.transposed(sweep).map(|plan| (Shape::Transposed, plan)));
         if is_reordered {
@@ -268,30 +265,6 @@ impl Planner<'_> {
         let rows = Cut::of(&row.var, JAMMED_ROWS.min(row.length), Unrolled);
         let is_light = sweep.size() <= JAMMED_BODY && !sweep.has_inner_loops();
         is_light.then(|| sweep.ending_in(whole([row, steps]).chain([rows])))
-    }
-
-    /// Vectors along `axis`, with the few values of each axis after it written out.
-    fn around_short_axes(&self, sweep: &Sweep, axis: &Axis) -> Option<Plan> {
-        // A register tile is the same, with its accumulators in a temporary.
-        if sweep.is_tiled_along(axis) {
-            return None;
-        }
-        let short = &sweep.axes[axis.level + 1..];
-        let copies = crate::cost::product(short.iter().map(|it| it.length));
-        let are_short = short.iter().all(|it| it.fixed && it.length <= SHORT_AXIS);
-        (are_short
-            && copies > 1
-            && copies * sweep.size() <= JAMMED_ROWS * JAMMED_BODY
-            && !axis.reduces)
-            .then(|| {
-                let lanes = Cut::of(
-                    &axis.var,
-                    sweep.nest.lanes(axis.level, self.machine),
-                    Vectorized,
-                );
-                let unrolled = whole(short).map(|cut| cut.with_kind(Unrolled));
-                sweep.ending_in(whole([axis]).chain(unrolled).chain([lanes]))
-            })
     }
 
     /// The innermost axes as one long run, where every buffer is contiguous across them.

@@ -266,7 +266,7 @@ impl Planner<'_> {
                     .iter()
                     .any(|outer| axis.leans_on(outer) && comes_before(&proposal.plan, axis, outer))
             };
-            proposal.shape == Shape::Along && !sweep.axes.iter().any(passes)
+            matches!(proposal.shape, Shape::Along | Shape::Around) && !sweep.axes.iter().any(passes)
         };
         let best = self
             .proposals(&sweep)
@@ -352,18 +352,8 @@ impl Planner<'_> {
     }
 
     fn vectorize_whole(&mut self, sweep: &Sweep, plan: &Plan) -> Result<()> {
-        let mut loops = self.lay_out(sweep, plan)?;
-        let (mut lanes, cut) = loops.pop().zip(plan.cuts.last()).ok_or_else(unsuitable)?;
-        let whole = sweep
-            .axis(&cut.var)
-            .filter(|axis| cut.size.is_none() && !axis.reduces);
-        if let Some(axis) = whole
-            && let Some([pieces, piece]) = self.cut_for_threads(sweep, lanes, axis.length)?
-        {
-            loops.push(pieces);
-            lanes = piece;
-        }
-        self.s.vectorize(lanes)?;
+        let loops = self.lay_out_around(sweep, plan)?;
+        let (loops, _) = self.vectorize_around(sweep, plan, &loops)?;
         self.attempt(|this| this.share_loops(&loops, "whole nest"));
         Ok(())
     }

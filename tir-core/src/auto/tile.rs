@@ -41,7 +41,7 @@ impl Planner<'_> {
         !consumer.reduces()
             && !consumer.has_inner_loops()
             && reduction.has_init
-            && self.suits_tiles(reduction)
+            && (self.suits_tiles(reduction) || self.window_plan(reduction).is_some())
             && self.is_internal(reduction)
             && matching_axes(consumer, reduction).is_some()
     }
@@ -59,7 +59,7 @@ impl Planner<'_> {
     }
 
     /// Whether `stage` has an `init`, and never needs what was in its result before.
-    fn starts_afresh(&self, stage: &Stage) -> bool {
+    pub(super) fn starts_afresh(&self, stage: &Stage) -> bool {
         let init = self
             .s
             .block_of(stage.block)
@@ -227,7 +227,7 @@ impl Planner<'_> {
 }
 
 /// For each spatial axis of `reduction`, the loop of `consumer` that reads along it, if they pair off.
-fn matching_axes(consumer: &Stage, reduction: &Stage) -> Option<Vec<(Var, LoopRef)>> {
+pub(super) fn matching_axes(consumer: &Stage, reduction: &Stage) -> Option<Vec<(Var, LoopRef)>> {
     let mut reads = consumer.reads_from(reduction);
     let (Some(read), None, [write]) = (reads.next(), reads.next(), &reduction.writes[..]) else {
         return None;

@@ -112,6 +112,8 @@ struct Body<'a> {
     vector: Option<&'a Piece>,
     /// The loops inside the vector one that start elsewhere in each lane.
     skewed: Loops,
+    /// The pieces that are fused with the vector one.
+    run: &'a [Piece],
     /// The innermost piece that remains a loop, and the outermost unrolled one inside that.
     serial: Option<&'a Piece>,
     rows: Option<&'a Piece>,
@@ -150,6 +152,9 @@ impl<'a> Body<'a> {
             table: Table::of(machine),
             vector: vector.map(|at| &path[at]),
             skewed,
+            run: inside
+                .get(1..=plan.map_or(0, |plan| plan.run))
+                .unwrap_or_default(),
             serial: serial.map(|at| &path[at]),
             rows: tile
                 .iter()
@@ -218,7 +223,11 @@ impl<'a> Body<'a> {
         every.times / every.copies
     }
 
-    fn count(&self, varies: Loops) -> Count {
+    fn count(&self, mut varies: Loops) -> Count {
+        // In a run, each channel of a pixel has a lane, even for what they share.
+        if self.vector.is_some_and(|vector| varies.has(vector.level)) {
+            varies = (self.run.iter()).fold(varies, |all, it| all | Loops::only(it.level));
+        }
         let mut count = Count {
             times: 1.0,
             copies: 1.0,
@@ -311,13 +320,65 @@ impl<'a> Body<'a> {
         if self.vector.is_some() && !count.is_vector && stream.is_write && stream.is_read {
             load.arithmetic += count.times * Table::HORIZONTAL;
         }
-        if stream.is_read && !stream.is_in_register {
-            self.read(stream, &count, &mut load);
-        }
-        if stream.is_write && !stream.is_in_register {
-            self.write(stream, &count, &mut load);
+        if !stream.is_in_register {
+            if stream.is_read {
+                self.read(stream, &count, &mut load);
+            }
+            if stream.is_write {
+                self.write(stream, &count, &mut load);
+            }
+            load.lost += count.times
+                * self.share_at_edges(stream)
+                * self.lanes()
+                * self.table.gathered_lane
+                * Table::CHECKED_GATHER;
         }
         self.loads[usize::from(count.is_hoisted)] = load;
+    }
+
+    /// The share of the vectors of `stream` that go lane by lane, in the tiles at the ends of a row.
+    /// There are none in a loop that is vectorised whole, since lowering splits off just its borders.
+    fn share_at_edges(&self, stream: &Stream) -> f64 {
+        let is_tiled = |plan: &&Plan| {
+            let is_cut = |cut: &Cut| cut.kind == LoopKind::Vectorized && cut.size.is_some();
+            !plan.is_flat && plan.dot_depth == 1 && plan.cuts.iter().any(is_cut)
+        };
+        let Some((plan, vector)) = self.plan.filter(is_tiled).zip(self.vector) else {
+            return 0.0;
+        };
+        let level = &self.nest.levels[vector.level];
+        let tile = (self.path.iter()).filter(|it| it.is_in_tile() && it.level == vector.level);
+        let width: f64 = tile.map(|it| it.trips).product();
+        let is_partial = !level.is_fixed || level.trips as f64 % width != 0.0;
+        let is_masked = || {
+            self.rows.is_some()
+                && plan.packed.is_empty()
+                && stream.varies_with(vector.level)
+                && stream.has_slow_masks(self.machine)
+        };
+        let tiles = match stream.has_border_along(vector.level, self.machine) {
+            true => 2.0,
+            false => f64::from(is_partial && is_masked()),
+        };
+        (tiles * width / level.trips as f64).min(1.0)
+    }
+
+    /// The whole vectors that hold the lanes of `stream`, if a pattern puts them near each other.
+    /// It is 0 if they are one vector as they stand.
+    fn window(&self, stream: &Stream, count: &Count) -> Option<f64> {
+        let vector = self.vector.filter(|_| count.is_vector)?;
+        let (mut pixel, mut is_in_order) = (1.0, true);
+        for channel in self.run.iter().rev() {
+            let step = stream.step_along(channel.level)? as f64;
+            (step.abs() <= pixel * SHUFFLED_STEP as f64).then_some(())?;
+            is_in_order &= step == pixel;
+            pixel *= channel.trips;
+        }
+        let step = stream.drift_along(vector.level)? / pixel;
+        (step.abs() <= SHUFFLED_STEP as f64).then(|| match is_in_order && step == 1.0 {
+            true => 0.0,
+            false => step.abs().ceil().max(1.0),
+        })
     }
 
     /// The step between the lanes of `stream`, in elements. It is `None` if they lie far apart.
@@ -327,6 +388,11 @@ impl<'a> Body<'a> {
             .is_some_and(|plan| plan.packed.contains(&stream.indices));
         match self.vector {
             _ if stream.varies.meets(self.skewed) => None,
+            Some(vector)
+                if !self.run.is_empty() && count.is_vector && !stream.private.has(vector.level) =>
+            {
+                (self.window(stream, count) == Some(0.0)).then_some(1)
+            }
             Some(vector)
                 if count.is_vector
                     && !stream.private.has(vector.level)
@@ -376,6 +442,12 @@ impl<'a> Body<'a> {
                     times * registers * step.abs() as f64 / self.interleaved(stream, step);
                 load.arithmetic += times * registers * shuffle * (step.abs() - 1).max(1) as f64;
             }
+            None if !stream.varies.meets(self.skewed)
+                && let Some(vectors) = self.window(stream, count) =>
+            {
+                load.loads += times * registers * vectors;
+                load.arithmetic += times * registers * shuffle * (vectors - 1.0).max(1.0);
+            }
             // The tile is loaded along its rows, and transposed.
             None if self.rows.is_some_and(is_square) => {
                 load.loads += times;
@@ -403,12 +475,10 @@ impl<'a> Body<'a> {
         let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
         let vectors = count.times * registers;
         match self.step(stream, count) {
-            // Without mask registers, only lanes of four bytes or more have masked stores.
             Some(1)
                 if stream.is_conditional
                     && count.is_vector
-                    && stream.buffer.elem.bytes() < 4
-                    && !self.machine.has_mask_registers() =>
+                    && stream.has_slow_masks(self.machine) =>
             {
                 load.lost += count.times * self.lanes() * self.table.scattered_lane
             }

@@ -55,6 +55,8 @@ pub(crate) struct Plan {
     pub dot_depth: i64,
     /// Whether the last loops are fused, so that a vector goes on into the next row.
     pub is_flat: bool,
+    /// How many short loops after the one in vectors are fused with it, so that a vector holds whole pixels.
+    pub run: usize,
 }
 
 impl Plan {
@@ -64,7 +66,14 @@ impl Plan {
             packed: Vec::new(),
             dot_depth: 1,
             is_flat: false,
+            run: 0,
         }
+    }
+
+    /// The positions of the cut in vectors and of those that are fused with it.
+    pub fn run_cuts(&self) -> Option<std::ops::Range<usize>> {
+        let first = (self.cuts.iter()).position(|cut| cut.kind == LoopKind::Vectorized)?;
+        Some(first..first + 1 + self.run).filter(|run| run.end <= self.cuts.len())
     }
 }
 

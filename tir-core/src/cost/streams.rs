@@ -8,11 +8,14 @@ use rustc_hash::FxHashMap;
 use super::nest::Loops;
 use super::operations::Survey;
 use super::{Guesses, Table, product};
+use crate::Machine;
 use crate::analysis::{Access, Accesses};
-use crate::ir::{Buffer, Expr, Scope, VarKind};
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Scope, Var, VarKind};
 
 /// A temporary of up to so many elements lives in registers.
 const REGISTER_ELEMENTS: i64 = 16;
+/// The patterns that lowering makes shuffles of repeat within so many iterations.
+const PERIODS: i64 = 48;
 
 /// The reads and writes of one element in each iteration of a loop.
 #[derive(Clone)]
@@ -28,7 +31,12 @@ pub(crate) struct Stream {
     pub home: Option<usize>,
     /// For each loop, the elements that it moves by in one iteration, unless that has no rule.
     steps: Vec<Option<i64>>,
+    /// For each loop that moves it by a pattern, as `x / 2` does, the elements that it moves by on average.
+    drifts: Vec<Option<f64>>,
     pub(super) varies: Loops,
+    /// The loops along which it is clamped, mirrored or wrapped, and those that a condition on it tests.
+    pub(super) bends: Loops,
+    guarded: Loops,
     /// The loops that have a new buffer in each iteration.
     pub(super) private: Loops,
     /// Which element it is, half way through each loop.
@@ -51,6 +59,28 @@ impl Stream {
 
     pub fn step_along(&self, level: usize) -> Option<i64> {
         self.steps[level]
+    }
+
+    /// The elements that it moves by in an iteration, on average, if a pattern repeats.
+    pub(super) fn drift_along(&self, level: usize) -> Option<f64> {
+        self.steps[level]
+            .map(|step| step as f64)
+            .or(self.drifts[level])
+    }
+
+    pub fn is_guarded_along(&self, level: usize) -> bool {
+        self.guarded.has(level)
+    }
+
+    /// Whether a vector across either end of the loop at `level` would go lane by lane.
+    pub fn has_border_along(&self, level: usize, machine: &Machine) -> bool {
+        self.bends.has(level)
+            || self.guarded.has(level) && self.varies.has(level) && self.has_slow_masks(machine)
+    }
+
+    /// Without mask registers, only lanes of four bytes or more have masked accesses.
+    pub(super) fn has_slow_masks(&self, machine: &Machine) -> bool {
+        self.elem_bytes() < 4 && !machine.has_mask_registers()
     }
 
     /// Whether its buffer is allocated inside the nest.
@@ -130,15 +160,29 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
     };
     let offset = address(None);
     let mut steps = vec![Some(0); survey.levels.len()];
+    let mut drifts = vec![None; survey.levels.len()];
+    let (mut bends, mut guarded) = (Loops::default(), Loops::default());
     for (var, _) in &access.loops {
         let Some(&level) = survey.positions.get(var) else {
             continue;
         };
+        if access.guards.iter().any(|guard| guard.uses_var(var)) {
+            guarded = guarded | Loops::only(level);
+        }
         if by_data.is_some_and(|loops| loops.has(level)) {
             steps[level] = None;
         } else if indices.iter().any(|index| index.uses_var(var)) {
             varies = varies | Loops::only(level);
             steps[level] = typical_step([0, 1, 2, 3].map(|by| address(Some((var, by)))));
+            if steps[level].is_none() {
+                drifts[level] = drift(|by| address(Some((var, by))));
+            }
+            if indices
+                .iter()
+                .any(|index| index.any(|node| is_bend(node, var)))
+            {
+                bends = bends | Loops::only(level);
+            }
         }
     }
     let is_small = |shape: Vec<i64>| product(shape) <= REGISTER_ELEMENTS;
@@ -155,7 +199,10 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
         is_reduction: write.is_some_and(|write| write.is_reduction),
         home,
         steps,
+        drifts,
         varies,
+        bends,
+        guarded,
         private: private.unwrap_or_default(),
         offset: offset.unwrap_or(0),
         is_indirect: by_data.is_some(),
@@ -187,4 +234,24 @@ fn typical_step(addresses: [Option<i64>; 4]) -> Option<i64> {
     let step = |at: usize| addresses[at + 1]?.checked_sub(addresses[at]?);
     let [a, b, c] = [step(0)?, step(1)?, step(2)?];
     (b != 0 && (a == b || b == c)).then_some(b)
+}
+
+/// The average step of addresses that repeat a pattern.
+fn drift(address: impl Fn(i64) -> Option<i64>) -> Option<f64> {
+    let moved = |at: i64| address(at + PERIODS)?.checked_sub(address(at)?);
+    let first = moved(0)?;
+    (1..4)
+        .all(|at| moved(at) == Some(first))
+        .then(|| first as f64 / PERIODS as f64)
+}
+
+/// Whether `node` is a border of the loop over `var`.
+fn is_bend(node: &Expr, var: &Var) -> bool {
+    match node.kind() {
+        _ if !node.uses_var(var) => false,
+        ExprKind::Binary(BinaryOp::Rem | BinaryOp::FloorMod, _, by) => by
+            .as_int()
+            .is_none_or(|by| PERIODS.checked_rem(by) != Some(0)),
+        kind => matches!(kind, ExprKind::Binary(BinaryOp::Min | BinaryOp::Max, ..)),
+    }
 }

@@ -11,7 +11,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::context::is_total;
 use super::{Layout, fold};
+use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::keys::FIRST_SIZE;
 use crate::ir::{
@@ -103,15 +105,35 @@ impl Flat {
     }
 
     fn index(&self, shape: &[Expr], indices: &[Expr]) -> Expr {
-        let mut indices = indices.to_vec();
-        if self.is_dense {
-            join_digits(&mut indices, shape);
+        match self.is_dense {
+            true => dense_index(shape, indices),
+            false => weighted(indices, &self.strides),
         }
-        let terms = indices.iter().zip(&self.strides);
-        terms.fold(0.into(), |sum, (index, stride)| {
-            fold::add(&sum, &fold::mul(index, stride))
-        })
     }
+}
+
+/// The position of an element in a buffer of this shape that has no gaps.
+pub(super) fn dense_index(shape: &[Expr], indices: &[Expr]) -> Expr {
+    let mut indices = indices.to_vec();
+    join_digits(&mut indices, shape);
+    let flat = weighted(&indices, &row_major_strides(shape));
+    // The neighbour of a pixel, `[f / 3 + 1, f % 3]`, is at `f + 3`.
+    let divisions = |index: &Expr| {
+        let mut count = 0;
+        index.visit(|node| count += usize::from(node.integer_divisor().is_some()));
+        count
+    };
+    let has_digits = flat.is_index() && divisions(&flat) > 1;
+    let is_total = || is_total(&flat, &Analyzer::new());
+    let joined =
+        (has_digits && is_total()).then(|| Analyzer::new().linear(&flat).to_expr(Scalar::I64));
+    (joined.filter(|it| it.is_index() && divisions(it) < divisions(&flat))).unwrap_or(flat)
+}
+
+fn weighted(indices: &[Expr], strides: &[Expr]) -> Expr {
+    (indices.iter().zip(strides)).fold(0.into(), |sum, (index, stride)| {
+        fold::add(&sum, &fold::mul(index, stride))
+    })
 }
 
 fn product(factors: &[Expr]) -> Expr {

@@ -101,7 +101,8 @@ fn for_cpu(
     machine: &Machine,
     notes: &mut Notes,
 ) -> Result<PrimFunc> {
-    let func = vectorize_remaining(func, layouts, machine, notes);
+    let func = loops::split_at_borders(func, machine);
+    let func = vectorize_remaining(&func, layouts, machine, notes);
     let func = loops::stream_stores(&func);
 
     let func = safety::insert_checks(&func);

@@ -1,10 +1,12 @@
 //! Reshapes loops so that whole tiles run as straight-line code with no guards.
 
 mod accumulate;
+mod borders;
 mod eager;
 mod guards;
 mod hints;
 mod idle;
+mod interior;
 mod records;
 mod speculate;
 mod stop;
@@ -12,6 +14,7 @@ mod unroll;
 mod version;
 
 pub(super) use accumulate::accumulate_locally;
+pub(super) use borders::split_at_borders;
 pub(super) use eager::choose_eagerly;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};

@@ -267,27 +267,6 @@ impl Lanes {
         })
     }
 
-    /// A ramp divided by a constant that divides its start, as a scalar plus constant lanes.
-    fn repeating(&self, op: BinaryOp, x: &Expr, y: &Expr) -> Option<Expr> {
-        let ((base, step), _) = (affine(x)?, y.as_int().filter(|by| *by > 0)?);
-        let divides = || Analyzer::new().can_prove(&base.mod_floor(y).equals(0));
-        if !matches!(op, BinaryOp::FloorDiv | BinaryOp::FloorMod)
-            || step.as_int().is_none()
-            || !divides()
-        {
-            return None;
-        }
-        let within = Expr::combine(
-            op,
-            Expr::ramp(base.like(0), step, self.count),
-            self.spread(y),
-        );
-        Some(match op {
-            BinaryOp::FloorDiv => self.spread(&base.div_floor(y)) + within,
-            _ => within,
-        })
-    }
-
     /// `low < high` as a count of leading lanes, which needs no 64-bit vectors.
     fn prefix(&self, or_equal: bool, low: (Expr, Expr), high: (Expr, Expr)) -> Option<Expr> {
         use BinaryOp::*;

@@ -1,9 +1,11 @@
 //! Turns vectorised loops into vector statements.
 
 mod compress;
+mod cut;
 mod dot;
 mod lanes;
 mod narrow;
+mod patterns;
 mod reductions;
 mod selections;
 mod statements;
@@ -11,8 +13,9 @@ mod strip;
 mod transpose;
 
 pub(super) use compress::PACKS;
+pub(super) use cut::has_slow_masks;
 pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};
-pub(super) use strip::{FIXED_LANES, fixed_lanes, lanes, strip_mine};
+pub(super) use strip::{FIXED_LANES, fixed_lanes, lanes, strip_length, strip_mine};
 pub(super) use transpose::stage_transposed_loads;

@@ -6,19 +6,17 @@
 //! ```
 //!
 //! A loop with reductions is first cut to several registers, so that their partial results form
-//! independent chains.
+//! independent chains. `cut.rs` has other ways to end a loop, for when masks are slow.
 
+use super::cut;
 use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};
 use crate::Machine;
 use crate::analysis::Update;
 use crate::ext::*;
-use crate::ir::{
-    Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Range, Scalar, Stmt, StmtKind, Store, Var,
-};
+use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Scalar, Stmt, StmtKind, Store};
 use crate::limits::LANES;
-use crate::lower::{context, fold};
-use crate::updated;
+use crate::lower::context;
 use crate::variance::Variance;
 
 /// Independent vectors that hide the latency of a reduction's operator.
@@ -43,7 +41,7 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         has_reductions |= count > 0;
         (count > 0).then(|| {
             let several = || lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1);
-            strip(inner, fixed_lanes(inner).unwrap_or_else(several))
+            cut::masked(inner, fixed_lanes(inner).unwrap_or_else(several))
         })
     });
     let mut func = func.with_body(body);
@@ -51,7 +49,7 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         func = reductions::keep_partial_results(&func, machine);
     }
     let body = map_vectorized(&func.body, &mut |inner| {
-        Some(strip(inner, interleaved_lanes(inner, machine)))
+        Some(cut::best(inner, interleaved_lanes(inner, machine), machine))
     });
     if !has_selections {
         return func.with_body(body);
@@ -85,54 +83,9 @@ fn reductions_in(inner: &Loop) -> usize {
     count
 }
 
-/// A serial loop around a vectorised one over `0..lanes`, where `lanes` is at most `most`.
-fn strip(inner: &Loop, most: i64) -> Stmt {
-    let Range { min, extent } = &inner.range;
-    let known = extent.as_int().map(|extent| extent.clamp(1, most));
-    let lanes = known.map_or(most, |extent| (extent as u64).next_power_of_two() as i64);
-    if (min.as_int(), extent.as_int()) == (Some(0), Some(lanes)) {
-        return inner.clone().into();
-    }
-    let (strip, lane) = (
-        Var::index(format!("{}_strip", inner.var)).at_line(inner.var.line()),
-        inner.var.renamed(inner.var.name()),
-    );
-    let is_single = extent.as_int().is_some_and(|extent| extent <= lanes);
-    let position = if is_single {
-        lane.expr()
-    } else {
-        &strip * lanes + &lane
-    };
-    let mut body = inner.body.substitute(&inner.var, fold::add(&position, min));
-    if extent
-        .as_int()
-        .is_none_or(|extent| extent <= 0 || extent % lanes != 0)
-    {
-        body = guarded(position.lt(extent), body);
-    }
-    let vector = updated!(Loop {
-        var: lane,
-        range: Range::up_to(lanes),
-        body,
-        ..inner.clone()
-    });
-    if is_single {
-        return vector.into();
-    }
-    let strips = match extent.as_int() {
-        Some(extent) => ((extent - 1) / lanes + 1).into(),
-        None => (extent + (lanes - 1)).div_floor(lanes),
-    };
-    let mut outer = Loop::new(strip, Range::up_to(strips), vector.into());
-    outer.attrs = crate::lower::notes::without_note(&inner.attrs);
-    outer.into()
-}
-
-fn guarded(guard: Expr, body: Stmt) -> Stmt {
-    match body.kind() {
-        StmtKind::If(own, then, None) => Stmt::when(guard.and(own), then.clone()),
-        _ => Stmt::when(guard, body),
-    }
+/// The iterations that each strip of a long loop takes.
+pub(crate) fn strip_length(inner: &Loop, machine: &Machine) -> i64 {
+    cut::length(inner, interleaved_lanes(inner, machine))
 }
 
 /// A polynomial is one long chain of dependent steps, and so is an inner loop that updates a few
