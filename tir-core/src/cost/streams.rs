@@ -169,6 +169,13 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
         if access.guards.iter().any(|guard| guard.uses_var(var)) {
             guarded = guarded | Loops::only(level);
         }
+        if access
+            .guards
+            .iter()
+            .any(|guard| guard.any(|node| is_bend(node, var)))
+        {
+            bends = bends | Loops::only(level);
+        }
         if by_data.is_some_and(|loops| loops.has(level)) {
             steps[level] = None;
         } else if indices.iter().any(|index| index.uses_var(var)) {
@@ -252,6 +259,7 @@ fn is_bend(node: &Expr, var: &Var) -> bool {
         ExprKind::Binary(BinaryOp::Rem | BinaryOp::FloorMod, _, by) => by
             .as_int()
             .is_none_or(|by| PERIODS.checked_rem(by) != Some(0)),
+        ExprKind::Binary(BinaryOp::Eq | BinaryOp::Ne, a, b) => a.is_index() && b.is_index(),
         kind => matches!(kind, ExprKind::Binary(BinaryOp::Min | BinaryOp::Max, ..)),
     }
 }

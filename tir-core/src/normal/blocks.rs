@@ -14,6 +14,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::effects::cannot_fail;
 use crate::ext::*;
 use crate::ir::{AxisKind, Block, Expr, Loop, Rewriter, Stmt, StmtKind, Substitution, Var, around};
 use crate::stack::with_stack;
@@ -88,12 +89,14 @@ fn plain_nest(loops: &[&Loop], block: &Block) -> Option<Stmt> {
     let (outer, steps) = loops.split_at(first_step);
     let init = values.stmt(init);
     let is_fixed = |expr: &Expr| !steps.iter().any(|step| expr.uses_var(&step.var));
-    let is_fixed_index = |expr: &Expr| expr.is_index() && is_fixed(expr);
+    let is_fixed_bound = |expr: &Expr| {
+        (expr.is_index() || !expr.reads_memory() && cannot_fail(expr)) && is_fixed(expr)
+    };
     let are_steps = block.reduce_axes().zip(steps).all(|(axis, step)| {
         axis.value.as_var() == Some(&step.var)
             && values.range(&axis.domain).min == step.range.min
-            && is_fixed_index(&step.range.min)
-            && is_fixed_index(&step.range.extent)
+            && is_fixed_bound(&step.range.min)
+            && is_fixed_bound(&step.range.extent)
     });
     let mut others = (block.axes.iter()).filter(|axis| axis.kind != AxisKind::Reduce);
     if !are_steps || !others.all(|axis| is_fixed(&axis.value)) || init.any_expr(|it| !is_fixed(it))

@@ -157,11 +157,14 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
     let mut units = translate::translate(module, tiers.machine.threads, sites)?;
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
+    let portable = cranelift::Portable(tiers.machine);
+    let abilities = (tiers.wide.as_ref()).map_or(&portable as _, wide::Compiler::abilities);
     for unit in &mut units {
         let promoted = passes::promote(&unit.function, no_scratch);
         let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
         let simplified = passes::join_masked_stores(simplified);
-        unit.function = passes::deinterleave(passes::interleave(simplified));
+        let joined = passes::interleave(simplified, abilities);
+        unit.function = passes::deinterleave(joined, abilities);
         if tiers.wide.is_some() && count == 1 && passes::is_leaf(&unit.function) {
             // A nest is called as an entry is, so this one needs nothing around it.
             unit.kind = Call::Nest;

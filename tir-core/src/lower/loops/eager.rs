@@ -4,7 +4,7 @@
 //! x[i] > 0.0 && x[i + 1] > 0.0   =>   (x[i] > 0.0) & (x[i + 1] > 0.0)
 //! ```
 //!
-//! Sound when the side that might not have run reads only inputs, within their bounds, and cannot fail.
+//! Sound when the side that might not have run reads only scalars and inputs, within their bounds, and cannot fail.
 
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
@@ -58,7 +58,8 @@ fn eager(expr: &Expr, func: &PrimFunc, facts: &Analyzer) -> (Expr, bool) {
         && match expr.kind() {
             ExprKind::Load(load) => {
                 let mut dims = load.indices.iter().zip(&load.buffer.shape);
-                func.params.contains(&Param::input(load.buffer.clone()))
+                (load.buffer.rank() == 0
+                    || func.params.contains(&Param::input(load.buffer.clone())))
                     && dims.all(|(index, extent)| is_within(index, extent, facts))
             }
             ExprKind::Call(_) => false,

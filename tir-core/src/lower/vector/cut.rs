@@ -46,7 +46,10 @@ pub(super) fn best(inner: &Loop, most: i64, machine: &Machine) -> Stmt {
     };
     let strips = Strips::new(inner, lanes, period);
     let is_even = length.is_some_and(|it| it % strips.length == 0);
-    let is_awkward = || period > 1 || has_slow_masks(inner, machine) || gathers_narrow(inner);
+    let is_awkward = || {
+        let divides = |index: &Expr| index.any(|node| node.integer_divisor().is_some());
+        period > 1 && any_access(inner, usize::MAX, divides) || has_slow_masks(inner, machine) || gathers_narrow(inner)
+    };
     if is_even || lanes < FEWEST_LANES || !is_awkward() {
         return match period {
             1 => masked(inner, most),
@@ -67,22 +70,22 @@ pub(super) fn length(inner: &Loop, lanes: i64) -> i64 {
 /// Whether some access would go lane by lane under a mask.
 pub(crate) fn has_slow_masks(inner: &Loop, machine: &Machine) -> bool {
     !machine.has_mask_registers()
-        && any_narrow(inner, |index| index.uses_var(&inner.var) || is_data(index))
+        && any_access(inner, 2, |index| index.uses_var(&inner.var) || is_data(index))
 }
 
 /// No machine gathers lanes of under four bytes, so under a mask each takes a branch.
 fn gathers_narrow(inner: &Loop) -> bool {
-    any_narrow(inner, is_data)
+    any_access(inner, 2, is_data)
 }
 
 fn is_data(index: &Expr) -> bool {
     index.any(|node| node.as_var().is_some_and(|var| var.kind() == VarKind::Data))
 }
 
-/// Whether elements of under four bytes are accessed at an index that passes `test`.
-fn any_narrow(inner: &Loop, test: impl Fn(&Expr) -> bool) -> bool {
+/// Whether elements of up to so many `bytes` are accessed at an index that passes `test`.
+fn any_access(inner: &Loop, bytes: usize, test: impl Fn(&Expr) -> bool) -> bool {
     let is_found =
-        |buffer: &Buffer, indices: &[Expr]| buffer.elem.bytes() < 4 && indices.iter().any(&test);
+        |buffer: &Buffer, indices: &[Expr]| buffer.elem.bytes() <= bytes && indices.iter().any(&test);
     let loads = |node: &Expr| {
         node.as_load()
             .is_some_and(|it| is_found(&it.buffer, &it.indices))

@@ -100,6 +100,10 @@ impl Abilities for Portable {
         false
     }
 
+    fn shuffles_freely(&self, _: usize) -> bool {
+        false
+    }
+
     fn has_fma(&self) -> bool {
         self.0.fma
     }

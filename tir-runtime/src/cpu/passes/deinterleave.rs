@@ -1,62 +1,98 @@
-//! Serves strided loads that read whole vectors between them, such as those of a pixel's channels
-//! or of a pooling's taps, from contiguous loads that they share.
+//! Serves the loads whose lanes lie near each other, such as those of a pixel's channels, of a pooling's
+//! taps or of a clamped edge, from contiguous loads that they share.
 //!
 //! ```text
 //! even = load x[[0, 2, 4, 6]]   =>   a = load x[0..4]; b = load x[4..8]
 //! odd = load x[[1, 3, 5, 7]]         even = shuffle(a, b, [0, 2, 4, 6]); odd = …
 //! ```
 //!
-//! A group has every phase of its stride, under one mask, so the vectors read just what it read. They
-//! are loaded where its first member was, which is sound since no store to that memory, check or call
-//! lies between the members.
+//! A *group* is the loads at constant offsets from one base, with no store to that memory, check or call
+//! between them. They all run, so all that lies between the lowest element that they read and the highest
+//! is inside the buffer, and no vector goes further. A lane that a constant mask turns off reads nothing.
 
 use rustc_hash::FxHashMap;
+use tir_core::ext::*;
+use tir_core::ir::{DType, Scalar};
 
+use super::Abilities;
 use super::cells::Touch;
+use super::permute::Permuter;
 use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, Value};
 
-/// With more, the shuffles cost as much as single loads.
-const LARGEST_STRIDE: i64 = 4;
+/// With a longer step between lanes, the shuffles cost as much as single loads. It is half as long where
+/// they move only a few lanes at a time.
+const LONGEST_STEP: i64 = 8;
 
-pub(in crate::cpu) fn deinterleave(source: Function) -> Function {
+pub(in crate::cpu) fn deinterleave(source: Function, abilities: &dyn Abilities) -> Function {
     let mut members = FxHashMap::default();
-    source
-        .body
-        .for_each_region(|region| find_groups(&source, &region.nodes, &mut members));
+    (source.body)
+        .for_each_region(|region| find_groups(&source, &region.nodes, abilities, &mut members));
     if members.is_empty() {
         return source;
     }
     let builder = Builder::new();
     Deinterleave {
         copier: Copier::new(&source, &builder),
+        abilities,
         members,
-        loaded: FxHashMap::default(),
     }
     .nodes(&source.body.nodes);
     builder.finish()
 }
 
-/// One of `stride` loads that read every element of `stride` vectors.
-#[derive(Clone, Copy)]
+/// A load at constant offsets. All positions are in elements from its base.
 struct Member {
-    /// The load with the lowest addresses, which names the group.
-    leader: Value,
-    /// The byte offset of the first vector.
-    start: i64,
-    stride: i64,
-    /// How many elements after the leader's its own lie.
-    phase: i64,
+    /// The position of each lane that is on.
+    lanes: Vec<Option<i64>>,
+    /// The first position that its group reads, and the one past the last.
+    inside: [i64; 2],
+    /// Where its vectors start, so that it shares them with its neighbours.
+    origin: i64,
 }
 
-/// Groups the loads of `nodes` that have no store to their memory, no check and no control flow between them.
-fn find_groups(function: &Function, nodes: &[Node], members: &mut FxHashMap<Value, Member>) {
-    let mut open = FxHashMap::<Memory, Vec<Touch>>::default();
+impl Member {
+    fn of(function: &Function, load: &Touch) -> Option<Self> {
+        let size = load.ty.scalar.bytes() as i64;
+        let position = |(lane, &offset): (usize, &i64)| {
+            let is_on = load
+                .mask
+                .map_or(Some(1), |mask| Some(function.lane(mask, lane)?.to_int()))?
+                != 0;
+            (offset % size == 0 && Access::is_near(offset)).then(|| is_on.then_some(offset / size))
+        };
+        let lanes: Vec<_> = load
+            .offsets
+            .iter()
+            .enumerate()
+            .map(position)
+            .collect::<Option<_>>()?;
+        let inside = span(&lanes)?;
+        Some(Self {
+            lanes,
+            inside,
+            origin: inside[0],
+        })
+    }
+}
+
+/// The first position of the lanes that are on, and the one past the last.
+fn span(lanes: &[Option<i64>]) -> Option<[i64; 2]> {
+    let on = lanes.iter().flatten();
+    Some([*on.clone().min()?, on.max()? + 1])
+}
+
+fn find_groups(
+    function: &Function,
+    nodes: &[Node],
+    abilities: &dyn Abilities,
+    members: &mut FxHashMap<Value, Member>,
+) {
+    let mut open = FxHashMap::<Memory, Vec<Value>>::default();
     for node in nodes {
         let ended: Vec<_> = match node {
             Node::Inst(value) => match function[*value].op {
-                Op::Load(access) if function[function[*value].args[1]].ty.is_vector() => {
-                    let loads = open.entry(access.memory).or_default();
-                    loads.extend(Touch::of(function, *value));
+                Op::Load(access) if function[*value].ty.is_vector() => {
+                    open.entry(access.memory).or_default().push(*value);
                     continue;
                 }
                 Op::Store(access) => open.remove(&access.memory).into_iter().collect(),
@@ -68,60 +104,66 @@ fn find_groups(function: &Function, nodes: &[Node], members: &mut FxHashMap<Valu
             },
             _ => open.drain().map(|(_, loads)| loads).collect(),
         };
-        ended
-            .iter()
-            .for_each(|loads| group(function, loads, members));
+        (ended.iter()).for_each(|loads| group(function, loads, abilities, members));
     }
-    open.values()
-        .for_each(|loads| group(function, loads, members));
+    (open.values()).for_each(|loads| group(function, loads, abilities, members));
 }
 
-fn group(function: &Function, loads: &[Touch], members: &mut FxHashMap<Value, Member>) {
-    let key = |load: &Touch, start: i64| {
-        let args = &function[load.value].args;
-        (args[0], args[2], load.ty, stride(load), start)
+fn group(
+    function: &Function,
+    loads: &[Value],
+    abilities: &dyn Abilities,
+    members: &mut FxHashMap<Value, Member>,
+) {
+    let is_awkward = |&load: &Value| {
+        let (inst, is_vector) = (&function[load], |arg: Value| function[arg].ty.is_vector());
+        is_vector(inst.args[1])
+            || is_vector(inst.args[2])
+                && !abilities.has_quick_masking(false, inst.ty.scalar.bytes())
     };
-    let mut unplaced: FxHashMap<_, Value> = (loads.iter())
-        .map(|load| (key(load, load.offsets[0]), load.value))
-        .collect();
-    let mut leaders: Vec<&Touch> = loads.iter().collect();
-    leaders.sort_by_key(|load| load.offsets[0]);
-    for leader in leaders {
-        let Some(stride) = stride(leader) else {
-            continue;
-        };
-        let (start, size) = (leader.offsets[0], leader.ty.scalar.bytes() as i64);
-        let keys = (0..stride).map(|phase| key(leader, start + phase * size));
-        if keys.clone().all(|key| unplaced.contains_key(&key)) {
-            let found = keys.filter_map(|key| unplaced.remove(&key));
-            members.extend(found.zip(0..).map(|(load, phase)| {
-                (
-                    load,
-                    Member {
-                        leader: leader.value,
-                        start,
-                        stride,
-                        phase,
-                    },
-                )
-            }));
+    if !loads.iter().any(is_awkward) {
+        return;
+    }
+    let mut groups = FxHashMap::<_, Vec<(Value, Member)>>::default();
+    for &load in loads {
+        let member = Touch::of(function, load).and_then(|touch| Member::of(function, &touch));
+        let key = (function[load].args[0], function[load].ty.scalar);
+        groups
+            .entry(key)
+            .or_default()
+            .extend(member.map(|member| (load, member)));
+    }
+    for mut group in groups.into_values() {
+        group.sort_by_key(|(_, member)| member.origin);
+        let first = group.first().map_or(0, |(_, member)| member.origin);
+        let past = group.iter().map(|(_, member)| member.inside[1]).max();
+        let mut origin = first;
+        for (load, mut member) in group.into_iter().filter(|(load, _)| is_awkward(load)) {
+            let (ty, [from, to]) = (function[load].ty, member.inside);
+            let block = i64::from(Permuter::block(abilities, ty.scalar));
+            let step = if block >= LONGEST_STEP {
+                LONGEST_STEP
+            } else {
+                LONGEST_STEP / 2
+            };
+            if to - from > step * i64::from(ty.lanes) {
+                continue;
+            }
+            // Those of the load before serve, unless it would then need more of them.
+            let width = block.min(ty.lanes.into());
+            if (to - 1 - origin) / width > (to - 1 - from) / width {
+                origin = from;
+            }
+            (member.origin, member.inside) = (origin, [first, past.unwrap_or(to)]);
+            members.insert(load, member);
         }
     }
 }
 
-/// The elements from each lane to the next, if that is one small number.
-fn stride(load: &Touch) -> Option<i64> {
-    let size = load.ty.scalar.bytes() as i64;
-    let is_near = Access::is_near(load.offsets[0]);
-    (2..=LARGEST_STRIDE)
-        .find(|stride| is_near && load.offsets.is_sorted_by(|a, b| a + stride * size == *b))
-}
-
 struct Deinterleave<'a> {
     copier: Copier<'a>,
+    abilities: &'a dyn Abilities,
     members: FxHashMap<Value, Member>,
-    /// The vectors of each group, by its leader.
-    loaded: FxHashMap<Value, Vec<Value>>,
 }
 
 impl<'a> Rewrite<'a> for Deinterleave<'a> {
@@ -134,24 +176,125 @@ impl<'a> Rewrite<'a> for Deinterleave<'a> {
         let (Some(member), Op::Load(access)) = (self.members.get(&value), &inst.op) else {
             return self.copier.copy(value);
         };
-        let (lanes, size) = (i64::from(inst.ty.lanes), inst.ty.scalar.bytes() as i64);
-        let (base, mask) = (self.copier.get(inst.args[0]), self.copier.get(inst.args[2]));
-        let vector = |nth: i64| {
-            let owner = |at: i64| (mask, ((nth * lanes + at) / member.stride) as u16);
-            let mask = match b.ty(mask).is_vector() {
-                true => b.assemble(&(0..lanes).map(owner).collect::<Vec<_>>()),
-                false => mask,
+        let window = Window {
+            permuter: Permuter::new(b, self.abilities, inst.ty.scalar),
+            member,
+            base: self.copier.get(inst.args[0]),
+            memory: access.memory,
+            scalar: inst.ty.scalar,
+        };
+        let pieces = member.lanes.chunks(window.permuter.register.into());
+        let whole = window
+            .permuter
+            .concatenate(&Vec::from_iter(pieces.map(|lanes| window.piece(lanes))));
+        let chosen = match member.lanes.contains(&None) {
+            true => b.select(self.copier.get(inst.args[2]), whole, b.int(0, inst.ty)),
+            false => whole,
+        };
+        self.copier.set(value, chosen);
+    }
+}
+
+/// The memory around one load.
+struct Window<'a> {
+    permuter: Permuter<'a>,
+    member: &'a Member,
+    base: Value,
+    memory: Memory,
+    scalar: Scalar,
+}
+
+impl Window<'_> {
+    fn load(&self, start: i64, ty: DType) -> Value {
+        let (b, offset) = (self.permuter.b, start * self.scalar.bytes() as i64);
+        let access = Access::at(self.memory, offset as i32);
+        b.emit(Op::Load(access), ty, &[self.base, b.word(0), b.always()])
+    }
+
+    /// A register of these `lanes`. Those that are off hold anything.
+    fn piece(&self, lanes: &[Option<i64>]) -> Value {
+        let (permuter, count) = (&self.permuter, lanes.len() as u16);
+        let (b, [first, past]) = (permuter.b, self.member.inside);
+        let Some([from, to]) = span(lanes) else {
+            return b.int(0, self.scalar.x(count));
+        };
+        if to - from == 1 {
+            return b.splat(self.load(from, self.scalar.into()), count);
+        }
+        // An odd step puts each lane at a place of its own, so blends bring them into one vector.
+        let step = lanes[0].zip(lanes[1]).map_or(0, |(a, b)| b - a);
+        let crosses =
+            permuter.is_free || permuter.crosses && (to - from <= count.into() || step % 2 != 0);
+        let unit = if crosses {
+            permuter.register
+        } else {
+            permuter.block
+        };
+        let reach = ((to - from) as u64).next_power_of_two() as i64;
+        let width = i64::from(unit).min(1 << (past - first).ilog2()).min(reach);
+        let unit = if width == i64::from(unit) {
+            unit.min(count)
+        } else {
+            count
+        };
+
+        // Each unit of lanes has its own list of vectors, and the nth of them all lie side by side.
+        let start_of = |at: i64| (at - (at - self.member.origin) % width).min(past - width);
+        let starts = |lanes: &[Option<i64>]| {
+            let mut starts = Vec::from_iter(lanes.iter().flatten().map(|&at| start_of(at)));
+            starts.sort_unstable();
+            starts.dedup();
+            starts
+        };
+        let starts = Vec::from_iter(lanes.chunks(unit.into()).map(starts));
+        let source = |nth: usize| {
+            let start = |own: &Vec<i64>| *own.get(nth).or(own.last()).unwrap_or(&first);
+            let starts = Vec::from_iter(starts.iter().map(start));
+            match starts.is_sorted_by(|a, b| a + width == *b) {
+                true => self.load(starts[0], self.scalar.x(width as u16 * starts.len() as u16)),
+                false => permuter.concatenate(&Vec::from_iter(
+                    starts
+                        .iter()
+                        .map(|&start| self.load(start, self.scalar.x(width as u16))),
+                )),
+            }
+        };
+        let sources =
+            Vec::from_iter((0..starts.iter().map(Vec::len).max().unwrap_or(0)).map(source));
+        let place = |lane: usize, nth: usize, at: i64| {
+            let own = lane / usize::from(unit);
+            (own as i64 * width + (at - starts[own][nth]).clamp(0, width - 1)) as u16
+        };
+
+        let phase = from - start_of(from);
+        let is_regular = (lanes.iter().zip(0..)).all(|(at, lane)| *at == Some(from + lane * step));
+        let fills =
+            step == sources.len() as i64 && width == i64::from(unit) && step <= width && phase < step;
+        if is_regular && fills && step > 1 && step.count_ones() == 1 && !permuter.is_free {
+            // Each vector is first sorted by phase, which serves the loads of the other phases too.
+            let each = width / step;
+            let sorted = |(nth, &source): (usize, &Value)| {
+                let lane = |lane: i64| {
+                    let (own, within) = (lane / width, lane % width);
+                    let at = from - phase
+                        + (own * step + nth as i64) * width
+                        + within % each * step
+                        + within / each;
+                    place(lane as usize, nth, at)
+                };
+                b.shuffle(source, source, (0..count.into()).map(lane))
             };
-            let access = Access::at(access.memory, (member.start + nth * lanes * size) as i32);
-            b.emit(Op::Load(access), inst.ty, &[base, b.word(0), mask])
+            if step > 2 || self.scalar.bytes() < 4 {
+                let rows = Vec::from_iter(sources.iter().enumerate().map(sorted));
+                return permuter.transposed(rows, unit, phase as u16);
+            }
+        }
+        let pick = |(lane, at): (usize, &Option<i64>)| {
+            let nth = starts[lane / usize::from(unit)]
+                .binary_search(&start_of((*at)?))
+                .ok()?;
+            Some((sources[nth], place(lane, nth, (*at)?)))
         };
-        let vectors = (self.loaded.entry(member.leader))
-            .or_insert_with(|| (0..member.stride).map(vector).collect());
-        let pick = |lane: i64| {
-            let at = lane * member.stride + member.phase;
-            (vectors[(at / lanes) as usize], (at % lanes) as u16)
-        };
-        let picked = b.assemble(&(0..lanes).map(pick).collect::<Vec<_>>());
-        self.copier.set(value, picked);
+        permuter.gather(&Vec::from_iter(lanes.iter().enumerate().map(pick)))
     }
 }

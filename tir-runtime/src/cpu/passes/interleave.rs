@@ -12,10 +12,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Abilities;
 use super::cells::Touch;
+use super::permute::Permuter;
 use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, VOID, Value};
 
-pub(in crate::cpu) fn interleave(source: Function) -> Function {
+pub(in crate::cpu) fn interleave(source: Function, abilities: &dyn Abilities) -> Function {
     let mut groups = FxHashMap::default();
     source
         .body
@@ -26,6 +28,7 @@ pub(in crate::cpu) fn interleave(source: Function) -> Function {
     let builder = Builder::new();
     Interleave {
         copier: Copier::new(&source, &builder),
+        abilities,
         groups,
     }
     .nodes(&source.body.nodes);
@@ -101,6 +104,7 @@ fn fills_vectors(group: &[Touch]) -> bool {
 
 struct Interleave<'a> {
     copier: Copier<'a>,
+    abilities: &'a dyn Abilities,
     groups: FxHashMap<Value, Vec<Touch>>,
 }
 
@@ -114,22 +118,45 @@ impl<'a> Rewrite<'a> for Interleave<'a> {
         let (Some(group), Op::Store(access)) = (self.groups.get(&value), &source[value].op) else {
             return self.copier.copy(value);
         };
-        for vector in elements(group).chunks(source.operand_type(&source[value]).lanes.into()) {
-            let operand = |nth: usize| {
-                let lane = |&(_, store, lane): &(i64, Value, u16)| {
-                    (self.copier.get(source[store].args[nth]), lane)
+        if group.is_empty() {
+            return;
+        }
+        let (ty, elements) = (group[0].ty, elements(group));
+        let permuter = Permuter::new(b, self.abilities, ty.scalar);
+        let lanes = ty.lanes.min(permuter.register);
+        let operand = |store: Value, nth: usize| self.copier.get(source[store].args[nth]);
+        let base = operand(value, 0);
+        for pixels in elements.chunks(usize::from(lanes) * group.len()) {
+            let (channels, first) = (&pixels[..group.len()], pixels[0].2);
+            let is_regular = (pixels.iter().zip(0..)).all(|(&(_, store, lane), at): (_, usize)| {
+                (store, lane)
+                    == (
+                        channels[at % group.len()].1,
+                        first + (at / group.len()) as u16,
+                    )
+            });
+            // A whole square is transposed, by steps that `assemble` knows.
+            let channel =
+                |&(_, store, _): &(i64, Value, u16)| b.slice(operand(store, 3), first, lanes);
+            let interleaved = (is_regular && group.len() < lanes.into())
+                .then(|| permuter.interleaved(&Vec::from_iter(channels.iter().map(channel))))
+                .flatten();
+            for (nth, vector) in pixels.chunks(lanes.into()).enumerate() {
+                let assembled = |nth: usize| {
+                    let lane = |&(_, store, lane): &(i64, Value, u16)| (operand(store, nth), lane);
+                    b.assemble(&Vec::from_iter(vector.iter().map(lane)))
                 };
-                b.assemble(&vector.iter().map(lane).collect::<Vec<_>>())
-            };
-            let base = self.copier.get(source[value].args[0]);
-            b.emit(
-                Op::Store(Access {
+                let stored = (interleaved.as_ref()).map_or_else(|| assembled(3), |all| all[nth]);
+                let access = Access {
                     offset: vector[0].0 as i32,
                     ..*access
-                }),
-                VOID,
-                &[base, b.word(0), operand(2), operand(3)],
-            );
+                };
+                b.emit(
+                    Op::Store(access),
+                    VOID,
+                    &[base, b.word(0), assembled(2), stored],
+                );
+            }
         }
     }
 }

@@ -15,6 +15,7 @@ mod interval;
 mod masked;
 mod outline;
 mod overwritten;
+mod permute;
 mod promote;
 mod ranges;
 mod recurrences;
@@ -48,6 +49,9 @@ pub(super) trait Abilities {
 
     /// Whether a contiguous load or store, of lanes of this size, is still quick under a mask.
     fn has_quick_masking(&self, is_store: bool, lane_bytes: usize) -> bool;
+
+    /// Whether one instruction takes any lanes, of this size, from two registers.
+    fn shuffles_freely(&self, lane_bytes: usize) -> bool;
 
     /// Whether a multiplication and an addition fuse into one quick instruction.
     fn has_fma(&self) -> bool;

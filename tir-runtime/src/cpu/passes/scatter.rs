@@ -29,7 +29,8 @@ pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Val
     if access.streaming != Streaming::No {
         return stream(b, inst, access, abilities);
     }
-    if let Some(covered) = cover(b, inst, access, abilities) {
+    if let Some(covered) = cover(b, inst, access, abilities).or_else(|| store_run(b, inst, access))
+    {
         return covered;
     }
     let lane = |lane: u16| {
@@ -72,6 +73,34 @@ pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Val
     } else {
         b.pack(loaded)
     }
+}
+
+/// A contiguous store whose constant mask leaves one run of lanes, as two shorter ones that may overlap.
+fn store_run(b: &Builder, inst: &Inst, access: Access) -> Option<Value> {
+    let value = *inst
+        .args
+        .get(3)
+        .filter(|_| !b.ty(inst.args[1]).is_vector() && b.ty(inst.args[2]).is_vector())?;
+    let (ty, mut on) = (b.ty(value), Vec::new());
+    for lane in 0..ty.lanes {
+        let is_on = b.function().lane(inst.args[2], lane.into())?.to_int() != 0;
+        on.extend(is_on.then_some(lane));
+    }
+    let first = *on.first().filter(|_| on.is_sorted_by(|a, b| a + 1 == *b))?;
+    let count = 1 << on.len().ilog2();
+    let mut starts = vec![first, first + on.len() as u16 - count];
+    starts.dedup();
+    for start in starts {
+        let offset = access.offset + i32::from(start) * ty.scalar.bytes() as i32;
+        let args = [
+            inst.args[0],
+            inst.args[1],
+            b.always(),
+            b.slice(value, start, count),
+        ];
+        b.emit(Op::Store(Access { offset, ..access }), VOID, &args);
+    }
+    Some(b.nothing())
 }
 
 /// A store that goes past the caches where the tier can do that, which needs an aligned address.

@@ -41,7 +41,7 @@ use self::allocate::Graph;
 use self::isa::{Encoded, InstructionSet};
 pub(super) use self::layout::ALIGNMENT;
 use self::layout::Layout;
-use super::passes::legalize;
+use super::passes::{Abilities, legalize};
 use super::ssa::Function;
 use super::tier::Tier;
 use crate::target::Features;
@@ -56,6 +56,12 @@ impl Compiler {
     /// `None` if Cranelift must compile everything for a CPU with these `features`.
     pub fn new(features: Features) -> Option<Self> {
         x86::X86::new(features).map(Self::X86)
+    }
+
+    pub fn abilities(&self) -> &dyn Abilities {
+        match self {
+            Self::X86(isa) => isa,
+        }
     }
 
     /// Returns `function` as it was emitted, and its code. An error says why there is none.

@@ -23,6 +23,10 @@ impl Abilities for X86 {
         self.features.avx512 || !is_store && lane_bytes >= 4
     }
 
+    fn shuffles_freely(&self, lane_bytes: usize) -> bool {
+        self.features.avx512 && (lane_bytes > 1 || self.features.vbmi)
+    }
+
     fn has_fma(&self) -> bool {
         self.features.fma
     }
