@@ -11,6 +11,7 @@ mod extremes;
 mod growth;
 mod lines;
 mod nests;
+mod pixels;
 mod reports;
 mod sums;
 mod tuning;

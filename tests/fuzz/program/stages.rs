@@ -99,13 +99,25 @@ impl Builder {
         self.compute(&shape, source.magnitude, &source.at(&indices))
     }
 
-    /// Three taps along one dimension, which either shrinks or is clamped.
+    /// Three taps along one dimension, which either shrinks or has a border.
     fn stencil(&mut self, source: &Tensor) -> Option<()> {
         let at = self.rng.usize(..source.shape.len());
         let (axis, Dim(size, len)) = (AXES[at], source.shape[at]);
         let shrinks = len >= 2 + i64::from(size.is_none()) && !self.chance(4);
         let taps = match shrinks {
             true => [axis.into(), format!("{axis} + 1"), format!("{axis} + 2")],
+            false if self.chance(2) => {
+                let dim = source.shape[at];
+                let borders = [
+                    format!("({axis} - 1).rem_euclid({dim})"),
+                    format!("({axis} + 2) % ({dim})"),
+                    format!("({axis} - 2).abs().min({dim} - 1)"),
+                    format!("(2 * {axis} - 1).clamp(0, {dim} - 1)"),
+                    format!("({axis} as i32 + 3).min(({dim}) as i32 - 1) as usize"),
+                    format!("if {axis} + 1 == {dim} {{ 0 }} else {{ {axis} + 1 }}"),
+                ];
+                [(); 3].map(|()| borders[self.rng.usize(..borders.len())].clone())
+            }
             false => [
                 format!("({axis} - 1).max(0)"),
                 axis.into(),

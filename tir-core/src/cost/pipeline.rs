@@ -13,7 +13,7 @@ use crate::ir::LoopKind;
 
 /// The widest step that shuffles of whole vectors can take.
 const SHUFFLED_STEP: i64 = 8;
-/// The widest that a store takes as whole vectors, with the elements between its own masked off.
+/// The widest that a store takes as whole vectors, around the elements between its own.
 const MASKED_STEP: i64 = 4;
 
 pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
@@ -262,6 +262,12 @@ impl<'a> Body<'a> {
         self.vector.map_or(1.0, |piece| piece.trips)
     }
 
+    fn is_shorter_than_a_vector(&self) -> bool {
+        let is_flat = self.plan.is_some_and(|plan| plan.is_flat);
+        (self.vector)
+            .is_some_and(|it| !is_flat && (self.nest.levels[it.level].trips as f64) < it.trips)
+    }
+
     /// The registers that hold a vector of elements of so many bytes.
     fn registers(&self, bytes: usize) -> f64 {
         (self.lanes() * bytes as f64 / self.machine.vector_bytes as f64).ceil()
@@ -446,7 +452,7 @@ impl<'a> Body<'a> {
                 && let Some(vectors) = self.window(stream, count) =>
             {
                 load.loads += times * registers * vectors;
-                load.arithmetic += times * registers * shuffle * (vectors - 1.0).max(1.0);
+                load.arithmetic += times * registers * (shuffle * (vectors - 1.0)).max(1.0);
             }
             // The tile is loaded along its rows, and transposed.
             None if self.rows.is_some_and(is_square) => {
@@ -482,7 +488,10 @@ impl<'a> Body<'a> {
             {
                 load.lost += count.times * self.lanes() * self.table.scattered_lane
             }
-            Some(1) if stream.is_conditional && count.is_vector => {
+            Some(1)
+                if (stream.is_conditional || self.is_shorter_than_a_vector())
+                    && count.is_vector =>
+            {
                 load.stores += vectors * self.table.masked_store
             }
             Some(1) => load.stores += vectors,
@@ -490,10 +499,16 @@ impl<'a> Body<'a> {
                 load.stores += vectors;
                 load.arithmetic += vectors * shuffle * (step.abs() - 1).max(1) as f64;
             }
-            Some(step) if step.abs() <= MASKED_STEP && self.machine.has_mask_registers() => {
-                let covering = vectors * step.abs() as f64;
-                load.stores += covering * self.table.masked_store;
-                load.arithmetic += covering * shuffle;
+            // The elements between its own are stored as they were, or else masked off.
+            Some(step)
+                if step.abs() <= MASKED_STEP
+                    && (self.machine.has_mask_registers()
+                        || step > 0 && !stream.is_conditional) =>
+            {
+                let covering = vectors * step.abs() as f64 / self.interleaved(stream, step);
+                load.loads += covering;
+                load.stores += covering;
+                load.arithmetic += covering * shuffle * step.abs() as f64;
             }
             _ => load.lost += count.times * self.lanes() * self.table.scattered_lane,
         }

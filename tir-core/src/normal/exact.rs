@@ -11,7 +11,7 @@
 use super::effects::is_total;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, UnaryOp, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Math, Scalar, UnaryOp, Var};
 
 /// A larger index keeps its name, so that a chain of `let`s does not grow into a tree.
 const INDEX_NODES: usize = 48;
@@ -129,11 +129,16 @@ fn clamp(condition: &Expr, a: &Expr, b: &Expr, facts: &mut Analyzer) -> Option<E
     Some(Expr::combine(op, a, b))
 }
 
-/// `data` with products, quotients and remainders for its constant shifts and low masks.
+/// `data` with products, quotients and remainders for its constant shifts and low masks, and a
+/// maximum for each absolute value.
 fn without_bit_operations(data: &Expr) -> Expr {
     let data = data.map_children(without_bit_operations);
-    let ExprKind::Binary(op, value, by) = data.kind() else {
-        return data;
+    let (op, value, by) = match data.kind() {
+        ExprKind::Binary(op, value, by) => (op, value, by),
+        ExprKind::Math(Math::Abs, value) if data.scalar().is_signed() && data.scalar().is_int() => {
+            return value[0].max(-&value[0]);
+        }
+        _ => return data,
     };
     let fits = |power: i64| (0..i64::from(data.scalar().bits()) - 1).contains(&power);
     match (op, by.as_int()) {

@@ -19,7 +19,7 @@ use super::normalize::{Meaning, compare};
 use super::opaque::type_bounds;
 use super::{ConstBounds, Linear};
 use crate::ext::*;
-use crate::ir::{BinaryOp, Buffer, Expr, PrimFunc, Range, Scalar, Var, VarKind};
+use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, PrimFunc, Range, Scalar, Var, VarKind};
 use crate::limits;
 
 /// A larger value is not remembered, so that a chain of `let`s never grows into a tree.
@@ -138,7 +138,7 @@ impl Analyzer {
 
     /// States that `var` holds `value`. Of a value that reads memory, only constant bounds are kept.
     pub fn bind_value(&mut self, var: &Var, value: &Expr) {
-        if value.dtype().is_vector() || value.scalar().int_range().is_none() {
+        if value.dtype().is_vector() || value.scalar().int_range().is_none() || is_sorting(value) {
             return;
         }
         let known = if value.scalar() == Scalar::Bool {
@@ -497,4 +497,19 @@ impl Analyzer {
                 .for_each(|factor| self.tighten(factor, ConstBounds::at_or_above(1)));
         }
     }
+}
+
+/// Whether `value` is part of a network that sorts data, as a median filter is. The solver would try to
+/// order each pair in it, and learn nothing.
+fn is_sorting(value: &Expr) -> bool {
+    const MOST_COMPARED: usize = 3;
+    let mut compared = 0;
+    value.walk(&mut |node| {
+        if let ExprKind::Binary(BinaryOp::Min | BinaryOp::Max, a, b) = node.kind() {
+            let is_datum = |side: &Expr| !side.is_index() && side.as_int().is_none();
+            compared += usize::from(is_datum(a) && is_datum(b));
+        }
+        !node.is_index() && node.as_load().is_none()
+    });
+    compared > MOST_COMPARED
 }

@@ -121,6 +121,7 @@ impl Splitter<'_> {
                 let [left, right] = [from - first, past - to].map(rounded);
                 let shuffled = (whole.kind == LoopKind::Vectorized
                     && are_shuffles(kinds)
+                    && !needs_masks
                     && left.max(right) <= step)
                     .then(|| unroll_window(&whole.body));
                 let inside = past - right - first - left;

@@ -3,6 +3,7 @@
 mod accumulate;
 mod borders;
 mod eager;
+mod gaps;
 mod guards;
 mod hints;
 mod idle;
@@ -16,6 +17,7 @@ mod version;
 pub(super) use accumulate::accumulate_locally;
 pub(super) use borders::split_at_borders;
 pub(super) use eager::choose_eagerly;
+pub(super) use gaps::fill_gaps;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};
 pub(super) use idle::skip_idle_nests;

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Masked | as one more strip, under a guard | the loop's accesses are quick under a mask |
 //! | Overlapped | in a last strip that ends where the loop does | the loop reads nothing that it writes |
-//! | One by one | in a scalar loop | otherwise |
+//! | One by one | in a scalar loop | neither holds, and its length is not fixed |
 //!
 //! An overlap runs some iterations twice. They are independent of each other, and their inputs are as they
 //! were, so they store the same values again.
@@ -48,17 +48,22 @@ pub(super) fn best(inner: &Loop, most: i64, machine: &Machine) -> Stmt {
     let is_even = length.is_some_and(|it| it % strips.length == 0);
     let is_awkward = || {
         let divides = |index: &Expr| index.any(|node| node.integer_divisor().is_some());
-        period > 1 && any_access(inner, usize::MAX, divides) || has_slow_masks(inner, machine) || gathers_narrow(inner)
+        period > 1 && any_access(inner, usize::MAX, divides)
+            || has_slow_masks(inner, machine)
+            || gathers_narrow(inner)
     };
-    if is_even || lanes < FEWEST_LANES || !is_awkward() {
-        return match period {
-            1 => masked(inner, most),
-            _ => strips.masked(),
-        };
-    }
-    match can_repeat(inner) && is_multiple(extent, period) {
-        true => strips.overlapped(),
-        false => strips.then_one_by_one(),
+    let is_awkward = !is_even && lanes >= FEWEST_LANES && is_awkward();
+    let overlaps = is_awkward && can_repeat(inner);
+    match (length, is_multiple(extent, period)) {
+        (_, true) if overlaps => strips.overlapped(extent),
+        (None, false) if overlaps => {
+            let whole = extent.max(0).div_floor(period) * period;
+            Stmt::seq([strips.overlapped(&whole), strips.one_by_one(&whole, extent)])
+        }
+        (None, _) if is_awkward => strips.then_one_by_one(),
+        // The last strip of a fixed length has constant masks, which cost nothing.
+        _ if period == 1 => masked(inner, most),
+        _ => strips.masked(),
     }
 }
 
@@ -70,7 +75,9 @@ pub(super) fn length(inner: &Loop, lanes: i64) -> i64 {
 /// Whether some access would go lane by lane under a mask.
 pub(crate) fn has_slow_masks(inner: &Loop, machine: &Machine) -> bool {
     !machine.has_mask_registers()
-        && any_access(inner, 2, |index| index.uses_var(&inner.var) || is_data(index))
+        && any_access(inner, 2, |index| {
+            index.uses_var(&inner.var) || is_data(index)
+        })
 }
 
 /// No machine gathers lanes of under four bytes, so under a mask each takes a branch.
@@ -84,8 +91,9 @@ fn is_data(index: &Expr) -> bool {
 
 /// Whether elements of up to so many `bytes` are accessed at an index that passes `test`.
 fn any_access(inner: &Loop, bytes: usize, test: impl Fn(&Expr) -> bool) -> bool {
-    let is_found =
-        |buffer: &Buffer, indices: &[Expr]| buffer.elem.bytes() <= bytes && indices.iter().any(&test);
+    let is_found = |buffer: &Buffer, indices: &[Expr]| {
+        buffer.elem.bytes() <= bytes && indices.iter().any(&test)
+    };
     let loads = |node: &Expr| {
         node.as_load()
             .is_some_and(|it| is_found(&it.buffer, &it.indices))
@@ -165,9 +173,8 @@ impl<'a> Strips<'a> {
         outer.into()
     }
 
-    /// How many strips reach the end of the loop.
-    fn covering(&self) -> Expr {
-        let extent = &self.inner.range.extent;
+    /// How many strips it takes to reach so many iterations.
+    fn covering(&self, extent: &Expr) -> Expr {
         match extent.as_int() {
             Some(extent) => ((extent - 1) / self.length + 1).into(),
             None => (extent + (self.length - 1)).div_floor(self.length),
@@ -186,20 +193,20 @@ impl<'a> Strips<'a> {
         match extent.as_int().is_some_and(|extent| extent <= self.length) {
             true => self.one(&0.into(), past),
             false => self.repeated(
-                self.covering(),
+                self.covering(extent),
                 self.one(&(&self.strip * self.length), past),
             ),
         }
     }
 
-    fn overlapped(&self) -> Stmt {
-        let (extent, periods) = (&self.inner.range.extent, Var::index("start"));
+    /// The first `extent` iterations, which are whole periods.
+    fn overlapped(&self, extent: &Expr) -> Stmt {
+        let (periods, each) = (Var::index("start"), self.length / self.period);
         let in_periods = fold::binary(BinaryOp::FloorDiv, extent, &self.period.into());
-        let each = self.length / self.period;
         let start = (&self.strip * each).min(fold::sub(&in_periods, &each.into()));
         let strip = self.one(&fold::mul(&periods.expr(), &self.period.into()), None);
         let strips = self.repeated(
-            self.covering(),
+            self.covering(extent),
             Stmt::seq([Stmt::bind(periods, start), strip]),
         );
         match extent.as_int() {
@@ -207,25 +214,24 @@ impl<'a> Strips<'a> {
             None => StmtKind::If(
                 extent.ge(self.length),
                 strips,
-                Some(self.one_by_one(&0.into())),
+                Some(self.one_by_one(&0.into(), extent)),
             )
             .into(),
         }
     }
 
     fn then_one_by_one(&self) -> Stmt {
-        let extent = fold::binary(BinaryOp::Max, &self.inner.range.extent, &0.into());
-        let whole = fold::binary(BinaryOp::FloorDiv, &extent, &self.length.into());
-        let rest = self.one_by_one(&fold::mul(&whole, &self.length.into()));
+        let extent = &self.inner.range.extent;
+        let whole = extent.max(0).div_floor(self.length);
+        let rest = self.one_by_one(&(&whole * self.length), extent);
         let strips = self.repeated(whole, self.one(&(&self.strip * self.length), None));
         Stmt::seq([strips, rest])
     }
 
-    /// The iterations after those that are `done`.
-    fn one_by_one(&self, done: &Expr) -> Stmt {
-        let Range { min, extent } = &self.inner.range;
+    /// The iterations `from..to` of the loop, counting from its first.
+    fn one_by_one(&self, from: &Expr, to: &Expr) -> Stmt {
         Stmt::from(updated!(Loop {
-            range: Range::new(fold::add(min, done), fold::sub(extent, done)),
+            range: Range::new(fold::add(&self.inner.range.min, from), fold::sub(to, from)),
             kind: LoopKind::Serial,
             // Copies of a few iterations would cost more time to compile than they save.
             attrs: Attrs::from_iter([(super::FIXED_LANES.into(), 1.into())]),

@@ -268,8 +268,10 @@ impl Window<'_> {
 
         let phase = from - start_of(from);
         let is_regular = (lanes.iter().zip(0..)).all(|(at, lane)| *at == Some(from + lane * step));
-        let fills =
-            step == sources.len() as i64 && width == i64::from(unit) && step <= width && phase < step;
+        let fills = step == sources.len() as i64
+            && width == i64::from(unit)
+            && step <= width
+            && phase < step;
         if is_regular && fills && step > 1 && step.count_ones() == 1 && !permuter.is_free {
             // Each vector is first sorted by phase, which serves the loads of the other phases too.
             let each = width / step;

@@ -1,0 +1,173 @@
+//! Has a vectorised loop that stores some channels of each pixel store the others too, as they are.
+//!
+//! ```text
+//! for x in vector { p[[x, 0]] = a; p[[x, 1]] = b; }   =>   for x in vector { …; p[[x, 2]] = p[[x, 2]]; }
+//! ```
+//!
+//! The stores then fill whole vectors, which need no masks. A copy of an element to itself changes nothing,
+//! if it is in bounds and nothing else uses that element at the same time. Both are proved on the result.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::Accesses;
+use crate::analysis::facts::map_within;
+use crate::arith::Analyzer;
+use crate::ext::*;
+use crate::ir::{Buffer, Expr, Loop, LoopKind, PrimFunc, Stmt, Var};
+use crate::lower::context::{self, is_total, is_within};
+
+/// The most channels of a pixel.
+const CHANNELS: i64 = 4;
+
+pub(crate) fn fill_gaps(func: &PrimFunc) -> PrimFunc {
+    let mut concurrent = Vec::new();
+    let facts = &mut context::on_entry(func);
+    let filled = func.with_body(fill(&func.body, &mut Vec::new(), &mut concurrent, facts));
+    if concurrent.is_empty() {
+        return func.clone();
+    }
+    let accesses = Accesses::of(&filled);
+    let is_safe = |(var, kind): &(Var, LoopKind)| match kind {
+        LoopKind::Parallel => accesses.check_race_free_as_allocated(var).is_ok(),
+        _ => accesses.check_kind(var, *kind).is_ok(),
+    };
+    match concurrent.iter().all(is_safe) {
+        true => filled,
+        false => func.clone(),
+    }
+}
+
+type Marked = Vec<(Var, LoopKind)>;
+
+/// Adds to `concurrent` the loops whose iterations must be proved apart again.
+fn fill(stmt: &Stmt, around: &mut Marked, concurrent: &mut Marked, facts: &mut Analyzer) -> Stmt {
+    let is_vector = |stmt: &Stmt| {
+        stmt.as_loop()
+            .is_some_and(|it| it.kind == LoopKind::Vectorized)
+    };
+    if !stmt.any(|it| is_vector(it) && it.as_loop().is_some_and(|it| !pixels(it).is_empty())) {
+        return stmt.clone();
+    }
+    let depth = around.len();
+    let marked = stmt
+        .as_loop()
+        .filter(|it| is_vector(stmt) || it.kind == LoopKind::Parallel);
+    around.extend(marked.map(|it| (it.var.clone(), it.kind)));
+    let done = match marked.filter(|_| is_vector(stmt)) {
+        Some(inner) => facts.scoped(|facts| {
+            facts.bind_range(&inner.var, &inner.range);
+            let copies = Vec::from_iter(pixels(inner).iter().filter_map(|it| it.copies(facts)));
+            concurrent.extend(around.iter().filter(|_| !copies.is_empty()).cloned());
+            inner
+                .with_body(Stmt::seq([inner.body.clone()].into_iter().chain(copies)))
+                .into()
+        }),
+        None => map_within(stmt, facts, &mut |it, facts| {
+            fill(it, around, concurrent, facts)
+        }),
+    };
+    around.truncate(depth);
+    done
+}
+
+/// The elements side by side that one iteration has to itself.
+struct Pixel {
+    buffer: Buffer,
+    /// The indices of the first.
+    first: Vec<Expr>,
+    channels: i64,
+    stored: BTreeSet<i64>,
+}
+
+impl Pixel {
+    /// Those of the channels that are not stored, if there are any and they are in bounds.
+    fn copies(&self, facts: &Analyzer) -> Option<Stmt> {
+        let copy = |channel: i64| {
+            let mut indices = self.first.clone();
+            *indices.last_mut()? = facts.simplify_index(&(self.first.last()? + channel));
+            let is_valid =
+                |(index, extent)| is_total(index, facts) && is_within(index, extent, facts);
+            (indices.iter().zip(&self.buffer.shape).all(is_valid))
+                .then(|| self.buffer.store(&indices, self.buffer.load(&indices)))
+        };
+        let gaps = (0..self.channels).filter(|channel| !self.stored.contains(channel));
+        let copies: Vec<Stmt> = gaps.map(copy).collect::<Option<_>>()?;
+        (!copies.is_empty()).then(|| Stmt::seq(copies))
+    }
+}
+
+/// The pixels that `inner` stores to in every iteration.
+fn pixels(inner: &Loop) -> Vec<Pixel> {
+    let mut found = Vec::<Pixel>::new();
+    for stmt in inner.body.as_slice() {
+        let short = stmt.as_loop();
+        for store in short
+            .map_or(stmt, |it| &it.body)
+            .as_slice()
+            .iter()
+            .filter_map(Stmt::as_store)
+        {
+            let Some(pixel) = pixel(&store.buffer, &store.indices, inner, short) else {
+                continue;
+            };
+            match found
+                .iter_mut()
+                .find(|it| (&it.buffer, &it.first) == (&pixel.buffer, &pixel.first))
+            {
+                Some(same) => same.stored.extend(pixel.stored),
+                None => found.push(pixel),
+            }
+        }
+    }
+    found.retain(|it| {
+        (it.stored.len() as i64) < it.channels
+            && !inner.body.allocated_buffers().contains(&it.buffer)
+    });
+    found
+}
+
+/// The pixel of a store that is directly in `inner`, or in a `short` loop that is.
+fn pixel(buffer: &Buffer, indices: &[Expr], inner: &Loop, short: Option<&Loop>) -> Option<Pixel> {
+    let (last, leading) = indices
+        .split_last()
+        .filter(|_| indices.iter().all(Expr::is_index))?;
+    let is_packed = buffer
+        .shape
+        .last()?
+        .as_int()
+        .is_some_and(|it| it <= CHANNELS);
+    if last.as_var() == Some(&inner.var)
+        || !is_packed && leading.iter().any(|it| it.uses_var(&inner.var))
+    {
+        return None;
+    }
+    let facts = Analyzer::new();
+    let mut position = facts.linear(last);
+    let channels = match (position.coefficient(&inner.var), leading.last()) {
+        (0, Some(column)) if facts.linear(column).coefficient(&inner.var) == 1 => {
+            buffer.shape.last()?.as_int()?
+        }
+        (step, _) => step,
+    };
+    (2..=CHANNELS).contains(&channels).then_some(())?;
+    let mut stored = 0..1;
+    if let Some(short) = short {
+        let (first, count) = (short.range.min.as_int()?, short.range.extent.as_int()?);
+        (position.coefficient(&short.var) == 1).then_some(())?;
+        (position, stored) = (
+            position.without(&short.var),
+            first..first.checked_add(count)?,
+        );
+    }
+    let phase = position.constant().rem_euclid(channels);
+    let start = facts.simplify_index(&(position.to_expr(last.dtype()) - phase));
+    let first = Vec::from_iter(leading.iter().cloned().chain([start]));
+    let own = inner.body.defined_vars();
+    let fits = stored.start >= -phase && stored.end <= channels - phase;
+    (fits && !first.iter().any(|it| it.uses_any(&own))).then(|| Pixel {
+        buffer: buffer.clone(),
+        first,
+        channels,
+        stored: stored.map(|channel| channel + phase).collect(),
+    })
+}
