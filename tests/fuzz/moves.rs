@@ -521,6 +521,11 @@ moves! { p;
         let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));
         p.s.pack(block, target, read)
     }
+    2 pack_as_i16 {
+        let block = p.block()?;
+        let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));
+        p.s.pack_as_i16(block, target, read)
+    }
     4 cache_accumulator {
         let block = p.block_that(|block| block.init.is_none())?;
         let target = p.inner_loop(block)?;

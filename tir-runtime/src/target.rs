@@ -53,12 +53,14 @@ pub(crate) struct Features {
     pub avx2: bool,
     /// The F, VL, BW, DQ and CD parts of AVX-512, with all of `avx2`.
     pub avx512: bool,
-    /// AVX-512's dot products of bytes.
+    /// Dot products of bytes and of words: AVX-512's, or without `avx512`, AVX-VNNI.
     pub vnni: bool,
     /// AVX-512's dot products of `bf16`.
     pub bf16: bool,
     /// AVX-512's permutations of bytes across a whole register.
     pub vbmi: bool,
+    /// AVX-512's counts of the ones in lanes of any size.
+    pub popcount: bool,
 }
 
 impl Isa {
@@ -76,12 +78,17 @@ impl Isa {
                 fma: host.fma,
                 ..none
             },
-            Self::Avx2 => avx2,
+            // On a CPU with AVX-512 it stands for older ones, most of which have no dot products.
+            Self::Avx2 => Features {
+                vnni: host.vnni && !host.avx512,
+                ..avx2
+            },
             Self::Avx512 => Features {
                 avx512: true,
                 vnni: host.vnni,
                 bf16: host.bf16,
                 vbmi: host.vbmi,
+                popcount: host.popcount,
                 ..avx2
             },
         }
@@ -116,11 +123,17 @@ impl Host {
             ($($feature:tt),+) => { $(is_x86_feature_detected!($feature))&&+ };
         }
         let avx2 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt");
+        let avx512 = avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd");
         let features = Features {
             fma: has!("fma"),
             avx2,
-            avx512: avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"),
-            vnni: has!("avx512vnni"),
+            avx512,
+            vnni: if avx512 {
+                has!("avx512vnni")
+            } else {
+                avx2 && has!("avxvnni")
+            },
+            popcount: has!("avx512vpopcntdq", "avx512bitalg"),
             bf16: has!("avx512bf16"),
             vbmi: has!("avx512vbmi"),
         };

@@ -50,7 +50,7 @@ impl Planner<'_> {
                 && sweep.reductions().all(is_apart);
             let is_windowed =
                 read.plain_axes().is_none() && read.buffer.rank() > 1 && !sweep.is_in_place();
-            let pays = self.dot_depth(sweep) > 1
+            let pays = self.dot_depth(sweep) > 1 && sweep.reductions().any(|step| read.uses(step))
                 || read.step(column) != Stride::Near(1)
                 || !is_compact && is_reread && !is_windowed;
             self.choices
@@ -85,8 +85,11 @@ impl Planner<'_> {
         let body = self.s.block_of(stage.block)?.body;
         let load = read.buffer.load(&read.indices);
         let position = loads_of(&body).iter().position(|it| **it == load);
-        self.s
-            .pack(stage.block, place, position.ok_or_else(unsuitable)?)
+        let position = position.ok_or_else(unsuitable)?;
+        match self.wants_words(stage, read) {
+            true => self.s.pack_as_i16(stage.block, place, position),
+            false => self.s.pack(stage.block, place, position),
+        }
     }
 
     fn pack_panels(&mut self, stage: &Stage, read: &Stream) -> Result<()> {

@@ -57,7 +57,8 @@ impl Planner<'_> {
                 && read.step(step) == Stride::Far
                 && product([row.length, step.length, read.elem_bytes()])
                     > self.machine.l1_bytes as i64;
-            let pays = is_reused && (is_across || is_scaled(stage, read));
+            let pays =
+                is_reused && (is_across || is_scaled(stage, read) || self.wants_words(stage, read));
             if self
                 .choices
                 .flag(&stage.name, &format!("staging {}", read.buffer.name), pays)

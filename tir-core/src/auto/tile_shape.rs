@@ -153,7 +153,10 @@ impl Planner<'_> {
             Some(row) if row.fixed => 8,
             _ => 6,
         };
-        let has_other_arithmetic = together == 1 && sweep.nest.instructions() > 1;
+        let has_other_arithmetic = match together {
+            1 => sweep.nest.instructions() > 1,
+            _ => !self.machine.dot_u8_i8 && sweep.writes.iter().all(|it| it.buffer.elem.is_int()),
+        };
         let temporaries = 1 + i64::from(has_other_arithmetic) + i64::from(!self.machine.fma);
         let registers = self.machine.vector_registers as i64 - temporaries;
         // A strided vector is picked from two whole ones, which stay for the next tap.

@@ -5,6 +5,7 @@
 //! | What sizes and loop variables are taken to be | `guess.rs` |
 //! | The description of a nest: its loops, its strides and what each loop carries | `nest.rs`, `streams.rs` |
 //! | The arithmetic in it | `operations.rs` |
+//! | The widths of its lanes, and their number | `widths.rs` |
 //! | A way to run it, which need not have been applied | `plan.rs` |
 //! | What each thing costs on an instruction set | `table.rs` |
 //! | The cycles in the core, and those spent waiting for caches | `pipeline.rs`, `caches.rs` |
@@ -19,6 +20,7 @@ mod pipeline;
 mod plan;
 mod streams;
 mod table;
+mod widths;
 
 pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
@@ -26,6 +28,7 @@ pub(crate) use nest::{Carried, Nest};
 pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::Stream;
 pub(crate) use table::Table;
+pub use widths::is_shuffled_table;
 
 use self::table::Class;
 use crate::Machine;

@@ -12,7 +12,6 @@ use std::cell::OnceCell;
 use super::Guesses;
 use super::operations::{Operation, Survey};
 use super::streams::{self, Stream};
-use crate::Machine;
 use crate::analysis::{Accesses, Relation};
 use crate::arith::Analyzer;
 use crate::ir::{LoopKind, Stmt, Var};
@@ -138,17 +137,6 @@ impl Nest {
     pub fn instructions(&self) -> i64 {
         let each = self.operations.iter().map(|it| it.class.instructions());
         each.sum::<f64>() as i64
-    }
-
-    /// How many iterations of the loop at `level` fill a register with the widest data that it changes.
-    pub fn lanes(&self, level: usize, machine: &Machine) -> i64 {
-        let streams = (self.streams.iter())
-            .filter(|stream| self.outwards(stream.home).any(|around| around == level))
-            .filter(|stream| stream.varies.has(level) || stream.is_write);
-        let operations = (self.operations.iter())
-            .filter(|operation| operation.varies.has(level) && !operation.is_on_indices);
-        let types = (streams.map(|it| it.buffer.elem)).chain(operations.map(|it| it.ty));
-        types.map(|ty| machine.lanes(ty)).min().unwrap_or(1)
     }
 
     /// What the loop at `level` carries, within one iteration of those around it.

@@ -11,6 +11,7 @@ use super::Guesses;
 use super::guess::ASSUMED_TRIPS;
 use super::nest::{Level, Loops};
 use super::table::Class;
+use super::widths::Width;
 use crate::analysis::{Accesses, Combiner, Selection, Update};
 use crate::arith::Analyzer;
 use crate::ext::*;
@@ -24,6 +25,11 @@ pub(super) struct Operation {
     pub class: Class,
     /// The widest of its operands and its result.
     pub ty: Scalar,
+    /// The bytes in each of its lanes. A conversion that narrow lanes make needless has none.
+    bytes: usize,
+    /// If it is part of a sum of narrow terms: the loops that move the sum, and the bytes that it takes in
+    /// vectors along any other, where one instruction adds several terms to a lane.
+    folding: Option<(Loops, usize)>,
     pub varies: Loops,
     /// The loop whose body holds it.
     pub home: Option<usize>,
@@ -33,6 +39,16 @@ pub(super) struct Operation {
     pub is_on_indices: bool,
     /// Whether it adds a term to an accumulator.
     pub accumulates: bool,
+}
+
+impl Operation {
+    /// The bytes in each of its lanes, in vectors along the loop at `level`.
+    pub fn bytes_along(&self, level: usize) -> usize {
+        match self.folding {
+            Some((moving, bytes)) if !moving.has(level) => self.bytes.min(bytes),
+            _ => self.bytes,
+        }
+    }
 }
 
 /// The stores to one buffer in the body of one loop.
@@ -48,6 +64,11 @@ struct Value {
     data: Option<Loops>,
     /// The cycles since a load of something that the nest writes.
     latency: Option<f64>,
+    width: Width,
+    /// The conversion between integers that gives it, which is needed only if a user has other lanes.
+    conversion: Option<usize>,
+    /// The bytes of its factors, if it is a product of integers, or a sum of those.
+    factors: Option<usize>,
 }
 
 impl Value {
@@ -60,6 +81,7 @@ impl Value {
             varies: self.varies | other.varies,
             data: data.or(other.data),
             latency: latency.or(other.latency),
+            ..Self::default()
         }
     }
 }
@@ -280,7 +302,9 @@ impl Survey {
     }
 
     fn store(&mut self, store: &Store) {
-        store.indices.iter().for_each(|index| _ = self.expr(index));
+        let moving =
+            (store.indices.iter()).fold(Loops::default(), |all, it| all | self.expr(it).varies);
+        let first = self.operations.len();
         let (ty, update) = (store.buffer.elem, Update::of_element(store));
         let latency = match &update {
             Some(Update { op, term }) => {
@@ -295,14 +319,25 @@ impl Survey {
                     _ => (Class::Simple, self.expr(term)),
                 };
                 term.varies = self.around;
+                self.take(term, ty.bytes());
                 self.count(class, ty, term);
+                let taken = term.factors.unwrap_or(term.width.bytes);
+                if *op == Combiner::Sum && ty.is_int() && (1..=2).contains(&taken) {
+                    let bytes = if term.factors.is_some() { 2 } else { taken };
+                    let folding = Some((moving, bytes));
+                    (self.operations[first..].iter_mut()).for_each(|it| it.folding = folding);
+                }
                 self.operations
                     .last_mut()
                     .into_iter()
                     .for_each(|it| it.accumulates = true);
                 class.latency(ty)
             }
-            None => self.expr(&store.value).latency.unwrap_or(0.0),
+            None => {
+                let value = self.expr(&store.value);
+                self.take(value, ty.bytes());
+                value.latency.unwrap_or(0.0)
+            }
         };
         let is_reduction = update.is_some_and(|update| update.op.may_reorder(ty, self.float_order));
         let write = self.writes.entry((self.home, store.buffer.clone()));
@@ -341,7 +376,56 @@ impl Survey {
             varies,
             data: Some(varies),
             latency: is_written.then(|| self.scalars.get(buffer).copied().unwrap_or(0.0)),
+            width: Width::of(buffer.elem),
+            ..Value::default()
         }
+    }
+
+    /// Notes that `value` is used in lanes of so many `bytes`.
+    fn take(&mut self, value: Value, bytes: usize) {
+        if let Some(at) = value.conversion.filter(|_| value.width.bytes != bytes) {
+            self.operations[at].bytes = bytes.max(self.operations[at].bytes);
+        }
+    }
+
+    /// The value of `expr`, which is neither a name nor a load.
+    fn arithmetic(&mut self, expr: &Expr) -> Value {
+        let mut operands = Vec::new();
+        (expr.kind())
+            .for_each_child(|operand| operands.push((self.expr(operand), operand.scalar())));
+        let all = (operands.iter()).fold(Value::default(), |all, it| all.and(it.0));
+        let (ty, width) = (widest_type(expr), Width::of(expr.scalar()));
+        let Some(class) = class_of(expr) else {
+            return Value { width, ..all };
+        };
+        let mut value = Value {
+            width,
+            ..self.count(class, ty, all)
+        };
+        let at = self.operations.len() - 1;
+        if !expr.scalar().is_float() && operands.iter().all(|it| !it.1.is_float()) {
+            let widths = Vec::from_iter(operands.iter().map(|it| it.0.width));
+            value.width = Width::after(expr, &widths);
+            self.operations[at].bytes = value.width.bytes;
+            value.factors = match expr.kind() {
+                ExprKind::Binary(BinaryOp::Mul, ..) => widths.iter().map(|it| it.bytes).max(),
+                ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) | ExprKind::Cast(_) => {
+                    operands.iter().map(|it| it.0.factors).max().flatten()
+                }
+                _ => None,
+            };
+            if matches!(expr.kind(), ExprKind::Cast(_)) {
+                self.operations[at].bytes = 0;
+                self.take(operands[0].0, value.width.bytes);
+                return Value {
+                    conversion: Some(at),
+                    ..value
+                };
+            }
+        }
+        let bytes = self.operations[at].bytes;
+        operands.into_iter().for_each(|it| self.take(it.0, bytes));
+        value
     }
 
     fn expr(&mut self, expr: &Expr) -> Value {
@@ -349,12 +433,32 @@ impl Survey {
             return value;
         }
         let value = expr.descend(|| match expr.kind() {
-            ExprKind::Var(var) => self.values.get(var).copied().unwrap_or_default(),
-            // Addresses advance by themselves.
-            _ if expr.is_index() => Value {
-                varies: self.loops_of(expr),
+            ExprKind::Var(var)
+                if !expr.is_index()
+                    && let Some(&value) = self.values.get(var) =>
+            {
+                value
+            }
+            _ if let Some(number) = expr.as_int() => Value {
+                width: Width::constant(number),
                 ..Value::default()
             },
+            ExprKind::Var(var) => {
+                let value = self.values.get(var).copied().unwrap_or_default();
+                Value {
+                    width: width_of_position(expr, value.varies),
+                    ..value
+                }
+            }
+            // Addresses advance by themselves.
+            _ if expr.is_index() => {
+                let varies = self.loops_of(expr);
+                Value {
+                    varies,
+                    width: width_of_position(expr, varies),
+                    ..Value::default()
+                }
+            }
             ExprKind::Let(var, value, body) => {
                 self.define(var, value);
                 self.expr(body)
@@ -368,15 +472,12 @@ impl Survey {
                 self.branch(condition, true, |this| {
                     value = value.and(this.expr(a)).and(this.expr(b))
                 });
-                value
-            }
-            _ => {
-                let operands = self.operands(expr);
-                match class_of(expr) {
-                    Some(class) => self.count(class, widest_type(expr), operands),
-                    None => operands,
+                Value {
+                    width: Width::of(expr.scalar()),
+                    ..value
                 }
             }
+            _ => self.arithmetic(expr),
         });
         if expr.depth() > 1 && self.computed.len() < REMEMBERED_VALUES {
             self.computed.insert(expr.clone(), value);
@@ -395,6 +496,8 @@ impl Survey {
         self.operations.push(Operation {
             class,
             ty,
+            bytes: ty.bytes(),
+            folding: None,
             varies: operands.varies,
             home: self.home,
             share: self.share,
@@ -417,6 +520,17 @@ const REMEMBERED_VALUES: usize = 512;
 fn is_way_out(stmt: &Stmt) -> bool {
     let raises = |store: &Store| store.buffer.rank() == 0 && store.value.as_bool() == Some(true);
     matches!(stmt.kind(), StmtKind::Return(_)) || stmt.as_store().is_some_and(raises)
+}
+
+/// The width of an argument or an index, which has no lanes of its own unless it `varies`.
+fn width_of_position(expr: &Expr, varies: Loops) -> Width {
+    let mut width = Width::of(expr.scalar());
+    width.bytes = if varies.is_empty() {
+        0
+    } else {
+        width.bytes.min(4)
+    };
+    width
 }
 
 fn widest_type(expr: &Expr) -> Scalar {
@@ -459,6 +573,7 @@ fn class_of(expr: &Expr) -> Option<Class> {
             Class::Polynomial
         }
         ExprKind::Math(Pow, _) if expr.scalar() != Scalar::F64 => Class::Polynomial,
+        ExprKind::Math(CountOnes | LeadingZeros | TrailingZeros, _) => Class::CountBits,
         ExprKind::Math(IsNan | IsInfinite | IsFinite, _) => Class::Simple,
         ExprKind::Math(Abs | Floor | Ceil | Trunc | Round | RoundEven | Copysign, _) => {
             Class::Simple

@@ -7,6 +7,7 @@
 use super::nest::Loops;
 use super::plan::{self, Layout, Piece};
 use super::table::{Class, Table};
+use super::widths::table_parts;
 use super::{Carried, Cut, Nest, Plan, Stream};
 use crate::Machine;
 use crate::ir::LoopKind;
@@ -282,7 +283,8 @@ impl<'a> Body<'a> {
             .filter(|it| it.home == self.home);
         for operation in own.filter(|operation| operation.accumulates || !is_dot) {
             let count = self.count(operation.varies);
-            let (lanes, registers) = (self.lanes(), self.registers(operation.ty.bytes()));
+            let bytes = self.vector.map_or(0, |it| operation.bytes_along(it.level));
+            let (lanes, registers) = (self.lanes(), self.registers(bytes));
             // Vectors run both arms of a branch.
             let times = count.times
                 * if self.vector.is_some() {
@@ -296,9 +298,13 @@ impl<'a> Body<'a> {
                 (Class::Call, true) => {
                     load.lost += instructions * lanes / self.table.issued_per_cycle
                 }
-                (Class::DivideIntegers, true) if operation.ty.bytes() <= 4 => {
-                    load.busy += times * lanes * 8.0 * self.table.divided_byte;
-                    load.arithmetic += instructions * registers * 8.0 / operation.ty.bytes() as f64
+                (Class::DivideIntegers, true) if bytes <= 4 => {
+                    // The floats are twice as wide.
+                    load.arithmetic += instructions * 2.0 * registers;
+                    load.busy += times * lanes * (2 * bytes) as f64 * self.table.divided_byte
+                }
+                (Class::CountBits, true) => {
+                    load.arithmetic += times * registers * self.table.counted_bits
                 }
                 (Class::DivideIntegers, true) => {
                     load.busy += times * lanes * Table::SCALAR_DIVISION
@@ -447,6 +453,13 @@ impl<'a> Body<'a> {
                 load.loads +=
                     times * registers * step.abs() as f64 / self.interleaved(stream, step);
                 load.arithmetic += times * registers * shuffle * (step.abs() - 1).max(1) as f64;
+            }
+            None if let Some(entries) =
+                stream.shuffled_entries(self.lanes() as i64, self.machine) =>
+            {
+                // Each part of the table takes a shuffle, and all but the first a choice.
+                let parts = table_parts(stream.buffer.elem, entries, self.machine) as f64;
+                load.arithmetic += times * registers * (parts * (shuffle + 1.0) - 1.0);
             }
             None if !stream.varies.meets(self.skewed)
                 && let Some(vectors) = self.window(stream, count) =>

@@ -43,6 +43,8 @@ pub(crate) struct Stream {
     pub(super) offset: i64,
     /// Whether data decide its index.
     pub is_indirect: bool,
+    /// The length of its last dimension, if data decide only that index, and the shape is constant.
+    pub(super) entries: Option<i64>,
     /// Whether data decide that it happens.
     pub(super) is_conditional: bool,
     pub(super) is_in_register: bool,
@@ -213,6 +215,11 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
         private: private.unwrap_or_default(),
         offset: offset.unwrap_or(0),
         is_indirect: by_data.is_some(),
+        entries: by_data.and_then(|_| {
+            let (_, rows) = spelt.split_last()?;
+            let is_one_row = rows.iter().all(|it| survey.loops_of_data_in(it).is_none());
+            buffer.const_shape().filter(|_| is_one_row)?.pop()
+        }),
         is_conditional: access.guards.iter().any(|guard| guard.any(is_data)),
         is_in_register: is_local && buffer.const_shape().is_some_and(is_small),
         latency: write.map_or(0.0, |write| write.latency),

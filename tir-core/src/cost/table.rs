@@ -22,6 +22,8 @@ pub(crate) struct Table {
     pub(super) masked_store: f64,
     /// For each byte of a vector that is divided, or whose root is taken.
     pub(super) divided_byte: f64,
+    /// The instructions that count the bits in a register.
+    pub(super) counted_bits: f64,
     /// The second-level cache, the last one, and memory.
     pub(super) suppliers: [Supplier; 3],
 }
@@ -59,6 +61,7 @@ const AVX2: Table = Table {
     scattered_lane: 1.5,
     masked_store: 6.0,
     divided_byte: 0.14,
+    counted_bits: 7.0,
     suppliers: SUPPLIERS,
 };
 
@@ -66,6 +69,7 @@ const AVX512: Table = Table {
     shifted_lanes: 1.0,
     masked_store: 1.0,
     divided_byte: 0.12,
+    counted_bits: 1.0,
     ..AVX2
 };
 
@@ -137,7 +141,9 @@ pub(super) enum Class {
     Divide,
     /// An integer's quotient by a constant, which is a wide product and a few shifts.
     DivideByConstant,
-    /// A quotient of integers, which vectors take in `f64`, or one lane at a time if they are of 64 bits.
+    /// A count of ones or zeros, which vectors may have to look up a nibble at a time.
+    CountBits,
+    /// A quotient of integers, which vectors take in floats, or one lane at a time if they are of 64 bits.
     DivideIntegers,
     /// A function that lowering writes out as a polynomial.
     Polynomial,
@@ -150,7 +156,7 @@ pub(super) enum Class {
 impl Class {
     pub fn instructions(self) -> f64 {
         match self {
-            Self::Simple | Self::Multiply | Self::Divide | Self::Branch => 1.0,
+            Self::Simple | Self::Multiply | Self::Divide | Self::Branch | Self::CountBits => 1.0,
             Self::DivideByConstant | Self::DivideIntegers => 4.0,
             Self::Polynomial => 20.0,
             Self::Call => 60.0,
@@ -162,7 +168,7 @@ impl Class {
         match self {
             Self::Simple if ty.is_float() => 3.0,
             Self::Simple | Self::Branch => 1.0,
-            Self::Multiply => 4.0,
+            Self::Multiply | Self::CountBits => 4.0,
             Self::DivideByConstant => 6.0,
             Self::Divide | Self::DivideIntegers => 13.0,
             Self::Polynomial | Self::Call => 50.0,

@@ -28,8 +28,8 @@
 //! **Loops** on the CPU are serial or parallel. A parallel loop is free of races, never returns and
 //! is never inside another. For CUDA, loops keep their kinds and no vectors are made.
 //!
-//! **Vectors** have a power-of-two number of lanes, as many as fill one register with the widest
-//! data of their loop; indices and the like may need several. The index of a vector access is a
+//! **Vectors** have a power-of-two number of lanes, as many as fill one register with some of the
+//! data of their loop; wider values need several. The index of a vector access is a
 //! `Ramp` (contiguous if its stride is 1) or any `i64` vector.
 //! Lanes that a mask turns off may be out of bounds. Masks are combined with `&`, `|` and `!`;
 //! `If`, `&&` and `||` have scalar conditions, though the arms of an `If` may be vectors.
@@ -54,6 +54,7 @@ mod safety;
 mod sums;
 mod vector;
 
+pub use crate::cost::is_shuffled_table;
 pub use explain::{Remark, RemarkKind};
 pub use notes::{LoopNote, Why};
 pub use pipeline::lower;

@@ -154,7 +154,7 @@ impl Build {
 
 /// The functions of the program, with the nests for the wide tier last.
 fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit>> {
-    let mut units = translate::translate(module, tiers.machine.threads, sites)?;
+    let mut units = translate::translate(module, &tiers.machine, sites)?;
     let no_scratch = sites.add("cannot allocate {} bytes for temporaries", 1);
     let (count, mut nests) = (units.len(), Vec::new());
     let portable = cranelift::Portable(tiers.machine);

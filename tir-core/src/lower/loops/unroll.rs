@@ -43,7 +43,13 @@ pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let fitting = small.uses.into_iter().filter(|(buffer, uses)| {
         // Other vectors share the registers with whatever computes them.
         let registers = machine.vector_registers as i64 / if uses.accumulates { 1 } else { 4 };
-        uses.is_static && uses.elements <= uses.lanes.min(machine.lanes(buffer.elem)) * registers
+        // A vector of integers with more lanes than a register has is of narrow terms, which are folded.
+        let most = if buffer.elem.is_int() {
+            uses.lanes
+        } else {
+            machine.lanes(buffer.elem)
+        };
+        uses.is_static && uses.elements <= uses.lanes.min(most) * registers
     });
     let mut wanted = FxHashMap::default();
     for (_, uses) in fitting {

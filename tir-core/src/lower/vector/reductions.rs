@@ -193,10 +193,11 @@ impl Splitter<'_> {
             (node.as_load()?.buffer == store.buffer).then(|| partial.load(&own))
         });
         let update = partial.store(own, next);
-        let start = nest(&tile, width, |lane| {
+        let fixed = strip::fixed_lanes(vector);
+        let start = nest(&tile, width, fixed, |lane| {
             partial.store(at(lane), self.start(site))
         });
-        let finish = nest(&tile, lanes, |lane| {
+        let finish = nest(&tile, lanes, fixed, |lane| {
             let mut parts: Vec<Expr> = (0..width / lanes)
                 .map(|part| partial.load(at(&lane + part * lanes)))
                 .collect();
@@ -284,11 +285,19 @@ impl Splitter<'_> {
     }
 }
 
-/// New loops over `tile`, around a vectorised one.
-fn nest(tile: &[(Var, Range)], lanes: i64, body: impl FnOnce(Expr) -> Stmt) -> Stmt {
+/// New loops over `tile`, around a vectorised one whose vectors may have a `fixed` number of lanes.
+fn nest(
+    tile: &[(Var, Range)],
+    lanes: i64,
+    fixed: Option<i64>,
+    body: impl FnOnce(Expr) -> Stmt,
+) -> Stmt {
     let lane = Var::index("lane");
-    let vector = Loop::new(lane.clone(), Range::up_to(lanes), body(lane.into()))
+    let mut vector = Loop::new(lane.clone(), Range::up_to(lanes), body(lane.into()))
         .with_kind(LoopKind::Vectorized);
+    if let Some(fixed) = fixed {
+        vector.attrs.insert(strip::FIXED_LANES.into(), fixed.into());
+    }
     let nest = tile.iter().rfold(vector.into(), |body, (var, range)| {
         Stmt::serial(var.clone(), range.clone(), body)
     });

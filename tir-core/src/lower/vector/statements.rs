@@ -91,7 +91,7 @@ fn vectorize_within(
     {
         return Err("it holds vectors, handles or calls");
     }
-    let counter = match machine.map(|_| strip::widest_data(inner)) {
+    let counter = match machine.map(|machine| strip::mask_bytes(inner, count, machine)) {
         Some(1) if count < 128 => Scalar::I8,
         Some(2) => Scalar::I16,
         Some(8) => Scalar::I64,

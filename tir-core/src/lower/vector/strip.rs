@@ -13,8 +13,11 @@ use super::reductions::{self, VectorLoop};
 use super::selections::{is_selection, split_selections};
 use crate::Machine;
 use crate::analysis::Update;
+use crate::cost::{Guesses, Nest};
 use crate::ext::*;
-use crate::ir::{Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Scalar, Stmt, StmtKind, Store};
+use crate::ir::{
+    Buffer, Expr, ExprKind, Loop, LoopKind, Math, PrimFunc, Scalar, Stmt, StmtKind, Store,
+};
 use crate::limits::LANES;
 use crate::lower::context;
 use crate::variance::Variance;
@@ -40,8 +43,16 @@ pub(crate) fn strip_mine(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         let count = reductions_in(inner);
         has_reductions |= count > 0;
         (count > 0).then(|| {
-            let several = || lanes(inner, machine) * (ACCUMULATORS >> count.ilog2()).max(1);
-            cut::masked(inner, fixed_lanes(inner).unwrap_or_else(several))
+            let (lanes, chains) = (
+                lanes(inner, machine),
+                (ACCUMULATORS >> count.ilog2()).max(1),
+            );
+            let mut own = inner.clone();
+            // Its partial results would make it look wider than it is.
+            if lanes > (machine.vector_bytes / widest_data(inner)) as i64 {
+                own.attrs.insert(FIXED_LANES.into(), lanes.into());
+            }
+            cut::masked(&own, fixed_lanes(inner).unwrap_or(lanes * chains))
         })
     });
     let mut func = func.with_body(body);
@@ -127,14 +138,46 @@ fn has_recurrence(inner: &Loop) -> bool {
         && inner.body.any(repeats_link)
 }
 
-/// How many iterations fill a register with the loop's widest data.
+/// How many iterations make a vector. Only where widths are mixed is the cost model asked.
 pub(crate) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
-    let filling = || (machine.vector_bytes / widest_data(inner)) as i64;
+    let filling = || {
+        let widest = widest_data(inner);
+        let is_mixed = narrowest_integers(inner).is_some_and(|narrowest| narrowest < widest);
+        let nest = || Nest::of(&inner.clone().into(), &Guesses::default());
+        let lanes = if is_mixed {
+            nest().lanes(0, machine)
+        } else {
+            1
+        };
+        lanes.max((machine.vector_bytes / widest) as i64)
+    };
     fixed_lanes(inner).unwrap_or_else(filling).max(2)
 }
 
+/// The bytes in the lanes that masks are made in: those of the data that `count` lanes fill a register with.
+pub(super) fn mask_bytes(inner: &Loop, count: u16, machine: &Machine) -> usize {
+    let (widest, filling) = (
+        widest_data(inner),
+        machine.vector_bytes / usize::from(count),
+    );
+    narrowest_integers(inner).map_or(widest, |it| it.max(filling).min(widest))
+}
+
+/// The bytes in the narrowest integers or flags that the loop loads or stores in an array.
+fn narrowest_integers(inner: &Loop) -> Option<usize> {
+    let mut narrowest = None;
+    let mut note = |buffer: &Buffer| {
+        if buffer.rank() > 0 && !buffer.elem.is_float() {
+            narrowest = Some(buffer.elem.bytes().min(narrowest.unwrap_or(usize::MAX)));
+        }
+    };
+    (inner.body).visit(|stmt| stmt.as_store().into_iter().for_each(|it| note(&it.buffer)));
+    (inner.body).visit_exprs(|node| node.as_load().into_iter().for_each(|it| note(&it.buffer)));
+    narrowest
+}
+
 /// The bytes in the widest value that differs from lane to lane, indices aside.
-pub(super) fn widest_data(inner: &Loop) -> usize {
+fn widest_data(inner: &Loop) -> usize {
     let (variance, mut widest) = (Variance::of(&inner.clone().into()), 1);
     let is_changing = |node: &Expr| variance.is_changing(node, &inner.var);
     inner.body.visit(|stmt| {

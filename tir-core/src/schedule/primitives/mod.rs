@@ -49,7 +49,7 @@ mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
 pub(crate) use distribute::{is_long_nest, started_nest};
-pub(crate) use pack::loads_of;
+pub(crate) use pack::{fits_i16, loads_of};
 pub(super) use query::GET_BLOCK;
 pub(crate) use remaining_loops::is_partly_marked;
 pub(super) use specialize::SPECIALIZE;
@@ -92,6 +92,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &merge::MERGE,
     &normalize::NORMALIZE,
     &pack::PACK,
+    &pack::PACK_AS_I16,
     &pad_einsum::PAD_EINSUM,
     &query::GET_BLOCK,
     &query::GET_CHILD_BLOCKS,

@@ -6,6 +6,7 @@
 use super::prelude::*;
 use super::tile_copy::{TileCopy, defined_within, in_loops, loops_between, with_replaced};
 use crate::analysis::Part;
+use crate::arith::ConstBounds;
 use crate::ext::*;
 
 primitive! {
@@ -39,6 +40,39 @@ primitive! {
     static PACK = ("Pack", pack).attempt("pack an operand of {} before {}");
 }
 
+primitive! {
+    /// Like [`pack`](Self::pack), for a factor of integers that is to be multiplied in 16 bits. The copy holds
+    /// `i16`, with all the arithmetic around the load done, conversions included.
+    ///
+    /// That may use other loads which move with no other loop, such as a zero point. The types must show that
+    /// every value fits.
+    ///
+    /// ```
+    /// # use tir_core::{schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse(
+    ///     "fn f(a: &Buffer<u8, 8, 8>, zero: u8, b: &Buffer<i8, 8, 64>, c: &mut Buffer<i32, 8, 64>) {
+    ///         c.compute(|i, j| (0..8).map(|k| (a[[i, k]] as i32 - zero as i32) * b[[k, j]] as i32).sum());
+    ///     }",
+    /// )?);
+    /// let [i, _, _] = s.get_loops("c")?;
+    /// s.pack_as_i16("c", i, 1)?;
+    /// assert!(s.to_string().contains("alloc::<i16>([8, 8])"));
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn pack_as_i16(
+        block: impl IntoBlock => input(Target),
+        r#loop: LoopRef => input(Target),
+        read: usize => attr(Plain),
+    ) -> BlockRef;
+    static PACK_AS_I16 = ("PackAsI16", pack_as_i16).attempt("pack a factor of {} before {}");
+}
+
+/// Whether `value` is an integer that an `i16` holds, whatever it is made from.
+pub(crate) fn fits_i16(value: &Expr) -> bool {
+    let words = ConstBounds::new(i16::MIN.into(), i16::MAX.into());
+    value.scalar().is_int() && Analyzer::new().const_bounds(value).within(words)
+}
+
 /// The different loads in `body`, in order.
 pub(crate) fn loads_of(body: &Stmt) -> Vec<&Expr> {
     let mut loads = Vec::new();
@@ -51,6 +85,20 @@ pub(crate) fn loads_of(body: &Stmt) -> Vec<&Expr> {
 }
 
 fn pack(step: &mut Step, block: BlockSite, at: LoopSite, read: usize) -> Result<BlockId> {
+    pack_operand(step, block, at, read, false)
+}
+
+fn pack_as_i16(step: &mut Step, block: BlockSite, at: LoopSite, read: usize) -> Result<BlockId> {
+    pack_operand(step, block, at, read, true)
+}
+
+fn pack_operand(
+    step: &mut Step,
+    block: BlockSite,
+    at: LoopSite,
+    read: usize,
+    as_i16: bool,
+) -> Result<BlockId> {
     let node = block.node();
     let loads = loads_of(&node.body);
     let Some((load, source)) = loads
@@ -62,9 +110,20 @@ fn pack(step: &mut Step, block: BlockSite, at: LoopSite, read: usize) -> Result<
             "count them from 0",
         ));
     };
-    let operand = operand_around(load, node, &at, &loops_between(&at, &block)?);
+    let operand = operand_around(load, node, &at, &loops_between(&at, &block)?, as_i16);
+    if as_i16 && !fits_i16(operand) {
+        return Err(refuse(
+            format!("`{operand}` may not fit an `i16`"),
+            "use `pack`",
+        ));
+    }
+    let stored = if as_i16 {
+        operand.cast(Scalar::I16)
+    } else {
+        operand.clone()
+    };
     let name = format!("{}_packed", source.name);
-    let copy = TileCopy::new(&step.func, &at, &block, operand, name.clone())?;
+    let copy = TileCopy::new(&step.func, &at, &block, &stored, name.clone())?;
     check_read_first(step, &at, node.id, operand)?;
 
     let value = match copy.guard() {
@@ -72,7 +131,11 @@ fn pack(step: &mut Step, block: BlockSite, at: LoopSite, read: usize) -> Result<
         None => copy.value.clone(),
     };
     let (filling, id) = copy.nest(name, None, |indices| copy.buffer.store(indices, value));
-    let reading = with_replaced(node, operand, &copy.buffer.load(copy.indices()));
+    let reading = with_replaced(
+        node,
+        operand,
+        &copy.buffer.load(copy.indices()).cast(operand.scalar()),
+    );
     step.replace(&block, reading.into());
     let at = step.find_loop(&at.node().var)?;
     // A temporary of the root can be moved and fused as any other stage's can.
@@ -106,12 +169,13 @@ fn operand_around<'a>(
     block: &'a Block,
     at: &LoopSite,
     loops: &[&Loop],
+    as_i16: bool,
 ) -> &'a Expr {
     let moving = in_loops(load, block);
     let mut others = defined_within(&at.stmt);
     others.retain(|var| !(moving.uses_var(var) && loops.iter().any(|it| it.var == *var)));
     let is_arithmetic = |node: &Expr| match node.kind() {
-        ExprKind::Load(_) => node == load,
+        ExprKind::Load(_) => as_i16 || node == load,
         ExprKind::Let(..) | ExprKind::Call(_) | ExprKind::RawLoad(..) => false,
         _ => {
             node.failing_divisor().is_none()
@@ -121,7 +185,7 @@ fn operand_around<'a>(
     let suits = |expr: &Expr| {
         // A conversion alone is cheap, and the narrow elements are less to read.
         let converts = matches!(expr.kind(), ExprKind::Cast(value) if value == load);
-        !converts
+        (if as_i16 { fits_i16(expr) } else { !converts })
             && expr.any(|node| node == load)
             && !expr.any(|node| !is_arithmetic(node))
             && !in_loops(expr, block).uses_any(&others)

@@ -14,7 +14,7 @@ pub(super) use control::emit;
 
 use super::library;
 use super::passes::Abilities;
-use super::ssa::{Call, Function, Inst, Op, Streaming};
+use super::ssa::{Call, Function, Inst, Op, Streaming, bytes};
 
 /// Cranelift for this CPU, or with `is_baseline` for the oldest one of its kind that can run tir.
 pub(super) fn host(is_baseline: bool) -> Result<OwnedTargetIsa> {
@@ -108,6 +108,18 @@ impl Abilities for Portable {
         self.0.fma
     }
 
+    fn permuted_bytes(&self, lane_bytes: usize) -> usize {
+        if lane_bytes == 1 {
+            values::VECTOR_BYTES
+        } else {
+            0
+        }
+    }
+
+    fn truncated_bytes(&self) -> usize {
+        values::VECTOR_BYTES
+    }
+
     fn has(&self, function: &Function, inst: &Inst) -> bool {
         use {BinaryOp::*, Math::*, Scalar::*};
         let ty = function.operand_type(inst);
@@ -128,7 +140,8 @@ impl Abilities for Portable {
             Op::Math(SaturatingAdd | SaturatingSub) => is_vector && size <= 2,
             Op::Math(math) => !is_vector && library::function(math).is_some(),
             Op::RotateRight(_) => !is_vector,
-            Op::MulHigh => !is_vector && size == 8,
+            Op::MulHigh => size == if is_vector { 2 } else { 8 },
+            Op::MulAddPairs => is_vector,
             Op::Convert | Op::ConvertInRange if is_float && to.is_int() => {
                 if is_vector {
                     (scalar, to) == (F32, I32)
@@ -139,6 +152,7 @@ impl Abilities for Portable {
             Op::Convert if to.is_float() && !is_float => {
                 scalar == I32 || scalar == I64 && !is_vector
             }
+            Op::Convert if !is_float => to.bytes() >= size || bytes(ty) <= self.truncated_bytes(),
             Op::Extract(_) => scalar != Bool,
             Op::Load(access) | Op::Store(access) => {
                 access.streaming == Streaming::No
@@ -146,8 +160,9 @@ impl Abilities for Portable {
                         .iter()
                         .all(|&arg| !function[arg].ty.is_vector())
             }
-            Op::MulAddPairs | Op::FromHalf | Op::ToHalf | Op::Reduce(_) | Op::Prefetch(_) => false,
-            Op::Compress => false,
+            Op::FromHalf | Op::ToHalf | Op::Reduce(_) | Op::Prefetch(_) => false,
+            Op::MulHighRounded | Op::MulLowHalves | Op::MulAddBytes | Op::DotPairs => false,
+            Op::Compress | Op::SumDifferences | Op::Saturate | Op::Lookup => false,
             _ => true,
         }
     }

@@ -136,6 +136,20 @@ impl Emitter<'_> {
             Op::Binary(op) => self.integer_binary(op, operand.scalar.is_signed(), x, args[1]),
             Op::Math(math) => self.math(math, operand.scalar, &args),
             Op::RotateRight(by) => self.out.ins().rotr_imm_u(x, i64::from(by)),
+            Op::MulHigh if operand.is_vector() => {
+                let [low, high] = self.wide_products([x, args[1]], operand.scalar.is_signed());
+                let upper_halves = (0..2 * VECTOR_BYTES).filter(|at| at % 4 >= 2);
+                self.shuffle([low, high], upper_halves, ty)
+            }
+            Op::MulAddPairs => {
+                let words = [x, args[1]].map(|it| self.reinterpret(it, types::I16X8));
+                let [low, high] = self.wide_products(words, true);
+                self.out.ins().iadd_pairwise(low, high)
+            }
+            Op::Average => self.out.ins().avg_round(x, args[1]),
+            Op::Pack if inst.ty.scalar.is_signed() => self.out.ins().snarrow(x, args[1]),
+            Op::Pack => self.out.ins().unarrow(x, args[1]),
+            Op::PermuteBlocks => self.out.ins().swizzle(args[1], x),
             Op::MulHigh => self.out.ins().umulhi(x, args[1]),
             Op::PickLess | Op::PickGreater => {
                 let (low, high) = if inst.op == Op::PickLess {
@@ -173,6 +187,19 @@ impl Emitter<'_> {
             }
             ref other => unreachable!("{other:?} is expanded before this"),
         }
+    }
+
+    /// The whole products of the first half of the lanes, and of the second.
+    fn wide_products(&mut self, factors: [ir::Value; 2], is_signed: bool) -> [ir::Value; 2] {
+        [false, true].map(|is_second| {
+            let [x, y] = factors.map(|factor| match (is_signed, is_second) {
+                (true, false) => self.out.ins().swiden_low(factor),
+                (true, true) => self.out.ins().swiden_high(factor),
+                (false, false) => self.out.ins().uwiden_low(factor),
+                (false, true) => self.out.ins().uwiden_high(factor),
+            });
+            self.out.ins().imul(x, y)
+        })
     }
 
     fn select(&mut self, condition: ir::Value, then: ir::Value, otherwise: ir::Value) -> ir::Value {

@@ -9,11 +9,18 @@
 
 use tir_core::ir::Scalar;
 
+use super::Abilities;
 use super::interval::Interval;
-use crate::cpu::ssa::{Builder, Op, Value, signed};
+use crate::cpu::ssa::{Builder, Op, Value, bytes, signed};
 
 /// `x as to`, from a float to an integer: it saturates, and NaN gives zero.
-pub(super) fn saturate(b: &Builder, x: Value, to: Scalar, known: Option<Interval>) -> Value {
+pub(super) fn saturate(
+    b: &Builder,
+    x: Value,
+    to: Scalar,
+    known: Option<Interval>,
+    abilities: &dyn Abilities,
+) -> Value {
     let (ty, (min, max)) = (b.ty(x), to.int_range().expect("it is an integer"));
     let float = |value: i128| b.float(value as f64, ty);
     let fits_below = known.is_some_and(|x| x.low > min as f64 - 1.0);
@@ -50,14 +57,14 @@ pub(super) fn saturate(b: &Builder, x: Value, to: Scalar, known: Option<Interval
         }
     };
     let may_be_nan = known.is_none() && to.is_signed();
-    b.convert(
-        if may_be_nan {
-            b.select(b.eq(x, x), result, b.like(result, 0))
-        } else {
-            result
-        },
-        to,
-    )
+    let result = match may_be_nan {
+        true => b.select(b.eq(x, x), result, b.like(result, 0)),
+        false => result,
+    };
+    // It fits, so saturating needs no mask.
+    let packs =
+        ty.is_vector() && to.bytes() < 4 && bytes(b.ty(result)) > abilities.truncated_bytes();
+    b.cast(if packs { Op::Saturate } else { Op::Convert }, result, to)
 }
 
 /// `x as to`, by way of a signed integer, unless `x` is one of those that machines convert.

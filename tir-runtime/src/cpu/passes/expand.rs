@@ -15,7 +15,7 @@ use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
 use super::interval::Interval;
-use super::{Abilities, convert, divide, scatter};
+use super::{Abilities, convert, divide, integers, scatter};
 use crate::cpu::ssa::{
     Branch, Builder, Copier, Expand, Function, Inst, Loop, Op, Region, Rewrite, Value, Values,
     signed, unsigned,
@@ -181,14 +181,22 @@ impl Expand for Rules<'_> {
         if self.abilities.has(&b.function(), inst) {
             return None;
         }
+        if let Some(formula) = integers::expand(b, inst, self.abilities) {
+            return Some(formula);
+        }
         let formula = match inst.op {
             Op::Binary(op) => self.binary(b, op, args[0], args[1]),
             Op::Math(math) => self.math(b, math, args),
             Op::MulHigh if ty.scalar.bytes() < 8 => {
-                let wide = if ty.is_vector() {
-                    unsigned(2 * ty.scalar.bytes())
+                let size = if ty.is_vector() {
+                    2 * ty.scalar.bytes()
                 } else {
-                    Scalar::U64
+                    8
+                };
+                let wide = if ty.scalar.is_signed() {
+                    signed(size)
+                } else {
+                    unsigned(size)
                 };
                 let product = b.mul(b.convert(args[0], wide), b.convert(args[1], wide));
                 Some(b.convert(b.shr(product, ty.scalar.bits()), ty.scalar))
@@ -205,9 +213,15 @@ impl Expand for Rules<'_> {
                 };
                 Some(b.add(product(16), product(0)))
             }
-            Op::Convert if b.ty(args[0]).scalar.is_float() && ty.scalar.is_int() => Some(
-                convert::saturate(b, args[0], ty.scalar, self.interval(b, args[0])),
-            ),
+            Op::Convert if b.ty(args[0]).scalar.is_float() && ty.scalar.is_int() => {
+                Some(convert::saturate(
+                    b,
+                    args[0],
+                    ty.scalar,
+                    self.interval(b, args[0]),
+                    self.abilities,
+                ))
+            }
             Op::Convert if ty.scalar.is_float() => convert::int_to_float(b, args[0], ty.scalar),
             Op::FromHalf => Some(convert::from_half(b, args[0])),
             Op::ToHalf => Some(convert::to_half(b, args[0])),

@@ -10,6 +10,7 @@ mod divide;
 mod ends;
 mod expand;
 mod fission;
+mod integers;
 mod interleave;
 mod interval;
 mod masked;
@@ -27,6 +28,7 @@ mod thread;
 mod tighten;
 
 pub(super) use deinterleave::deinterleave;
+pub(super) use integers::{Facts, look_up};
 pub(super) use interleave::interleave;
 pub(super) use masked::join_masked_stores;
 pub(super) use outline::{is_leaf, obstacle, outline};
@@ -56,6 +58,12 @@ pub(super) trait Abilities {
     /// Whether a multiplication and an addition fuse into one quick instruction.
     fn has_fma(&self) -> bool;
 
+    /// The bytes of a table, of lanes of this size, that one instruction picks from by index. It may be zero.
+    fn permuted_bytes(&self, lane_bytes: usize) -> usize;
+
+    /// The bytes of the longest vector whose lanes one instruction truncates.
+    fn truncated_bytes(&self) -> usize;
+
     /// Whether it can emit `inst`, once that is cut to the size of its registers.
     fn has(&self, function: &Function, inst: &Inst) -> bool;
 }
@@ -72,6 +80,8 @@ pub(super) fn simplify_control(function: Function) -> Function {
 
 /// Leaves only what a tier can emit, with addresses that are cheap to compute.
 pub(super) fn legalize(function: &Function, abilities: &dyn Abilities) -> Function {
+    let narrowed = integers::narrow(function, abilities);
+    let function = narrowed.as_ref().unwrap_or(function);
     let expanded = expand::expand(function, abilities);
     let function = expanded.as_ref().unwrap_or(function);
     let split = split::split(function, abilities);

@@ -16,9 +16,9 @@ use rustc_hash::FxHashMap;
 use tir_core::ext::*;
 use tir_core::ir::{DType, Number, Scalar, UnaryOp};
 
-use super::Abilities;
+use super::{Abilities, integers};
 use crate::cpu::ssa::{
-    Access, Builder, Copier, Function, Inst, Op, Rewrite, Value, Values, signed,
+    Access, Builder, Copier, Function, Inst, Op, Rewrite, Value, Values, bytes, signed,
 };
 
 /// `None` if everything fits already.
@@ -29,6 +29,7 @@ pub(super) fn split(source: &Function, abilities: &dyn Abilities) -> Option<Func
         vector_bytes: abilities.vector_bytes(),
         has_mask_registers: abilities.has_mask_registers(),
         pieces: FxHashMap::default(),
+        short_loads: FxHashMap::default(),
     };
     let mut is_needed = false;
     source.body.walk(&mut |node| {
@@ -37,6 +38,7 @@ pub(super) fn split(source: &Function, abilities: &dyn Abilities) -> Option<Func
     if !is_needed {
         return None;
     }
+    pass.find_short_loads();
     pass.nodes(&source.body.nodes);
     Some(builder.finish())
 }
@@ -47,9 +49,38 @@ struct Split<'a> {
     has_mask_registers: bool,
     /// The values that are not simply copied. The pieces of one value have one type.
     pieces: FxHashMap<Value, Vec<Value>>,
+    /// The loads that are only widened, with the lanes of a register of the result. Loading each such
+    /// piece by itself saves a shuffle.
+    short_loads: FxHashMap<Value, u16>,
 }
 
 impl Split<'_> {
+    fn find_short_loads(&mut self) {
+        let (source, mut widenings) = (self.copier.source, FxHashMap::default());
+        let (uses, mut insts) = (source.use_counts(), Vec::new());
+        source.for_each_inst(&source.body.nodes, |value, _| insts.push(value));
+        for &value in insts.iter().rev() {
+            let Inst { op, ty, args } = &source[value];
+            let only = widenings
+                .get(&value)
+                .filter(|(count, _)| *count == uses[value.index()]);
+            let lanes = match (op, only) {
+                (Op::Convert | Op::FromHalf, _) if ty.is_vector() => self.natural(*ty).lanes,
+                (Op::Reinterpret, Some(&(_, lanes))) if self.ty(args[0]).lanes == ty.lanes => lanes,
+                (Op::Load(_), Some(&(_, lanes))) => {
+                    let is_plain = args[1..].iter().all(|&arg| !self.ty(arg).is_vector());
+                    if is_plain && lanes < self.natural(*ty).lanes {
+                        self.short_loads.insert(value, lanes);
+                    }
+                    continue;
+                }
+                _ => continue,
+            };
+            let (count, most) = widenings.entry(args[0]).or_insert((0, lanes));
+            (*count, *most) = (*count + 1, lanes.max(*most));
+        }
+    }
+
     fn ty(&self, value: Value) -> DType {
         self.copier.source[value].ty
     }
@@ -112,8 +143,11 @@ impl Split<'_> {
                 .map(|part| b.convert(part, piece.scalar))
                 .collect()
         };
+        let from = b.ty(pieces[0]);
         // In this order, what is in between fits a register too.
-        if piece.lanes < b.ty(pieces[0]).lanes {
+        if (piece.scalar.bytes() + 1..8).contains(&from.scalar.bytes()) {
+            regroup(b, integers::pack(b, &pieces, piece.scalar), piece.lanes)
+        } else if piece.lanes < from.lanes {
             convert(regroup(b, pieces, piece.lanes))
         } else {
             regroup(b, convert(pieces), piece.lanes)
@@ -132,13 +166,13 @@ impl Split<'_> {
     }
 
     /// Does a lanewise operation or an access on each piece.
-    fn piecewise(&self, inst: &Inst) -> Vec<Value> {
+    fn piecewise(&self, inst: &Inst, most_lanes: u16) -> Vec<Value> {
         let (source, b) = (self.copier.source, self.copier.builder);
         let operand = source.operand_type(inst);
         let types = inst.args.iter().map(|&arg| self.ty(arg)).chain([inst.ty]);
         let data = types.filter(|ty| ty.is_vector() && ty.scalar != Scalar::Bool);
         let (lanes, width) = match data.map(|ty| self.natural(ty).lanes).min() {
-            Some(lanes) => (lanes, operand.scalar.bytes()),
+            Some(lanes) => (lanes.min(most_lanes), operand.scalar.bytes()),
             None => (
                 self.current(inst.args[0]).lanes,
                 self.current(inst.args[0]).scalar.bytes(),
@@ -185,6 +219,10 @@ impl<'a> Rewrite<'a> for Split<'a> {
 
     fn inst(&mut self, value: Value) {
         let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        if let Some(&lanes) = self.short_loads.get(&value) {
+            self.pieces.insert(value, self.piecewise(inst, lanes));
+            return;
+        }
         if !self.is_split(value) && !inst.args.iter().any(|&arg| self.is_split(arg)) {
             return self.copier.copy(value);
         }
@@ -198,10 +236,13 @@ impl<'a> Rewrite<'a> for Split<'a> {
                 }
                 vec![b.splat(scalar, piece.lanes); usize::from(inst.ty.lanes / piece.lanes)]
             }
-            Op::Reinterpret => operand(first)
-                .into_iter()
-                .map(|part| b.emit(Op::Reinterpret, piece, &[part]))
-                .collect(),
+            Op::Reinterpret => {
+                let lanes = bytes(self.current(first)) / piece.scalar.bytes();
+                let retyped = |part| b.emit(Op::Reinterpret, piece.scalar.x(lanes as u16), &[part]);
+                self.pieces
+                    .insert(value, operand(first).into_iter().map(retyped).collect());
+                return;
+            }
             Op::Extract(lane) => vec![pick(b, &operand(first), [*lane])],
             Op::Shuffle(lanes) => {
                 let sources = [operand(first), operand(inst.args[1])].concat();
@@ -221,7 +262,7 @@ impl<'a> Rewrite<'a> for Split<'a> {
                         .fold(b.int(0, inst.ty), |all, bits| b.or(all, bits)),
                 ]
             }
-            _ => self.piecewise(inst),
+            _ => self.piecewise(inst, u16::MAX),
         };
         if !inst.op.has_effect() {
             self.set(value, pieces);

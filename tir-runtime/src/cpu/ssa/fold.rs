@@ -153,9 +153,12 @@ impl Builder<'_> {
                     )
                 }
                 Op::Reinterpret => {
-                    let mut bits = [0; 8];
-                    let data = function.constant_bytes(first)?;
-                    bits[..scalar.bytes()].copy_from_slice(data.chunks(scalar.bytes()).nth(at)?);
+                    let (mut bits, size) = ([0; 8], function[first].ty.scalar.bytes());
+                    for (byte, from) in bits[..scalar.bytes()].iter_mut().zip(at * scalar.bytes()..)
+                    {
+                        *byte =
+                            function.lane(first, from / size)?.to_bits().to_le_bytes()[from % size];
+                    }
                     Some(Number::from_bits(u64::from_le_bytes(bits), scalar))
                 }
                 _ => None,

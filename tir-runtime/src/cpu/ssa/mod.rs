@@ -136,12 +136,25 @@ pub(super) enum Op {
     /// Never `And`, `Or`, `Gt` or `Ge`. A comparison gives `bool`, or else integers of all ones.
     Binary(BinaryOp),
     Math(Math),
-    /// The upper half of an unsigned product.
+    /// The upper half of a product. A scalar is unsigned.
     MulHigh,
+    /// `(a * b + 0x4000) >> 15` of `i16`, computed in 32 bits.
+    MulHighRounded,
+    /// The product of the lower halves of 64-bit lanes, which have the sign of their type.
+    MulLowHalves,
+    /// `(a + b + 1) >> 1` of `u8` or `u16`, computed in more bits.
+    Average,
     /// Rotates unsigned integers of 32 or 64 bits.
     RotateRight(u8),
     /// Multiplies the two `i16` in each `i32` of one operand by those of the other, and adds them.
     MulAddPairs,
+    /// `[sum, a, b]`: adds what [`Op::MulAddPairs`] makes of `a` and `b`.
+    DotPairs,
+    /// Multiplies the two `u8` in each `i16` of one operand by the two `i8` of the other, and adds them.
+    /// That sum must fit.
+    MulAddBytes,
+    /// Adds up the distances between the eight `u8` in each `u64` of one operand and those of the other.
+    SumDifferences,
     /// `if a < b { a } else { b }`.
     PickLess,
     /// `if a > b { a } else { b }`.
@@ -151,6 +164,8 @@ pub(super) enum Op {
     Convert,
     /// From a float to `i32` or `i64`. What is too low gives `MIN`; too high or NaN, anything.
     ConvertInRange,
+    /// From `i16` or `i32` to the nearest number of a narrower type.
+    Saturate,
     /// The same bits as another type.
     Reinterpret,
     /// From the bits of an `f16` to `f32`.
@@ -164,6 +179,15 @@ pub(super) enum Op {
     Insert(u16),
     /// The chosen lanes of two vectors of one type, laid end to end.
     Shuffle(Rc<[u16]>),
+    /// `[index, table]`: for each unsigned index, that lane of the table, or anything if it has none.
+    Lookup,
+    /// `[index, table…]`: the same, in one or two registers that are at least as long as the index.
+    Permute,
+    /// `[index, table]`: the same for bytes, each within its own block of 16.
+    PermuteBlocks,
+    /// Saturates signed lanes to half their size. Each block of 16 bytes comes from that block of one
+    /// operand, and then of the other. Of shorter operands, it has only the first.
+    Pack,
     Reduce(BinaryOp),
     /// `[vector, mask]`: the lanes that the mask chooses, in order, and then zeros.
     Compress,
@@ -212,7 +236,8 @@ impl Op {
         ) || matches!(
             self,
             Convert | ConvertInRange | FromHalf | ToHalf | MulAddPairs | RotateRight(_)
-        )
+        ) || matches!(self, MulHighRounded | MulLowHalves | Average | Saturate)
+            || matches!(self, DotPairs | MulAddBytes | SumDifferences)
     }
 
     pub fn access(&self) -> Option<Access> {
@@ -402,6 +427,11 @@ impl Function {
     /// More than the index of any value.
     pub fn value_count(&self) -> usize {
         self.insts.len()
+    }
+
+    /// The values with these indices. Each comes after its operands.
+    pub fn values(&self, indices: std::ops::Range<usize>) -> impl Iterator<Item = Value> + use<> {
+        indices.map(|index| Value(index as u32))
     }
 
     /// How often each value is used, by its index.

@@ -2,6 +2,7 @@
 
 mod code;
 mod failures;
+mod integers;
 mod lanes;
 mod memory;
 mod operations;

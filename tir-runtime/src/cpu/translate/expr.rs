@@ -7,6 +7,7 @@ use tir_core::ir::{
 use tir_core::{Result, bail, error};
 
 use super::{Translator, or_keep};
+use crate::cpu::passes::look_up;
 use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value};
 
 /// The type that SSA holds a `ty` as.
@@ -121,8 +122,11 @@ impl Translator<'_, '_> {
                 mask,
                 ..
             }) => {
-                let (mask, (access, address)) =
-                    (self.mask(mask.as_ref())?, self.address(buffer, indices)?);
+                let mask = self.mask(mask.as_ref())?;
+                if let Some(entries) = self.table_entries(buffer, indices, ty)? {
+                    return Ok(b.select(mask, entries, b.int(0, ty)));
+                }
+                let (access, address) = self.address(buffer, indices)?;
                 if b.ty(mask).is_vector() {
                     return Ok(self.load_as(ty, access, address, mask));
                 }
@@ -235,6 +239,42 @@ impl Translator<'_, '_> {
             b.when(mask, || store(b.always()))
         }
         Ok(())
+    }
+
+    /// `buffer[indices]`, if that gathers from a table that is quicker to hold in registers.
+    fn table_entries(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        ty: DType,
+    ) -> Result<Option<Value>> {
+        let (b, place) = (self.b, self.buffers.get(buffer).copied());
+        let ([index], [length], Some((memory, pointer))) = (indices, &buffer.shape[..], place)
+        else {
+            return Ok(None);
+        };
+        let is_gather = ty.is_vector() && !matches!(index.kind(), ExprKind::Ramp(..));
+        let Some(length) = length
+            .as_int()
+            .filter(|_| is_gather && ty.scalar != Scalar::Bool)
+        else {
+            return Ok(None);
+        };
+        let (start, lanes) = split_gather(b, b.word(0), self.word(index)?);
+        if b.inst(lanes).op.is_constant() {
+            return Ok(None);
+        }
+        let access = Access {
+            scale: buffer.elem.bytes() as u8,
+            ..Access::at(memory, 0)
+        };
+        let (facts, machine) = (&self.facts, self.program.machine);
+        Ok(look_up(
+            (b, facts),
+            (ty, machine),
+            (access, pointer, length),
+            [start, lanes],
+        ))
     }
 
     /// The base and index of `buffer[indices]`. Accesses at constant distances get the same base.

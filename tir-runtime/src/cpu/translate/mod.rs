@@ -19,9 +19,10 @@ use tir_core::ir::{
     Param, PrimFunc, Scalar, Stmt, StmtKind, Var, VarKind,
 };
 use tir_core::stack::with_stack;
-use tir_core::{Result, SourceLine, bail, error};
+use tir_core::{Machine, Result, SourceLine, bail, error};
 
 use self::expr::held_as;
+use super::passes::Facts;
 use super::ssa::{
     Access, Builder, Call, Function, FunctionId, Label, Memory, Op, Polynomials, Repeat, Slots,
     VOID, Value, WORD, Writes,
@@ -38,12 +39,16 @@ pub(super) struct Unit {
     pub function: Function,
 }
 
-/// The functions of `module` in order, and then the bodies of their parallel loops. With one of
-/// `threads`, those are plain loops.
-pub(super) fn translate(module: &Module, threads: usize, sites: &mut Sites) -> Result<Vec<Unit>> {
+/// The functions of `module` in order, and then the bodies of their parallel loops. On a `machine`
+/// with one thread, those are plain loops.
+pub(super) fn translate(
+    module: &Module,
+    machine: &Machine,
+    sites: &mut Sites,
+) -> Result<Vec<Unit>> {
     let mut program = Program {
         module,
-        threads,
+        machine,
         sites,
         tasks: Vec::new(),
         next_memory: Memory::FIRST_BUFFER,
@@ -63,7 +68,7 @@ pub(super) fn translate(module: &Module, threads: usize, sites: &mut Sites) -> R
 
 struct Program<'a> {
     module: &'a Module,
-    threads: usize,
+    machine: &'a Machine,
     sites: &'a mut Sites,
     tasks: Vec<Unit>,
     next_memory: Memory,
@@ -138,6 +143,7 @@ struct Translator<'a, 'p> {
     vars: FxHashMap<Var, Value>,
     buffers: FxHashMap<Buffer, (Memory, Value)>,
     polynomials: Polynomials,
+    facts: Facts,
     /// The offset and base of a pointer plus an index, for as long as no variable is defined anew.
     starts: FxHashMap<(Value, Expr), (i32, Value)>,
 }
@@ -158,6 +164,7 @@ impl<'a, 'p> Translator<'a, 'p> {
             vars: FxHashMap::default(),
             buffers: FxHashMap::default(),
             polynomials: Polynomials::default(),
+            facts: Facts::default(),
             starts: FxHashMap::default(),
         }
     }
@@ -174,7 +181,7 @@ impl<'a, 'p> Translator<'a, 'p> {
             StmtKind::Assert(check) => self.assert(check, stmt.line()),
             StmtKind::Store(store) => self.store(store),
             StmtKind::For(inner)
-                if inner.kind == LoopKind::Parallel && self.program.threads > 1 =>
+                if inner.kind == LoopKind::Parallel && self.program.machine.threads > 1 =>
             {
                 with_stack(|| self.parallel(inner))
             }

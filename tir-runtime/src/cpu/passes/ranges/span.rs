@@ -6,7 +6,7 @@ use crate::cpu::ssa::Op;
 
 /// Bounds on a number as its type reads it. Both are included.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Span {
+pub(in crate::cpu::passes) struct Span {
     pub low: i128,
     pub high: i128,
 }

@@ -31,6 +31,19 @@ impl Abilities for X86 {
         self.features.fma
     }
 
+    fn permuted_bytes(&self, lane_bytes: usize) -> usize {
+        match (lane_bytes, self.features.avx512) {
+            (1, _) if !self.features.vbmi => 16,
+            (_, true) => 128,
+            (4, _) => 32,
+            _ => 0,
+        }
+    }
+
+    fn truncated_bytes(&self) -> usize {
+        if self.features.avx512 { 64 } else { 16 }
+    }
+
     fn has(&self, function: &Function, inst: &Inst) -> bool {
         use {BinaryOp::*, Math::*};
         let ty = function.operand_type(inst);
@@ -43,24 +56,24 @@ impl Abilities for X86 {
             Op::Binary(Mul) => !is_vector || size > 1,
             Op::Binary(op @ (Shl | Shr)) if is_vector => match size {
                 1 => false,
-                2 => self.features.avx512 || function.int(inst.args[1]).is_some(),
+                2 => {
+                    self.features.avx512
+                        || matches!(function[inst.args[1]].op, Op::Constant(_) | Op::Splat)
+                }
                 _ => has_lanes || op == Shl || scalar.is_unsigned(),
             },
             Op::Math(Sqrt | Floor | Ceil | Trunc | RoundEven | Fma) => true,
             Op::Math(Abs) => is_float || scalar.is_signed() && is_vector && has_lanes,
+            Op::Math(CountOnes) if is_vector => self.features.popcount,
+            Op::Math(LeadingZeros) if is_vector => self.features.avx512 && size >= 4,
             Op::Math(CountOnes | LeadingZeros | TrailingZeros) => !is_vector && size >= 4,
             Op::Math(SaturatingAdd | SaturatingSub) => is_vector && size <= 2,
-            Op::Math(DotU8I8) => is_vector && self.features.vnni,
+            Op::Math(DotU8I8) | Op::DotPairs => is_vector && self.features.vnni,
             Op::Math(DotBf16) => is_vector && self.features.bf16,
             Op::Math(_) | Op::Reduce(_) => false,
             Op::Compress => self.features.avx512 && size >= 4 && (16..=64).contains(&bytes(ty)),
-            Op::MulHigh => {
-                if is_vector {
-                    size == 2 || size == 4
-                } else {
-                    size == 8
-                }
-            }
+            Op::MulHigh => size == if is_vector { 2 } else { 8 },
+            Op::Saturate | Op::Lookup => false,
             Op::RotateRight(_) => !is_vector || self.features.avx512,
             Op::MulAddPairs => is_vector,
             Op::Convert if is_float => match inst.ty.scalar {
@@ -74,6 +87,7 @@ impl Abilities for X86 {
                 Scalar::U64 => self.features.avx512,
                 _ => false,
             },
+            Op::Convert => inst.ty.scalar.bytes() >= size || bytes(ty) <= self.truncated_bytes(),
             Op::ConvertInRange => {
                 !is_vector || inst.ty.scalar == Scalar::I32 || self.features.avx512
             }

@@ -83,7 +83,21 @@ fn simple(op: &Op, ty: DType) -> Option<(Opcode, bool)> {
             false,
         ),
         Op::MulHigh if ty.scalar == Scalar::U16 => (x::PMULHUW, true),
+        Op::MulHigh if ty.scalar == Scalar::I16 => (x::PMULHW, true),
+        Op::MulHighRounded => (x::PMULHRSW, true),
+        Op::MulLowHalves if ty.scalar.is_signed() => (x::PMULDQ, true),
+        Op::MulLowHalves => (x::PMULUDQ, true),
+        Op::Average => (for_integer(ty, [&[], &[x::PAVGB, x::PAVGW]])?, true),
         Op::MulAddPairs => (x::PMADDWD, true),
+        Op::MulAddBytes => (x::PMADDUBSW, false),
+        Op::SumDifferences => (x::PSADBW, true),
+        Op::Pack => (
+            for_integer(
+                ty,
+                [&[x::PACKSSWB, x::PACKSSDW], &[x::PACKUSWB, x::PACKUSDW]],
+            )?,
+            false,
+        ),
         _ => return None,
     })
 }
@@ -110,9 +124,13 @@ impl Selector<'_> {
                 let (a, b) = (self.reg(args[0]), self.reg(args[1]));
                 self.multiply_words(a, b)
             }
-            Op::MulHigh if ty.scalar == Scalar::U32 => {
-                let (a, b) = (self.reg(args[0]), self.reg(args[1]));
-                self.multiply_high(a, b)
+            Op::Permute | Op::PermuteBlocks => self.permute_by_lane(inst),
+            Op::Math(Math::CountOnes) => {
+                let opcodes = [x::POPCNTB, x::POPCNTW, x::POPCNTD, x::POPCNTQ];
+                self.unary(opcodes[size_index(ty)], args[0], None)
+            }
+            Op::Math(Math::LeadingZeros) => {
+                self.unary([x::PLZCNTD, x::PLZCNTQ][size_index(ty) - 2], args[0], None)
             }
             Op::RotateRight(by) => {
                 self.unary([x::PRORD, x::PRORQ][size_index(ty) - 2], args[0], Some(by))
@@ -143,16 +161,15 @@ impl Selector<'_> {
             Op::Math(Math::Ceil) => self.round(args[0], 2),
             Op::Math(Math::Trunc) => self.round(args[0], 3),
             Op::Math(Math::Fma) => self.fused(args[0], args[1], args[2]),
-            Op::Math(math @ (Math::DotU8I8 | Math::DotBf16)) => {
-                let (sum, operands) = (
-                    self.reg(args[0]),
-                    [self.read(args[1]), self.source(args[2])],
-                );
-                let opcode = if math == Math::DotU8I8 {
-                    x::PDPBUSD
-                } else {
-                    x::DPBF16PS
+            Op::Math(Math::DotU8I8 | Math::DotBf16) | Op::DotPairs => {
+                let opcode = match inst.op {
+                    Op::Math(Math::DotU8I8) => x::PDPBUSD,
+                    Op::DotPairs => x::PDPWSSD,
+                    _ => x::DPBF16PS,
                 };
+                let swaps = inst.op == Op::DotPairs && self.is_memory(args[1]);
+                let [first, second] = if swaps { [2, 1] } else { [1, 2] }.map(|nth| args[nth]);
+                let (sum, operands) = (self.reg(args[0]), [self.read(first), self.source(second)]);
                 self.update(self.code(opcode, width, &[]), sum, &operands)
             }
             ref op => match simple(op, ty) {
@@ -370,6 +387,16 @@ impl Selector<'_> {
         if let Some(amount) = self.function.int(amount) {
             return self.two(by_constant, value, imm8(amount & limit));
         }
+        // AVX2 shifts words only all alike, by the first 64 bits of a register.
+        if ty.scalar.bytes() == 2 && !self.isa.features.avx512 {
+            let opcode = match op {
+                BinaryOp::Shl => x::PSLLW_ALL,
+                _ if ty.scalar.is_signed() => x::PSRAW_ALL,
+                _ => x::PSRLW_ALL,
+            };
+            let amount = self.with_pattern(x::PAND, amount, &limit.to_le_bytes());
+            return self.two(opcode, value, Arg::Read(amount.at(Width::Vec128)));
+        }
         let amount = self.with_pattern(x::PAND, amount, &limit.to_le_bytes()[..ty.scalar.bytes()]);
         self.two(by_lane, value, Arg::Read(amount))
     }
@@ -388,19 +415,31 @@ impl Selector<'_> {
         self.two(x::PADDQ, cross, Arg::Read(low))
     }
 
-    /// The upper halves of the products of `u32` lanes.
-    fn multiply_high(&mut self, a: Reg, b: Reg) -> Reg {
-        let [odd_a, odd_b] = [a, b].map(|reg| self.two(x::PSRLQ, reg, imm8(32)));
-        let (even, odd) = (
-            self.two(x::PMULUDQ, a, Arg::Read(b)),
-            self.two(x::PMULUDQ, odd_a, Arg::Read(odd_b)),
-        );
-        let upper = self.pooled(&(u64::MAX << 32).to_le_bytes(), a.width);
-        let (even, odd) = (
-            self.two(x::PSRLQ, even, imm8(32)),
-            self.two(x::PAND, odd, upper),
-        );
-        self.two(x::POR, even, Arg::Read(odd))
+    /// The lanes of one or two registers that each lane of an index names.
+    fn permute_by_lane(&mut self, inst: &Inst) -> Reg {
+        let (size, table) = (size_index(inst.ty), inst.args[1]);
+        let width = self.width(self.ty(table));
+        let index = self.reg(inst.args[0]).at(width);
+        let picked = match inst.args.get(2) {
+            _ if inst.op == Op::PermuteBlocks => {
+                let table = self.reg(table);
+                self.two(x::PSHUFB, table, Arg::Read(index))
+            }
+            None => {
+                let table = self.source(table);
+                self.two(
+                    [x::PERMB, x::PERMW, x::PERMPS, x::PERMQ_BY_LANE][size],
+                    index,
+                    table,
+                )
+            }
+            Some(&second) => {
+                let tables = [self.read(table), self.source(second)];
+                let opcode = [x::PERMI2B, x::PERMI2W, x::PERMI2D, x::PERMI2Q][size];
+                self.update(self.code(opcode, width, &[]), index, &tables)
+            }
+        };
+        picked.at(self.width(inst.ty))
     }
 
     /// `a * b + c`, in the form that overwrites an operand which is no longer needed.
