@@ -217,7 +217,7 @@ macro_rules! check_quotients {
             .chain((0..3000).flat_map(|bits| [$ty::from_bits(bits), -$ty::from_bits(bits)]))
             .chain($dividends)
             .collect();
-        for divisor in [3.0, 6.0, 7.0, 9.0, 255.0, 65_535.0, -3.0, 1.5] {
+        for divisor in [3.0, 6.0, 7.0, 9.0, 255.0, 65_535.0, -3.0, 1.5, 2.0, -0.25, 16_777_216.0] {
             let kernel = program(&format!(
                 "fn f<N>(x: &mut Buffer<{}, N>) {{ #[vectorize] for i in 0..N {{ x[i] /= {divisor:?}; }} }}",
                 stringify!($ty)
