@@ -6,7 +6,7 @@ use super::sweep::{Axis, Sweep};
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
 use crate::cost::{Cut, Guesses, Plan, Stream, Table, product};
-use crate::ir::LoopKind;
+use crate::ir::{LoopKind, Stmt};
 use crate::schedule::LoopRef;
 
 /// The proposals that are tried before a stage is left as it is.
@@ -195,7 +195,11 @@ impl Planner<'_> {
         let least = (Table::WORTH_SHARING / 4.0 / cycles * length as f64) as u64;
         let piece =
             (least.next_power_of_two() as i64).clamp(sweep.lanes(self.machine).max(16), PIECE);
-        let is_symbolic = self.s.loop_of(target)?.range.extent.as_int().is_none();
+        // A length that follows from outer loops is known well enough.
+        let (extent, func) = (self.s.loop_of(target)?.range.extent, self.s.func()?);
+        let is_of_outer_loop =
+            |stmt: &Stmt| stmt.as_loop().is_some_and(|it| extent.uses_var(&it.var));
+        let is_symbolic = extent.as_int().is_none() && !func.body.any(is_of_outer_loop);
         let is_long = length >= 4 * piece || is_symbolic && outer == 1;
         let is_needed = is_long && threads > 1 && outer < 4 * threads;
         is_needed

@@ -164,6 +164,10 @@ impl Planner<'_> {
         let lanes = sweep.lanes(self.machine);
         let fitting = (self.machine.l1_bytes / 2 / self.machine.vector_bytes) as i64;
         let vectors = ceil_div(axis.length, lanes * threads).clamp(8, fitting.max(8));
+        let vectors = match axis.fixed {
+            true => vectors.min(ceil_div(axis.length, lanes)),
+            false => vectors,
+        };
         let vectors =
             self.choices
                 .scale(&sweep.name, "strip", vectors, ceil_div(axis.length, lanes));

@@ -312,7 +312,7 @@ impl<'a> Rewrite<'a> for Addresses<'a> {
         let (function, b) = (self.copier.source, self.copier.builder);
         let inductions = streams::inductions(function, &mut self.polynomials, source);
         let streams = streams::streams(function, &mut self.polynomials, source, &inductions);
-        let recurrences = recurrences::find(function, source, &streams);
+        let recurrences = recurrences::find(function, &mut self.polynomials, source, &streams);
         let firsts: Vec<Value> = (recurrences.iter())
             .flat_map(|recurrence| recurrence.load_firsts(&self.copier))
             .collect();

@@ -14,10 +14,15 @@
 use rustc_hash::FxHashMap;
 
 use super::streams::{Streams, origin};
-use crate::cpu::ssa::{Access, Copier, Function, Loop, Node, Op, Polynomial, Value, Writes, bytes};
+use crate::cpu::ssa::{
+    Access, Copier, Function, Loop, Node, Op, Polynomial, Polynomials, Repeat, Value, Writes, bytes,
+};
 
 /// The most iterations for which a scalar is kept. One that is older is in the cache in good time.
 const MOST_STEPS: i64 = 3;
+
+/// The farthest apart that rows of unknown length are told to be, when one loop runs along several.
+const MOST_ROWS: i64 = 8;
 
 /// A load of what an earlier iteration stored.
 pub(super) struct Recurrence {
@@ -46,7 +51,12 @@ impl Recurrence {
 }
 
 /// The recurrences of `source`, which is an innermost loop with these `streams`.
-pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec<Recurrence> {
+pub(super) fn find(
+    function: &Function,
+    polynomials: &mut Polynomials,
+    source: &Loop,
+    streams: &Streams,
+) -> Vec<Recurrence> {
     // A call might store.
     if let Writes::Anything = source.writes {
         return Vec::new();
@@ -79,6 +89,12 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
     };
     let unguarded = source.body.nodes.iter().take_while(goes_on);
     let certain: Vec<Value> = unguarded.flat_map(Node::results).copied().collect();
+    let count = match source.repeat {
+        Repeat::Times(count) if source.body.nodes.iter().all(|it| goes_on(&it)) => {
+            Some(polynomials.of(function, count))
+        }
+        _ => None,
+    };
     let recurrence = |&load: &Value| {
         let Op::Load(access) = function[load].op else {
             return None;
@@ -91,11 +107,21 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
             .filter(|&step| Access::is_near(step) && step.abs() >= size)?;
         let mut reaching = None;
         for &store in stores {
-            let ahead = place(store).filter(|(own, _)| *own == steady)?.1 - offset;
-            let (into, own_size) = (
-                ahead.rem_euclid(step),
+            let (own, own_offset) = place(store).filter(|(own, _)| own.step == steady.step)?;
+            let (ahead, own_size) = (
+                own_offset - offset,
                 bytes(function.operand_type(&function[store])),
             );
+            let gap = (own.start.plus(&steady.start.scaled(-1))).plus(&Polynomial::constant(ahead));
+            let is_in_other_row = |count: &Polynomial| {
+                own_size as i64 <= step.abs() && is_past(&gap, &count.scaled(step.abs()))
+            };
+            if count.as_deref().is_some_and(is_in_other_row) {
+                continue;
+            } else if own != steady {
+                return None;
+            }
+            let into = ahead.rem_euclid(step);
             let is_apart = into >= size && into + own_size as i64 <= step.abs();
             if !is_apart && reaching.replace((store, ahead)).is_some() {
                 return None;
@@ -116,4 +142,13 @@ pub(super) fn find(function: &Function, source: &Loop, streams: &Streams) -> Vec
         })
     };
     certain.iter().filter_map(recurrence).collect()
+}
+
+/// Whether `gap` is at least the `span` of a whole run of the loop, in either direction.
+fn is_past(gap: &Polynomial, span: &Polynomial) -> bool {
+    let is_at_least = |gap: Polynomial| {
+        let beyond = |rows: i64| gap.plus(&span.scaled(-rows)).as_constant();
+        (1..=MOST_ROWS).any(|rows| beyond(rows).is_some_and(|it| it >= 0 && Access::is_near(it)))
+    };
+    is_at_least(gap.clone()) || is_at_least(gap.scaled(-1))
 }

@@ -272,6 +272,26 @@ fn short_recurrences_agree_with_the_interpreter() {
 }
 
 #[test]
+fn recurrences_along_several_rows_agree_however_the_rows_overlap() {
+    let mut program = Program::new(1);
+    let counts = program.buffer("counts", &[9_i64.into()]);
+    let cases = [Expr::from(9), counts.load([0])].into_iter().enumerate();
+    let cases = cases.flat_map(|(at, count)| (-2..=2).map(move |more| (at, count.clone(), more)));
+    let each = cases.map(|(at, count, more)| {
+        let data = program.awkward(format!("{at}: {more} more"), Scalar::I32, 40);
+        repeat(count.clone(), |i| {
+            let step = |row: i64| {
+                let index = (&count + more) * row + i;
+                data.store([&index + 1], data.load([&index + 1]) + data.load([index]))
+            };
+            [0, 2, 1].map(step).into()
+        })
+    });
+    let body = Stmt::seq(each.collect::<Vec<_>>());
+    program.agrees(body);
+}
+
+#[test]
 fn a_clamped_count_gives_the_same_mask() {
     for (ty, lanes) in [(Scalar::I64, 8), (Scalar::I32, 16), (Scalar::I8, 4)] {
         let mut program = Program::new(lanes.into());
