@@ -98,6 +98,7 @@ impl Indexer {
     /// A [position](Self::position) that keeps its type.
     fn bound(&mut self, old: &Expr) -> Expr {
         let new = self.position(old, as_index);
+        let new = self.without_idle_limits(&new);
         if new.scalar() == old.scalar() {
             return new;
         }
@@ -107,6 +108,30 @@ impl Indexer {
             narrow
         } else {
             old.clone()
+        }
+    }
+
+    /// Drops the side of a minimum or a maximum that never wins, as `zip` and `skip` leave them.
+    fn without_idle_limits(&self, bound: &Expr) -> Expr {
+        let ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) = bound.kind() else {
+            return bound.clone();
+        };
+        if !bound.is_index() || !is_small(bound) || !is_total(bound, &self.facts) {
+            return bound.clone();
+        }
+        let (a, b) = (self.without_idle_limits(a), self.without_idle_limits(b));
+        let wins = |a: &Expr, b: &Expr| match op {
+            BinaryOp::Min => self.facts.can_prove_le(a, b),
+            _ => self.facts.can_prove_le(b, a),
+        };
+        if wins(&a, &b) {
+            a
+        } else if wins(&b, &a) {
+            b
+        } else {
+            Some(Expr::binary(*op, a, b))
+                .filter(|new| new != bound)
+                .unwrap_or_else(|| bound.clone())
         }
     }
 

@@ -20,6 +20,16 @@ fn loops_over_a_slice_are_alike() {
 }
 
 #[test]
+fn a_limit_that_never_wins_is_dropped() {
+    let lagged = |lags| {
+        format!("fn f(x: &[f32; 40], y: &mut [f32; 50]) {{
+        for lag in 0..{lags} {{ for (a, b) in x.iter().zip(x.iter().skip(lag)) {{ y[lag] += a * b; }} }} }}")
+    };
+    super::check(&lagged(8), &["40 - lag"], &["min", "max"]);
+    super::normal(&lagged(50));
+}
+
+#[test]
 fn a_while_that_counts_is_a_for() {
     for body in [
         "let mut i = 0; while i + 4 <= N { p[i + 3] = q[i]; i += 4; } while i < N { p[i] = 1.0; i += 1; } count[0] = i;",
