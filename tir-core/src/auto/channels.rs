@@ -99,11 +99,8 @@ impl Planner<'_> {
         let window = Vec::from_iter(sweep.reductions());
         let is_brief = window.iter().all(|it| it.is_short())
             && fits(product(window.iter().map(|it| it.length)));
-        let is_uneven = |read: &Stream| {
-            read.has_border_along(axis.level, self.machine)
-                || is_brief && matches!(read.step(axis), Stride::Near(2..))
-        };
-        let has_window = !window.is_empty() && sweep.reads.iter().any(is_uneven);
+        let has_border = |read: &Stream| read.has_border_along(axis.level, self.machine);
+        let has_window = !window.is_empty() && (is_brief || sweep.reads.iter().any(has_border));
         let leans = |it: &Axis| sweep.axes.iter().any(|outer| it.leans_on(outer));
         if copies == 1 && !has_window || axis.is_short() || sweep.axes.iter().any(leans) {
             return Vec::new();

@@ -1,7 +1,7 @@
 //! The CPU back end: from a lowered module to callable code.
 //!
 //! ```text
-//! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ masked ─ interleave ─ deinterleave ─ outline
+//! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ masked ─ interleave ─ deinterleave ─ records ─ outline
 //!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
 //!   └─ legalize ─ cranelift   everything else
 //! ```
@@ -164,7 +164,7 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
         let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
         let simplified = passes::join_masked_stores(simplified);
         let joined = passes::interleave(simplified, abilities);
-        unit.function = passes::deinterleave(joined, abilities);
+        unit.function = passes::gather_records(passes::deinterleave(joined, abilities), abilities);
         if tiers.wide.is_some() && count == 1 && passes::is_leaf(&unit.function) {
             // A nest is called as an entry is, so this one needs nothing around it.
             unit.kind = Call::Nest;

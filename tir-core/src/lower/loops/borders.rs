@@ -9,10 +9,11 @@
 //!
 //! The three run the same iterations in the same order, and `interior.rs` proves the simpler body for those
 //! of the second. An edge is scalar, so there is as much code for any width. Where its indices are all
-//! constants it is one vector instead, whose loads are then shuffles.
+//! constants it is one vector instead, whose loads are then shuffles: see `edges.rs`.
 //!
 //! It runs before checks are inserted, so the interior needs none that only a border did.
 
+use super::edges::with_constant_lanes;
 use super::interior::{self, Kinds, Limits};
 use crate::Machine;
 use crate::analysis::facts::{learn, map_within};
@@ -35,8 +36,6 @@ const VECTORS_OF_AN_EDGE: i64 = 2;
 const PARTS_OF_A_LOOP: i64 = 8;
 /// A shorter interior is not worth a loop of its own.
 const SHORTEST_INTERIOR: i64 = 8;
-/// The nodes that the loops over a window may be written out to.
-const WINDOW_NODES: usize = 1500;
 /// Within this, no bound that is made from the loop's own can overflow.
 const LARGEST_BOUND: i64 = 1 << 56;
 
@@ -82,82 +81,58 @@ impl Splitter<'_> {
     }
 
     fn split(&self, whole: &Loop, facts: &mut Analyzer) -> Option<Stmt> {
-        let (first, past) = (&whole.range.min, &whole.range.end());
-        let length = whole.range.extent.as_int();
-        let has_slow_masks = || vector::has_slow_masks(whole, self.machine);
-        let is_plain = |bound: &Expr| {
-            let bounds = facts.const_bounds(bound);
-            bound.is_index() && bounds.at_least(-LARGEST_BOUND) && bounds.at_most(LARGEST_BOUND)
-        };
-        let may_suit = length.is_none_or(|it| it > SHORTEST_INTERIOR)
-            && (has(whole, is_uneven) || has(whole, is_comparison) && has_slow_masks())
-            && is_plain(first)
-            && is_plain(past)
-            && context::is_total(past, facts);
-        may_suit.then_some(())?;
-
+        let has_awkward_masks = self.may_have_borders(whole, facts)?;
         let mut guesses = self.guesses_within(whole);
         let (body, limits) = facts.scoped(|facts| {
             facts.bind_range(&whole.var, &whole.range);
             interior::of(whole, facts, &mut guesses)
         });
-        let kinds = limits.kinds;
-        let needs_masks = kinds.guards && has_slow_masks();
-        (kinds.bends || kinds.wraps || kinds.is_uneven || needs_masks).then_some(())?;
+        let Kinds {
+            bends,
+            wraps,
+            guards,
+            is_uneven,
+            ..
+        } = limits.kinds;
+        let is_needed = bends || wraps || guards && has_awkward_masks;
+        (is_needed || is_uneven).then_some(())?;
 
         facts.scoped(|facts| {
             let mut stmts = Vec::from_iter(limits.definitions());
             stmts.iter().for_each(|stmt| learn(stmt, facts));
-            let (mut start, mut end) = bounds(whole, &limits, facts);
-            let lanes = vector::lanes(whole, self.machine);
-            let fixed = [first, &start, &end, past].map(Expr::as_int);
-            let mut interior = whole.with_body(unroll_window(&body).unwrap_or(body));
-            let mut edge = whole.clone();
-            let mut has_vector_edges = false;
-            if let [Some(first), Some(from), Some(to), Some(past)] = fixed {
-                let step = vector::strip_length(&interior, self.machine);
-                let rounded =
-                    |width: i64| (width.max(0) as u64).next_multiple_of(step as u64) as i64;
-                let [left, right] = [from - first, past - to].map(rounded);
-                let shuffled = (whole.kind == LoopKind::Vectorized
-                    && are_shuffles(kinds)
-                    && !needs_masks
-                    && left.max(right) <= step)
-                    .then(|| unroll_window(&whole.body));
-                let inside = past - right - first - left;
-                match shuffled.flatten() {
-                    Some(body) if inside == 0 || inside >= step => {
-                        (start, end) = ((first + left).into(), (past - right).into());
-                        (edge.body, has_vector_edges) = (body, true);
-                    }
-                    // Its one vector has constant indices as it is.
-                    Some(_) if past - first <= step => return None,
-                    _ if to - from < SHORTEST_INTERIOR => return None,
-                    _ => {}
-                }
-            } else if length.is_some_and(|it| it <= VECTORS_OF_A_TILE * lanes) {
-                return None;
-            }
+            let (first, past) = (&whole.range.min, &whole.range.end());
+            let mut interior = whole.with_body(body);
+            let (start, end, vector_edge) = self.place(whole, &interior, &limits, facts)?;
 
-            let longest = (VECTORS_OF_AN_EDGE * lanes)
+            let longest = (VECTORS_OF_AN_EDGE * vector::lanes(whole, self.machine))
                 .max(guesses.length(&whole.range.extent) / PARTS_OF_A_LOOP);
-            let edge = |from: &Expr, to: &Expr, facts: &mut Analyzer| {
-                let is_long = guesses.value(&(to - from)).is_some_and(|it| it > longest);
+            let is_long =
+                |from: &Expr, to: &Expr| guesses.value(&(to - from)).is_some_and(|it| it > longest);
+            let are_long = [is_long(first, &start), is_long(&end, past)];
+            (is_needed || are_long == [false; 2]).then_some(())?;
+            let edge = |from: &Expr, to: &Expr, is_long: bool, facts: &mut Analyzer| {
                 let mut part = updated!(Loop {
                     range: between(from, to, facts),
-                    attrs: without_note(&edge.attrs),
-                    ..edge.clone()
+                    attrs: without_note(&whole.attrs),
+                    body: vector_edge.as_ref().unwrap_or(&whole.body).clone(),
+                    ..whole.clone()
                 });
-                if !is_long && !has_vector_edges {
+                if !is_long && vector_edge.is_none() {
                     part.kind = LoopKind::Serial;
                     part.attrs = Attrs::from_iter([(SCALAR_LOOP.into(), 1.into())]);
                 }
                 tidied(part, facts).duplicate()
             };
-            stmts.push(edge(first, &start.min(past), facts));
+
+            stmts.push(edge(first, &start.min(past), are_long[0], facts));
             interior.range = between(&start, &end, facts);
-            let tests = limits.tests.iter().filter(|it| !facts.can_prove(it));
-            let holds = Expr::all(tests.cloned());
+            let holds = Expr::all(
+                limits
+                    .tests
+                    .iter()
+                    .filter(|it| !facts.can_prove(it))
+                    .cloned(),
+            );
             let interior = context::assuming(facts, &holds, |facts| tidied(interior, facts));
             stmts.push(fold::statement(Stmt::when(holds.clone(), interior)));
             let mut resumes = end.max(&start);
@@ -169,9 +144,74 @@ impl Splitter<'_> {
                 ));
                 resumes = chosen.expr().min(past).max(&start);
             }
-            stmts.push(edge(&resumes, past, facts));
+            stmts.push(edge(&resumes, past, are_long[1], facts));
             Some(Stmt::seq(stmts))
         })
+    }
+
+    /// A quick look, which most loops fail. It gives whether the accesses are slow under a mask.
+    fn may_have_borders(&self, whole: &Loop, facts: &Analyzer) -> Option<bool> {
+        let (length, is_uneven) = (whole.range.extent.as_int(), has(whole, is_uneven));
+        let may_suit = length.is_none_or(|it| it > SHORTEST_INTERIOR)
+            && (is_uneven
+                || has(whole, is_comparison)
+                    && length.is_none_or(|it| it > vector::lanes(whole, self.machine)));
+        may_suit.then_some(())?;
+        let is_plain = |bound: &Expr| {
+            let bounds = facts.const_bounds(bound);
+            bound.is_index()
+                && bounds.at_least(-LARGEST_BOUND)
+                && bounds.at_most(LARGEST_BOUND)
+                && context::is_total(bound, facts)
+        };
+        let is_awkward = vector::has_slow_masks(whole, self.machine) || vector::has_gaps(whole);
+        ((is_uneven || is_awkward) && is_plain(&whole.range.min) && is_plain(&whole.range.end()))
+            .then_some(is_awkward)
+    }
+
+    /// The first iteration of `interior`, the one past its last, and the body of the edges if they are to
+    /// be vectors. Either bound may be the greater.
+    fn place(
+        &self,
+        whole: &Loop,
+        interior: &Loop,
+        limits: &Limits,
+        facts: &Analyzer,
+    ) -> Option<(Expr, Expr, Option<Stmt>)> {
+        let tightest = |own: &Expr, others: &[Expr], op: BinaryOp| {
+            let tighter =
+                |all: Expr, next: &Expr| simple(&Expr::binary(op, all, next.clone()), facts);
+            others.iter().fold(simple(own, facts), tighter)
+        };
+        let (first, past) = (&whole.range.min, &whole.range.end());
+        let start = tightest(first, &limits.starts, BinaryOp::Max);
+        let end = tightest(past, &limits.ends, BinaryOp::Min);
+        let [Some(first), Some(from), Some(to), Some(past)] =
+            [first, &start, &end, &simple(past, facts)].map(Expr::as_int)
+        else {
+            let tile = VECTORS_OF_A_TILE * vector::lanes(whole, self.machine);
+            let is_long = whole.range.extent.as_int().is_none_or(|it| it > tile);
+            return is_long.then_some((start, end, None));
+        };
+        let step = vector::strip_length(interior, self.machine);
+        let [left, right] =
+            [from - first, past - to].map(|width| (width.max(0) + step - 1) / step * step);
+        // The lanes of a wrapped vector lie far apart.
+        let are_near = !limits.kinds.wraps && !limits.kinds.has_data;
+        let suits_vectors =
+            whole.kind == LoopKind::Vectorized && are_near && left.max(right) <= step;
+        let inside = past - right - first - left;
+        match suits_vectors.then(|| with_constant_lanes(whole)).flatten() {
+            Some(edge) if inside >= 0 => {
+                Some(((first + left).into(), (past - right).into(), Some(edge)))
+            }
+            // It is all edge.
+            Some(edge) => {
+                let middle = Expr::from(past.min(first + step));
+                Some((middle.clone(), middle, Some(edge)))
+            }
+            None => (to - from >= SHORTEST_INTERIOR).then_some((start, end, None)),
+        }
     }
 
     /// An argument that nothing is known of, and that is not the length, is taken to be a small radius.
@@ -191,18 +231,6 @@ impl Splitter<'_> {
         }
         guesses
     }
-}
-
-/// The first iteration of the interior, and the one past its last. Either may be the greater.
-fn bounds(whole: &Loop, limits: &Limits, facts: &Analyzer) -> (Expr, Expr) {
-    let tightest = |own: Expr, others: &[Expr], op: BinaryOp| {
-        let tighter = |all: Expr, next: &Expr| simple(&Expr::binary(op, all, next.clone()), facts);
-        others.iter().fold(simple(&own, facts), tighter)
-    };
-    (
-        tightest(whole.range.min.clone(), &limits.starts, BinaryOp::Max),
-        tightest(whole.range.end(), &limits.ends, BinaryOp::Min),
-    )
 }
 
 /// The facts may see through an index variable to the data that define it.
@@ -226,30 +254,6 @@ fn tidied(part: Loop, facts: &mut Analyzer) -> Stmt {
         simplify_stmt(&part.body, facts)
     });
     fold::statement(part.with_body(body).into())
-}
-
-/// Whether the lanes of a vector at an edge lie near each other, at indices that fold to constants.
-fn are_shuffles(kinds: Kinds) -> bool {
-    !kinds.wraps && !kinds.has_data
-}
-
-/// `body` with all its loops marked to be written out, if they are few and short.
-fn unroll_window(body: &Stmt) -> Option<Stmt> {
-    fn marked(stmt: &Stmt) -> Stmt {
-        let stmt = stmt.map_children(marked);
-        match stmt.as_loop() {
-            Some(inner) => inner.with_kind(LoopKind::Unrolled).into(),
-            None => stmt,
-        }
-    }
-    let must_stay = |stmt: &Stmt| match stmt.kind() {
-        StmtKind::For(inner) => inner.range.extent.as_int().is_none(),
-        kind => matches!(kind, StmtKind::While(..)),
-    };
-    let has_loops = body.any(|stmt| stmt.as_loop().is_some());
-    (!body.any(must_stay))
-        .then(|| marked(body))
-        .filter(|it| !has_loops || context::unrolled_size(it) <= WINDOW_NODES)
 }
 
 /// Whether some arithmetic on positions in the body passes `test`.

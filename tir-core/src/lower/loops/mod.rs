@@ -3,6 +3,7 @@
 mod accumulate;
 mod borders;
 mod eager;
+mod edges;
 mod gaps;
 mod guards;
 mod hints;

@@ -27,6 +27,10 @@ const NODES_FOR_ACCUMULATORS: usize = 12_000;
 /// The same for other vectors, which lose only a store and a load in memory.
 const NODES_FOR_VECTORS: usize = 1000;
 
+/// A loop of up to so many iterations inside a vectorised one, such as that over a window or a table of
+/// constants, may grow as much.
+const WINDOW: i64 = 16;
+
 /// The most nodes that an innermost loop may grow to, just to save its overhead.
 const NODES_FOR_OVERHEAD: usize = 320;
 
@@ -65,17 +69,20 @@ pub(crate) fn mark_unrolled(func: &PrimFunc, machine: &Machine) -> PrimFunc {
             *allowed = most_nodes.max(*allowed);
         }
     }
-    func.with_body(mark(&func.body, &wanted, 0))
+    func.with_body(mark(&func.body, &wanted, 0, false))
 }
 
-fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt {
+fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64, in_vector: bool) -> Stmt {
     if let Some(step) = stmt
         .as_loop()
         .and_then(|inner| inner.attrs.get(MAX_STEP)?.as_int())
     {
         max_step = step;
     }
-    let stmt = stmt.map_children(|child| mark(child, wanted, max_step));
+    let is_vector = stmt
+        .as_loop()
+        .is_some_and(|it| it.kind == LoopKind::Vectorized);
+    let stmt = stmt.map_children(|child| mark(child, wanted, max_step, in_vector || is_vector));
     let Some(inner) = stmt
         .as_loop()
         .filter(|inner| inner.kind == LoopKind::Serial)
@@ -94,6 +101,7 @@ fn mark(stmt: &Stmt, wanted: &FxHashMap<Var, usize>, mut max_step: i64) -> Stmt 
         _ if inner.attrs.contains_key(super::hints::PREFETCH) => return stmt,
         _ if fixed_lanes(inner) == Some(1) => return stmt,
         (true, _) => NODES_FOR_ACCUMULATORS,
+        (_, true) if in_vector && extent <= WINDOW => NODES_FOR_VECTORS,
         (_, true) => NODES_FOR_OVERHEAD,
         _ => 0,
     };

@@ -11,6 +11,7 @@
 
 use super::patterns::{is_multiple, least_multiple, period};
 use crate::Machine;
+use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
     Attrs, BinaryOp, Buffer, Expr, Loop, LoopKind, Range, Stmt, StmtKind, Var, VarKind,
@@ -21,6 +22,8 @@ use crate::updated;
 
 /// Fewer lanes are no quicker than scalars.
 const FEWEST_LANES: i64 = 4;
+/// An access with a longer step is a gather, which takes its mask as it is.
+const LONGEST_STEP: i64 = 4;
 
 /// A serial loop around a vectorised one over `0..lanes`, where `lanes` is at most `most`.
 pub(super) fn masked(inner: &Loop, most: i64) -> Stmt {
@@ -78,6 +81,14 @@ pub(crate) fn has_slow_masks(inner: &Loop, machine: &Machine) -> bool {
         && any_access(inner, 2, |index| {
             index.uses_var(&inner.var) || is_data(index)
         })
+}
+
+/// Whether some access steps over a few elements, so that a mask would have to be spread out.
+pub(crate) fn has_gaps(inner: &Loop) -> bool {
+    any_access(inner, usize::MAX, |index| {
+        index.uses_var(&inner.var)
+            && (2..=LONGEST_STEP).contains(&Analyzer::new().linear(index).coefficient(&inner.var))
+    })
 }
 
 /// No machine gathers lanes of under four bytes, so under a mask each takes a branch.

@@ -13,7 +13,7 @@ mod strip;
 mod transpose;
 
 pub(super) use compress::PACKS;
-pub(super) use cut::has_slow_masks;
+pub(super) use cut::{has_gaps, has_slow_masks};
 pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};

@@ -25,8 +25,9 @@ const LONGEST_STEP: i64 = 8;
 
 pub(in crate::cpu) fn deinterleave(source: Function, abilities: &dyn Abilities) -> Function {
     let mut members = FxHashMap::default();
-    (source.body)
-        .for_each_region(|region| find_groups(&source, &region.nodes, abilities, &mut members));
+    runs_of_loads(&source, &mut |loads| {
+        group(&source, loads, abilities, &mut members)
+    });
     if members.is_empty() {
         return source;
     }
@@ -81,12 +82,13 @@ fn span(lanes: &[Option<i64>]) -> Option<[i64; 2]> {
     Some([*on.clone().min()?, on.max()? + 1])
 }
 
-fn find_groups(
-    function: &Function,
-    nodes: &[Node],
-    abilities: &dyn Abilities,
-    members: &mut FxHashMap<Value, Member>,
-) {
+/// Visits each run of loads of vectors from one memory, with no store to it, check or call between them.
+/// If one of a run is reached, they all are, and they find the same contents.
+pub(super) fn runs_of_loads(function: &Function, visit: &mut dyn FnMut(&[Value])) {
+    (function.body).for_each_region(|region| runs_among(function, &region.nodes, visit));
+}
+
+fn runs_among(function: &Function, nodes: &[Node], visit: &mut dyn FnMut(&[Value])) {
     let mut open = FxHashMap::<Memory, Vec<Value>>::default();
     for node in nodes {
         let ended: Vec<_> = match node {
@@ -104,9 +106,9 @@ fn find_groups(
             },
             _ => open.drain().map(|(_, loads)| loads).collect(),
         };
-        (ended.iter()).for_each(|loads| group(function, loads, abilities, members));
+        ended.iter().for_each(|loads| visit(loads));
     }
-    (open.values()).for_each(|loads| group(function, loads, abilities, members));
+    open.values().for_each(|loads| visit(loads));
 }
 
 fn group(

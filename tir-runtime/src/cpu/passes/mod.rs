@@ -19,6 +19,7 @@ mod overwritten;
 mod permute;
 mod promote;
 mod ranges;
+mod records;
 mod recurrences;
 mod regroup;
 mod scatter;
@@ -34,6 +35,7 @@ pub(super) use masked::join_masked_stores;
 pub(super) use outline::{is_leaf, obstacle, outline};
 pub(super) use overwritten::drop_overwritten;
 pub(super) use promote::promote;
+pub(super) use records::gather_records;
 pub(super) use scatter::nearby_indices;
 
 use super::ssa::{Function, Inst};

@@ -11,7 +11,7 @@ use super::Abilities;
 use crate::cpu::ssa::{Builder, Value};
 
 /// Bytes within which every machine shuffles cheaply.
-const BLOCK: usize = 16;
+pub(super) const BLOCK: usize = 16;
 
 pub(super) struct Permuter<'a> {
     pub b: &'a Builder<'a>,
