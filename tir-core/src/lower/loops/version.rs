@@ -9,6 +9,8 @@
 //! clamps inside it hold for all of it, except at the edges. One test of the whole tile chooses
 //! between the copies, and it sits outside the serial loops that it does not depend on.
 //!
+//! A loop that is vectorised whole has been split at its borders already: see `borders.rs`.
+//!
 //! What is usual is only a guess. A wrong one costs speed alone, since the test proves each replacement
 //! for the whole tile.
 
@@ -190,13 +192,6 @@ impl Tile {
         expr.walk(&mut |node| {
             match node.kind() {
                 ExprKind::If(condition, a, b) | ExprKind::Select(condition, a, b) => {
-                    let both_load = a.reads_memory() && b.reads_memory();
-                    if let Some(usual) = value_past_the_edge(condition).filter(|_| both_load) {
-                        expect(condition, usual, likely);
-                        // What the other arm expects may contradict this.
-                        with_stack(|| self.find_in_expr(if usual { a } else { b }, likely));
-                        return false;
-                    }
                     let usual = usual_value(condition, b.nodes() <= a.nodes());
                     expect(condition, usual, likely);
                 }
@@ -255,25 +250,6 @@ impl Tile {
             })?,
             loops: Vec::new(),
         })
-    }
-}
-
-/// The value, further on, of a test for the first few positions, as in a border that is mirrored.
-fn value_past_the_edge(condition: &Expr) -> Option<bool> {
-    const EDGE: i64 = 16;
-    let ExprKind::Binary(op, position, limit) = condition.kind() else {
-        return None;
-    };
-    let rises = || {
-        let linear = Analyzer::new().linear(position);
-        linear.terms().all(|(_, step)| step > 0)
-    };
-    let is_near = |&limit: &i64| limit <= EDGE && position.is_index() && rises();
-    limit.as_int().filter(is_near)?;
-    match op {
-        BinaryOp::Lt | BinaryOp::Le => Some(false),
-        BinaryOp::Gt | BinaryOp::Ge => Some(true),
-        _ => None,
     }
 }
 

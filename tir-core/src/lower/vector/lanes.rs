@@ -330,13 +330,14 @@ impl Lanes {
         (interleaved, indices)
     }
 
-    /// Whether an access stays within a buffer of constant size, whatever its guards say.
+    /// Whether an access stays within a small buffer of constant size, whatever its guards say.
     pub fn is_always_inside(&self, buffer: &Buffer, indices: &[Expr]) -> bool {
-        let is_small = |extent: &Expr| {
-            extent
-                .as_int()
-                .is_some_and(|extent| extent <= UNMASKED_ELEMENTS)
-        };
+        self.is_always_within(buffer, indices, UNMASKED_ELEMENTS)
+    }
+
+    /// The same for a buffer of up to `most` elements.
+    fn is_always_within(&self, buffer: &Buffer, indices: &[Expr], most: i64) -> bool {
+        let is_small = |extent: &Expr| extent.as_int().is_some_and(|extent| extent <= most);
         if !buffer.shape.iter().all(is_small) || !indices.iter().all(Expr::is_index) {
             return false;
         }
@@ -349,9 +350,14 @@ impl Lanes {
     fn load(&mut self, load: &Load) -> Expr {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         self.loaded.insert(buffer.clone());
-        let is_always_valid =
-            self.mask.is_some() && self.is_always_inside(&load.buffer, &load.indices);
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
+        let most = if is_vector {
+            UNMASKED_ELEMENTS
+        } else {
+            i64::MAX
+        };
+        let is_always_valid =
+            self.mask.is_some() && self.is_always_within(&load.buffer, &load.indices, most);
         // A scalar load takes no mask.
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);

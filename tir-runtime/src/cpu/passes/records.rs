@@ -61,8 +61,8 @@ fn find_fields(function: &Function, loads: &[Value], fields: &mut FxHashMap<Valu
         record.sort_unstable();
         let size = ty.scalar.bytes();
         // Only a load of a scalar can be turned off for one lane.
-        let fills_blocks =
-            !function[args[2]].ty.is_vector() && usize::from(ty.lanes) * size >= BLOCK;
+        let is_masked = function[args[2]].ty.is_vector();
+        let fills_blocks = !is_masked && usize::from(ty.lanes) * size >= BLOCK;
         let most = if fills_blocks {
             BLOCK
         } else {
@@ -71,7 +71,7 @@ fn find_fields(function: &Function, loads: &[Value], fields: &mut FxHashMap<Valu
         for mut run in record.chunk_by(|a, b| a.0 + size as i32 == b.0) {
             while run.len().min(most) > 1 {
                 let count = match (run.len(), size) {
-                    (3, 1) if scale == 1 => 3,
+                    (3, 1) if scale == 1 && !is_masked => 3,
                     (left, _) => 1 << left.min(most).ilog2(),
                 };
                 let (own, rest) = run.split_at(count);
@@ -116,11 +116,7 @@ impl<'a> Rewrite<'a> for Records<'a> {
         };
         let size = ty.scalar.bytes();
         let field = if count == 3 {
-            let whole = three_bytes(
-                b,
-                access.memory,
-                [b.add(base, b.word(start.into())), index, mask],
-            );
+            let whole = three_bytes(b, access.memory, b.add(base, b.word(start.into())), index);
             b.convert(b.shr(whole, 8 * u32::from(nth)), ty.scalar)
         } else if size * usize::from(count) < BLOCK {
             let whole = b.emit(
@@ -157,22 +153,15 @@ impl<'a> Rewrite<'a> for Records<'a> {
 ///
 /// The four that it loads start at an even address. So the one that is not wanted shares an aligned pair with
 /// one that is, and is on the same page, though it may lie just outside the buffer.
-fn three_bytes(b: &Builder, memory: Memory, [base, index, mask]: [Value; 3]) -> Value {
-    let (ty, parity) = (b.ty(index), b.and(base, b.word(1)));
-    let carry = b.splat(b.convert(parity, ty.scalar), ty.lanes);
-    let pairs = b.add(b.shr(index, 1), b.and(index, carry));
-    let access = Access {
-        scale: 2,
-        ..Access::at(memory, 0)
+fn three_bytes(b: &Builder, memory: Memory, base: Value, index: Value) -> Value {
+    let lanes = b.ty(index).lanes;
+    let lane = |lane: u16| {
+        let address = b.add(base, b.convert(b.extract(index, lane), Scalar::I64));
+        let args = [b.and(address, b.word(!1)), b.word(0), b.always()];
+        b.emit(Op::Load(Access::at(memory, 0)), Scalar::U32.into(), &args)
     };
-    let whole = b.emit(
-        Op::Load(access),
-        Scalar::U32.x(ty.lanes),
-        &[b.xor(base, parity), pairs, mask],
-    );
-    let is_odd = b.and(
-        b.convert(b.xor(index, carry), Scalar::U32),
-        b.like(whole, 1),
-    );
+    let whole = b.pack((0..lanes).map(lane));
+    let [base, index] = [base, index].map(|part| b.convert(part, Scalar::U32));
+    let is_odd = b.and(b.xor(index, b.splat(base, lanes)), b.like(whole, 1));
     b.binary(BinaryOp::Shr, whole, b.shl(is_odd, 3))
 }
