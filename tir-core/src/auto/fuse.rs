@@ -207,19 +207,20 @@ impl Planner<'_> {
         let has_product = in_band().any(|member| member.stage.shared_operand_bytes() > 0);
         let lanes = root.lanes(self.machine);
         // With the rows that suit the caches, the fewest that are worth a band.
-        let (rows, least) = if in_band().any(|member| member.overlaps) {
-            // The taller the band, the less of it is computed twice.
-            (fitting(self.machine.l2_bytes / 3).clamp(8, 64), 8)
-        } else if has_product {
-            (
-                fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24,
-                24,
-            )
-        } else {
-            // Short rows are taken several at a time, so that their scalar results fill a vector.
-            let rows = fitting(self.machine.l1_bytes / 4).min(1024) / lanes * lanes;
-            (rows.max(1), lanes)
-        };
+        let (rows, least) =
+            if in_band().any(|member| member.overlaps && member.follows.len() == depth) {
+                // The taller the band, the less of it is computed twice.
+                (fitting(self.machine.l2_bytes / 3).clamp(8, 64), 8)
+            } else if has_product {
+                (
+                    fitting(self.machine.l2_bytes / 4).clamp(24, 96) / 24 * 24,
+                    24,
+                )
+            } else {
+                // Short rows are taken several at a time, so that their scalar results fill a vector.
+                let rows = fitting(self.machine.l1_bytes / 4).min(1024) / lanes * lanes;
+                (rows.max(1), lanes)
+            };
         let outer = product(root.axes.iter().take(depth - 1).map(|axis| axis.length));
         let bands = match self.planned_threads {
             1 => 1,

@@ -232,9 +232,15 @@ impl Tile {
         }
     }
 
-    /// A clamp usually leaves alone the side that moves within the tile.
+    /// A clamp usually leaves alone the side that moves within the tile. One that moves only with a loop
+    /// inside the lanes is a scalar that leaves the tile anyway.
     fn clamp(&self, node: &Expr, op: BinaryOp, a: &Expr, b: &Expr) -> Option<Likely> {
-        let moves = |side: &Expr| self.vars.iter().any(|var| side.uses_var(var));
+        let lane = self
+            .vars
+            .iter()
+            .position(|var| Some(var) == self.lane.as_ref());
+        let tile = &self.vars[..lane.map_or(self.vars.len(), |at| at + 1)];
+        let moves = |side: &Expr| tile.iter().any(|var| side.uses_var(var));
         let (value, limit) = match (moves(a), moves(b)) {
             (true, false) => (a, b),
             (false, true) => (b, a),
