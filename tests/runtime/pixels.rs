@@ -5,7 +5,7 @@
 use fastrand::Rng;
 use tir::ir::Module;
 use tir::schedule::Schedule;
-use tir::{ErrorKind, Kernel, Machine, Target, syntax};
+use tir::{ErrorKind, Kernel, Machine, RemarkKind, Target, View, ViewMut, syntax, tir};
 use tir_core::ext::*;
 use tir_core::interp::{Array, Value};
 use tir_core::lower::{Options, lower};
@@ -234,6 +234,59 @@ fn an_interior_is_one_run_and_its_code_does_not_grow_with_the_width() {
                 nodes.iter().all(|&nodes| nodes < 2000),
                 "{border}: {nodes:?}"
             );
+        }
+    }
+}
+
+tir! {
+    fn box_sums<H, W>(src: &Buffer<u8, H, W>, r: i64, dst: &mut Buffer<u32, H, W>) {
+        dst.compute(|y, x| (-r..=r).map(|k| src[[y, (x + k).clamp(0, W - 1)]] as u32).sum());
+    }
+
+    fn smooth_rgb(src: &[u8], w: usize, h: usize, dst: &mut [u8]) {
+        for y in 0..h {
+            for x in 0..w {
+                let (left, right) = (x.saturating_sub(1), (x + 1).min(w - 1));
+                for c in 0..3 {
+                    dst[(y * w + x) * 3 + c] = src[(y * w + left) * 3 + c].max(src[(y * w + right) * 3 + c]);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_width_and_a_radius_that_vary_keep_their_interior() {
+    let assert_plain = |report: tir::Report| {
+        let is_slow = |it: &tir::Remark| {
+            matches!(
+                it.kind,
+                RemarkKind::Gathers | RemarkKind::Scatters | RemarkKind::Scalar
+            )
+        };
+        assert!(report.loops.iter().any(|it| it.lanes > 1), "{report}");
+        assert!(!report.remarks.iter().any(is_slow), "{report}");
+    };
+    for step in 0..20 {
+        let (h, w, r) = (20 + step, 500 + 7 * step, step);
+        let src = Vec::from_iter((0..h * w * 3).map(|at| (at * at % 251) as u8));
+        let (plane, mut sums, mut dst) = (
+            View::new(&src[..h * w], [h, w]),
+            vec![0; h * w],
+            vec![0; h * w * 3],
+        );
+        box_sums(&plane, r as i64, &mut ViewMut::new(&mut sums, [h, w])).unwrap();
+        assert_eq!(
+            sums[0],
+            src[..=r].iter().map(|&it| u32::from(it)).sum::<u32>() + r as u32 * u32::from(src[0])
+        );
+        smooth_rgb(&src, w, h, &mut dst).unwrap();
+        assert_eq!(dst[3 * w - 1], src[3 * w - 1].max(src[3 * w - 4]));
+        if step == 19 {
+            assert_plain(
+                box_sums::report(&plane, r as i64, &mut ViewMut::new(&mut sums, [h, w])).unwrap(),
+            );
+            assert_plain(smooth_rgb::report(&src, w, h, &mut dst).unwrap());
         }
     }
 }

@@ -172,7 +172,9 @@ impl Planner<'_> {
         reduces: bool,
     ) -> Result<()> {
         let rows = stage.points() / length;
-        if !reduces && let Some([_, piece]) = self.cut_for_threads(stage, target, length, rows)? {
+        if !reduces
+            && let Some([_, piece]) = self.cut_for_threads(stage, target, [length, 1], rows)?
+        {
             target = piece;
         }
         self.prefetch_next_band(stage, target)?;
@@ -181,12 +183,12 @@ impl Planner<'_> {
     }
 
     /// The loop over the pieces of `target` and that within one, if threads need it cut.
-    /// The loops around it have `outer` iterations.
+    /// It runs over `length` pixels of so many `channels`, and the loops around it have `outer` iterations.
     pub(super) fn cut_for_threads(
         &mut self,
         sweep: &Sweep,
         target: LoopRef,
-        length: i64,
+        [length, channels]: [i64; 2],
         outer: i64,
     ) -> Result<Option<[LoopRef; 2]>> {
         let threads = self.planned_threads;
@@ -203,7 +205,7 @@ impl Planner<'_> {
         let is_long = length >= 4 * piece || is_symbolic && outer == 1;
         let is_needed = is_long && threads > 1 && outer < 4 * threads;
         is_needed
-            .then(|| self.s.split(target, [None, Some(piece)]))
+            .then(|| self.s.split(target, [None, Some(piece * channels)]))
             .transpose()
     }
 

@@ -189,20 +189,20 @@ impl Planner<'_> {
         let run = plan.run_cuts().ok_or_else(unsuitable)?;
         let length = |cut: &Cut| sweep.axis(&cut.var).map_or(1, |axis| axis.length);
         let rows = product(plan.cuts[..run.start].iter().map(length));
-        let (mut around, mut fused) = (loops[..run.start].to_vec(), loops[run.clone()].to_vec());
-        let cut = &plan.cuts[run.start];
+        let mut around = loops[..run.start].to_vec();
+        let mut lanes = match loops[run.clone()] {
+            [only] => only,
+            ref fused => self.s.fuse(fused)?,
+        };
+        let (cut, channels) = (&plan.cuts[run.start], &plan.cuts[run.start + 1..run.end]);
+        let lengths = [length(cut), product(channels.iter().map(length))];
         if cut.size.is_none()
             && sweep.axis(&cut.var).is_some_and(|axis| !axis.reduces)
-            && let Some([pieces, piece]) =
-                self.cut_for_threads(sweep, fused[0], length(cut), rows)?
+            && let Some([pieces, piece]) = self.cut_for_threads(sweep, lanes, lengths, rows)?
         {
             around.push(pieces);
-            fused[0] = piece;
+            lanes = piece;
         }
-        let lanes = match fused[..] {
-            [only] => only,
-            _ => self.s.fuse(fused)?,
-        };
         self.s.vectorize(lanes)?;
         Ok((around, lanes))
     }

@@ -138,7 +138,7 @@ fn without_bit_operations(data: &Expr) -> Expr {
         ExprKind::Math(Math::Abs, value) if data.scalar().is_signed() && data.scalar().is_int() => {
             return value[0].max(-&value[0]);
         }
-        _ => return data,
+        _ => return as_euclidean_remainder(&data).unwrap_or(data),
     };
     let fits = |power: i64| (0..i64::from(data.scalar().bits()) - 1).contains(&power);
     match (op, by.as_int()) {
@@ -151,4 +151,18 @@ fn without_bit_operations(data: &Expr) -> Expr {
         }
         _ => data,
     }
+}
+
+/// `a.rem_euclid(b)`, from the choice that it expands to, once the `abs` in that is a maximum.
+fn as_euclidean_remainder(data: &Expr) -> Option<Expr> {
+    let (ExprKind::Select(condition, raised, rest) | ExprKind::If(condition, raised, rest)) =
+        data.kind()
+    else {
+        return None;
+    };
+    let ExprKind::Binary(BinaryOp::Rem, whole, by) = rest.kind() else {
+        return None;
+    };
+    let period = data.scalar().is_int().then(|| by.max(-by))?;
+    (*condition == rest.lt(0) && *raised == rest + &period).then(|| whole.mod_floor(period))
 }

@@ -106,11 +106,9 @@ impl Splitter<'_> {
 
             let longest = (VECTORS_OF_AN_EDGE * vector::lanes(whole, self.machine))
                 .max(guesses.length(&whole.range.extent) / PARTS_OF_A_LOOP);
-            let is_long =
-                |from: &Expr, to: &Expr| guesses.value(&(to - from)).is_some_and(|it| it > longest);
-            let are_long = [is_long(first, &start), is_long(&end, past)];
-            (is_needed || are_long == [false; 2]).then_some(())?;
-            let edge = |from: &Expr, to: &Expr, is_long: bool, facts: &mut Analyzer| {
+            // A mere guard that fails for much of the loop is left to masks.
+            let edge = |from: &Expr, to: &Expr, facts: &mut Analyzer| {
+                let is_long = guesses.value(&(to - from)).is_some_and(|it| it > longest);
                 let mut part = updated!(Loop {
                     range: between(from, to, facts),
                     attrs: without_note(&whole.attrs),
@@ -121,10 +119,11 @@ impl Splitter<'_> {
                     part.kind = LoopKind::Serial;
                     part.attrs = Attrs::from_iter([(SCALAR_LOOP.into(), 1.into())]);
                 }
-                tidied(part, facts).duplicate()
+                Some(tidied(part, facts).duplicate())
+                    .filter(|it| is_needed || !is_long || it.is_empty())
             };
 
-            stmts.push(edge(first, &start.min(past), are_long[0], facts));
+            stmts.push(edge(first, &start.min(past), facts)?);
             interior.range = between(&start, &end, facts);
             let holds = Expr::all(
                 limits
@@ -144,7 +143,7 @@ impl Splitter<'_> {
                 ));
                 resumes = chosen.expr().min(past).max(&start);
             }
-            stmts.push(edge(&resumes, past, are_long[1], facts));
+            stmts.push(edge(&resumes, past, facts)?);
             Some(Stmt::seq(stmts))
         })
     }

@@ -21,6 +21,7 @@ use crate::ir::{
 };
 use crate::lower::context::{excess, is_total};
 use crate::lower::fold;
+use crate::stack::with_stack;
 use crate::updated;
 
 /// The largest datum or constant that a bound holds, and the largest factor. No sum of a few overflows.
@@ -103,15 +104,26 @@ impl Interior<'_> {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         match stmt.kind() {
             StmtKind::For(inner) => {
-                self.guesses.enter(&inner.var, &inner.range);
-                self.loops.push(inner.counter());
-                let done = stmt.map_children(|body| self.stmt(body));
+                let [min, extent] =
+                    [&inner.range.min, &inner.range.extent].map(|it| self.bound(it));
+                let range = Range::new(min, extent);
+                self.guesses.enter(&inner.var, &range);
+                self.loops.push((inner.var.clone(), range.clone()));
+                let body = with_stack(|| self.stmt(&inner.body));
                 self.loops.pop();
-                done
+                updated!(Loop {
+                    range,
+                    body,
+                    ..inner.clone()
+                })
+                .into()
             }
             StmtKind::Seq(_) => self.without_unused_names(stmt),
             StmtKind::If(condition, then, otherwise) => {
-                let condition = self.condition(condition, None);
+                // The guard of an uneven split holds, though a guess at the size may say otherwise.
+                let is_guard = otherwise.is_none()
+                    && matches!(condition.kind(), ExprKind::Binary(BinaryOp::Lt, _, limit) if limit.as_int().is_none());
+                let condition = self.condition(condition, is_guard.then_some(true));
                 match (condition.as_bool(), otherwise) {
                     (Some(true), _) => self.stmt(then),
                     (Some(false), Some(otherwise)) => self.stmt(otherwise),
@@ -137,6 +149,13 @@ impl Interior<'_> {
                 (stmt.map_own_exprs(|expr| self.value(expr))).map_children(|it| self.stmt(it))
             }
         }
+    }
+
+    /// A bound of an inner loop, in terms of what is outside if it only names data from there.
+    fn bound(&mut self, bound: &Expr) -> Expr {
+        let data = (self.expanded(bound)).filter(|it| it != bound && !it.uses_any(&self.local));
+        let exact = data.and_then(|it| self.attempt(|this| this.position(&it)));
+        exact.unwrap_or_else(|| bound.clone())
     }
 
     /// A name that only served a border would still make the lanes as wide as itself.

@@ -15,12 +15,14 @@ use super::narrow::is_widened;
 use super::{compress, dot, strip};
 use crate::Machine;
 use crate::analysis::Update;
+use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
     Assert, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range,
     Scalar, Stmt, StmtKind, Store, Var,
 };
 use crate::limits::LANES;
+use crate::lower::context::is_total;
 use crate::lower::fold;
 use crate::lower::notes::{Notes, without_note};
 use crate::stack::with_stack;
@@ -358,15 +360,25 @@ fn inner_loop(inner: &Loop, lanes: &mut Lanes, machine: Option<&Machine>) -> Res
     );
     if min.lanes() == 1 && extent.lanes() == 1 {
         lanes.needs_a_lane |= extent.as_int().is_none();
+        // What the channels of a pixel share is computed once, even if its vector form has a branch.
+        let is_shared = |stmt: &&Stmt| matches!(stmt.kind(), StmtKind::Let(_, value) if !value.uses_var(&inner.var) && is_total(value, &Analyzer::new()));
+        let stmts = inner.body.as_slice();
+        let (shared, own) = stmts
+            .split_at(stmts.iter().take_while(is_shared).count() * usize::from(machine.is_some()));
+        let shared = statement(&Stmt::seq(shared.iter().cloned()), lanes, machine)?;
         lanes.loops.push(inner.counter());
-        let body = statement(&inner.body, lanes, machine)?;
+        let body = statement(&Stmt::seq(own.iter().cloned()), lanes, machine)?;
         lanes.loops.pop();
-        return Ok(updated!(Loop {
-            range: Range::new(min, extent),
-            body,
-            ..inner.clone()
-        })
-        .into());
+        let range = Range::new(min, extent);
+        return Ok(Stmt::seq([
+            shared,
+            updated!(Loop {
+                range,
+                body,
+                ..inner.clone()
+            })
+            .into(),
+        ]));
     }
     let mut stmts = Vec::new();
     let (min, extent) = (held(min, &mut stmts), held(extent, &mut stmts));
