@@ -9,6 +9,7 @@ mod image;
 mod learning;
 mod linalg;
 mod loops;
+mod samples;
 mod science;
 mod signal;
 mod tiny;
@@ -26,4 +27,5 @@ pub const ALL: &[Suite] = &[
     ("science", science::run),
     ("analytics", analytics::run),
     ("learning", learning::run),
+    ("samples", samples::run),
 ];
