@@ -54,6 +54,8 @@ impl Operation {
 /// The stores to one buffer in the body of one loop.
 pub(super) struct Write {
     pub is_reduction: bool,
+    /// Whether it is half of the pair that an `argmax` keeps.
+    pub is_selection: bool,
     pub latency: f64,
 }
 
@@ -245,7 +247,7 @@ impl Survey {
             let write = self.writes.get_mut(&(self.home, store.buffer));
             write
                 .into_iter()
-                .for_each(|write| write.is_reduction = true);
+                .for_each(|write| write.is_selection = true);
         }
     }
 
@@ -343,6 +345,7 @@ impl Survey {
         let write = self.writes.entry((self.home, store.buffer.clone()));
         let write = write.or_insert(Write {
             is_reduction,
+            is_selection: false,
             latency,
         });
         write.is_reduction &= is_reduction;

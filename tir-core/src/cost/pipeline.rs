@@ -330,7 +330,10 @@ impl<'a> Body<'a> {
         let count = self.count(stream.varies);
         let mut load = self.loads[usize::from(count.is_hoisted)];
         if self.vector.is_some() && !count.is_vector && stream.is_write && stream.is_read {
-            load.arithmetic += count.times * Table::HORIZONTAL;
+            match stream.is_selection {
+                true => load.lost += count.times * Table::COMPETITION / 2.0,
+                false => load.arithmetic += count.times * Table::HORIZONTAL,
+            }
         }
         if !stream.is_in_register {
             if stream.is_read {

@@ -27,6 +27,7 @@ pub(crate) struct Stream {
     pub is_write: bool,
     /// Whether all that the loop does with it is to accumulate, in any order.
     pub is_reduction: bool,
+    pub(super) is_selection: bool,
     /// The loop whose body holds it.
     pub home: Option<usize>,
     /// For each loop, the elements that it moves by in one iteration, unless that has no rule.
@@ -139,7 +140,7 @@ pub(super) fn of(accesses: &Accesses, survey: &Survey) -> Vec<Stream> {
     }
     // Any read but that of an update sees a partial result.
     for (stream, balance) in streams.iter_mut().zip(balances) {
-        stream.is_reduction &= balance == 0;
+        stream.is_reduction = stream.is_selection || stream.is_reduction && balance == 0;
     }
     streams
 }
@@ -206,6 +207,7 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
         is_read: !access.is_write,
         is_write: access.is_write,
         is_reduction: write.is_some_and(|write| write.is_reduction),
+        is_selection: write.is_some_and(|write| write.is_selection),
         home,
         steps,
         drifts,

@@ -4,31 +4,45 @@
 //! x[i] > 0.0 && x[i + 1] > 0.0   =>   (x[i] > 0.0) & (x[i + 1] > 0.0)
 //! ```
 //!
-//! Sound when the side that might not have run reads only scalars and inputs, within their bounds, and cannot fail.
+//! Sound when the side that might not have run cannot fail, and reads only scalars, inputs and the pair
+//! that an `argmax` is about to store, within their bounds. An `argmax` then needs no branch either.
 
+use crate::analysis::Selection;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, LoopKind, Param, PrimFunc, Stmt};
+use crate::ir::{BinaryOp, Expr, ExprKind, Load, LoopKind, Param, PrimFunc, Stmt};
 use crate::lower::context::{self, is_within};
 
 pub(crate) fn choose_eagerly(func: &PrimFunc) -> PrimFunc {
     let facts = &mut context::on_entry(func);
-    func.with_body(rewrite(&func.body, false, func, facts))
+    let is_free = |load: &Load| {
+        load.buffer.rank() == 0 || func.params.contains(&Param::input(load.buffer.clone()))
+    };
+    func.with_body(rewrite(&func.body, false, &is_free, facts))
 }
 
-fn rewrite(stmt: &Stmt, in_vector: bool, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {
+/// Whether no other thread can be writing an element.
+type IsFree<'a> = &'a dyn Fn(&Load) -> bool;
+
+fn rewrite(stmt: &Stmt, is_wanted: bool, is_free: IsFree, facts: &mut Analyzer) -> Stmt {
     if !stmt.any_expr(|expr| expr.any(chooses_by_data)) {
         return stmt.clone();
     }
-    let stmt = stmt.map_own_exprs(|expr| match in_vector && expr.any(chooses_by_data) {
-        true => eager(expr, func, facts).0,
+    let stmt = stmt.map_own_exprs(|expr| match is_wanted && expr.any(chooses_by_data) {
+        true => eager(expr, is_free, facts).0,
         false => expr.clone(),
     });
-    let in_vector =
-        in_vector || (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Vectorized);
+    let stores = || stmt.as_slice().iter().filter_map(Stmt::as_store);
+    let selects = stores().count() == 2 && Selection::of(&stmt).is_some();
+    let is_stored =
+        |load: &Load| stores().any(|it| (&it.buffer, &it.indices) == (&load.buffer, &load.indices));
+    let is_free = |load: &Load| is_free(load) || selects && is_stored(load);
+    let is_wanted = is_wanted
+        || selects
+        || (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Vectorized);
     map_within(&stmt, facts, &mut |child, facts| {
-        rewrite(child, in_vector, func, facts)
+        rewrite(child, is_wanted, &is_free, facts)
     })
 }
 
@@ -47,10 +61,10 @@ fn chooses_by_data(node: &Expr) -> bool {
 }
 
 /// Also says whether `expr` may be evaluated whatever the conditions around it.
-fn eager(expr: &Expr, func: &PrimFunc, facts: &Analyzer) -> (Expr, bool) {
+fn eager(expr: &Expr, is_free: IsFree, facts: &Analyzer) -> (Expr, bool) {
     let mut safe = Vec::new();
     let expr = expr.map_children(|operand| {
-        let (operand, is_safe) = eager(operand, func, facts);
+        let (operand, is_safe) = eager(operand, is_free, facts);
         safe.push(is_safe);
         operand
     });
@@ -58,9 +72,7 @@ fn eager(expr: &Expr, func: &PrimFunc, facts: &Analyzer) -> (Expr, bool) {
         && match expr.kind() {
             ExprKind::Load(load) => {
                 let mut dims = load.indices.iter().zip(&load.buffer.shape);
-                (load.buffer.rank() == 0
-                    || func.params.contains(&Param::input(load.buffer.clone())))
-                    && dims.all(|(index, extent)| is_within(index, extent, facts))
+                is_free(load) && dims.all(|(index, extent)| is_within(index, extent, facts))
             }
             ExprKind::Call(_) => false,
             _ => !context::may_fail_to_divide(&expr, facts),
