@@ -96,3 +96,29 @@ fn neighbouring_sweeps_share_bands_unless_one_needs_the_other_whole() {
         format!("{first} for i in 0..N {{ for j in 0..N {{ y[i] += x[[N - 1 - i, j]]; }} }}");
     assert!(!check(&mirrored, &[9, 403]).contains("merge"));
 }
+
+#[test]
+fn an_argmax_runs_along_its_rows_or_down_its_columns() {
+    let sizes = [1, 10, 14, 131];
+    let rows = check(
+        "y.compute(|i| (0..N).map(|j| a[[i, j]] % 5).argmax() as i32);",
+        &sizes,
+    );
+    assert!(
+        rows.contains("vectorize(") && !rows.contains("reorder"),
+        "{rows}"
+    );
+    let columns = check(
+        "y.compute(|j| (0..N).map(|i| a[[i, j]] % 5).argmin() as i32);",
+        &sizes,
+    );
+    assert!(columns.contains("reorder"), "{columns}");
+}
+
+#[test]
+fn running_totals_of_several_rows_go_together() {
+    check(
+        "for i in 0..N { for j in 1..N { x[[i, j]] = x[[i, j - 1]] * 3 + a[[i, j]]; } }",
+        &[1, 2, 7, 33],
+    );
+}

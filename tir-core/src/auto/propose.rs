@@ -172,13 +172,18 @@ impl Planner<'_> {
             self.choices
                 .scale(&sweep.name, "strip", vectors, ceil_div(axis.length, lanes));
         // Several rows are taken at once, so that the accumulators are stored less often.
-        let rows = self
-            .choices
-            .choose(&sweep.name, "rows", JAMMED_ROWS, [8, 2, 1]);
         let last = sweep
             .reductions()
             .next_back()
             .filter(|_| !sweep.has_inner_loops());
+        // A short reduction would spend much of its time in a partial group.
+        let rows = match last.filter(|it| it.fixed && it.length < 8 * JAMMED_ROWS) {
+            Some(short) => (1..2 * JAMMED_ROWS)
+                .rfind(|rows| short.length % rows == 0)
+                .unwrap_or(1),
+            None => JAMMED_ROWS,
+        };
+        let rows = self.choices.choose(&sweep.name, "rows", rows, [8, 2, 1]);
         let strips = [Cut::rest(&axis.var)]
             .into_iter()
             .chain(whole(sweep.reductions()));

@@ -279,3 +279,16 @@ fn what_a_block_writes_into_the_padding_is_not_summed() {
     }";
     keeps_meaning(both, |s| s.pad_einsum("both", [4]));
 }
+
+#[test]
+fn the_hints_of_a_new_block_name_no_loop_inside_it() {
+    let program = "fn f<N>(a: &mut Buffer<i32, N, N>) {
+        let mut k = 0;
+        while k < N { for i in k + 1..N { for j in k + 1..N { a[[i, j]] -= a[[k, j]]; } a[[i, k]] += 1; } k += 1; }
+    }";
+    keeps_meaning(program, |s| {
+        s.wrap_in_blocks()?;
+        let [_, j] = s.get_loops("a")?;
+        s.blockize(j).map(drop)
+    });
+}

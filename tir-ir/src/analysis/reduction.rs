@@ -203,6 +203,11 @@ const SELECTION_NODES: usize = 4096;
 impl Selection {
     /// Recognises the two stores, whether they choose by `select`, by `if` as a value or under one `if`.
     pub fn of(body: &Stmt) -> Option<Self> {
+        Self::of_one_step(body).filter(|it| it.best.indices == it.at.indices)
+    }
+
+    /// [`Selection::of`], where another step may pair either element with a different one.
+    pub fn of_one_step(body: &Stmt) -> Option<Self> {
         let [first, second] = pair_of_stores(body)?;
         let (first_choice, second_choice) = (choice(&first)?, choice(&second)?);
         Self::with_roles((&first, &first_choice), (&second, &second_choice))
@@ -222,7 +227,6 @@ impl Selection {
             .chain(&at.indices)
             .all(is_free)
             || best.buffer == at.buffer
-            || best.indices != at.indices
         {
             return None;
         }

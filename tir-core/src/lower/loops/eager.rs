@@ -11,7 +11,7 @@ use crate::analysis::Selection;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Load, LoopKind, Param, PrimFunc, Stmt};
+use crate::ir::{BinaryOp, Expr, ExprKind, Load, LoopKind, Param, PrimFunc, Scalar, Stmt};
 use crate::lower::context::{self, is_within};
 
 pub(crate) fn choose_eagerly(func: &PrimFunc) -> PrimFunc {
@@ -34,7 +34,7 @@ fn rewrite(stmt: &Stmt, is_wanted: bool, is_free: IsFree, facts: &mut Analyzer) 
         false => expr.clone(),
     });
     let stores = || stmt.as_slice().iter().filter_map(Stmt::as_store);
-    let selects = stores().count() == 2 && Selection::of(&stmt).is_some();
+    let selects = stores().count() == 2 && Selection::of_one_step(&stmt).is_some();
     let is_stored =
         |load: &Load| stores().any(|it| (&it.buffer, &it.indices) == (&load.buffer, &load.indices));
     let is_free = |load: &Load| is_free(load) || selects && is_stored(load);
@@ -49,7 +49,8 @@ fn rewrite(stmt: &Stmt, is_wanted: bool, is_free: IsFree, facts: &mut Analyzer) 
 /// Whether `node` loads under a condition that is not a matter of position, which a tile's test settles.
 fn chooses_by_data(node: &Expr) -> bool {
     let is_data = |condition: &Expr| {
-        condition.reads_memory() || condition.any(|part| part.scalar().is_float())
+        let is_flag = |part: &Expr| part.as_var().is_some() && part.scalar() == Scalar::Bool;
+        condition.reads_memory() || condition.any(|part| part.scalar().is_float() || is_flag(part))
     };
     match node.kind() {
         ExprKind::If(condition, a, b) => {

@@ -44,7 +44,7 @@ fn with_branch(body: &Stmt) -> Option<Stmt> {
         is_max,
         skips_nan,
         ..
-    } = Selection::of(&update)?;
+    } = Selection::of_one_step(&update)?;
     let record = best.buffer.load(&best.indices);
     let may_win = if is_max {
         value.ge(record)

@@ -18,7 +18,7 @@ pub(super) fn in_order(inner: &Loop) -> Option<(Loop, Expr)> {
     let is_guarded = inner
         .body
         .any(|stmt| matches!(stmt.kind(), StmtKind::If(..)));
-    let selection = Selection::of(&inner.body).filter(|it| it.skips_nan && !is_guarded)?;
+    let selection = Selection::of_one_step(&inner.body).filter(|it| it.skips_nan && !is_guarded)?;
     let Selection {
         best,
         at,
@@ -28,8 +28,10 @@ pub(super) fn in_order(inner: &Loop) -> Option<(Loop, Expr)> {
     } = &selection;
     let (rise, _) = Analyzer::new().stride_of(index, &inner.var)?;
     let is_fixed = |index: &Expr| index.is_index() && !index.uses_var(&inner.var);
-    (index.is_index() && rise.as_int() > Some(0) && best.indices.iter().all(is_fixed))
-        .then_some(())?;
+    (index.is_index()
+        && rise.as_int() > Some(0)
+        && best.indices.iter().chain(&at.indices).all(is_fixed))
+    .then_some(())?;
     let op = match (selection.tie, selection.is_max) {
         (Tie::Smaller, true) => BinaryOp::Gt,
         (Tie::Smaller, false) => BinaryOp::Lt,
