@@ -14,6 +14,7 @@
 //!
 //! | Stage | File |
 //! |---|---|
+//! | Short loops inside it are written out | `short.rs` |
 //! | A way out of the loop becomes a test before each strip | `exits.rs` |
 //! | What does not change is named before the loop | `invariants.rs` |
 //! | The body becomes a list of guarded steps | `flatten.rs`, `body.rs` |
@@ -48,6 +49,7 @@ mod plan;
 mod reductions;
 mod scans;
 mod selections;
+mod short;
 mod strips;
 mod versions;
 mod worth;
@@ -57,7 +59,7 @@ use rustc_hash::FxHashSet;
 use self::affine::Strides;
 use self::body::Body;
 use self::domain::Domain;
-use super::notes::{Notes, Why};
+use super::notes::{LoopNote, Notes, Why};
 use super::{Layout, context, fold};
 use crate::Machine;
 use crate::analysis::facts::map_within;
@@ -127,7 +129,9 @@ impl Site<'_> {
                 (self.argmax(inner, &inner.attrs, facts)).unwrap_or_else(|| stmt.clone())
             }
             StmtKind::For(Loop { body, .. }) | StmtKind::While(_, body) if body.any(is_loop) => {
-                self.outer_loop(stmt, facts, notes)
+                let earlier = notes.all.len();
+                let done = self.outer_loop(stmt, facts, notes);
+                (self.around_short_loops(stmt, facts, notes, earlier)).unwrap_or(done)
             }
             StmtKind::For(inner) if inner.kind == LoopKind::Parallel => {
                 let (pieces, noted) = (in_pieces(inner), notes.all.len());
@@ -169,6 +173,35 @@ impl Site<'_> {
         self.own.take_if(|_| is_parallel);
         self.is_repeated = was_repeated;
         done
+    }
+
+    /// `stmt` with vectors, if the loops inside it are short, and got none after the `earlier` notes.
+    fn around_short_loops(
+        &self,
+        stmt: &Stmt,
+        facts: &Analyzer,
+        notes: &mut Notes,
+        earlier: usize,
+    ) -> Option<Stmt> {
+        let has_vectors = |notes: &[LoopNote]| notes.iter().any(|it| it.fallback.is_none());
+        let outer = stmt
+            .as_loop()
+            .filter(|it| it.kind == LoopKind::Serial && it.attrs.is_empty())?;
+        if has_vectors(&notes.all[earlier..])
+            || self.guesses.length(&outer.range.extent) < LONG_ARGMAX
+        {
+            return None;
+        }
+        let (flat, inner) = (
+            short::written_out(outer)?.into(),
+            notes.all.split_off(earlier),
+        );
+        let done = self.innermost_loop(&flat, facts, notes);
+        if has_vectors(&notes.all[earlier..]) {
+            return Some(done);
+        }
+        notes.all.splice(earlier.., inner);
+        None
     }
 
     fn innermost_loop(&self, stmt: &Stmt, facts: &Analyzer, notes: &mut Notes) -> Stmt {

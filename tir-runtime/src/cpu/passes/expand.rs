@@ -15,7 +15,7 @@ use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
 use super::interval::Interval;
-use super::{Abilities, convert, divide, integers, scatter};
+use super::{Abilities, convert, divide, integers, prefix, scatter};
 use crate::cpu::ssa::{
     Branch, Builder, Copier, Expand, Function, Inst, Loop, Op, Region, Rewrite, Value, Values,
     signed, unsigned,
@@ -235,7 +235,9 @@ impl Expand for Rules<'_> {
                     Scalar::Bool,
                 ))
             }
-            Op::Load(_) | Op::Store(_) => Some(scatter::expand(b, inst, self.abilities)),
+            Op::Load(_) | Op::Store(_) => {
+                prefix::expand(b, inst).or_else(|| Some(scatter::expand(b, inst, self.abilities)))
+            }
             Op::Prefetch(_) => Some(b.nothing()),
             _ => None,
         };

@@ -17,6 +17,7 @@ mod masked;
 mod outline;
 mod overwritten;
 mod permute;
+mod prefix;
 mod promote;
 mod ranges;
 mod records;
