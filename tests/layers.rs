@@ -20,7 +20,7 @@ const LAYERS: [(&str, &[&str]); 2] = [
     (
         "tir-core",
         &[
-            "failures tvm_names variance",
+            "failures span tvm_names variance",
             "internal machine simplify te tensor_cores tvmscript",
             "blocks cost",
             "inline",

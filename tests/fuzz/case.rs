@@ -26,6 +26,8 @@ const THEMES: &[(&[&str], &str)] = &[
     (&["matmul", "simple_map"], "fuse_reduction_epilogue"),
     (&["rearrange", "map"], "reverse_compute_inline"),
     (&["pad"], "decompose_padding"),
+    (&["quantized", "window"], "narrow_temporaries"),
+    (&["quantized"], "pack_as_i16"),
 ];
 
 /// The moves of a plain call and of the tuner.

@@ -521,6 +521,9 @@ moves! { p;
         let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));
         p.s.pack(block, target, read)
     }
+    2 narrow_temporaries {
+        p.s.narrow_temporaries()
+    }
     2 pack_as_i16 {
         let block = p.block()?;
         let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));

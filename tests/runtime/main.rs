@@ -9,6 +9,7 @@ mod direct;
 mod empty;
 mod extremes;
 mod growth;
+mod integers;
 mod lines;
 mod nests;
 mod pixels;

@@ -22,6 +22,7 @@ pub mod emit;
 pub mod internal;
 pub mod lower;
 pub mod schedule;
+pub mod span;
 pub mod te;
 pub mod transform;
 #[cfg(feature = "tvmscript")]

@@ -33,6 +33,18 @@ const INTEGERS: &[&str] = &[
 
 const NARROW: &[&str] = &["$e.saturating_mul($e)"];
 
+/// Arithmetic that narrower lanes could do.
+const WIDENED: &[&str] = &[
+    "(($u8 as $t + $u8 as $t + $(0 1)) $(/2 >>1))",
+    "(($u8 as $t * $u8 as $t + 127) / $(255 256 9))",
+    "((($i16 as i32 $(+ -) $i16 as i32).clamp(-32768, 32767)) as $t)",
+    "((($u8 as i32 $(+ - *) $i8 as i32).clamp(0, 255)) as $t)",
+    "((($u8 as i32 - $u8 as i32).abs()) as $t)",
+    "((($i16 as i32 * $i16 as i32 + $(0 16384 32768)) >> $(8 15 16)) as $t)",
+    "((($u32 as u64 * $u32 as u64) >> 32) as $t)",
+    "($i8 as $t * (($u8 $(&15 >>4)) as $t))",
+];
+
 const SIGNED: &[&str] = &[
     "(-$e)",
     "$e.$(abs signum wrapping_abs)()",
@@ -154,6 +166,7 @@ impl Scope<'_> {
             _ => &[
                 (true, INTEGERS),
                 (ty.bits() < 64, NARROW),
+                (ty.bits() >= 32, WIDENED),
                 (ty.is_signed(), SIGNED),
                 (is_unsigned, UNSIGNED),
                 (ty == USIZE && !self.arrays.is_empty(), LENGTHS),

@@ -24,6 +24,7 @@ pub(super) const STAGES: &[(&str, Stage)] = stages![
     matmul,
     matmul,
     window,
+    quantized,
     argmax,
     gather,
     update_in_place,
@@ -66,6 +67,39 @@ impl Builder {
             },
             &value,
         )
+    }
+
+    /// Takes integers as bytes, and computes with them in a temporary that could be narrower.
+    fn quantized(&mut self, source: &Tensor) -> Option<()> {
+        let (elem, last) = (self.elem, source.shape.len() - 1);
+        if self.is_float() || elem == "u8" {
+            return None;
+        }
+        let byte = |rng: &mut fastrand::Rng, value: String| match rng.u8(..4) {
+            0 => format!("({value} as u8 as {elem})"),
+            1 => format!("({value} as i8 as {elem})"),
+            2 => format!("({value} as u8 as {elem} - 128)"),
+            _ => format!("(({value} & 15) - 8)"),
+        };
+        if self.chance(2) {
+            let columns = self.dim(source.shape.len() == 3);
+            let weights = self.operand(&[source.shape[last], columns]);
+            let a = byte(&mut self.rng, source.at(&with(&source.axes(), last, "k")));
+            let b = byte(&mut self.rng, weights.at(&["k".into(), AXES[last].into()]));
+            let shape = with(&source.shape, last, columns);
+            return self.accumulate(&shape, &source.shape[last..], &format!("{a} * {b}"));
+        }
+        let other = self.operand(&source.shape);
+        let [a, b] = [source, &other].map(|it| byte(&mut self.rng, it.here()));
+        let value = match self.rng.u8(..6) {
+            0 => format!("({a} + {b} + 1) >> 1"),
+            1 => format!("({a} - {b}).abs()"),
+            2 => format!("({a} + {b}).clamp(0, 255)"),
+            3 => format!("({a} * {b} + 127) / 255"),
+            4 => format!("({a} * 29000 + 16384) >> 15"),
+            _ => format!("({a} ^ {b}).count_ones() as {elem}"),
+        };
+        self.compute(&source.shape, 4000, &value)
     }
 
     /// Transposes, mirrors, resamples or flattens.

@@ -39,7 +39,7 @@ pub use rounding::as_plain_call;
 use self::stage::Stage;
 use crate::ext::*;
 use crate::ir::{LoopKind, PrimFunc, Stmt, Var};
-use crate::schedule::{Schedule, is_partly_marked};
+use crate::schedule::{Schedule, is_partly_marked, narrowed};
 use crate::{Device, Machine, Result, internal};
 
 impl Schedule {
@@ -131,6 +131,9 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// Gives plain loops their structure, and blocks.
     fn make_stages(&mut self) -> Result<()> {
+        if self.machine.device == Device::Cpu && !narrowed(self.s.func()?).is_empty() {
+            self.s.narrow_temporaries()?;
+        }
         if !has_plain_stores(self.s.func()?) {
             Ok(())
         } else if self.machine.device == Device::Cuda {

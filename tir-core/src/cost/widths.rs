@@ -8,14 +8,19 @@
 //! The back end narrows each operation to the lanes that hold its values. This foresees that, and no result
 //! depends on its being right.
 
+use super::pipeline::SHUFFLED_STEP;
 use super::table::Class;
 use super::{Nest, Stream};
 use crate::Machine;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Math, Scalar, UnaryOp};
+use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
+use crate::span::Span;
 
-/// The most bytes of a table that shuffles read. Past that, a load for each lane is as quick.
+/// The most bytes of a table that shuffles read, or four times that with AVX-512. Past it, a load for each lane
+/// is as quick.
 const TABLE_BYTES: i64 = 256;
+/// An index has lanes of the size of an entry.
+const TABLE_ENTRIES: i64 = 256;
 /// A body of which this share or more is floats gains little from filling registers with its integers.
 const MOSTLY_FLOATS: f64 = 1.0 / 3.0;
 /// The values that a body typically keeps at once. Each takes as many registers as its width needs.
@@ -24,11 +29,12 @@ const LIVE_VALUES: usize = 8;
 /// Whether so many `lanes` read a table of so many `entries` by shuffles, instead of one by one.
 pub fn is_shuffled_table(elem: Scalar, entries: i64, lanes: i64, machine: &Machine) -> bool {
     let most = match (elem.bytes(), machine.vector_bytes) {
-        (1 | 2, _) | (_, 64..) => TABLE_BYTES,
+        (_, 64..) => 4 * TABLE_BYTES,
+        (1 | 2, _) => TABLE_BYTES,
         (4, 32..) => TABLE_BYTES / 2,
         _ => 0,
     };
-    (2..=most / elem.bytes() as i64).contains(&entries)
+    (2..=TABLE_ENTRIES.min(most / elem.bytes() as i64)).contains(&entries)
         && table_parts(elem, entries, machine) <= lanes
 }
 
@@ -45,8 +51,7 @@ pub(super) fn table_parts(elem: Scalar, entries: i64, machine: &Machine) -> i64 
 /// What an integer can be, and the bytes of the lanes that it is made in.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Width {
-    low: f64,
-    high: f64,
+    span: Span,
     /// Zero for what is the same in every lane, which suits any.
     pub bytes: usize,
 }
@@ -54,102 +59,32 @@ pub(super) struct Width {
 impl Width {
     /// Anything of type `ty`.
     pub fn of(ty: Scalar) -> Self {
-        let (low, high) = ty.int_range().unwrap_or((0, 1));
         Self {
-            low: low as f64,
-            high: high as f64,
+            span: Span::of(ty),
             bytes: ty.bytes(),
         }
     }
 
     pub fn constant(value: i64) -> Self {
         Self {
-            low: value as f64,
-            high: value as f64,
+            span: Span::point(value.into()),
             bytes: 0,
         }
     }
 
-    fn is_within(self, other: Self) -> bool {
-        other.low <= self.low && self.high <= other.high
-    }
-
-    /// The fewest bytes that hold it.
-    fn needs(self) -> usize {
-        use Scalar::*;
-        let holder = [U8, I8, U16, I16, U32, I32].map(Self::of);
-        (holder.iter().find(|&&it| self.is_within(it))).map_or(8, |it| it.bytes)
-    }
-
     /// That of the integer or the comparison `expr`, from those of its `operands`.
     pub fn after(expr: &Expr, operands: &[Self]) -> Self {
-        use BinaryOp::*;
-        let (all, widest) = (
-            Self::of(expr.scalar()),
-            operands.iter().map(|it| it.bytes).max(),
-        );
-        let (low, high) = match (expr.kind(), operands) {
-            (ExprKind::Cast(value), [a]) if !value.scalar().is_float() => (a.low, a.high),
-            (ExprKind::Unary(UnaryOp::Neg, _), [a]) => (-a.high, -a.low),
-            (ExprKind::Math(Math::Abs, _), [a]) => (0.0, a.high.max(-a.low)),
-            (ExprKind::Math(Math::CountOnes | Math::LeadingZeros | Math::TrailingZeros, _), _) => {
-                (0.0, 64.0)
-            }
-            (ExprKind::Select(..) | ExprKind::If(..), [_, a, b]) => {
-                (a.low.min(b.low), a.high.max(b.high))
-            }
-            (ExprKind::Binary(op, larger, _), [a, b]) => match op {
-                Add => (a.low + b.low, a.high + b.high),
-                // The greater of two, less the lesser.
-                Sub if matches!(larger.kind(), ExprKind::Binary(Max, ..)) => (0.0, a.high - b.low),
-                Sub => (a.low - b.high, a.high - b.low),
-                Mul => {
-                    let ends = [
-                        a.low * b.low,
-                        a.low * b.high,
-                        a.high * b.low,
-                        a.high * b.high,
-                    ];
-                    (
-                        ends.into_iter().fold(f64::MAX, f64::min),
-                        ends.into_iter().fold(f64::MIN, f64::max),
-                    )
-                }
-                Min => (a.low.min(b.low), a.high.min(b.high)),
-                Max => (a.low.max(b.low), a.high.max(b.high)),
-                Shl => (
-                    a.low.min(0.0) * b.high.exp2(),
-                    a.high.max(0.0) * b.high.exp2(),
-                ),
-                Shr => (
-                    a.low.min(0.0) / b.low.max(0.0).exp2(),
-                    (a.high / b.low.max(0.0).exp2()).floor(),
-                ),
-                Div | FloorDiv if b.low >= 0.0 => (
-                    a.low.min(0.0) / b.low.max(1.0),
-                    (a.high / b.low.max(1.0)).floor(),
-                ),
-                BitAnd | Rem | FloorMod if b.low >= 0.0 => (0.0, b.high),
-                BitOr | BitXor if a.low.min(b.low) >= 0.0 => {
-                    (0.0, (a.high.max(b.high) + 1.0).log2().ceil().exp2() - 1.0)
-                }
-                _ => (all.low, all.high),
-            },
-            _ => (all.low, all.high),
-        };
-        let own = Some(Self { low, high, ..all }).filter(|it| it.is_within(all));
-        let (own, widest) = (own.unwrap_or(all), widest.unwrap_or(0));
+        let span = Span::of_expr(expr, &Vec::from_iter(operands.iter().map(|it| it.span)));
+        let widest = operands.iter().map(|it| it.bytes).max().unwrap_or(0);
         let bytes = match expr.kind() {
-            _ if widest == 0 => 0,
-            _ if expr.scalar() == Scalar::Bool => widest,
-            ExprKind::Cast(value) if value.scalar().is_float() => all.bytes,
-            ExprKind::Cast(_) => widest.min(all.bytes),
-            ExprKind::Binary(op, ..) if *op == Mul || op.is_division() => {
-                widest.max(own.needs()).max(2)
+            _ if widest == 0 || expr.scalar() == Scalar::Bool => widest,
+            ExprKind::Cast(_) => widest.min(expr.scalar().bytes()),
+            ExprKind::Binary(op, ..) if *op == BinaryOp::Mul || op.is_division() => {
+                widest.max(span.bytes()).max(2)
             }
-            _ => widest.max(own.needs()),
+            _ => widest.max(span.bytes()),
         };
-        Self { bytes, ..own }
+        Self { span, bytes }
     }
 }
 
@@ -185,7 +120,7 @@ impl Nest {
             return by_widest;
         };
         let is_gathered = |stream: &Stream| match stream.step_along(level) {
-            Some(step) => step.abs() * stream.elem_bytes() >= machine.vector_bytes as i64 / 2,
+            Some(step) => step.unsigned_abs() > SHUFFLED_STEP as u64,
             None => stream.is_indirect && stream.shuffled_entries(by_narrowest, machine).is_none(),
         };
         let floats = operations()

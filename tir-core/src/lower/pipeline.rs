@@ -122,6 +122,7 @@ fn for_cpu(
     let func = loops::version_tiles(&func);
     let func = loops::lift_guards(&func);
     let func = loops::choose_eagerly(&func);
+    let func = loops::load_early(&func, machine);
     // After the last pass that makes up index arithmetic which could overflow.
     let func = safety::exclude_overflow(&func)?;
     let func = sums::sum_in_blocks(&func, machine, Reach::All);

@@ -3,6 +3,7 @@
 mod accumulate;
 mod borders;
 mod eager;
+mod early;
 mod edges;
 mod gaps;
 mod guards;
@@ -18,6 +19,7 @@ mod version;
 pub(super) use accumulate::accumulate_locally;
 pub(super) use borders::split_at_borders;
 pub(super) use eager::choose_eagerly;
+pub(super) use early::load_early;
 pub(super) use gaps::fill_gaps;
 pub(super) use guards::lift_guards;
 pub(super) use hints::{apply_block_hints, prefetch, stream_stores};

@@ -22,6 +22,7 @@ mod long_sums;
 mod loop_kind;
 mod loop_partition;
 mod merge;
+mod narrow;
 mod normalize;
 mod pack;
 mod pad_einsum;
@@ -49,6 +50,7 @@ mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
 pub(crate) use distribute::{is_long_nest, started_nest};
+pub(crate) use narrow::narrowed;
 pub(crate) use pack::{fits_i16, loads_of};
 pub(super) use query::GET_BLOCK;
 pub(crate) use remaining_loops::is_partly_marked;
@@ -90,6 +92,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &loop_kind::VECTORIZE,
     &loop_partition::LOOP_PARTITION,
     &merge::MERGE,
+    &narrow::NARROW_TEMPORARIES,
     &normalize::NORMALIZE,
     &pack::PACK,
     &pack::PACK_AS_I16,

@@ -6,8 +6,8 @@
 use super::prelude::*;
 use super::tile_copy::{TileCopy, defined_within, in_loops, loops_between, with_replaced};
 use crate::analysis::Part;
-use crate::arith::ConstBounds;
 use crate::ext::*;
+use crate::span::Span;
 
 primitive! {
     /// Copies an operand of a block, just before a loop around it, into a temporary that has a dimension
@@ -69,8 +69,11 @@ primitive! {
 
 /// Whether `value` is an integer that an `i16` holds, whatever it is made from.
 pub(crate) fn fits_i16(value: &Expr) -> bool {
-    let words = ConstBounds::new(i16::MIN.into(), i16::MAX.into());
-    value.scalar().is_int() && Analyzer::new().const_bounds(value).within(words)
+    fn span(expr: &Expr) -> Span {
+        let operands = expr.descend(|| Vec::from_iter(expr.operands().into_iter().map(span)));
+        Span::of_expr(expr, &operands)
+    }
+    value.scalar().is_int() && value.nodes() <= OPERAND_NODES && span(value).fits(Scalar::I16)
 }
 
 /// The different loads in `body`, in order.

@@ -441,6 +441,10 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
                 _ => {}
             }
         }
+        // Only one integer need leave its register.
+        if lanes == 2 && scalar.is_int() && scalar.bytes() == 4 {
+            return b.extract(b.binary(op, vector, b.shuffle(vector, vector, [1, 1])), 0);
+        }
         vector = b.binary(
             op,
             b.slice(vector, 0, lanes / 2),

@@ -303,6 +303,18 @@ fn regroup(b: &Builder, pieces: Vec<Value>, lanes: u16) -> Vec<Value> {
     if each == lanes {
         return pieces;
     }
+    // Mask registers are cut anywhere, and joined by whole bytes.
+    if b.ty(pieces[0]).scalar == Scalar::Bool && lanes > 1 && (lanes < each || each >= 8) {
+        let cut = |&piece: &Value| {
+            let starts = (0..each).step_by(lanes.into());
+            starts.map(move |start| b.shuffle(piece, piece, start..start + lanes))
+        };
+        let join = |pair: &[Value]| b.shuffle(pair[0], pair[1], 0..2 * each);
+        return match lanes < each {
+            true => pieces.iter().flat_map(cut).collect(),
+            false => regroup(b, pieces.chunks(2).map(join).collect(), lanes),
+        };
+    }
     (0..each * pieces.len() as u16)
         .step_by(lanes.into())
         .map(|start| pick(b, &pieces, start..start + lanes))

@@ -176,6 +176,9 @@ impl Builder<'_> {
     fn fold_binary(&self, op: BinaryOp, ty: DType, a: Value, b: Value) -> Option<Value> {
         use BinaryOp::*;
         let operands = self.ty(a).scalar;
+        if operands == Scalar::Bool && ty.is_vector() && matches!(op, Eq | Ne) {
+            return Some(self.xor(a, if op == Eq { self.not(b) } else { b }));
+        }
         if operands == Scalar::Bool && op.is_comparison() {
             return Some(self.binary(op, self.convert(a, Scalar::U8), self.convert(b, Scalar::U8)));
         }
@@ -228,6 +231,16 @@ impl Builder<'_> {
                 .filter(|&source| self.ty(source) == ty && ty.scalar == Scalar::Bool),
             (Eq | Ne, _) if !ty.is_vector() && self.is_single_bit(a, constant) => {
                 Some(self.binary(if op == Eq { Ne } else { Eq }, a, self.like(a, 0)))
+            }
+            (Add, _)
+                if ty.is_vector()
+                    && let Some(other) = self.operand_of(a, &Op::Reinterpret)
+                    && self.ty(other).lanes == ty.lanes
+                    && self.ty(other).scalar.is_int()
+                    && self.inst(other).op == Op::Binary(Add)
+                    && self.int_of(self.inst(other).args[1]).is_some() =>
+            {
+                Some(self.bits_as(self.add(other, self.like(other, constant)), ty.scalar))
             }
             (Add | Mul, _) => {
                 let inner = self.inst(a);

@@ -198,6 +198,9 @@ fn arithmetic_takes_the_narrowest_lanes() {
         i8 u8 i8: (a >> (k & 7)) ^ (a << (k & 3)) ^ (a as u8 >> (k % 8)) as i8 ~ !vpsrlvd
         u8 u8 u16: (a as u32) << (b & 7) >> (b >> 6)
         u8 u8 i16: ((a as i32 & 15) - 8) * ((b as i32 >> 4) - 8) ~ vpsrlw !vpsrad
+        u8 i16 u8: (a as i32 > k as i32) as u8 + (a as i32 == k as i32 + 3) as u8 * 2 ~ !vpmovzx
+        u8 u8 u8: a >> (b & 7) ^ a << (i % 4 * 2) ~ !vpmovzx
+        i16 u8 i16: a >> (i % 16)
         u32 u8 u32: (a & 255) + b as u32 ~ !vpack
         u32 u16 u8: (a ^ b as u32) + 3
         u64 i16 u16: a + b as u64
@@ -435,5 +438,107 @@ fn short_sums_in_each_lane() {
             }}"
         );
         check(&source, &[x, y], zeros(Scalar::I32, rows * columns), wanted);
+    }
+}
+
+const TYPES: [&str; 10] = [
+    "u8", "i8", "u16", "i16", "u32", "i32", "i32", "u32", "u64", "i64",
+];
+
+/// In a form, `A` and `B` are formulas of the type `T`, `C` is a constant and `S` an amount to shift by.
+const FORMS: &[&str] = &[
+    "A + B",
+    "A + B",
+    "A - B",
+    "A * B",
+    "A * B",
+    "A * C",
+    "A + C",
+    "C - A",
+    "A & B",
+    "A | B",
+    "A ^ B",
+    "A & C",
+    "A >> S",
+    "A >> S",
+    "A << S",
+    "!A",
+    "A.min(B)",
+    "A.max(B)",
+    "A.min(C)",
+    "A.max(C)",
+    "A.max(C).min(C)",
+    "A / (C | 1).max(2)",
+    "A % (C | 1).max(2)",
+    "A.div_euclid(7)",
+    "A / (B & 63).max(1)",
+    "A >> (B & 7)",
+    "A << (B & 7)",
+    "A.abs_diff(B) as T",
+    "A.saturating_add(B)",
+    "A.saturating_sub(B)",
+    "A.count_ones() as T",
+    "A.leading_zeros() as T",
+    "(A + B + 1) >> 1",
+    "(A + B) / 2",
+    "(A * B) >> S",
+    "(A * B + (1 << S >> 1)) >> S",
+    "if A < B { A } else { B }",
+    "if a as T > C { B } else { A }",
+    "if A <= k as T { C } else { B }",
+    "{ let v = A; if v > C { C } else { v } }",
+    "{ let v = A; if v < C { C } else { v } }",
+    "{ let (p, q) = (A, B); if p < q { q - p } else { p - q } }",
+    "(A == B) as T",
+    "A as f32 as T",
+];
+
+fn random_formula(rng: &mut fastrand::Rng, ty: &str, depth: u32) -> String {
+    let other = TYPES[rng.usize(..TYPES.len())];
+    match rng.u8(..8) {
+        _ if depth == 0 => {
+            return format!("({} as {ty})", ["a", "b", "a", "b", "k"][rng.usize(..5)]);
+        }
+        0 => return format!("({} as {ty})", random_formula(rng, other, depth)),
+        1 => return random_formula(rng, ty, 0),
+        _ => {}
+    }
+    const CONSTANTS: [i64; 12] = [0, 1, 3, 15, 100, 127, 128, 255, -128, 32767, -32768, 65535];
+    let constant = Number::from_int(CONSTANTS[rng.usize(..12)].into(), scalar(ty)).to_int();
+    let shift = [1, 4, 7, 8, 15, 16, 17, 31, 32][rng.usize(..9)] % scalar(ty).bits();
+    let form = FORMS[rng.usize(..FORMS.len())];
+    let part = |letter: char| match letter {
+        'A' | 'B' => random_formula(rng, ty, depth - 1),
+        'C' => format!("({constant}_{ty})"),
+        'S' => shift.to_string(),
+        'T' => ty.into(),
+        _ => letter.into(),
+    };
+    format!("({})", String::from_iter(form.chars().map(part)))
+}
+
+/// `TIR_INTEGER_CASES=n` tries so many.
+#[test]
+fn random_formulas() {
+    let count = std::env::var("TIR_INTEGER_CASES").map_or(40, |it| it.parse().unwrap());
+    for seed in 0..count {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let [a, b, ty, out] = [4, 6, 10, 10].map(|choices| TYPES[rng.usize(..choices)]);
+        let (depth, n) = (rng.u32(1..4), [16, 45, 64, 147][rng.usize(..4)]);
+        let formula = random_formula(rng, ty, depth);
+        let statement = match rng.u8(..6) {
+            0 | 1 => format!("z[0] += {formula} as {out};"),
+            2 => format!("if a != 1 {{ z[0] -= {formula} as {out}; }}"),
+            _ => format!("z[i] = {formula} as {out};"),
+        };
+        let source = format!(
+            "fn f(x: &[{a}; {n}], y: &[{b}; {n}], z: &mut [{out}; {n}]) {{
+                let k = y[0] as i32 * x[0] as i32;
+                #[vectorize] for i in 0..{n} - (k & {}) as usize {{ let (a, b) = (x[i], y[i]); {statement} }}
+            }}",
+            seed & 2
+        );
+        let inputs = [a, b].map(|ty| Array::from_fn(scalar(ty), [n], |_| awkward(rng, scalar(ty))));
+        check(&source, &inputs, zeros(scalar(out), n), "");
     }
 }

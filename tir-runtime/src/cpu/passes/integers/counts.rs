@@ -19,6 +19,13 @@ pub(super) fn count(b: &Builder, math: Math, x: Value, abilities: &dyn Abilities
     let ones = |x| b.math(Math::CountOnes, &[x]);
     let count = match math {
         Math::TrailingZeros => ones(b.and(b.not(x), b.sub(x, b.like(x, 1)))),
+        Math::LeadingZeros if scalar.bytes() == 4 => {
+            // The exponent of a float tells. With the eighth bit below the first one cleared, none rounds up.
+            let sparse = b.convert(b.and(x, b.not(b.shr(x, 8))), Scalar::I32);
+            let exponent = b.shr(b.bits_as(b.convert(sparse, Scalar::F32), Scalar::U32), 23);
+            let zeros = b.convert(b.sub(b.like(x, 127 + 31), exponent), Scalar::I32);
+            b.min(b.max(zeros, b.like(zeros, 0)), b.like(zeros, 32))
+        }
         Math::LeadingZeros => {
             let smear = |x, step: u32| b.or(x, b.shr(x, 1 << step));
             ones(b.not((0..scalar.bits().ilog2()).fold(x, smear)))

@@ -233,6 +233,22 @@ impl Total<'_> {
         let suits = ty.scalar.bytes() >= 4 && lanes >= FEWEST_LANES;
         (suits && has(b, self.abilities, Op::MulAddPairs, factors[0])).then_some(())?;
         let facts = factors.map(|it| s.fact(it));
+        let all = (facts[0].span.times(facts[1].span)?).times(Span::new(0, lanes.into()))?;
+        if ty.scalar.bytes() == 8 && !self.is_ordered && all.fits(Scalar::I32) {
+            // Widening comes last, when there is least to widen.
+            let value = b.int(0, Scalar::I32.x((2 * ty.lanes).min(lanes / 2)));
+            let mut words = Self { value, ..*self };
+            words.product(
+                Part {
+                    is_negated: false,
+                    ..part
+                },
+                factors,
+                is_shared,
+            )?;
+            self.take(b.convert(words.value, ty.scalar), part.is_negated);
+            return Some(());
+        }
         // The constant that brings a factor into bytes of this type.
         let offset = |nth: usize, scalar: Scalar| {
             let (span, all) = (facts[nth].span, Span::of(scalar));

@@ -14,7 +14,7 @@ use std::cell::RefCell;
 use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, Math, Scalar, UnaryOp};
 
-use super::super::ranges::Span;
+use super::super::ranges::{Span, span_after};
 use crate::cpu::ssa::{Function, Inst, Op, Value, signed, unsigned};
 
 #[derive(Clone, Copy)]
@@ -55,13 +55,6 @@ pub(super) fn holder(span: Span, bytes: usize) -> Option<Scalar> {
     [unsigned(bytes), signed(bytes)]
         .into_iter()
         .find(|&scalar| span.fits(scalar))
-}
-
-fn bytes_for(span: Span) -> usize {
-    [1, 2, 4]
-        .into_iter()
-        .find(|&bytes| holder(span, bytes).is_some())
-        .unwrap_or(8)
 }
 
 /// How an operation may change the width of its lanes. Each has the fewest bytes that it takes.
@@ -132,20 +125,20 @@ pub(super) fn operand_span(inst: &Inst, own: Span, span: impl Fn(Value) -> Span)
 fn derive(function: &Function, value: Value, known: &[Fact]) -> Fact {
     let (inst, of) = (&function[value], |value: Value| known[value.index()]);
     let (scalar, span_of) = (inst.ty.scalar, |value| of(value).span);
-    let unbounded = (scalar.is_int()).then(|| span_after(function, value, span_of));
+    let unbounded = (scalar.is_int()).then(|| unbounded_span(function, value, span_of));
     let unbounded = unbounded.flatten();
     let span = unbounded.map_or(Span::of(scalar), |span| reduced(span, scalar));
     let own = function.operand_type(inst).scalar.bytes();
     let widest = |pick: fn(Fact) -> usize| inst.args.iter().map(|&arg| pick(of(arg))).max();
     let (whole, low) = match (&inst.op, Freedom::of(function, inst, span_of)) {
-        (Op::Constant(_) | Op::Lanes(_) | Op::Splat, _) => (bytes_for(span), 1),
+        (Op::Constant(_) | Op::Lanes(_) | Op::Splat, _) => (span.bytes(), 1),
         (_, Freedom::Modular(least)) => {
             let low = widest(|it| it.low).unwrap_or(1).max(least);
-            let [whole, low] = [low.max(bytes_for(span)), low].map(|it| it.min(scalar.bytes()));
+            let [whole, low] = [low.max(span.bytes()), low].map(|it| it.min(scalar.bytes()));
             (whole, low)
         }
         (_, Freedom::Exact(least)) => {
-            let needed = bytes_for(operand_span(inst, span, span_of));
+            let needed = operand_span(inst, span, span_of).bytes();
             let bytes = widest(|it| it.whole).unwrap_or(1).max(needed).max(least);
             (bytes.min(own), bytes.min(own))
         }
@@ -183,15 +176,11 @@ pub(super) fn difference_of(function: &Function, value: Value) -> Option<[Value;
 }
 
 /// The span of the integer `value` before it wraps.
-fn span_after(function: &Function, value: Value, span: impl Fn(Value) -> Span) -> Option<Span> {
+fn unbounded_span(function: &Function, value: Value, span: impl Fn(Value) -> Span) -> Option<Span> {
     use BinaryOp::*;
     let inst = &function[value];
     let (scalar, arg) = (inst.ty.scalar, |nth: usize| span(inst.args[nth]));
     let bits = i128::from(scalar.bits());
-    let saturated = |Span { low, high }| {
-        let all = Span::of(scalar);
-        Span::new(low.clamp(all.low, all.high), high.clamp(all.low, all.high))
-    };
     Some(match &inst.op {
         Op::Constant(number) => Span::point(number.to_int()),
         Op::Lanes(numbers) => {
@@ -207,26 +196,12 @@ fn span_after(function: &Function, value: Value, span: impl Fn(Value) -> Span) -
             Span::new(0, (a.high - b.low).max(b.high - a.low))
         }
         Op::Binary(Mul) if inst.args[0] == inst.args[1] => Span::new(0, arg(0).times(arg(0))?.high),
-        Op::Binary(BitAnd | BitOr | BitXor) if arg(0).low < 0 || arg(1).low < 0 => {
-            let both = arg(0).union(arg(1));
-            let top = ((-both.low).max(both.high + 1) as u128).next_power_of_two() as i128;
-            Span::after(&inst.op, scalar, arg).unwrap_or(Span::new(-top, top - 1))
-        }
-        Op::Binary(Shl) if arg(1).is_within(Span::new(0, bits - 1)) => {
-            arg(0).times(Span::new(1 << arg(1).low, 1 << arg(1).high))?
-        }
-        Op::Binary(Div | FloorDiv) if arg(0).low < 0 && arg(1).low > 0 => {
-            let (Span { low, high }, by) = (arg(0), arg(1).low);
-            Span::new(low.div_euclid(by), high.max(0) / by)
-        }
         Op::Unary(UnaryOp::Not) => arg(0).negated().plus(Span::point(-1)),
-        Op::Math(Math::SaturatingAdd) => saturated(arg(0).plus(arg(1))),
-        Op::Math(Math::SaturatingSub) => saturated(arg(0).plus(arg(1).negated())),
         Op::Average => arg(0).union(arg(1)),
         Op::MulHigh => {
             let product = arg(0).times(arg(1))?;
             Span::new(product.low >> bits, product.high >> bits)
         }
-        op => Span::after(op, scalar, arg)?,
+        op => span_after(op, scalar, arg)?,
     })
 }

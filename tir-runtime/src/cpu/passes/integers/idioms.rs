@@ -51,7 +51,8 @@ impl<'a> Rewrite<'a> for Idioms<'a> {
 
     fn inst(&mut self, value: Value) {
         self.copier.copy(value);
-        if is_integers(self.copier.source[value].ty) {
+        let (function, inst) = (self.copier.source, &self.copier.source[value]);
+        if is_integers(inst.ty) || inst.ty.is_vector() && is_integers(function.operand_type(inst)) {
             let named = self.named(self.copier.get(value));
             self.copier.set(value, named);
         }
@@ -71,6 +72,8 @@ impl Idioms<'_> {
         let (s, b) = (self.shaper, self.shaper.b);
         let Inst { op, ty, args } = b.inst(value);
         let better = match op {
+            Op::Binary(op) if op.is_comparison() => self.against_scalar(op, [args[0], args[1]]),
+            _ if !is_integers(ty) => None,
             Op::Binary(op) if op.is_division() => self.by_power_of_two(op, args[0], args[1]),
             Op::Binary(Mul) => (b.int_of(args[1]))
                 .filter(|&by| by > 1 && by.count_ones() == 1)
@@ -91,6 +94,28 @@ impl Idioms<'_> {
             _ => None,
         };
         better.map_or(value, |better| b.convert(better, ty.scalar))
+    }
+
+    /// A comparison of narrow lanes with a wide scalar, which decides it alone where it is out of their span.
+    fn against_scalar(&self, op: BinaryOp, mut sides: [Value; 2]) -> Option<Value> {
+        let (s, b) = (self.shaper, self.shaper.b);
+        let at =
+            (sides.iter()).position(|&it| is_integers(b.ty(it)) && b.inst(it).op == Op::Splat)?;
+        let (lanes, count) = (s.fact(sides[1 - at]), b.ty(sides[at]).lanes);
+        if lanes.whole >= s.fact(sides[at]).whole
+            || matches!(b.inst(sides[1 - at]).op, Op::Lanes(_))
+        {
+            return None;
+        }
+        let scalar = b.scalar_of(sides[at])?;
+        let within = s.clamp(scalar, lanes.span);
+        let mut outside = [within; 2];
+        (sides[at], outside[at]) = (b.splat(within, count), scalar);
+        let [test, decided] = [sides, outside].map(|[x, y]| b.binary(op, x, y));
+        let is_inside = b.eq(within, scalar);
+        let [keeps, forces] =
+            [is_inside, b.and(b.not(is_inside), decided)].map(|it| b.splat(it, count));
+        Some(b.or(b.and(test, keeps), forces))
     }
 
     fn by_power_of_two(&self, op: BinaryOp, x: Value, y: Value) -> Option<Value> {

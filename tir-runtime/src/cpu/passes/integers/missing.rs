@@ -30,8 +30,11 @@ pub(in crate::cpu::passes) fn expand(
         Op::Math(math @ (CountOnes | LeadingZeros | TrailingZeros)) => {
             counts::count(b, math, args[0], abilities)
         }
-        Op::Binary(op @ (Shl | Shr)) if are_pairs_of_bytes => {
-            shift_bytes(b, op, args[0], b.scalar_of(args[1])?)
+        Op::Binary(op @ (Shl | Shr)) if let Some(by) = b.scalar_of(args[1]) => {
+            are_pairs_of_bytes.then(|| shift_bytes(b, op, args[0], by))?
+        }
+        Op::Binary(op @ (Shl | Shr)) if ty.scalar.bytes() <= 2 && ty.lanes >= 4 => {
+            shift_by_steps(b, op, args[0], args[1], abilities)?
         }
         Op::Binary(Mul) if are_pairs_of_bytes => {
             let [x, y] = [args[0], args[1]].map(|it| regrouped(b, it, Scalar::U16));
@@ -69,6 +72,26 @@ fn shift_bytes(b: &Builder, op: BinaryOp, x: Value, by: Value) -> Value {
         _ => logically(x),
     };
     b.convert(bits, ty.scalar)
+}
+
+/// Shifts by each power of two in turn, in the lanes whose amount has that bit.
+fn shift_by_steps(
+    b: &Builder,
+    op: BinaryOp,
+    x: Value,
+    by: Value,
+    abilities: &dyn Abilities,
+) -> Option<Value> {
+    let scalar = b.ty(x).scalar;
+    // Where words each shift by their own amount, widening takes fewer instructions.
+    let has_words = abilities.has_mask_registers();
+    let step = |x: Value, bit: u32| {
+        let stays = b.eq(b.and(by, b.like(by, 1 << bit)), b.like(by, 0));
+        b.select(stays, x, b.binary(op, x, b.like(x, 1 << bit)))
+    };
+    let pays = b.inst(by).op.is_constant()
+        || !has_words && (scalar.bytes() == 1 || abilities.vector_bytes() <= 16);
+    pays.then(|| (0..scalar.bits().ilog2()).fold(x, step))
 }
 
 /// The upper halves of the products of 32-bit lanes, from those of the even lanes and of the odd ones.

@@ -74,6 +74,11 @@ fn choose(view: View, value: Value, wanted: usize, vector_bytes: usize) -> Optio
         Scalar::Bool => function.operand_type(inst).scalar,
         scalar => scalar,
     };
+    // The mask of a remainder is as wide as what it masks already.
+    let is_numbered = |&arg: &Value| matches!(function[arg].op, Op::Lanes(_));
+    if inst.ty.scalar == Scalar::Bool && inst.args.iter().any(is_numbered) {
+        return None;
+    }
     let count = |test: &dyn Fn(Value) -> bool| {
         let varies = |arg: Value| !matches!(function[arg].op, Op::Constant(_) | Op::Splat);
         (inst.args.iter().filter(|&&arg| varies(arg) && test(arg))).count()
@@ -112,6 +117,8 @@ fn choose(view: View, value: Value, wanted: usize, vector_bytes: usize) -> Optio
         Freedom::Fixed => return None,
     };
     Some(match inst.op {
+        // Some machines compare only signed lanes.
+        _ if inst.ty.scalar == Scalar::Bool && held.fits(signed(bytes)) => signed(bytes),
         _ if bytes == own.bytes() => own,
         Op::Math(Math::Abs) if held.low < 0 => signed(bytes),
         _ => holder(held, bytes).unwrap_or(unsigned(bytes)),
@@ -152,7 +159,8 @@ impl Narrow<'_> {
             let whole = holder(span, from.bytes()).expect("what is extended is whole");
             return retyped(b, retyped(b, copy, whole), to);
         }
-        let is_truncated = from.bytes() > to.bytes() && b.scalar_of(copy).is_none();
+        let varies = b.scalar_of(copy).is_none() && !b.inst(copy).op.is_constant();
+        let is_truncated = from.bytes() > to.bytes() && varies;
         let saturated = is_truncated.then(|| self.saturated(copy, span, to.bytes()));
         retyped(b, saturated.flatten().unwrap_or(copy), to)
     }

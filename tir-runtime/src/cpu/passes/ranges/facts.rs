@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tir_core::ir::{BinaryOp, DType, Scalar, UnaryOp};
 use tir_core::limits::SIZE;
 
-use super::span::Span;
+use super::span::{Span, span_after};
 use crate::cpu::ssa::{Branch, Function, Inst, Memory, Op, Value};
 
 /// How many definitions, or known orderings, a question follows one after another.
@@ -198,7 +198,7 @@ impl<'a> Facts<'a> {
         if !is_integer(*ty) || !self.are_whole(args) {
             return;
         }
-        let span = Span::after(op, ty.scalar, |at| self.span(args[at]));
+        let span = span_after(op, ty.scalar, |at| self.span(args[at]));
         let Some(span) = span.filter(|span| span.fits(ty.scalar)) else {
             return;
         };

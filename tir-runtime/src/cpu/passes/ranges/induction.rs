@@ -11,7 +11,7 @@
 use tir_core::ir::{BinaryOp, Scalar};
 
 use super::facts::{Comparison, Facts, is_integer};
-use super::span::Span;
+use super::span::{Span, span_after};
 use crate::cpu::ssa::{Inst, Loop, Op, Repeat, Value};
 
 /// How many sums and choices are followed from a parameter's next value back to it.
@@ -108,7 +108,7 @@ impl Facts<'_> {
             Some(&(branch, at)) => {
                 Some(of(branch.arms[0].yields[at]).union(of(branch.arms[1].yields[at])))
             }
-            None => Span::after(op, ty.scalar, |at| of(args[at])),
+            None => span_after(op, ty.scalar, |at| of(args[at])),
         };
         span.map_or_else(|| self.span(value), |span| span.wrapped(ty.scalar))
     }

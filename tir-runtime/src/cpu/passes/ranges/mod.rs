@@ -17,7 +17,7 @@ use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, Scalar, UnaryOp};
 
 use self::facts::{CONDITION_DEPTH, Facts, is_integer};
-pub(super) use self::span::Span;
+pub(super) use self::span::{Span, span_after};
 use crate::cpu::ssa::{
     Branch, Builder, Copier, Function, Inst, Loop, Node, Op, Region, Repeat, Rewrite, Value,
     unsigned,

@@ -228,6 +228,19 @@ impl Selector<'_> {
         self.write(code, Width::Mask, &args)
     }
 
+    /// Two masks end to end, or the lanes of one from `first` on. No other shuffle of masks is made.
+    pub(super) fn regroup_mask(&mut self, inst: &Inst, first: u16) -> Reg {
+        let (low, each) = (self.read(inst.args[0]), self.ty(inst.args[0]).lanes);
+        let (code, args) = match each {
+            _ if inst.ty.lanes < each && first == 0 => return self.reg(inst.args[0]),
+            _ if inst.ty.lanes < each => (Code::VEX_Kshiftrq_kr_kr_imm8, [low, imm8(first)]),
+            8 => (Code::VEX_Kunpckbw_kr_kr_kr, [self.read(inst.args[1]), low]),
+            16 => (Code::VEX_Kunpckwd_kr_kr_kr, [self.read(inst.args[1]), low]),
+            _ => (Code::VEX_Kunpckdq_kr_kr_kr, [self.read(inst.args[1]), low]),
+        };
+        self.write(code, Width::Mask, &args)
+    }
+
     /// The mask of the lanes in which `a op b`.
     pub(super) fn compare_lanes(&mut self, op: BinaryOp, a: Value, b: Value) -> Reg {
         use BinaryOp::*;

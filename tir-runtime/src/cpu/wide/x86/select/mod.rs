@@ -38,6 +38,9 @@ impl Selector<'_> {
                 self.resize(value)
             }
             Op::Convert | Op::ConvertInRange | Op::FromHalf | Op::ToHalf => self.convert(inst),
+            Op::Shuffle(ref lanes) if self.width(ty) == Width::Mask => {
+                self.regroup_mask(inst, lanes[0])
+            }
             Op::Compress => self.compress(inst),
             Op::Splat | Op::Extract(_) | Op::Insert(_) | Op::Shuffle(_) | Op::MaskBits => {
                 self.move_lanes(inst)
