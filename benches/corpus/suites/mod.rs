@@ -6,6 +6,7 @@
 
 mod analytics;
 mod image;
+mod industry;
 mod learning;
 mod linalg;
 mod loops;
@@ -28,4 +29,5 @@ pub const ALL: &[Suite] = &[
     ("analytics", analytics::run),
     ("learning", learning::run),
     ("samples", samples::run),
+    ("industry", industry::run),
 ];
