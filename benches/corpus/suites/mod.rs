@@ -5,6 +5,7 @@
 //! order, and calls `exp` for each element.
 
 mod analytics;
+mod codecs;
 mod image;
 mod industry;
 mod learning;
@@ -30,4 +31,5 @@ pub const ALL: &[Suite] = &[
     ("learning", learning::run),
     ("samples", samples::run),
     ("industry", industry::run),
+    ("codecs", codecs::run),
 ];
