@@ -105,6 +105,20 @@ pub(super) fn blockize_loop(
         .iter()
         .map(|axis| tiling.divide(axis))
         .collect::<Result<_>>()?;
+    let leans = |axis: &&Axis| {
+        [&axis.domain.min, &axis.domain.extent]
+            .iter()
+            .any(|it| uses_any(it, &tiling.inner))
+    };
+    if let Some(axis) = parts.iter().map(|part| &part.outer).find(leans) {
+        return Err(refuse(
+            format!(
+                "the domain of axis `{}` depends on a loop inside the new block",
+                axis.var
+            ),
+            "choose a loop further in",
+        ));
+    }
     let (mut outer_guard, mut inner_guard) = tiling.divide_guard(block, &parts)?;
     if !preserve_unit_iters {
         let shorten = |guard: Expr, loops| {
