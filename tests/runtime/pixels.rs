@@ -65,7 +65,21 @@ fn random_kernel(rng: &mut Rng) -> (String, [usize; 2]) {
     };
     let inside = pick(rng, &["x", "x / 2", "W - 1 - x"]);
     let radius = pick(rng, &["1", "2", "r", "r", "9"]);
-    let value = match rng.u8(..8) {
+    let value = match rng.u8(..12) {
+        8 => format!(
+            "((x - {radius}).max(0)..(x + 2).min(W)).map(|u| {}).sum::<{ty}>()",
+            element("a", "u", &channel, from)
+        ),
+        9 => format!(
+            "if (x + y) % 2 == 0 {{ {} }} else {{ {} }}",
+            tap("1", &channel),
+            tap("-1", &channel)
+        ),
+        10 => format!(
+            "{{ let at = (x as f32 * 0.7) as i64; {} + {} }}",
+            element("a", "at", &channel, from),
+            element("a", "(at + 1).min(W - 1)", &channel, from)
+        ),
         0 => format!("{} * g[c]", element("a", inside, &channel, from)),
         1 => format!(
             "(0..{from}).map(|k| g[(c + k) % 4] * {}).sum::<{ty}>()",
@@ -96,6 +110,10 @@ fn random_kernel(rng: &mut Rng) -> (String, [usize; 2]) {
         to - usize::from(to > 1 && rng.u8(..4) == 0),
     );
     let store = format!("{} {assign} {value};", element("b", "x", "c", to));
+    let store = match rng.u8(..6) {
+        0 => format!("if {} > g[1] {{ {store} }}", element("a", "x", "0", from)),
+        _ => store,
+    };
     let body = match rng.u8(..5) {
         0 | 1 if !is_flat => format!("b.compute(|y, x, c| {value});"),
         2 => {

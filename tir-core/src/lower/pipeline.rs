@@ -103,7 +103,7 @@ fn for_cpu(
 ) -> Result<PrimFunc> {
     let func = loops::split_at_borders(func, machine);
     let func = vectorize_remaining(&func, layouts, machine, notes);
-    let func = loops::fill_gaps(&func);
+    let func = loops::fill_gaps(&func, machine);
     let func = loops::stream_stores(&func);
 
     let func = safety::insert_checks(&func);

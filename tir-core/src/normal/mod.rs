@@ -33,6 +33,7 @@ mod sink;
 mod stores;
 mod unswitch;
 mod whiles;
+mod windows;
 
 use self::whiles::Limits;
 use crate::analysis::{infer_regions, without_unseen_zeros};
@@ -83,6 +84,7 @@ fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = reroll::reroll_loops(&stmt, facts);
     let stmt = sink::sink_lets(&stmt, facts);
     let stmt = collapse::collapse_nests(&stmt, facts);
+    let stmt = windows::guard_windows(&stmt, facts);
     let old = if stmt.same(&old) {
         stmt
     } else {

@@ -198,3 +198,12 @@ fn rounds_that_scale_their_counter_are_written_out() {
         gives(body, &["while"], &[]);
     }
 }
+
+#[test]
+fn a_window_that_is_cut_off_gets_a_guard_but_a_tile_keeps_its_bounds() {
+    let sums = |range: &str| format!("for i in 0..N {{ for u in {range} {{ p[i] += q[u]; }} }}");
+    for range in ["i.saturating_sub(2)..(i + 3).min(N)", "i..(i + 5).min(N)"] {
+        gives(&sums(range), &["0..5", "if "], &["min"]);
+    }
+    gives(&sums("5 * i..(5 * i + 5).min(N)"), &["min"], &["if "]);
+}

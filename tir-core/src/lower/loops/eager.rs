@@ -4,14 +4,14 @@
 //! x[i] > 0.0 && x[i + 1] > 0.0   =>   (x[i] > 0.0) & (x[i + 1] > 0.0)
 //! ```
 //!
-//! Sound when the side that might not have run cannot fail, and reads only scalars, inputs and the pair
-//! that an `argmax` is about to store, within their bounds. An `argmax` then needs no branch either.
+//! Sound when the side that might not have run cannot fail, and reads only scalars, inputs and elements
+//! that are stored to anyway, within their bounds. An `argmax` then needs no branch either.
 
 use crate::analysis::Selection;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Load, LoopKind, Param, PrimFunc, Scalar, Stmt};
+use crate::ir::{BinaryOp, Expr, ExprKind, Load, LoopKind, Param, PrimFunc, Stmt, VarKind};
 use crate::lower::context::{self, is_within};
 
 pub(crate) fn choose_eagerly(func: &PrimFunc) -> PrimFunc {
@@ -37,7 +37,7 @@ fn rewrite(stmt: &Stmt, is_wanted: bool, is_free: IsFree, facts: &mut Analyzer) 
     let selects = stores().count() == 2 && Selection::of_one_step(&stmt).is_some();
     let is_stored =
         |load: &Load| stores().any(|it| (&it.buffer, &it.indices) == (&load.buffer, &load.indices));
-    let is_free = |load: &Load| is_free(load) || selects && is_stored(load);
+    let is_free = |load: &Load| is_free(load) || (selects || is_wanted) && is_stored(load);
     let is_wanted = is_wanted
         || selects
         || (stmt.as_loop()).is_some_and(|inner| inner.kind == LoopKind::Vectorized);
@@ -49,8 +49,12 @@ fn rewrite(stmt: &Stmt, is_wanted: bool, is_free: IsFree, facts: &mut Analyzer) 
 /// Whether `node` loads under a condition that is not a matter of position, which a tile's test settles.
 fn chooses_by_data(node: &Expr) -> bool {
     let is_data = |condition: &Expr| {
-        let is_flag = |part: &Expr| part.as_var().is_some() && part.scalar() == Scalar::Bool;
-        condition.reads_memory() || condition.any(|part| part.scalar().is_float() || is_flag(part))
+        let is_unsettled = |part: &Expr| match part.kind() {
+            ExprKind::Var(var) => var.kind() == VarKind::Data,
+            ExprKind::Binary(BinaryOp::FloorMod, _, by) => matches!(by.as_int(), Some(2..=4)),
+            _ => part.scalar().is_float(),
+        };
+        condition.reads_memory() || condition.any(is_unsettled)
     };
     match node.kind() {
         ExprKind::If(condition, a, b) => {

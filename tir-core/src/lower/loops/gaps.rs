@@ -1,28 +1,36 @@
-//! Has a vectorised loop that stores some channels of each pixel store the others too, as they are.
+//! Has a vectorised loop store again the elements that it leaves alone, so that its stores need no masks.
 //!
 //! ```text
-//! for x in vector { p[[x, 0]] = a; p[[x, 1]] = b; }   =>   for x in vector { …; p[[x, 2]] = p[[x, 2]]; }
+//! p[[x, 0]] = a; p[[x, 1]] = b;   =>   …; p[[x, 2]] = p[[x, 2]];
+//! if c { p[x] = a; }              =>   p[x] = if c { a } else { p[x] };   // where masks are slow
 //! ```
 //!
-//! The stores then fill whole vectors, which need no masks. A copy of an element to itself changes nothing,
-//! if it is in bounds and nothing else uses that element at the same time. Both are proved on the result.
+//! A copy of an element to itself changes nothing, if it is in bounds and nothing else uses that element at
+//! the same time. The second is proved afresh on the result.
 
 use std::collections::BTreeSet;
 
 use crate::analysis::Accesses;
-use crate::analysis::facts::map_within;
+use crate::analysis::facts::{map_within, try_map_within};
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, Loop, LoopKind, PrimFunc, Stmt, Var};
+use crate::ir::{Buffer, Expr, Loop, LoopKind, PrimFunc, Scalar, Stmt, StmtKind, Var, VarKind};
 use crate::lower::context::{self, is_total, is_within};
+use crate::{Machine, Result, ensure};
 
 /// The most channels of a pixel.
 const CHANNELS: i64 = 4;
 
-pub(crate) fn fill_gaps(func: &PrimFunc) -> PrimFunc {
+pub(crate) fn fill_gaps(func: &PrimFunc, machine: &Machine) -> PrimFunc {
     let mut concurrent = Vec::new();
     let facts = &mut context::on_entry(func);
-    let filled = func.with_body(fill(&func.body, &mut Vec::new(), &mut concurrent, facts));
+    let filled = func.with_body(fill(
+        &func.body,
+        &mut Vec::new(),
+        &mut concurrent,
+        machine,
+        facts,
+    ));
     if concurrent.is_empty() {
         return func.clone();
     }
@@ -40,34 +48,107 @@ pub(crate) fn fill_gaps(func: &PrimFunc) -> PrimFunc {
 type Marked = Vec<(Var, LoopKind)>;
 
 /// Adds to `concurrent` the loops whose iterations must be proved apart again.
-fn fill(stmt: &Stmt, around: &mut Marked, concurrent: &mut Marked, facts: &mut Analyzer) -> Stmt {
-    let is_vector = |stmt: &Stmt| {
-        stmt.as_loop()
-            .is_some_and(|it| it.kind == LoopKind::Vectorized)
+fn fill(
+    stmt: &Stmt,
+    around: &mut Marked,
+    concurrent: &mut Marked,
+    machine: &Machine,
+    facts: &mut Analyzer,
+) -> Stmt {
+    let blends = |inner: &Loop| {
+        !machine.has_mask_registers() && inner.body.any(|it| narrow_stores(it).is_some())
     };
-    if !stmt.any(|it| is_vector(it) && it.as_loop().is_some_and(|it| !pixels(it).is_empty())) {
+    let has_gaps = |inner: &Loop| {
+        inner.kind == LoopKind::Vectorized && (blends(inner) || !pixels(inner).is_empty())
+    };
+    if !stmt.any(|it| it.as_loop().is_some_and(has_gaps)) {
         return stmt.clone();
     }
     let depth = around.len();
-    let marked = stmt
-        .as_loop()
-        .filter(|it| is_vector(stmt) || it.kind == LoopKind::Parallel);
+    let marked =
+        (stmt.as_loop()).filter(|it| matches!(it.kind, LoopKind::Vectorized | LoopKind::Parallel));
     around.extend(marked.map(|it| (it.var.clone(), it.kind)));
-    let done = match marked.filter(|_| is_vector(stmt)) {
+    let done = match marked.filter(|it| it.kind == LoopKind::Vectorized) {
         Some(inner) => facts.scoped(|facts| {
             facts.bind_range(&inner.var, &inner.range);
-            let copies = Vec::from_iter(pixels(inner).iter().filter_map(|it| it.copies(facts)));
-            concurrent.extend(around.iter().filter(|_| !copies.is_empty()).cloned());
-            inner
-                .with_body(Stmt::seq([inner.body.clone()].into_iter().chain(copies)))
+            let mut filled = inner.clone();
+            if blends(inner) {
+                filled.body = blend_within(&inner.body, facts);
+            }
+            let copies = Vec::from_iter(pixels(&filled).iter().filter_map(|it| it.copies(facts)));
+            if !copies.is_empty() || !filled.body.same(&inner.body) {
+                concurrent.extend(around.iter().cloned());
+            }
+            filled
+                .with_body(Stmt::seq([filled.body.clone()].into_iter().chain(copies)))
                 .into()
         }),
         None => map_within(stmt, facts, &mut |it, facts| {
-            fill(it, around, concurrent, facts)
+            fill(it, around, concurrent, machine, facts)
         }),
     };
     around.truncate(depth);
     done
+}
+
+/// The condition and the arm of an `if` on data that only stores elements of under four bytes.
+fn narrow_stores(stmt: &Stmt) -> Option<(&Expr, &Stmt)> {
+    let StmtKind::If(condition, then, None) = stmt.kind() else {
+        return None;
+    };
+    let is_datum = |node: &Expr| node.as_var().is_some_and(|it| it.kind() == VarKind::Data);
+    let is_other = |stmt: &Stmt| match stmt.kind() {
+        StmtKind::Store(store) => store.buffer.elem.bytes() >= 4 || store.buffer.rank() == 0,
+        StmtKind::For(inner) => {
+            inner.range.extent.as_int().is_none() || inner.range.min.as_int().is_none()
+        }
+        kind => !matches!(kind, StmtKind::Seq(_)),
+    };
+    ((condition.reads_memory() || condition.any(is_datum)) && !then.any(is_other))
+        .then_some((condition, then))
+}
+
+/// `stmt`, with each such `if` that always runs as stores that always do.
+fn blend_within(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    let Some((condition, then)) = narrow_stores(stmt) else {
+        return match stmt.kind() {
+            StmtKind::Seq(_) | StmtKind::For(_) => map_within(stmt, facts, &mut blend_within),
+            _ => stmt.clone(),
+        };
+    };
+    let holds = Var::data("holds", Scalar::Bool);
+    match blended(then, &holds, facts) {
+        Ok(stores) => Stmt::seq([Stmt::bind(holds, condition.clone()), stores]),
+        Err(_) => stmt.clone(),
+    }
+}
+
+fn blended(stmt: &Stmt, holds: &Var, facts: &mut Analyzer) -> Result<Stmt> {
+    let Some(store) = stmt.as_store() else {
+        return try_map_within(stmt, facts, &mut |it, facts| blended(it, holds, facts));
+    };
+    ensure!(
+        is_inside(&store.buffer, &store.indices, facts),
+        Compile,
+        "it may be out of bounds"
+    );
+    let old = Var::data("old", store.buffer.elem);
+    let value = Expr::if_else(holds.expr(), store.value.clone(), old.expr());
+    let stored = store
+        .buffer
+        .store(&store.indices, value)
+        .at_line(stmt.line());
+    Ok(Stmt::seq([
+        Stmt::bind(old, store.buffer.load(&store.indices)),
+        stored,
+    ]))
+}
+
+fn is_inside(buffer: &Buffer, indices: &[Expr], facts: &Analyzer) -> bool {
+    let is_valid = |(index, extent): (&Expr, _)| {
+        index.is_index() && is_total(index, facts) && is_within(index, extent, facts)
+    };
+    indices.iter().zip(&buffer.shape).all(is_valid)
 }
 
 /// The elements side by side that one iteration has to itself.
@@ -85,9 +166,7 @@ impl Pixel {
         let copy = |channel: i64| {
             let mut indices = self.first.clone();
             *indices.last_mut()? = facts.simplify_index(&(self.first.last()? + channel));
-            let is_valid =
-                |(index, extent)| is_total(index, facts) && is_within(index, extent, facts);
-            (indices.iter().zip(&self.buffer.shape).all(is_valid))
+            is_inside(&self.buffer, &indices, facts)
                 .then(|| self.buffer.store(&indices, self.buffer.load(&indices)))
         };
         let gaps = (0..self.channels).filter(|channel| !self.stored.contains(channel));

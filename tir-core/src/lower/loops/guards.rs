@@ -8,7 +8,7 @@
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind};
+use crate::ir::{Expr, Loop, LoopKind, PrimFunc, Range, Stmt, StmtKind, Var};
 use crate::lower::context::{self, excess, is_tile, when_all};
 use crate::lower::fold;
 use crate::updated;
@@ -17,10 +17,11 @@ use crate::updated;
 const PEELED_NODES: usize = 1000;
 
 pub(crate) fn lift_guards(func: &PrimFunc) -> PrimFunc {
-    func.with_body(lift(&func.body, &mut context::on_entry(func)))
+    func.with_body(lift(&func.body, None, &mut context::on_entry(func)))
 }
 
-fn lift(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+/// `lane` is the variable of the vectorised loop around `stmt`.
+fn lift(stmt: &Stmt, lane: Option<&Var>, facts: &mut Analyzer) -> Stmt {
     if !stmt.any(|inner| {
         inner
             .as_loop()
@@ -28,9 +29,17 @@ fn lift(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
     }) {
         return stmt.clone();
     }
-    let stmt = map_within(stmt, facts, &mut lift);
+    let vector = stmt.as_loop().filter(|it| it.kind == LoopKind::Vectorized);
+    let inside = lane.or(vector.map(|it| &it.var));
+    let stmt = map_within(stmt, facts, &mut |it, facts| lift(it, inside, facts));
     let lifted = stmt.as_loop().and_then(|inner| {
         let (guard, then, otherwise) = guarded_body(inner)?;
+        // A window that started elsewhere in each lane would have to gather.
+        let is_window = inner.range.extent.as_int().is_some();
+        if lane.is_some_and(|lane| is_window && guard.uses_var(lane) && guard.uses_var(&inner.var))
+        {
+            return None;
+        }
         let guard = Guard::new(inner, guard, facts);
         match otherwise {
             None => guard.tighten(then),
