@@ -292,3 +292,25 @@ fn the_hints_of_a_new_block_name_no_loop_inside_it() {
         s.blockize(j).map(drop)
     });
 }
+
+#[test]
+fn a_new_block_does_not_name_the_loops_inside_it() {
+    let triangle = |axis: &str| {
+        format!(
+            "fn f(x: &mut Buffer<f32, 4, 4>) {{ for u in 0..4 {{ for i in 0..4 {{ for j in i..4 {{
+                'x: {{ let (vi, vj) = (spatial(4, i), spatial(i..4, {axis})); x[[vi, vj]] += 1.0; }}
+            }} }} }} }}"
+        )
+    };
+    let blockize = |s: &mut Schedule| {
+        let [_, i, _] = s.get_loops("x")?;
+        s.blockize(i).map(drop)
+    };
+    keeps_meaning(&*triangle("j"), blockize);
+    refused(
+        &*triangle("u"),
+        nothing,
+        |s, ()| blockize(s),
+        "depends on a loop inside",
+    );
+}

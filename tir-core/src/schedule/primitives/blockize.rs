@@ -159,8 +159,9 @@ pub(super) fn blockize_loop(
         .with(|block| block.predicate = inner_guard);
 
     let mut outer = Block::new(format!("{}_o", block.name), Stmt::empty());
-    let relaxed =
-        |regions: &[Region]| relax(regions, &domains[outer_axes.len()..], &tiling.analyzer);
+    // The domain of an inner axis may lean on an inner loop.
+    let within = [&tiling.inner, &domains[outer_axes.len()..]].concat();
+    let relaxed = |regions: &[Region]| relax(regions, &within, &tiling.analyzer);
     (outer.reads, outer.writes) = (relaxed(&inner.reads), relaxed(&inner.writes));
     if let Some(init) = inner.init.take() {
         tiling.check_init_moves(step, block, &parts)?;

@@ -1,15 +1,13 @@
 //! The vector loads and stores that a tier lacks, from those that it has.
 //!
 //! ```text
-//! load x[[0, 2, 4, 6]]   =>   shuffle(load x[0..4], load x[3..7], [0, 2, 5, 7])
+//! store x[[0, 2, 4, 6]] = a   =>   store x[0..4] = [a0, _, a1, _], masked; store x[3..7] = [_, a2, _, a3], masked
 //! ```
 //!
-//! Nearby lanes are covered by whole vectors, which lie between the lowest lane and the highest, and
-//! so within the buffer. A store, or a masked load, turns off the elements in between. Anything else
-//! goes lane by lane, in order, each under a branch on its mask.
+//! The nearby lanes of a store, or of a masked load, are covered by whole vectors with the elements in between
+//! turned off. Anything else goes lane by lane, in order, each under a branch on its mask.
 
 use rustc_hash::FxHashMap;
-use tir_core::ext::*;
 use tir_core::ir::Scalar;
 
 use super::Abilities;
@@ -161,13 +159,12 @@ pub(in crate::cpu) fn nearby_indices(
         .collect::<Option<_>>()?;
     let (first, end) = (*indices.iter().min()?, indices.iter().max()? + 1);
     let (is_store, is_masked) = (inst.ty == VOID, function[inst.args[2]].ty.is_vector());
-    let shortest = if is_store || is_masked { lanes } else { 2 };
     let is_near = i64::from(access.scale) == size
-        && (shortest..=COVERING_VECTORS * lanes).contains(&(end - first));
+        && (lanes..=COVERING_VECTORS * lanes).contains(&(end - first));
     // A reversed vector has no gaps to turn off.
     let is_whole = !is_masked && end - first == lanes;
     let has_masks = is_whole || abilities.has_quick_masking(is_store, ty.scalar.bytes());
-    (is_near && (!is_store && !is_masked || is_monotonic(&indices) && has_masks)).then_some(indices)
+    (is_near && is_monotonic(&indices) && has_masks).then_some(indices)
 }
 
 /// Reaches lanes at constant, nearby indices through whole vectors that go no further than they do.
@@ -175,16 +172,7 @@ fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) ->
     let indices = nearby_indices(&b.function(), inst, abilities)?;
     let (ty, base, mask) = (b.function().operand_type(inst), inst.args[0], inst.args[2]);
     let (first, end) = (*indices.iter().min()?, indices.iter().max()? + 1);
-    // Lanes that repeat elements come from shorter vectors.
-    let (lanes, size) = (
-        i64::from(ty.lanes).min(1 << (end - first).ilog2()),
-        ty.scalar.bytes() as i64,
-    );
-    let part = if inst.ty == VOID {
-        VOID
-    } else {
-        ty.scalar.x(lanes as u16)
-    };
+    let (lanes, size) = (i64::from(ty.lanes), ty.scalar.bytes() as i64);
     let needs_masks = inst.ty == VOID && end - first != lanes || b.ty(mask).is_vector();
 
     let start_of = |index: i64| (first + (index - first) / lanes * lanes).min(end - lanes);
@@ -213,7 +201,7 @@ fn cover(b: &Builder, inst: &Inst, access: Access, abilities: &dyn Abilities) ->
                 access.memory,
                 access.offset + (start * size) as i32,
             )),
-            part,
+            inst.ty,
             &args,
         )
     };
