@@ -63,7 +63,7 @@ fn random_kernel(rng: &mut Rng) -> (String, [usize; 2]) {
             None => format!("(if {at} >= 0 && {at} < W {{ {plain} }} else {{ {zero} }})"),
         }
     };
-    let inside = pick(rng, &["x", "x / 2", "W - 1 - x"]);
+    let inside = pick(rng, &["x", "x / 2", "W - 1 - x", "(x / 32 * 32 + x % 16)"]);
     let radius = pick(rng, &["1", "2", "r", "r", "9"]);
     let value = match rng.u8(..12) {
         8 => format!(

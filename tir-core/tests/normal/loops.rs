@@ -203,7 +203,7 @@ fn rounds_that_scale_their_counter_are_written_out() {
 fn a_window_that_is_cut_off_gets_a_guard_but_a_tile_keeps_its_bounds() {
     let sums = |range: &str| format!("for i in 0..N {{ for u in {range} {{ p[i] += q[u]; }} }}");
     for range in ["i.saturating_sub(2)..(i + 3).min(N)", "i..(i + 5).min(N)"] {
-        gives(&sums(range), &["0..5", "if "], &["min"]);
+        gives(&sums(range), &["grid(N, 5)", "if "], &["min"]);
     }
     gives(&sums("5 * i..(5 * i + 5).min(N)"), &["min"], &["if "]);
 }

@@ -16,7 +16,7 @@ use tir_core::ir::{DType, Scalar};
 
 use super::Abilities;
 use super::cells::Touch;
-use super::permute::Permuter;
+use super::permute::{BLOCK, Permuter};
 use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, Value};
 
 /// With a longer step between lanes, the shuffles cost as much as single loads. It is half as long where
@@ -80,6 +80,15 @@ impl Member {
 fn span(lanes: &[Option<i64>]) -> Option<[i64; 2]> {
     let on = lanes.iter().flatten();
     Some([*on.clone().min()?, on.max()? + 1])
+}
+
+/// How many lanes are in each of the contiguous rows that they fall into, if that is a block or more.
+fn row_length(lanes: &[Option<i64>], scalar: Scalar) -> Option<usize> {
+    let is_row =
+        |row: &[Option<i64>]| row.is_sorted_by(|a, b| a.is_some() && a.map(|it| it + 1) == *b);
+    let lengths = std::iter::successors(Some(lanes.len()), |length| Some(length / 2));
+    (lengths.take_while(|length| length * scalar.bytes() >= BLOCK))
+        .find(|&length| lanes.chunks(length).all(is_row))
 }
 
 /// Visits each run of loads of vectors from one memory, with no store to it, check or call between them.
@@ -148,7 +157,9 @@ fn group(
             } else {
                 LONGEST_STEP / 2
             };
-            if to - from > step * i64::from(ty.lanes) {
+            if to - from > step * i64::from(ty.lanes)
+                && row_length(&member.lanes, ty.scalar).is_none()
+            {
                 continue;
             }
             // Those of the load before serve, unless it would then need more of them.
@@ -222,6 +233,12 @@ impl Window<'_> {
         };
         if to - from == 1 {
             return b.splat(self.load(from, self.scalar.into()), count);
+        }
+        if let Some(length) = row_length(lanes, self.scalar) {
+            let row = |row: &[Option<i64>]| {
+                self.load(row[0].unwrap_or(from), self.scalar.x(length as u16))
+            };
+            return permuter.concatenate(&Vec::from_iter(lanes.chunks(length).map(row)));
         }
         // An odd step puts each lane at a place of its own, so blends bring them into one vector.
         let step = lanes[0].zip(lanes[1]).map_or(0, |(a, b)| b - a);
