@@ -209,6 +209,8 @@ impl Splitter<'_> {
                 let middle = Expr::from(past.min(first + step));
                 Some((middle.clone(), middle, Some(edge)))
             }
+            // The indices of a single vector are constants as they are.
+            None if past - first <= step && !limits.kinds.guards && !limits.kinds.has_data => None,
             None => (to - from >= SHORTEST_INTERIOR).then_some((start, end, None)),
         }
     }

@@ -21,6 +21,7 @@ use crate::ir::{
 };
 use crate::lower::context::{excess, is_total};
 use crate::lower::fold;
+use crate::lower::vector::LONGEST_PERIOD;
 use crate::stack::with_stack;
 use crate::updated;
 
@@ -366,7 +367,8 @@ impl Interior<'_> {
 
     /// A remainder whose period is about as long as the loop has one quotient for most of it.
     fn remainder(&mut self, op: BinaryOp, whole: &Expr, period: &Expr) -> Option<Expr> {
-        let is_long = |length: &i64| *length > self.length / 8 && *length > 4;
+        // The loop may run over the channels of each position too. A short period is a pattern in the lanes.
+        let is_long = |length: &i64| *length > self.length / 8 && *length > LONGEST_PERIOD;
         let length = self.guesses.value(period).filter(is_long)?;
         let turns = self.guesses.value(whole)?.div_euclid(length);
         (turns.unsigned_abs() <= LARGEST_FACTOR && (op == BinaryOp::FloorMod || turns >= 0))

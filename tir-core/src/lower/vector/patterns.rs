@@ -17,7 +17,7 @@ use crate::lower::flatten::dense_index;
 use crate::lower::fold;
 
 /// A longer pattern would take too many vectors to come round.
-const LONGEST_PERIOD: i64 = 24;
+pub(crate) const LONGEST_PERIOD: i64 = 24;
 const MOST_VECTORS: i64 = 9;
 
 /// After how many iterations the positions in `inner` repeat their pattern, if a few vectors of so many
