@@ -8,6 +8,7 @@
 //! The back end narrows each operation to the lanes that hold its values. This foresees that, and no result
 //! depends on its being right.
 
+use super::operations::Operation;
 use super::pipeline::SHUFFLED_STEP;
 use super::table::Class;
 use super::{Nest, Stream};
@@ -21,8 +22,8 @@ use crate::span::Span;
 const TABLE_BYTES: i64 = 256;
 /// An index has lanes of the size of an entry.
 const TABLE_ENTRIES: i64 = 256;
-/// A body of which this share or more is floats gains little from filling registers with its integers.
-const MOSTLY_FLOATS: f64 = 1.0 / 3.0;
+/// A body of which this share or more is floats, or 64 bits wide, gains little from filling registers with the rest.
+const MOSTLY: f64 = 1.0 / 3.0;
 /// The values that a body typically keeps at once. Each takes as many registers as its width needs.
 const LIVE_VALUES: usize = 8;
 
@@ -114,6 +115,20 @@ impl Nest {
         let by_widest = types.map(|ty| machine.lanes(ty)).min().unwrap_or(1);
 
         let moving = || streams().filter(|it| it.varies.has(level));
+        // A count or a total of 64 bits is one addition, which does not hold the other work to half a register.
+        let is_total = |it: &&Operation| it.accumulates && it.ty.is_int() && it.ty.bytes() == 8;
+        let (wide, all) = (operations().filter(|it| !is_total(it)))
+            .fold((0.0, 0.0), |(wide, all), it| {
+                (wide + f64::from(it.bytes_along(level) == 8), all + 1.0)
+            });
+        let is_mostly_narrow = operations().any(|it| is_total(&it))
+            && wide < MOSTLY * all
+            && moving().all(|it| it.is_in_register || it.elem_bytes() < 8);
+        let by_widest = by_widest.max(if is_mostly_narrow {
+            machine.lanes(Scalar::I32)
+        } else {
+            1
+        });
         let integers = moving().filter(|it| !it.buffer.elem.is_float() && !it.is_in_register);
         let by_narrowest = integers.map(|it| machine.lanes(it.buffer.elem)).max();
         let Some(by_narrowest) = by_narrowest.filter(|&lanes| lanes > by_widest) else {
@@ -127,14 +142,22 @@ impl Nest {
             .filter(|it| it.ty.is_float())
             .map(|it| it.class.instructions());
         let all = operations().map(|it| it.class.instructions());
-        if floats.sum::<f64>() > MOSTLY_FLOATS * all.sum::<f64>()
+        if floats.sum::<f64>() > MOSTLY * all.sum::<f64>()
             || moving().any(is_gathered)
             || operations().any(|it| it.class == Class::Call)
         {
             return by_widest;
         }
-        let widths = (moving().map(|it| it.buffer.elem.bytes()))
-            .chain(operations().map(|it| it.bytes_along(level)));
+        // Wide elements that lie apart are all held until they have been shuffled.
+        let held = |it: &Stream| match it.buffer.elem.bytes() {
+            bytes @ 4.. => {
+                bytes
+                    * it.step_along(level)
+                        .map_or(1, |step| step.unsigned_abs().max(1) as usize)
+            }
+            bytes => bytes,
+        };
+        let widths = (moving().map(held)).chain(operations().map(|it| it.bytes_along(level)));
         let room = machine.vector_bytes * (machine.vector_registers / LIVE_VALUES).max(1);
         let fitting = 1 << (room / widths.max().unwrap_or(1)).max(1).ilog2();
         by_narrowest.min(fitting).max(by_widest)

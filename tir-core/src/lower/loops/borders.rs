@@ -103,6 +103,16 @@ impl Splitter<'_> {
             let (first, past) = (&whole.range.min, &whole.range.end());
             let mut interior = whole.with_body(body);
             let (start, end, vector_edge) = self.place(whole, &interior, &limits, facts)?;
+            // What wraps all along the loop is no border.
+            let [inside, all] = [&(&end - &start), &whole.range.extent].map(|it| guesses.value(it));
+            if wraps
+                && !bends
+                && inside
+                    .zip(all)
+                    .is_some_and(|(inside, all)| inside <= all / 2)
+            {
+                return None;
+            }
 
             let longest = (VECTORS_OF_AN_EDGE * vector::lanes(whole, self.machine))
                 .max(guesses.length(&whole.range.extent) / PARTS_OF_A_LOOP);

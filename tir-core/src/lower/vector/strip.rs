@@ -142,7 +142,8 @@ fn has_recurrence(inner: &Loop) -> bool {
 pub(crate) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
     let filling = || {
         let widest = widest_data(inner);
-        let is_mixed = narrowest_integers(inner).is_some_and(|narrowest| narrowest < widest);
+        let is_mixed = narrowest_integers(inner).is_some_and(|narrowest| narrowest < widest)
+            || widest == 8 && inner.body.any(is_long_total);
         let nest = || Nest::of(&inner.clone().into(), &Guesses::default());
         let lanes = if is_mixed {
             nest().lanes(0, machine)
@@ -152,6 +153,14 @@ pub(crate) fn lanes(inner: &Loop, machine: &Machine) -> i64 {
         lanes.max((machine.vector_bytes / widest) as i64)
     };
     fixed_lanes(inner).unwrap_or_else(filling).max(2)
+}
+
+fn is_long_total(stmt: &Stmt) -> bool {
+    let is_long = |store: &&Store| matches!(store.buffer.elem, Scalar::I64 | Scalar::U64);
+    stmt.as_store()
+        .filter(is_long)
+        .and_then(Update::of)
+        .is_some()
 }
 
 /// The bytes in the lanes that masks are made in: those of the data that `count` lanes fill a register with.

@@ -66,6 +66,21 @@ impl<'a> Permuter<'a> {
             lane.filter(|lane| lane.0 == source).map(|lane| lane.1)
         };
         let count = lanes.len() as u16;
+        // Every fourth lane is every other one twice over, and the phases share the first round.
+        let fourth = |phase: u16| {
+            let sources = &sources;
+            (0..width)
+                .map(move |at| 4 * at + phase)
+                .map(|at| Some((sources[usize::from(at / width)], at % width)))
+        };
+        if self.is_free
+            && sources.len() == 4
+            && let Some(phase) = (0..4).find(|&phase| fourth(phase).eq(lanes.iter().copied()))
+        {
+            let halve = |x, y, first: u16| b.shuffle(x, y, (0..width).map(|at| 2 * at + first));
+            let [low, high] = [0, 2].map(|at| halve(sources[at], sources[at + 1], phase % 2));
+            return halve(low, high, phase / 2);
+        }
         if self.is_free && sources.len() > 2 && count <= width {
             let first = |at| own(sources[0], at).or(own(sources[1], at).map(|lane| width + lane));
             let start = b.shuffle(

@@ -1,4 +1,5 @@
-//! Loads and stores of a vector's first lanes, as shorter vectors, for tiers that cannot mask them.
+//! Loads and stores as shorter vectors: of a vector's first lanes, for tiers that cannot mask them, and of
+//! a few short rows.
 //!
 //! ```text
 //! store x[0..8] = v, in the first n lanes   =>   if n & 4 { store x[0..4] = v[0..4] }
@@ -9,12 +10,43 @@
 //! Just the same elements are touched. A constant `n` leaves no branches.
 
 use tir_core::ext::*;
-use tir_core::ir::{BinaryOp, Scalar};
+use tir_core::ir::{BinaryOp, Number, Scalar};
 
-use crate::cpu::ssa::{Builder, Inst, Op, Streaming, VOID, Value};
+use crate::cpu::ssa::{Access, Builder, Inst, Op, Streaming, VOID, Value};
 
-/// What does the load or store `inst`, if it is contiguous and its mask is of some first lanes.
+/// Shorter rows are as quick to load lane by lane.
+const SHORTEST_ROW: usize = 4;
+
+/// What does the load or store `inst`, if shorter vectors can.
 pub(super) fn expand(b: &Builder, inst: &Inst) -> Option<Value> {
+    first_lanes(b, inst).or_else(|| rows(b, inst))
+}
+
+/// A load at constant indices, which are runs of one length.
+fn rows(b: &Builder, inst: &Inst) -> Option<Value> {
+    let (Op::Load(access), Op::Lanes(indices)) = (&inst.op, b.inst(inst.args[1]).op) else {
+        return None;
+    };
+    let is_run = |run: &[Number]| run.is_sorted_by(|a, b| a.to_int() + 1 == b.to_int());
+    let mut lengths = (0..indices.len().ilog2()).rev().map(|bit| 1 << bit);
+    let length = lengths.find(|&it| it >= SHORTEST_ROW && indices.chunks(it).all(is_run))?;
+    if b.ty(inst.args[2]).is_vector() || usize::from(access.scale) != inst.ty.scalar.bytes() {
+        return None;
+    }
+    let row = |run: &[Number]| {
+        let offset = i64::try_from(run[0].to_int() * i128::from(access.scale)).ok()?;
+        let offset =
+            Access::is_near(offset).then(|| access.offset.checked_add(offset as i32))??;
+        let access = Access::at(access.memory, offset);
+        let row = b.load(inst.ty.scalar.x(length as u16), access, inst.args[0]);
+        Some((0..length as u16).map(move |lane| (row, lane)))
+    };
+    let rows: Vec<_> = indices.chunks(length).map(row).collect::<Option<_>>()?;
+    Some(b.assemble(&Vec::from_iter(rows.into_iter().flatten())))
+}
+
+/// A contiguous access whose mask is of some first lanes.
+fn first_lanes(b: &Builder, inst: &Inst) -> Option<Value> {
     let access = inst
         .op
         .access()

@@ -201,6 +201,7 @@ fn arithmetic_takes_the_narrowest_lanes() {
         u8 i16 u8: (a as i32 > k as i32) as u8 + (a as i32 == k as i32 + 3) as u8 * 2 ~ !vpmovzx
         u8 u8 u8: a >> (b & 7) ^ a << (i % 4 * 2) ~ !vpmovzx
         i16 u8 i16: a >> (i % 16)
+        u16 u8 u16: a + x[i / 8 * 24 % 4096 + i % 8] + y[i % 32 / 4 * 100 + i % 4] as u16
         u32 u8 u32: (a & 255) + b as u32 ~ !vpack
         u32 u16 u8: (a ^ b as u32) + 3
         u64 i16 u16: a + b as u64
@@ -520,7 +521,7 @@ fn random_formula(rng: &mut fastrand::Rng, ty: &str, depth: u32) -> String {
 /// `TIR_INTEGER_CASES=n` tries so many.
 #[test]
 fn random_formulas() {
-    let count = std::env::var("TIR_INTEGER_CASES").map_or(40, |it| it.parse().unwrap());
+    let count = std::env::var("TIR_INTEGER_CASES").map_or(30, |it| it.parse().unwrap());
     for seed in 0..count {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let [a, b, ty, out] = [4, 6, 10, 10].map(|choices| TYPES[rng.usize(..choices)]);

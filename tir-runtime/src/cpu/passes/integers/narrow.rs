@@ -27,6 +27,12 @@ pub(super) fn narrow(source: &Function, abilities: &dyn Abilities) -> Function {
         function: source,
         facts: &old,
     };
+    // A second round knows which values some user widens anyway.
+    let (_, widened) = plan(
+        view,
+        abilities.vector_bytes(),
+        &vec![0; source.value_count()],
+    );
     Narrow {
         copier: Copier::new(source, &builder),
         view,
@@ -35,14 +41,15 @@ pub(super) fn narrow(source: &Function, abilities: &dyn Abilities) -> Function {
             facts: &new,
         },
         abilities,
-        lanes: plan(view, abilities.vector_bytes()),
+        lanes: plan(view, abilities.vector_bytes(), &widened).0,
     }
     .nodes(&source.body.nodes);
     builder.finish()
 }
 
-/// The type that each instruction works on, if it is free to change.
-fn plan(view: View, vector_bytes: usize) -> Vec<Option<Scalar>> {
+/// The type that each instruction works on, if it is free to change, and the most bytes that are taken of
+/// each value. `widened` are those of an earlier round.
+fn plan(view: View, vector_bytes: usize, widened: &[usize]) -> (Vec<Option<Scalar>>, Vec<usize>) {
     let (function, mut insts) = (view.function, Vec::new());
     let mut wanted = vec![0; function.value_count()];
     function.body.walk(&mut |node| match node {
@@ -55,7 +62,7 @@ fn plan(view: View, vector_bytes: usize) -> Vec<Option<Scalar>> {
     for &value in insts.iter().rev() {
         let inst = &function[value];
         let chosen = is_integers(function.operand_type(inst))
-            .then(|| choose(view, value, wanted[value.index()], vector_bytes));
+            .then(|| choose(view, value, wanted[value.index()], vector_bytes, widened));
         lanes[value.index()] = chosen.flatten();
         for (nth, &arg) in inst.args.iter().enumerate() {
             let taken = taken_as(view, inst, nth, lanes[value.index()]);
@@ -63,11 +70,17 @@ fn plan(view: View, vector_bytes: usize) -> Vec<Option<Scalar>> {
             wanted[arg.index()] = bytes.max(wanted[arg.index()]);
         }
     }
-    lanes
+    (lanes, wanted)
 }
 
 /// The lanes for `value`, of which its users take so many `wanted` bytes.
-fn choose(view: View, value: Value, wanted: usize, vector_bytes: usize) -> Option<Scalar> {
+fn choose(
+    view: View,
+    value: Value,
+    wanted: usize,
+    vector_bytes: usize,
+    widened: &[usize],
+) -> Option<Scalar> {
     let (function, fact, span) = (view.function, view.fact(value), |it| view.span(it));
     let (inst, mut bytes) = (&function[value], fact.whole);
     let own = match inst.ty.scalar {
@@ -84,12 +97,12 @@ fn choose(view: View, value: Value, wanted: usize, vector_bytes: usize) -> Optio
         (inst.args.iter().filter(|&&arg| varies(arg) && test(arg))).count()
     };
     // In one register, wide lanes are no slower, and several users may share one widened operand.
-    let may_stay_wide = wanted * usize::from(inst.ty.lanes) <= vector_bytes
+    let is_free = wanted * usize::from(inst.ty.lanes) <= vector_bytes
         && count(&|arg| view.fact(arg).whole >= bytes) <= 1
-        && !matches!(
-            inst.op,
-            Op::Select | Op::Binary(BinaryOp::Mul) | Op::Math(Math::CountOnes)
-        )
+        && inst.op != Op::Binary(BinaryOp::Mul);
+    let has_wide_operands = count(&|arg| widened[arg.index()] < wanted) == 0;
+    let may_stay_wide = (is_free || has_wide_operands && matches!(inst.op, Op::Binary(_)))
+        && !matches!(inst.op, Op::Select | Op::Math(Math::CountOnes))
         && !matches!(inst.op, Op::Binary(op) if op.is_division());
     if may_stay_wide {
         bytes = bytes.max(wanted);

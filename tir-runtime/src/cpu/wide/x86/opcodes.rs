@@ -441,6 +441,7 @@ opcodes! {
     PERMW: Vec128, INVALID, EVEX_Vpermw_xmm_k1z_xmm_xmmm128;
     PERMT2W: Vec128, INVALID, EVEX_Vpermt2w_xmm_k1z_xmm_xmmm128;
     PERMT2PS: Vec128, INVALID, EVEX_Vpermt2ps_xmm_k1z_xmm_xmmm128b32;
+    PERMQ: Vec256, VEX_Vpermq_ymm_ymmm256_imm8, EVEX_Vpermq_ymm_k1z_ymmm256b64_imm8;
     PERMQ_BY_LANE: Vec256, INVALID, EVEX_Vpermq_ymm_k1z_ymm_ymmm256b64;
     PERMI2B: Vec128, INVALID, EVEX_Vpermi2b_xmm_k1z_xmm_xmmm128;
     PERMI2W: Vec128, INVALID, EVEX_Vpermi2w_xmm_k1z_xmm_xmmm128;

@@ -232,6 +232,16 @@ impl Selector<'_> {
                 &[Arg::Read(first.at(result)), Arg::Read(sources[1]), imm8(1)],
             );
         }
+        // AVX2 moves no single bytes or words between blocks, so it makes each block by itself.
+        if (own, result) == (Width::Vec128, Width::Vec256)
+            && !self.isa.features.avx512
+            && grouped(picks, 4).is_none()
+        {
+            let [low, high] =
+                [0, BLOCK].map(|at| self.shuffle_bytes(sources, &picks[at..at + BLOCK]));
+            let args = [Arg::Read(low.at(result)), Arg::Read(high), imm8(1)];
+            return self.vector(x::INSERT128, result, &args);
+        }
         let sources = sources.map(|reg| reg.at(own.max(result)));
         let shuffled = (self.unpack(sources, picks))
             .or_else(|| self.shuffle_within_blocks(sources, picks))
@@ -383,6 +393,10 @@ impl Selector<'_> {
             .collect();
         let only =
             Some(lanes[0] / each).filter(|&only| lanes.iter().all(|lane| lane / each == only));
+        if let (Some(only), Some(quarters), Width::Vec256) = (only, grouped(picks, 8), width) {
+            let args = [Arg::Read(sources[only]), selector(quarters.into_iter(), 2)];
+            return Some(self.vector(x::PERMQ, width, &args));
+        }
         if only.is_none() && self.isa.features.avx512 {
             let args = [
                 Arg::Read(self.pattern(&table, width)),
