@@ -58,7 +58,7 @@ fn name_values(body: &Stmt) -> Stmt {
             |first: &Stmt| writes(first) && !first.any_expr(|it| it.uses_buffer(buffer));
         buffer.rank() == 0
             && users.next().is_some_and(is_set_first)
-            && users.all(|it| writes(it) || !it.any(writes) && !it.any_expr(Expr::has_call))
+            && users.all(|it| (writes(it) || !it.any(writes)) && !it.any_expr(Expr::has_call))
     };
     let (mut values, mut stmts) = (Vec::<(Buffer, Option<Var>)>::new(), Vec::new());
     for stmt in body.as_slice() {
