@@ -125,7 +125,7 @@ fn multiply_high(b: &Builder, x: Value, y: Value, abilities: &dyn Abilities) -> 
         false => (regrouped(b, upper(even), ty.scalar), 0),
     };
     let lane = |at: u16| {
-        if at % 2 == 0 {
+        if at.is_multiple_of(2) {
             at + skipped
         } else {
             ty.lanes + at
