@@ -1,10 +1,11 @@
 //! Bad indices, divisors and allocations give errors, and checks never add one.
 
 use tir::ir::{Scalar, StmtKind};
+use tir_core::ext::*;
 use tir_core::interp::Value;
 use tir_testing::{array, zeros};
 
-use crate::harness::{Program, program};
+use crate::harness::{Program, program, program_of};
 
 const MARKS: [&str; 3] = ["", "#[vectorize]", "#[parallel]"];
 
@@ -214,6 +215,24 @@ fn overflow_does_not_defeat_a_proof() {
         "if i * N * N * N * N * N * N < N { y[i] = x[i * N * N * N * N * N]; }",
     );
     kernel.faults(lengths(1 << 11, 5, 0), "overflow", lengths(3, 5, 0));
+}
+
+#[test]
+fn a_comparison_with_a_far_constant_is_no_overflow() {
+    // The language keeps such a constant as data, but a pass may see through that.
+    let module = tir::syntax::parse(
+        "fn f<N>(y: &mut Buffer<i32, N>) {
+            #[vectorize] for i in 0..N { if i + 1 < 7777 { y[i] += 1; } if 7777 <= 2 * i { y[i] *= 3; } }
+        }",
+    );
+    let func = module.unwrap().entry().unwrap().clone();
+    for far in [i64::MAX, i64::MIN, 1 << 62] {
+        let with_far = |it: &tir::ir::Expr| {
+            it.replace(&mut |it| (it.as_int() == Some(7777)).then(|| far.into()))
+        };
+        let func = func.with_body(func.body.map_exprs(&mut |it| with_far(it)));
+        program_of(func.into()).agrees(&[&[0], &[37]]);
+    }
 }
 
 #[test]

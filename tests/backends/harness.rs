@@ -40,7 +40,10 @@ pub struct Program {
 
 /// The kernel in `source`, with results that must be exact.
 pub fn program(source: &str) -> Program {
-    let module = syntax::parse(source).unwrap_or_else(|error| panic!("{error}\nin {source}"));
+    program_of(syntax::parse(source).unwrap_or_else(|error| panic!("{error}\nin {source}")))
+}
+
+pub fn program_of(module: Module) -> Program {
     Program {
         original: module.clone(),
         scheduled: module,

@@ -122,3 +122,10 @@ fn running_totals_of_several_rows_go_together() {
         &[1, 2, 7, 33],
     );
 }
+
+#[test]
+fn an_access_that_no_lane_moves_is_priced() {
+    let body = "for i in 1..N { for j in 0..i { for k in 0..j - 1 { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } x[[i, j]] /= 1 | x[[j, j]] & 7; }
+        for j in i..N { for k in 0..i { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } } }";
+    check(body, &[1, 2, 3, 9]);
+}

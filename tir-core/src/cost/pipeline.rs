@@ -434,7 +434,7 @@ impl<'a> Body<'a> {
             .filter(|it| it.kind == LoopKind::Unrolled && stream.step_along(it.level) == Some(1));
         let all = self.streams().filter(is_beside).count() as f64
             * unrolled.map(|it| it.trips).product::<f64>();
-        all.clamp(1.0, step.abs() as f64)
+        all.min(step.abs() as f64).max(1.0)
     }
 
     fn read(&self, stream: &Stream, count: &Count, load: &mut Load) {

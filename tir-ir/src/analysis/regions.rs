@@ -219,10 +219,8 @@ impl Detector<'_> {
             interval.max = bounds(&(range.end() - 1)).max;
         }
         let is_inner = |node: &Expr| {
-            let is_own = |var: &Var| {
-                self.lets.contains_key(var) || self.loops.iter().any(|(own, _)| own == var)
-            };
-            let mut is_local = node.has_call() || node.as_var().is_some_and(is_own);
+            let mut is_local =
+                node.has_call() || node.as_var().is_some_and(|var| self.lets.contains_key(var));
             node.kind().for_each_buffer(|buffer| {
                 is_local |= self.local.contains(buffer)
                     || self.matches.iter().any(|matched| matched.buffer == *buffer)

@@ -18,7 +18,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::ext::*;
 use crate::ir::{
     BinaryOp, Expr, ExprKind, Loop, LoopKind, Math, Param, PrimFunc, Range, Scalar, Stmt, StmtKind,
-    Var, VarKind,
+    Var, VarKind, evaluate,
 };
 use crate::limits::{FAULT_VALUES, SIZE};
 use crate::updated;
@@ -26,6 +26,9 @@ use crate::{Result, ensure};
 
 /// Half of the range is left for the differences that vectorising makes.
 const LIMIT: f64 = (1u64 << 62) as f64;
+
+/// A constant beyond this, such as `i64::MAX` for "no limit", leaves too little room to be subtracted from.
+const FAR: u64 = 1 << 56;
 
 pub(crate) fn exclude_overflow(func: &PrimFunc) -> Result<PrimFunc> {
     let mut walk = Walk::default();
@@ -124,6 +127,10 @@ fn check_end(Range { min, extent }: &Range) -> Stmt {
     )
 }
 
+fn is_far(node: &Expr) -> bool {
+    node.scalar() == Scalar::I64 && node.as_int().is_some_and(|it| it.unsigned_abs() > FAR)
+}
+
 /// A product of roots, in order. Each counts as at least 1.
 type Roots = SmallVec<[Var; 2]>;
 
@@ -192,6 +199,10 @@ struct Walk {
 
 impl Walk {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let stmt = &stmt.map_own_exprs(|expr| match expr.any(is_far) {
+            true => expr.replace(&mut |node| self.against_far_constant(node)),
+            false => expr.clone(),
+        });
         match stmt.kind() {
             StmtKind::Seq(stmts) => return crate::stack::with_stack(|| self.sequence(stmts)),
             StmtKind::For(inner) if let Some(stmts) = with_named_bounds(inner) => {
@@ -237,6 +248,26 @@ impl Walk {
             _ => stmt.for_each_expr(|expr| self.data(expr)),
         }
         stmt.map_children(|child| self.stmt(child))
+    }
+
+    /// The outcome of comparing arithmetic with a far constant, which the arithmetic is required not to reach.
+    fn against_far_constant(&mut self, node: &Expr) -> Option<Expr> {
+        let ExprKind::Binary(op, a, b) = node.kind() else {
+            return None;
+        };
+        let near = [a, b].into_iter().find(|it| it.depth() > 1)?;
+        if !(op.is_comparison() && near.is_index() && (is_far(a) || is_far(b)))
+            || near.any(|it| it.variable_divisor().is_some())
+        {
+            return None;
+        }
+        let room = Magnitude::term(Roots::new(), 2.0 * LIMIT / FAR as f64);
+        let scaled = self.magnitude(near).times(&room);
+        self.require(&scaled);
+        let [a, b] = [a, b].map(|it| Expr::from(it.as_int().unwrap_or(0)));
+        evaluate(&Expr::binary(*op, a, b), &|_| None)
+            .ok()
+            .map(Expr::from)
     }
 
     fn sequence(&mut self, stmts: &[Stmt]) -> Stmt {
