@@ -64,7 +64,7 @@ fn triangular_products_get_tiles() {
 
 #[test]
 fn a_factorisation_is_taken_in_bands() {
-    let lu = "for k in 0..N { for i in k + 1..N { x[[i, k]] ^= x[[k, k]]; for j in k + 1..N { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } } }";
+    let lu = "for k in 0..N { for i in k + 1..N { x[[i, k]] ^= x[[k, k]]; for j in k + 1..N { x[[i, j]] -= x[[i, k]] & x[[k, j]]; } } }";
     assert_uses(
         &check(lu, &[7, 403]),
         &["split_diagonal", "cache_accumulator"],

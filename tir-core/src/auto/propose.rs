@@ -178,6 +178,12 @@ impl Planner<'_> {
             .filter(|_| !sweep.has_inner_loops());
         // A short reduction would spend much of its time in a partial group.
         let rows = match last.filter(|it| it.fixed && it.length < 8 * JAMMED_ROWS) {
+            Some(short)
+                if short.length * sweep.size() <= JAMMED_ROWS * JAMMED_BODY
+                    && short.length <= 4 * JAMMED_ROWS =>
+            {
+                short.length
+            }
             Some(short) => (1..2 * JAMMED_ROWS)
                 .rfind(|rows| short.length % rows == 0)
                 .unwrap_or(1),

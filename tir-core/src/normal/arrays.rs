@@ -74,7 +74,7 @@ pub(super) fn split_arrays(stmt: &Stmt) -> Stmt {
         })
 }
 
-fn element_count(array: &Buffer) -> Option<i64> {
+pub(super) fn element_count(array: &Buffer) -> Option<i64> {
     let times = |count: i64, extent: i64| count.checked_mul(extent).filter(|_| extent > 0);
     let count = array.const_shape()?.into_iter().try_fold(1, times)?;
     (count <= SPLIT_ELEMENTS && array.strides.is_empty() && array.offset.is_none()).then_some(count)

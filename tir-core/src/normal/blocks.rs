@@ -14,9 +14,12 @@
 
 use rustc_hash::FxHashSet;
 
+use super::arrays::element_count;
 use super::effects::cannot_fail;
 use crate::ext::*;
-use crate::ir::{AxisKind, Block, Expr, Loop, Rewriter, Stmt, StmtKind, Substitution, Var, around};
+use crate::ir::{
+    AxisKind, Block, Buffer, Expr, Loop, Rewriter, Stmt, StmtKind, Substitution, Var, around,
+};
 use crate::stack::with_stack;
 
 pub(super) fn dissolve_partial_blocks(stmt: &Stmt) -> Stmt {
@@ -27,6 +30,9 @@ pub(super) fn dissolve_partial_blocks(stmt: &Stmt) -> Stmt {
 struct Dissolver {
     /// The variables of the loops so far, and of the `let`s that depend on them.
     varying: FxHashSet<Var>,
+    /// The small arrays that those loops declare, which may become scalars.
+    arrays: Vec<Buffer>,
+    depth: usize,
     /// Whether the statement in hand was in a block that is now gone.
     is_exposed: bool,
 }
@@ -53,7 +59,20 @@ impl Dissolver {
                 }
                 return stmt.clone();
             }
-            _ => body.map_children(|child| self.stmt(child)),
+            StmtKind::Alloc(buffer) => {
+                if self.depth > 0 && buffer.rank() > 0 && element_count(buffer).is_some() {
+                    self.arrays.push(buffer.clone());
+                }
+                return stmt.clone();
+            }
+            _ => {
+                let declared = self.arrays.len();
+                self.depth += loops.len();
+                let new = body.map_children(|child| self.stmt(child));
+                self.depth -= loops.len();
+                self.arrays.truncate(declared);
+                new
+            }
         };
         match new.same(body) {
             true => stmt.clone(),
@@ -64,7 +83,11 @@ impl Dissolver {
     fn is_partial(&self, block: &Block) -> bool {
         let is_nest = |stmt: &Stmt| stmt.as_loop().is_some() || stmt.as_block().is_some();
         let varies = |part: &Stmt| part.any_expr(|expr| expr.uses_any(&self.varying));
-        self.is_exposed || block.body.any(is_nest) || varies(&block.body)
+        let reads_array = self
+            .arrays
+            .iter()
+            .any(|it| block.body.any_expr(|expr| expr.uses_buffer(it)));
+        self.is_exposed || block.body.any(is_nest) || varies(&block.body) || reads_array
     }
 }
 

@@ -31,6 +31,7 @@ mod scales;
 mod selections;
 mod sink;
 mod stores;
+mod tallies;
 mod unswitch;
 mod whiles;
 mod windows;
@@ -95,6 +96,7 @@ fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = direction::run_forwards(&stmt, facts);
     let stmt = extrema::recognize_extrema(&stmt, facts);
     let stmt = selections::recognize_selections(&stmt, facts);
+    let stmt = tallies::narrow_tallies(&stmt, facts);
     if stmt.same(&old) {
         stmt
     } else {

@@ -125,3 +125,34 @@ fn a_counter_still_wraps() {
         "let mut k = 0; for _ in 0..N - 7 { k += 8 / n; } count[0] = k;",
     ]);
 }
+
+#[test]
+fn a_tally_that_fits_is_kept_in_32_bits() {
+    let tally = |term: &str, trips: &str| {
+        format!(
+            "let mut hits = 5; for i in 0..{trips} {{ for j in 0..N.min(9) {{ hits += {term}; }} }} count[0] = hits * 4_000_000_000;"
+        )
+    };
+    gives(&tally("(at[j] > 1) as i64", "7"), &["hits: i32"], &[]);
+    gives(&tally("-(at[j] as i8 as i64)", "7"), &["hits: i32"], &[]);
+    gives(&tally("(at[j] > 1) as i64", "M"), &[], &["hits: i32"]);
+    gives(
+        &tally("if at[j] > 1 { 100_000_000 } else { 0 }", "7"),
+        &[],
+        &["hits: i32"],
+    );
+    gives(
+        "let mut k = 0; for j in 0..N.min(9) { p[k] = q[j]; k += (at[j] > 1) as i64; }",
+        &[],
+        &["k: i32"],
+    );
+}
+
+#[test]
+fn a_sum_over_a_loops_small_array_is_written_out() {
+    gives(
+        "for i in 0..N { let v = [q[i], p[i], 2.0]; let total: f32 = v.iter().map(|v| v * v).sum(); p[i] = total; }",
+        &[],
+        &["init(", "alloc"],
+    );
+}

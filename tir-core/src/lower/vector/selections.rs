@@ -64,7 +64,12 @@ impl ByLanes {
                     .store([&vector.var], store.value.clone()),
             )
         });
-        let selection = Selection::of(&own)?;
+        // Each lane makes its own checks of its candidate.
+        let is_check = |stmt: &Stmt| {
+            matches!(stmt.kind(), StmtKind::Assert(_))
+                && !partials.iter().any(|it| stmt.uses_buffer(it))
+        };
+        let selection = Selection::of(&own.replace(&mut |it| is_check(it).then(Stmt::empty)))?;
         if !selection.tie.is_by_index()
             || !selection.skips_nan
             || targets.iter().any(|target| own.uses_buffer(&target.buffer))
