@@ -241,6 +241,7 @@ impl Survey {
     fn body(&mut self, body: &Stmt) {
         crate::stack::with_stack(|| self.stmt(body));
         for store in Selection::of(body)
+            .filter(|it| it.tie.is_by_index())
             .into_iter()
             .flat_map(|it| [it.best, it.at])
         {

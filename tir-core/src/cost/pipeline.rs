@@ -574,6 +574,14 @@ impl<'a> Body<'a> {
                 .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
         );
         let chain = |stream: &Stream| {
+            // A long scalar `argmax` branches around its update, which few candidates make.
+            if stream.is_selection
+                && self.vector.is_none()
+                && self.rows.is_none()
+                && serial.trips >= Table::LONG_SELECTION as f64
+            {
+                return None;
+            }
             if stream.varies_with(serial.level) {
                 let reads = self.streams().filter(|read| read.is_read);
                 let distance = reads

@@ -97,6 +97,8 @@ impl Table {
     /// Packing the chosen elements side by side: each of them without a branch, or a register of them.
     pub const PACKED_ELEMENT: f64 = 1.5;
     pub const PACKED_VECTOR: f64 = 5.0;
+    /// The candidates of an `argmax` from which a branch on a new record is mispredicted seldom enough.
+    pub const LONG_SELECTION: i64 = 128;
     /// Finding the lane that wins an `argmax`: three reductions of a register, one after another.
     pub const COMPETITION: f64 = 48.0;
 

@@ -32,6 +32,7 @@ mod selections;
 mod sink;
 mod stores;
 mod tallies;
+mod ties;
 mod unswitch;
 mod whiles;
 mod windows;
@@ -96,6 +97,7 @@ fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = direction::run_forwards(&stmt, facts);
     let stmt = extrema::recognize_extrema(&stmt, facts);
     let stmt = selections::recognize_selections(&stmt, facts);
+    let stmt = ties::settle_ties_by_order(&stmt);
     let stmt = tallies::narrow_tallies(&stmt, facts);
     if stmt.same(&old) {
         stmt

@@ -192,3 +192,11 @@ fn a_float_product_keeps_its_branch_as_it_does_in_a_plain_call() {
         &["else"],
     );
 }
+
+#[test]
+fn the_order_settles_the_ties_of_a_short_argmax() {
+    let among =
+        |count| format!("out.compute(|i| (0..{count}).map(|k| q[(i + k) % N]).argmax() as i32);");
+    gives(&among("5"), &[" > "], &["=="]);
+    gives(&among("17"), &["=="], &[]);
+}

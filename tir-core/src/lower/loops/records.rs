@@ -10,11 +10,8 @@
 //! choice would wait for the one before. A candidate that is worse, or NaN, changes nothing.
 
 use crate::analysis::Selection;
-use crate::cost::Guesses;
+use crate::cost::{Guesses, Table};
 use crate::ir::{LoopKind, PrimFunc, Stmt, StmtKind};
-
-/// With fewer candidates, the records' mispredictions cost more than the choices do.
-const FEWEST_CANDIDATES: i64 = 128;
 
 pub(crate) fn branch_on_records(func: &PrimFunc) -> PrimFunc {
     func.with_body(visit(&func.body, &mut Guesses::of(func)))
@@ -24,7 +21,7 @@ fn visit(stmt: &Stmt, guesses: &mut Guesses) -> Stmt {
     match stmt.kind() {
         StmtKind::For(inner) if inner.kind == LoopKind::Vectorized => stmt.clone(),
         StmtKind::For(inner) => {
-            let is_long = guesses.enter(&inner.var, &inner.range) >= FEWEST_CANDIDATES;
+            let is_long = guesses.enter(&inner.var, &inner.range) >= Table::LONG_SELECTION;
             match is_long.then(|| with_branch(&inner.body)).flatten() {
                 Some(body) => inner.with_body(body).into(),
                 None => stmt.map_children(|body| visit(body, guesses)),
