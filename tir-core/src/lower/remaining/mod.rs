@@ -74,7 +74,7 @@ use crate::ir::{
 /// The iterations of an innermost parallel loop that a thread takes at once. Each is too brief to share.
 const PIECE: i64 = 1024;
 /// A shorter `argmax` would spend most of its time on the iterations that strips leave over.
-const LONG_ARGMAX: i64 = 128;
+const LONG_ARGMAX: i64 = 32;
 
 pub(super) fn vectorize_remaining(
     func: &PrimFunc,
