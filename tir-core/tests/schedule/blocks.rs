@@ -302,15 +302,11 @@ fn a_new_block_does_not_name_the_loops_inside_it() {
             }} }} }} }}"
         )
     };
-    let blockize = |s: &mut Schedule| {
-        let [_, i, _] = s.get_loops("x")?;
-        s.blockize(i).map(drop)
-    };
-    keeps_meaning(&*triangle("j"), blockize);
-    refused(
-        &*triangle("u"),
-        nothing,
-        |s, ()| blockize(s),
-        "depends on a loop inside",
-    );
+    let rows = |s: &mut Schedule| s.get_loops("x").map(|[_, i, _]| i);
+    let blockize = |s: &mut Schedule, i| s.blockize(i).map(drop);
+    keeps_meaning(&*triangle("j"), |s| {
+        let i = rows(s)?;
+        blockize(s, i)
+    });
+    refused(&*triangle("u"), rows, blockize, "depends on a loop inside");
 }
