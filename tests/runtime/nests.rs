@@ -125,7 +125,14 @@ fn running_totals_of_several_rows_go_together() {
 
 #[test]
 fn an_access_that_no_lane_moves_is_priced() {
-    let body = "for i in 1..N { for j in 0..i { for k in 0..j - 1 { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } x[[i, j]] /= 1 | x[[j, j]] & 7; }
-        for j in i..N { for k in 0..i { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } } }";
-    check(body, &[1, 2, 3, 9]);
+    let lu = |first: &str, end: &str, depth: &str| {
+        format!(
+            "for i in 1..{end} {{
+                for j in {first}..i {{ for k in {first}..{depth} {{ x[[i, j]] -= x[[i, k]] * x[[k, j]]; }} x[[i, j]] /= 1 | x[[j, j]] & 7; }}
+                for j in i..{end} {{ for k in {first}..i {{ x[[i, j]] -= x[[i, k]] * x[[k, j]]; }} }}
+            }}"
+        )
+    };
+    let (whole, inner) = (lu("0", "N", "j - 1"), lu("1", "N - 1", "j"));
+    check(&format!("for _ in 0..2 {{ {whole} {inner} }}"), &[9]);
 }
