@@ -15,7 +15,7 @@ use crate::Result;
 use crate::arith::Analyzer;
 use crate::cost::{Guesses, product, round_trip};
 use crate::ext::*;
-use crate::ir::{Expr, Var};
+use crate::ir::{Expr, Loop, Range, Var};
 use crate::schedule::{BlockRef, LoopRef};
 
 /// Each stencil widens the band of the one before it, and lengthens the bounds of all the others.
@@ -79,12 +79,26 @@ impl Planner<'_> {
     ) -> Result<Stage> {
         self.s
             .compute_at_with(stage.block, loops[loops.len() - 1], true, -1)?;
-        let mut guesses = Guesses::of(self.s.func()?);
-        let mut bands = 1.0;
-        for &handle in loops {
-            let around = self.s.loop_of(handle)?;
-            bands *= guesses.enter(&around.var, &around.range) as f64;
+        let all: Vec<LoopRef> = self.s.get_loops(stage.block)?;
+        let all = all.iter().map(|&handle| self.s.loop_of(handle));
+        let all: Vec<Loop> = all.collect::<Result<_>>()?;
+        let last = self.s.loop_of(loops[loops.len() - 1])?.var;
+        let shared = all.iter().position(|it| it.var == last);
+        let (around, own) = all.split_at(shared.ok_or_else(unsuitable)? + 1);
+        let (mut middle, mut bands) = (Guesses::of(self.s.func()?), 1.0);
+        let mut early = middle.clone();
+        for it in around.iter().skip(around.len().saturating_sub(loops.len())) {
+            bands *= middle.enter(&it.var, &it.range) as f64;
+            early.enter(
+                &it.var,
+                &Range::new(&it.range.min, it.range.extent.div_floor(2)),
+            );
         }
+        // The model sees the middle band. Reads that meet there, as `t[i]` and `t[n - i]` do, span more elsewhere.
+        let points = |mut guesses: Guesses| {
+            product(own.iter().map(|it| guesses.enter(&it.var, &it.range))) as f64
+        };
+        bands *= (points(early) / points(middle)).max(1.0);
         let placed = Stage::of(self.s, stage.block)?;
         let bytes = stage
             .writes

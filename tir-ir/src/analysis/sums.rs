@@ -10,8 +10,8 @@ use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
-    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, Module, PrimFunc, Scalar, Stmt, StmtKind,
-    Store, Var,
+    BinaryOp, Buffer, Expr, ExprKind, Loop, LoopKind, Module, Number, PrimFunc, Scalar, Stmt,
+    StmtKind, Store, Var, evaluate_index,
 };
 
 /// The updates of one buffer of floats, whose elements are the same in every iteration of a loop.
@@ -61,10 +61,10 @@ pub fn running_sums(stmt: &Stmt) -> Vec<RunningSum<'_>> {
         StmtKind::While(_, body) => body,
         _ => return Vec::new(),
     };
-    let var = stmt.as_loop().map(|own| &own.var);
+    let own = stmt.as_loop();
     let mut survey = Survey {
-        var,
-        varying: var.into_iter().cloned().collect(),
+        own,
+        varying: own.iter().map(|it| it.var.clone()).collect(),
         ..Survey::default()
     };
     body.visit(|stmt| {
@@ -151,7 +151,8 @@ impl Use<'_> {
 
 #[derive(Default)]
 struct Survey<'a> {
-    var: Option<&'a Var>,
+    /// The loop that is surveyed, unless it is a `while`.
+    own: Option<&'a Loop>,
     /// The variables that may differ from one iteration to the next.
     varying: FxHashSet<Var>,
     written: FxHashSet<&'a Buffer>,
@@ -201,12 +202,41 @@ impl<'a> Survey<'a> {
 
     fn is_step(&self, store: &Store) -> bool {
         // A loop that only a guard mentions may be one that a schedule has added, and that runs once.
-        let is_guarded =
-            || (self.var).is_some_and(|var| self.guards.iter().any(|it| it.uses_var(var)));
-        let is_idle = |term: &Expr| is_guarded() && !self.varies(term);
+        let is_idle = |term: &Expr| !self.varies(term) && !self.guards_repeat();
         float_term(store).is_some_and(|term| !is_idle(&term))
             && self.only_if.is_none()
             && !store.indices.iter().any(|index| self.varies(index))
+    }
+
+    /// Whether the guards are seen to let two iterations through, near an end of the loop, when what
+    /// comes from outside it is all zero or all large.
+    fn guards_repeat(&self) -> bool {
+        const TRIED: i64 = 8;
+        let Some(own) = self.own else { return true };
+        let guards = self.guards.iter().filter(|it| it.uses_var(&own.var));
+        let Some(guard) = guards.cloned().reduce(|a, b| a & b) else {
+            return true;
+        };
+        let inner = self.loops.iter().filter_map(|it| it.as_loop());
+        let guard = inner.rfold(guard, |guard, it| guard.substitute(&it.var, &it.range.min));
+        [0, 1 << 14].into_iter().any(|outside| {
+            let value = |expr: &Expr, at: i64| {
+                let number = |var: &Var| {
+                    let value = if *var == own.var { at } else { outside };
+                    Some(Number::from_int(value.into(), var.dtype().scalar))
+                };
+                evaluate_index(expr, &number).ok()
+            };
+            let (Some(first), Some(length)) =
+                (value(&own.range.min, 0), value(&own.range.extent, 0))
+            else {
+                return false;
+            };
+            let steps =
+                (0..length.min(TRIED)).chain(length.saturating_sub(TRIED).max(TRIED)..length);
+            let holds = |step: &i64| value(&guard, first.wrapping_add(*step)) == Some(1);
+            steps.filter(holds).count() > 1
+        })
     }
 
     fn step(&mut self, stmt: &'a Stmt, store: &'a Store) {
@@ -263,9 +293,9 @@ impl<'a> Survey<'a> {
 
     /// A part of `condition` that is true for at most one value of the loop's variable.
     fn part_that_holds_once(&self, condition: &Expr) -> Option<Expr> {
-        let fixes = |part: &Expr| match (part.kind(), self.var) {
-            (ExprKind::Binary(BinaryOp::Eq, a, b), Some(var)) if a.is_index() && b.is_index() => {
-                let stride = Analyzer::new().stride_of(&(a - b), var);
+        let fixes = |part: &Expr| match (part.kind(), self.own) {
+            (ExprKind::Binary(BinaryOp::Eq, a, b), Some(own)) if a.is_index() && b.is_index() => {
+                let stride = Analyzer::new().stride_of(&(a - b), &own.var);
                 stride.is_some_and(|(stride, _)| stride.as_int().is_some_and(|by| by != 0))
             }
             _ => false,
