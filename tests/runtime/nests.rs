@@ -14,7 +14,10 @@ fn check(body: &str, sizes: &[usize]) -> String {
     let scheduled = |n: usize, target: Target| {
         let mut s = Schedule::new(&module);
         s.specialize([("N", n as i64)]).unwrap();
-        s.auto(&target.machine()).unwrap();
+        // The steps that are asked for must not depend on this machine's caches.
+        let mut machine = target.machine();
+        (machine.l1_bytes, machine.l2_bytes) = (32 << 10, 256 << 10);
+        s.auto(&machine).unwrap();
         s
     };
     for (&n, target) in sizes
@@ -64,7 +67,7 @@ fn triangular_products_get_tiles() {
 
 #[test]
 fn a_factorisation_is_taken_in_bands() {
-    let lu = "for k in 0..N { for i in k + 1..N { x[[i, k]] ^= x[[k, k]]; for j in k + 1..N { x[[i, j]] -= x[[i, k]] & x[[k, j]]; } } }";
+    let lu = "for k in 0..N { for i in k + 1..N { x[[i, k]] ^= x[[k, k]]; for j in k + 1..N { x[[i, j]] -= x[[i, k]] * x[[k, j]]; } } }";
     assert_uses(
         &check(lu, &[7, 403]),
         &["split_diagonal", "cache_accumulator"],

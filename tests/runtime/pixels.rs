@@ -11,7 +11,7 @@ use tir_core::interp::{Array, Value};
 use tir_core::lower::{Options, lower};
 use tir_testing::{Layout, Tolerance, run};
 
-use crate::tiers;
+use crate::{assert_same_outputs, tiers};
 
 /// The ways to bring a position `P` into a row of `W`. The mirrors fail in a row that is too short.
 const BORDERS: &[&str] = &[
@@ -305,6 +305,29 @@ fn a_width_and_a_radius_that_vary_keep_their_interior() {
                 box_sums::report(&plane, r as i64, &mut ViewMut::new(&mut sums, [h, w])).unwrap(),
             );
             assert_plain(smooth_rgb::report(&src, w, h, &mut dst).unwrap());
+        }
+    }
+}
+
+#[test]
+fn channels_that_are_updated_again_and_again_keep_their_values() {
+    let bodies = [
+        "y[2 * i] += x[[t, i]]; y[2 * i + 1] -= 3 * x[[t, i]];",
+        "y[2 * i] += x[[t, i]]; y[2 * i + 1] ^= y[2 * i];",
+        "let v = y[2 * i]; y[2 * i] = y[2 * i + 1] + x[[t, i]]; y[2 * i + 1] = v;",
+        "y[2 * i] += 1; if x[[t, i]] > 0 { y[2 * i] *= 3; } y[2 * i + 1] += y[2 * i];",
+    ];
+    for (body, width) in bodies.iter().flat_map(|body| [(body, 37), (body, 64)]) {
+        let text = format!(
+            "fn f(x: &Buffer<i32, 5, {width}>, y: &mut Buffer<i32, {}>) {{
+                #[vectorize] for i in 0..{width} {{ #[unroll] for t in 0..5 {{ {body} }} }}
+            }}",
+            2 * width
+        );
+        let marked = syntax::parse(&text).unwrap();
+        let plain = syntax::parse(&text.replace("#[vectorize]", "")).unwrap();
+        for target in tiers() {
+            assert_same_outputs(&plain, &marked, target, &[vec![5, width], vec![2 * width]]);
         }
     }
 }

@@ -16,6 +16,16 @@ tir! {
         total
     }
 
+    fn repeated_from(value: f32, first: i64, count: i64) -> f32 {
+        let mut total = 0.0;
+        for i in 0..count {
+            if i >= first && i % 3 != 0 {
+                total += value;
+            }
+        }
+        total
+    }
+
     fn column_means<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, N>) {
         y.compute(|j| (0..M).map(|i| x[[i, j]]).sum::<f32>() / M as f32);
     }
@@ -125,6 +135,7 @@ fn assert_close(found: &[f32], wanted: f64) {
 fn a_billion_terms_are_accurate() -> tir::Result<()> {
     assert_close(&[repeated(0.1, 1, 1_000_000_000)?], 1e8);
     assert_close(&[repeated(0.1, 3_000_000, 7)?], 2.1e6);
+    assert_close(&[repeated_from(0.1, 300, 30_000_300)?], 2e6);
     Ok(())
 }
 
