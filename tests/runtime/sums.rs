@@ -201,6 +201,51 @@ fn deep_products_are_accurate() -> tir::Result<()> {
 }
 
 #[test]
+fn a_product_that_is_resumed_is_accurate_and_repeats_on_any_threads() -> tir::Result<()> {
+    let step =
+        "for i in 0..M { for k in 0..K { for j in 0..N { c[[i, j]] += a[[i, k]] * b[[k, j]]; } } }";
+    let cases = [
+        (step.to_owned(), [2, 520, 40_003], 1),
+        (step.to_owned(), [50, 70, 40_003], 1),
+        (format!("for _ in 0..400 {{ {step} }}"), [13, 70, 100], 400),
+        (
+            format!("let mut t = 1.0; while t <= 400.0 {{ {step} t += 1.0; }}"),
+            [13, 70, 100],
+            400,
+        ),
+    ];
+    for ((body, [m, n, k], times), tier) in cases
+        .iter()
+        .flat_map(|it| tiers().map(move |tier| (it, tier)))
+    {
+        let text = format!(
+            "fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {{ {body} }}"
+        );
+        let (a, b) = (vec![0.1_f32; m * k], vec![1.0_f32; k * n]);
+        let (a, b) = (View::new(&a, [*m, *k]), View::new(&b, [*k, *n]));
+        let result = |target: Target| {
+            let mut s = Schedule::new(syntax::parse(&text)?);
+            s.specialize([("M", *m as i64), ("N", *n as i64), ("K", *k as i64)])?;
+            s.auto(&target.machine())?;
+            let mut c = vec![0.0_f32; m * n];
+            let mut view = ViewMut::new(&mut c, [*m, *n]);
+            let mut args = [
+                Argument::input(&a),
+                Argument::input(&b),
+                Argument::output(&mut view),
+            ];
+            Kernel::compile(&s, target)?.call(&mut args)?;
+            drop(args);
+            Ok::<_, tir::Error>(c)
+        };
+        let alone = result(tier.with_threads(1))?;
+        assert_close(&alone, 0.1 * (k * times) as f64);
+        assert!(alone == result(tier.with_threads(3))?, "{body} on {tier}");
+    }
+    Ok(())
+}
+
+#[test]
 fn only_sums_of_single_and_double_precision_are_reordered() -> tir::Result<()> {
     for pairs in [3200, 1 << 18] {
         assert_eq!(product(&[2.0, 0.5].repeat(pairs))?, 1.0);

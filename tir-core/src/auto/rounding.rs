@@ -1,11 +1,13 @@
 //! What the automatic schedule may do to floats: reorder sums of `f32` and `f64`, in a way that does
 //! not depend on the number of threads, and take the long ones in blocks.
 
-use crate::analysis::{adds_floats, may_have_long_sums};
+use super::Planner;
+use super::stage::Stage;
+use crate::analysis::{SUM_BLOCK, adds_floats, may_have_long_sums};
 use crate::ext::*;
 use crate::ir::keys::{BLOCKED_SUMS, SUMS_ONLY};
-use crate::ir::{Expr, PrimFunc};
-use crate::schedule::Schedule;
+use crate::ir::{Axis, AxisKind, Expr, Loop, PrimFunc, Scalar, Stmt, StmtKind};
+use crate::schedule::{LoopRef, Schedule};
 use crate::{Machine, Result};
 
 /// A function with a sum of floats has its bands and its parallel loops chosen for this many threads,
@@ -31,5 +33,38 @@ pub(super) fn planned_threads(func: &PrimFunc, machine: &Machine) -> i64 {
     match !func.is_strict() && (adds_floats(&func.body) || func.body.any_expr(Expr::has_call)) {
         true => PLANNED_THREADS,
         false => machine.threads as i64,
+    }
+}
+
+impl Planner<'_> {
+    /// Whether a loop around `first_step` comes back to the sums of `stage`, for more than a block of terms.
+    /// A copy to accumulators would hide that from lowering, which keeps them in registers by itself.
+    pub(super) fn resumes_a_long_sum(
+        &mut self,
+        stage: &Stage,
+        first_step: LoopRef,
+    ) -> Result<bool> {
+        let is_single = stage.writes.iter().any(|it| it.buffer.elem == Scalar::F32);
+        if !is_single || stage.is_in_place() || self.s.func()?.is_strict() {
+            return Ok(false);
+        }
+        let (block, first) = (self.s.block_of(stage.block)?, self.s.loop_of(first_step)?);
+        let (mut terms, mut is_inside, mut resumes) = (1_i64, false, false);
+        for handle in self.s.get_loops::<Vec<_>>(stage.block)? {
+            let Loop { var, range, .. } = self.s.loop_of(handle)?;
+            is_inside |= var == first.var;
+            let moves = |axis: &Axis| axis.kind == AxisKind::Spatial && axis.value.uses_var(&var);
+            if !block.axes.iter().any(moves) {
+                let length = range.extent.as_int().unwrap_or(i64::MAX);
+                terms = terms.saturating_mul(length);
+                resumes |= !is_inside && length > 1;
+            }
+        }
+        // A `while` has no handle.
+        let is_in_while = |stmt: &Stmt| {
+            matches!(stmt.kind(), StmtKind::While(..))
+                && stmt.any(|it| it.as_loop().is_some_and(|it| it.var == first.var))
+        };
+        Ok(resumes && terms > SUM_BLOCK || self.s.func()?.body.any(is_in_while))
     }
 }

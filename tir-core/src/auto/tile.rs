@@ -163,7 +163,7 @@ impl Planner<'_> {
             self.s
                 .decompose_reduction(reduction.block, own.first_step)?;
         }
-        if is_in_place {
+        if is_in_place && !self.resumes_a_long_sum(reduction, own.first_step)? {
             self.attempt(|this| this.s.cache_accumulator(reduction.block, own.first_step));
         }
         Ok(())
