@@ -6,6 +6,7 @@
 
 mod analytics;
 mod codecs;
+mod engineering;
 mod image;
 mod industry;
 mod learning;
@@ -32,4 +33,5 @@ pub const ALL: &[Suite] = &[
     ("samples", samples::run),
     ("industry", industry::run),
     ("codecs", codecs::run),
+    ("engineering", engineering::run),
 ];
