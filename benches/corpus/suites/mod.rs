@@ -14,6 +14,7 @@ mod linalg;
 mod loops;
 mod samples;
 mod science;
+mod services;
 mod signal;
 mod tiny;
 
@@ -34,4 +35,5 @@ pub const ALL: &[Suite] = &[
     ("industry", industry::run),
     ("codecs", codecs::run),
     ("engineering", engineering::run),
+    ("services", services::run),
 ];
