@@ -5,7 +5,7 @@ mod formulas;
 
 use tir::ir::{LoopKind, Module};
 use tir::schedule::Schedule;
-use tir::{Target, View, ViewMut, syntax};
+use tir::{Kernel, Target, View, ViewMut, syntax};
 
 use tir_core::lower::{Options, lower};
 
@@ -417,4 +417,34 @@ fn a_trace_replays_when_parts_make_blocks_of_one_name() {
     sized.trace().apply(&mut replayed).unwrap();
     tir::ir::structural_equal(replayed.module(), sized.module()).unwrap();
     assert_same_outputs(&module, &schedule, Target::host(), &[vec![37], vec![37]]);
+}
+
+#[test]
+fn vectors_stay_whole_around_calls_of_the_math_library() {
+    let values = [
+        "x[i].atan2(y[i]) * x[i]",
+        "(x[i] * 1e9).sin() + x[i].cos()",
+        "if x[i] > y[i] { x[i] % 0.3 } else { y[i].tan().cbrt() }",
+    ];
+    for (value, ty) in values.iter().flat_map(|it| [(it, "f32"), (it, "f64")]) {
+        let text = format!(
+            "fn f<N>(x: &Buffer<{ty}, N>, y: &mut Buffer<{ty}, N>, top: &mut Buffer<{ty}, 2>) {{
+                #[vectorize] for i in 0..N {{
+                    top[0] = top[0].max(x[i]);
+                    y[i] += {value};
+                    top[1] = top[1].min(y[i]);
+                }}
+            }}"
+        );
+        let marked = syntax::parse(&text).unwrap();
+        let plain = syntax::parse(&text.replace("#[vectorize]", "")).unwrap();
+        for target in tiers() {
+            for n in [1, 16, 67] {
+                assert_same_outputs(&plain, &marked, target, &[vec![n], vec![n], vec![2]]);
+            }
+            let report = Kernel::compile(&marked, target).unwrap().report().unwrap();
+            let is_narrow = |it: &tir::Remark| it.kind == tir::RemarkKind::Narrow;
+            assert!(!report.remarks.iter().any(is_narrow), "{report}");
+        }
+    }
 }

@@ -149,7 +149,7 @@ fn a_loop_that_spills_or_calls_a_library_says_so() {
             &["stack", "help: "],
         );
 
-        let body = "#[vectorize] for i in 0..N { y[i] = y[i].atan(); }";
+        let body = "for i in 0..N - 16 { y[ramp(i, 1, 16)] += broadcast(y[i].atan(), 16); }";
         assert_says(&report(body, target), RemarkKind::Narrow, 2, &["`atan`"]);
     }
 }

@@ -17,7 +17,7 @@ use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
     BinaryOp, Buffer, Expr, ExprKind, FloatOrder, LoopKind, Math, Scalar, Stmt, StmtKind, Store,
-    Var,
+    UnaryOp, Var,
 };
 use crate::variance::Variance;
 
@@ -311,6 +311,11 @@ impl Survey {
         let (ty, update) = (store.buffer.elem, Update::of_element(store));
         let latency = match &update {
             Some(Update { op, term }) => {
+                // Subtracting costs what adding does.
+                let term = match term.kind() {
+                    ExprKind::Unary(UnaryOp::Neg, term) if *op == Combiner::Sum => term,
+                    _ => term,
+                };
                 let (class, mut term) = match term.kind() {
                     // The product is fused into the sum.
                     ExprKind::Binary(BinaryOp::Mul, a, b)

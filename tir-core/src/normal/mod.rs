@@ -32,6 +32,7 @@ mod selections;
 mod sink;
 mod stores;
 mod tallies;
+mod terms;
 mod ties;
 mod unswitch;
 mod whiles;
@@ -56,7 +57,7 @@ pub(crate) fn normalize(func: &PrimFunc, module: &Module) -> PrimFunc {
     let facts = &mut Analyzer::for_func(&func.with_body(Stmt::empty()));
     let is_plain = effects::is_plain(&whole.body);
     let new = outside_marked_nests(old, &mut |stmt| {
-        let new = blocks::dissolve_partial_blocks(stmt);
+        let new = terms::write_out_terms(&blocks::dissolve_partial_blocks(stmt));
         let new = if is_plain { passes(new, facts) } else { new };
         if new.same(stmt) {
             new

@@ -207,3 +207,23 @@ fn a_window_that_is_cut_off_gets_a_guard_but_a_tile_keeps_its_bounds() {
     }
     gives(&sums("5 * i..(5 * i + 5).min(N)"), &["min"], &["if "]);
 }
+
+#[test]
+fn a_short_reduction_within_another_is_written_out() {
+    let inits = |inner: &str, outer: &str| {
+        let text = format!(
+            "fn f<N>(p: &Buffer<f32, N, 5>, y: &mut Buffer<f32, N>) {{
+                y.compute(|i| (0..N).map(|j| {inner}.abs()).{outer});
+            }}"
+        );
+        super::normal_text(&text).matches("init(").count()
+    };
+    let distance = "(1..4).map(|k| p[[i, k]] * p[[j, k]]).sum::<f32>()";
+    assert_eq!(inits(distance, "sum()"), 1);
+    assert_eq!(inits(distance, "min()"), 1);
+    assert_eq!(
+        inits("(0..2).map(|k| p[[i, k]] - p[[j, k]]).max()", "sum()"),
+        1
+    );
+    assert_eq!(inits(&distance.replace("1..4", "0..5"), "sum()"), 2);
+}

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 
 use cranelift_codegen::ir::LibCall;
-use tir_core::ir::Math;
+use tir_core::ir::{BinaryOp, Math, Scalar};
 use tir_core::limits::CALL_DEPTH;
 use tir_core::stack::with_stack;
 
+use super::ssa::{Inst, Op};
 use crate::abi::{Context, Entry, with_room};
 use crate::scratch;
 
@@ -53,6 +54,50 @@ pub(super) fn function(math: Math) -> Option<FloatFunction> {
         Math::Hypot => float_function!(|x, y| x.hypot(y)),
         _ => return None,
     })
+}
+
+/// What computes each lane of `inst`, if no instruction does.
+pub(super) fn called_by(inst: &Inst) -> Option<FloatFunction> {
+    match inst.op {
+        _ if !matches!(inst.ty.scalar, Scalar::F32 | Scalar::F64) => None,
+        Op::Math(math) => function(math),
+        Op::Binary(BinaryOp::Rem) => Some(REMAINDER),
+        _ => None,
+    }
+}
+
+/// The type of a lane, which is computed in `f64`.
+pub(super) trait Lane: Copy + Into<f64> {
+    fn rounded(value: f64) -> Self;
+}
+
+impl Lane for f32 {
+    fn rounded(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Lane for f64 {
+    fn rounded(value: f64) -> Self {
+        value
+    }
+}
+
+/// # Safety
+/// Each pointer is to so many `lanes`. They may be the same.
+pub(super) unsafe extern "C" fn each_lane<T: Lane>(
+    result: *mut T,
+    x: *const T,
+    y: *const T,
+    function: FloatFunction,
+    lanes: usize,
+) {
+    for lane in 0..lanes {
+        // SAFETY: the caller's promise.
+        unsafe {
+            *result.add(lane) = T::rounded(function((*x.add(lane)).into(), (*y.add(lane)).into()))
+        }
+    }
 }
 
 /// What Cranelift calls in place of the instructions that old CPUs lack.

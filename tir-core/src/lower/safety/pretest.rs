@@ -35,7 +35,13 @@ fn pretest(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
         test.varying = stmt.defined_vars();
         unchecked = test.without_checks(stmt, facts);
     }
-    let unchecked = map_within(&unchecked, facts, &mut pretest);
+    // A test inside vectors would differ by lane, and both copies would then run under masks.
+    if stmt
+        .as_loop()
+        .is_none_or(|it| it.kind != LoopKind::Vectorized)
+    {
+        unchecked = map_within(&unchecked, facts, &mut pretest);
+    }
     if test.conditions.is_empty() {
         return unchecked;
     }

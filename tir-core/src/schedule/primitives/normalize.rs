@@ -13,6 +13,7 @@ primitive! {
     /// | A reduction inside a plain loop or another block | Plain loops |
     /// | A counting `while`, a counter such as `k += 1`, and integers that cannot wrap | `for` loops and exact indices |
     /// | A `while` that doubles or halves a known counter | Its rounds, one after another |
+    /// | A reduction of up to four steps that gives the terms of another | One expression |
     /// | A count in 64 bits that cannot need more than 32 | A count in 32 bits |
     /// | A loop that is needlessly reversed, flat or guarded, or is unrolled by hand | The plain nest |
     /// | A variable that no loop carries, and a small local array | Values |

@@ -35,11 +35,9 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Call => f.write_str("calls a function"),
             Self::Allocation => f.write_str("allocates memory of a size that changes"),
-            Self::Remainder => {
-                f.write_str("takes the remainder of floats, which has no vector form")
-            }
+            Self::Remainder => f.write_str("takes the remainder of single floats"),
             Self::Library(math) => {
-                write!(f, "calls `{math}`, which has no vector form for its type")
+                write!(f, "calls `{math}` on single values")
             }
         }
     }
@@ -47,6 +45,9 @@ impl fmt::Display for Obstacle {
 
 pub(in crate::cpu) fn obstacle(inst: &Inst) -> Option<Obstacle> {
     match inst.op {
+        // A call from a nest is dear, but it serves all the lanes, or is only for a huge angle.
+        Op::Math(_) | Op::Binary(_) if inst.ty.is_vector() => None,
+        Op::Math(Math::Sin | Math::Cos) => None,
         Op::Math(math) if math == Math::Sigmoid || library::function(math).is_some() => {
             Some(Obstacle::Library(math))
         }

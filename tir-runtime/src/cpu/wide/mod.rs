@@ -1,4 +1,4 @@
-//! The wide tier: our own code generator, for functions that make no calls. It has the vectors and
+//! The wide tier: our own code generator, for functions that call no others. It has the vectors and
 //! the instructions that Cranelift lacks.
 //!
 //! ```text

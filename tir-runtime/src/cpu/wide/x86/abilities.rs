@@ -3,6 +3,7 @@
 use tir_core::ir::{BinaryOp, Math, Scalar};
 
 use super::X86;
+use crate::cpu::library;
 use crate::cpu::passes::{Abilities, nearby_indices};
 use crate::cpu::ssa::{Function, Inst, Op, Streaming, bytes};
 
@@ -51,6 +52,7 @@ impl Abilities for X86 {
         let is_float = scalar.is_float();
         let has_lanes = size < 8 || self.features.avx512;
         match inst.op {
+            _ if library::called_by(inst).is_some() => true,
             Op::Binary(Min | Max) => !is_float && (!is_vector || has_lanes),
             Op::Binary(Div | Rem) => is_float || !is_vector,
             Op::Binary(Mul) => !is_vector || size > 1,

@@ -9,6 +9,7 @@ use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, O
 use regalloc2::{Allocation, PReg};
 use smallvec::SmallVec;
 
+use super::calls::{self, LIBRARY_CALL};
 use super::registers::register;
 use super::{X86, opcodes as x};
 use crate::cpu::wide::isa::{Encoded, InstructionSet, Moves};
@@ -124,7 +125,7 @@ fn immediate_kind(code: Code, operand: u32) -> Result<OpKind> {
     Ok(example.op_kind(operand))
 }
 
-fn stack(offset: usize) -> MemoryOperand {
+pub(super) fn stack(offset: usize) -> MemoryOperand {
     MemoryOperand::with_base_displ(Register::RSP, offset as i64)
 }
 
@@ -219,6 +220,11 @@ impl Assembler<'_> {
 
     fn inst(&mut self, inst: &Inst<Code>, places: &[Allocation]) -> Result {
         let mut places = places.iter().filter_map(|place| place.as_reg());
+        if inst.code == LIBRARY_CALL {
+            let places = Vec::from_iter(places);
+            let sequence = calls::sequence(self.isa, self.layout.body, inst, &places)?;
+            return sequence.into_iter().try_for_each(|it| self.put(it));
+        }
         let (mut out, mut operand, mut constant) = (Instruction::new(), 0, None);
         out.set_code(inst.code);
         let mut temporaries = SmallVec::<[Register; 2]>::new();

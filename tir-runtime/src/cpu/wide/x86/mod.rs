@@ -4,6 +4,7 @@
 //! A new extension is also a field of [`Features`].
 
 mod abilities;
+mod calls;
 mod encode;
 #[cfg(feature = "asm")]
 pub(in crate::cpu) mod listing;
