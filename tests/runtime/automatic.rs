@@ -448,3 +448,34 @@ fn vectors_stay_whole_around_calls_of_the_math_library() {
         }
     }
 }
+
+#[test]
+fn a_counter_in_lanes_is_shared_only_while_they_agree() {
+    let searches = [
+        "while k < 9 && edge[k] != x[i] { k += 1; }",
+        "for j in 0..12 { if edge[j] > x[i] { k = j; break; } }",
+        "while k < 9 { if edge[k] < x[i] { k += 1; } s += edge[k]; k += 1; }",
+        "while k < 9 { s += edge[k]; k += 1 + (x[i] & 1) as i64; }",
+        "if x[i] > 0 { k = 2; } while k < 9 && edge[k] <= x[i] { k += 1; }",
+        "if x[i] > 0 { k = 2; while edge[k] < x[i] && k < 9 { k += 2; } } else { s = edge[k]; }",
+        "for _ in 0..2 { while k < 9 && edge[k] != x[i] { s += edge[k]; k += 1; } k += 1; }",
+        "while k < 9 && s < 5 { let mut m = k; while m < 11 && edge[m] < x[i] { m += 1; } s += m as i32 - k as i32; k += 1; }",
+    ];
+    for search in searches {
+        let text = format!(
+            "fn f<N>(edge: &Buffer<i32, 12>, x: &Buffer<i32, N>, y: &mut Buffer<i32, N>) {{
+                #[vectorize] for i in 0..N {{
+                    let mut k: i64 = 0;
+                    let mut s = 0;
+                    {search}
+                    y[i] = 100 * s + edge[k] + 10 * k as i32;
+                }}
+            }}"
+        );
+        let marked = syntax::parse(&text).unwrap();
+        let plain = syntax::parse(&text.replace("#[vectorize]", "")).unwrap();
+        for (target, n) in tiers().flat_map(|tier| [(tier, 3), (tier, 131)]) {
+            assert_same_outputs(&plain, &marked, target, &[vec![12], vec![n], vec![n]]);
+        }
+    }
+}

@@ -316,6 +316,8 @@ fn channels_that_are_updated_again_and_again_keep_their_values() {
         "y[2 * i] += x[[t, i]]; y[2 * i + 1] ^= y[2 * i];",
         "let v = y[2 * i]; y[2 * i] = y[2 * i + 1] + x[[t, i]]; y[2 * i + 1] = v;",
         "y[2 * i] += 1; if x[[t, i]] > 0 { y[2 * i] *= 3; } y[2 * i + 1] += y[2 * i];",
+        "if x[[t, i]] > 0 { y[2 * i + 1] = y[2 * i] - 1; }",
+        "if x[[t, i]] < 2 { for c in 0..2 { y[2 * i + c] *= 3; } if y[2 * i + 1] > 4 { y[2 * i] = 1; } }",
     ];
     for (body, width) in bodies.iter().flat_map(|body| [(body, 37), (body, 64)]) {
         let text = format!(

@@ -143,7 +143,10 @@ impl Planner<'_> {
                 if !others.clone().is_sorted_by_key(|axis| axis.level) {
                     plans.push((Shape::Along, Plan::new(whole(others).chain([along()]))));
                 }
-                plans.extend(self.jammed(sweep, axis).map(|plan| (Shape::Jammed, plan)));
+                // Lanes keep their own best only while a loop stays with one `argmax`.
+                if !(axis.reduces && sweep.writes.iter().any(|it| it.is_selection)) {
+                    plans.extend(self.jammed(sweep, axis).map(|plan| (Shape::Jammed, plan)));
+                }
             }
             plans.extend(self.around(sweep, axis));
         }

@@ -27,7 +27,7 @@ pub(crate) struct Stream {
     pub is_write: bool,
     /// Whether all that the loop does with it is to accumulate, in any order.
     pub is_reduction: bool,
-    pub(super) is_selection: bool,
+    pub is_selection: bool,
     /// The loop whose body holds it.
     pub home: Option<usize>,
     /// For each loop, the elements that it moves by in one iteration, unless that has no rule.

@@ -10,6 +10,7 @@
 
 use std::collections::BTreeSet;
 
+use super::held::{hold, updated_pixels};
 use crate::analysis::Accesses;
 use crate::analysis::facts::{map_within, try_map_within};
 use crate::arith::Analyzer;
@@ -59,7 +60,8 @@ fn fill(
         !machine.has_mask_registers() && inner.body.any(|it| narrow_stores(it).is_some())
     };
     let has_gaps = |inner: &Loop| {
-        inner.kind == LoopKind::Vectorized && (blends(inner) || !pixels(inner).is_empty())
+        inner.kind == LoopKind::Vectorized
+            && (blends(inner) || !pixels(inner).is_empty() || !updated_pixels(inner).is_empty())
     };
     if !stmt.any(|it| it.as_loop().is_some_and(has_gaps)) {
         return stmt.clone();
@@ -72,8 +74,11 @@ fn fill(
         Some(inner) => facts.scoped(|facts| {
             facts.bind_range(&inner.var, &inner.range);
             let mut filled = inner.clone();
+            for pixel in updated_pixels(inner) {
+                filled.body = hold(&filled.body, &pixel, facts);
+            }
             if blends(inner) {
-                filled.body = blend_within(&inner.body, facts);
+                filled.body = blend_within(&filled.body, facts);
             }
             let copies = Vec::from_iter(pixels(&filled).iter().filter_map(|it| it.copies(facts)));
             if !copies.is_empty() || !filled.body.same(&inner.body) {
@@ -91,12 +96,16 @@ fn fill(
     done
 }
 
+pub(super) fn is_on_data(condition: &Expr) -> bool {
+    let is_datum = |node: &Expr| node.as_var().is_some_and(|it| it.kind() == VarKind::Data);
+    condition.reads_memory() || condition.any(is_datum)
+}
+
 /// The condition and the arm of an `if` on data that only stores elements of under four bytes.
 fn narrow_stores(stmt: &Stmt) -> Option<(&Expr, &Stmt)> {
     let StmtKind::If(condition, then, None) = stmt.kind() else {
         return None;
     };
-    let is_datum = |node: &Expr| node.as_var().is_some_and(|it| it.kind() == VarKind::Data);
     let is_other = |stmt: &Stmt| match stmt.kind() {
         StmtKind::Store(store) => store.buffer.elem.bytes() >= 4 || store.buffer.rank() == 0,
         StmtKind::For(inner) => {
@@ -104,8 +113,7 @@ fn narrow_stores(stmt: &Stmt) -> Option<(&Expr, &Stmt)> {
         }
         kind => !matches!(kind, StmtKind::Seq(_)),
     };
-    ((condition.reads_memory() || condition.any(is_datum)) && !then.any(is_other))
-        .then_some((condition, then))
+    (is_on_data(condition) && !then.any(is_other)).then_some((condition, then))
 }
 
 /// `stmt`, with each such `if` that always runs as stores that always do.
@@ -144,7 +152,7 @@ fn blended(stmt: &Stmt, holds: &Var, facts: &mut Analyzer) -> Result<Stmt> {
     ]))
 }
 
-fn is_inside(buffer: &Buffer, indices: &[Expr], facts: &Analyzer) -> bool {
+pub(super) fn is_inside(buffer: &Buffer, indices: &[Expr], facts: &Analyzer) -> bool {
     let is_valid = |(index, extent): (&Expr, _)| {
         index.is_index() && is_total(index, facts) && is_within(index, extent, facts)
     };
@@ -152,20 +160,27 @@ fn is_inside(buffer: &Buffer, indices: &[Expr], facts: &Analyzer) -> bool {
 }
 
 /// The elements side by side that one iteration has to itself.
-struct Pixel {
-    buffer: Buffer,
+pub(super) struct Pixel {
+    pub buffer: Buffer,
     /// The indices of the first.
-    first: Vec<Expr>,
-    channels: i64,
+    pub first: Vec<Expr>,
+    pub channels: i64,
     stored: BTreeSet<i64>,
 }
 
 impl Pixel {
+    pub fn channel(&self, nth: i64, facts: &Analyzer) -> Vec<Expr> {
+        let mut indices = self.first.clone();
+        if let Some(last) = indices.last_mut() {
+            *last = facts.simplify_index(&(&*last + nth));
+        }
+        indices
+    }
+
     /// Those of the channels that are not stored, if there are any and they are in bounds.
     fn copies(&self, facts: &Analyzer) -> Option<Stmt> {
         let copy = |channel: i64| {
-            let mut indices = self.first.clone();
-            *indices.last_mut()? = facts.simplify_index(&(self.first.last()? + channel));
+            let indices = self.channel(channel, facts);
             is_inside(&self.buffer, &indices, facts)
                 .then(|| self.buffer.store(&indices, self.buffer.load(&indices)))
         };
@@ -205,8 +220,13 @@ fn pixels(inner: &Loop) -> Vec<Pixel> {
     found
 }
 
-/// The pixel of a store that is directly in `inner`, or in a `short` loop that is.
-fn pixel(buffer: &Buffer, indices: &[Expr], inner: &Loop, short: Option<&Loop>) -> Option<Pixel> {
+/// The pixel of an access in `inner`, which may move with a `short` loop inside that.
+pub(super) fn pixel(
+    buffer: &Buffer,
+    indices: &[Expr],
+    inner: &Loop,
+    short: Option<&Loop>,
+) -> Option<Pixel> {
     let (last, leading) = indices
         .split_last()
         .filter(|_| indices.iter().all(Expr::is_index))?;

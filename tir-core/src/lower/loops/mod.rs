@@ -7,6 +7,7 @@ mod early;
 mod edges;
 mod gaps;
 mod guards;
+mod held;
 mod hints;
 mod idle;
 mod interior;

@@ -12,6 +12,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::counters::Counters;
 use crate::arith::Analyzer;
 use crate::cost::is_worth_skipping;
 use crate::ext::*;
@@ -48,6 +49,7 @@ pub(super) struct Lanes {
     pub private: FxHashMap<Buffer, (Buffer, Option<Expr>)>,
     /// The scalars of the body that are the same in every lane, and stay scalars.
     pub shared: FxHashSet<Buffer>,
+    pub counters: Counters,
     /// The loops around the statement in hand.
     pub loops: Vec<(Var, Range)>,
     /// The buffers that the loop has loaded from so far.
@@ -124,6 +126,7 @@ impl Lanes {
             values: [(var.clone(), ramp)].into_iter().collect(),
             private: FxHashMap::default(),
             shared: FxHashSet::default(),
+            counters: Counters::default(),
             loops: Vec::new(),
             loaded: FxHashSet::default(),
             mask: None,
@@ -348,6 +351,9 @@ impl Lanes {
     }
 
     fn load(&mut self, load: &Load) -> Expr {
+        if let Some(agreed) = self.counters.load(&load.buffer) {
+            return agreed;
+        }
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         self.loaded.insert(buffer.clone());
         let is_vector = indices.iter().any(|index| index.lanes() > 1);

@@ -1,6 +1,7 @@
 //! Turns vectorised loops into vector statements.
 
 mod compress;
+mod counters;
 mod cut;
 mod dot;
 mod lanes;

@@ -10,6 +10,7 @@
 //! has proved the lanes independent but for reductions, and each has its own copy of what the body
 //! allocates, unless that is a scalar which would be the same in all.
 
+use super::counters::Counters;
 use super::lanes::{Lanes, Masked, affine, any};
 use super::narrow::is_widened;
 use super::{compress, dot, strip};
@@ -112,6 +113,7 @@ fn vectorize_within(
                 .is_some_and(|it| !it.contains(&inner.var))
         };
         lanes.shared.extend(own.into_iter().filter(is_shared));
+        lanes.counters = Counters::of(&inner.body);
     }
     lanes.loops = around.to_vec();
     lanes.loops.push(inner.counter());
@@ -150,7 +152,10 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
                 }
                 once
             }
-            StmtKind::Alloc(buffer) => StmtKind::Alloc(interleave(buffer, lanes)?).into(),
+            StmtKind::Alloc(buffer) => {
+                let each = StmtKind::Alloc(interleave(buffer, lanes)?).into();
+                Stmt::seq([each].into_iter().chain(lanes.counters.allocate(buffer)))
+            }
             StmtKind::Assert(check) => assertion(check, lanes).at_line(stmt.line()),
             StmtKind::Store(own) => store(own, lanes)?,
             StmtKind::If(condition, then, otherwise) => {
@@ -160,8 +165,8 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
                 // The first arm may write what the condition reads.
                 let condition = held(lanes.expr(condition), &mut stmts);
                 if condition.lanes() == 1 {
-                    let then = statement(then, lanes, machine)?;
-                    let otherwise = otherwise.as_ref().map(|arm| statement(arm, lanes, machine));
+                    let then = sometimes(then, lanes, machine)?;
+                    let otherwise = otherwise.as_ref().map(|arm| sometimes(arm, lanes, machine));
                     stmts.push(fold::statement(
                         StmtKind::If(condition, then, otherwise.transpose()?).into(),
                     ));
@@ -180,16 +185,27 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
                 Stmt::seq(stmts)
             }
             StmtKind::For(inner) => {
-                match machine.and_then(|machine| dot::product(inner, lanes, machine)) {
+                lanes.counters.forget(stmt);
+                let vectors = match machine.and_then(|machine| dot::product(inner, lanes, machine))
+                {
                     Some(product) => product,
                     None => inner_loop(inner, lanes, machine)?,
-                }
+                };
+                lanes.counters.forget(stmt);
+                vectors
             }
             StmtKind::While(condition, body) => repeat(condition, body, lanes, machine)?,
             StmtKind::Eval(call) => prefetch(call, lanes)?,
             _ => return Err("it holds a statement that has no vector form"),
         })
     })
+}
+
+/// A statement that not every lane may run.
+fn sometimes(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
+    let vectors = statement(stmt, lanes, machine);
+    lanes.counters.forget(stmt);
+    vectors
 }
 
 fn masked(
@@ -201,7 +217,7 @@ fn masked(
 ) -> Result<Stmt, Refusal> {
     let Masked { built, test, named } = lanes.under(condition, |lanes| {
         lanes.needs_a_lane = is_skipped;
-        statement(body, lanes, machine)
+        sometimes(body, lanes, machine)
     });
     let body = match test {
         Some(test) => fold::statement(Stmt::when(test, built?)),
@@ -322,13 +338,15 @@ fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {
         .mask
         .clone()
         .filter(|_| !(is_unread && lanes.is_always_inside(&store.buffer, &store.indices)));
-    Ok(fold::statement(Stmt::from(updated!(Store {
+    let each = fold::statement(Stmt::from(updated!(Store {
         buffer,
         indices,
         value: lanes.spread(&value),
         mask,
         ..store.clone()
-    }))))
+    })));
+    let agreed = lanes.counters.store(&store.buffer, &value);
+    Ok(Stmt::seq([each].into_iter().chain(agreed)))
 }
 
 /// Adds all the running lanes into one element.
@@ -417,11 +435,20 @@ fn repeat(
     lanes: &mut Lanes,
     machine: Option<&Machine>,
 ) -> Result<Stmt, Refusal> {
+    let mut counters = lanes.counters.forget(body);
     let condition = lanes.expr(condition);
     let mut stmts = Vec::new();
     let wanting = held(lanes.spread(&condition), &mut stmts);
-    let Masked { built, named, .. } =
-        lanes.under(&wanting, |lanes| statement(body, lanes, machine));
+    // A counter is taken to be agreed at the start of each round, if it then still is at the end.
+    let Masked { built, named, .. } = loop {
+        lanes.counters.agreed.extend(counters.iter().cloned());
+        let round = lanes.under(&wanting, |lanes| statement(body, lanes, machine));
+        let (before, kept) = (counters.len(), lanes.counters.forget(body));
+        counters.retain(|it| kept.contains(it));
+        if counters.len() == before {
+            break round;
+        }
+    };
     stmts.extend(named.map(|(name, mask)| Stmt::bind(name, mask)));
     stmts.push(built?);
     Ok(StmtKind::While(any(&lanes.running(&condition)), Stmt::seq(stmts)).into())
