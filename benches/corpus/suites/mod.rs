@@ -12,6 +12,7 @@ mod industry;
 mod learning;
 mod linalg;
 mod loops;
+mod nature;
 mod samples;
 mod science;
 mod services;
@@ -36,4 +37,5 @@ pub const ALL: &[Suite] = &[
     ("codecs", codecs::run),
     ("engineering", engineering::run),
     ("services", services::run),
+    ("nature", nature::run),
 ];
