@@ -17,6 +17,7 @@ mod samples;
 mod science;
 mod services;
 mod signal;
+mod studies;
 mod tiny;
 
 use crate::Bench;
@@ -38,4 +39,5 @@ pub const ALL: &[Suite] = &[
     ("engineering", engineering::run),
     ("services", services::run),
     ("nature", nature::run),
+    ("studies", studies::run),
 ];
