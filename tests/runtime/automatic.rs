@@ -479,3 +479,16 @@ fn a_counter_in_lanes_is_shared_only_while_they_agree() {
         }
     }
 }
+
+#[test]
+fn indices_of_one_dimension_may_differ_in_type() {
+    let text = "fn f<N>(at: &Buffer<u8, N>, x: &Buffer<i32, 300>, y: &mut Buffer<i32, 9>) {
+        y.compute(|t| at.iter().map(|&at| x[at as i64 + t] - x[at] + x[at as u32]).sum());
+    }";
+    let module = syntax::parse(text).unwrap();
+    for target in tiers() {
+        let mut s = Schedule::new(&module);
+        s.auto(&target.machine()).unwrap();
+        assert_same_outputs(&module, &s, target, &[vec![37], vec![300], vec![9]]);
+    }
+}

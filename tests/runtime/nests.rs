@@ -139,3 +139,15 @@ fn an_access_that_no_lane_moves_is_priced() {
     let (whole, inner) = (lu("0", "N", "j - 1"), lu("1", "N - 1", "j"));
     check(&format!("for _ in 0..2 {{ {whole} {inner} }}"), &[9]);
 }
+
+#[test]
+fn a_sliding_window_is_not_squared_off() {
+    let windows = [
+        "for i in 0..N { y[i] = (i..(i + 19).min(N)).rev().map(|_| a[[0, 0]]).fold(10, |s, w| if w < s { w } else { s }); }",
+        "for i in (0..N).step_by(2) { for _ in ((i - 1).max(0)..i).step_by(2) { y[i] = a[[0, i]]; } }",
+    ];
+    for window in windows {
+        let steps = check(window, &[37, 2, 403]);
+        assert!(!steps.contains("square_off"), "{steps}");
+    }
+}

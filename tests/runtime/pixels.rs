@@ -333,3 +333,15 @@ fn channels_that_are_updated_again_and_again_keep_their_values() {
         }
     }
 }
+
+#[test]
+fn a_guard_in_which_the_position_cancels_is_tested_once() {
+    let text = "fn f<N>(y: &mut Buffer<i32, N>) { for k in 0..3 { #[vectorize] for i in 0..N {
+        if k < i + (1 - (i * 2 - 1).max(0)).div_floor(2) { y[i] += 1; }
+    } } }";
+    let marked = syntax::parse(text).unwrap();
+    let plain = syntax::parse(&text.replace("#[vectorize]", "")).unwrap();
+    for target in tiers() {
+        assert_same_outputs(&plain, &marked, target, &[vec![37]]);
+    }
+}

@@ -15,6 +15,8 @@ const ATTEMPTS: usize = 4;
 const PIECE: i64 = 8192;
 /// A stage with this many instructions leaves memory idle.
 const HEAVY_STAGE: i64 = 16;
+/// A triangle within a triangle fills an eighth of its box. A sliding window may fill next to nothing.
+const MOST_SQUARED: i64 = 10;
 
 impl Planner<'_> {
     /// Applies the best proposal that the primitives accept.
@@ -153,7 +155,11 @@ impl Planner<'_> {
         blocked
             .into_iter()
             .try_for_each(|(inner, outer)| self.s.square_off(inner, outer))?;
-        Stage::of(self.s, stage.block)
+        // The model has counted the iterations of the nest as it was.
+        let squared = Stage::of(self.s, stage.block)?;
+        (squared.points() <= MOST_SQUARED * stage.points())
+            .then_some(squared)
+            .ok_or_else(unsuitable)
     }
 
     fn vectorize_cut(&mut self, stage: &Stage, cut: &Cut, target: LoopRef) -> Result<()> {

@@ -14,7 +14,7 @@ use super::normalize::Meaning;
 use super::rules::Side;
 use super::{Analyzer, ConstBounds, Linear};
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Range, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Range, Scalar, Var};
 
 /// An end of a union is the least or the greatest of at most this many values that have no known order.
 /// More would tell little, and every use of the end would compare them all again.
@@ -145,6 +145,10 @@ impl Analyzer {
     fn extreme_of(&self, side: Side, a: &Expr, b: &Expr) -> Expr {
         match side {
             _ if a == b => a.clone(),
+            // An index may have any integer type.
+            _ if a.scalar() != b.scalar() => {
+                self.extreme_of(side, &a.cast(Scalar::I64), &b.cast(Scalar::I64))
+            }
             Side::Min => self.simplify_index(&a.min(b)),
             Side::Max => self.simplify_index(&a.max(b)),
         }

@@ -411,7 +411,8 @@ impl Interior<'_> {
         let linear = Analyzer::new().linear(excess);
         let mut moving = linear.terms().filter(|(term, _)| term.uses_var(self.var));
         let (term, step) = match (moving.next(), moving.next()) {
-            (None, _) => return add_new(&mut self.limits.tests, excess.le(0)),
+            // The variable may be spelt in it, and cancel.
+            (None, _) => return add_new(&mut self.limits.tests, linear.to_expr(Scalar::I64).le(0)),
             (Some((term, step)), None) if step.unsigned_abs() <= LARGEST_FACTOR => (term, step),
             _ => return None,
         };
