@@ -25,6 +25,7 @@ mod widths;
 pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
 pub(crate) use nest::{Carried, Nest};
+pub(crate) use pipeline::SHUFFLED_STEP;
 pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::Stream;
 pub(crate) use table::Table;

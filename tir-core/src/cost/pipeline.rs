@@ -13,7 +13,7 @@ use crate::Machine;
 use crate::ir::LoopKind;
 
 /// The widest step that shuffles of whole vectors can take.
-pub(super) const SHUFFLED_STEP: i64 = 8;
+pub(crate) const SHUFFLED_STEP: i64 = 8;
 /// The widest that a store takes as whole vectors, around the elements between its own.
 const MASKED_STEP: i64 = 4;
 
