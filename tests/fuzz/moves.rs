@@ -318,6 +318,12 @@ pub fn fix_sizes(s: &mut Schedule, sizes: &Sizes) -> tir::Result<()> {
 
 /// Registers intrinsics on two elements, which run backwards, and gives their names.
 fn intrinsics(elem: Scalar) -> [String; 3] {
+    // A flag has no arithmetic, and so matches none.
+    let elem = if elem == Scalar::Bool {
+        Scalar::U8
+    } else {
+        elem
+    };
     let bodies = [
         ("double", format!("c[i] = a[i] * 2_{elem}")),
         ("add", "c[i] = a[i] + b[i]".into()),

@@ -78,3 +78,39 @@ fn reductions_still_start() {
         check(product, shape, [7.0; 2]);
     }
 }
+
+tir::tir! {
+    fn last_of_every(x: &[i16], y: &[i16]) -> usize {
+        let items = x.iter().copied().step_by(4).step_by(usize::MAX).enumerate().rev();
+        items.filter(|&(at, v)| v > y[(at + 3).min(y.len() - 1)]).count()
+    }
+
+    fn shrunk(y: &mut [i64]) {
+        let n = y.len();
+        for i in 0..n {
+            y[i] = (i as i64) / ((n as i64) * 9223372036854775807).max(1);
+        }
+    }
+}
+
+#[test]
+fn a_border_divides_by_nothing_if_its_loop_is_empty() -> tir::Result<()> {
+    let mut s = tir::schedule::Schedule::new(last_of_every::ir());
+    s.auto(&tir::Target::host().machine())?;
+    let kernel = last_of_every::compile(&s, tir::Target::host())?;
+    assert_eq!(kernel.call(&[0_i16; 0], &[0_i16; 0])?, 0);
+    assert_eq!(kernel.call(&[5_i16, 9], &[7_i16, 1])?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_divisor_wraps() -> tir::Result<()> {
+    let s = tir::schedule::Schedule::new(shrunk::ir());
+    let kernel = shrunk::compile(&s, tir::Target::host())?;
+    for wanted in [&[][..], &[0, 1], &[0, 0, 0]] {
+        let mut y = vec![9; wanted.len()];
+        kernel.call(&mut y)?;
+        assert_eq!(y, wanted);
+    }
+    Ok(())
+}

@@ -248,7 +248,9 @@ fn only_loads_that_need_their_condition_are_masked() {
             }}"
         );
         let (module, target) = (syntax::parse(&text).unwrap(), Target::host());
-        let (s, _) = vectorised_size(&module, &[], target);
+        let mut s = Schedule::new(&module);
+        let [i] = s.get_loops("y").unwrap();
+        s.vectorize(i).unwrap();
         assert_same_outputs(&module, &s, target, &[vec![66], vec![64]]);
         let lowered = lower(s.module(), "f", &Options::new(target.machine())).unwrap();
         let text = lowered.module.to_string();

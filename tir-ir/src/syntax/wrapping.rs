@@ -127,7 +127,13 @@ impl<'a> Wrapper<'a> {
 impl Rewriter for Wrapper<'_> {
     fn expr(&mut self, expr: &Expr) -> Expr {
         expr.descend(|| match expr.kind() {
-            _ if expr.is_index() => expr.clone(),
+            // A divisor is compared with zero.
+            ExprKind::Binary(op, a, b) if op.is_division() && b.is_index() => {
+                let operands = [self.expr(a), self.operand(b)];
+                let mut operands = operands.into_iter();
+                expr.map_children(|old| operands.next().unwrap_or_else(|| old.clone()))
+            }
+            _ if expr.is_index() && !expr.any(|it| it.variable_divisor().is_some()) => expr.clone(),
             ExprKind::Binary(op, a, b) if op.is_comparison() && a.is_index() && b.is_index() => {
                 Expr::binary(*op, self.operand(a), self.operand(b))
             }

@@ -95,7 +95,7 @@ impl Splitter<'_> {
             ..
         } = limits.kinds;
         let is_needed = bends || wraps || guards && has_awkward_masks;
-        (is_needed || is_uneven).then_some(())?;
+        ((is_needed || is_uneven) && limits.are_total(facts)).then_some(())?;
 
         facts.scoped(|facts| {
             let mut stmts = Vec::from_iter(limits.definitions());

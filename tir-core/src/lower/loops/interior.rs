@@ -59,6 +59,13 @@ pub(super) struct Limits {
 }
 
 impl Limits {
+    /// Whether they can be computed before the loop, where it is not known to run.
+    pub fn are_total(&self, outside: &Analyzer) -> bool {
+        let operands = self.operands.iter().map(|(value, _)| value);
+        let mut all = (self.starts.iter().chain(&self.ends).chain(&self.tests)).chain(operands);
+        all.all(|it| is_total(it, outside))
+    }
+
     /// Defines the variables that they use.
     pub fn definitions(&self) -> impl Iterator<Item = Stmt> {
         self.operands.iter().map(|(value, name)| {
