@@ -5,16 +5,18 @@
 
 /// Makes each function both a kernel and a Rust function, and tests that they agree on `$cases`.
 macro_rules! same_as_rust {
-    ($(fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block for $cases:expr;)+) => {
-        tir::tir! { $(fn $name($($param: $ty),*) -> $result $body)+ }
+    ($(helpers { $($helper:item)+ })? $(fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block for $cases:expr;)+) => {
+        tir::tir! { $($(#[private] $helper)+)? $(fn $name($($param: $ty),*) -> $result $body)+ }
 
         mod same_as_rust {
             use super::*;
+            $($(#[allow(clippy::all)] $helper)+)?
             $(
                 #[test]
                 fn $name() -> tir::Result<()> {
                     fn rust($($param: $ty),*) -> $result $body
                     let interpreted = super::$name::compile(&tir::schedule::Schedule::new(super::$name::ir()), tir::Target::interpreter())?;
+                    $crate::language::assert_prints_and_parses(&super::$name::ir())?;
                     for case @ ($($param,)*) in $cases {
                         let expected = format!("{:?}", rust($($param),*));
                         assert_eq!(format!("{:?}", interpreted.call($($param),*)?), expected, "interpreted on {case:?}");
@@ -30,6 +32,7 @@ macro_rules! same_as_rust {
 mod effects;
 mod failures;
 mod halves;
+mod helpers;
 mod hygiene;
 mod iterators;
 mod kernels;
@@ -41,6 +44,15 @@ mod surroundings;
 
 use tir::ir::Number;
 use tir_testing::Tolerance;
+
+fn assert_prints_and_parses(module: &tir::ir::Module) -> tir::Result<()> {
+    let again = tir::syntax::parse(&module.to_string())?;
+    assert!(
+        tir::ir::structural_equal(module, &again).is_ok(),
+        "{module}"
+    );
+    Ok(())
+}
 
 /// Every ordered pair of `values`.
 fn pairs<T: Copy>(values: &[T]) -> Vec<(T, T)> {

@@ -20,12 +20,7 @@ pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
     let mut items = quote!(#(#[allow(unused)] #constants)*);
     let mut names = std::collections::HashSet::new();
     for (function, signature) in source.functions.iter().zip(&program.signatures) {
-        if !names.insert(&function.sig.ident)
-            || function
-                .attrs
-                .iter()
-                .any(|attr| attr.path().is_ident("private"))
-        {
+        if !names.insert(&function.sig.ident) || function.is_helper() {
             continue;
         }
         let interface = signature.as_ref().and_then(|signature| {

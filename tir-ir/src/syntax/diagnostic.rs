@@ -82,6 +82,11 @@ impl Diagnostic {
         }
     }
 
+    /// What it shares only with another report of the same mistake.
+    pub(super) fn identity(&self) -> (proc_macro2::LineColumn, String) {
+        (self.first.start(), self.error.message().into())
+    }
+
     /// The error, placed in `text`, whose first `skipped` bytes were not lexed.
     pub(super) fn located(self, text: &str, skipped: usize) -> Error {
         let bytes = match self.first.byte_range().start..self.last.byte_range().end {

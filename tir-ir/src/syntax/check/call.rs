@@ -71,10 +71,15 @@ impl Checker<'_, '_> {
         match (&names[..], owner) {
             (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
             ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {
-                self.invoke(&function, args)
+                self.keep_promises(&function, &function.promises, args, path)
             }
             ([name], _) if is_single && let Some(&at) = self.items.functions.get(name) => {
-                self.call_function(at, last, &args)
+                let function = &self.items.source.functions[at];
+                if !function.is_expanded() {
+                    return self.call_function(at, last, &args);
+                }
+                let stated = generic_arguments(&last.arguments);
+                self.expand(function.as_helper()?, &stated, args, last)
             }
             ([_], _) if let Some(value) = self.math_function(&last.ident, &args)? => Ok(value),
             _ => {
@@ -94,19 +99,21 @@ impl Checker<'_, '_> {
 
     /// Evaluates the body of a closure in place, or calls a function.
     pub(super) fn invoke(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
-        self.scope.hide(function.scope);
-        let mark = self.scope.mark();
-        for (name, copy) in function.copies.iter().cloned() {
-            self.scope.define(name, copy);
-        }
-        let result = match &*function.syntax {
-            syn::Expr::Closure(closure) => self.inline(closure, args),
-            syn::Expr::Path(path) => self.call_path(path, args),
-            other => Err(refuse(other, "expected a function")),
-        };
-        self.scope.release(mark);
-        self.scope.reveal();
-        result
+        self.keep_promises(function, &function.promises, args, &*function.syntax)
+    }
+
+    /// [`Checker::invoke`], whatever types helpers have given `function`.
+    pub(super) fn run(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
+        self.within(&function.site, |this| {
+            for (name, copy) in function.copies.iter().cloned() {
+                this.scope.define(name, copy);
+            }
+            match &*function.syntax {
+                syn::Expr::Closure(closure) => this.inline(closure, args),
+                syn::Expr::Path(path) => this.call_path(path, args),
+                other => Err(refuse(other, "expected a function")),
+            }
+        })
     }
 
     fn inline(&mut self, closure: &syn::ExprClosure, args: Vec<Operand>) -> Checked<Value> {
@@ -120,25 +127,16 @@ impl Checker<'_, '_> {
                 format!("this closure takes {takes}, but is given {given}"),
             ));
         }
-        let outer = (
-            std::mem::take(&mut self.loops),
-            std::mem::replace(&mut self.in_closure, true),
-            self.subject.clone(),
-            self.unset.clone(),
-        );
-        let (stmts, value) = self.capture(|this| {
+        let ty = match &closure.output {
+            syn::ReturnType::Type(_, ty) => Some(&**ty),
+            syn::ReturnType::Default => None,
+        };
+        let (stmts, value) = self.returning(ty, &closure.body, |this| {
             for (pattern, arg) in closure.inputs.iter().zip(args) {
                 this.bind(pattern, arg.value, arg.at)?;
             }
-            let value = this.eval(&closure.body)?;
-            let syn::ReturnType::Type(_, ty) = &closure.output else {
-                return this.leaving_scope(value, &closure.body);
-            };
-            this.ascribe(&value, ty, &closure.body)?;
-            let value = this.leaving_scope(value, &closure.body)?;
-            Ok(this.restated(value, Some(ty)))
+            this.eval(&closure.body)
         })?;
-        (self.loops, self.in_closure, self.subject, self.unset) = outer;
         Ok(self.splice(stmts, value))
     }
 
@@ -157,33 +155,14 @@ impl Checker<'_, '_> {
                 ),
             ));
         };
-        if args.len() != callee.params.len() {
-            let (takes, names) = (
-                counted(callee.params.len(), "argument", "arguments"),
-                callee.params.iter().map(Param::name),
-            );
-            let message = format!(
-                "`{}` takes {takes}, but is given {}",
-                name.ident,
-                args.len()
-            );
-            return advise(
-                name,
-                message,
-                format!(
-                    "write `{}({})`",
-                    name.ident,
-                    names.collect::<Vec<_>>().join(", ")
-                ),
-            );
-        }
+        let syntax = &self.items.source.functions[function].sig;
+        super::expand::check_argument_count(syntax, args.len(), name)?;
         let types = self.type_arguments(&callee, name)?;
         let bound = |ty: Scalar| match ty {
             Scalar::Param(at, _) => types[usize::from(at)],
             _ => ty.into(),
         };
         let mut passed = Vec::new();
-        let syntax = &self.items.source.functions[function].sig;
         for ((param, arg), input) in callee.params.iter().zip(args).zip(&syntax.inputs) {
             passed.push(match param {
                 Param::Buffer { buffer, mutable } => {

@@ -335,7 +335,7 @@ impl Checker<'_, '_> {
 }
 
 /// The tokens that give the result of `function`.
-fn result_of(function: &Callable) -> At<'_> {
+pub(super) fn result_of(function: &Callable) -> At<'_> {
     match &*function.syntax {
         syn::Expr::Closure(closure) => match &*closure.body {
             syn::Expr::Block(body) if let Some(last) = body.block.stmts.last() => last,

@@ -98,18 +98,12 @@ impl Checker<'_, '_> {
             ),
             Syntax::Break(jump) => self.jump(jump.label.as_ref(), true, expr),
             Syntax::Continue(jump) => self.jump(jump.label.as_ref(), false, expr),
-            Syntax::Return(_) if self.in_closure => advise(
-                expr,
-                "a closure cannot `return` here",
-                "make its body an `if … else …` that gives the value",
-            ),
             Syntax::Return(exit) => {
                 let value = exit
                     .expr
                     .as_ref()
                     .map_or(Ok(Value::UNIT), |value| self.eval(value))?;
-                self.finish(value, exit.expr.as_deref().unwrap_or(expr))
-                    .map(|()| Value::Never)
+                self.leave(value, exit.expr.as_deref().unwrap_or(expr))
             }
             Syntax::Let(_) => advise(
                 expr,
@@ -140,11 +134,13 @@ impl Checker<'_, '_> {
     }
 
     fn callable(&mut self, expr: &Syntax) -> Value {
-        let syntax = self
-            .memo
-            .callables
-            .entry(address(expr))
-            .or_insert_with(|| expr.clone().into());
+        let syntax = self.memo.callables.entry(address(expr)).or_insert_with(|| {
+            let mut copy = expr.clone();
+            if let Syntax::Closure(closure) = &mut copy {
+                super::returns::simplify_returns(&mut closure.body);
+            }
+            copy.into()
+        });
         let syntax = syntax.clone();
         let mut copies = Vec::new();
         if let Syntax::Closure(closure) = expr
@@ -159,8 +155,10 @@ impl Checker<'_, '_> {
         }
         Value::Callable(Callable {
             syntax,
-            scope: self.scope.mark(),
+            site: self.site(),
             copies: copies.into(),
+            promises: Vec::new(),
+            is_placeholder: false,
         })
     }
 

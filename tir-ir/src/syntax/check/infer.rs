@@ -183,13 +183,15 @@ impl Inference {
     }
 
     /// The type, or else the one that it gets if nothing more is learnt.
-    pub(super) fn guess(&mut self, ty: Ty, integer: Scalar) -> Scalar {
-        match self.so_far(ty) {
-            Ty::Unknown(at) if matches!(self.states[at], State::Within(Class::Float)) => {
-                Scalar::F64
-            }
-            ty => ty.scalar().unwrap_or(integer),
+    pub(super) fn guess(&self, mut ty: Ty, integer: Scalar) -> Scalar {
+        while let Ty::Unknown(at) = ty {
+            ty = match self.states[at] {
+                State::Same(next) | State::Mixed(next) => next,
+                State::Within(Class::Float) => Scalar::F64.into(),
+                State::Within(_) => integer.into(),
+            };
         }
+        ty.scalar().unwrap_or(integer)
     }
 
     /// How many types have been decided, or found to be the same as another.

@@ -19,6 +19,8 @@ pub(super) const SKIP: &str = "skip";
 #[derive(Default)]
 pub(super) struct Exits {
     label: Option<String>,
+    /// Whether this is no loop but an expanded body, which only `return` leaves.
+    is_body: bool,
     /// Ends the loop.
     stop: Option<Buffer>,
     /// Ends the iteration.
@@ -45,8 +47,15 @@ pub(super) fn declared(variable: &Buffer, value: Expr) -> Stmt {
 }
 
 impl Exits {
+    pub(super) fn of_body() -> Self {
+        Self {
+            is_body: true,
+            ..Self::default()
+        }
+    }
+
     /// One iteration, in which nothing runs after a jump.
-    fn iteration(&self, stmts: Vec<Stmt>) -> Stmt {
+    pub(super) fn iteration(&self, stmts: Vec<Stmt>) -> Stmt {
         let flags: Vec<&Buffer> = self.stop.iter().chain(&self.skip).collect();
         let body = Stmt::seq(stmts);
         let body = if flags.is_empty() {
@@ -124,7 +133,7 @@ impl Checker<'_, '_> {
         let Some(target) = self
             .loops
             .iter()
-            .rposition(|exits| wanted.is_none() || exits.label == wanted)
+            .rposition(|exits| !exits.is_body && (wanted.is_none() || exits.label == wanted))
         else {
             return advise(
                 at,
@@ -132,6 +141,11 @@ impl Checker<'_, '_> {
                 "only `for`, `while` and `loop` can be left, and not from inside a closure",
             );
         };
+        Ok(self.jump_to(target, is_break))
+    }
+
+    /// Ends the loop at the position `target`, or else its iteration.
+    pub(super) fn jump_to(&mut self, target: usize, is_break: bool) -> Value {
         let unset = std::mem::take(&mut self.unset);
         if is_break {
             self.loops[target].unset.extend(unset);
@@ -149,7 +163,7 @@ impl Checker<'_, '_> {
         }
         let stores = flags.iter().rev().map(|flag| set(flag, true));
         self.out.extend(stores);
-        Ok(Value::Never)
+        Value::Never
     }
 
     pub(super) fn while_loop(

@@ -14,9 +14,12 @@ mod builtin;
 mod call;
 mod compute;
 mod derived;
+mod expand;
 mod expr;
 mod facts;
+mod generics;
 mod held;
+mod helper;
 mod hoist;
 mod infer;
 mod lines;
@@ -24,15 +27,18 @@ mod literal;
 mod loops;
 mod method;
 mod operator;
+mod parameters;
 mod path;
 mod program;
 mod range;
 mod reduce;
+mod returns;
 mod scope;
 mod sequence;
 
 mod signature;
 mod stmt;
+mod tables;
 mod types;
 mod unsigned;
 mod value;
@@ -66,6 +72,13 @@ struct Checker<'a, 's> {
     type_params: Vec<crate::ir::TypeParam>,
     result: Option<Ty>,
     scope: scope::Scope,
+    /// The expanded helper that the syntax in hand is written in, if any.
+    frame: Option<Rc<expand::Frame>>,
+    /// Where `return` leads, unless that is out of the function.
+    returns: Option<returns::Returns>,
+    /// Whether a `#[strict]` helper has been expanded.
+    is_strict: bool,
+    tables: tables::Tables,
 
     /// A token of the syntax in hand, on whose line is what that emits.
     span: Option<proc_macro2::Span>,
@@ -82,7 +95,6 @@ struct Checker<'a, 's> {
     block_names: Names<Verbatim>,
     /// What is being assigned or defined, which names the blocks of its reductions.
     subject: String,
-    in_closure: bool,
     in_branch: bool,
     /// Whether constant indices, dimensions and races are left for lowering to check.
     defers_checks: bool,
@@ -136,6 +148,10 @@ struct Memo {
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
+    /// The types that are written for the results of closures and helpers.
+    results: FxHashMap<usize, Rc<syn::Type>>,
+    /// By the addresses of a call and of the body that it calls.
+    expansions: FxHashMap<(usize, usize), Rc<expand::Expansion>>,
 }
 
 fn address<T>(node: &T) -> usize {

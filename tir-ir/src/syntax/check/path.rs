@@ -95,10 +95,7 @@ impl Checker<'_, '_> {
             }
             [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
             [name] if let Some(&constant) = self.items.constants.get(name) => {
-                self.scope.hide(0);
-                let value = self.constant(constant);
-                self.scope.reveal();
-                value
+                self.module_constant(constant)
             }
             [ty, name] if let Some(ty) = self.named_type(ty) => self.type_constant(ty, name, path),
             _ if self.is_outer(path) => Ok(self.outer_constant(path, None).into()),
@@ -155,7 +152,12 @@ impl Checker<'_, '_> {
         let value = self.eval(&item.expr)?;
         self.subject = subject;
         self.ascribe(&value, &item.ty, &item.expr)?;
-        let mut value = self.restated(value, Some(&item.ty));
+        let value = self.restated(value, Some(&item.ty));
+        Ok(self.worked_out(value))
+    }
+
+    /// `value` as a constant: folded if it is a number, and read-only if it is an array.
+    pub(super) fn worked_out(&mut self, mut value: Value) -> Value {
         if let Value::Scalar(typed) = &mut value
             && typed.ty == Ty::Usize
             && self.bounds.is_moderate(&typed.expr)
@@ -163,7 +165,7 @@ impl Checker<'_, '_> {
         {
             typed.ty = self.length_type();
         }
-        Ok(match value {
+        match value {
             Value::Scalar(typed)
                 if typed.expr.depth() > 1
                     && self.memo.types.is_settled
@@ -178,7 +180,7 @@ impl Checker<'_, '_> {
                 ..view
             }),
             other => other,
-        })
+        }
     }
 
     /// The variable that gets the value of the Rust expression `tokens` when the kernel is first used.

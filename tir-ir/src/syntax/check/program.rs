@@ -2,12 +2,13 @@
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attributes::{self, own_name};
 use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
 use crate::analysis::Accesses;
 use crate::ext::*;
+use crate::ir::keys::STRICT;
 use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
 use crate::syntax::bounds::Bounds;
 use crate::syntax::source::{Function, Import, Source};
@@ -54,6 +55,8 @@ pub(super) struct Items<'s> {
     /// Those of `outer` whose sign matters to a function.
     signed: Vec<Var>,
     instances: Vec<Instance>,
+    /// The addresses of the bodies of the expanded helpers that treat sizes as `i64`s.
+    pub signed_helpers: FxHashSet<usize>,
 }
 
 /// A copy of a generic function, for the types that a call gives it.
@@ -174,12 +177,15 @@ impl Items<'_> {
     ) -> Checked<Definition> {
         let body = function.body.as_ref().map_err(Clone::clone)?;
         self.twice(|checker| {
-            let signature = checker.signature(function, instance)?;
+            let mut signature = checker.signature(function, instance)?;
             let is_rust = checker.memo.types.is_settled
                 && attributes::find(&function.attrs, "index").is_none();
             checker.wraps_ranges = is_rust;
             let line = checker.line_at(function.sig.ident.span());
             let body = checker.function_body(function, body)?.at_line(line);
+            if checker.is_strict {
+                signature.attrs.insert(STRICT.into(), true.into());
+            }
             let func = signature.with_body(
                 is_rust
                     .then(|| with_wrapping(&body))
@@ -233,6 +239,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         outer: Vec::new(),
         signed: Vec::new(),
         instances: Vec::new(),
+        signed_helpers: FxHashSet::default(),
     };
     errors.extend(
         source
@@ -243,7 +250,8 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
     for (at, function) in source.functions.iter().enumerate() {
         let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
         let signature = match *items.functions.entry(name).or_insert(at) == at {
-            true => items.twice(|checker| checker.signature(function, None)),
+            true if function.is_helper() && function.is_expanded() => Ok(None),
+            true => (items.twice(|checker| checker.signature(function, None))).map(Some),
             false => Err(refuse(
                 ident,
                 format!("there is already a function called `{ident}`"),
@@ -252,8 +260,19 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         };
         items
             .signatures
-            .push(signature.map_err(|error| errors.push(error)).ok());
+            .push(signature.map_err(|error| errors.push(error)).ok().flatten());
     }
+    for function in &source.functions {
+        if function.is_helper() && function.is_expanded() {
+            errors.extend(
+                items
+                    .twice(|checker| checker.check_alone(function.as_helper()?))
+                    .err(),
+            );
+        }
+    }
+    // Those were only rehearsals.
+    items.instances.clear();
 
     let mut definitions = Vec::new();
     for (at, function) in source.functions.iter().enumerate() {
@@ -283,6 +302,9 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
     if errors.is_empty() {
         errors.extend(verified(&module, &definitions).err());
     }
+    // A mistake in an expanded helper is found again at each call.
+    let mut seen = FxHashSet::default();
+    errors.retain(|error| seen.insert(error.identity()));
     Program {
         module,
         signatures: items.signatures,
@@ -320,6 +342,10 @@ impl<'a, 's> Checker<'a, 's> {
             type_params: Vec::new(),
             result: None,
             scope: Default::default(),
+            frame: None,
+            returns: None,
+            is_strict: false,
+            tables: Default::default(),
             span: None,
             out: Vec::new(),
             header: None,
@@ -328,7 +354,6 @@ impl<'a, 's> Checker<'a, 's> {
             reductions: Default::default(),
             block_names: Default::default(),
             subject: "result".into(),
-            in_closure: false,
             in_branch: false,
             defers_checks: false,
             wraps_ranges: false,

@@ -1,10 +1,12 @@
 //! The names in scope.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Value;
+use super::expand::Frame;
+use super::{Checked, Checker, Value};
 
 /// A stack of definitions, of which a closure sees only those made before it and inside it.
 #[derive(Default)]
@@ -43,13 +45,51 @@ impl Scope {
             self.positions.get_mut(&name).and_then(Vec::pop);
         }
     }
+}
 
-    /// Hides what has been defined since `mark`, until the matching [`Scope::reveal`].
-    pub(super) fn hide(&mut self, mark: usize) {
-        self.hidden.push(mark..self.stack.len());
+/// A point in the source, as far as the meaning of names goes.
+#[derive(Clone, Default)]
+pub(super) struct Site {
+    /// How many definitions had been made there.
+    height: usize,
+    hidden: Vec<Range<usize>>,
+    frame: Option<Rc<Frame>>,
+}
+
+impl Site {
+    /// The start of an expanded helper, which sees none of its caller's names.
+    pub(super) fn of_helper(frame: Frame) -> Self {
+        Self {
+            frame: Some(frame.into()),
+            ..Self::default()
+        }
+    }
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn site(&self) -> Site {
+        Site {
+            height: self.scope.mark(),
+            hidden: self.scope.hidden.clone(),
+            frame: self.frame.clone(),
+        }
     }
 
-    pub(super) fn reveal(&mut self) {
-        self.hidden.pop();
+    /// Runs `evaluate` with the names that `site` sees, and forgets those that it defines.
+    pub(super) fn within<T>(
+        &mut self,
+        site: &Site,
+        evaluate: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<T> {
+        let (mark, mut hidden) = (self.scope.mark(), site.hidden.clone());
+        hidden.push(site.height..mark);
+        let outer = (
+            std::mem::replace(&mut self.scope.hidden, hidden),
+            std::mem::replace(&mut self.frame, site.frame.clone()),
+        );
+        let result = evaluate(self);
+        self.scope.release(mark);
+        (self.scope.hidden, self.frame) = outer;
+        result
     }
 }

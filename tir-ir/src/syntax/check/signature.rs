@@ -239,8 +239,7 @@ impl Checker<'_, '_> {
                 .stmts
                 .split_at(checks.min(body.stmts.len().saturating_sub(1)));
             this.statements(checks)?;
-            this.define_tables(body)?;
-            let value = this.statements(rest)?;
+            let value = this.with_tables(body, |this| this.statements(rest))?;
             let ends_in_return =
                 matches!(value, Value::Never) || this.out.last().is_some_and(holds_return);
             match (body.stmts.last(), &function.sig.output) {
@@ -257,28 +256,6 @@ impl Checker<'_, '_> {
                 _ => Ok(()),
             }
         })
-    }
-
-    /// Fills each constant array that `body` names once, rather than at each use.
-    fn define_tables(&mut self, body: &syn::Block) -> Checked<()> {
-        let is_table =
-            |constant: &&syn::ItemConst| matches!(bare_type(&constant.ty), syn::Type::Array(_));
-        let tables: Vec<_> = self
-            .items
-            .source
-            .constants
-            .iter()
-            .filter(is_table)
-            .collect();
-        let named = identifiers(tables.first().map(|_| body));
-        for table in tables {
-            let name = name_of(&table.ident);
-            if named.contains(&name) && self.scope.get(&name).is_none() {
-                let value = self.path(&table.ident.clone().into())?;
-                self.scope.define(name, value);
-            }
-        }
-        Ok(())
     }
 
     /// Leaves the function with `value`.

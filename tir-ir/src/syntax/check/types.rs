@@ -47,11 +47,11 @@ pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgume
 impl Checker<'_, '_> {
     /// The number type that is called `name`.
     pub(super) fn named_type(&self, name: &str) -> Option<Ty> {
-        let param = self
-            .type_args
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, ty)| *ty);
+        let mut params = self.type_args.iter().filter(|_| self.frame.is_none());
+        let param = params.find(|(own, _)| own == name).map(|(_, ty)| *ty);
+        if let Some(ty) = self.type_in_frame(name) {
+            return ty;
+        }
         param
             .or(Scalar::from_name(name))
             .or((name == "isize").then_some(Scalar::I64))
@@ -61,7 +61,10 @@ impl Checker<'_, '_> {
 
     /// How the IR holds a [`Checker::written_type`].
     pub(super) fn number_type(&self, ty: &Type) -> Checked<Scalar> {
-        Ok(self.written_type(ty)?.scalar().unwrap_or(self.index_type))
+        Ok(self
+            .memo
+            .types
+            .guess(self.written_type(ty)?, self.index_type))
     }
 
     pub(super) fn written_type(&self, ty: &Type) -> Checked<Ty> {
@@ -192,7 +195,7 @@ impl Checker<'_, '_> {
         }))
     }
 
-    fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
+    pub(super) fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
         match dim {
             GenericArgument::Const(expr) => self.length(expr),
             GenericArgument::Type(ty) if let Type::Path(path) = bare_type(ty) => {
@@ -236,6 +239,7 @@ impl Checker<'_, '_> {
     pub(super) fn ascribe(&mut self, value: &Value, ty: &Type, at: At) -> Checked<()> {
         match (bare_type(ty), value, value.as_view()) {
             (Type::Infer(_), ..) | (_, Value::Never, _) => Ok(()),
+            _ if self.is_any_type(ty) => Ok(()),
             (Type::Tuple(types), Value::Tuple(items), _) if types.elems.len() == items.len() => {
                 items
                     .iter()
@@ -276,7 +280,11 @@ impl Checker<'_, '_> {
             )),
             _ => {
                 let (dtype, value) = (self.value_type(ty)?, self.scalar_in(value.clone(), at)?);
-                self.expect(&value, stated(ty, dtype.scalar), at)?;
+                self.expect(
+                    &value,
+                    self.written_type(ty).unwrap_or(dtype.scalar.into()),
+                    at,
+                )?;
                 self.expect_lanes(&value, dtype.lanes, at)
             }
         }

@@ -13,7 +13,8 @@ use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
 impl Checker<'_, '_> {
     /// The type of a length, and of whatever else Rust counts in a `usize`.
     pub(super) fn length_type(&self) -> Ty {
-        if self.memo.has_signed_sizes {
+        let frame = self.frame.as_ref();
+        if frame.map_or(self.memo.has_signed_sizes, |frame| frame.has_signed_sizes) {
             Ty::Size
         } else {
             Ty::Usize

@@ -32,13 +32,17 @@ pub(super) struct Typed {
     pub ty: Ty,
 }
 
-/// A closure or the path of a function, with the height of the scope where it was written.
+/// A closure or the path of a function, with the place where it was written.
 #[derive(Clone)]
 pub(super) struct Callable {
     pub syntax: Rc<syn::Expr>,
-    pub scope: usize,
+    pub site: super::scope::Site,
     /// The copies that a `move` closure has made of variables.
     pub copies: Rc<[(String, Value)]>,
+    /// The types that it has had as a parameter of helpers, the latest last.
+    pub promises: Vec<Rc<super::parameters::Promise>>,
+    /// Whether it stands for any closure, in a helper that is checked alone.
+    pub is_placeholder: bool,
 }
 
 /// A value with the tokens that it came from.
