@@ -302,7 +302,7 @@ fn a_new_block_does_not_name_the_loops_inside_it() {
             }} }} }} }}"
         )
     };
-    let rows = |s: &mut Schedule| s.get_loops("x").map(|[_, i, _]| i);
+    let rows = |s: &mut Schedule| s.get_loops("x").map(|[_, i, _]: [_; 3]| i);
     let blockize = |s: &mut Schedule, i| s.blockize(i).map(drop);
     keeps_meaning(&*triangle("j"), |s| {
         let i = rows(s)?;
