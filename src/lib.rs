@@ -152,6 +152,7 @@ pub mod cuda {
 #[doc(hidden)]
 pub mod __private {
     pub use tir_core::syntax::{Constant, load};
+    pub use tir_runtime::{Composite, Composites, CompositesMut, Parts, composite, named, zeroed};
     pub use tir_runtime::{Function, Passed, call_directly, out_of_line};
 }
 

@@ -29,6 +29,42 @@ macro_rules! same_as_rust {
     };
 }
 
+/// Makes each function both a kernel and a Rust function. Tests that they give the same results and
+/// leave the same arguments, and that the kernel's text parses to the same IR.
+macro_rules! same_effects_as_rust {
+    ({ $($item:tt)* } $(fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block for $cases:expr;)+) => {
+        tir::tir! { $($item)* $(fn $name($($param: $ty),*) -> $result $body)+ }
+
+        mod same_effects {
+            use super::*;
+            $(
+                #[test]
+                fn $name() -> tir::Result<()> {
+                    fn rust($($param: $ty),*) -> $result $body
+                    let ir = super::$name::ir();
+                    let again = tir::syntax::parse(&ir.to_string())?;
+                    assert_eq!(tir::ir::structural_equal(&ir, &again), Ok(()), "{ir}");
+                    let interpreted = super::$name::compile(&tir::schedule::Schedule::new(ir), tir::Target::interpreter())?;
+                    let mut outcomes = [const { Vec::new() }; 3];
+                    for (way, outcomes) in outcomes.iter_mut().enumerate() {
+                        for ($($param,)*) in $cases {
+                            let result = match way {
+                                0 => rust($($param),*),
+                                1 => interpreted.call($($param),*)?,
+                                _ => super::$name($($param),*)?,
+                            };
+                            outcomes.push(format!("{result:?} {:?}", ($(&$param,)*)));
+                        }
+                    }
+                    assert_eq!(outcomes[1], outcomes[0], "interpreted");
+                    assert_eq!(outcomes[2], outcomes[0], "compiled");
+                    Ok(())
+                }
+            )+
+        }
+    };
+}
+
 mod effects;
 mod failures;
 mod halves;
@@ -38,6 +74,7 @@ mod iterators;
 mod kernels;
 mod numbers;
 mod ranges;
+mod records;
 mod sizes;
 mod statements;
 mod surroundings;

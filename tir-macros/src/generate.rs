@@ -2,11 +2,13 @@
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use tir_ir::ir::{Callee, ExprKind, Module, encode};
 use tir_ir::syntax::{Function, Program, Source};
 
 use crate::interface::{Interface, number_type};
+use crate::records::{declaration, local};
 
 /// Attributes that the front end has used up, or that could not be fulfilled.
 const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", "expect"];
@@ -18,15 +20,23 @@ const MOST_DIRECT: usize = 32;
 pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
     let constants = &source.constants;
     let mut items = quote!(#(#[allow(unused)] #constants)*);
+    let is_valid = program.is_valid();
+    items.extend((source.structs.iter()).map(|record| declaration(record, is_valid)));
     let mut names = std::collections::HashSet::new();
     for (function, signature) in source.functions.iter().zip(&program.signatures) {
         if !names.insert(&function.sig.ident) || function.is_helper() {
             continue;
         }
         let interface = signature.as_ref().and_then(|signature| {
-            Interface::new(function, signature)
-                .map_err(|error| items.extend(error.into_compile_error()))
-                .ok()
+            Interface::new(
+                function,
+                signature,
+                program
+                    .boundaries
+                    .get(&function.sig.ident.unraw().to_string())?,
+            )
+            .map_err(|error| items.extend(error.into_compile_error()))
+            .ok()
         });
         let name = signature.as_ref().map_or("", |signature| &signature.name);
         items.extend(kernel(
@@ -63,7 +73,11 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
     let Interface {
         generics,
         type_names,
+        lengths,
         params,
+        portable_params,
+        splitting,
+        written_result,
         arguments,
         dimensions,
         result,
@@ -98,15 +112,45 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         quote!(::tir::__private::#direct(&self.0, #passed)),
         quote!(self.0.call(&mut #erased).map(#convert)),
     );
+    let (own, lengths, length_names) =
+        (local("result"), quote!(#(const #lengths: usize,)*), lengths);
+    let zeroed = quote!(::tir::__private::zeroed::<#written_result>());
+    let whole = |call| match written_result {
+        Some(_) => {
+            quote!(let mut #own = #zeroed; #splitting (#call)?; ::core::result::Result::Ok(#own))
+        }
+        None => quote!(#splitting #call),
+    };
+    let (plain_call, compiled_call) = (whole(plain_call), whole(compiled_call));
+    let result = written_result.as_ref().unwrap_or(result);
+    let (any_result, use_any_result) = (written_result.as_ref())
+        .map(|_| {
+            let function = quote!(fn result<#(#generics,)* #lengths>() -> impl ::tir::__private::Composite { #zeroed });
+            let call = quote!(let mut #own = Definition::result::<#(#type_names,)* #(#length_names),*>(););
+            (quote!(impl #ident::Definition { #function }), call)
+        })
+        .unzip();
     let about = format!("The IR of the kernel `{name}`, and its code under a schedule.");
     // A user needs either the function or the module, and names things as mathematics does.
-    let lints = quote!(#[allow(unused, non_snake_case, unreachable_pub, clippy::too_many_arguments, clippy::missing_errors_doc)]);
+    let lints = quote!(#[allow(unused, non_snake_case, unreachable_pub, private_bounds, private_interfaces, clippy::too_many_arguments, clippy::missing_errors_doc)]);
     quote! {
         #(#attrs)*
         #lints
-        #vis fn #ident<#(#generics),*>(#(#params),*) -> ::tir::Result<#result> {
+        #vis fn #ident<#(#generics,)* #lengths>(#(#params),*) -> ::tir::Result<#result> {
             #plain_call
         }
+
+        // Outside the kernel's module, the user's types are in scope.
+        #lints
+        impl<#(#generics),*> #ident::Kernel<#(#type_names),*> {
+            /// Runs it.
+            #[inline]
+            pub fn call<#lengths>(&self, #(#params),*) -> ::tir::Result<#result> {
+                #compiled_call
+            }
+        }
+
+        #any_result
 
         #[doc = #about]
         #lints
@@ -133,21 +177,15 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
             /// What became of each loop, in the code that the plain call runs for these arguments.
             ///
             /// It runs nothing, but counts as a call in deciding which sizes vary.
-            pub fn report<#(#generics),*>(#(#params),*) -> ::tir::Result<::tir::Report> {
+            pub fn report<#(#generics,)* #lengths>(#(#portable_params),*) -> ::tir::Result<::tir::Report> {
+                #use_any_result
+                #splitting
                 FUNCTION.report(#types, &#erased)
             }
 
             /// The compiled kernel.
             #[derive(Clone)]
-            pub struct Kernel<#(#type_names),*>(::tir::Kernel, ::core::marker::PhantomData<(#(#type_names,)*)>);
-
-            impl<#(#generics),*> Kernel<#(#type_names),*> {
-                /// Runs it.
-                #[inline]
-                pub fn call(&self, #(#params),*) -> ::tir::Result<#result> {
-                    #compiled_call
-                }
-            }
+            pub struct Kernel<#(#type_names),*>(pub(super) ::tir::Kernel, ::core::marker::PhantomData<(#(#type_names,)*)>);
 
             impl<#(#type_names),*> ::core::ops::Deref for Kernel<#(#type_names),*> {
                 type Target = ::tir::Kernel;

@@ -5,7 +5,9 @@ use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use tir_ir::ext::*;
 use tir_ir::ir::{Param, PrimFunc, Scalar};
-use tir_ir::syntax::Function;
+use tir_ir::syntax::{Boundary, Function};
+
+use crate::records::qualified;
 
 /// The pieces from which each typed function of a kernel is put together.
 #[derive(Default)]
@@ -13,7 +15,15 @@ pub(crate) struct Interface {
     /// `T: Float`, for each type parameter.
     pub generics: Vec<TokenStream>,
     pub type_names: Vec<syn::Ident>,
+    /// The `const` generics that are the lengths of arrays which are passed or returned by value.
+    pub lengths: Vec<syn::Ident>,
     pub params: Vec<TokenStream>,
+    /// The same for use inside the kernel's module, where the user's types have no names.
+    pub portable_params: Vec<TokenStream>,
+    /// The statements that split arrays, tuples and structs into the arguments.
+    pub splitting: TokenStream,
+    /// The type of a result that the kernel writes to its last arguments.
+    pub written_result: Option<TokenStream>,
     /// For each parameter, the call of a constructor that both `Argument` and `Passed` have.
     pub arguments: Vec<TokenStream>,
     /// The dimensions of all the parameters together.
@@ -24,7 +34,11 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    pub(crate) fn new(function: &Function, signature: &PrimFunc) -> syn::Result<Self> {
+    pub(crate) fn new(
+        function: &Function,
+        signature: &PrimFunc,
+        boundary: &Boundary,
+    ) -> syn::Result<Self> {
         let mut interface = Self::default();
         for generic in function.sig.generics.type_params() {
             let name = generic.ident.unraw().to_string();
@@ -38,8 +52,24 @@ impl Interface {
                 interface.type_names.push(name.clone());
             }
         }
-        for (input, param) in inputs(function).zip(&signature.params) {
-            interface.push(input, param)?;
+        interface.note_lengths(function, boundary);
+        for (input, flattened) in inputs(function).zip(&boundary.params) {
+            let syn::Pat::Ident(syn::PatIdent { ident, .. }) = &*input.pat else {
+                continue;
+            };
+            match flattened {
+                Some(parts) => interface.push_flattened(ident, &input.ty, parts, signature),
+                None => interface.push(
+                    ident,
+                    &input.ty,
+                    &signature.params[interface.arguments.len()],
+                )?,
+            }
+        }
+        if let (syn::ReturnType::Type(_, ty), Some(parts)) =
+            (&function.sig.output, &boundary.result)
+        {
+            interface.push_result(ty, parts, signature);
         }
         check_sizes(function, signature)?;
         (interface.result, interface.convert) = match (&function.sig.output, signature.ret) {
@@ -59,56 +89,62 @@ impl Interface {
 
     /// One that accepts any arguments, for a kernel whose signature is wrong.
     pub(crate) fn unchecked(function: &Function) -> Self {
+        let params = vec![quote!(_: impl ::core::marker::Sized); function.sig.inputs.len()];
         Self {
-            params: function
-                .sig
-                .inputs
-                .iter()
-                .map(|_| quote!(_: impl ::core::marker::Sized))
-                .collect(),
+            portable_params: params.clone(),
+            params,
             result: quote!(()),
             convert: quote!(::core::mem::drop),
             ..Self::default()
         }
     }
 
-    fn push(&mut self, input: &syn::PatType, param: &Param) -> syn::Result<()> {
-        let name = match &*input.pat {
-            syn::Pat::Ident(pattern) => pattern.ident.to_token_stream(),
-            other => other.to_token_stream(),
-        };
-        let (ty, argument) = match param {
+    fn push(&mut self, name: &syn::Ident, written: &syn::Type, param: &Param) -> syn::Result<()> {
+        let (ty, value) = match param {
             Param::Buffer {
                 buffer, mutable, ..
             } => {
                 let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
-                self.dimensions += rank;
-                match mutable {
-                    true => (
-                        quote!(&mut (impl ::tir::Output<#elem, #rank> + ?::core::marker::Sized)),
-                        quote!(output::<#elem, #rank>(#name)),
-                    ),
-                    false => (
-                        quote!(&(impl ::tir::Input<#elem, #rank> + ?::core::marker::Sized)),
-                        quote!(input::<#elem, #rank>(#name)),
-                    ),
-                }
+                let ty = match mutable {
+                    _ if self.gives_a_length(written) => qualified(written),
+                    true => {
+                        quote!(&mut (impl ::tir::Output<#elem, #rank> + ?::core::marker::Sized))
+                    }
+                    false => quote!(&(impl ::tir::Input<#elem, #rank> + ?::core::marker::Sized)),
+                };
+                (ty, quote!(#name))
             }
-            Param::Scalar(var) if var.dtype() != Scalar::Handle => match size_type(&input.ty) {
-                Some(size) => (size, quote!(scalar(#name as i64))),
-                None => (self.rust_type(var.dtype().scalar), quote!(scalar(#name))),
+            Param::Scalar(var) if var.dtype() != Scalar::Handle => match size_type(written) {
+                Some(size) => (size, quote!(#name as i64)),
+                None => (self.rust_type(var.dtype().scalar), quote!(#name)),
             },
             _ => {
                 let message = "Rust cannot pass a pointer to a kernel\nhelp: take a `&Buffer`, or mark the function `#[private]`";
-                return Err(syn::Error::new_spanned(&input.ty, message));
+                return Err(syn::Error::new_spanned(written, message));
             }
         };
         self.params.push(quote!(#name: #ty));
-        self.arguments.push(argument);
+        self.portable_params.push(quote!(#name: #ty));
+        self.pass(&value, param);
         Ok(())
     }
 
-    fn rust_type(&self, ty: Scalar) -> TokenStream {
+    /// Makes `value` the argument for `param`.
+    pub(crate) fn pass(&mut self, value: &impl ToTokens, param: &Param) {
+        self.arguments.push(match param.as_buffer() {
+            Some(buffer) => {
+                let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
+                self.dimensions += rank;
+                match param.is_output() {
+                    true => quote!(output::<#elem, #rank>(#value)),
+                    false => quote!(input::<#elem, #rank>(#value)),
+                }
+            }
+            None => quote!(scalar(#value)),
+        });
+    }
+
+    pub(crate) fn rust_type(&self, ty: Scalar) -> TokenStream {
         match ty {
             Scalar::Param(at, _) => self.type_names[usize::from(at)].to_token_stream(),
             _ => number_type(ty),
@@ -124,7 +160,7 @@ pub(crate) fn number_type(ty: Scalar) -> TokenStream {
     }
 }
 
-fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType> {
+pub(crate) fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType> {
     function.sig.inputs.iter().filter_map(|input| match input {
         syn::FnArg::Typed(typed) => Some(typed),
         syn::FnArg::Receiver(_) => None,

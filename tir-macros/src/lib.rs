@@ -5,6 +5,7 @@
 mod cfg;
 mod generate;
 mod interface;
+mod records;
 
 use proc_macro::TokenStream;
 

@@ -21,6 +21,7 @@ mod tune;
 
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
 pub use args::{Arguments, Passed, Returned};
+pub use args::{Composite, Composites, CompositesMut, Layout, Part, Parts, named, zeroed};
 pub use backend::lowered;
 #[cfg(feature = "c")]
 pub use c::to_c;

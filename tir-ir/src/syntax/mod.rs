@@ -20,7 +20,7 @@ use proc_macro2::TokenStream;
 use crate::ir::Module;
 use crate::{Result, ensure, error, limits};
 use check::Origin;
-pub use check::Program;
+pub use check::{Boundary, Flattened, Program};
 use diagnostic::Diagnostic;
 pub use instantiate::{Constant, load};
 pub use print::print;

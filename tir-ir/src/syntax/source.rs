@@ -1,5 +1,7 @@
 //! From text to the items of a module, as `syn` trees.
 
+use std::rc::Rc;
+
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Ident, Token};
@@ -13,6 +15,8 @@ pub struct Source {
     pub functions: Vec<Function>,
     /// Its constants that have a value.
     pub constants: Vec<syn::ItemConst>,
+    /// Its structs.
+    pub structs: Vec<Rc<syn::ItemStruct>>,
     /// Its constants that take their value from the surrounding Rust module.
     pub(super) imports: Vec<Import>,
     pub(super) errors: Vec<Diagnostic>,
@@ -168,6 +172,7 @@ impl Parse for Source {
         let mut source = Self {
             functions: Vec::new(),
             constants: Vec::new(),
+            structs: Vec::new(),
             imports: Vec::new(),
             errors: Vec::new(),
         };
@@ -191,11 +196,12 @@ impl Source {
         // `macro_rules!` wraps an `$item` in invisible brackets.
         if let Some((inner, ..)) = input.cursor().group(Delimiter::None)
             && let Ok(inner) = syn::parse2::<Self>(inner.token_stream())
-            && inner.functions.len() + inner.constants.len() > 0
+            && inner.functions.len() + inner.constants.len() + inner.structs.len() > 0
         {
             input.parse::<TokenTree>()?;
             self.functions.extend(inner.functions);
             self.constants.extend(inner.constants);
+            self.structs.extend(inner.structs);
             return Ok(());
         }
         let ahead = input.fork();
@@ -227,14 +233,24 @@ impl Source {
         } else {
             match input.parse()? {
                 syn::Item::Const(constant) => self.constants.push(constant),
+                syn::Item::Struct(record) if is_disabled(&record.attrs) => {}
+                syn::Item::Struct(mut record) => {
+                    if let syn::Fields::Named(fields) = &mut record.fields {
+                        let all = std::mem::take(&mut fields.named).into_iter();
+                        fields.named = all.filter(|it| !is_disabled(&it.attrs)).collect();
+                    }
+                    self.structs.push(record.into());
+                }
                 syn::Item::Fn(function) => {
                     let qualified = refuse(&function.sig, "a kernel is a plain `fn`");
                     self.errors
                         .push(qualified.help("remove `const`, `async`, `unsafe` or `extern`"));
                 }
                 other => {
-                    let foreign =
-                        refuse(other, "only functions and constants can be declared here");
+                    let foreign = refuse(
+                        other,
+                        "only functions, structs and constants can be declared here",
+                    );
                     self.errors
                         .push(foreign.help("move this item outside `tir!`"));
                 }

@@ -1,16 +1,20 @@
 //! What a kernel is called with.
 
 mod argument;
+mod composite;
 mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod parts;
 mod passed;
 mod traits;
 mod view;
 
 pub use argument::Argument;
 pub(crate) use argument::{Kind, RawArray};
+pub use composite::{Composite, Layout, zeroed};
 pub use element::{Element, Float, Integer, Numeric};
+pub use parts::{Composites, CompositesMut, Part, Parts, named};
 pub use passed::{Arguments, Passed, Returned};
 pub(crate) use passed::{Forms, List, Ranges, declared_words};
 pub use traits::{Input, Output};

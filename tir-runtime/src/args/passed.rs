@@ -198,26 +198,9 @@ impl Form {
     /// That of no argument, and of no parameter.
     const END: Self = Self(u16::MAX);
 
-    /// Integers that are numbers come first. No argument has the last code of a type.
     const fn new(ty: Scalar, role: u16, rank: usize) -> Self {
         assert!(rank <= u8::MAX as usize);
-        let code = match ty {
-            Scalar::I8 => 0,
-            Scalar::I16 => 1,
-            Scalar::I32 => 2,
-            Scalar::I64 => 3,
-            Scalar::U8 => 4,
-            Scalar::U16 => 5,
-            Scalar::U32 => 6,
-            Scalar::U64 => 7,
-            Scalar::Bool => 8,
-            Scalar::F16 => 9,
-            Scalar::BF16 => 10,
-            Scalar::F32 => 11,
-            Scalar::F64 => 12,
-            _ => 15,
-        };
-        Self(code | role << 4 | (rank as u16) << 8)
+        Self(type_code(ty) | role << 4 | (rank as u16) << 8)
     }
 
     /// The form that `param` takes.
@@ -235,6 +218,26 @@ impl Form {
             )),
             _ => None,
         }
+    }
+}
+
+/// Integers come first. No argument has the last code.
+pub(super) const fn type_code(ty: Scalar) -> u16 {
+    match ty {
+        Scalar::I8 => 0,
+        Scalar::I16 => 1,
+        Scalar::I32 => 2,
+        Scalar::I64 => 3,
+        Scalar::U8 => 4,
+        Scalar::U16 => 5,
+        Scalar::U32 => 6,
+        Scalar::U64 => 7,
+        Scalar::Bool => 8,
+        Scalar::F16 => 9,
+        Scalar::BF16 => 10,
+        Scalar::F32 => 11,
+        Scalar::F64 => 12,
+        _ => 15,
     }
 }
 

@@ -1,10 +1,10 @@
 //! Slices with a shape.
 
-use super::{Argument, Element, Input, Output};
+use super::{Argument, Composite, Composites, CompositesMut, Element, Input, Output, Parts};
 
 /// A slice seen as an array of `RANK` dimensions, for a kernel to read.
 ///
-/// The call checks that the shape fits the slice.
+/// The call checks that the shape fits the slice. Its elements may be arrays, tuples or structs.
 ///
 /// ```
 /// # mod tir { pub use {tir_core::*, tir_runtime::*}; }
@@ -37,7 +37,7 @@ struct Grid<const RANK: usize> {
 
 macro_rules! constructors {
     ($view:ident, $slice:ty) => {
-        impl<'a, T: Element, const RANK: usize> $view<'a, T, RANK> {
+        impl<'a, T, const RANK: usize> $view<'a, T, RANK> {
             /// All of `data`, in row-major order.
             #[inline]
             pub fn new(data: $slice, shape: [usize; RANK]) -> Self {
@@ -96,6 +96,16 @@ macro_rules! constructors {
             }
         }
 
+        impl<C: Composite, const RANK: usize> Composites<RANK> for $view<'_, C, RANK> {
+            type Item = C;
+
+            #[inline(always)]
+            fn elements(&self) -> Result<Parts<'_, C, RANK, false>, String> {
+                // SAFETY: the slice is borrowed for as long as the view is.
+                unsafe { (self.grid).parts(self.data.as_ptr().cast_mut(), self.data.len()) }
+            }
+        }
+
         impl<T: Element, const RANK: usize> Input<T, RANK> for $view<'_, T, RANK> {
             #[inline]
             fn as_input(&self) -> Argument<'_> {
@@ -123,6 +133,14 @@ impl<T: Element, const RANK: usize> Output<T, RANK> for ViewMut<'_, T, RANK> {
     #[inline(always)]
     fn __dense_output(&mut self) -> Option<(&mut [T], [usize; RANK])> {
         Some((self.data, self.grid.dense_shape()?))
+    }
+}
+
+impl<C: Composite, const RANK: usize> CompositesMut<RANK> for ViewMut<'_, C, RANK> {
+    #[inline(always)]
+    fn elements_mut(&mut self) -> Result<Parts<'_, C, RANK, true>, String> {
+        // SAFETY: the slice is borrowed uniquely for as long as the view is.
+        unsafe { self.grid.parts(self.data.as_mut_ptr(), self.data.len()) }
     }
 }
 
@@ -192,6 +210,31 @@ impl<const RANK: usize> Grid<RANK> {
                 )),
             },
         }
+    }
+
+    /// # Safety
+    /// `data` is a slice of `len` elements that is borrowed for `'a`, uniquely if it is `WRITTEN`.
+    #[inline(always)]
+    unsafe fn parts<'a, C: Composite, const WRITTEN: bool>(
+        &self,
+        data: *mut C,
+        len: usize,
+    ) -> Result<Parts<'a, C, RANK, WRITTEN>, String> {
+        let shape = self.shape;
+        let count = || (shape.iter()).try_fold(1_usize, |count, &dim| count.checked_mul(dim));
+        let first = match (self.problem, self.strides) {
+            (Some(problem), _) => return Err(problem.into()),
+            (None, None) if count() == Some(len) => 0,
+            (None, None) => {
+                return Err(format!(
+                    "its shape {shape:?} does not fit its {len} elements"
+                ));
+            }
+            (None, Some(strides)) => first_element(&shape, &strides, len, WRITTEN)
+                .map_err(|why| format!("its shape {shape:?} with strides {strides:?} {why}"))?,
+        };
+        // SAFETY: the caller's promise, and every element was just found to lie in the slice.
+        Ok(unsafe { Parts::new(data.add(first), shape, self.strides) })
     }
 }
 

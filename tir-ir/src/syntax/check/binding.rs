@@ -2,8 +2,11 @@
 
 use syn::{Local, Pat};
 
+use super::array::IMMUTABLE;
 use super::attributes::{self, LAYOUT, stated_kind};
-use super::{At, Checked, Checker, Class, Ty, Value, View, advise, name_of, refuse};
+use super::pattern::is_rest;
+use super::shape::Shape;
+use super::{At, Checked, Checker, Class, Ty, Value, advise, name_of, refuse};
 use crate::ext::*;
 use crate::ir::{Expr, Scalar, Var, VarKind};
 
@@ -87,14 +90,17 @@ impl Checker<'_, '_> {
                 "declare each variable on its own",
             );
         };
-        let ty = match ty {
-            Some(ty) => self.written_type(ty)?,
-            None => self.unknown(name, Class::Element),
+        let shape = match ty {
+            Some(ty) if self.is_composite(ty) => self.written_shape(ty)?,
+            Some(ty) => Shape::Number(self.written_type(ty)?),
+            None => Shape::Number(self.unknown(name, Class::Element)),
         };
-        let variable = self.variable(&name_of(&name.ident), ty);
-        self.note_declared(&variable, name.mutability.is_some());
-        self.scope
-            .define(name_of(&name.ident), Value::Place(variable));
+        let variables = self.locals(&name_of(&name.ident), &shape);
+        let leaves = variables.leaves().into_iter().filter_map(Value::as_view);
+        for variable in leaves.filter(|it| it.rank() == 0) {
+            self.note_declared(variable, name.mutability.is_some());
+        }
+        self.scope.define(name_of(&name.ident), variables);
         Ok(())
     }
 
@@ -146,7 +152,9 @@ impl Checker<'_, '_> {
     /// Gives names to the parts of `value`.
     pub(super) fn bind(&mut self, pattern: &Pat, value: Value, at: At) -> Checked<()> {
         match (pattern, value) {
-            (Pat::Ident(name), value) if name.subpat.is_none() => self.bind_name(name, value, at),
+            (Pat::Ident(name), value) if name.subpat.is_none() || is_rest(pattern) => {
+                self.bind_name(name, value, at)
+            }
             (Pat::Wild(_), value) => self.discard(value, at),
             (Pat::Paren(inner), value) => self.bind(&inner.pat, value, at),
             (Pat::Type(typed), value) => {
@@ -158,27 +166,14 @@ impl Checker<'_, '_> {
                 self.bind(&inner.pat, value, at)
             }
             (Pat::Reference(inner), value) => self.bind(&inner.pat, value, at),
-            (Pat::Tuple(tuple), Value::Tuple(items)) if tuple.elems.len() == items.len() => tuple
-                .elems
-                .iter()
-                .zip(items)
-                .try_for_each(|(pattern, item)| self.bind(pattern, item, at)),
-            (Pat::Slice(list), Value::Owned(view) | Value::Reference(view))
-                if is_list_of(&view, list.elems.len()) =>
-            {
-                list.elems
-                    .iter()
-                    .zip(0..)
-                    .try_for_each(|(pattern, position)| {
-                        let item = self.load(&view.element([position]), at)?;
-                        self.bind(pattern, item.into(), at)
-                    })
-            }
+            (_, ref value) if let Some(parts) = self.taken_apart(pattern, value, at)? => parts
+                .into_iter()
+                .try_for_each(|(pattern, part)| self.bind(pattern, part, at)),
             (_, value) => Err(refuse(
                 pattern,
                 format!("this pattern does not fit {}", value.description()),
             )
-            .help("write a name, `_`, or a tuple of them")),
+            .help("write a name, `_`, or a tuple, an array or a struct of them")),
         }
     }
 
@@ -191,6 +186,9 @@ impl Checker<'_, '_> {
         let name = name_of(&pattern.ident);
         let value = match (value, pattern.mutability) {
             (value @ (Value::Place(_) | Value::Tuple(_)), Some(_)) => self.read(value, at)?,
+            (value @ (Value::Place(_) | Value::Struct(..)), _) if value.is_composite() => {
+                self.read(value, at)?
+            }
             // What is stored later may make it an `i64` or a `usize`.
             (Value::Scalar(size), Some(_)) if size.ty == Ty::Size => {
                 let ty = self.memo.types.unknown(
@@ -203,15 +201,16 @@ impl Checker<'_, '_> {
             (value, _) => value,
         };
         let value = match (value, pattern.mutability) {
-            (Value::Owned(view), mutability) => Value::Place(View {
-                read_only: mutability.is_none().then_some("declare it with `let mut`"),
-                ..view
-            }),
-            (value @ (Value::Scalar(_) | Value::Tuple(_)), Some(_)) => {
+            (value @ Value::Owned(_), None) => self.held_as(value, IMMUTABLE),
+            (Value::Owned(view), Some(_)) => Value::Place(view),
+            (
+                value @ (Value::Scalar(_) | Value::Tuple(_) | Value::Struct(..) | Value::Place(_)),
+                Some(_),
+            ) => {
                 if matches!(&value, Value::Scalar(flag) if flag.expr.as_bool() == Some(false)) {
                     self.note_flag(&name);
                 }
-                let variables = self.variables(&name, &value, at)?;
+                let variables = self.variables_taking(&name, &value, at)?;
                 self.initialise(&variables, value);
                 variables
             }
@@ -230,19 +229,24 @@ impl Checker<'_, '_> {
             {
                 typed.with(self.define(&name, &typed.expr)).into()
             }
-            (value, _) => self.evaluated(value),
+            (value, _) => {
+                let value = self.held_as(value, IMMUTABLE);
+                self.evaluated(value)
+            }
         };
         self.scope.define(name, value);
         Ok(())
     }
 
-    /// Mutable places in the shape of `like`, a number or a tuple of numbers.
+    /// Mutable places in the shape of `like`: a number, or an array, a tuple or a struct of them.
     pub(super) fn variables(&mut self, name: &str, like: &Value, at: At) -> Checked<Value> {
-        if let Value::Tuple(items) = like {
-            let items = items.iter().map(|item| self.variables(name, item, at));
-            return items.collect::<Checked<_>>().map(Value::Tuple);
-        }
         match like {
+            _ if like.is_compound() => {
+                like.try_map_named(name, |name, part| self.variables(name, part, at))
+            }
+            _ if let Some(shape) = Shape::of(like).filter(|_| like.is_composite()) => {
+                Ok(self.locals(name, &shape))
+            }
             Value::Scalar(typed)
                 if typed.expr.lanes() == 1 && typed.expr.scalar() != Scalar::Handle =>
             {
@@ -258,7 +262,8 @@ impl Checker<'_, '_> {
     /// Gives new [`Checker::variables`] the value that they were made for.
     pub(super) fn initialise(&mut self, variables: &Value, value: Value) {
         match (variables, value) {
-            (Value::Tuple(places), Value::Tuple(items)) => {
+            (Value::Tuple(places), Value::Tuple(items))
+            | (Value::Struct(_, places), Value::Struct(_, items)) => {
                 places
                     .iter()
                     .zip(items)
@@ -267,11 +272,17 @@ impl Checker<'_, '_> {
             (Value::Place(place), Value::Scalar(typed)) => {
                 self.emit(place.buffer.store(place.indices(), typed.expr));
             }
+            (_, Value::Place(from)) if from.is_record() => {
+                self.initialise(variables, from.contents())
+            }
+            (Value::Place(to), Value::Place(from)) if from.rank() == 0 => {
+                self.emit((to.buffer).store(to.indices(), from.buffer.load(from.indices())));
+            }
+            (Value::Place(to), Value::Owned(from)) if to.buffer == from.buffer => {}
+            (Value::Place(to), Value::Place(from) | Value::Owned(from)) => {
+                self.copy_array(to, &from)
+            }
             _ => {}
         }
     }
-}
-
-fn is_list_of(view: &View, length: usize) -> bool {
-    matches!(&view.shape()[..], [only] if only.as_int() == Some(length as i64))
 }

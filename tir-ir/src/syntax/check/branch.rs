@@ -167,6 +167,12 @@ impl Checker<'_, '_> {
                 .iter()
                 .zip(others)
                 .try_for_each(|(item, other)| self.expect_alike(item, other, at)),
+            _ if !matches!(value, Value::Reference(_))
+                && let Some(shape) =
+                    super::shape::Shape::of(other).filter(|_| other.is_composite()) =>
+            {
+                self.expect_shape(value, &shape, at)
+            }
             _ if value.as_view().is_some() => advise(
                 at,
                 "a kernel cannot choose between buffers",
@@ -309,11 +315,15 @@ impl Checker<'_, '_> {
                 }
                 tests.into_iter().reduce(|a, b| Some(a?.or(b?))).flatten()
             }
-            (Pat::Tuple(tuple), Value::Tuple(items)) if tuple.elems.len() == items.len() => {
-                let tests: Vec<_> = tuple
-                    .elems
+            (Pat::Reference(inner), _) => {
+                let value = self.read(subject.clone().dereferenced(), pattern)?;
+                let value = self.evaluated(value);
+                self.test(&inner.pat, &value)?
+            }
+            (Pat::Rest(_), _) => None,
+            _ if let Some(parts) = self.taken_apart(pattern, subject, pattern)? => {
+                let tests: Vec<_> = parts
                     .iter()
-                    .zip(items)
                     .map(|(inner, item)| self.test(inner, item))
                     .collect::<Checked<_>>()?;
                 tests.into_iter().flatten().reduce(|a, b| a.and(b))
@@ -322,7 +332,7 @@ impl Checker<'_, '_> {
                 return advise(
                     pattern,
                     format!("this pattern does not fit {}", subject.description()),
-                    "match on literals, ranges, tuples and `_`",
+                    "match on literals, ranges, tuples, arrays, structs and `_`",
                 );
             }
         })
@@ -342,7 +352,7 @@ impl Checker<'_, '_> {
         let (mut cases, mut parts) = (vec![Vec::new()], vec![subject]);
         while let Some(part) = parts.pop() {
             match part {
-                Value::Tuple(items) => parts.extend(items),
+                Value::Tuple(items) | Value::Struct(_, items) => parts.extend(items),
                 Value::Scalar(part)
                     if let Some(mut values) = values_beside(&constants, part.expr.scalar()) =>
                 {

@@ -182,12 +182,10 @@ impl Checker<'_, '_> {
 
     /// The type in the turbofish of `call`, if it has one.
     pub(super) fn stated_type(&mut self, call: &syn::ExprCall) -> Checked<Option<DType>> {
-        let last = match bare(&call.func) {
-            syn::Expr::Path(path) => path.path.segments.last(),
-            _ => None,
-        };
-        let stated = last.map(|last| generic_arguments(&last.arguments));
-        self.turbofish(&stated.unwrap_or_default())
+        match self.stated_item(call)? {
+            Some(_) => Ok(None),
+            None => self.turbofish(&stated_arguments(call)),
+        }
     }
 
     fn vector_builtin(&mut self, name: &str, args: &[&syn::Expr]) -> Checked<Option<Value>> {
@@ -330,4 +328,13 @@ impl Checker<'_, '_> {
             _ => return Ok(None),
         }))
     }
+}
+
+/// What is in the turbofish of `call`.
+pub(super) fn stated_arguments(call: &syn::ExprCall) -> Vec<&syn::GenericArgument> {
+    let last = match bare(&call.func) {
+        syn::Expr::Path(path) => path.path.segments.last(),
+        _ => None,
+    };
+    last.map_or(Vec::new(), |last| generic_arguments(&last.arguments))
 }

@@ -68,6 +68,9 @@ impl Checker<'_, '_> {
             (None, [ty, _]) => self.named_type(ty),
             _ => None,
         };
+        if let Some(record) = self.struct_at(&path.path)? {
+            return self.tuple_struct(&record, args, path);
+        }
         match (&names[..], owner) {
             (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
             ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {
@@ -293,8 +296,9 @@ impl Checker<'_, '_> {
                 "pass `&a`, or a slice such as `&a[[i, ..]]`",
             );
         };
+        let view = &view.unnested();
         if !self.memo.types.unify(view.ty, elem) {
-            let (expected, found) = (self.type_name(elem), self.type_name(view.ty));
+            let (expected, found) = (self.type_name(elem), self.shape_name(&view.item_shape()));
             return Err(refuse(
                 at,
                 format!("`{name}` holds `{expected}`, but this holds `{found}`"),

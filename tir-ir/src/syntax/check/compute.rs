@@ -6,8 +6,9 @@ use super::attributes::find;
 use super::binding::pattern_name;
 use super::hoist::Hoister;
 use super::sequence::{callable, counter_type};
+use super::shape::Shape;
 use super::value::{Callable, within_lets};
-use super::{At, Checked, Checker, Class, Operand, Typed, View, advise, bare, counted, now};
+use super::{At, Checked, Checker, Class, Operand, Typed, Value, View, advise, bare, counted, now};
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, Range, Scalar, Stmt, StmtKind, Var, VarKind};
 use crate::syntax::stage::{Loops, stage};
@@ -54,9 +55,14 @@ impl Checker<'_, '_> {
         call: &syn::ExprCall,
         attrs: &[Attribute],
     ) -> Checked<View> {
+        let item = self.stated_item(call)?;
         let elem = self.stated_type(call)?.map(|ty| ty.scalar);
         let name = self.subject.clone();
         let (handle, shape) = match (function, &call.args.iter().collect::<Vec<_>>()[..]) {
+            ("alloc", [shape]) if let Some(item) = &item => {
+                let shape = self.shape(shape)?;
+                return self.allocated(&name, item, &shape, attrs);
+            }
             ("alloc", [shape]) => (None, self.shape(shape)?),
             ("decl_buffer", [handle, shape]) => (Some(self.handle(handle)?), self.shape(shape)?),
             ("compute", [shape, formula]) => {
@@ -69,7 +75,15 @@ impl Checker<'_, '_> {
                     value: self.eval(formula)?,
                     at: formula,
                 })?;
-                return self.compute(&name, Target::New { shape, attrs, elem }, &formula);
+                let view = self.compute(&name, Target::New { shape, attrs, elem }, &formula)?;
+                if let Some(item) = &item {
+                    self.expect_shape(
+                        &Value::Place(view.element(vec![0; view.rank()])),
+                        item,
+                        call,
+                    )?;
+                }
+                return Ok(view);
             }
             _ => {
                 let usage = match function {
@@ -212,7 +226,11 @@ impl Checker<'_, '_> {
 
         let (stmts, value, reads_target) = self.evaluate_formula(formula, &loops, state(true))?;
         let view = self.target_view(name, target, &value, formula)?;
-        let hoisted = within_lets(&stmts, &value.expr).and_then(|value| {
+        let number = match &value {
+            Value::Scalar(value) => within_lets(&stmts, &value.expr),
+            _ => None,
+        };
+        let hoisted = number.and_then(|value| {
             Hoister::new(
                 &self.reductions,
                 &mut self.block_names,
@@ -232,10 +250,12 @@ impl Checker<'_, '_> {
         self.block_names.release(names);
         let name = self.block_names.claim(name);
         let (mut stmts, value, _) = self.evaluate_formula(formula, &loops, state(false))?;
-        stmts.push(view.buffer.store(
-            view.element(loops.iter().map(|(var, _)| var)).indices(),
-            value.expr,
-        ));
+        let (stores, ()) = self.capture(|this| {
+            let element = view.element(loops.iter().map(|(var, _)| var));
+            this.initialise(&element.contents(), value);
+            Ok(())
+        })?;
+        stmts.extend(stores);
         self.emit(stage(&name, &loops, &[], None, Stmt::seq(stmts)));
         Ok(view)
     }
@@ -246,7 +266,7 @@ impl Checker<'_, '_> {
         formula: &Callable,
         loops: &Loops,
         state: Formula,
-    ) -> Checked<(Vec<Stmt>, Typed, bool)> {
+    ) -> Checked<(Vec<Stmt>, Value, bool)> {
         let at = result_of(formula);
         let indices = loops
             .iter()
@@ -258,8 +278,14 @@ impl Checker<'_, '_> {
         self.formula = Some(state);
         let (stmts, value) = self.capture(|this| {
             this.enter(loops);
-            this.invoke(formula, indices)
-                .and_then(|value| this.scalar_in(value, at))
+            let value = this.invoke(formula, indices)?;
+            let (value, _) = this.element_value(value, "a buffer", at)?;
+            // Every field is computed before any is written.
+            Ok(if value.is_compound() {
+                this.evaluated(value)
+            } else {
+                value
+            })
         })?;
         let reads_element = self.formula.take().is_some_and(|state| state.reads_element);
         Ok((stmts, value, reads_element))
@@ -269,12 +295,27 @@ impl Checker<'_, '_> {
         &mut self,
         name: &str,
         target: Target,
-        value: &Typed,
+        value: &Value,
         formula: &Callable,
     ) -> Checked<View> {
         let at = result_of(formula);
-        self.expect_class(value, Class::Element, "a buffer", at)?;
-        self.expect_lanes(value, 1, at)?;
+        let value = match (value, &target) {
+            (_, Target::Existing(view)) if view.elements.is_some() || value.is_composite() => {
+                self.expect_shape(value, &view.item_shape(), at)?;
+                return Ok(View::clone(view));
+            }
+            (
+                _,
+                Target::New {
+                    shape,
+                    attrs,
+                    elem: None,
+                },
+            ) if let Some(item) = Shape::of(value).filter(|_| value.is_composite()) => {
+                return self.allocated(name, &item, shape, attrs);
+            }
+            _ => &self.scalar_in(value.clone(), at)?,
+        };
         match target {
             Target::Existing(view) => self.expect(value, view.ty, at).map(|()| view.clone()),
             Target::New { shape, attrs, elem } => {

@@ -6,9 +6,7 @@ use super::path::is_outer_constant;
 use super::signature::identifiers;
 use super::types::bare_type;
 use super::value::{Callable, within_lets};
-use super::{
-    At, Checked, Checker, Diagnostic, Ty, Value, View, address, advise, attributes, bare, refuse,
-};
+use super::{At, Checked, Checker, Diagnostic, Ty, Value, View, address, advise, attributes, bare};
 use crate::ir::{Range, Scalar, Scope, StmtKind, Var, nest};
 use crate::{error, limits};
 
@@ -65,7 +63,7 @@ impl Checker<'_, '_> {
             Syntax::Reference(reference) => self.borrow(reference),
             Syntax::Field(field) => self.field(field),
             Syntax::Tuple(tuple) => Ok(Value::Tuple(
-                self.operands(&tuple.elems)?
+                self.values(&tuple.elems)?
                     .into_iter()
                     .map(|item| item.value)
                     .collect(),
@@ -115,11 +113,7 @@ impl Checker<'_, '_> {
                 "kernels have no `?`",
                 "remove it: a fault stops the kernel, and its caller gets the error",
             ),
-            Syntax::Struct(_) => advise(
-                expr,
-                "kernels have no structs",
-                "use a tuple, or a variable for each field",
-            ),
+            Syntax::Struct(literal) => self.struct_literal(literal),
             Syntax::Unsafe(_) => advise(
                 expr,
                 "kernels have no `unsafe`",
@@ -165,8 +159,11 @@ impl Checker<'_, '_> {
     /// What a `move` closure takes of a variable: a copy of any numbers and arrays that may change.
     fn copy_of(&mut self, variable: Value) -> Value {
         match variable {
-            Value::Tuple(items) => {
-                Value::Tuple(items.into_iter().map(|item| self.copy_of(item)).collect())
+            _ if variable.is_compound() => variable.map_parts(|part| self.copy_of(part)),
+            Value::Place(view)
+                if view.read_only.is_none() && view.elements.is_some() && view.is_array =>
+            {
+                Value::Place(self.copy_of_array(&view))
             }
             Value::Place(view)
                 if view.read_only.is_none()
@@ -216,11 +213,7 @@ impl Checker<'_, '_> {
                 "reduce it here, with `.sum()` for example",
             ),
             Value::Place(view) if view.rank() > 0 => Ok(Value::Place(view)),
-            Value::Tuple(items) => items
-                .into_iter()
-                .map(|item| self.leaving_scope(item, at))
-                .collect::<Checked<_>>()
-                .map(Value::Tuple),
+            _ if value.is_compound() => value.try_map_parts(|part| self.leaving_scope(part, at)),
             value => self.read(value, at),
         }
     }
@@ -238,9 +231,10 @@ impl Checker<'_, '_> {
 
     fn borrow(&mut self, reference: &syn::ExprReference) -> Checked<Value> {
         let value = self.eval(&reference.expr)?;
+        let value = super::elements::as_one_place(&value).map_or(value, Value::Place);
         let Some(view) = value.as_view() else {
             return match (reference.mutability, &value) {
-                (Some(_), Value::Scalar(_)) => advise(
+                (Some(_), Value::Scalar(_) | Value::Struct(..)) => advise(
                     reference,
                     "this cannot be borrowed as mutable",
                     "declare it with `let mut`",
@@ -263,36 +257,6 @@ impl Checker<'_, '_> {
             read_only,
             ..view.clone()
         }))
-    }
-
-    fn field(&mut self, field: &syn::ExprField) -> Checked<Value> {
-        let base = self.eval(&field.base)?;
-        let base = self.forced_items(base);
-        match (&base, &field.member) {
-            (Value::Tuple(items), syn::Member::Unnamed(at))
-                if let Some(item) = items.get(at.index as usize) =>
-            {
-                Ok(item.clone())
-            }
-            _ => Err(refuse(
-                &field.member,
-                format!("{} has no such field", base.description()),
-            )),
-        }
-    }
-
-    /// A tuple whose numbers have all been evaluated, where that may fail.
-    fn forced_items(&mut self, value: Value) -> Value {
-        match value {
-            Value::Scalar(typed) => typed.with(self.forced(&typed.expr)).into(),
-            Value::Tuple(items) => Value::Tuple(
-                items
-                    .into_iter()
-                    .map(|item| self.forced_items(item))
-                    .collect(),
-            ),
-            other => other,
-        }
     }
 
     fn cast(&mut self, cast: &syn::ExprCast) -> Checked<Value> {

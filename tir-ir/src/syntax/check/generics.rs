@@ -200,7 +200,12 @@ fn holds(ty: &Type, name: &syn::Ident) -> bool {
     match bare_type(ty) {
         Type::Reference(reference) => holds(&reference.elem, name),
         Type::Tuple(tuple) => tuple.elems.iter().any(|item| holds(item, name)),
-        _ => element_of(ty).map_or_else(|| is_named(ty, name), |elem| holds(elem, name)),
+        _ if let Some(elem) = element_of(ty) => holds(elem, name),
+        _ => {
+            let is_argument = |arg: &&GenericArgument| matches!(arg, GenericArgument::Type(ty) if is_named(ty, name));
+            is_named(ty, name)
+                || type_name(ty).is_some_and(|(_, args)| args.iter().any(is_argument))
+        }
     }
 }
 
@@ -347,8 +352,27 @@ fn is_made_of_numbers(ty: &Type, value: &Value) -> bool {
             (types.elems.iter().zip(items)).all(|(ty, item)| is_made_of_numbers(ty, item))
         }
         (_, Value::Scalar(_)) => true,
+        // The parameters of a struct are numbers.
+        _ if type_name(super::parameters::dimensions(ty).1)
+            .is_some_and(|(_, args)| !args.is_empty()) =>
+        {
+            true
+        }
+        (Type::Tuple(_), _) if let Some(view) = value.as_view().filter(|it| it.is_record()) => {
+            is_made_of_numbers(ty, &view.contents())
+        }
         _ => value
             .as_view()
-            .is_some_and(|view| view.rank() == super::parameters::dimensions(ty).0.len()),
+            .map(|view| view.unnested())
+            .is_some_and(|view| {
+                let (dims, elem) = super::parameters::dimensions(ty);
+                view.rank() == dims.len()
+                    && (view.elements.is_none()
+                        || !dims.is_empty()
+                            && is_made_of_numbers(
+                                elem,
+                                &Value::Place(view.element(vec![0; dims.len()])),
+                            ))
+            }),
     }
 }

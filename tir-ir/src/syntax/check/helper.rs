@@ -150,12 +150,26 @@ impl Checker<'_, '_> {
     fn placeholder_behind(&mut self, ty: &Type, is_borrowed: bool) -> Checked<Value> {
         match bare_type(ty) {
             Type::Reference(reference) => return self.placeholder_behind(&reference.elem, true),
-            Type::Tuple(types) => {
-                let items = types
-                    .elems
-                    .iter()
-                    .map(|item| self.placeholder_behind(item, is_borrowed));
+            Type::Tuple(types) if !is_borrowed => {
+                let items = types.elems.iter().map(|item| self.placeholder(item));
                 return items.collect::<Checked<_>>().map(Value::Tuple);
+            }
+            _ if self.is_composite(ty) => {
+                let shape = self.written_shape(ty)?;
+                let places = self.locals("value", &shape);
+                return match is_borrowed {
+                    true => Ok(super::pattern::borrowed(places)),
+                    false => self.read(places, ty),
+                };
+            }
+            _ if let Some(item) = element_of(ty).filter(|item| self.is_composite(item)) => {
+                let item = self.written_shape(item)?;
+                let dims = self
+                    .dimensions(ty)?
+                    .unwrap_or(vec![Var::index("length").expr()]);
+                return self
+                    .allocated("value", &item, &dims, &[])
+                    .map(Value::Reference);
             }
             _ => {}
         }

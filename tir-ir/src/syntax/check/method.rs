@@ -19,7 +19,9 @@ impl Checker<'_, '_> {
                 .map(Into::into);
         }
         let receiver = match self.eval(&call.receiver)? {
-            Value::Place(view) if view.rank() == 0 && call.method != "compute" => {
+            Value::Place(view)
+                if view.rank() == 0 && !view.is_record() && call.method != "compute" =>
+            {
                 self.load(&view, &call.receiver)?.into()
             }
             other => other,
@@ -40,13 +42,18 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn buffer_method(
+    pub(super) fn buffer_method(
         &mut self,
         view: &View,
         call: &syn::ExprMethodCall,
         args: &[Operand],
     ) -> Checked<Value> {
         let (name, place) = (call.method.to_string(), &*call.receiver);
+        if view.elements.is_some()
+            && let Some(value) = self.elements_method(view, call, args)?
+        {
+            return Ok(value);
+        }
         match (name.as_str(), args) {
             ("compute", [formula]) => self.compute_into(view, place, formula)?,
             ("len", []) => {
@@ -108,6 +115,19 @@ impl Checker<'_, '_> {
     }
 
     fn copy(&mut self, to: &View, from: &View, call: &syn::ExprMethodCall) -> Checked<()> {
+        let from = self.of_equal_shape(to, &from.unnested(), call)?;
+        self.set_each(to, call, |this, indices| {
+            this.load(&from.element(indices), &call.args)
+        })
+    }
+
+    /// `from`, checked to have the shape of `to`.
+    pub(super) fn of_equal_shape(
+        &mut self,
+        to: &View,
+        from: &View,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<View> {
         if to.rank() != from.rank() {
             let (has, other) = (counted(to.rank(), "dimension", "dimensions"), from.rank());
             return Err(refuse(
@@ -128,9 +148,7 @@ impl Checker<'_, '_> {
                 vec![other, own],
             ));
         }
-        self.set_each(to, call, |this, indices| {
-            this.load(&from.element(indices), &call.args)
-        })
+        Ok(from)
     }
 
     /// A stage that sets each element of `view`.

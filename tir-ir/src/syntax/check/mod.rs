@@ -5,15 +5,18 @@
 //! first run only gathers constraints on the types of literals; the second knows every type.
 
 mod adapters;
+mod array;
 mod assigned;
 mod attributes;
 mod binding;
 mod block;
+mod boundary;
 mod branch;
 mod builtin;
 mod call;
 mod compute;
 mod derived;
+mod elements;
 mod expand;
 mod expr;
 mod facts;
@@ -22,6 +25,7 @@ mod held;
 mod helper;
 mod hoist;
 mod infer;
+mod layout;
 mod lines;
 mod literal;
 mod loops;
@@ -29,13 +33,15 @@ mod method;
 mod operator;
 mod parameters;
 mod path;
+mod pattern;
 mod program;
 mod range;
+mod record;
 mod reduce;
 mod returns;
 mod scope;
 mod sequence;
-
+mod shape;
 mod signature;
 mod stmt;
 mod tables;
@@ -54,6 +60,7 @@ use super::rules::LetKinds;
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
 use crate::syntax::names::{Names, Verbatim};
+pub use boundary::{Boundary, Flattened};
 use infer::{Class, Inference, Ty};
 pub use program::Program;
 pub(super) use program::{Origin, check};
@@ -71,6 +78,8 @@ struct Checker<'a, 's> {
     type_args: Vec<(String, Scalar)>,
     type_params: Vec<crate::ir::TypeParam>,
     result: Option<Ty>,
+    /// The outputs that take a result which is no number, and its type.
+    results: Option<(Value, shape::Shape)>,
     scope: scope::Scope,
     /// The expanded helper that the syntax in hand is written in, if any.
     frame: Option<Rc<expand::Frame>>,
@@ -132,6 +141,10 @@ struct Checker<'a, 's> {
     local: FxHashSet<u64>,
     /// The buffer that each matched one is a part of.
     aliases: FxHashMap<Buffer, Buffer>,
+    /// The inputs and the immutable arrays.
+    unchanging: FxHashSet<Buffer>,
+    /// The parameters that see whole tuples or structs along their last dimension.
+    whole_elements: FxHashSet<Buffer>,
     parallel_loops: Vec<(Var, syn::Attribute)>,
     /// How many writes there have been, for noticing those in the middle of an expression.
     writes: usize,

@@ -49,12 +49,7 @@ impl Checker<'_, '_> {
             }
             (UnOp::Neg(_), _) => (UnaryOp::Neg, Class::Number),
             (UnOp::Not(_), _) => (UnaryOp::Not, Class::Bits),
-            _ => {
-                return Ok(match self.eval(&unary.expr)? {
-                    Value::Reference(view) => Value::Place(view),
-                    other => other,
-                });
-            }
+            _ => return self.eval(&unary.expr).map(Value::dereferenced),
         };
         let value = self.scalar(&unary.expr)?;
         self.expect_class(&value, class, &format!("`{op}`"), &unary.expr)?;
@@ -170,9 +165,7 @@ impl Checker<'_, '_> {
         let (writes, (stmts, target)) =
             (self.writes, self.capture(|this| this.target(&assign.left))?);
         // Every part of the value is computed before any is written.
-        if matches!(value, Value::Tuple(_))
-            || !stmts.is_empty() && (writes != self.writes || has_call(&value))
-        {
+        if value.is_compound() || !stmts.is_empty() && (writes != self.writes || has_call(&value)) {
             value = self.evaluated(value);
         }
         self.out.extend(stmts);
@@ -194,8 +187,8 @@ impl Checker<'_, '_> {
     /// A place, or a tuple of them. `_` is [`Value::Never`].
     fn target(&mut self, expr: &syn::Expr) -> Checked<Value> {
         match bare(expr) {
-            syn::Expr::Tuple(tuple) => tuple
-                .elems
+            syn::Expr::Tuple(syn::ExprTuple { elems, .. })
+            | syn::Expr::Array(syn::ExprArray { elems, .. }) => elems
                 .iter()
                 .map(|item| self.target(item))
                 .collect::<Checked<_>>()
@@ -209,24 +202,27 @@ impl Checker<'_, '_> {
     pub(super) fn evaluated(&mut self, value: Value) -> Value {
         match value {
             Value::Scalar(typed) => typed.with(self.freeze(&typed.expr)).into(),
-            Value::Tuple(items) => {
-                Value::Tuple(items.into_iter().map(|item| self.evaluated(item)).collect())
-            }
             Value::Reference(view) => Value::Reference(self.frozen(&view)),
             Value::Place(view) if view.rank() == 0 => Value::Place(self.frozen(&view)),
             Value::Sequence(items) => Value::Sequence(self.frozen_sequence(&items).into()),
-            other => other,
+            other => other.map_parts(|part| self.evaluated(part)),
         }
     }
 
     pub(super) fn write(&mut self, target: &Value, place: At, value: Value, at: At) -> Checked<()> {
         match (target, value) {
             (Value::Never, value) | (_, value @ Value::Never) => self.discard(value, at),
+            (_, value)
+                if value.is_composite()
+                    && !matches!((target, &value), (Value::Tuple(_), Value::Tuple(_))) =>
+            {
+                self.write_composite(target, place, value, at)
+            }
             (Value::Tuple(targets), Value::Tuple(items)) if targets.len() == items.len() => targets
                 .iter()
                 .zip(items)
                 .try_for_each(|(target, item)| self.write(target, place, item, at)),
-            (Value::Tuple(_), value) => Err(refuse(
+            (Value::Tuple(_) | Value::Struct(..), value) => Err(refuse(
                 at,
                 format!(
                     "expected {}, found {}",
@@ -278,7 +274,7 @@ fn has_call(value: &Value) -> bool {
     matches!(value, Value::Scalar(typed) if typed.expr.has_call())
 }
 
-fn assignable<'v>(target: &'v Value, at: At) -> Checked<&'v View> {
+pub(super) fn assignable<'v>(target: &'v Value, at: At) -> Checked<&'v View> {
     match target.as_view() {
         Some(view) if view.rank() == 0 => Ok(view),
         Some(view) => advise(

@@ -12,6 +12,7 @@ use syn::{GenericArgument, Type};
 use super::expand::Expansion;
 use super::generics::{Calls, Generic, Generics, element_of, input_type};
 use super::scope::Site;
+use super::shape::Shape;
 use super::signature::identifiers;
 use super::types::{bare_type, type_name};
 use super::value::Callable;
@@ -180,16 +181,26 @@ impl Checker<'_, '_> {
         }
         let (stated, elem) = dimensions(inner);
         let value = match (value.as_view(), borrow) {
-            (Some(view), _) if self.written_type(elem).is_ok() => {
-                self.check_layout(name, view, stated.len(), elem, at)?;
-                let view = self.frozen(view);
+            (Some(view), _)
+                if self.written_type(elem).is_ok()
+                    || self.is_composite(elem) && !stated.is_empty() =>
+            {
+                let mut view = self.frozen(view);
+                match (bare_type(inner), element_of(inner)) {
+                    (Type::Array(_), _) => view.is_array = view.rank() == 1,
+                    (Type::Path(_), Some(item)) if !self.is_composite(item) => {
+                        view = view.unnested()
+                    }
+                    _ => {}
+                }
+                let lengths = self.check_layout(name, &view, stated.len(), elem, at)?;
                 if stated.iter().any(|dim| dim.tokens().is_some()) {
                     self.checked_length(&view);
                 }
                 claims.extend(
                     stated
                         .into_iter()
-                        .zip(view.shape())
+                        .zip(lengths)
                         .map(|(stated, actual)| Claim {
                             stated,
                             actual,
@@ -198,7 +209,7 @@ impl Checker<'_, '_> {
                         }),
                 );
                 match value {
-                    Value::Owned(_) => value,
+                    Value::Owned(_) => Value::Owned(view),
                     _ => Value::Place(view),
                 }
             }
@@ -213,10 +224,12 @@ impl Checker<'_, '_> {
         };
         match borrow {
             Some(is_mutable) => self.lent(name, value, is_mutable, at),
+            None if self.is_composite(ty) => self.read(value.dereferenced(), at),
             None => self.read(value, at),
         }
     }
 
+    /// Checks the rank and the elements of `view`, and gives its lengths and those of the arrays in it.
     fn check_layout(
         &mut self,
         name: &str,
@@ -224,8 +237,15 @@ impl Checker<'_, '_> {
         rank: usize,
         elem: &Type,
         at: At,
-    ) -> Checked<()> {
-        if view.rank() != rank {
+    ) -> Checked<Vec<Expr>> {
+        let (mut lengths, mut item) = (view.shape(), view.item_shape());
+        while let Shape::Array(inner, length) = item.clone()
+            && lengths.len() < rank
+        {
+            lengths.push(length);
+            item = Shape::clone(&inner);
+        }
+        if lengths.len() != rank {
             let has = counted(rank, "dimension", "dimensions");
             let help = match rank {
                 0 => format!("pass one element, as in `{}`", view.example()),
@@ -238,26 +258,20 @@ impl Checker<'_, '_> {
                 help,
             );
         }
-        let elem = self.written_type(elem)?;
-        if !self.memo.types.unify(view.ty, elem) {
-            let (expected, found) = (self.type_name(elem), self.type_name(view.ty));
+        let elem = self.written_shape(elem)?;
+        if !self.unify_shapes(&item, &elem) {
+            let (expected, found) = (self.shape_name(&elem), self.shape_name(&item));
             return Err(refuse(
                 at,
                 format!("`{name}` holds `{expected}`, but this holds `{found}`"),
             ));
         }
-        Ok(())
+        Ok(lengths)
     }
 
     /// A borrow of `value`, for the parameter `name`.
     fn lent(&mut self, name: &str, value: Value, is_mutable: bool, at: At) -> Checked<Value> {
-        match value {
-            Value::Tuple(items) => {
-                let items = items
-                    .into_iter()
-                    .map(|item| self.lent(name, item, is_mutable, at));
-                items.collect::<Checked<_>>().map(Value::Tuple)
-            }
+        match super::elements::as_one_place(&value).map_or(value, Value::Place) {
             Value::Place(view) | Value::Reference(view) | Value::Owned(view) => {
                 let read_only = match is_mutable {
                     true => self.check_writable(&view, at).map(|()| None)?,
@@ -265,11 +279,13 @@ impl Checker<'_, '_> {
                 };
                 Ok(Value::Reference(View { read_only, ..view }))
             }
-            Value::Scalar(_) if is_mutable => advise(
-                at,
-                format!("`{name}` is a `&mut`, but this is {}", value.description()),
-                "pass `&mut` and a variable that is declared with `let mut`",
-            ),
+            value @ (Value::Scalar(_) | Value::Tuple(_) | Value::Struct(..)) if is_mutable => {
+                advise(
+                    at,
+                    format!("`{name}` is a `&mut`, but this is {}", value.description()),
+                    "pass `&mut` and a variable that is declared with `let mut`",
+                )
+            }
             other => Ok(other),
         }
     }

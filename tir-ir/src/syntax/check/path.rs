@@ -175,11 +175,7 @@ impl Checker<'_, '_> {
                     .with(evaluate(&typed.expr, &|_| None).map_or(typed.expr.clone(), Into::into))
                     .into()
             }
-            Value::Owned(view) => Value::Reference(super::View {
-                read_only: Some("it is a constant: use `let mut`"),
-                ..view
-            }),
-            other => other,
+            other => self.held_as(other, "it is a constant: use `let mut`"),
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Program {
     pub module: Module,
     /// For each function of the source, its signature if that much is right.
     pub signatures: Vec<Option<PrimFunc>>,
+    /// For each function that has a signature, by its identifier, how that became the IR's.
+    pub boundaries: FxHashMap<String, super::Boundary>,
     /// For each constant of the module, the Rust expression that gives its value.
     pub constants: Vec<TokenStream>,
     /// The constants that some function takes to be below 2⁶³, which Rust must check.
@@ -51,6 +53,8 @@ pub(super) struct Items<'s> {
     pub signatures: Vec<Option<PrimFunc>>,
     pub constants: FxHashMap<String, &'s syn::ItemConst>,
     pub imports: FxHashMap<String, Var>,
+    pub structs: FxHashMap<String, std::rc::Rc<syn::ItemStruct>>,
+    pub boundaries: FxHashMap<String, super::Boundary>,
     outer: Vec<(Var, TokenStream)>,
     /// Those of `outer` whose sign matters to a function.
     signed: Vec<Var>,
@@ -145,7 +149,7 @@ impl Items<'_> {
     }
 
     /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
-    fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
+    pub(super) fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
         let mut memo = Memo::default();
         let index_type = self.infer(&mut memo, &check);
         if !memo.has_signed_sizes && memo.types.takes_usize_as_signed() {
@@ -236,6 +240,8 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .map(|constant| (name_of(&constant.ident), constant))
             .collect(),
         imports: FxHashMap::default(),
+        structs: FxHashMap::default(),
+        boundaries: FxHashMap::default(),
         outer: Vec::new(),
         signed: Vec::new(),
         instances: Vec::new(),
@@ -247,6 +253,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .iter()
             .filter_map(|import| items.import(import).err()),
     );
+    errors.extend(items.declare_structs());
     for (at, function) in source.functions.iter().enumerate() {
         let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
         let signature = match *items.functions.entry(name).or_insert(at) == at {
@@ -308,6 +315,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
     Program {
         module,
         signatures: items.signatures,
+        boundaries: items.boundaries,
         constants,
         signed_constants: items.signed,
         errors,
@@ -341,6 +349,7 @@ impl<'a, 's> Checker<'a, 's> {
             type_args: Vec::new(),
             type_params: Vec::new(),
             result: None,
+            results: None,
             scope: Default::default(),
             frame: None,
             returns: None,
@@ -376,6 +385,8 @@ impl<'a, 's> Checker<'a, 's> {
             narrow_loop_vars: Default::default(),
             local: Default::default(),
             aliases: Default::default(),
+            unchanging: Default::default(),
+            whole_elements: Default::default(),
             parallel_loops: Vec::new(),
             writes: 0,
             depth: 0,

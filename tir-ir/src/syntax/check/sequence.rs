@@ -491,8 +491,7 @@ fn with_data_divisors(item: Value) -> Value {
     }
     match item {
         Value::Scalar(typed) => typed.with(rewritten(&typed.expr)).into(),
-        Value::Tuple(items) => Value::Tuple(items.into_iter().map(with_data_divisors).collect()),
-        other => other,
+        other => other.map_parts(with_data_divisors),
     }
 }
 

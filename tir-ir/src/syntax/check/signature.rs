@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use syn::{FnArg, GenericParam, Pat, PatIdent, PatType, TypeParamBound};
 
 use super::attributes::{self, LAYOUT, find, own_name, stated_kind};
+use super::boundary::{Declared, INPUT};
 use super::program::Instance;
 use super::types::{bare_type, stated};
 use super::{Checked, Checker, Ty, Typed, Value, View, advise, name_of, refuse};
@@ -62,18 +63,32 @@ impl Checker<'_, '_> {
                 .for_each(|((_, own), ty)| *own = *ty);
         }
         func.type_params = self.type_params.clone();
-        func.params = self.params(sig, &mut func.sizes)?;
+        let mut boundary = super::Boundary::default();
+        for (params, mut flattened) in self.params(sig, &mut func.sizes)? {
+            let first = func.params.len();
+            func.params.extend(params);
+            (flattened.iter_mut()).for_each(|it| it.params = first..func.params.len());
+            boundary.params.push(flattened);
+        }
         self.result = match &sig.output {
             syn::ReturnType::Default => None,
             syn::ReturnType::Type(_, ty) => match bare_type(ty) {
                 syn::Type::Tuple(unit) if unit.elems.is_empty() => None,
+                _ if self.is_composite(ty) => {
+                    boundary.result = Some(self.composite_result(ty, &mut func.params)?);
+                    None
+                }
                 _ => Some(self.written_type(ty).map_err(|_| {
-                    refuse(ty, "a kernel returns one number at most")
-                        .help("write other results to a `&mut Buffer` parameter")
+                    refuse(
+                        ty,
+                        "a kernel returns a number, an array, a tuple or one of its structs",
+                    )
+                    .help("write other results to a `&mut Buffer` parameter")
                 })?),
             },
         };
         func.ret = self.result.and_then(Ty::scalar);
+        self.items.boundaries.insert(name_of(&sig.ident), boundary);
         self.on_entry = Some(func.clone());
         Ok(func)
     }
@@ -126,7 +141,7 @@ impl Checker<'_, '_> {
         var
     }
 
-    fn unused_name(&self, ident: &syn::Ident) -> Checked<String> {
+    pub(super) fn unused_name(&self, ident: &syn::Ident) -> Checked<String> {
         let name = name_of(ident);
         if self.scope.get(&name).is_some() || self.type_args.iter().any(|(other, _)| *other == name)
         {
@@ -139,7 +154,7 @@ impl Checker<'_, '_> {
         Ok(name)
     }
 
-    fn params(&mut self, sig: &syn::Signature, sizes: &mut Vec<Var>) -> Checked<Vec<Param>> {
+    fn params(&mut self, sig: &syn::Signature, sizes: &mut Vec<Var>) -> Checked<Vec<Declared>> {
         let declared: Vec<_> = sig.inputs.iter().map(declaration).collect::<Checked<_>>()?;
         let is_buffer = |ty| matches!(bare_type(ty), syn::Type::Reference(_));
         let in_layout = identifiers(
@@ -153,12 +168,14 @@ impl Checker<'_, '_> {
         for buffers in [false, true] {
             for (slot, (param, pattern)) in params.iter_mut().zip(&declared) {
                 if is_buffer(&param.ty) == buffers {
-                    *slot = Some(self.param(
-                        param,
-                        &pattern.ident,
-                        in_layout.contains(&name_of(&pattern.ident)),
-                        sizes,
-                    )?);
+                    let (ident, name) = (&pattern.ident, name_of(&pattern.ident));
+                    *slot = match self.composite_param(param, ident, sizes)? {
+                        None => Some((
+                            vec![self.param(param, ident, in_layout.contains(&name), sizes)?],
+                            None,
+                        )),
+                        composite => composite,
+                    };
                 }
             }
         }
@@ -195,16 +212,13 @@ impl Checker<'_, '_> {
             return Ok(Param::Scalar(var));
         };
         attributes::allow(&param.attrs, &[LAYOUT, &["name"]].concat(), "a buffer")?;
-        let shape = ty.shape.unwrap_or_else(|| {
-            let length = Var::new(format!("{name}_len"), self.index_type, VarKind::Index);
-            self.nonnegative.insert(length.clone());
-            sizes.push(length.clone());
-            vec![length.into()]
-        });
+        let shape = (ty.shape).unwrap_or_else(|| vec![self.slice_length(&name, sizes)]);
         let buffer = self.laid_out(Buffer::new(name, ty.elem, shape), &param.attrs)?;
-        let read_only = (!ty.mutable).then_some("it is an input: declare it as `&mut Buffer<…>`");
+        self.unchanging
+            .extend((!ty.mutable).then(|| buffer.clone()));
         let view = View {
-            read_only,
+            read_only: (!ty.mutable).then_some(INPUT),
+            is_array: matches!(bare_type(&param.ty), syn::Type::Reference(it) if matches!(bare_type(&it.elem), syn::Type::Array(_))),
             ..View::whole(buffer.clone(), ty.elem.into())
         };
         self.scope.define(identifier, Value::Reference(view));
@@ -212,6 +226,14 @@ impl Checker<'_, '_> {
             buffer,
             mutable: ty.mutable,
         })
+    }
+
+    /// A new size, for the length of the slice `name`.
+    pub(super) fn slice_length(&mut self, name: &str, sizes: &mut Vec<Var>) -> crate::ir::Expr {
+        let length = Var::new(format!("{name}_len"), self.index_type, VarKind::Index);
+        self.nonnegative.insert(length.clone());
+        sizes.push(length.clone());
+        length.into()
     }
 
     pub(super) fn function_body(
@@ -222,8 +244,8 @@ impl Checker<'_, '_> {
         self.root_block(|this| {
             for input in &function.sig.inputs {
                 let (_, pattern) = declaration(input)?;
-                if let Some(value @ Value::Scalar(_)) =
-                    this.scope.get(&name_of(&pattern.ident)).cloned()
+                if let Some(value) = this.scope.get(&name_of(&pattern.ident)).cloned()
+                    && !matches!(value, Value::Reference(_))
                     && pattern.mutability.is_some()
                 {
                     this.bind_name(pattern, value, input)?;
@@ -243,10 +265,17 @@ impl Checker<'_, '_> {
             let ends_in_return =
                 matches!(value, Value::Never) || this.out.last().is_some_and(holds_return);
             match (body.stmts.last(), &function.sig.output) {
+                (Some(syn::Stmt::Expr(last, None)), _)
+                    if !value.is_unit() && this.results.is_some() =>
+                {
+                    this.after_results(value, last).map(drop)
+                }
                 (Some(syn::Stmt::Expr(last, None)), _) if !value.is_unit() => {
                     this.finish(value, last)
                 }
-                (_, syn::ReturnType::Type(_, ty)) if this.result.is_some() && !ends_in_return => {
+                (_, syn::ReturnType::Type(_, ty))
+                    if (this.result.is_some() || this.results.is_some()) && !ends_in_return =>
+                {
                     advise(
                         ty,
                         "the function can end without giving this result",
@@ -260,7 +289,7 @@ impl Checker<'_, '_> {
 
     /// Leaves the function with `value`.
     pub(super) fn finish(&mut self, value: Value, at: super::At) -> Checked<()> {
-        let result = match (self.result, value) {
+        let result = match (self.result, self.after_results(value, at)?) {
             (_, Value::Never) => return Ok(()),
             (None, value) if value.is_unit() => None,
             (None, value) => {

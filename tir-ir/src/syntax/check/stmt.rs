@@ -75,10 +75,13 @@ impl Checker<'_, '_> {
                 }
                 _ => {}
             },
+            Value::Place(view) | Value::Reference(view) if view.is_record() => {
+                self.discard(view.contents(), at)?
+            }
             Value::Place(view) | Value::Reference(view) if view.rank() == 0 => {
                 self.discard(view.buffer.load(view.indices()).into(), at)?
             }
-            Value::Tuple(items) => items
+            Value::Tuple(items) | Value::Struct(_, items) => items
                 .into_iter()
                 .try_for_each(|item| self.discard(item, at))?,
             Value::Sequence(_) => {

@@ -156,43 +156,36 @@ impl Checker<'_, '_> {
                 _ => Ok(None),
             };
         };
-        let (elem, shape) = match (bare_type(&reference.elem), type_name(&reference.elem)) {
-            (Type::Slice(slice), _) => (self.element_type(&slice.elem)?, None),
-            (Type::Array(array), _) => (
-                self.element_type(&array.elem)?,
-                Some(vec![self.length(&array.len)?]),
-            ),
-            (_, Some((name, args))) if name == "Buffer" => {
-                let Some((GenericArgument::Type(elem), dims)) = args.split_first() else {
-                    return advise(
-                        ty,
-                        "a buffer needs an element type",
-                        "write `Buffer<f32, M, N>`",
-                    );
-                };
-                let elem = self.element_type(elem)?;
-                (
-                    elem,
-                    Some(
-                        dims.iter()
-                            .map(|dim| self.dimension(dim))
-                            .collect::<Checked<_>>()?,
-                    ),
-                )
-            }
-            _ => {
-                return advise(
+        let Some(elem) = super::generics::element_of(&reference.elem) else {
+            return match type_name(&reference.elem) {
+                Some((name, _)) if name == "Buffer" => advise(
                     ty,
-                    "a kernel borrows only buffers",
+                    "a buffer needs an element type",
+                    "write `Buffer<f32, M, N>`",
+                ),
+                _ => advise(
+                    ty,
+                    "a kernel borrows only buffers, arrays, tuples and its own structs",
                     "write `&Buffer<f32, N>`, or pass a number by value",
-                );
-            }
+                ),
+            };
         };
         Ok(Some(BufferType {
-            elem,
-            shape,
+            elem: self.element_type(elem)?,
+            shape: self.dimensions(&reference.elem)?,
             mutable: reference.mutability.is_some(),
         }))
+    }
+
+    /// Those of an array or a `Buffer`. A slice's length has no name.
+    pub(super) fn dimensions(&mut self, ty: &Type) -> Checked<Option<Vec<Expr>>> {
+        match (bare_type(ty), type_name(ty)) {
+            (Type::Array(array), _) => Ok(Some(vec![self.length(&array.len)?])),
+            (_, Some((_, args))) => (args.iter().skip(1).map(|dim| self.dimension(dim)))
+                .collect::<Checked<_>>()
+                .map(Some),
+            _ => Ok(None),
+        }
     }
 
     pub(super) fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
@@ -211,7 +204,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
+    pub(super) fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
         let length = self.extent(expr)?;
         self.possible_length(length, expr)
     }
@@ -247,6 +240,36 @@ impl Checker<'_, '_> {
                     .try_for_each(|(item, ty)| self.ascribe(item, ty, at))
             }
             (Type::Reference(syn::TypeReference { elem, .. }), ..) => self.ascribe(value, elem, at),
+            (Type::Tuple(_), _, Some(view)) if view.is_record() => {
+                self.ascribe(&view.contents(), ty, at)
+            }
+            (Type::Path(_) | Type::Array(_), ..)
+                if self.is_composite(ty)
+                    && !self.is_any_type(super::parameters::dimensions(ty).1)
+                    && value
+                        .as_view()
+                        .is_none_or(|it| it.is_array || it.rank() == 0) =>
+            {
+                let shape = self.written_shape(ty)?;
+                self.expect_shape(value, &shape, at)
+            }
+            (_, _, Some(view)) if view.elements.is_some() => {
+                let rank = type_name(ty).map_or(1, |(_, args)| args.len().saturating_sub(1));
+                let view = if rank > view.rank() {
+                    view.unnested()
+                } else {
+                    view.clone()
+                };
+                match super::generics::element_of(ty).filter(|_| rank == view.rank()) {
+                    Some(elem) => {
+                        self.ascribe(&Value::Place(view.element(vec![0; rank])), elem, at)
+                    }
+                    None => Err(refuse(
+                        ty,
+                        format!("this type does not fit {}", value.description()),
+                    )),
+                }
+            }
             (
                 Type::Array(syn::TypeArray { elem, .. }) | Type::Slice(syn::TypeSlice { elem, .. }),
                 _,

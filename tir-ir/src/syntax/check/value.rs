@@ -15,6 +15,8 @@ pub(super) enum Value {
     Never,
     Scalar(Typed),
     Tuple(Vec<Value>),
+    /// Its fields are in the order of their declaration.
+    Struct(super::shape::Record, Vec<Value>),
     /// Memory: a `let mut` variable, an element, a slice or a whole buffer.
     Place(View),
     /// A borrow of a place.
@@ -72,6 +74,10 @@ impl Value {
             Self::Scalar(value) => format!("a value of type `{}`", value.expr.dtype()),
             Self::Tuple(items) if items.is_empty() => "`()`".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
+            Self::Struct(record, _) => format!("a `{}`", record.name()),
+            Self::Place(view) | Self::Reference(view) if view.is_record() => {
+                view.contents().description()
+            }
             Self::Place(view) | Self::Reference(view) | Self::Owned(view) => match view.rank() {
                 0 => format!("a value of type `{}`", view.buffer.elem),
                 _ => format!("the buffer `{}`", view.buffer.name),
@@ -251,17 +257,18 @@ impl Checker<'_, '_> {
     /// What `value` holds: a place is read, and a reference is left alone.
     pub(super) fn read(&mut self, value: Value, at: At) -> Checked<Value> {
         match value {
+            Value::Place(ref view) if view.is_record() => {
+                let fields = self.opened(value, at)?;
+                self.read(fields, at)
+            }
             Value::Place(view) if view.rank() == 0 => self.load(&view, at).map(Value::Scalar),
+            Value::Place(view) if view.is_array => self.array_value(&view, at),
             Value::Place(view) => advise(
                 at,
                 format!("the buffer `{}` cannot be copied", view.buffer.name),
                 "borrow it with `&` or `&mut`, or index one element",
             ),
-            Value::Tuple(items) => {
-                let items = items.into_iter().map(|item| self.read(item, at));
-                items.collect::<Checked<_>>().map(Value::Tuple)
-            }
-            other => Ok(other),
+            other => other.try_map_parts(|part| self.read(part, at)),
         }
     }
 
@@ -416,7 +423,8 @@ impl Checker<'_, '_> {
         mut operands: Vec<Operand<'e>>,
         exprs: impl IntoIterator<Item = &'e syn::Expr>,
     ) -> Checked<Vec<Operand<'e>>> {
-        let mut moments = vec![(self.out.len(), self.writes); operands.len()];
+        let earlier = operands.len();
+        let mut moments = vec![(self.out.len(), self.writes); earlier];
         for expr in exprs {
             let value = match self.eval(expr)? {
                 Value::Place(view) if view.rank() > 0 => Value::Place(view),
@@ -426,9 +434,12 @@ impl Checker<'_, '_> {
             moments.push((self.out.len(), self.writes));
         }
         let end = self.out.len();
-        for (operand, (position, writes)) in operands.iter_mut().zip(moments).rev() {
+        for (at, (position, writes)) in moments.into_iter().enumerate().rev() {
             if position < end {
-                let later = self.out.split_off(position);
+                let (operand, later) = (&mut operands[at], self.out.split_off(position));
+                if at >= earlier && writes != self.writes && operand.value.is_composite() {
+                    operand.value = self.read(operand.value.clone(), operand.at)?;
+                }
                 self.keep(&mut operand.value, writes != self.writes);
                 self.out.extend(later);
             }
@@ -444,7 +455,7 @@ impl Checker<'_, '_> {
             {
                 *expr = self.define("value", expr);
             }
-            Value::Tuple(items) => items
+            Value::Tuple(items) | Value::Struct(_, items) => items
                 .iter_mut()
                 .for_each(|item| self.keep(item, memory_changes)),
             _ => {}

@@ -5,7 +5,7 @@ use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind, nest};
+use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind};
 use crate::syntax::rules::{is_out_of_bounds, mutable_scalar, offset_by};
 
 /// A buffer, a slice of it or one of its elements.
@@ -17,6 +17,10 @@ pub(super) struct View {
     pub ty: Ty,
     /// None if it may be written, and otherwise what to do about that.
     pub read_only: Option<&'static str>,
+    /// Whether it is an array, which is a value, rather than a slice or a buffer.
+    pub is_array: bool,
+    /// Where the numbers of its elements lie, unless those are numbers themselves.
+    pub elements: Option<std::rc::Rc<super::elements::Elements>>,
 }
 
 #[derive(Clone)]
@@ -38,6 +42,8 @@ impl View {
             picks,
             ty,
             read_only: None,
+            is_array: false,
+            elements: None,
         }
     }
 
@@ -88,9 +94,14 @@ impl View {
                         Pick::Span(Range::new(shifted(min, &range.min), range.extent))
                     }
                 };
+                view.is_array = false;
             }
         }
-        view
+        match view.is_record().then(|| view.contents()) {
+            // An element that is an array takes the remaining picks.
+            Some(Value::Place(array)) => array.narrowed(Vec::from_iter(picks)),
+            _ => view,
+        }
     }
 
     pub(super) fn element(&self, indices: impl IntoIterator<Item: Into<Expr>>) -> Self {
@@ -139,6 +150,8 @@ impl Checker<'_, '_> {
             syn::Expr::Tuple(list) => list.elems.iter().collect(),
             single => vec![single],
         };
+        let unnested = (indices.len() > view.rank()).then(|| view.unnested());
+        let view = unnested.as_ref().unwrap_or(view);
         let rank = view.rank();
         if indices.len() > rank || indices.len() < rank && !is_partial {
             let has = counted(rank, "dimension", "dimensions");
@@ -150,6 +163,11 @@ impl Checker<'_, '_> {
             return advise(&expr.index, message, format!("write `{}`", view.example()));
         }
         let mut picks = self.picks(&indices, &view.shape())?;
+        if let [Pick::At(index)] = &picks[..]
+            && self.is_within_elements(view)
+        {
+            self.check_indices(&view.buffer.name, [index.clone()], &view.shape(), expr)?;
+        }
         self.stay_within(view, &mut picks);
         Ok(view.narrowed(picks))
     }
@@ -202,6 +220,9 @@ impl Checker<'_, '_> {
         });
         for ((span, _), pick) in spans.zip(picks).filter(|((_, is_whole), _)| !is_whole) {
             let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
+            if self.is_within_elements(view) && self.is_surely_within(pick, &span.extent) {
+                continue;
+            }
             let (first, last) = match pick {
                 Pick::At(index) => {
                     *index = self.freeze(index);
@@ -291,7 +312,7 @@ impl Checker<'_, '_> {
     pub(super) fn place(&mut self, expr: &syn::Expr) -> Checked<View> {
         let value = self.eval(expr)?;
         match value.as_view() {
-            Some(view) => Ok(view.clone()),
+            Some(view) => Ok(view.unnested()),
             None => Err(refuse(
                 expr,
                 format!(
@@ -314,6 +335,9 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn load(&mut self, element: &View, at: At) -> Checked<Typed> {
+        if element.is_record() {
+            return self.scalar_in(element.contents(), at);
+        }
         self.check_bounds(element, at)?;
         self.check_read_in_formula(element, at)?;
         let line = (element.buffer.rank() > 0).then(|| self.line_of(at));
@@ -330,6 +354,14 @@ impl Checker<'_, '_> {
         value: &Typed,
         at: At,
     ) -> Checked<Stmt> {
+        if element.elements.is_some() || element.is_array {
+            let shape = super::shape::Shape::of(&Value::Place(element.clone()));
+            self.expect_shape(
+                &value.clone().into(),
+                &shape.unwrap_or(element.item_shape()),
+                at,
+            )?;
+        }
         self.check_writable(element, place)?;
         self.check_bounds(element, place)?;
         let indices = element.indices();
@@ -355,16 +387,23 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn check_bounds(&self, element: &View, at: At) -> Checked<()> {
+    pub(super) fn check_bounds(&self, element: &View, at: At) -> Checked<()> {
+        let buffer = &element.buffer;
+        self.check_indices(&buffer.name, element.indices(), &buffer.shape, at)
+    }
+
+    fn check_indices(
+        &self,
+        name: &str,
+        indices: impl IntoIterator<Item = Expr>,
+        shape: &[Expr],
+        at: At,
+    ) -> Checked<()> {
         // Under a condition, the access may never happen.
-        let dims = element
-            .indices()
-            .into_iter()
-            .zip(&element.buffer.shape)
-            .filter(|_| !self.in_branch && !self.defers_checks);
+        let dims =
+            (indices.into_iter().zip(shape)).filter(|_| !self.in_branch && !self.defers_checks);
         for (axis, (index, dim)) in dims.enumerate() {
             if is_out_of_bounds(&index, dim) {
-                let name = &element.buffer.name;
                 let message = format!(
                     "index {index} is out of bounds: dimension {axis} of `{name}` has length {dim}"
                 );
@@ -388,101 +427,4 @@ impl Checker<'_, '_> {
         self.emit(StmtKind::Alloc(buffer.clone()));
         View::whole(buffer, ty)
     }
-
-    /// `[a, b, c]` or `[value; length]`, nested to any depth.
-    pub(super) fn array(&mut self, expr: &syn::Expr) -> Checked<View> {
-        let mut entries = Vec::new();
-        let shape = self.array_entries(expr, &mut Vec::new(), &mut entries)?;
-        let Some(first) = entries.first().map(|entry| entry.value.clone()) else {
-            return advise(
-                expr,
-                "an array needs at least one element",
-                "write `alloc::<f32>([0])` for an empty buffer",
-            );
-        };
-        self.expect_class(&first, Class::Element, "an array", expr)?;
-        let elem = self.scalar_of(first.ty);
-        let buffer = mutable_scalar(&self.subject, elem).with(|info| info.shape = shape);
-        self.emit(StmtKind::Alloc(buffer.clone()));
-
-        let view = View::whole(buffer, first.ty);
-        for Entry {
-            indices,
-            repeats,
-            value,
-            at,
-        } in entries
-        {
-            let store = self.store(&view.element(indices), at, &value, at)?;
-            self.emit(nest(&repeats, store).duplicate());
-        }
-        Ok(view)
-    }
-
-    /// Collects the values in `expr`, which lies at `path`, and gives its shape.
-    fn array_entries<'e>(
-        &mut self,
-        expr: &'e syn::Expr,
-        path: &mut Vec<(Expr, Option<Range>)>,
-        entries: &mut Vec<Entry<'e>>,
-    ) -> Checked<Vec<Expr>> {
-        let (length, items): (Expr, Vec<_>) = match bare(expr) {
-            syn::Expr::Array(list) => {
-                let items = list
-                    .elems
-                    .iter()
-                    .zip(0..)
-                    .map(|(item, at)| (item, (Expr::from(at), None)));
-                ((list.elems.len() as i64).into(), items.collect())
-            }
-            syn::Expr::Repeat(repeat) => {
-                let length = self.integer(&repeat.len, "a length")?.expr;
-                let length = self.freeze(&length.cast(crate::ir::Scalar::I64));
-                let step = (
-                    crate::ir::Var::index("i").into(),
-                    Some(Range::up_to(&length)),
-                );
-                (length, vec![(&*repeat.expr, step)])
-            }
-            _ => {
-                let value = self.scalar(expr)?;
-                let value = value.with(self.freeze(&value.expr));
-                let repeats = path
-                    .iter()
-                    .filter_map(|(index, range)| Some((index.as_var()?.clone(), range.clone()?)));
-                let indices = path.iter().map(|(index, _)| index.clone()).collect();
-                entries.push(Entry {
-                    indices,
-                    repeats: repeats.collect(),
-                    value,
-                    at: expr,
-                });
-                return Ok(Vec::new());
-            }
-        };
-        let mut inner: Option<Vec<Expr>> = None;
-        for (item, step) in items {
-            path.push(step);
-            let shape = self.nested(item, |this| this.array_entries(item, path, entries))?;
-            path.pop();
-            if *inner.get_or_insert_with(|| shape.clone()) != shape {
-                return Err(refuse(
-                    item,
-                    "the rows of an array must all have the same length",
-                ));
-            }
-        }
-        Ok([length]
-            .into_iter()
-            .chain(inner.unwrap_or_default())
-            .collect())
-    }
-}
-
-/// A value in an array expression, and where it goes.
-struct Entry<'e> {
-    indices: Vec<Expr>,
-    repeats: crate::syntax::stage::Loops,
-    value: Typed,
-    at: At<'e>,
 }

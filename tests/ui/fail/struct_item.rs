@@ -1,5 +1,0 @@
-tir::tir! {
-    struct Point(f32, f32);
-}
-
-fn main() {}
