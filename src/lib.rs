@@ -171,6 +171,7 @@ mod manual {
         readme = "../README.md",
         tutorial = "../docs/tutorial.md",
         language = "../docs/language.md",
+        slices = "../docs/slices.md",
         schedules = "../docs/schedules.md",
         passes = "../docs/passes.md",
         lowering = "../docs/lowering.md",

@@ -65,6 +65,28 @@ macro_rules! same_effects_as_rust {
     };
 }
 
+/// Makes each body both a kernel and a Rust function of two slices and a count, and tests that they agree.
+macro_rules! on_slices {
+    (|$x:ident, $n:ident, $y:ident| $($name:ident $body:block)+) => {
+        tir::tir! { $(fn $name($x: &[i32], $n: usize, $y: &mut [i32]) -> i64 $body)+ }
+
+        mod on_slices {
+            #[allow(unused_imports)]
+            use super::*;
+            $(
+                #[test]
+                fn $name() -> tir::Result<()> {
+                    #[allow(unused_variables, clippy::all)]
+                    fn rust($x: &[i32], $n: usize, $y: &mut [i32]) -> i64 $body
+                    crate::language::agree_on_slices(super::$name::ir(), rust, |x, n, y| super::$name(x, n, y))
+                }
+            )+
+        }
+    };
+}
+
+mod axes;
+mod bits;
 mod effects;
 mod failures;
 mod halves;
@@ -72,10 +94,14 @@ mod helpers;
 mod hygiene;
 mod iterators;
 mod kernels;
+mod moves;
 mod numbers;
+mod options;
+mod ordinary;
 mod ranges;
 mod records;
 mod sizes;
+mod slices;
 mod statements;
 mod surroundings;
 
@@ -111,4 +137,52 @@ fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>) {
     let expected: Vec<Number> = expected.into_iter().map(Number::from).collect();
     let at = Tolerance::Relative(1e-4).first_difference(&found, &expected);
     assert_eq!(at, None, "\n   found {found:?}\nexpected {expected:?}");
+}
+
+/// Checks that `ir` prints and parses, and that it and its `plain` call give what `rust` does, or fail where that panics.
+fn agree_on_slices(
+    ir: tir::ir::Module,
+    rust: fn(&[i32], usize, &mut [i32]) -> i64,
+    plain: fn(&[i32], usize, &mut [i32]) -> tir::Result<i64>,
+) -> tir::Result<()> {
+    use tir::Argument;
+    tir::ir::structural_equal(&ir, &tir::syntax::parse(&ir.to_string())?)?;
+    let schedule = tir::schedule::Schedule::new(ir);
+    let interpreted = tir::Kernel::compile(&schedule, tir::Target::interpreter())?;
+    let (mut random, mut results) = (fastrand::Rng::with_seed(1), 0);
+    for (len, n) in [13, 0, 1, 2, 3, 6, 8, 24]
+        .into_iter()
+        .flat_map(|len| [2, 0, 1, 3, 5].map(|n| (len, n)))
+    {
+        let [x, y] =
+            [len, len + n % 2].map(|len| Vec::from_iter((0..len).map(|_| random.i32(-5..10))));
+        let mut outputs = [y.clone(), y.clone(), y];
+        let [own, first, second] = &mut outputs;
+        let expected =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rust(&x, n, own))).ok();
+        let mut arguments = [
+            Argument::input::<i32, 1>(&x),
+            Argument::scalar(n),
+            Argument::output::<i32, 1>(first),
+        ];
+        let result = interpreted
+            .call(&mut arguments)
+            .map(|it| it.map_or(0, |it| it.to_int() as i64));
+        drop(arguments);
+        for (found, y) in [(result, first), (plain(&x, n, second), second)] {
+            let found = found
+                .map(|result| (result, &*y))
+                .map_err(|error| error.kind());
+            assert_eq!(
+                found,
+                expected
+                    .map(|result| (result, &*own))
+                    .ok_or(tir::ErrorKind::Fault),
+                "on {x:?} and {n}"
+            );
+        }
+        results += usize::from(expected.is_some());
+    }
+    assert!(results >= 5, "too few results");
+    Ok(())
 }

@@ -78,6 +78,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         portable_params,
         splitting,
         written_result,
+        optional_result,
         arguments,
         dimensions,
         result,
@@ -115,14 +116,15 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
     let (own, lengths, length_names) =
         (local("result"), quote!(#(const #lengths: usize,)*), lengths);
     let zeroed = quote!(::tir::__private::zeroed::<#written_result>());
+    let unpack = (optional_result.as_ref()).map(|_| quote!(.0.then_some(#own.1)));
     let whole = |call| match written_result {
         Some(_) => {
-            quote!(let mut #own = #zeroed; #splitting (#call)?; ::core::result::Result::Ok(#own))
+            quote!(let mut #own = #zeroed; #splitting (#call)?; ::core::result::Result::Ok(#own #unpack))
         }
         None => quote!(#splitting #call),
     };
     let (plain_call, compiled_call) = (whole(plain_call), whole(compiled_call));
-    let result = written_result.as_ref().unwrap_or(result);
+    let result = (optional_result.as_ref().or(written_result.as_ref())).unwrap_or(result);
     let (any_result, use_any_result) = (written_result.as_ref())
         .map(|_| {
             let function = quote!(fn result<#(#generics,)* #lengths>() -> impl ::tir::__private::Composite { #zeroed });

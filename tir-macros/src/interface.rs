@@ -24,6 +24,8 @@ pub(crate) struct Interface {
     pub splitting: TokenStream,
     /// The type of a result that the kernel writes to its last arguments.
     pub written_result: Option<TokenStream>,
+    /// If that is a flag and a payload, the `Option` that Rust gets.
+    pub optional_result: Option<TokenStream>,
     /// For each parameter, the call of a constructor that both `Argument` and `Passed` have.
     pub arguments: Vec<TokenStream>,
     /// The dimensions of all the parameters together.
@@ -100,11 +102,15 @@ impl Interface {
     }
 
     fn push(&mut self, name: &syn::Ident, written: &syn::Type, param: &Param) -> syn::Result<()> {
+        let sizes = element_of(written).and_then(size_type);
         let (ty, value) = match param {
             Param::Buffer {
                 buffer, mutable, ..
             } => {
-                let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
+                let (elem, rank) = (
+                    sizes.clone().unwrap_or(self.rust_type(buffer.elem)),
+                    buffer.rank(),
+                );
                 let ty = match mutable {
                     _ if self.gives_a_length(written) => qualified(written),
                     true => {
@@ -125,15 +131,20 @@ impl Interface {
         };
         self.params.push(quote!(#name: #ty));
         self.portable_params.push(quote!(#name: #ty));
-        self.pass(&value, param);
+        self.pass(&value, param, sizes);
         Ok(())
     }
 
-    /// Makes `value` the argument for `param`.
-    pub(crate) fn pass(&mut self, value: &impl ToTokens, param: &Param) {
+    /// Makes `value` the argument for `param`. A buffer of `i64`s may hold `sizes` in Rust.
+    pub(crate) fn pass(
+        &mut self,
+        value: &impl ToTokens,
+        param: &Param,
+        sizes: Option<TokenStream>,
+    ) {
         self.arguments.push(match param.as_buffer() {
             Some(buffer) => {
-                let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
+                let (elem, rank) = (sizes.unwrap_or(self.rust_type(buffer.elem)), buffer.rank());
                 self.dimensions += rank;
                 match param.is_output() {
                     true => quote!(output::<#elem, #rank>(#value)),
@@ -165,6 +176,35 @@ pub(crate) fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType>
         syn::FnArg::Typed(typed) => Some(typed),
         syn::FnArg::Receiver(_) => None,
     })
+}
+
+/// The type of the elements of a borrowed buffer.
+fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
+    match crate::records::bare(crate::records::referent(ty)?) {
+        syn::Type::Slice(syn::TypeSlice { elem, .. })
+        | syn::Type::Array(syn::TypeArray { elem, .. }) => Some(elem),
+        other => type_argument(other, "Buffer").or(type_argument(other, "Vec")),
+    }
+}
+
+/// The `T` of `name<T, …>`.
+pub(crate) fn type_argument<'t>(ty: &'t syn::Type, name: &str) -> Option<&'t syn::Type> {
+    let syn::Type::Path(path) = crate::records::bare(ty) else {
+        return None;
+    };
+    let last = path
+        .path
+        .segments
+        .last()
+        .filter(|last| last.ident == name)?;
+    match &last.arguments {
+        syn::PathArguments::AngleBracketed(list)
+            if let Some(syn::GenericArgument::Type(ty)) = list.args.first() =>
+        {
+            Some(ty)
+        }
+        _ => None,
+    }
 }
 
 /// `usize` and `isize`, which Rust callers keep although the kernel holds an `i64`.

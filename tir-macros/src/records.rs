@@ -145,7 +145,12 @@ impl Interface {
         signature: &PrimFunc,
     ) {
         let result = local("result");
-        self.written_result = Some(qualified(ty));
+        let payload = crate::interface::type_argument(ty, "Option").map(qualified);
+        self.optional_result = payload
+            .as_ref()
+            .map(|it| quote!(::core::option::Option<#it>));
+        self.written_result =
+            Some(payload.map_or(qualified(ty), |it| quote!((::core::primitive::bool, #it))));
         let parts = quote!(::tir::__private::Parts::of_mut(&mut #result));
         self.split(&parts, &signature.params[flattened.params.clone()], false);
     }
@@ -196,12 +201,12 @@ impl Interface {
                 }
             };
             self.splitting.extend(quote!(let #part = #value;));
-            self.pass(&part, param);
+            self.pass(&part, param, None);
         }
     }
 }
 
-fn bare(ty: &syn::Type) -> &syn::Type {
+pub(crate) fn bare(ty: &syn::Type) -> &syn::Type {
     match ty {
         syn::Type::Group(syn::TypeGroup { elem, .. })
         | syn::Type::Paren(syn::TypeParen { elem, .. }) => bare(elem),
@@ -209,7 +214,7 @@ fn bare(ty: &syn::Type) -> &syn::Type {
     }
 }
 
-fn referent(ty: &syn::Type) -> Option<&syn::Type> {
+pub(crate) fn referent(ty: &syn::Type) -> Option<&syn::Type> {
     match bare(ty) {
         syn::Type::Reference(reference) => Some(&reference.elem),
         _ => None,

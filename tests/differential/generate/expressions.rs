@@ -165,6 +165,7 @@ impl Scope<'_> {
             F32 | F64 => &[(true, FLOATS)],
             _ => &[
                 (true, INTEGERS),
+                (true, super::slices::BITS),
                 (ty.bits() < 64, NARROW),
                 (ty.bits() >= 32, WIDENED),
                 (ty.is_signed(), SIGNED),

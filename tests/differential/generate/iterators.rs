@@ -69,7 +69,7 @@ pub struct Items {
 }
 
 impl Items {
-    fn of_one(text: String, name: String, ty: Ty, is_index: bool) -> Self {
+    pub fn of_one(text: String, name: String, ty: Ty, is_index: bool) -> Self {
         Self {
             text,
             vars: vec![(&name, ty).into()],
@@ -128,6 +128,9 @@ impl Scope<'_> {
         if self.loops > 0 || self.chance(15) {
             return self.few_items();
         }
+        if self.chance(15) {
+            return self.items_of_parts();
+        }
         let positions = Items::of_one(self.adapted("(0..n)".into()), self.fresh("j"), USIZE, true);
         match self.below(10) {
             ..5 => positions,
@@ -182,7 +185,7 @@ impl Scope<'_> {
         }
     }
 
-    fn adapted(&self, mut iterator: String) -> String {
+    pub fn adapted(&self, mut iterator: String) -> String {
         for _ in 0..self.pick(&[0, 0, 0, 0, 1, 1, 2, 3]) {
             // Rust's `nth` takes all but for ever when both it and a step are huge.
             let has_huge_step = HUGE_COUNTS

@@ -5,6 +5,7 @@
 
 mod expressions;
 mod iterators;
+mod slices;
 mod statements;
 
 use std::cell::{Cell, RefCell};

@@ -43,6 +43,8 @@ impl Scope<'_> {
         let (i, depth) = (self.fresh("i"), self.whole.depth);
         let counter = [Variable::from((&i, USIZE))];
         match self.below(100) {
+            _ if self.chance(10) => self.search(),
+            _ if self.chance(8) => self.rearrangement(),
             ..22 => format!(
                 "for {i} in 0..n {}",
                 self.inside(&counter, std::slice::from_ref(&i)).map(&i)

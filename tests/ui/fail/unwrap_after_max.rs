@@ -1,6 +1,7 @@
 tir::tir! {
-    fn kernel<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {
-        y[0] = (0..N).map(|i| x[i]).max().unwrap();
+    fn largest(x: &[i32]) -> i32 {
+        let most = x.iter().max();
+        *most.unwrap()
     }
 }
 

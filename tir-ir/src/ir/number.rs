@@ -324,6 +324,7 @@ conversions! {
     u64 = U64: |value| value;
     i8 = I8, i16 = I16, i32 = I32: |value| value.cast_unsigned().into();
     i64 = I64: |value| value.cast_unsigned();
+    usize = I64, isize = I64: |value| value as u64;
     f16 = F16, bf16 = BF16, f32 = F32: |value| value.to_bits().into();
     f64 = F64: |value| value.to_bits();
 }

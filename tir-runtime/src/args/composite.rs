@@ -137,17 +137,6 @@ unsafe impl<T: Element> Composite for T {
     const LAYOUT: &'static Layout = &Layout::new::<T>(Contents::Number(T::SCALAR));
 }
 
-macro_rules! sizes {
-    ($($ty:ty),+) => {$(
-        #[cfg(target_pointer_width = "64")]
-        // SAFETY: it has the size and the alignment of an `i64`, and all its bit patterns.
-        unsafe impl Composite for $ty {
-            const LAYOUT: &'static Layout = i64::LAYOUT;
-        }
-    )+};
-}
-sizes!(usize, isize);
-
 // SAFETY: the items of an array follow one another.
 unsafe impl<T: Composite, const N: usize> Composite for [T; N] {
     const LAYOUT: &'static Layout = &Layout::new::<Self>(Contents::Array(T::LAYOUT, N));

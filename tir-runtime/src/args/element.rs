@@ -67,3 +67,9 @@ elements! {
     f16 = F16, bf16 = BF16, f32 = F32: [Numeric, Float] |value| value.to_bits().into(), |bits| Self::from_bits(bits as _);
     f64 = F64: [Numeric, Float] |value| value.to_bits(), |bits| Self::from_bits(bits);
 }
+
+// The IR holds them as `i64`s. They are no `Integer`, since generic code would take a `usize` for signed.
+#[cfg(target_pointer_width = "64")]
+elements! {
+    usize = I64, isize = I64: [] |value| value as u64, |bits| bits as Self;
+}

@@ -320,19 +320,7 @@ impl<T: Element> Returned for T {
     }
 }
 
-macro_rules! returned {
-    ($($ty:ty: |$slot:pat_param| $value:expr;)+) => {$(
-        impl Returned for $ty {
-            #[inline(always)]
-            fn returned($slot: u64) -> Self {
-                $value
-            }
-        }
-    )+};
-}
-
-returned! {
-    (): |_| ();
-    usize: |slot| slot as Self;
-    isize: |slot| slot as Self;
+impl Returned for () {
+    #[inline(always)]
+    fn returned(_: u64) -> Self {}
 }

@@ -18,7 +18,22 @@ impl Checker<'_, '_> {
         args: &[Operand],
     ) -> Checked<Option<Sequence>> {
         let name = method.to_string();
+        if let Some(stream) = self.adapt_stream(items, method, args)? {
+            return Ok(Some(stream));
+        }
         Ok(Some(match (name.as_str(), args) {
+            ("cycle", []) if items.is_mapped() => {
+                return advise(
+                    method,
+                    "`cycle` cannot follow `map` in a kernel",
+                    "put the `map` after it",
+                );
+            }
+            ("cycle", []) => {
+                let (items, _) = self.counted_from_zero(items, method)?;
+                let count = items.points();
+                items.cycled(count)
+            }
             ("into_iter" | "clone", []) => items.clone(),
             ("copied" | "cloned", []) => items.clone().copied(),
             ("map", [function]) => items.clone().mapped(callable(function)?),
@@ -38,7 +53,7 @@ impl Checker<'_, '_> {
     }
 
     /// `items` by a loop that starts from zero, and their count if that loop may be cut short.
-    fn counted_from_zero(
+    pub(super) fn counted_from_zero(
         &mut self,
         items: &Sequence,
         method: &syn::Ident,
@@ -232,7 +247,12 @@ impl Checker<'_, '_> {
     }
 
     /// The argument of `step_by`, `skip` or `take`, as an index like `extent`.
-    fn amount(&mut self, amount: &Operand, adapter: &str, extent: &Expr) -> Checked<Typed> {
+    pub(super) fn amount(
+        &mut self,
+        amount: &Operand,
+        adapter: &str,
+        extent: &Expr,
+    ) -> Checked<Typed> {
         let value = self.integer_in(amount, &format!("`{adapter}`"))?;
         self.memo.types.note_counter(value.ty);
         let is_large = self.may_be_large(&value);

@@ -15,8 +15,16 @@ use super::{At, Checked, Checker, Value, View, advise};
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, ExprKind, UnaryOp};
 
-/// The variables that may have no value yet. It is empty where control never gets.
-pub(super) type Unset = FxHashSet<Buffer>;
+/// What may be so at a point, by one of the paths that lead there.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Doubt {
+    /// The variable has no value yet.
+    Unset(Buffer),
+    Arrangement(super::moves::Arrangement),
+}
+
+/// All the doubts at a point. There are none where control never gets.
+pub(super) type Unset = FxHashSet<Doubt>;
 
 impl Checker<'_, '_> {
     /// Notes a variable that is declared without a value.
@@ -25,7 +33,11 @@ impl Checker<'_, '_> {
         if is_mutable {
             self.maybe_printed.insert(variable.buffer.clone());
         }
-        self.unset.insert(variable.buffer.clone());
+        self.unset.insert(Doubt::Unset(variable.buffer.clone()));
+    }
+
+    pub(super) fn may_be_unset(&self, variable: &View) -> bool {
+        self.unset.contains(&Doubt::Unset(variable.buffer.clone()))
     }
 
     /// Notes a `let mut name = false`. In a file, it may be the flag that stands for a `break` or a
@@ -36,13 +48,13 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn note_assigned(&mut self, variable: &View) {
-        if self.unset.remove(&variable.buffer) && self.block_depth > 0 {
+        if self.unset.remove(&Doubt::Unset(variable.buffer.clone())) && self.block_depth > 0 {
             self.in_blocks.insert(variable.buffer.clone());
         }
     }
 
     pub(super) fn check_assigned(&mut self, variable: &View, at: At) -> Checked<()> {
-        if !self.unset.contains(&variable.buffer)
+        if !self.may_be_unset(variable)
             || self.maybe_printed.contains(&variable.buffer)
                 && (self.defers_checks || self.jumps_by_flags)
             || self.block_depth > 0

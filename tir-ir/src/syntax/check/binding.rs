@@ -37,8 +37,8 @@ impl Checker<'_, '_> {
         let Some(init) = &local.init else {
             return self.declare(local).map(|()| Value::UNIT);
         };
-        if let Some((keyword, _)) = &init.diverge {
-            return advise(keyword, "kernels have no `let … else`", "use `if`");
+        if let Some((_, diverge)) = &init.diverge {
+            return self.let_else(&local.pat, &init.expr, diverge);
         }
         if let Some(name) = pattern_name(pattern) {
             self.subject = name;
@@ -48,7 +48,7 @@ impl Checker<'_, '_> {
         }
         let value = match self.declared_buffer(&init.expr, &local.attrs)? {
             Some(view) => Value::Owned(view),
-            None => self.eval(&init.expr)?,
+            None => self.eval_as(&init.expr, ty)?,
         };
         match (self.read(value, &init.expr)?, pattern) {
             (Value::Never, _) => return Ok(Value::Never),
@@ -90,6 +90,17 @@ impl Checker<'_, '_> {
                 "declare each variable on its own",
             );
         };
+        if let Some(ty) =
+            ty.filter(|ty| super::types::type_name(ty).is_some_and(|(name, _)| name == "Simd"))
+        {
+            let dtype = self.value_type(ty)?;
+            let variable =
+                self.vector_variable(&name_of(&name.ident), dtype.scalar.into(), dtype.lanes);
+            self.note_declared(&variable, name.mutability.is_some());
+            self.scope
+                .define(name_of(&name.ident), Value::Place(variable));
+            return Ok(());
+        }
         let shape = match ty {
             Some(ty) if self.is_composite(ty) => self.written_shape(ty)?,
             Some(ty) => Shape::Number(self.written_type(ty)?),
@@ -185,7 +196,9 @@ impl Checker<'_, '_> {
     ) -> Checked<()> {
         let name = name_of(&pattern.ident);
         let value = match (value, pattern.mutability) {
-            (value @ (Value::Place(_) | Value::Tuple(_)), Some(_)) => self.read(value, at)?,
+            (value @ (Value::Place(_) | Value::Tuple(_) | Value::Optional(_)), Some(_)) => {
+                self.read(value, at)?
+            }
             (value @ (Value::Place(_) | Value::Struct(..)), _) if value.is_composite() => {
                 self.read(value, at)?
             }
@@ -204,7 +217,11 @@ impl Checker<'_, '_> {
             (value @ Value::Owned(_), None) => self.held_as(value, IMMUTABLE),
             (Value::Owned(view), Some(_)) => Value::Place(view),
             (
-                value @ (Value::Scalar(_) | Value::Tuple(_) | Value::Struct(..) | Value::Place(_)),
+                value @ (Value::Scalar(_)
+                | Value::Tuple(_)
+                | Value::Struct(..)
+                | Value::Place(_)
+                | Value::Optional(_)),
                 Some(_),
             ) => {
                 if matches!(&value, Value::Scalar(flag) if flag.expr.as_bool() == Some(false)) {
@@ -215,11 +232,11 @@ impl Checker<'_, '_> {
                 variables
             }
             (Value::Sequence(items), Some(_)) => super::held::held(&self.frozen_sequence(&items)),
-            (Value::Reference(_), Some(keyword)) => {
+            (Value::Reference(view), Some(keyword)) if view.rank() == 0 => {
                 return advise(
                     keyword,
-                    "a reference cannot be moved to another place",
-                    "remove `mut`",
+                    "a reference to one element cannot be moved to another",
+                    "remove `mut`, or keep a copy or an index instead",
                 );
             }
             (Value::Scalar(typed), None)
@@ -234,6 +251,10 @@ impl Checker<'_, '_> {
                 self.evaluated(value)
             }
         };
+        let value = match pattern.mutability {
+            Some(_) => self.movable(&name, value, at)?,
+            None => value,
+        };
         self.scope.define(name, value);
         Ok(())
     }
@@ -247,11 +268,10 @@ impl Checker<'_, '_> {
             _ if let Some(shape) = Shape::of(like).filter(|_| like.is_composite()) => {
                 Ok(self.locals(name, &shape))
             }
-            Value::Scalar(typed)
-                if typed.expr.lanes() == 1 && typed.expr.scalar() != Scalar::Handle =>
-            {
-                Ok(Value::Place(self.variable(name, typed.ty)))
-            }
+            Value::Scalar(typed) if typed.expr.scalar() != Scalar::Handle => Ok(Value::Place(
+                self.vector_variable(name, typed.ty, typed.expr.lanes()),
+            )),
+            Value::Optional(option) => self.option_variables(name, option, at),
             other => Err(refuse(
                 at,
                 format!("only numbers can vary, and this is {}", other.description()),
@@ -268,6 +288,9 @@ impl Checker<'_, '_> {
                     .iter()
                     .zip(items)
                     .for_each(|(place, item)| self.initialise(place, item));
+            }
+            (Value::Optional(variables), Value::Optional(option)) => {
+                self.initialise_option(variables, *option)
             }
             (Value::Place(place), Value::Scalar(typed)) => {
                 self.emit(place.buffer.store(place.indices(), typed.expr));

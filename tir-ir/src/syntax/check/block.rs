@@ -320,6 +320,7 @@ impl Checker<'_, '_> {
             |range: &Range| self.suits_header(&range.min) && self.suits_header(&range.extent);
         matches!(bare(init), syn::Expr::Reference(_))
             && !is_too_late
+            && view.remap.is_none()
             && view.region().ranges.iter().all(is_known)
     }
 

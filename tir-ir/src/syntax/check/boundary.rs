@@ -157,8 +157,16 @@ impl Checker<'_, '_> {
         ty: &Type,
         params: &mut Vec<Param>,
     ) -> Checked<Flattened> {
-        let (shape, first) = (self.written_shape(ty)?, params.len());
-        self.results = Some((self.outputs("result", &shape, params), shape));
+        let payload = super::option::payload_type(ty);
+        let (shape, first) = (self.written_shape(payload.unwrap_or(ty))?, params.len());
+        let flag =
+            payload.map(|_| self.outputs("is_some", &Shape::Number(Scalar::Bool.into()), params));
+        let places = self.outputs("result", &shape, params);
+        let places = match flag {
+            Some(flag) => super::option::Optional::of(flag, places),
+            None => places,
+        };
+        self.results = Some((places, shape));
         Ok(Flattened {
             params: first..params.len(),
             buffer: None,
@@ -171,7 +179,11 @@ impl Checker<'_, '_> {
         let Some((places, shape)) = self.results.clone() else {
             return Ok(value);
         };
-        match self.conformed(value, &shape, at)? {
+        let value = match places {
+            Value::Optional(_) => self.read(value, at)?,
+            _ => self.conformed(value, &shape, at)?,
+        };
+        match value {
             Value::Never => Ok(Value::Never),
             value => self.write(&places, at, value, at).map(|()| Value::UNIT),
         }

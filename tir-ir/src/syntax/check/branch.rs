@@ -1,12 +1,9 @@
 //! `if` and `match`.
 
-use syn::Pat;
-
 use super::assigned::Unset;
 use super::value::within_lets;
-use super::{At, Checked, Checker, Operand, Ty, Value, advise, name_of, refuse};
-use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, Scalar, Stmt, StmtKind};
+use super::{At, Checked, Checker, Value, advise, refuse};
+use crate::ir::{Expr, Stmt, StmtKind};
 use crate::syntax::source::is_disabled;
 
 /// One of the ways that a choice can go.
@@ -59,6 +56,13 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn if_else(&mut self, expr: &syn::ExprIf) -> Checked<Value> {
+        if let Some(links) = super::refutable::let_chain(&expr.cond) {
+            let otherwise = |this: &mut Self| match &expr.else_branch {
+                Some((_, otherwise)) => this.eval(otherwise),
+                None => Ok(Value::UNIT),
+            };
+            return self.if_let(&links, &|this| this.body(&expr.then_branch), &otherwise);
+        }
         let condition = self.mask(&expr.cond)?;
         let [if_false, if_true] =
             [false, true].map(|outcome| self.unset_where(&condition.expr, outcome));
@@ -173,11 +177,15 @@ impl Checker<'_, '_> {
             {
                 self.expect_shape(value, &shape, at)
             }
-            _ if value.as_view().is_some() => advise(
-                at,
-                "a kernel cannot choose between buffers",
-                "choose between their elements instead",
-            ),
+            (Value::Optional(a), Value::Optional(b)) => self.expect_same_payload(a, b, at),
+            _ if value.as_view().is_some() => {
+                self.has_chosen_buffers = true;
+                advise(
+                    at,
+                    "a kernel cannot choose between buffers here",
+                    "write `let v = if … { &a } else { &b };`, or choose between their elements",
+                )
+            }
             _ => Err(refuse(
                 at,
                 format!(
@@ -191,15 +199,15 @@ impl Checker<'_, '_> {
 
     pub(super) fn match_arms(&mut self, expr: &syn::ExprMatch) -> Checked<Value> {
         let (stmts, value) = self.capture(|this| {
-            let subject = this.eval(&expr.expr)?;
-            let subject = this.read(subject, &expr.expr)?;
-            let subject = this.evaluated(subject);
-            let arms: Vec<&syn::Arm> = expr
-                .arms
-                .iter()
-                .filter(|arm| !is_disabled(&arm.attrs))
-                .collect();
-            this.first_arm(&subject, &arms, &mut Vec::new(), expr)
+            let subject = this.subject(&expr.expr, expr.arms.iter().map(|arm| &arm.pat))?;
+            let (mut arms, mut earlier) = (Vec::new(), Vec::new());
+            for arm in expr.arms.iter().filter(|arm| !is_disabled(&arm.attrs)) {
+                match this.is_hopeless(&arm.pat, &subject)? {
+                    true => earlier.push(true.into()),
+                    false => arms.push(arm),
+                }
+            }
+            this.first_arm(&subject, &arms, &mut earlier, expr)
         })?;
         Ok(self.splice(stmts, value))
     }
@@ -219,21 +227,23 @@ impl Checker<'_, '_> {
                 "end it with an arm `_ => …`",
             );
         };
-        let mark = self.scope.mark();
         let mut test = self.test(&arm.pat, subject)?;
         match &arm.guard {
             Some((_, guard)) => {
-                let holds = self.pure(guard, |this| this.condition(guard).map(Into::into))?;
-                test = Some(Expr::all(test.into_iter().chain([holds.expr])));
+                let holds = self.arm(|this| {
+                    this.bind_matched(&arm.pat, subject)?;
+                    this.condition(guard).map(Into::into)
+                })?;
+                test = Some(self.both(test, holds, guard)?);
             }
             None => earlier.extend(test.clone()),
         }
         let advanced = self.advanced.clone();
         let taken = self.arm(|this| {
+            this.bind_matched(&arm.pat, subject)?;
             let value = this.eval(&arm.body)?;
             this.leaving_scope(value, &arm.body)
         })?;
-        self.scope.release(mark);
         match test {
             Some(test)
                 if !(rest.is_empty() && arm.guard.is_none() && self.covers(subject, earlier)) =>
@@ -256,151 +266,4 @@ impl Checker<'_, '_> {
             }
         }
     }
-
-    /// The condition under which `subject` matches `pattern`, unless it always does.
-    fn test(&mut self, pattern: &Pat, subject: &Value) -> Checked<Option<Expr>> {
-        let compare = |this: &mut Self, op, value| {
-            let operand = |value| Operand { value, at: pattern };
-            this.apply(op, &operand(subject.clone()), &operand(value))
-                .map(|test| test.expr)
-        };
-        Ok(match (pattern, subject) {
-            (Pat::Wild(_), _) => None,
-            (Pat::Paren(inner), _) => self.test(&inner.pat, subject)?,
-            (Pat::Ident(name), _) if name_of(&name.ident).starts_with(char::is_uppercase) => {
-                let constant = self.path(&name.ident.clone().into())?;
-                Some(compare(self, BinaryOp::Eq, constant)?)
-            }
-            (Pat::Ident(name), _) => {
-                self.bind_name(name, subject.clone(), pattern)?;
-                name.subpat
-                    .as_ref()
-                    .map_or(Ok(None), |(_, inner)| self.test(inner, subject))?
-            }
-            (Pat::Lit(literal), _) => {
-                let constant = self.literal(&literal.lit, false, None)?;
-                Some(compare(self, BinaryOp::Eq, constant.into())?)
-            }
-            (Pat::Path(path), _) => {
-                let constant = self.qualified_path(path)?;
-                Some(compare(self, BinaryOp::Eq, constant)?)
-            }
-            (Pat::Range(range), _) => {
-                let below = if matches!(range.limits, syn::RangeLimits::Closed(_)) {
-                    BinaryOp::Le
-                } else {
-                    BinaryOp::Lt
-                };
-                let mut tests = Vec::new();
-                for (op, bound) in [(BinaryOp::Ge, &range.start), (below, &range.end)] {
-                    if let Some(bound) = bound.as_ref().map(|bound| self.eval(bound)).transpose()? {
-                        tests.push(compare(self, op, bound)?);
-                    }
-                }
-                Some(Expr::all(tests))
-            }
-            (Pat::Or(cases), _) => {
-                let mark = self.scope.mark();
-                let tests: Vec<_> = cases
-                    .cases
-                    .iter()
-                    .map(|case| self.test(case, subject))
-                    .collect::<Checked<_>>()?;
-                if self.scope.mark() != mark {
-                    return advise(
-                        pattern,
-                        "alternatives cannot bind names here",
-                        "write an arm for each",
-                    );
-                }
-                tests.into_iter().reduce(|a, b| Some(a?.or(b?))).flatten()
-            }
-            (Pat::Reference(inner), _) => {
-                let value = self.read(subject.clone().dereferenced(), pattern)?;
-                let value = self.evaluated(value);
-                self.test(&inner.pat, &value)?
-            }
-            (Pat::Rest(_), _) => None,
-            _ if let Some(parts) = self.taken_apart(pattern, subject, pattern)? => {
-                let tests: Vec<_> = parts
-                    .iter()
-                    .map(|(inner, item)| self.test(inner, item))
-                    .collect::<Checked<_>>()?;
-                tests.into_iter().flatten().reduce(|a, b| a.and(b))
-            }
-            _ => {
-                return advise(
-                    pattern,
-                    format!("this pattern does not fit {}", subject.description()),
-                    "match on literals, ranges, tuples, arrays, structs and `_`",
-                );
-            }
-        })
-    }
-
-    /// Whether one of `tests` holds for every value of `subject`. They compare its parts with
-    /// constants, so it is enough to try the values beside those.
-    fn covers(&mut self, subject: &Value, tests: &[Expr]) -> bool {
-        const MOST_CASES: usize = 1 << 12;
-        if !self.memo.types.is_settled {
-            return true;
-        }
-        let mut constants = vec![0];
-        tests.iter().for_each(|test| {
-            test.visit(|node| constants.extend(node.as_number().map(|n| n.to_int())))
-        });
-        let (mut cases, mut parts) = (vec![Vec::new()], vec![subject]);
-        while let Some(part) = parts.pop() {
-            match part {
-                Value::Tuple(items) | Value::Struct(_, items) => parts.extend(items),
-                Value::Scalar(part)
-                    if let Some(mut values) = values_beside(&constants, part.expr.scalar()) =>
-                {
-                    if part.ty == Ty::Usize && self.is_natural(&part.expr) {
-                        values.retain(|value| value.as_int() >= Some(0));
-                    }
-                    if cases.len() * values.len() > MOST_CASES {
-                        return false;
-                    }
-                    let extended = |case: Vec<_>| {
-                        values
-                            .clone()
-                            .into_iter()
-                            .map(move |value| [&case[..], &[(&part.expr, value)]].concat())
-                    };
-                    cases = cases.into_iter().flat_map(extended).collect();
-                }
-                _ => return false,
-            }
-        }
-        cases.iter().all(|case| {
-            let mut fill = |node: &Expr| {
-                case.iter()
-                    .find(|(part, _)| *part == node)
-                    .map(|(_, value)| value.clone())
-            };
-            tests.iter().any(|test| {
-                crate::ir::evaluate(&test.replace(&mut fill), &|_| None)
-                    .is_ok_and(|holds| holds.to_bits() != 0)
-            })
-        })
-    }
-}
-
-/// The ends of the integer type `ty`, and its values at and next to `constants`.
-fn values_beside(constants: &[i128], ty: Scalar) -> Option<Vec<Expr>> {
-    let (min, max) = ty.int_range()?;
-    let near = constants
-        .iter()
-        .flat_map(|constant| [constant - 1, *constant, constant + 1]);
-    let values: std::collections::BTreeSet<i128> = near
-        .chain([min, max])
-        .map(|value| value.clamp(min, max))
-        .collect();
-    Some(
-        values
-            .into_iter()
-            .map(|value| Expr::int(value as i64, ty))
-            .collect(),
-    )
 }

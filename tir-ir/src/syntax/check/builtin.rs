@@ -71,10 +71,7 @@ impl Checker<'_, '_> {
                 .scalar(value)
                 .map(|value| self.emit(StmtKind::Eval(value.expr)))
                 .map(unit)?,
-            ("swap", [a, b], _) => {
-                let (first, second) = (self.element_place(a)?, self.element_place(b)?);
-                self.swap(&first, &second, call).map(unit)?
-            }
+            ("swap", [a, b], _) => self.mem_swap(a, b, call).map(unit)?,
             (
                 "call_extern",
                 [
@@ -135,7 +132,7 @@ impl Checker<'_, '_> {
         Ok(Value::Sequence(Sequence::grid(ranges).into()))
     }
 
-    fn scalars(&mut self, args: &[&syn::Expr]) -> Checked<Vec<Typed>> {
+    pub(super) fn scalars(&mut self, args: &[&syn::Expr]) -> Checked<Vec<Typed>> {
         let operands = self.operands(args.iter().copied())?;
         operands
             .into_iter()
@@ -154,13 +151,6 @@ impl Checker<'_, '_> {
         )))
     }
 
-    pub(super) fn swap(&mut self, a: &super::View, b: &super::View, at: super::At) -> Checked<()> {
-        let places = [self.frozen(a), self.frozen(b)].map(Value::Place);
-        let values = self.read(Value::Tuple(places.iter().rev().cloned().collect()), at)?;
-        let values = self.evaluated(values);
-        self.write(&Value::Tuple(places.into()), at, values, at)
-    }
-
     /// A call whose arguments only the verifier or the callee knows about.
     fn opaque_call(
         &mut self,
@@ -171,6 +161,13 @@ impl Checker<'_, '_> {
         let mut passed = Vec::new();
         for Operand { value, at } in self.operands(args.iter().copied())? {
             passed.push(match value.as_view() {
+                Some(view) if view.as_region().is_none() => {
+                    return advise(
+                        at,
+                        "this view of a buffer cannot be passed here",
+                        "pass a copy, from `.to_owned()`",
+                    );
+                }
                 Some(view) => Arg::Buffer(view.region()),
                 None => Arg::Value(self.scalar_in(value, at)?.expr),
             });

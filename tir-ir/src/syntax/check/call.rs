@@ -24,7 +24,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn builtin_name(&self, callee: &syn::Expr) -> Option<String> {
+    pub(super) fn builtin_name(&self, callee: &syn::Expr) -> Option<String> {
         let syn::Expr::Path(syn::ExprPath {
             qself: None, path, ..
         }) = bare(callee)
@@ -38,6 +38,9 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Checked<Value> {
+        if let Some(value) = self.standard_call(call)? {
+            return Ok(value);
+        }
         if let Some(name) = self.builtin_name(&call.func)
             && let Some(value) = self.builtin(&name, call)?
         {
@@ -78,7 +81,12 @@ impl Checker<'_, '_> {
             }
             ([name], _) if is_single && let Some(&at) = self.items.functions.get(name) => {
                 let function = &self.items.source.functions[at];
-                if !function.is_expanded() {
+                let is_passed = |arg: &Operand| {
+                    arg.value
+                        .as_view()
+                        .is_none_or(|it| it.as_region().is_some())
+                };
+                if !function.is_expanded() && args.iter().all(is_passed) {
                     return self.call_function(at, last, &args);
                 }
                 let stated = generic_arguments(&last.arguments);
@@ -169,7 +177,11 @@ impl Checker<'_, '_> {
         for ((param, arg), input) in callee.params.iter().zip(args).zip(&syntax.inputs) {
             passed.push(match param {
                 Param::Buffer { buffer, mutable } => {
-                    self.buffer_argument(buffer, bound(buffer.elem), *mutable, arg)?
+                    let elem = super::types::stated_element(
+                        super::generics::input_type(input),
+                        bound(buffer.elem),
+                    );
+                    self.buffer_argument(buffer, elem, *mutable, arg)?
                 }
                 Param::Scalar(var) => {
                     let (value, ty) = (

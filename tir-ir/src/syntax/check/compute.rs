@@ -99,10 +99,11 @@ impl Checker<'_, '_> {
             }
         };
         let known = elem.or(handle.as_ref().and_then(Expr::pointee));
-        let ty = known.map_or_else(
-            || self.unknown(&call.paren_token, Class::Element),
-            Into::into,
-        );
+        let ty = match (known, &super::builtin::stated_arguments(call)[..]) {
+            (Some(elem), [syn::GenericArgument::Type(ty)]) => super::types::stated(ty, elem),
+            (Some(elem), _) => elem.into(),
+            (None, _) => self.unknown(&call.paren_token, Class::Element),
+        };
         let buffer = Buffer::new(name, self.scalar_of(ty), shape);
         let buffer = self.laid_out(buffer, attrs)?;
         match handle {

@@ -96,8 +96,9 @@ const METHODS: &[Method] = methods! {
 };
 
 /// The methods whose operands differ in type, or which give something else than a number.
-const IRREGULAR: [&str; 8] = [
+const IRREGULAR: [&str; 9] = [
     "into",
+    "erfc",
     "powi",
     "pow",
     "sin_cos",
@@ -107,12 +108,20 @@ const IRREGULAR: [&str; 8] = [
     "wrapping_shr",
 ];
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    METHODS
-        .iter()
-        .map(|method| method.name)
-        .chain(IRREGULAR)
-        .chain(["min", "max", "div_floor", "mod_floor"])
+const FLOAT_ONLY: [&str; 3] = ["erfc", "powi", "sin_cos"];
+
+/// Those that floats have, or else integers.
+pub(super) fn names(of_floats: bool) -> impl Iterator<Item = &'static str> {
+    let other = if of_floats {
+        Class::Integer
+    } else {
+        Class::Float
+    };
+    let own = METHODS.iter().filter(move |method| method.class != other);
+    let irregular = IRREGULAR
+        .into_iter()
+        .filter(move |name| FLOAT_ONLY.contains(name) == of_floats);
+    (own.map(|method| method.name).chain(irregular)).chain(["min", "max", "div_floor", "mod_floor"])
 }
 
 fn math<const N: usize>(function: Math, args: [&Expr; N]) -> Expr {
@@ -274,7 +283,7 @@ impl Checker<'_, '_> {
         check_arity(
             name,
             args,
-            if matches!(text.as_str(), "into" | "sin_cos") {
+            if matches!(text.as_str(), "into" | "sin_cos" | "erfc") {
                 1
             } else {
                 2
@@ -282,7 +291,7 @@ impl Checker<'_, '_> {
         )?;
         let class = match text.as_str() {
             "into" => return Ok(self.inferred_conversion(x, name).into()),
-            "powi" | "sin_cos" => Class::Float,
+            name if FLOAT_ONLY.contains(&name) => Class::Float,
             _ => Class::Integer,
         };
         if text == "pow" && self.scalar_of(x.ty).is_float() {
@@ -293,6 +302,10 @@ impl Checker<'_, '_> {
             );
         }
         self.expect_class(x, class, &format!("`{text}`"), args[0].at)?;
+        if text == "erfc" {
+            let value = self.updated(x).expr;
+            return Ok(x.with(self.erfc(&value)).into());
+        }
         let ty = self.scalar_of(x.ty);
         let Some(count) = args
             .get(1)
@@ -314,12 +327,13 @@ impl Checker<'_, '_> {
             ("powi" | "pow", Some(exponent @ 1..)) => self.power(x, exponent.unsigned_abs()),
             ("powi", Some(exponent)) => x.expr.like(1) / self.power(x, exponent.unsigned_abs()),
             ("powi", None) => math(Math::Pow, [&x.expr, &count.expr.cast(ty)]),
-            ("pow", _) => {
-                return advise(
-                    args[1].at,
-                    "`pow` needs a constant exponent of at least zero",
-                    "multiply in a loop, or write `1 << n` for a power of two",
-                );
+            ("pow", Some(_)) => {
+                let help = "convert it to a float, and write `powi`";
+                return advise(args[1].at, "`pow` needs an exponent of at least zero", help);
+            }
+            ("pow", None) => {
+                let power = self.integer_library_method("wrapping_pow", name, args)?;
+                return Ok(power.unwrap_or(Value::Never));
             }
             ("wrapping_shl", _) => &x.expr << count.expr.cast(ty),
             ("wrapping_shr", _) if matches!(x.ty, Ty::Size | Ty::Usize) => {

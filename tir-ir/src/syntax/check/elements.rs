@@ -137,7 +137,7 @@ impl View {
     /// The same numbers as a buffer with more dimensions, if its elements are arrays that have one
     /// to themselves. Otherwise it stays as it is.
     pub(super) fn unnested(&self) -> Self {
-        let Some(elements) = &self.elements else {
+        let Some(elements) = self.elements.as_ref().filter(|_| self.remap.is_none()) else {
             return self.clone();
         };
         match &elements.places {

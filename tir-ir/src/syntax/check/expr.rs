@@ -3,6 +3,7 @@
 use syn::Expr as Syntax;
 
 use super::path::is_outer_constant;
+use super::sequence::Sequence;
 use super::signature::identifiers;
 use super::types::bare_type;
 use super::value::{Callable, within_lets};
@@ -50,6 +51,12 @@ impl Checker<'_, '_> {
         match expr {
             Syntax::Paren(_) | Syntax::Group(_) => self.eval_kind(bare(expr)),
             Syntax::Lit(literal) => self.literal(&literal.lit, false, None).map(Into::into),
+            Syntax::Path(path) if super::option::is_variant(&path.path, "None") => {
+                Ok(self.none(path))
+            }
+            Syntax::Path(path) if let Some(order) = super::ordering::variant(&path.path) => {
+                Ok(order.into())
+            }
             Syntax::Path(path) if path.qself.is_none() && self.names_function(&path.path) => {
                 Ok(self.callable(expr))
             }
@@ -84,16 +91,18 @@ impl Checker<'_, '_> {
             }
             Syntax::If(branch) => self.if_else(branch),
             Syntax::Match(choice) => self.match_arms(choice),
-            Syntax::ForLoop(for_loop) => self.for_loop(for_loop).map(|()| Value::UNIT),
-            Syntax::While(repeat) => {
-                self.while_loop(repeat.label.as_ref(), Some(&repeat.cond), &repeat.body)
+            Syntax::ForLoop(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.for_loop(repeat).map(|()| Value::UNIT)
+            }),
+            Syntax::While(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.while_loop(repeat.label.as_ref(), Some(&repeat.cond), &repeat.body)
+            }),
+            Syntax::Loop(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.while_loop(repeat.label.as_ref(), None, &repeat.body)
+            }),
+            Syntax::Break(jump) if let Some(value) = &jump.expr => {
+                self.break_with(jump.label.as_ref(), value, expr)
             }
-            Syntax::Loop(repeat) => self.while_loop(repeat.label.as_ref(), None, &repeat.body),
-            Syntax::Break(jump) if jump.expr.is_some() => advise(
-                expr,
-                "`break` cannot carry a value here",
-                "assign it to a `let mut` variable first",
-            ),
             Syntax::Break(jump) => self.jump(jump.label.as_ref(), true, expr),
             Syntax::Continue(jump) => self.jump(jump.label.as_ref(), false, expr),
             Syntax::Return(exit) => {
@@ -105,14 +114,10 @@ impl Checker<'_, '_> {
             }
             Syntax::Let(_) => advise(
                 expr,
-                "kernels have no `if let` or `while let`",
-                "compare numbers, or use `match`",
+                "a `let` cannot stand here",
+                "put it directly after `if` or `while`, joined to other conditions by `&&`",
             ),
-            Syntax::Try(_) => advise(
-                expr,
-                "kernels have no `?`",
-                "remove it: a fault stops the kernel, and its caller gets the error",
-            ),
+            Syntax::Try(question) => self.question_mark(question),
             Syntax::Struct(literal) => self.struct_literal(literal),
             Syntax::Unsafe(_) => advise(
                 expr,
@@ -144,6 +149,7 @@ impl Checker<'_, '_> {
             names.sort();
             for name in names {
                 let variable = self.scope.get(&name).cloned();
+                let variable = variable.map(|it| self.resolved(it.clone(), expr).unwrap_or(it));
                 copies.extend(variable.map(|variable| (name, self.copy_of(variable))));
             }
         }
@@ -159,7 +165,9 @@ impl Checker<'_, '_> {
     /// What a `move` closure takes of a variable: a copy of any numbers and arrays that may change.
     fn copy_of(&mut self, variable: Value) -> Value {
         match variable {
-            _ if variable.is_compound() => variable.map_parts(|part| self.copy_of(part)),
+            _ if variable.is_compound() || matches!(variable, Value::Optional(_)) => {
+                variable.map_parts(|part| self.copy_of(part))
+            }
             Value::Place(view)
                 if view.read_only.is_none() && view.elements.is_some() && view.is_array =>
             {
@@ -168,7 +176,7 @@ impl Checker<'_, '_> {
             Value::Place(view)
                 if view.read_only.is_none()
                     && view.buffer.scope == Scope::Local
-                    && !self.unset.contains(&view.buffer) =>
+                    && !self.may_be_unset(&view) =>
             {
                 let copy = view.buffer.with(|_| {});
                 let loops: Vec<_> = copy
@@ -207,14 +215,51 @@ impl Checker<'_, '_> {
                 "a closure cannot leave the braces that it is written in",
                 "define it where it is used",
             ),
-            Value::Sequence(items) if items.as_range().is_none() => advise(
-                at,
-                "an iterator cannot leave the braces that it is written in",
-                "reduce it here, with `.sum()` for example",
-            ),
+            Value::Sequence(items) => {
+                let items = Sequence::clone(&items).with_closures(&mut |it| self.detached(it));
+                Ok(Value::Sequence(items.into()))
+            }
             Value::Place(view) if view.rank() > 0 => Ok(Value::Place(view)),
             _ if value.is_compound() => value.try_map_parts(|part| self.leaving_scope(part, at)),
             value => self.read(value, at),
+        }
+    }
+
+    /// `function` with all that it names, for use after those names have gone out of scope.
+    fn detached(&mut self, function: Callable) -> Callable {
+        let mut names = Vec::from_iter(identifiers([&function.syntax]));
+        names.sort();
+        let seen = self.within(&function.site, |this| {
+            let value = |name: String| Some((name.clone(), this.scope.get(&name)?.clone()));
+            Ok(Vec::from_iter(names.into_iter().filter_map(value)))
+        });
+        let mut copies = Vec::new();
+        for (name, value) in seen
+            .into_iter()
+            .flatten()
+            .chain(function.copies.iter().cloned())
+        {
+            copies.push(match value {
+                Value::Callable(inner) => (name, Value::Callable(self.detached(inner))),
+                Value::Sequence(items) => (
+                    name,
+                    Value::Sequence(
+                        Sequence::clone(&items)
+                            .with_closures(&mut |it| self.detached(it))
+                            .into(),
+                    ),
+                ),
+                value => (
+                    name,
+                    self.resolved(value.clone(), &function.syntax)
+                        .unwrap_or(value),
+                ),
+            });
+        }
+        Callable {
+            site: function.site.without_names(),
+            copies: copies.into(),
+            ..function
         }
     }
 

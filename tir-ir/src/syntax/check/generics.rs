@@ -174,7 +174,7 @@ fn is_named(ty: &Type, name: &syn::Ident) -> bool {
     type_name(ty).is_some_and(|(own, _)| own == name_of(name))
 }
 
-/// The type of the elements of a slice, an array or a `Buffer`.
+/// The type of the elements of a slice, an array, a `Vec` or a `Buffer`.
 pub(super) fn element_of(ty: &Type) -> Option<&Type> {
     match bare_type(ty) {
         Type::Slice(syn::TypeSlice { elem, .. }) | Type::Array(syn::TypeArray { elem, .. }) => {
@@ -185,7 +185,7 @@ pub(super) fn element_of(ty: &Type) -> Option<&Type> {
                 .path
                 .segments
                 .last()
-                .filter(|last| last.ident == "Buffer")?;
+                .filter(|last| last.ident == "Buffer" || last.ident == "Vec")?;
             match generic_arguments(&last.arguments).first()? {
                 GenericArgument::Type(elem) => Some(elem),
                 _ => None,

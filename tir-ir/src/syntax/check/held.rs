@@ -28,6 +28,17 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// The remainder of the exact chunks in the variable `expr`, which is the same wherever they have got to.
+    pub(super) fn remainder_of(&self, expr: &syn::Expr) -> Option<Value> {
+        let syn::Expr::Path(path) = super::bare(expr) else {
+            return None;
+        };
+        match self.scope.get(&super::name_of(path.path.get_ident()?))? {
+            Value::Sequence(items) => items.remainder().cloned(),
+            _ => None,
+        }
+    }
+
     /// Refuses `value`, that of the variable `name`, if it is an iterator that has been advanced.
     pub(super) fn check_unadvanced(&self, name: &str, value: &Value, at: At) -> Checked<()> {
         match value {

@@ -142,6 +142,7 @@ pub(super) struct Inference {
     has_mixed: bool,
     /// Whether every type has been decided, as in the second run.
     pub is_settled: bool,
+    pub lessons: super::lessons::Lessons,
 }
 
 impl Inference {

@@ -2,10 +2,11 @@
 
 use syn::Attribute;
 
-use super::assigned::Unset;
+use super::assigned::{Doubt, Unset};
 use super::attributes::{self, find};
 use super::branch::Arm;
 use super::sequence::Sequence;
+use super::stream::Stops;
 use super::{At, Checked, Checker, Value, advise, name_of, now, refuse};
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis, Var};
 use crate::syntax::rules::mutable_scalar;
@@ -21,14 +22,22 @@ pub(super) struct Exits {
     label: Option<String>,
     /// Whether this is no loop but an expanded body, which only `return` leaves.
     is_body: bool,
+    /// In such a body, an id below all that it defines.
+    pub body_start: u64,
     /// Ends the loop.
-    stop: Option<Buffer>,
+    pub stop: Option<Buffer>,
     /// Ends the iteration.
     skip: Option<Buffer>,
     /// The flags of inner loops, which a jump out of one sets straight after a flag of this loop.
     inner: Vec<Buffer>,
     /// What may have no value at a `break`.
     unset: Unset,
+    /// The same at a `continue`.
+    again: Unset,
+    /// Whether it is a `loop`, which alone can give a value.
+    gives_value: bool,
+    /// The variables that hold that value, and the statements that declare them.
+    result: Option<(Value, Vec<Stmt>)>,
 }
 
 fn flag_is_clear(flag: &Buffer) -> Expr {
@@ -50,6 +59,7 @@ impl Exits {
     pub(super) fn of_body() -> Self {
         Self {
             is_body: true,
+            body_start: now(),
             ..Self::default()
         }
     }
@@ -101,26 +111,73 @@ fn guarded(stmt: &Stmt, flags: &[&Buffer], inner: &[Buffer]) -> (Stmt, bool) {
 }
 
 impl Checker<'_, '_> {
+    /// One iteration, and how it is left. Any variables that those need have been declared.
     fn loop_body(
         &mut self,
         label: Option<&syn::Label>,
-        body: impl FnOnce(&mut Self) -> Checked<()>,
-    ) -> Checked<(Stmt, Option<Buffer>)> {
-        self.loops.push(Exits {
-            label: label.map(|label| name_of(&label.name.ident)),
-            ..Exits::default()
-        });
-        let (stmts, ()) = self.capture(|this| {
-            this.loop_start = now();
-            body(this)
-        })?;
-        let exits = self.loops.pop().unwrap_or_default();
+        gives_value: bool,
+        mut body: impl FnMut(&mut Self) -> Checked<()>,
+    ) -> Checked<(Stmt, Exits)> {
+        let (before, names, mut at_start) = (
+            self.unset.clone(),
+            self.block_names.mark(),
+            self.arrangements(),
+        );
+        let advanced = self.advanced.clone();
+        // The body must be ready for each arrangement that it leaves to the next iteration.
+        let (stmts, mut exits) = loop {
+            self.loops.push(Exits {
+                label: label.map(|label| name_of(&label.name.ident)),
+                gives_value,
+                ..Exits::default()
+            });
+            let (stmts, ()) = self.capture(|this| {
+                this.loop_start = now();
+                body(this)
+            })?;
+            let (exits, known) = (self.loops.pop().unwrap_or_default(), at_start.len());
+            at_start.extend(
+                self.arrangements()
+                    .into_iter()
+                    .chain(self.arrangements_in(&exits.again)),
+            );
+            if at_start.len() == known || self.movables.is_empty() {
+                break (stmts, exits);
+            }
+            self.block_names.release(names);
+            (self.unset, self.advanced) = (before.clone(), advanced.clone());
+            self.arrange(at_start.clone());
+        };
         let iteration = exits.iteration(stmts);
-        self.unset = exits.unset;
+        self.unset = std::mem::take(&mut exits.unset);
+        self.unset
+            .extend(at_start.into_iter().map(Doubt::Arrangement));
         if let Some(stop) = &exits.stop {
             self.emit(declared(stop, false.into()));
         }
-        Ok((iteration, exits.stop))
+        self.out
+            .extend(exits.result.iter().flat_map(|(_, stmts)| stmts.clone()));
+        Ok((iteration, exits))
+    }
+
+    /// `break value`.
+    pub(super) fn break_with(
+        &mut self,
+        label: Option<&syn::Lifetime>,
+        value: &syn::Expr,
+        at: At,
+    ) -> Checked<Value> {
+        let target = self.loop_called(label, at)?;
+        if !self.loops[target].gives_value {
+            return advise(
+                at,
+                "only a `loop` can be left with a value",
+                "assign it to a `let mut` variable first",
+            );
+        }
+        let (given, known) = (self.eval(value)?, self.loops[target].result.take());
+        self.loops[target].result = self.stored_result(known, given, value)?;
+        Ok(self.jump_to(target, true))
     }
 
     pub(super) fn jump(
@@ -129,6 +186,12 @@ impl Checker<'_, '_> {
         is_break: bool,
         at: At,
     ) -> Checked<Value> {
+        let target = self.loop_called(label, at)?;
+        Ok(self.jump_to(target, is_break))
+    }
+
+    /// The position of the loop with this label, or else of the innermost.
+    fn loop_called(&self, label: Option<&syn::Lifetime>, at: At) -> Checked<usize> {
         let wanted = label.map(|label| name_of(&label.ident));
         let Some(target) = self
             .loops
@@ -141,7 +204,7 @@ impl Checker<'_, '_> {
                 "only `for`, `while` and `loop` can be left, and not from inside a closure",
             );
         };
-        Ok(self.jump_to(target, is_break))
+        Ok(target)
     }
 
     /// Ends the loop at the position `target`, or else its iteration.
@@ -149,6 +212,8 @@ impl Checker<'_, '_> {
         let unset = std::mem::take(&mut self.unset);
         if is_break {
             self.loops[target].unset.extend(unset);
+        } else {
+            self.loops[target].again.extend(unset);
         }
         let mut flags: Vec<Buffer> = Vec::new();
         for (at, exits) in self.loops[target..].iter_mut().enumerate().rev() {
@@ -173,46 +238,69 @@ impl Checker<'_, '_> {
         block: &syn::Block,
     ) -> Checked<Value> {
         let (mut holds, mut finished) = (None, Unset::default());
-        let mut going = (Expr::from(true), self.unset.clone());
-        let (body, stop) = self.loop_body(label, |this| {
-            if let Some(condition) = condition {
-                let (stmts, value) = this.capture(|this| this.condition(condition))?;
-                finished = this.unset_where(&value, false);
-                going = (value.clone(), this.unset_where(&value, true));
-                holds = super::value::within_lets(&stmts, &value);
-                if holds.is_none() {
-                    this.out.extend(stmts);
-                    let leave = this.arm_where((&value, false), finished.clone(), |this| {
-                        this.jump(None, true, condition)
-                    })?;
-                    this.emit(Stmt::when(!value, Stmt::seq(leave.stmts)));
+        let (body, Exits { stop, result, .. }) =
+            self.loop_body(label, condition.is_none(), |this| {
+                let mut going = (Expr::from(true), this.unset.clone());
+                if let Some(condition) = condition
+                    && let Some(links) = super::refutable::let_chain(condition)
+                {
+                    let (body, leave) = (
+                        |this: &mut Self| this.unit_body(block),
+                        |this: &mut Self| this.jump(None, true, condition),
+                    );
+                    return this
+                        .in_each_arrangement(condition, &|this| this.if_let(&links, &body, &leave))
+                        .map(drop);
                 }
-            }
-            let Arm { stmts, .. } =
-                this.arm_where((&going.0, true), going.1, |this| this.unit_body(block))?;
-            this.out.extend(stmts);
-            Ok(())
-        })?;
+                if let Some(condition) = condition {
+                    let test = |this: &mut Self| this.condition(condition).map(Into::into);
+                    let (stmts, value) = this.capture(|this| {
+                        let value = match this.depends_on_arrangement(condition) {
+                            true => this.in_each_arrangement(condition, &test)?,
+                            false => test(this)?,
+                        };
+                        Ok(this.scalar_in(value, condition)?.expr)
+                    })?;
+                    finished = this.unset_where(&value, false);
+                    going = (value.clone(), this.unset_where(&value, true));
+                    holds = super::value::within_lets(&stmts, &value);
+                    if holds.is_none() {
+                        this.out.extend(stmts);
+                        let leave = this.arm_where((&value, false), finished.clone(), |this| {
+                            this.jump(None, true, condition)
+                        })?;
+                        this.emit(Stmt::when(!value, Stmt::seq(leave.stmts)));
+                    }
+                }
+                let Arm { stmts, unset, .. } =
+                    this.arm_where((&going.0, true), going.1, |this| this.unit_body(block))?;
+                this.out.extend(stmts);
+                this.unset = unset.unwrap_or_default();
+                Ok(())
+            })?;
         self.unset.extend(finished);
         let never_ends = condition.is_none() && stop.is_none();
         self.emit(StmtKind::While(
             Expr::all(stop.iter().map(flag_is_clear).chain(holds)),
             body,
         ));
-        Ok(if never_ends {
-            Value::Never
-        } else {
-            Value::UNIT
-        })
+        match result {
+            Some((variables, _)) => self.read(variables, block),
+            None if never_ends => Ok(Value::Never),
+            None => Ok(Value::UNIT),
+        }
     }
 
     pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Checked<()> {
         attributes::allow(&expr.attrs, &[&KINDS[..], &["attr"]].concat(), "a loop")?;
         let items = self.eval(&expr.expr)?;
-        let items = self.sequence_in(items, &expr.expr)?;
+        let items = self.items_within(items, &expr.expr)?;
+        if items.stream().is_some() {
+            return self.for_stream(&items, expr);
+        }
         self.run_prelude(&items, &expr.expr)?;
         let (loops, unset) = (self.counters(&items, Some(&expr.pat)), self.unset.clone());
-        let (body, stop) = self.loop_body(expr.label.as_ref(), |this| {
+        let (body, Exits { stop, .. }) = self.loop_body(expr.label.as_ref(), false, |this| {
             let mut body = |this: &mut Self, item| {
                 this.bind(&expr.pat, item, &expr.expr)?;
                 this.unit_body(&expr.body).map(|_| Value::UNIT)
@@ -220,8 +308,7 @@ impl Checker<'_, '_> {
             this.visit(&items, &loops, &mut body, &|_, _| Value::UNIT, &expr.expr)
                 .map(drop)
         })?;
-        // The loop may run no times.
-        self.unset = unset;
+        self.after_loop(unset);
         let marked = loop_kind(&expr.attrs)?;
         if let Some(stop) = stop {
             if let Some((_, attr)) = marked {
@@ -231,7 +318,7 @@ impl Checker<'_, '_> {
                     "remove this attribute, or use `if` in place of `break`",
                 );
             }
-            self.emit(until(&loops, &stop, body));
+            self.emit(until(&loops, &[stop], body));
             return Ok(());
         }
         let mut nest = body;
@@ -261,6 +348,42 @@ impl Checker<'_, '_> {
         Ok(())
     }
 
+    /// Notes the end of a loop that may have run no times, before which these variables were `unset`.
+    fn after_loop(&mut self, unset: Unset) {
+        let arrangements = self.arrangements();
+        self.unset = unset;
+        self.arrange(arrangements);
+    }
+
+    /// A `for` over a stream, whose loops hold a copy of the body for each source.
+    fn for_stream(&mut self, items: &Sequence, expr: &syn::ExprForLoop) -> Checked<()> {
+        attributes::allow(
+            &expr.attrs,
+            &[],
+            "a loop over this iterator, which runs in order",
+        )?;
+        let (own, unset) = (self.loops.len(), self.unset.clone());
+        let mut iteration = |this: &mut Self, item| {
+            let (stmts, _) = this.capture(|this| {
+                this.bind(&expr.pat, item, &expr.expr)?;
+                this.unit_body(&expr.body)
+            })?;
+            this.emit(this.loops[own].iteration(stmts));
+            this.loops[own].skip = None;
+            Ok(())
+        };
+        let stops = Stops {
+            flags: Vec::new(),
+            exits: Some(own),
+        };
+        let (loops, _) = self.loop_body(expr.label.as_ref(), false, |this| {
+            this.drive(items, &stops, &mut iteration, &expr.expr)
+        })?;
+        self.after_loop(unset);
+        self.emit(loops);
+        Ok(())
+    }
+
     /// Plain loops that hand each of `items` to `body`.
     pub(super) fn for_each(
         &mut self,
@@ -268,25 +391,19 @@ impl Checker<'_, '_> {
         at: At,
         mut body: impl FnMut(&mut Self, Value) -> Checked<()>,
     ) -> Checked<()> {
-        let loops = self.counters(items, None);
-        let mut body = |this: &mut Self, item| body(this, item).map(|()| Value::UNIT);
-        let (stmts, _) =
-            self.capture(|this| this.visit(items, &loops, &mut body, &|_, _| Value::UNIT, at))?;
-        self.emit(crate::ir::nest(&loops, Stmt::seq(stmts)));
-        Ok(())
+        self.drive(&items.without_prelude(), &Stops::default(), &mut body, at)
     }
 }
 
-/// `loops` around `body`, which end once `stop` is set.
-pub(super) fn until(loops: &[(Var, Range)], stop: &Buffer, body: Stmt) -> Stmt {
-    loops
-        .iter()
-        .rev()
-        .fold(body, |body, (var, range)| stoppable(var, range, stop, body))
+/// `loops` around `body`, which end once one of `stops` is set.
+pub(super) fn until(loops: &[(Var, Range)], stops: &[Buffer], body: Stmt) -> Stmt {
+    loops.iter().rev().fold(body, |body, (var, range)| {
+        stoppable(var, range, stops, body)
+    })
 }
 
-/// `for var in range { body }`, as a `while` loop that ends once `stop` is set.
-fn stoppable(var: &Var, range: &Range, stop: &Buffer, body: Stmt) -> Stmt {
+/// `for var in range { body }`, as a `while` loop that ends once one of `stops` is set.
+fn stoppable(var: &Var, range: &Range, stops: &[Buffer], body: Stmt) -> Stmt {
     let (next, end) = (
         mutable_scalar("next", var.dtype().scalar),
         Var::data("end", var.dtype()),
@@ -297,10 +414,11 @@ fn stoppable(var: &Var, range: &Range, stop: &Buffer, body: Stmt) -> Stmt {
         next.store([0; 0], var + 1),
         body,
     ];
+    let goes_on = stops.iter().map(flag_is_clear).chain([current.lt(&end)]);
     Stmt::seq([
         declared(&next, range.min.cast(next.elem)),
         Stmt::bind(end.clone(), &current + range.extent.cast(next.elem)),
-        StmtKind::While(flag_is_clear(stop).and(current.lt(end)), Stmt::seq(step)).into(),
+        StmtKind::While(Expr::all(goes_on), Stmt::seq(step)).into(),
     ])
 }
 

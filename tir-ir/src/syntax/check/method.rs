@@ -1,12 +1,27 @@
 //! Methods of buffers and of numbers.
 
+use super::library::{OF_BUFFERS, OF_INTEGERS, OF_SLICES};
 use super::sequence::Sequence;
 use super::{Checked, Checker, Class, Operand, Ty, Typed, Value, View, advise, counted, refuse};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, Math, Scalar, Stmt};
-use crate::syntax::diagnostic::closest;
 use crate::syntax::rules::LANE_REDUCTIONS;
 use crate::syntax::stage::stage;
+
+/// The methods of buffers that this file has.
+const BUFFER_METHODS: &[&str] = &[
+    "compute",
+    "len",
+    "is_empty",
+    "dim",
+    "iter",
+    "iter_mut",
+    "fill",
+    "copy_from_slice",
+    "assign",
+    "swap",
+    "to_vec",
+];
 
 impl Checker<'_, '_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Checked<Value> {
@@ -18,7 +33,31 @@ impl Checker<'_, '_> {
                 .written_range_contains(range, &call.args[0])
                 .map(Into::into);
         }
-        let receiver = match self.eval(&call.receiver)? {
+        let name = call.method.to_string();
+        if name.ends_with("remainder")
+            && call.args.is_empty()
+            && let Some(rest) = self.remainder_of(&call.receiver)
+        {
+            return Ok(rest);
+        }
+        if let Some(array) = self.slice_as_array(call, None)? {
+            return Ok(array);
+        }
+        let receiver = match super::option::METHODS.contains(&name.as_str()) {
+            true => self.eval_option(&call.receiver)?,
+            false => self.eval(&call.receiver)?,
+        };
+        let receiver = match receiver {
+            Value::Optional(option) => {
+                let option = self.read(Value::Optional(option), &call.receiver)?;
+                return self.option_method(option, call);
+            }
+            ref buffer if let Some(view) = buffer.as_view().filter(|view| view.rank() > 0) => {
+                match (self.axis_method(view, call)?, self.get_range(view, call)?) {
+                    (Some(value), _) | (_, Some(value)) => return Ok(value),
+                    _ => receiver,
+                }
+            }
             Value::Place(view)
                 if view.rank() == 0 && !view.is_record() && call.method != "compute" =>
             {
@@ -38,6 +77,7 @@ impl Checker<'_, '_> {
             (_, Some(view)) if view.rank() > 0 || call.method == "compute" => {
                 self.buffer_method(view, call, &operands[1..])
             }
+            _ if let Some(order) = self.ordering_method(&call.method, &operands)? => Ok(order),
             _ => self.number_method(&call.method, &operands),
         }
     }
@@ -91,24 +131,47 @@ impl Checker<'_, '_> {
             ("copy_from_slice" | "assign", [source]) if let Some(from) = source.value.as_view() => {
                 self.copy(view, from, call)?
             }
-            ("swap", [a, b]) if view.rank() == 1 => {
+            ("swap", [a, b]) => {
                 let (a, b) = (
-                    self.integer_in(a, "an index")?,
-                    self.integer_in(b, "an index")?,
-                );
-                let (a, b) = (
-                    self.checked_element(view, a.expr),
-                    self.checked_element(view, b.expr),
+                    self.checked_element(view, a)?,
+                    self.checked_element(view, b)?,
                 );
                 self.swap(&a, &b, call)?;
             }
+            ("to_vec" | "to_owned" | "clone", []) => return self.copy_to_vector(view, call),
+            ("as_slice" | "as_ref", []) => {
+                return self.borrowed(view, &name, place).map(Value::Reference);
+            }
+            ("as_mut_slice" | "as_mut", []) => {
+                return self.borrowed(view, "_mut", place).map(Value::Reference);
+            }
+            _ if let Some(part) = self.part_method(view, call, args)? => return Ok(part),
             _ => {
-                let help = "a buffer has `compute`, `len`, `is_empty`, `dim`, `iter`, `iter_mut`, `fill`, `copy_from_slice` and `swap`";
-                return advise(
+                let (library, mut view) = match OF_SLICES.names.contains(&name.as_str()) {
+                    true => (&OF_SLICES, self.slice(view, &call.method)?.whole()),
+                    false => (&OF_BUFFERS, view.clone()),
+                };
+                view.is_array = false;
+                let receiver = Operand {
+                    value: Value::Reference(view),
+                    at: place,
+                };
+                let result = self.library_method(
+                    library,
+                    &name,
                     &call.method,
-                    format!("kernels do not have this `{name}` on buffers"),
-                    help,
-                );
+                    &[&[receiver], args].concat(),
+                )?;
+                let known = [
+                    BUFFER_METHODS,
+                    super::parts::METHODS,
+                    super::axes::METHODS,
+                    OF_SLICES.names,
+                    OF_BUFFERS.names,
+                ]
+                .concat();
+                return result
+                    .ok_or_else(|| super::unknown::method(&call.method, "a buffer", &known));
             }
         }
         Ok(Value::UNIT)
@@ -186,6 +249,10 @@ impl Checker<'_, '_> {
                 )),
             };
         };
+        if let ([bytes], true) = (args, super::bits::joins_bytes(&text)) {
+            let found = self.bytes_in(owner, bytes)?;
+            return self.join_bytes(owner, name, found, bytes.at);
+        }
         let value = self.scalar_in(first.value.clone(), first.at)?;
         let source = match text.as_str() {
             "from" => return self.convert(&value, owner, first.at).map(Into::into),
@@ -202,7 +269,8 @@ impl Checker<'_, '_> {
                 self.expect(&value, owner, first.at)?;
                 let mut args = args.to_vec();
                 args[0].value = Typed::new(value.expr, owner).into();
-                return self.number_method(name, &args);
+                let order = self.ordering_method(name, &args)?;
+                return order.map_or_else(|| self.number_method(name, &args), Ok);
             }
         };
         self.expect(&value, source, first.at)?;
@@ -283,28 +351,59 @@ impl Checker<'_, '_> {
         if let Some(value) = self.math_function(name, args)? {
             return Ok(value);
         }
-        let known = Math::ALL
-            .iter()
-            .map(|function| function.name())
-            .chain(super::derived::names());
-        let help = match (text.as_str(), closest(&text, known)) {
-            ("unwrap" | "expect" | "unwrap_or", _) => {
-                "remove it: `max` and `min` give a number here, even over an empty range".into()
-            }
-            (checked, _) if checked.starts_with("checked_") => {
-                "kernels have no `Option`: test the operands with `if`".into()
-            }
-            (_, Some(other)) => format!("there is one called `{other}`"),
-            _ => "write it out with operators, or as a `#[private] fn`".to_string(),
+        if let Some(value) = self.bit_method(name, args)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.option_from_flag(name, args)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.integer_library_method(&text, name, args)? {
+            return Ok(value);
+        }
+        // It suggests only what this type has.
+        let scalar = self.scalar_of(receiver.ty);
+        let suits = |function: &&Math| {
+            **function == Math::Abs || function.is_integer_only() != scalar.is_float()
         };
-        advise(
+        let mut known = Vec::from_iter(
+            Math::ALL
+                .iter()
+                .filter(suits)
+                .map(|function| function.name()),
+        );
+        known.extend(
+            super::derived::names(scalar.is_float())
+                .chain(super::ordering::METHODS.iter().copied()),
+        );
+        if !scalar.is_float() {
+            known.extend([super::bits::METHODS, OF_INTEGERS.names].concat());
+        }
+        Err(super::unknown::method(
             name,
-            format!(
-                "kernels do not have the method `{text}` on `{}`",
-                self.type_name(receiver.ty)
-            ),
-            help,
-        )
+            &format!("`{}`", self.type_name(receiver.ty)),
+            &known,
+        ))
+    }
+
+    /// `args[0].name(args[1..])`, if that is one of the library's methods of integers.
+    pub(super) fn integer_library_method(
+        &mut self,
+        name: &str,
+        written: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        if !OF_INTEGERS.names.contains(&name) {
+            return Ok(None);
+        }
+        let mut numbers = Vec::new();
+        for Operand { at, .. } in args {
+            let number = self.integer_in(&args[numbers.len()], &format!("`{written}`"))?;
+            numbers.push(Operand {
+                value: number.into(),
+                at: *at,
+            });
+        }
+        self.library_method(&OF_INTEGERS, name, written, &numbers)
     }
 }
 

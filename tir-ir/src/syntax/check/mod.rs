@@ -8,7 +8,9 @@ mod adapters;
 mod array;
 mod assigned;
 mod attributes;
+mod axes;
 mod binding;
+mod bits;
 mod block;
 mod boundary;
 mod branch;
@@ -17,6 +19,7 @@ mod call;
 mod compute;
 mod derived;
 mod elements;
+mod erfc;
 mod expand;
 mod expr;
 mod facts;
@@ -26,28 +29,42 @@ mod helper;
 mod hoist;
 mod infer;
 mod layout;
+mod lessons;
+mod library;
 mod lines;
 mod literal;
 mod loops;
 mod method;
+mod moves;
 mod operator;
+mod option;
+mod ordering;
 mod parameters;
+mod parts;
 mod path;
 mod pattern;
+mod ping_pong;
 mod program;
 mod range;
 mod record;
 mod reduce;
+mod refutable;
 mod returns;
 mod scope;
+mod search;
 mod sequence;
 mod shape;
 mod signature;
+mod standard;
 mod stmt;
+mod stream;
+mod swap;
 mod tables;
 mod types;
+mod unknown;
 mod unsigned;
 mod value;
+mod vectors;
 mod view;
 
 use std::rc::Rc;
@@ -115,6 +132,14 @@ struct Checker<'a, 's> {
     loop_start: u64,
     /// The ids of the iterators in variables that may have given some of their items.
     advanced: FxHashSet<u64>,
+    /// The addresses of the method calls that stand where an `Option` is expected.
+    wanted_options: FxHashSet<usize>,
+    /// The variables in scope that may stand for one buffer and then another.
+    movables: Vec<Rc<moves::Movable>>,
+    /// For each scope around the current point, an id below all that it defines.
+    levels: Vec<u64>,
+    /// Whether the run is ending at a choice between buffers.
+    has_chosen_buffers: bool,
 
     lets: LetKinds,
     /// The index variables of `let`s, in terms of sizes and loop variables.
@@ -161,6 +186,8 @@ struct Memo {
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
+    /// What the statements that choose between buffers have been rewritten as.
+    forks: FxHashMap<usize, Rc<syn::Expr>>,
     /// The types that are written for the results of closures and helpers.
     results: FxHashMap<usize, Rc<syn::Type>>,
     /// By the addresses of a call and of the body that it calls.
@@ -225,7 +252,11 @@ impl Checker<'_, '_> {
             self.scope.mark(),
         );
         let (facts, loop_start, span) = (self.facts.len(), self.loop_start, self.span);
+        let movables = self.movables.len();
+        self.levels.push(now());
         let result = evaluate(self);
+        self.levels.pop();
+        self.movables.truncate(movables);
         (self.loop_start, self.span) = (loop_start, span);
         self.facts.truncate(facts);
         self.scope.release(mark);

@@ -84,6 +84,10 @@ impl Checker<'_, '_> {
         right: &Operand,
     ) -> Checked<Typed> {
         use BinaryOp::*;
+        if let (Eq | Ne, Value::Optional(a), Value::Optional(b)) = (op, &left.value, &right.value) {
+            let equal = self.options_equal(a, b, right.at)?;
+            return Ok(if op == Eq { equal } else { !equal }.into());
+        }
         let (a, mut b) = (
             self.scalar_in(left.value.clone(), left.at)?,
             self.scalar_in(right.value.clone(), right.at)?,
@@ -159,13 +163,19 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Checked<()> {
+        if self.permute(assign)? {
+            return Ok(());
+        }
         self.name_subject(&assign.left);
         let value = self.eval(&assign.right)?;
         let mut value = self.read(value, &assign.right)?;
         let (writes, (stmts, target)) =
             (self.writes, self.capture(|this| this.target(&assign.left))?);
         // Every part of the value is computed before any is written.
-        if value.is_compound() || !stmts.is_empty() && (writes != self.writes || has_call(&value)) {
+        if value.is_compound()
+            || matches!(target, Value::Movable(_))
+            || !stmts.is_empty() && (writes != self.writes || has_call(&value))
+        {
             value = self.evaluated(value);
         }
         self.out.extend(stmts);
@@ -194,6 +204,7 @@ impl Checker<'_, '_> {
                 .collect::<Checked<_>>()
                 .map(Value::Tuple),
             syn::Expr::Infer(_) => Ok(Value::Never),
+            other if let Some(variable) = self.reference_variable(other)? => Ok(variable),
             other => self.eval(other),
         }
     }
@@ -212,6 +223,8 @@ impl Checker<'_, '_> {
     pub(super) fn write(&mut self, target: &Value, place: At, value: Value, at: At) -> Checked<()> {
         match (target, value) {
             (Value::Never, value) | (_, value @ Value::Never) => self.discard(value, at),
+            (Value::Movable(variable), value) => self.move_variable(variable, &value, at),
+            (Value::Optional(option), value) => self.write_option(option, place, &value, at),
             (_, value)
                 if value.is_composite()
                     && !matches!((target, &value), (Value::Tuple(_), Value::Tuple(_))) =>

@@ -45,7 +45,7 @@ pub(super) fn dimensions(mut ty: &Type) -> (Vec<Dimension<'_>>, &Type) {
     while let Some(elem) = element_of(ty) {
         match (bare_type(ty), type_name(ty)) {
             (Type::Array(array), _) => all.push(Dimension::Length(&array.len)),
-            (_, Some((_, args))) => {
+            (_, Some((name, args))) if name != "Vec" => {
                 all.extend(args[1..].iter().map(|arg| Dimension::Argument(arg)))
             }
             _ => all.push(Dimension::Any),

@@ -91,7 +91,8 @@ impl Checker<'_, '_> {
         match &segments(path)[..] {
             [name] if let Some(value) = self.scope.get(name) => {
                 self.check_unadvanced(name, value, path)?;
-                Ok(self.in_formula(value.clone()))
+                let value = self.in_formula(value.clone());
+                self.resolved(value, path)
             }
             [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
             [name] if let Some(&constant) = self.items.constants.get(name) => {

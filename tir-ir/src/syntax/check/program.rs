@@ -165,10 +165,11 @@ impl Items<'_> {
     /// then stops the last run too, which can name the types involved.
     fn infer<T>(&mut self, memo: &mut Memo, check: impl Fn(&mut Checker) -> Checked<T>) -> Scalar {
         loop {
-            let before = memo.types.learnt();
+            let (before, lessons) = (memo.types.learnt(), memo.types.lessons.count());
             let mut checker = Checker::new(self, memo);
             let (is_whole, index_type) = (check(&mut checker).is_ok(), checker.index_type);
-            if is_whole || memo.types.learnt() <= before {
+            if (is_whole || memo.types.learnt() <= before) && memo.types.lessons.count() == lessons
+            {
                 return index_type;
             }
         }
@@ -369,6 +370,10 @@ impl<'a, 's> Checker<'a, 's> {
             in_pure: false,
             loop_start: 0,
             advanced: Default::default(),
+            wanted_options: Default::default(),
+            movables: Vec::new(),
+            levels: Vec::new(),
+            has_chosen_buffers: false,
             lengths: Default::default(),
             lets: Default::default(),
             index_formulas: Default::default(),

@@ -10,7 +10,7 @@ use crate::syntax::rules::{distance, is_negative, offset_by, range_between, stat
 use crate::syntax::wrapping::{as_data, end_may_wrap};
 
 /// No loop gets this far, so a longer one is cut short to leave room for arithmetic on its counter.
-const LONGEST_LOOP: i64 = 1 << 52;
+pub(super) const LONGEST_LOOP: i64 = 1 << 52;
 
 /// The ends of a range, as the bits of `i64`s.
 #[derive(Clone)]
@@ -149,12 +149,32 @@ impl Checker<'_, '_> {
 
     pub(super) fn range_sequence(&mut self, range: &syn::ExprRange) -> Checked<Value> {
         let ends = self.ends(range)?;
-        Ok(Value::Sequence(self.sequence_between(range, &ends)?.into()))
+        let items = match &ends[..] {
+            [start] if range.end.is_none() => self.sequence_from(start)?,
+            _ => self.sequence_between(range, &ends)?,
+        };
+        Ok(Value::Sequence(items.into()))
+    }
+
+    /// `start..`, which wraps at the limit of its type.
+    fn sequence_from(&mut self, start: &Operand) -> Checked<Sequence> {
+        let start = self.integer_ends(std::slice::from_ref(start))?.remove(0);
+        let (first, scalar) = (
+            self.freeze(&start.expr.cast(Scalar::I64)),
+            self.scalar_of(start.ty),
+        );
+        let items = Sequence::counting(Range::up_to(LONGEST_LOOP), Scalar::I64, start.ty, scalar);
+        let first = if self.is_index_like(&first) {
+            first
+        } else {
+            as_data(&first)
+        };
+        Ok(items.sampled(LONGEST_LOOP.into(), first, 1.into()))
     }
 
     fn sequence_between(&mut self, range: &syn::ExprRange, ends: &[Operand]) -> Checked<Sequence> {
         let [start, end] = &self.integer_ends(ends)?[..] else {
-            return advise(range, "this range needs both of its ends", "write `0..N`");
+            return advise(range, "this range needs a start", "write `0..N`");
         };
         let (ty, is_closed) = (self.common_type(&[start, end]), is_closed(range));
         let scalar = self.scalar_of(ty);

@@ -38,21 +38,28 @@ impl Value {
         }
     }
 
-    /// A tuple or a struct with `change` applied to each part. Anything else stays as it is.
-    pub(super) fn map_parts(mut self, change: impl FnMut(Self) -> Self) -> Self {
-        if let Self::Tuple(parts) | Self::Struct(_, parts) = &mut self {
-            *parts = std::mem::take(parts).into_iter().map(change).collect();
+    fn parts_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Tuple(parts) | Self::Struct(_, parts) => parts.iter_mut().collect(),
+            Self::Optional(option) => vec![&mut option.flag, &mut option.payload],
+            _ => Vec::new(),
+        }
+    }
+
+    /// A tuple, a struct or an option with `change` applied to each part. Anything else stays as it is.
+    pub(super) fn map_parts(mut self, mut change: impl FnMut(Self) -> Self) -> Self {
+        for part in self.parts_mut() {
+            *part = change(std::mem::replace(part, Self::Never));
         }
         self
     }
 
     pub(super) fn try_map_parts(
         mut self,
-        change: impl FnMut(Self) -> Checked<Self>,
+        mut change: impl FnMut(Self) -> Checked<Self>,
     ) -> Checked<Self> {
-        if let Self::Tuple(parts) | Self::Struct(_, parts) = &mut self {
-            let changed = std::mem::take(parts).into_iter().map(change);
-            *parts = changed.collect::<Checked<_>>()?;
+        for part in self.parts_mut() {
+            *part = change(std::mem::replace(part, Self::Never))?;
         }
         Ok(self)
     }
@@ -267,7 +274,7 @@ impl Checker<'_, '_> {
     }
 
     /// A tuple or a struct whose numbers have all been evaluated, where that may fail.
-    fn forced_items(&mut self, value: Value) -> Value {
+    pub(super) fn forced_items(&mut self, value: Value) -> Value {
         match value {
             Value::Scalar(typed) => typed.with(self.forced(&typed.expr)).into(),
             other => other.map_parts(|part| self.forced_items(part)),

@@ -3,15 +3,40 @@
 use super::loops::{declared, until};
 use super::sequence::{Sequence, callable};
 use super::value::within_lets;
-use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, now};
+use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, now};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
 use crate::syntax::accumulate::marked;
 use crate::syntax::rules::{mutable_scalar, range_between};
 use crate::syntax::stage::{Fold, Loops, over_nothing, stage};
 
-const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
-    and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";
+/// The methods of iterators that this file and `adapters` have.
+const METHODS: &[&str] = &[
+    "map",
+    "filter",
+    "rev",
+    "step_by",
+    "skip",
+    "take",
+    "zip",
+    "enumerate",
+    "cycle",
+    "copied",
+    "cloned",
+    "sum",
+    "product",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "count",
+    "any",
+    "all",
+    "fold",
+    "for_each",
+    "collect",
+    "len",
+];
 
 /// A reduction whose term is a plain expression.
 #[derive(Clone)]
@@ -35,6 +60,18 @@ impl Checker<'_, '_> {
             return Ok(Value::Sequence(adapted.held_by(None).into()));
         }
         let name = call.method.to_string();
+        match (name.as_str(), args) {
+            ("by_ref", []) => return self.advance(items, call).map(|()| super::held::held(items)),
+            ("remainder" | "into_remainder", []) if let Some(rest) = items.remainder() => {
+                return Ok(rest.clone());
+            }
+            ("collect", []) => return self.collect(items, call),
+            ("max" | "min", []) if self.wanted_options.contains(&super::address(call)) => {
+                return self.extreme_item(items, call);
+            }
+            _ if let Some(item) = self.search_method(items, call, args)? => return Ok(item),
+            _ => {}
+        }
         if name != "len" {
             self.run_prelude(items, call)?;
         }
@@ -66,11 +103,8 @@ impl Checker<'_, '_> {
                 self.contains(range, items.ends(), value)?.into()
             }
             _ => {
-                return advise(
-                    &call.method,
-                    format!("kernels do not have this `{name}` on iterators"),
-                    METHODS,
-                );
+                let known = [METHODS, super::stream::ADAPTERS, super::search::METHODS].concat();
+                return Err(super::unknown::method(&call.method, "an iterator", &known));
             }
         };
         let stated: Vec<_> = call.turbofish.iter().flat_map(|list| &list.args).collect();
@@ -84,19 +118,21 @@ impl Checker<'_, '_> {
         Ok(result.into())
     }
 
-    fn reduction(
+    pub(super) fn reduction(
         &mut self,
         items: &Sequence,
         op: BinaryOp,
         call: &syn::ExprMethodCall,
     ) -> Checked<Typed> {
+        if items.stream().is_some() {
+            return self.stream_reduction(items, op, call);
+        }
         let (method, loops) = (call.method.to_string(), self.counters(items, None));
         let position = match method.starts_with("arg") {
-            true => Some(
-                range_between(&items.line(&call.method)?.min, &loops[0].0.expr())
-                    .extent
-                    .cast(Scalar::I64),
-            ),
+            true if !items.has_places() => {
+                return items.line(&call.method).map(|_| Expr::from(0).into());
+            }
+            true => Some(position_in(&loops)),
             false => None,
         };
         // The type of the items, where they are combined in another.
@@ -172,7 +208,7 @@ impl Checker<'_, '_> {
                 .chain([found.store([0; 0], as_wanted(test))]),
         );
         self.emit(declared(&found, false.into()));
-        self.emit(until(loops, &found, body));
+        self.emit(until(loops, std::slice::from_ref(&found), body));
         as_wanted(found.load([0; 0]))
     }
 
@@ -266,6 +302,7 @@ impl Checker<'_, '_> {
             this.expect_alike(&next, &so_far, step.at).map(|()| next)
         };
         if let Value::Scalar(start) = &start.value
+            && items.stream().is_none()
             && let Some(result) = self.fold_as_reduction(items, start, &mut next, at)?
         {
             return Ok(result.into());
@@ -320,6 +357,20 @@ impl Checker<'_, '_> {
         let ty = self.common_type(&[&before_typed, &after]);
         Ok(Some(Typed::new(result.cast(start.expr.scalar()), ty)))
     }
+}
+
+/// How many points of `loops` come before the current one.
+fn position_in(loops: &Loops) -> Expr {
+    let mut before = None::<Expr>;
+    for (var, range) in loops {
+        let own = range_between(&range.min, &var.expr())
+            .extent
+            .cast(Scalar::I64);
+        before = Some(before.map_or(own.clone(), |rows| {
+            rows * range.extent.cast(Scalar::I64) + own
+        }));
+    }
+    before.unwrap_or(0.into())
 }
 
 /// The operator and the term of an update that is `so_far op term`, inside any `let`s.

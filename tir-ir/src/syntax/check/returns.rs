@@ -81,11 +81,25 @@ impl Checker<'_, '_> {
     }
 
     fn store_result(&mut self, value: Value, at: At) -> Checked<()> {
+        let known = self.returns.as_mut().and_then(|own| own.result.take());
+        let result = self.stored_result(known, value, at)?;
+        if let Some(returns) = &mut self.returns {
+            returns.result = result;
+        }
+        Ok(())
+    }
+
+    /// Stores `value` in the variables that are `known`, or in new ones, and gives them with their declarations.
+    pub(super) fn stored_result(
+        &mut self,
+        known: Option<(Value, Vec<crate::ir::Stmt>)>,
+        value: Value,
+        at: At,
+    ) -> Checked<Option<(Value, Vec<crate::ir::Stmt>)>> {
         if matches!(value, Value::Never) {
-            return Ok(());
+            return Ok(known);
         }
         let value = self.read(value, at)?;
-        let known = self.returns.as_mut().and_then(|own| own.result.take());
         let (variables, declarations) = match known {
             Some((variables, declarations)) => {
                 let (_, earlier) = self.capture(|this| this.read(variables.clone(), at))?;
@@ -98,10 +112,7 @@ impl Checker<'_, '_> {
             }
         };
         self.initialise(&variables, value);
-        if let Some(returns) = &mut self.returns {
-            returns.result = Some((variables, declarations));
-        }
-        Ok(())
+        Ok(Some((variables, declarations)))
     }
 }
 

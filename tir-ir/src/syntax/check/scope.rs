@@ -57,6 +57,14 @@ pub(super) struct Site {
 }
 
 impl Site {
+    /// The same, but with no variables in sight.
+    pub(super) fn without_names(&self) -> Self {
+        Self {
+            frame: self.frame.clone(),
+            ..Self::default()
+        }
+    }
+
     /// The start of an expanded helper, which sees none of its caller's names.
     pub(super) fn of_helper(frame: Frame) -> Self {
         Self {

@@ -1,16 +1,19 @@
 //! Ranges and iterators: loops, with a recipe for the item at each of their points.
 
+use std::rc::Rc;
+
 use syn::Pat;
 
 use super::binding::{pattern_name, split_type};
 use super::branch::Arm;
-use super::range::{Count, Ends};
+use super::range::{Count, Ends, LONGEST_LOOP};
+use super::stream::Stream;
 use super::value::Callable;
 use super::view::shifted;
 use super::{At, Checked, Checker, Operand, Ty, Typed, Value, View, advise};
 use crate::ext::*;
 use crate::ir::{Expr, ExprKind, Range, Scalar, Var, VarKind};
-use crate::syntax::stage::Loops;
+use crate::syntax::stage::{Loops, length_of_loop};
 use crate::syntax::wrapping::as_data;
 
 #[derive(Clone)]
@@ -30,6 +33,8 @@ pub(super) struct Sequence {
     count: Option<Count>,
     /// Its ends, if it is a range that no loop follows exactly.
     ends: Option<Ends>,
+    /// The elements that exact chunks leave over.
+    remainder: Option<Value>,
 }
 
 #[derive(Clone)]
@@ -41,6 +46,9 @@ enum Item {
     /// The loop variables as a tuple.
     Point,
     Element(View),
+    Made(Maker),
+    /// The item at the counter modulo this.
+    Cycled(Box<Item>, Expr),
     Pair(Box<Item>, Box<Item>),
     Mapped(Box<Item>, Callable),
     Copied(Box<Item>),
@@ -59,7 +67,12 @@ pub(super) enum Adapter {
     Copy,
     /// `(first, step)`: keeps the items whose counter is `first + step * k`.
     Every(Expr, Expr),
+    /// The only step of a sequence that has no loops of its own.
+    Stream(Rc<Stream>),
 }
+
+/// Gives the item at a point, with no statements.
+type Maker = Rc<dyn Fn(&[Expr]) -> Value>;
 
 /// What to do with an item.
 type Consumer<'f, C> = &'f mut dyn FnMut(&mut C, Value) -> Checked<Value>;
@@ -99,7 +112,99 @@ impl Sequence {
             holder: None,
             count: None,
             ends: None,
+            remainder: None,
         }
+    }
+
+    /// What `make` gives for each point below `extents`.
+    pub(super) fn made(
+        extents: impl IntoIterator<Item = Expr>,
+        make: impl Fn(&[Expr]) -> Value + 'static,
+    ) -> Self {
+        Self {
+            item: Item::Made(Rc::new(make)),
+            ..Self::grid(extents.into_iter().map(Range::up_to))
+        }
+    }
+
+    pub(super) fn streamed(stream: Rc<Stream>) -> Self {
+        Self::grid([]).then(Adapter::Stream(stream))
+    }
+
+    pub(super) fn stream(&self) -> Option<&Stream> {
+        match &self.steps[..] {
+            [Adapter::Stream(stream)] => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// Whether there is an item at each point of its loops.
+    pub(super) fn has_places(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub(super) fn is_line(&self) -> bool {
+        self.loops.len() == 1
+    }
+
+    /// How many points its loops have.
+    pub(super) fn points(&self) -> Expr {
+        let length = |(range, _): &(Range, _)| length_of_loop(range).cast(Scalar::I64);
+        self.loops
+            .iter()
+            .map(length)
+            .reduce(|a, b| a * b)
+            .unwrap_or(0.into())
+    }
+
+    pub(super) fn leaving(self, remainder: Option<Value>) -> Self {
+        Self { remainder, ..self }
+    }
+
+    pub(super) fn remainder(&self) -> Option<&Value> {
+        self.remainder.as_ref()
+    }
+
+    /// Its `count` items, which start from zero, over and over.
+    pub(super) fn cycled(self, count: Expr) -> Self {
+        let length = Expr::select(count.gt(0), LONGEST_LOOP.into(), 0.into());
+        Self {
+            item: Item::Cycled(self.item.into(), count),
+            ..Self::grid([Range::up_to(length)])
+        }
+    }
+
+    /// The same, with `change` applied to each of its closures.
+    pub(super) fn with_closures(mut self, change: &mut dyn FnMut(Callable) -> Callable) -> Self {
+        let mut pending = vec![&mut self.item];
+        while let Some(item) = pending.pop() {
+            match item {
+                Item::Pair(a, b) => pending.extend([&mut **a, &mut **b]),
+                Item::Copied(inner) | Item::Cycled(inner, _) | Item::Moved { inner, .. } => {
+                    pending.push(inner)
+                }
+                Item::Mapped(inner, function) => {
+                    *function = change(function.clone());
+                    pending.push(inner);
+                }
+                _ => {}
+            }
+        }
+        for step in &mut self.steps {
+            match step {
+                Adapter::Map(function) | Adapter::Filter(function) => {
+                    *function = change(function.clone())
+                }
+                Adapter::Stream(stream) => {
+                    *stream = Stream::clone(stream).with_closures(change).into()
+                }
+                Adapter::Copy | Adapter::Every(..) => {}
+            }
+        }
+        for other in self.prelude.iter_mut().chain(&mut self.tail) {
+            *other = other.clone().with_closures(change);
+        }
+        self
     }
 
     /// References to the elements of `view`, in row-major order.
@@ -167,6 +272,7 @@ impl Sequence {
 
     pub(super) fn mapped(self, function: Callable) -> Self {
         match self.steps.is_empty() {
+            _ if self.stream().is_some() => self.through(super::stream::Step::Map(function)),
             true => self.with_item(|item| Item::Mapped(item, function)),
             false => self.then(Adapter::Map(function)),
         }
@@ -216,9 +322,10 @@ impl Sequence {
             let item = pending.pop()?;
             match item {
                 Item::Pair(a, b) => pending.extend([&**a, &**b]),
-                Item::Mapped(inner, _) | Item::Copied(inner) | Item::Moved { inner, .. } => {
-                    pending.push(inner)
-                }
+                Item::Mapped(inner, _)
+                | Item::Copied(inner)
+                | Item::Cycled(inner, _)
+                | Item::Moved { inner, .. } => pending.push(inner),
                 _ => {}
             }
             Some(item)
@@ -231,7 +338,11 @@ impl Sequence {
 
     /// Whether no buffer bounds its length.
     pub(super) fn is_of_range(&self) -> bool {
-        !self.parts().any(|part| matches!(part, Item::Element(_)))
+        let is_endless =
+            |(range, _): &(Range, _)| range.extent.any(|it| it.as_int() == Some(LONGEST_LOOP));
+        let is_made = self.parts().any(|part| matches!(part, Item::Made(_)))
+            && !self.loops.iter().any(is_endless);
+        !is_made && !self.parts().any(|part| matches!(part, Item::Element(_)))
     }
 
     /// Its one range, for an adapter that needs to know where each item is.
@@ -240,14 +351,14 @@ impl Sequence {
             _ if !self.steps.is_empty() => advise(
                 adapter,
                 format!(
-                    "`{adapter}` cannot follow `{}` in a kernel",
-                    if matches!(self.steps[0], Adapter::Every(..)) {
-                        "step_by"
-                    } else {
-                        "filter"
+                    "`{adapter}` cannot follow {} in a kernel",
+                    match self.steps[0] {
+                        Adapter::Every(..) => "`step_by`",
+                        Adapter::Stream(_) => "an adapter that may drop or add items",
+                        _ => "`filter`",
                     }
                 ),
-                "put it first, or use a loop with `if`",
+                "put it first, or `.collect()` the items into a `Vec` before it",
             ),
             [(range, _)] => Ok(range),
             _ => advise(
@@ -400,6 +511,11 @@ impl Checker<'_, '_> {
                 let item = this.invoke(function, vec![Operand { value: item, at }])?;
                 this.take_steps(item, (rest, counters), consume, skipped, at)
             }
+            Some((Adapter::Stream(_), _)) => advise(
+                at,
+                "this iterator cannot be used here",
+                "`.collect()` it into a `Vec` first",
+            ),
             Some((Adapter::Copy, rest)) => {
                 this.take_steps(copied(item), (rest, counters), consume, skipped, at)
             }
@@ -432,6 +548,16 @@ impl Checker<'_, '_> {
         })
     }
 
+    /// The item at `position` of a line of `items`, which must have one there.
+    pub(super) fn item_of(&mut self, items: &Sequence, position: &Expr, at: At) -> Checked<Value> {
+        let (range, counter) = &items.loops[0];
+        self.item_at(
+            &items.item,
+            &[shifted(&range.min, position).cast(*counter)],
+            at,
+        )
+    }
+
     fn item_at(&mut self, item: &Item, counters: &[Expr], at: At) -> Checked<Value> {
         self.nested(at, |this| match item {
             Item::Counter(ty) | Item::Narrowed(ty) => {
@@ -450,6 +576,8 @@ impl Checker<'_, '_> {
                     .collect(),
             )),
             Item::Element(view) => Ok(Value::Reference(view.element(counters))),
+            Item::Made(make) => Ok(make(counters)),
+            Item::Cycled(inner, count) => this.item_at(inner, &[counters[0].mod_floor(count)], at),
             Item::Pair(a, b) => {
                 let (first, writes) = (this.item_at(a, counters, at)?, this.writes);
                 let (stmts, second) = this.capture(|this| this.item_at(b, counters, at))?;
@@ -496,7 +624,7 @@ fn with_data_divisors(item: Value) -> Value {
 }
 
 /// What a reference refers to. Nothing may write to it while it is borrowed, so it is read at each use.
-fn copied(item: Value) -> Value {
+pub(super) fn copied(item: Value) -> Value {
     match item {
         Value::Reference(view) => Value::Place(View {
             read_only: Some("it is a copy: write `mut` before its name"),

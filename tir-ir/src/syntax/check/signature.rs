@@ -74,7 +74,14 @@ impl Checker<'_, '_> {
             syn::ReturnType::Default => None,
             syn::ReturnType::Type(_, ty) => match bare_type(ty) {
                 syn::Type::Tuple(unit) if unit.elems.is_empty() => None,
-                _ if self.is_composite(ty) => {
+                _ if super::types::type_name(ty).is_some_and(|(name, _)| name == "Vec") => {
+                    return advise(
+                        ty,
+                        "a kernel cannot return a `Vec`",
+                        "take a parameter such as `out: &mut [f32]`, and write the items to that",
+                    );
+                }
+                _ if self.is_composite(ty) || super::option::payload_type(ty).is_some() => {
                     boundary.result = Some(self.composite_result(ty, &mut func.params)?);
                     None
                 }
@@ -219,7 +226,10 @@ impl Checker<'_, '_> {
         let view = View {
             read_only: (!ty.mutable).then_some(INPUT),
             is_array: matches!(bare_type(&param.ty), syn::Type::Reference(it) if matches!(bare_type(&it.elem), syn::Type::Array(_))),
-            ..View::whole(buffer.clone(), ty.elem.into())
+            ..View::whole(
+                buffer.clone(),
+                super::types::stated_element(&param.ty, ty.elem),
+            )
         };
         self.scope.define(identifier, Value::Reference(view));
         Ok(Param::Buffer {
@@ -245,7 +255,7 @@ impl Checker<'_, '_> {
             for input in &function.sig.inputs {
                 let (_, pattern) = declaration(input)?;
                 if let Some(value) = this.scope.get(&name_of(&pattern.ident)).cloned()
-                    && !matches!(value, Value::Reference(_))
+                    && !matches!(&value, Value::Reference(view) if view.rank() == 0)
                     && pattern.mutability.is_some()
                 {
                     this.bind_name(pattern, value, input)?;
@@ -261,6 +271,11 @@ impl Checker<'_, '_> {
                 .stmts
                 .split_at(checks.min(body.stmts.len().saturating_sub(1)));
             this.statements(checks)?;
+            if let (Some((Value::Optional(_), _)), Some(syn::Stmt::Expr(last, None))) =
+                (&this.results, rest.last())
+            {
+                this.want_option(last);
+            }
             let value = this.with_tables(body, |this| this.statements(rest))?;
             let ends_in_return =
                 matches!(value, Value::Never) || this.out.last().is_some_and(holds_return);

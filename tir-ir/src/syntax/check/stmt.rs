@@ -11,19 +11,30 @@ use crate::syntax::source::is_disabled;
 impl Checker<'_, '_> {
     /// Emits `stmts` into the current scope, and gives the value of the last.
     pub(super) fn statements(&mut self, stmts: &[syn::Stmt]) -> Checked<Value> {
+        let is_enabled = |stmt: &&syn::Stmt| !is_disabled(attributes(stmt));
+        self.enabled_statements(&Vec::from_iter(stmts.iter().filter(is_enabled)))
+    }
+
+    fn enabled_statements(&mut self, stmts: &[&syn::Stmt]) -> Checked<Value> {
         let mut never_ends = false;
-        let stmts: Vec<&syn::Stmt> = stmts
-            .iter()
-            .filter(|stmt| !is_disabled(attributes(stmt)))
-            .collect();
         for (at, stmt) in stmts.iter().enumerate() {
             self.span = super::lines::anchor_of_statement(stmt).or(self.span);
+            if self.depends_on_arrangement(stmt) {
+                return self.in_each_arrangement(stmt, &|this| {
+                    let value = this.enabled_statements(&stmts[at..])?;
+                    this.leaving_scope(value, &stmts.last())
+                });
+            }
+            if let Some(value) = self.in_each_branch(stmt, &stmts[at + 1..])? {
+                return Ok(if never_ends { Value::Never } else { value });
+            }
             let (value, has_semicolon) = match stmt {
-                syn::Stmt::Local(local) => (self.local(local)?, true),
-                syn::Stmt::Item(item) => (self.item(item)?, true),
-                syn::Stmt::Macro(call) => (self.macro_call(&call.mac)?, true),
-                syn::Stmt::Expr(expr, semicolon) => (self.eval(expr)?, semicolon.is_some()),
+                syn::Stmt::Local(local) => (self.local(local), true),
+                syn::Stmt::Item(item) => (self.item(item), true),
+                syn::Stmt::Macro(call) => (self.macro_call(&call.mac), true),
+                syn::Stmt::Expr(expr, semicolon) => (self.eval(expr), semicolon.is_some()),
             };
+            let value = value.inspect_err(|_| self.note_choice(stmt))?;
             if at + 1 == stmts.len() && !has_semicolon && !value.is_unit() {
                 return Ok(value);
             }
@@ -50,6 +61,13 @@ impl Checker<'_, '_> {
     }
 
     fn item(&mut self, item: &syn::Item) -> Checked<Value> {
+        if let syn::Item::Use(import) = item {
+            let root = syn::Path {
+                leading_colon: None,
+                segments: Default::default(),
+            };
+            return self.local_use(&import.tree, &root).map(|()| Value::UNIT);
+        }
         let syn::Item::Const(constant) = item else {
             let help = "put a helper beside the kernel, as a `#[private] fn`, and anything else outside `tir!`";
             return advise(item, "only constants can be declared inside a kernel", help);
@@ -108,15 +126,10 @@ impl Checker<'_, '_> {
             "panic" | "unreachable" => 0,
             "assert" => 1,
             "assert_eq" | "assert_ne" => 2,
-            "vec" => {
-                return advise(
-                    call,
-                    "kernels have no `Vec`",
-                    "write `alloc::<f32>([n])`, or an array such as `[0.0; 4]`",
-                );
-            }
+            "vec" => return self.vec_macro(call),
+            "matches" => return self.matches(call),
             _ => {
-                let help = "the macros are `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`";
+                let help = "the macros are `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!`, `matches!` and `vec!`";
                 return advise(
                     &call.path,
                     format!("`{full_name}!` cannot be used in a kernel"),

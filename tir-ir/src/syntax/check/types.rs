@@ -78,18 +78,20 @@ impl Checker<'_, '_> {
                     "a generic type needs a bound: `{name}: Float`, `{name}: Integer` or `{name}: Numeric`"
                 ),
             ),
-            None => advise(ty, "this is not a type of number", NUMBER_TYPES),
-        }
-    }
-
-    pub(super) fn element_type(&self, ty: &Type) -> Checked<Scalar> {
-        match type_name(ty) {
-            Some((name, _)) if name == "usize" || name == "isize" => advise(
+            None => advise(
                 ty,
-                format!("a buffer cannot hold `{name}`, whose size varies"),
-                "use `i64` or `u64`",
+                "this is not a type of number",
+                match name.as_str() {
+                    "Vec" => {
+                        "a kernel takes a `Vec` as `&[f32]`, and gives one by writing to a `&mut [f32]`"
+                    }
+                    "Option" => {
+                        "pass a `bool` beside the value: only a helper takes an `Option`, and no buffer holds one"
+                    }
+                    "u128" | "i128" => "split it into two `u64`s, or use `f64`",
+                    _ => NUMBER_TYPES,
+                },
             ),
-            _ => self.number_type(ty),
         }
     }
 
@@ -98,7 +100,7 @@ impl Checker<'_, '_> {
         match type_name(ty) {
             Some((name, args)) if name == "Simd" => match args[..] {
                 [GenericArgument::Type(elem), GenericArgument::Const(lanes)] => {
-                    Ok(self.element_type(elem)?.x(self.lanes(lanes)?))
+                    Ok(self.number_type(elem)?.x(self.lanes(lanes)?))
                 }
                 _ => advise(
                     ty,
@@ -115,7 +117,7 @@ impl Checker<'_, '_> {
     /// What `ty` points to, if it is a pointer.
     pub(super) fn pointee(&self, ty: &Type) -> Checked<Option<Scalar>> {
         match bare_type(ty) {
-            Type::Ptr(pointer) => self.element_type(&pointer.elem).map(Some),
+            Type::Ptr(pointer) => self.number_type(&pointer.elem).map(Some),
             _ => Ok(None),
         }
     }
@@ -171,7 +173,7 @@ impl Checker<'_, '_> {
             };
         };
         Ok(Some(BufferType {
-            elem: self.element_type(elem)?,
+            elem: self.number_type(elem)?,
             shape: self.dimensions(&reference.elem)?,
             mutable: reference.mutability.is_some(),
         }))
@@ -181,9 +183,11 @@ impl Checker<'_, '_> {
     pub(super) fn dimensions(&mut self, ty: &Type) -> Checked<Option<Vec<Expr>>> {
         match (bare_type(ty), type_name(ty)) {
             (Type::Array(array), _) => Ok(Some(vec![self.length(&array.len)?])),
-            (_, Some((_, args))) => (args.iter().skip(1).map(|dim| self.dimension(dim)))
-                .collect::<Checked<_>>()
-                .map(Some),
+            (_, Some((name, args))) if name != "Vec" => {
+                (args.iter().skip(1).map(|dim| self.dimension(dim)))
+                    .collect::<Checked<_>>()
+                    .map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -240,6 +244,16 @@ impl Checker<'_, '_> {
                     .try_for_each(|(item, ty)| self.ascribe(item, ty, at))
             }
             (Type::Reference(syn::TypeReference { elem, .. }), ..) => self.ascribe(value, elem, at),
+            _ if let Some(payload) = super::option::payload_type(ty) => {
+                self.ascribe_option(value, payload, at)
+            }
+            (_, _, Some(view))
+                if view.rank() == 1
+                    && type_name(ty).is_some_and(|(name, _)| name == "Vec")
+                    && let Some(item) = super::generics::element_of(ty) =>
+            {
+                self.ascribe(&Value::Place(view.element([0])), item, at)
+            }
             (Type::Tuple(_), _, Some(view)) if view.is_record() => {
                 self.ascribe(&view.contents(), ty, at)
             }
@@ -275,11 +289,11 @@ impl Checker<'_, '_> {
                 _,
                 Some(view),
             ) if view.rank() > 0 => self.ascribe(&Value::Place(view.element([0])), elem, at),
-            (_, _, Some(view)) => {
+            (_, _, Some(view)) if view.indices().iter().all(|index| index.lanes() == 1) => {
                 let elem = match type_name(ty) {
                     Some((name, args)) if name == "Buffer" && args.len() == view.rank() + 1 => {
                         match args[0] {
-                            GenericArgument::Type(elem) => self.element_type(elem)?.into(),
+                            GenericArgument::Type(elem) => self.written_type(elem)?,
                             _ => return Err(refuse(ty, "a buffer needs an element type")),
                         }
                     }
@@ -353,6 +367,14 @@ impl Checker<'_, '_> {
 pub(super) fn stated(ty: &Type, scalar: impl Into<Ty>) -> Ty {
     match type_name(ty) {
         Some((name, _)) if name == "usize" => Ty::Usize,
+        _ => scalar.into(),
+    }
+}
+
+/// The type of the elements of the buffer that is written `ty`, which the IR holds as `scalar`.
+pub(super) fn stated_element(ty: &Type, scalar: impl Into<Ty>) -> Ty {
+    match bare_type(ty) {
+        Type::Reference(buffer) => stated(super::parameters::dimensions(&buffer.elem).1, scalar),
         _ => scalar.into(),
     }
 }

@@ -25,6 +25,9 @@ pub(super) enum Value {
     Owned(View),
     Callable(Callable),
     Sequence(Rc<Sequence>),
+    Optional(Box<super::option::Optional>),
+    /// A variable that may stand for one buffer and then another. Only a scope and a target hold one.
+    Movable(Rc<super::moves::Movable>),
 }
 
 /// A number, a `bool`, a vector or a handle.
@@ -84,6 +87,8 @@ impl Value {
             },
             Self::Callable(_) => "a function".into(),
             Self::Sequence(_) => "an iterator".into(),
+            Self::Optional(_) => "an `Option`".into(),
+            Self::Movable(_) => "a buffer".into(),
         }
     }
 }
@@ -288,6 +293,9 @@ impl Checker<'_, '_> {
             (Value::Sequence(_), _) => {
                 Err(error(&value).help("reduce it, with `.sum()` or `.max()` for example"))
             }
+            (Value::Optional(_), _) => {
+                Err(error(&value).help("write `.unwrap_or(…)` or `.unwrap()`, or use `if let`"))
+            }
             _ if value.is_unit() => {
                 Err(error(&value).help("remove a last `;`, or add a missing `else`"))
             }
@@ -458,6 +466,9 @@ impl Checker<'_, '_> {
             Value::Tuple(items) | Value::Struct(_, items) => items
                 .iter_mut()
                 .for_each(|item| self.keep(item, memory_changes)),
+            Value::Optional(option) => [&mut option.flag, &mut option.payload]
+                .into_iter()
+                .for_each(|part| self.keep(part, memory_changes)),
             _ => {}
         }
     }

@@ -21,15 +21,33 @@ pub(super) struct View {
     pub is_array: bool,
     /// Where the numbers of its elements lie, unless those are numbers themselves.
     pub elements: Option<std::rc::Rc<super::elements::Elements>>,
+    /// The dimensions that `picks` are of, if they are not those of the buffer.
+    pub remap: Option<std::rc::Rc<super::axes::Remap>>,
+    /// Whether its slices have been checked to lie inside the buffer.
+    pub is_inside: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Pick {
     At(Expr),
     Span(Range),
 }
 
 impl View {
+    /// The array of the lanes of a variable that holds a vector.
+    fn lanes(&self) -> Option<Self> {
+        let lanes = self
+            .buffer
+            .const_shape()?
+            .pop()
+            .and_then(|it| u16::try_from(it).ok())?;
+        let is_all = lanes > 1 && self.picks == [Pick::At(Expr::ramp(0.into(), 1.into(), lanes))];
+        is_all.then(|| Self {
+            read_only: self.read_only,
+            ..Self::whole(self.buffer.clone(), self.ty)
+        })
+    }
+
     pub(super) fn whole(buffer: Buffer, ty: Ty) -> Self {
         let picks = buffer
             .full_region()
@@ -44,6 +62,8 @@ impl View {
             read_only: None,
             is_array: false,
             elements: None,
+            remap: None,
+            is_inside: false,
         }
     }
 
@@ -62,7 +82,39 @@ impl View {
             .count()
     }
 
+    /// The lengths that its picks choose within.
+    pub(super) fn dims(&self) -> &[Expr] {
+        self.remap
+            .as_ref()
+            .map_or(&self.buffer.shape, |remap| &remap.shape)
+    }
+
+    /// Whether it is all of its buffer, as that is declared.
+    pub(super) fn is_whole(&self) -> bool {
+        self.remap.is_none() && self.region() == self.buffer.full_region()
+    }
+
+    /// Whether both are the same elements, with the same rights.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let remap = |view: &Self| view.remap.as_ref().map(std::rc::Rc::as_ptr);
+        (
+            &self.buffer,
+            &self.picks,
+            remap(self),
+            self.read_only.is_some(),
+        ) == (
+            &other.buffer,
+            &other.picks,
+            remap(other),
+            other.read_only.is_some(),
+        )
+    }
+
+    /// A part of the buffer that holds it. Only a remapped view may not fill that.
     pub(super) fn region(&self) -> Region {
+        if let Some(remap) = &self.remap {
+            return self.as_region().as_ref().unwrap_or(&remap.base).region();
+        }
         let range = |pick: &Pick| match pick {
             Pick::At(index) => Range::point(index),
             Pick::Span(range) => range.clone(),
@@ -75,6 +127,14 @@ impl View {
 
     /// The indices into the buffer of its first element.
     pub(super) fn indices(&self) -> Vec<Expr> {
+        match &self.remap {
+            Some(remap) => remap.element(self.first_indices()).indices(),
+            None => self.first_indices(),
+        }
+    }
+
+    /// The same, among its own [`View::dims`].
+    pub(super) fn first_indices(&self) -> Vec<Expr> {
         let first = |pick: &Pick| match pick {
             Pick::At(index) | Pick::Span(Range { min: index, .. }) => index.clone(),
         };
@@ -83,7 +143,18 @@ impl View {
 
     /// The part that `picks` choose in its leading dimensions.
     pub(super) fn narrowed(&self, picks: impl IntoIterator<Item = Pick>) -> Self {
-        let (mut view, mut picks) = (self.clone(), picks.into_iter());
+        let mut picks = picks.into_iter();
+        let view = self.picked(&mut picks);
+        match view.is_record().then(|| view.contents()) {
+            // An element that is an array takes the remaining picks.
+            Some(Value::Place(array)) => array.narrowed(Vec::from_iter(picks)),
+            _ => view,
+        }
+    }
+
+    /// The same, with no look inside an element.
+    pub(super) fn picked(&self, picks: &mut dyn Iterator<Item = Pick>) -> Self {
+        let mut view = self.clone();
         for own in &mut view.picks {
             if let Pick::Span(Range { min, .. }) = own
                 && let Some(pick) = picks.next()
@@ -97,11 +168,7 @@ impl View {
                 view.is_array = false;
             }
         }
-        match view.is_record().then(|| view.contents()) {
-            // An element that is an array takes the remaining picks.
-            Some(Value::Place(array)) => array.narrowed(Vec::from_iter(picks)),
-            _ => view,
-        }
+        view
     }
 
     pub(super) fn element(&self, indices: impl IntoIterator<Item: Into<Expr>>) -> Self {
@@ -150,7 +217,8 @@ impl Checker<'_, '_> {
             syn::Expr::Tuple(list) => list.elems.iter().collect(),
             single => vec![single],
         };
-        let unnested = (indices.len() > view.rank()).then(|| view.unnested());
+        let unnested =
+            (indices.len() > view.rank()).then(|| view.lanes().unwrap_or_else(|| view.unnested()));
         let view = unnested.as_ref().unwrap_or(view);
         let rank = view.rank();
         if indices.len() > rank || indices.len() < rank && !is_partial {
@@ -168,15 +236,60 @@ impl Checker<'_, '_> {
         {
             self.check_indices(&view.buffer.name, [index.clone()], &view.shape(), expr)?;
         }
-        self.stay_within(view, &mut picks);
+        self.stay_within(view, &mut picks, expr)?;
         Ok(view.narrowed(picks))
     }
 
-    /// The element of a one-dimensional `view` at `index`.
-    pub(super) fn checked_element(&mut self, view: &View, index: Expr) -> View {
-        let mut picks = [Pick::At(index)];
-        self.stay_within(view, &mut picks);
-        view.narrowed(picks)
+    /// The element of `view` at `index`, which is an integer or a list of them.
+    pub(super) fn checked_element(&mut self, view: &View, index: &Operand) -> Checked<View> {
+        let indices = match &index.value {
+            Value::Tuple(items) => items.clone(),
+            list if let Some(list) = list.as_view().filter(|it| it.rank() == 1) => {
+                let count = list.shape()[0]
+                    .as_int()
+                    .unwrap_or(0)
+                    .min(crate::limits::RANK as i64 + 1);
+                (0..count)
+                    .map(|at| Value::Place(list.element([at])))
+                    .collect()
+            }
+            single => vec![single.clone()],
+        };
+        let view = if indices.len() > view.rank() {
+            view.unnested()
+        } else {
+            view.clone()
+        };
+        if indices.len() != view.rank() {
+            let has = counted(view.rank(), "dimension", "dimensions");
+            let given = counted(indices.len(), "index", "indices");
+            let help = match view.rank() {
+                1 => "write `x.swap(i, j)`",
+                _ => {
+                    "give each element's indices, as in `a.swap([i, j], [k, l])`; swap rows with `a.row_mut(i).swap_with_slice(a.row_mut(k))`"
+                }
+            };
+            return advise(
+                index.at,
+                format!("`{}` has {has}, but this gives {given}", view.buffer.name),
+                help,
+            );
+        }
+        let mut picks = Vec::new();
+        for value in indices {
+            picks.push(Pick::At(
+                self.integer_in(
+                    &Operand {
+                        value,
+                        at: index.at,
+                    },
+                    "an index",
+                )?
+                .expr,
+            ));
+        }
+        self.stay_within(&view, &mut picks, index.at)?;
+        Ok(view.narrowed(picks))
     }
 
     fn picks(&mut self, indices: &[&syn::Expr], shape: &[Expr]) -> Checked<Vec<Pick>> {
@@ -212,7 +325,10 @@ impl Checker<'_, '_> {
 
     /// Checks that `picks` stay inside `view` where it is narrower than its buffer. Lowering sees
     /// to the edges of the buffer itself.
-    fn stay_within(&mut self, view: &View, picks: &mut [Pick]) {
+    fn stay_within(&mut self, view: &View, picks: &mut [Pick], at: At) -> Checked<()> {
+        if view.is_inside {
+            return self.stay_inside(view, picks, at);
+        }
         let dims = view.picks.iter().zip(&view.buffer.shape);
         let spans = dims.filter_map(|(pick, dim)| match pick {
             Pick::Span(range) => Some((range, *range == Range::up_to(dim))),
@@ -244,10 +360,18 @@ impl Checker<'_, '_> {
                 vec![last, length],
             ));
         }
+        Ok(())
     }
 
     /// Requires that each slice of `view` lies inside its buffer, where it is not `excused`.
-    fn check_slices(&mut self, view: &mut View, excused: impl Fn(&Range) -> Option<Expr>) {
+    pub(super) fn check_slices(
+        &mut self,
+        view: &mut View,
+        excused: impl Fn(&Range) -> Option<Expr>,
+    ) {
+        if view.is_inside {
+            return;
+        }
         for (pick, dim) in view.picks.iter_mut().zip(&view.buffer.shape) {
             let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
             let fits = |range: &Range| {
@@ -426,5 +550,16 @@ impl Checker<'_, '_> {
 
         self.emit(StmtKind::Alloc(buffer.clone()));
         View::whole(buffer, ty)
+    }
+
+    /// The same for a value of any number of lanes. A vector is all of an array, at a vector of indices.
+    pub(super) fn vector_variable(&mut self, name: &str, ty: Ty, lanes: u16) -> View {
+        if lanes == 1 {
+            return self.variable(name, ty);
+        }
+        let buffer = mutable_scalar(name, self.scalar_of(ty));
+        let buffer = buffer.with(|info| info.shape = vec![i64::from(lanes).into()]);
+        self.emit(StmtKind::Alloc(buffer.clone()));
+        View::whole(buffer, ty).element([Expr::ramp(0.into(), 1.into(), lanes)])
     }
 }

@@ -1,0 +1,546 @@
+//! `Option`, as a flag and a payload.
+//!
+//! ```text
+//! x.get(i).copied().unwrap_or(0)   =>   if i >= 0 && i < x.len() { x[i] } else { 0 }
+//! ```
+//!
+//! A number in a payload can be evaluated whatever the flag is. A reference may lie anywhere while the
+//! flag is false, so it is read only under a test of the flag.
+
+use super::branch::Arm;
+use super::sequence::callable;
+use super::shape::Shape;
+use super::types::type_name;
+use super::{
+    At, Checked, Checker, Class, Operand, Typed, Value, View, address, advise, bare, refuse,
+};
+use crate::ir::{BinaryOp, Expr, Scalar, Stmt};
+
+pub(super) const METHODS: &[&str] = &[
+    "unwrap",
+    "expect",
+    "unwrap_or",
+    "unwrap_or_else",
+    "unwrap_or_default",
+    "is_some",
+    "is_none",
+    "is_some_and",
+    "is_none_or",
+    "map",
+    "map_or",
+    "map_or_else",
+    "and_then",
+    "filter",
+    "or",
+    "or_else",
+    "zip",
+    "copied",
+    "cloned",
+];
+
+#[derive(Clone)]
+pub(super) struct Optional {
+    /// A `bool`, or a variable that holds one.
+    pub flag: Value,
+    /// [`Value::Never`] for a `None` of which nothing more is known.
+    pub payload: Value,
+    /// The address of that `None`, under which its payload is noted once it meets a `Some`.
+    origin: Option<usize>,
+}
+
+impl Optional {
+    pub(super) fn of(flag: impl Into<Value>, payload: Value) -> Value {
+        let (flag, origin) = (flag.into(), None);
+        Value::Optional(
+            Self {
+                flag,
+                payload,
+                origin,
+            }
+            .into(),
+        )
+    }
+
+    /// The type of the variables that can hold its payload, unless it is bare.
+    fn shape(&self, at: At) -> Checked<Option<Shape>> {
+        let is_kept = |leaf: &&Value| !matches!(leaf, Value::Reference(view) if !is_copyable(view));
+        match Shape::of(&places(self.payload.clone())) {
+            _ if self.is_bare() => Ok(None),
+            Some(shape) if self.payload.leaves().iter().all(is_kept) => Ok(Some(shape)),
+            _ => advise(
+                at,
+                "an `Option` that varies can hold only numbers, and arrays, tuples and structs of them",
+                "keep a position in it, and index with that",
+            ),
+        }
+    }
+
+    /// Whether it is a `None` with no payload at all.
+    pub(super) fn is_bare(&self) -> bool {
+        matches!(self.payload, Value::Never)
+    }
+}
+
+/// Whether a copy serves as well as this reference, since nothing can write to it while it is borrowed.
+pub(super) fn is_copyable(view: &View) -> bool {
+    view.read_only.is_some() && (view.rank() == 0 || view.is_array)
+}
+
+/// `value` with places for its references.
+fn places(value: Value) -> Value {
+    match value {
+        Value::Tuple(_) => value.map_parts(places),
+        other => other.dereferenced(),
+    }
+}
+
+/// The `T` of `Option<T>`.
+pub(super) fn payload_type(ty: &syn::Type) -> Option<&syn::Type> {
+    match type_name(ty)? {
+        (name, args) if name == "Option" => match args[..] {
+            [syn::GenericArgument::Type(payload)] => Some(payload),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether `path` is `None`, or `Some`, as `variant` says.
+pub(super) fn is_variant(path: &syn::Path, variant: &str) -> bool {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    names.next().is_some_and(|last| last == variant) && names.next().is_none_or(|it| it == "Option")
+}
+
+impl Checker<'_, '_> {
+    /// The `None` that is written at `node`.
+    pub(super) fn none<T>(&mut self, node: &T) -> Value {
+        let origin = address(node);
+        let shape = self.memo.types.lessons.payloads.get(&origin).cloned();
+        let payload = shape.map_or(Value::Never, |shape| self.zero_of(&shape));
+        let (flag, origin) = (Expr::from(false).into(), Some(origin));
+        Value::Optional(
+            Optional {
+                flag,
+                payload,
+                origin,
+            }
+            .into(),
+        )
+    }
+
+    pub(super) fn zero_of(&mut self, shape: &Shape) -> Value {
+        match shape {
+            Shape::Number(ty) => Typed::new(Expr::int(0, self.scalar_of(*ty)), *ty).into(),
+            Shape::Array(..) => Value::Owned(self.new_array(shape)),
+            _ => shape.holding(
+                shape
+                    .fields()
+                    .iter()
+                    .map(|(_, it)| self.zero_of(it))
+                    .collect(),
+            ),
+        }
+    }
+
+    /// Zeros in the shape of `like`, if it has one.
+    pub(super) fn zero_like(&mut self, like: &Value) -> Value {
+        match like {
+            Value::Optional(inner) => {
+                Optional::of(Expr::from(false), self.zero_like(&inner.payload))
+            }
+            Value::Tuple(_) => like.clone().map_parts(|part| self.zero_like(&part)),
+            _ => Shape::of(like).map_or(like.clone(), |shape| self.zero_of(&shape)),
+        }
+    }
+
+    /// Tells a bare `None` what its payload is in the next run.
+    fn learn_payload(&mut self, option: &Optional, shape: Shape, at: At) -> Checked<()> {
+        match option.origin {
+            Some(origin) if !self.memo.types.is_settled && shape.numbers().is_some() => {
+                self.memo.types.lessons.payloads.insert(origin, shape);
+                Ok(())
+            }
+            _ if self.memo.types.is_settled => advise(
+                at,
+                "a kernel cannot tell what this `Option` holds",
+                "write its type, as in `Option<f32>`",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that two options hold values of one type.
+    pub(super) fn expect_same_payload(
+        &mut self,
+        a: &Optional,
+        b: &Optional,
+        at: At,
+    ) -> Checked<()> {
+        match (a.shape(at)?, b.shape(at)?) {
+            (Some(shape), None) => self.learn_payload(b, shape, at),
+            (None, Some(shape)) => self.learn_payload(a, shape, at),
+            (Some(_), Some(shape)) => self.expect_shape(&places(a.payload.clone()), &shape, at),
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// Checks `value` against the type `Option<payload>`.
+    pub(super) fn ascribe_option(
+        &mut self,
+        value: &Value,
+        payload: &syn::Type,
+        at: At,
+    ) -> Checked<()> {
+        let option = as_option(value, at)?;
+        let copied = match super::types::bare_type(payload) {
+            syn::Type::Reference(shared) => &shared.elem,
+            other => other,
+        };
+        match option.is_bare() {
+            true => self
+                .written_shape(copied)
+                .and_then(|shape| self.learn_payload(option, shape, at)),
+            false => self.ascribe(&option.payload, payload, at),
+        }
+    }
+
+    /// Variables that can hold an option `like` this one.
+    pub(super) fn option_variables(
+        &mut self,
+        name: &str,
+        like: &Optional,
+        at: At,
+    ) -> Checked<Value> {
+        let flag = Value::Place(self.variable(&format!("{name}_is_some"), Scalar::Bool.into()));
+        let payload = like
+            .shape(at)?
+            .map_or(Value::Never, |shape| self.locals(name, &shape));
+        Ok(Value::Optional(
+            Optional {
+                flag,
+                payload,
+                ..*like
+            }
+            .into(),
+        ))
+    }
+
+    /// Gives new [`Checker::option_variables`] their value.
+    pub(super) fn initialise_option(&mut self, variables: &Optional, value: Optional) {
+        self.initialise(&variables.flag, value.flag);
+        let (height, is_borrowed) = (
+            self.out.len(),
+            value
+                .payload
+                .leaves()
+                .iter()
+                .any(|it| matches!(it, Value::Reference(_))),
+        );
+        self.initialise(&variables.payload, places(value.payload));
+        if let (true, Some(flag)) = (is_borrowed, variables.flag.as_view()) {
+            let stores = Stmt::seq(self.out.split_off(height));
+            self.emit(Stmt::when(flag.buffer.load(flag.indices()), stores));
+        }
+    }
+
+    /// `target = value`.
+    pub(super) fn write_option(
+        &mut self,
+        target: &Optional,
+        place: At,
+        value: &Value,
+        at: At,
+    ) -> Checked<()> {
+        let value = as_option(value, at)?;
+        self.expect_same_payload(value, target, at)?;
+        let payload = self.copied_payload(value, at)?;
+        let (flag, payload) = (self.evaluated(value.flag.clone()), self.evaluated(payload));
+        self.write(&target.flag, place, flag, at)?;
+        self.write(&target.payload, place, payload, at)
+    }
+
+    /// The payload, with copies in place of its shared references.
+    pub(super) fn copied_payload(&mut self, option: &Optional, at: At) -> Checked<Value> {
+        if !option
+            .payload
+            .leaves()
+            .iter()
+            .any(|it| matches!(it, Value::Reference(_)))
+        {
+            return Ok(option.payload.clone());
+        }
+        let flag = self.scalar_in(option.flag.clone(), at)?.expr;
+        let read = self.arm(|this| this.read(places(option.payload.clone()), at))?;
+        let zero = Arm::of(self.zero_like(&read.value));
+        self.merge(flag, read, zero, at)
+    }
+
+    /// `value` with copies in place of its shared references to elements.
+    fn copies(&mut self, value: Value, at: At) -> Checked<Value> {
+        match value {
+            Value::Reference(view) if is_copyable(&view) => self.read(Value::Place(view), at),
+            Value::Tuple(_) => value.try_map_parts(|part| self.copies(part, at)),
+            Value::Place(_) => self.read(value, at),
+            other => Ok(other),
+        }
+    }
+
+    /// `flag.then(…)` or `flag.then_some(…)`, if it is one of those.
+    pub(super) fn option_from_flag(
+        &mut self,
+        name: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        let ([flag, payload], "then" | "then_some") = (args, name.to_string().as_str()) else {
+            return Ok(None);
+        };
+        let value = self.scalar_in(flag.value.clone(), flag.at)?;
+        self.expect(&value, Scalar::Bool, flag.at)?;
+        self.expect_lanes(&value, 1, flag.at)?;
+        let flag = self.freeze(&value.expr);
+        Ok(Some(match name == "then" {
+            true => self.some_where(&flag, name, |this| {
+                this.invoke(&callable(payload)?, Vec::new())
+            })?,
+            false => Optional::of(flag, self.done(payload.value.clone())),
+        }))
+    }
+
+    /// `value`, evaluated now, failures and all.
+    pub(super) fn done(&mut self, value: Value) -> Value {
+        let value = self.evaluated(value);
+        self.forced_items(value)
+    }
+
+    /// An option that holds what `make` gives, which is evaluated only where `flag` holds.
+    fn some_where(
+        &mut self,
+        flag: &Expr,
+        at: At,
+        make: impl FnOnce(&mut Self) -> Checked<Value>,
+    ) -> Checked<Value> {
+        let made = self.arm_where((flag, true), self.unset.clone(), |this| {
+            let value = make(this)?;
+            match value {
+                Value::Reference(view) if view.rank() > 0 && !view.is_array => {
+                    Ok(Value::Reference(view))
+                }
+                value => this.copies(value, at),
+            }
+        })?;
+        if made.stmts.is_empty() && made.value.as_view().is_some() {
+            return Ok(Optional::of(flag.clone(), made.value));
+        }
+        let zero = Arm::of(self.zero_like(&made.value));
+        let payload = self.merge(flag.clone(), made, zero, at)?;
+        Ok(Optional::of(flag.clone(), self.done(payload)))
+    }
+
+    pub(super) fn option_method(
+        &mut self,
+        option: Value,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Value> {
+        let (name, at): (_, At) = (call.method.to_string(), &call.method);
+        let whole = self.evaluated(option);
+        // The message of `expect` is text, which has no value here.
+        let args = &self.values(call.args.iter().filter(|_| name != "expect"))?[..];
+        let option = as_option(&whole, at)?;
+        let (flag, payload) = (
+            self.scalar_in(option.flag.clone(), at)?.expr,
+            &option.payload,
+        );
+        // No closure sees the payload of a bare `None`.
+        let apply = |this: &mut Self, function: &Operand| match option.is_bare() {
+            true => callable(function).map(|_| Value::Never),
+            false => this.invoke(
+                &callable(function)?,
+                vec![Operand {
+                    value: payload.clone(),
+                    at,
+                }],
+            ),
+        };
+        let make =
+            |this: &mut Self, function: &Operand| this.invoke(&callable(function)?, Vec::new());
+        let either = |this: &mut Self, some: Choice<Self>, none: Choice<Self>| {
+            let [some, none] = [(some, true), (none, false)].map(|(arm, outcome)| {
+                this.arm_where((&flag, outcome), this.unset.clone(), |this| {
+                    let value = arm(this)?;
+                    this.copies(value, at)
+                })
+            });
+            this.merge(
+                flag.clone(),
+                some?,
+                none?,
+                args.last().map_or(at, |last| last.at),
+            )
+        };
+        let constant = |value: bool| move |_: &mut Self| Ok(Expr::from(value).into());
+        let (own, nothing) = (
+            |_: &mut Self| Ok(payload.clone()),
+            |this: &mut Self| Ok(this.none(&call.method)),
+        );
+        match (name.as_str(), args) {
+            ("is_some", []) => Ok(flag.into()),
+            ("is_none", []) => Ok((!flag).into()),
+            ("unwrap", []) | ("expect", _) => {
+                self.check_some(flag, call)?;
+                Ok(match option.is_bare() {
+                    true => self.unknown_payload(call),
+                    false => payload.clone(),
+                })
+            }
+            ("unwrap_or", [default]) => {
+                let default = self.done(default.value.clone());
+                either(self, &own, &|_| Ok(default.clone()))
+            }
+            ("unwrap_or_else", [default]) => either(self, &own, &|this| make(this, default)),
+            ("unwrap_or_default", []) => {
+                let like = self.copied_payload(option, at)?;
+                either(self, &own, &|this| Ok(this.zero_like(&like)))
+            }
+            ("is_some_and", [test]) => either(self, &|this| apply(this, test), &constant(false)),
+            ("is_none_or", [test]) => either(self, &|this| apply(this, test), &constant(true)),
+            ("map", [function]) => self.some_where(&flag, at, |this| apply(this, function)),
+            ("map_or", [default, function]) => {
+                let default = self.done(default.value.clone());
+                either(
+                    self,
+                    &|this| apply(this, function),
+                    &|_| Ok(default.clone()),
+                )
+            }
+            ("map_or_else", [default, function]) => {
+                either(self, &|this| apply(this, function), &|this| {
+                    make(this, default)
+                })
+            }
+            ("and_then", [function]) => either(self, &|this| apply(this, function), &nothing),
+            ("filter", [test]) => {
+                let keeps = either(self, &|this| apply(this, test), &constant(false))?;
+                Ok(Optional::of(self.done(keeps), payload.clone()))
+            }
+            ("or", [other]) => {
+                let other = self.done(other.value.clone());
+                either(self, &|_| Ok(whole.clone()), &|_| Ok(other.clone()))
+            }
+            ("or_else", [other]) => either(self, &|_| Ok(whole.clone()), &|this| make(this, other)),
+            ("zip", [other]) => {
+                let other = as_option(&other.value, other.at)?;
+                let both = flag.and(self.scalar_in(other.flag.clone(), at)?.expr);
+                Ok(Optional::of(
+                    both,
+                    Value::Tuple(vec![payload.clone(), other.payload.clone()]),
+                ))
+            }
+            ("copied" | "cloned" | "clone", []) => {
+                let copy = self.copied_payload(option, at)?;
+                Ok(Optional::of(flag, copy))
+            }
+            _ => advise(
+                at,
+                format!("kernels do not have this `{name}` on an `Option`"),
+                format!(
+                    "use `match`, `if let`, or one of `{}`",
+                    METHODS.join("`, `")
+                ),
+            ),
+        }
+    }
+
+    /// Stands for the payload of a `None`, until a later run knows it.
+    fn unknown_payload(&mut self, call: &syn::ExprMethodCall) -> Value {
+        let ty = self.unknown(&call.dot_token, Class::Element);
+        Typed::new(Expr::int(0, self.scalar_of(ty)), ty).into()
+    }
+
+    /// The check that `unwrap` or `expect` makes.
+    fn check_some(&mut self, flag: Expr, call: &syn::ExprMethodCall) -> Checked<()> {
+        let message = match (call.args.first().map(bare), call.args.len()) {
+            (None, _) if call.method == "unwrap" => "called `unwrap` on a `None`".into(),
+            (
+                Some(syn::Expr::Lit(syn::ExprLit {
+                    lit: syn::Lit::Str(text),
+                    ..
+                })),
+                1,
+            ) => text.value().replace("{}", "{ }"),
+            _ => {
+                return advise(
+                    &call.method,
+                    "`expect` takes a message",
+                    "write it as a literal",
+                );
+            }
+        };
+        if self.memo.types.is_settled && !self.is_known(&flag) {
+            self.emit(Stmt::assert(flag, message, Vec::new()));
+        }
+        Ok(())
+    }
+
+    /// `a == b`.
+    pub(super) fn options_equal(&mut self, a: &Optional, b: &Optional, at: At) -> Checked<Expr> {
+        self.expect_same_payload(a, b, at)?;
+        let [ours, theirs] = [a, b].map(|it| self.scalar_in(it.flag.clone(), at));
+        let (ours, theirs) = (self.share(&ours?).expr, theirs?.expr);
+        if a.is_bare() || b.is_bare() {
+            return Ok(ours.equals(theirs));
+        }
+        let [a, b] = [a, b].map(|it| Operand {
+            value: it.payload.clone(),
+            at,
+        });
+        let same = self.apply(BinaryOp::Eq, &a, &b)?.expr;
+        Ok(ours.equals(theirs).and((!ours).or(same)))
+    }
+
+    /// `option?`, which leaves a function or a closure that gives an `Option`.
+    pub(super) fn question_mark(&mut self, expr: &syn::ExprTry) -> Checked<Value> {
+        let value = self.eval_option(&expr.expr)?;
+        let value = self.read(value, expr)?;
+        let Value::Optional(option) = self.evaluated(value) else {
+            return advise(
+                expr.question_token,
+                "`?` needs an `Option`",
+                "remove it: a fault stops the kernel, and its caller gets the error",
+            );
+        };
+        let flag = self.scalar_in(option.flag.clone(), expr)?.expr;
+        let leave = self.arm(|this| {
+            let none = this.none(&expr.question_token);
+            this.leave(none, &expr.question_token)
+        })?;
+        self.emit(Stmt::when(!&flag, Stmt::seq(leave.stmts)));
+        self.facts.push(super::facts::Fact::Holds(flag));
+        Ok(option.payload.clone())
+    }
+
+    /// `expr`, where an `Option` is expected. There, `max()` and `min()` give one, as they do in Rust.
+    pub(super) fn eval_option(&mut self, expr: &syn::Expr) -> Checked<Value> {
+        self.want_option(expr);
+        self.eval(expr)
+    }
+
+    pub(super) fn want_option(&mut self, expr: &syn::Expr) {
+        if let syn::Expr::MethodCall(call) = bare(expr) {
+            self.wanted_options.insert(address(call));
+        }
+    }
+}
+
+/// One of the two ways to go on from an option.
+type Choice<'f, C> = &'f dyn Fn(&mut C) -> Checked<Value>;
+
+pub(super) fn as_option<'v>(value: &'v Value, at: At) -> Checked<&'v Optional> {
+    match value {
+        Value::Optional(option) => Ok(option),
+        other => Err(refuse(
+            at,
+            format!("expected an `Option`, found {}", other.description()),
+        )
+        .help("write `Some(…)` or `None`")),
+    }
+}

@@ -1,0 +1,502 @@
+//! The methods that end an iterator in one of its items, and those that end a stream.
+//!
+//! ```text
+//! x.iter().position(p)   =>   while !found && k < x.len() { if p(x[k]) { (found, kept) = (true, k); } k += 1; }
+//! ```
+//!
+//! An item outlives its loop in variables: a number by its value, and a slice or a mutable reference by
+//! its indices.
+
+use super::option::Optional;
+use super::sequence::{Sequence, callable};
+use super::shape::Shape;
+use super::stream::{Step, Stops, get, set};
+use super::view::Pick;
+use super::{At, Checked, Checker, Class, Operand, Typed, Value, View, advise, now};
+use crate::ext::*;
+use crate::ir::{BinaryOp, Buffer, Expr, Range, Scalar, Stmt, StmtKind};
+use crate::syntax::rules::mutable_scalar;
+use crate::syntax::stage::over_nothing;
+
+/// Those that give an `Option`.
+pub(super) const METHODS: &[&str] = &[
+    "position",
+    "rposition",
+    "find",
+    "rfind",
+    "find_map",
+    "next",
+    "next_back",
+    "nth",
+    "last",
+    "reduce",
+    "min_by",
+    "max_by",
+    "min_by_key",
+    "max_by_key",
+];
+
+/// The variables that keep an item, in the order of its parts.
+struct Keeper {
+    /// Whatever the loop defines has a greater id.
+    start: u64,
+    variables: Vec<Buffer>,
+    arrays: Vec<View>,
+    /// The item as they hold it.
+    kept: Option<Value>,
+}
+
+/// The stores that put one item in a [`Keeper`].
+struct Keeping<'k> {
+    keeper: &'k mut Keeper,
+    stores: Vec<Stmt>,
+    /// How many of each it has used.
+    numbers: usize,
+    arrays: usize,
+}
+
+impl Keeping<'_> {
+    /// The variable that keeps the next number, which is `value`.
+    fn number(&mut self, value: &Expr) -> Expr {
+        let (variables, at) = (&mut self.keeper.variables, self.numbers);
+        if variables.len() == at {
+            variables.push(mutable_scalar("kept", value.scalar()));
+        }
+        self.numbers += 1;
+        self.stores
+            .push(set(&variables[at], value.cast(variables[at].elem)));
+        get(&variables[at])
+    }
+
+    /// The array that keeps the next one, which is `like` this.
+    fn array(&mut self, checker: &mut Checker, like: &View) -> View {
+        let (arrays, at) = (&mut self.keeper.arrays, self.arrays);
+        if arrays.len() == at {
+            let height = checker.out.len();
+            arrays.push(checker.new_array(&Shape::Array(
+                like.item_shape().into(),
+                like.shape().remove(0),
+            )));
+            checker.out.truncate(height);
+        }
+        self.arrays += 1;
+        arrays[at].clone()
+    }
+}
+
+/// Decides, from the item that is kept and a new one, whether to keep another in its place.
+type Challenge<'f, C> = &'f dyn Fn(&mut C, &Value, &Value) -> Checked<(Expr, Value)>;
+
+impl Checker<'_, '_> {
+    /// `items.method(args)`, if that is one of the [`METHODS`].
+    pub(super) fn search_method(
+        &mut self,
+        items: &Sequence,
+        call: &syn::ExprMethodCall,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        let (method, at): (_, At) = (&call.method, &call.receiver);
+        let name = method.to_string();
+        if !METHODS.contains(&name.as_str()) {
+            return Ok(None);
+        }
+        self.advance(items, call)?;
+        let named = |name| syn::Ident::new(name, method.span());
+        let mut items = items.clone();
+        if name.ends_with("position") {
+            items = self.numbered_items(&items, method)?;
+        }
+        let is_direct =
+            name == "last" && items.has_places() && items.is_line() && !items.is_mapped();
+        if is_direct || ["rposition", "rfind", "next_back"].contains(&name.as_str()) {
+            items = self.adapt(&items, &named("rev"), &[])?.unwrap_or(items);
+        }
+        let operands = |values: [&Value; 2]| {
+            values
+                .map(|value| Operand {
+                    value: value.clone(),
+                    at,
+                })
+                .into()
+        };
+        Ok(Some(match (name.as_str(), args) {
+            ("position" | "rposition", [test]) => {
+                let test = callable(test)?;
+                let judge = |this: &mut Self, item: Value| {
+                    let (position, item) = pair(item);
+                    Ok((this.verdict(&test, &item, at)?, position))
+                };
+                self.first(&items, &judge, at)?
+            }
+            ("find" | "rfind", [test]) => {
+                let test = callable(test)?;
+                self.first(
+                    &items,
+                    &|this, item| Ok((this.verdict(&test, &item, at)?, item)),
+                    at,
+                )?
+            }
+            ("find_map", [function]) => {
+                self.first_item(&items.through(Step::FilterMap(callable(function)?)), at)?
+            }
+            ("nth", [_]) => {
+                let rest = self.adapt(&items, &named("skip"), args)?.unwrap_or(items);
+                self.first_item(&rest, at)?
+            }
+            ("last", []) if !is_direct => {
+                self.best(&items, &|_, _, new| Ok((true.into(), new.clone())), at)?
+            }
+            ("next" | "next_back" | "last", []) => self.first_item(&items, at)?,
+            ("reduce", [function]) => {
+                let function = callable(function)?;
+                let combine = |this: &mut Self, old: &Value, new: &Value| {
+                    Ok((true.into(), this.invoke(&function, operands([old, new]))?))
+                };
+                self.best(&items, &combine, at)?
+            }
+            ("min_by" | "max_by", [compare]) => {
+                let function = callable(compare)?;
+                let challenge = |this: &mut Self, old: &Value, new: &Value| {
+                    let order = this.invoke(&function, operands([old, new]))?;
+                    let order = this.scalar_in(order, compare.at)?;
+                    if order.ty != Scalar::I8.into() {
+                        return advise(
+                            compare.at,
+                            "this must give an `Ordering`",
+                            "write `|a, b| a.total_cmp(b)`",
+                        );
+                    }
+                    Ok((replaces(&name, order.expr), new.clone()))
+                };
+                self.best(&items, &challenge, at)?
+            }
+            ("min_by_key" | "max_by_key", [key]) => {
+                let challenge = |this: &mut Self, old: &Value, new: &Value| {
+                    let (order, _) =
+                        this.order("cmp", &pair(old.clone()).0, &pair(new.clone()).0, key.at)?;
+                    Ok((replaces(&name, order), new.clone()))
+                };
+                match self.best(&items.through(Step::Key(callable(key)?)), &challenge, at)? {
+                    Value::Optional(best) => {
+                        Optional::of(best.flag.clone(), pair(best.payload.clone()).1)
+                    }
+                    other => other,
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// `items.enumerate()`.
+    pub(super) fn numbered_items(
+        &mut self,
+        items: &Sequence,
+        method: &syn::Ident,
+    ) -> Checked<Sequence> {
+        match items.has_places() && items.is_line() {
+            true => Ok(self
+                .counted_from_zero(items, method)?
+                .0
+                .numbered(self.length_type())),
+            false => Ok(items.through(Step::Enumerate)),
+        }
+    }
+
+    /// `items.max()` or `items.min()` as Rust has them.
+    pub(super) fn extreme_item(
+        &mut self,
+        items: &Sequence,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Value> {
+        let (name, at): (_, At) = (call.method.to_string(), &call.receiver);
+        let op = if name == "max" {
+            BinaryOp::Max
+        } else {
+            BinaryOp::Min
+        };
+        let (items, mut are_numbers) = (&self.frozen_sequence(items), items.has_places());
+        self.would_have_effects(|this| {
+            this.for_each(items, at, |_, item| {
+                are_numbers &= !item.is_composite();
+                Ok(())
+            })
+        })?;
+        if are_numbers {
+            self.run_prelude(items, at)?;
+            let any = items
+                .count()
+                .map_or(items.points().gt(0), |count| count.any.clone());
+            let best = self.reduction(items, op, call)?.into();
+            return Ok(Optional::of(any, self.done(best)));
+        }
+        let challenge = |this: &mut Self, old: &Value, new: &Value| {
+            if let Value::Scalar(_) = old {
+                let [old, new] = [old, new].map(|value| Operand {
+                    value: value.clone(),
+                    at,
+                });
+                return Ok((true.into(), this.apply(op, &old, &new)?.into()));
+            }
+            Ok((
+                replaces(&name, this.order("cmp", old, new, at)?.0),
+                new.clone(),
+            ))
+        };
+        self.best(items, &challenge, at)
+    }
+
+    fn first_item(&mut self, items: &Sequence, at: At) -> Checked<Value> {
+        if items.has_places() && items.is_line() && !items.is_mapped() {
+            let items = self.frozen_sequence(items);
+            let item = self.item_of(&items, &0.into(), at)?;
+            // A copy is not read until the flag has been tested.
+            if let Value::Scalar(_) | Value::Reference(_) = item {
+                return Ok(Optional::of(items.points().gt(0), item));
+            }
+        }
+        self.first(items, &|_, item| Ok((true.into(), item)), at)
+    }
+
+    /// What `judge` makes of the first of `items` that it accepts.
+    fn first(
+        &mut self,
+        items: &Sequence,
+        judge: &dyn Fn(&mut Self, Value) -> Checked<(Expr, Value)>,
+        at: At,
+    ) -> Checked<Value> {
+        self.keeping(items, true, at, &mut |this, keeper, found, item| {
+            let (accepts, result) = judge(this, item)?;
+            let keep = |this: &mut Self| this.keep_item(keeper, found, result, at);
+            this.when(&accepts, keep, None, at)
+        })
+    }
+
+    /// The first of `items`, as changed by a `challenge` from each of the others.
+    fn best(&mut self, items: &Sequence, challenge: Challenge<Self>, at: At) -> Checked<Value> {
+        self.keeping(items, false, at, &mut |this, keeper, found, item| {
+            let (first, ()) =
+                this.capture(|this| this.keep_item(keeper, found, item.clone(), at))?;
+            let contest = |this: &mut Self| {
+                let old = this.evaluated(keeper.kept.clone().unwrap_or(Value::Never));
+                let (wins, new) = challenge(this, &old, &item)?;
+                this.when(
+                    &wins,
+                    |this| this.keep_item(keeper, found, new, at),
+                    None,
+                    at,
+                )
+            };
+            this.when(&get(found), contest, Some(Stmt::seq(first)), at)
+        })
+    }
+
+    /// The item that `sink` keeps, if it keeps one.
+    fn keeping(
+        &mut self,
+        items: &Sequence,
+        stops: bool,
+        at: At,
+        sink: KeepingSink<Self>,
+    ) -> Checked<Value> {
+        let found = self.state("found", false);
+        let mut keeper = Keeper {
+            start: now(),
+            variables: Vec::new(),
+            arrays: Vec::new(),
+            kept: None,
+        };
+        let stops = Stops {
+            flags: Vec::from_iter(stops.then(|| found.clone())),
+            exits: None,
+        };
+        let mut sink = |this: &mut Self, item| {
+            let item = this.evaluated(item);
+            sink(this, &mut keeper, &found, item)
+        };
+        let (stmts, ()) = self.capture(|this| this.drive(items, &stops, &mut sink, at))?;
+        for variable in keeper
+            .variables
+            .into_iter()
+            .chain(keeper.arrays.iter().flat_map(View::storage))
+        {
+            self.emit(StmtKind::Alloc(variable));
+        }
+        self.out.extend(stmts);
+        Ok(Optional::of(
+            get(&found),
+            keeper.kept.unwrap_or(Value::Never),
+        ))
+    }
+
+    fn keep_item(
+        &mut self,
+        keeper: &mut Keeper,
+        found: &Buffer,
+        item: Value,
+        at: At,
+    ) -> Checked<()> {
+        let (item, stores) = (self.evaluated(item), Vec::new());
+        let mut keeping = Keeping {
+            keeper,
+            stores,
+            numbers: 0,
+            arrays: 0,
+        };
+        let kept = self.kept(&mut keeping, item, at)?;
+        self.emit(Stmt::seq(
+            keeping.stores.into_iter().chain([set(found, true)]),
+        ));
+        match &keeper.kept {
+            Some(earlier) => self.expect_same_places(&kept, earlier, at),
+            None => {
+                keeper.kept = Some(kept);
+                Ok(())
+            }
+        }
+    }
+
+    /// [`Checker::expect_alike`], where references to the same place agree too.
+    fn expect_same_places(&mut self, value: &Value, other: &Value, at: At) -> Checked<()> {
+        match (value, other) {
+            (Value::Reference(a), Value::Reference(b)) if a.is_same(b) => Ok(()),
+            (Value::Tuple(a), Value::Tuple(b)) if a.len() == b.len() => {
+                (a.iter().zip(b)).try_for_each(|(a, b)| self.expect_same_places(a, b, at))
+            }
+            _ => self.expect_alike(value, other, at),
+        }
+    }
+
+    /// `item` in terms of the variables of `keeping`.
+    fn kept(&mut self, keeping: &mut Keeping, item: Value, at: At) -> Checked<Value> {
+        let start = keeping.keeper.start;
+        let is_outside = |view: &View| view.buffer.id() < start;
+        Ok(match item {
+            _ if item.is_compound() => item.try_map_parts(|part| self.kept(keeping, part, at))?,
+            Value::Optional(option) => {
+                let copy = Optional::of(option.flag.clone(), self.copied_payload(&option, at)?);
+                copy.try_map_parts(|part| self.kept(keeping, part, at))?
+            }
+            Value::Place(view) if view.is_record() => {
+                let fields = self.read(Value::Place(view), at)?;
+                self.kept(keeping, fields, at)?
+            }
+            Value::Place(view) | Value::Owned(view) if view.is_array => {
+                let copy = keeping.array(self, &view);
+                let (stores, ()) = self.capture(|this| {
+                    this.copy_array(&copy, &view);
+                    Ok(())
+                })?;
+                keeping.stores.extend(stores);
+                Value::Place(copy)
+            }
+            Value::Reference(view)
+                if view.rank() > 0 || view.read_only.is_none() || view.elements.is_some() =>
+            {
+                let Some(mut view) = view.as_region().filter(is_outside) else {
+                    return advise(
+                        at,
+                        "this item cannot outlive its loop",
+                        "find its position, and index with that",
+                    );
+                };
+                for pick in &mut view.picks {
+                    match pick {
+                        Pick::At(index) => *index = keeping.number(index),
+                        Pick::Span(Range { min, extent }) => {
+                            *min = keeping.number(min);
+                            *extent = keeping.number(extent);
+                        }
+                    }
+                }
+                Value::Reference(view)
+            }
+            Value::Never => Value::Never,
+            other => {
+                let value = self.scalar_in(other, at)?;
+                self.expect_lanes(&value, 1, at)?;
+                value.with(keeping.number(&value.expr)).into()
+            }
+        })
+    }
+
+    /// `items.method()` for a stream, where `op` combines the terms that it has become.
+    pub(super) fn stream_reduction(
+        &mut self,
+        items: &Sequence,
+        op: BinaryOp,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Typed> {
+        let (method, at): (_, At) = (call.method.to_string(), &call.receiver);
+        let is_search = matches!(op, BinaryOp::And | BinaryOp::Or);
+        if is_search {
+            let wanted = op == BinaryOp::Or;
+            let judge = |this: &mut Self, item| {
+                let holds = this.scalar_in(item, &call.args)?;
+                this.expect(&holds, Scalar::Bool, &call.args)?;
+                Ok((if wanted { holds.expr } else { !holds.expr }, Value::UNIT))
+            };
+            let found = self.first(items, &judge, at)?;
+            let found = self
+                .scalar_in(super::option::as_option(&found, at)?.flag.clone(), at)?
+                .expr;
+            return Ok(if wanted { found } else { !found }.into());
+        }
+        if method.starts_with("arg") {
+            let help = "write `.enumerate()` and `max_by` or `min_by`";
+            return advise(
+                &call.method,
+                format!("`{method}` needs items that have places"),
+                help,
+            );
+        }
+        let mut total = None::<(Buffer, Typed)>;
+        let mut add = |this: &mut Self, item| {
+            let term = match method == "count" {
+                true => this.discard(item, at).map(|()| this.length_of(1.into()))?,
+                false => this.scalar_in(item, at)?,
+            };
+            this.expect_class(&term, Class::Number, &format!("`{method}`"), at)?;
+            let wide = match this.scalar_of(term.ty) {
+                half if half.is_half() => Scalar::F32,
+                _ if term.ty == super::Ty::Usize && matches!(op, BinaryOp::Min | BinaryOp::Max) => {
+                    Scalar::U64
+                }
+                own => own,
+            };
+            let (total, like) =
+                total.get_or_insert_with(|| (mutable_scalar(&method, wide), term.clone()));
+            this.expect(&term, like.ty, at)?;
+            this.expect_lanes(&term, 1, at)?;
+            let term = this.freeze(&term.expr.cast(total.elem));
+            this.emit(set(total, Expr::binary(op, get(total), term)));
+            Ok(())
+        };
+        let (stmts, ()) =
+            self.capture(|this| this.drive(items, &Stops::default(), &mut add, at))?;
+        let (total, like) = total.ok_or_else(|| super::refuse(at, "this iterator has no items"))?;
+        self.emit(super::loops::declared(&total, over_nothing(op, total.elem)));
+        self.out.extend(stmts);
+        Ok(like.with(get(&total).cast(self.scalar_of(like.ty))))
+    }
+}
+
+/// Takes an item, with what keeps one and the flag that says whether it has.
+type KeepingSink<'f, C> = &'f mut dyn FnMut(&mut C, &mut Keeper, &Buffer, Value) -> Checked<()>;
+
+/// The two parts of what `enumerate` or a key has made.
+pub(super) fn pair(item: Value) -> (Value, Value) {
+    match item.parts() {
+        [a, b] => (a.clone(), b.clone()),
+        _ => (Value::Never, Value::Never),
+    }
+}
+
+/// Whether a new item replaces one that stands in `order` to it: Rust gives the first of the least, and
+/// the last of the greatest.
+fn replaces(method: &str, order: Expr) -> Expr {
+    if method.starts_with("min") {
+        order.gt(0)
+    } else {
+        order.le(0)
+    }
+}
