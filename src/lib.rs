@@ -36,8 +36,8 @@ pub use tir_core::{limits, schedule, te};
 /// - `compile(&schedule, target)`, which gives a `Kernel` whose `call` is typed like the function;
 /// - `report(…)`, which takes the function's arguments, and gives the [`Report`] on the code that runs them.
 ///
-/// A `#[private] fn` is a helper that only the other kernels call. The manual's page on the
-/// language says what a body may hold.
+/// A `#[private] fn` is a helper that only kernels call, and `use` takes items from another `tir!`.
+/// The manual's page on the language says what a body may hold.
 ///
 /// ```
 /// use tir::{Target, schedule::Schedule, tir};
@@ -104,7 +104,7 @@ pub mod ir {
 pub mod syntax {
     //! The language as text: a `.tir` file holds what the body of a [`tir!`](crate::tir) does.
 
-    pub use tir_core::syntax::{parse, print};
+    pub use tir_core::syntax::{parse, parse_at, print};
 }
 
 pub mod transform {
@@ -151,9 +151,14 @@ pub mod cuda {
 /// What the code that `tir!` generates needs. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use tir_core::syntax::{Constant, load};
+    pub use tir_core::syntax::{Constant, Outside, TableEntry, load};
     pub use tir_runtime::{Composite, Composites, CompositesMut, Parts, composite, named, zeroed};
-    pub use tir_runtime::{Function, Passed, call_directly, out_of_line};
+    pub use tir_runtime::{Family, Function, Passed, call_directly, out_of_line};
+
+    /// Stands in for the module of a function that no `tir!` declares.
+    pub mod no_item {
+        pub use core::compile_error as __tir;
+    }
 }
 
 /// Runs the examples of the manual.

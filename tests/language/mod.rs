@@ -87,6 +87,7 @@ macro_rules! on_slices {
 
 mod axes;
 mod bits;
+mod constants;
 mod effects;
 mod failures;
 mod halves;
@@ -95,6 +96,7 @@ mod hygiene;
 mod iterators;
 mod kernels;
 mod moves;
+mod linking;
 mod numbers;
 mod options;
 mod ordinary;

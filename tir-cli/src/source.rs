@@ -44,7 +44,7 @@ fn read(path: &Path, defines: &[(&str, &str)], unused: &mut Vec<&str>) -> Result
         let is_python = extension.eq_ignore_ascii_case("py")
             || !extension.eq_ignore_ascii_case("tir") && text.contains(".prim_func");
         if !is_python {
-            return tir::syntax::parse(text);
+            return tir::syntax::parse_at(text, path);
         }
         let import = tvmscript::import(text, defines)?;
         import

@@ -1,14 +1,15 @@
 //! The Rust items that a `tir!` expands to.
 
 use proc_macro2::{Literal, TokenStream};
-use quote::{quote, quote_spanned};
-use syn::ext::IdentExt;
-use syn::spanned::Spanned;
+use quote::quote;
 use tir_ir::ir::{Callee, ExprKind, Module, encode};
 use tir_ir::syntax::{Function, Program, Source};
 
-use crate::interface::{Interface, number_type};
+use crate::constants::{self, generic_name};
+use crate::interface::Interface;
+use crate::link::Exporter;
 use crate::records::{declaration, local};
+use syn::ext::IdentExt;
 
 /// Attributes that the front end has used up, or that could not be fulfilled.
 const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", "expect"];
@@ -17,14 +18,19 @@ const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", 
 const MOST_DIRECT: usize = 32;
 
 /// Every kernel gets its items, even a wrong one, so that its callers still type-check.
-pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
+pub(crate) fn items(source: &Source, program: &Program, exporter: &Exporter) -> TokenStream {
     let constants = &source.constants;
     let mut items = quote!(#(#[allow(unused)] #constants)*);
     let is_valid = program.is_valid();
     items.extend((source.structs.iter()).map(|record| declaration(record, is_valid)));
     let mut names = std::collections::HashSet::new();
     for (function, signature) in source.functions.iter().zip(&program.signatures) {
-        if !names.insert(&function.sig.ident) || function.is_helper() {
+        if !names.insert(&function.sig.ident) {
+            continue;
+        }
+        let exported = exporter.in_module(&function.sig.ident);
+        if function.is_helper() {
+            items.extend(exported.map(|exported| crate::link::helper(function, &exported)));
             continue;
         }
         let interface = signature.as_ref().and_then(|signature| {
@@ -43,30 +49,23 @@ pub(crate) fn items(source: &Source, program: &Program) -> TokenStream {
             function,
             name,
             &interface.unwrap_or_else(|| Interface::unchecked(function)),
+            exported,
         ));
         items.extend(definition(function, name, program));
     }
-    items.extend(sign_checks(program));
+    items.extend(constants::sign_checks(program));
+    items.extend(crate::link::declarations(source));
+    items.extend(exporter.beside());
     items
 }
 
-/// The front end cannot see a constant's value, so Rust refuses one that it would have misread.
-fn sign_checks(program: &Program) -> impl Iterator<Item = TokenStream> {
-    let constants = program.module.consts.iter().zip(&program.constants);
-    let signed = constants.filter(|(var, _)| program.signed_constants.contains(var));
-    signed.map(|(var, tokens)| {
-        let message = format!(
-            "a kernel takes `{var}` for a size, but it is 2^63 or more: declare it inside `tir!`, or use it `as u64`"
-        );
-        quote_spanned! {tokens.span()=>
-            #[allow(unused, trivial_numeric_casts, clippy::all, clippy::pedantic)]
-            const _: () = ::core::assert!(((#tokens) as i128) < 1 << 63, "{}", #message);
-        }
-    })
-}
-
 /// The typed function, and the module of the same name.
-fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream {
+fn kernel(
+    function: &Function,
+    name: &str,
+    interface: &Interface,
+    exported: Option<TokenStream>,
+) -> TokenStream {
     let Function {
         attrs, vis, sig, ..
     } = function;
@@ -105,9 +104,12 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
             }
         }
     };
+    let (cache, instance, module) = cache(function, name);
+    let [ir_generics, all_generics] =
+        [&[], &lengths[..]].map(|lengths| in_order(function, interface, lengths));
     let plain_call = either(
-        quote!(#ident::FUNCTION.#direct(#types, #passed)),
-        quote!(#ident::FUNCTION.call(#types, &mut #erased).map(#convert)),
+        quote!(#ident::#instance.#direct(#types, #passed)),
+        quote!(#ident::#instance.call(#types, &mut #erased).map(#convert)),
     );
     let compiled_call = either(
         quote!(::tir::__private::#direct(&self.0, #passed)),
@@ -138,7 +140,7 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
     quote! {
         #(#attrs)*
         #lints
-        #vis fn #ident<#(#generics,)* #lengths>(#(#params),*) -> ::tir::Result<#result> {
+        #vis fn #ident<#(#all_generics),*>(#(#params),*) -> ::tir::Result<#result> {
             #plain_call
         }
 
@@ -159,30 +161,30 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
         #vis mod #ident {
             pub(super) struct Definition;
 
-            pub(super) static FUNCTION: ::tir::__private::Function =
-                ::tir::__private::Function::new(#name, Definition::module);
+            #cache
+            #exported
 
             /// The kernel and its helpers, as they are written.
-            pub fn ir<#(#generics),*>() -> ::tir::ir::Module {
-                Definition::module(#types).expect("the macro and the library have one version")
+            pub fn ir<#(#ir_generics),*>() -> ::tir::ir::Module {
+                #module(#types).expect("the kernel's constants are as `tir!` took them to be")
             }
 
             /// Compiles a schedule of the kernel, which must have kept its signature.
-            pub fn compile<#(#generics),*>(
+            pub fn compile<#(#ir_generics),*>(
                 schedule: &::tir::schedule::Schedule,
                 target: ::tir::Target,
             ) -> ::tir::Result<Kernel<#(#type_names),*>> {
-                let kernel = FUNCTION.compile(#types, schedule, target)?;
+                let kernel = #instance.compile(#types, schedule, target)?;
                 ::core::result::Result::Ok(Kernel(kernel, ::core::marker::PhantomData))
             }
 
             /// What became of each loop, in the code that the plain call runs for these arguments.
             ///
             /// It runs nothing, but counts as a call in deciding which sizes vary.
-            pub fn report<#(#generics,)* #lengths>(#(#portable_params),*) -> ::tir::Result<::tir::Report> {
+            pub fn report<#(#all_generics),*>(#(#portable_params),*) -> ::tir::Result<::tir::Report> {
                 #use_any_result
                 #splitting
-                FUNCTION.report(#types, &#erased)
+                #instance.report(#types, &#erased)
             }
 
             /// The compiled kernel.
@@ -210,23 +212,74 @@ fn kernel(function: &Function, name: &str, interface: &Interface) -> TokenStream
 fn definition(function: &Function, name: &str, program: &Program) -> TokenStream {
     let ident = &function.sig.ident;
     let bytes = Literal::byte_string(&encode(&reachable(&program.module, name)));
-    let constants = program
-        .module
-        .consts
-        .iter()
-        .zip(&program.constants)
-        .map(|(var, tokens)| {
-            let ty = number_type(var.dtype().scalar);
-            quote_spanned!(tokens.span()=> ::tir::__private::Constant::<#ty>::number(#tokens))
-        });
+    let named = Vec::from_iter(function.named_constants());
+    let generics = named.iter().enumerate().map(|(at, param)| {
+        let (name, ty) = (generic_name(at), &param.ty);
+        quote!(const #name: #ty)
+    });
+    let values = (0..program.constants.len()).map(|at| constants::value(program, at, &named));
+    let (lints, types) = (constants::lints(), local("types"));
     quote! {
         impl #ident::Definition {
-            #[allow(unused, trivial_numeric_casts, clippy::all, clippy::pedantic)]
-            fn module(types: &[::tir::ir::Scalar]) -> ::tir::Result<::tir::ir::Module> {
-                ::tir::__private::load(#bytes, types, &[#(#constants),*])
+            #lints
+            fn module<#(#generics),*>(#types: &[::tir::ir::Scalar]) -> ::tir::Result<::tir::ir::Module> {
+                ::tir::__private::load(#bytes, #types, &[#(#values),*])
             }
         }
     }
+}
+
+/// The `static` that keeps a kernel's code, its `Function`, and what gives its IR, inside its module.
+fn cache(function: &Function, name: &str) -> (TokenStream, TokenStream, TokenStream) {
+    let (private, named) = (
+        quote!(::tir::__private),
+        Vec::from_iter(function.named_constants()),
+    );
+    if named.is_empty() {
+        let cache = quote!(pub(super) static FUNCTION: #private::Function = #private::Function::new(#name, Definition::module););
+        return (cache, quote!(FUNCTION), quote!(Definition::module));
+    }
+    let (names, types): (Vec<_>, Vec<_>) =
+        named.iter().map(|param| (&param.ident, &param.ty)).unzip();
+    let module = quote!(Definition::module::<#(#names),*>);
+    let cache = quote! {
+        #[inline(always)]
+        #[allow(trivial_numeric_casts, clippy::all, clippy::pedantic)]
+        pub(super) fn function<#(const #names: #types),*>() -> &'static #private::Function {
+            static __FAMILY: #private::Family = #private::Family::new();
+            __FAMILY.member(&[#(#names as ::core::primitive::i64),*], #name, #module)
+        }
+    };
+    (cache, quote!(function::<#(#names),*>()), module)
+}
+
+/// The type parameters, the named constants and `lengths`, in the order in which the function lists them.
+fn in_order(
+    function: &Function,
+    interface: &Interface,
+    lengths: &[syn::Ident],
+) -> Vec<TokenStream> {
+    let generic = |param: &syn::GenericParam| match param {
+        syn::GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+            let is_named = function.named_constants().any(|own| own.ident == *ident);
+            (is_named || lengths.contains(ident)).then(|| quote!(const #ident: #ty))
+        }
+        syn::GenericParam::Type(param) => {
+            let at = interface
+                .type_names
+                .iter()
+                .position(|name| *name == param.ident);
+            Some(interface.generics[at?].clone())
+        }
+        syn::GenericParam::Lifetime(_) => None,
+    };
+    function
+        .sig
+        .generics
+        .params
+        .iter()
+        .filter_map(generic)
+        .collect()
 }
 
 /// The function `entry`, then every one that it can call, as private.

@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod cfg;
+mod constants;
 mod generate;
 mod interface;
+mod link;
 mod records;
 
 use proc_macro::TokenStream;
@@ -16,7 +18,20 @@ use proc_macro::TokenStream;
 #[proc_macro]
 pub fn tir(input: TokenStream) -> TokenStream {
     let input = input.into();
-    let expanded =
-        cfg::split(&input).unwrap_or_else(|| tir_ir::syntax::expand(input, generate::items));
+    let expanded = cfg::split(&input).unwrap_or_else(|| {
+        let id = &link::identity(&input);
+        let fetch = |paths: &[&syn::Path]| link::fetch(paths, &input);
+        tir_ir::syntax::expand(input.clone(), id, fetch, |source, program, exports| {
+            generate::items(
+                source,
+                program,
+                &link::Exporter {
+                    id,
+                    exports,
+                    program,
+                },
+            )
+        })
+    });
     expanded.into()
 }

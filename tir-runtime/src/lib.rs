@@ -28,6 +28,6 @@ pub use c::to_c;
 pub use cpu::compile_for_aarch64;
 pub use cpu::{LoopReport, Report, Tier};
 pub use kernel::{Kernel, Program, call_directly, out_of_line};
-pub use plain::{Function, with_integers_fixed};
+pub use plain::{Family, Function, with_integers_fixed};
 pub use target::Target;
 pub use tune::{Progress, Record, Records, Tuned, Tuner};

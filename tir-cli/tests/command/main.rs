@@ -3,6 +3,7 @@
 mod arrays;
 mod compiling;
 mod failures;
+mod linking;
 mod text;
 
 use std::fs;

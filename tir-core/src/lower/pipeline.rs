@@ -153,7 +153,7 @@ fn for_gpu(
 
 fn check_entry(entry: &PrimFunc, module: &Module) -> Result<()> {
     let name = &entry.name;
-    let is_generic = !entry.type_params.is_empty() || !module.consts.is_empty();
+    let is_generic = module.is_open(entry);
     ensure!(
         !is_generic,
         Invalid,

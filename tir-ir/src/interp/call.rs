@@ -36,9 +36,8 @@ pub fn run_with_sizes(
         Argument,
         "`{entry}` takes {expected} arguments, but {given} were given"
     );
-    let generic = !func.type_params.is_empty() || !module.consts.is_empty();
     ensure!(
-        !generic,
+        !module.is_open(func),
         Invalid,
         "`{entry}` has type parameters or constants that are not bound"
     );

@@ -2,7 +2,10 @@
 
 use easy_ext::ext;
 
-use super::{Attr, Attrs, Block, Buffer, Expr, Scalar, Stmt, StmtKind, TypeBound, Var};
+use super::{
+    Attr, Attrs, Block, Buffer, Call, Callee, Expr, ExprKind, Rewriter, Scalar, Stmt, StmtKind,
+    TypeBound, Var,
+};
 use crate::ext::*;
 use crate::{Result, error};
 
@@ -273,6 +276,30 @@ pub impl Module
 where
     Self: Sized,
 {
+    /// Whether `func` has type parameters, or it or a function that it calls uses one of the constants.
+    fn is_open(&self, func: &PrimFunc) -> bool {
+        let (mut pending, mut seen) = (vec![func], vec![&func.name]);
+        while let Some(func) = pending.pop().filter(|_| !self.consts.is_empty()) {
+            let mut finder = ConstantFinder(&self.consts, false);
+            finder.func(func);
+            if finder.1 {
+                return true;
+            }
+            func.body.visit_exprs(|expr| {
+                if let ExprKind::Call(Call {
+                    callee: Callee::Func(name),
+                    ..
+                }) = expr.kind()
+                    && !seen.contains(&name)
+                {
+                    seen.push(name);
+                    pending.extend(self.func(name));
+                }
+            });
+        }
+        !func.type_params.is_empty()
+    }
+
     /// The module with `rewrite` applied to each function.
     fn try_map(&self, rewrite: impl FnMut(&PrimFunc) -> Result<PrimFunc>) -> Result<Self> {
         let funcs = self.funcs.iter().map(rewrite).collect::<Result<_>>()?;
@@ -280,6 +307,16 @@ where
             funcs,
             consts: self.consts.clone(),
         })
+    }
+}
+
+/// Notes whether any of its variables occurs, in a layout or a hint too.
+struct ConstantFinder<'a>(&'a [Var], bool);
+
+impl Rewriter for ConstantFinder<'_> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        self.1 |= self.0.iter().any(|var| expr.uses_var(var));
+        expr.clone()
     }
 }
 

@@ -1,13 +1,13 @@
 //! Binding the type parameters and constants that `tir!` could not see.
 
-use half::{bf16, f16};
 use rustc_hash::FxHashMap;
 
+use super::Outside;
 use super::accumulate::settle_accumulators;
 use crate::ext::*;
 use crate::ir::{
-    Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, TypeBound, TypeParam, Var,
-    VarKind, decode, verify,
+    Buffer, Expr, ExprKind, Module, Number, PrimFunc, Rewriter, Scalar, Stmt, TypeBound, TypeParam,
+    Var, VarKind, decode, verify,
 };
 use crate::{Result, ensure, error};
 
@@ -37,10 +37,12 @@ impl Module {
         let value = |var: &Var| {
             let given = constants.iter().find(|(name, _)| *name == var.name());
             let missing = || error!(Argument, "the constant `{var}` needs a value");
-            given.map(|(_, value)| *value).ok_or_else(missing)
+            given
+                .map(|(_, value)| Outside::Number(*value))
+                .ok_or_else(missing)
         };
         let values: Vec<_> = self.consts.iter().map(value).collect::<Result<_>>()?;
-        Ok(bind(self, types, &values))
+        bind(self, types, &values)
     }
 
     fn check_types(&self, types: &[Scalar]) -> Result<()> {
@@ -71,26 +73,43 @@ impl Module {
 }
 
 /// The module that `tir!` encoded, with the types and the constants that Rust has checked.
-pub fn load(encoded: &[u8], types: &[Scalar], constants: &[Number]) -> Result<Module> {
-    Ok(bind(&decode(encoded)?, types, constants))
+pub fn load(encoded: &[u8], types: &[Scalar], constants: &[Outside]) -> Result<Module> {
+    bind(&decode(encoded)?, types, constants)
 }
 
-fn bind(module: &Module, types: &[Scalar], constants: &[Number]) -> Module {
-    let value =
-        |(var, number): (&Var, &Number)| (var.clone(), number.cast(var.dtype().scalar).into());
-    let vars = module.consts.iter().zip(constants).map(value).collect();
+fn bind(module: &Module, types: &[Scalar], constants: &[Outside]) -> Result<Module> {
     let mut binder = Binder {
         types,
-        vars,
-        buffers: FxHashMap::default(),
+        ..Binder::default()
     };
-    Module::new(module.funcs.iter().map(|func| binder.bind(func)))
+    for (var, value) in module.consts.iter().zip(constants) {
+        match value {
+            Outside::Number(number) => {
+                let number = number.cast(var.dtype().scalar);
+                binder.vars.insert(var.clone(), number.into());
+            }
+            Outside::Table(entries) => drop(binder.tables.insert(var.clone(), entries)),
+        }
+    }
+    let module = Module::new(module.funcs.iter().map(|func| binder.bind(func)));
+    match binder.ragged {
+        Some(name) => Err(error!(
+            Argument,
+            "the rows of the table `{name}` differ in length"
+        )),
+        None => Ok(module),
+    }
 }
 
+#[derive(Default)]
 struct Binder<'a> {
     types: &'a [Scalar],
     vars: FxHashMap<Var, Expr>,
     buffers: FxHashMap<Buffer, Buffer>,
+    /// The entries behind each variable whose store into a buffer stands for filling it.
+    tables: FxHashMap<Var, &'a Vec<Number>>,
+    /// The name of a table whose entries do not fit its shape.
+    ragged: Option<String>,
 }
 
 impl Binder<'_> {
@@ -115,6 +134,34 @@ impl Binder<'_> {
 }
 
 impl Rewriter for Binder<'_> {
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let fill = |store: &crate::ir::Store| {
+            Some((
+                self.tables.get(store.value.as_var()?).copied()?,
+                store.buffer.clone(),
+            ))
+        };
+        let Some((entries, table)) = stmt.as_store().and_then(fill) else {
+            return self.walk_stmt(stmt);
+        };
+        let table = self.buffer(&table);
+        let shape: Vec<i64> = table
+            .shape
+            .iter()
+            .map(|dim| dim.as_int().unwrap_or(0))
+            .collect();
+        if shape.iter().product::<i64>() != entries.len() as i64 {
+            self.ragged = Some(table.name.to_string());
+            return Stmt::empty();
+        }
+        let store = |(entry, position): (&Number, i64)| {
+            let index =
+                |axis: usize| position / shape[axis + 1..].iter().product::<i64>() % shape[axis];
+            table.store((0..shape.len()).map(index), entry.cast(table.elem).into())
+        };
+        Stmt::seq(entries.iter().zip(0..).map(store))
+    }
+
     fn expr(&mut self, expr: &Expr) -> Expr {
         let (ty, walked) = (self.scalar(expr.scalar()), self.walk_expr(expr));
         let changed = ty != expr.scalar() || !walked.same(expr);
@@ -169,32 +216,4 @@ impl Rewriter for Binder<'_> {
         self.vars.insert(var.clone(), new.expr());
         new
     }
-}
-
-/// A Rust constant that a kernel can use as a `T`.
-#[diagnostic::on_unimplemented(
-    message = "this constant is a `{Self}`, but the kernel uses it as a `{T}`",
-    label = "convert it with `as`",
-    note = "`tir!` cannot see a constant's type, and infers it from its use; a table must be passed as a `&Buffer`"
-)]
-pub trait Constant<T> {
-    /// Its value.
-    fn number(self) -> Number;
-}
-
-macro_rules! constants {
-    ($($($from:ty),+ => $to:ty;)+) => {$($(
-        #[diagnostic::do_not_recommend]
-        impl Constant<$to> for $from {
-            fn number(self) -> Number {
-                (self as $to).into()
-            }
-        }
-    )+)+};
-}
-constants! {
-    i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => i64;
-    f32, f64 => f64;
-    bool => bool; i8 => i8; i16 => i16; i32 => i32; u8 => u8; u16 => u16; u32 => u32; u64 => u64;
-    f16 => f16; bf16 => bf16; f32 => f32;
 }

@@ -1,19 +1,23 @@
 //! The language: the text of a `tir!` body and of a `.tir` file.
 //!
-//! `source` turns text into `syn` trees within the limits, `check` gives them types and makes the
-//! IR, and `print` goes back. `rules` holds what the two directions must agree on.
+//! `source` turns text into `syn` trees within the limits, `link` adds the items of other blocks, `check`
+//! gives them types and makes the IR, and `print` goes back. `rules` holds what the two directions must agree on.
 
 pub mod accumulate;
 mod bounds;
 mod check;
 mod diagnostic;
 mod instantiate;
+mod link;
 pub mod names;
+mod outer;
 mod print;
 mod rules;
 mod source;
 pub mod stage;
 mod wrapping;
+
+use std::path::Path;
 
 use proc_macro2::TokenStream;
 
@@ -22,7 +26,9 @@ use crate::{Result, ensure, error, limits};
 use check::Origin;
 pub use check::{Boundary, Flattened, Program};
 use diagnostic::Diagnostic;
-pub use instantiate::{Constant, load};
+pub use instantiate::load;
+pub use link::Export;
+pub use outer::{Constant, Outer, OuterValue, Outside, TableEntry};
 pub use print::print;
 pub use source::{Function, Source};
 
@@ -39,6 +45,24 @@ pub use source::{Function, Source};
 /// # Ok::<(), tir::Error>(())
 /// ```
 pub fn parse(text: &str) -> Result<Module> {
+    parse_in_thread(text, None)
+}
+
+/// [`parse`], for the text of the file at `path`, which may `use` the items of other files.
+///
+/// `use math::square;` takes `square` from `math.tir` in the same folder, as a private function.
+///
+/// ```no_run
+/// # use tir_ir as tir;
+/// let path = "kernels/energy.tir";
+/// let module = tir::syntax::parse_at(&std::fs::read_to_string(path)?, path)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn parse_at(text: &str, path: impl AsRef<Path>) -> Result<Module> {
+    parse_in_thread(text, Some(path.as_ref()))
+}
+
+fn parse_in_thread(text: &str, path: Option<&Path>) -> Result<Module> {
     let limit = limits::SOURCE_BYTES;
     ensure!(
         text.len() <= limit,
@@ -47,7 +71,8 @@ pub fn parse(text: &str) -> Result<Module> {
     );
     // Each thread keeps every text that it has lexed, for the sake of spans, until it ends.
     std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new().spawn_scoped(scope, || parse_here(text));
+        let parse = || link::Files::default().check(text, path, |_, program| program.module);
+        let worker = std::thread::Builder::new().spawn_scoped(scope, parse);
         let worker = worker
             .map_err(|cause| error!(Environment, "cannot start the parser's thread: {cause}"))?;
         worker
@@ -56,29 +81,24 @@ pub fn parse(text: &str) -> Result<Module> {
     })
 }
 
-fn parse_here(text: &str) -> Result<Module> {
-    let code = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let module = source::lex(code).and_then(|tokens| {
-        source::read(tokens, |source| {
-            let program = check::check(source, Origin::File);
-            program
-                .errors
-                .into_iter()
-                .next()
-                .map_or(Ok(program.module), Err)
-        })?
-    });
-    module.map_err(|diagnostic| diagnostic.located(text, text.len() - code.len()))
-}
-
 /// Checks the body of a `tir!`, and gives what `generate` makes of it, followed by any errors.
+///
+/// If it needs items of other blocks, it gives what `fetch` makes of their paths instead. That must call
+/// the macro again, on `@{ body }` and a bundle for each. No other block has this one's `id`.
 pub fn expand(
     tokens: TokenStream,
-    generate: impl FnOnce(&Source, &Program) -> TokenStream,
+    id: &str,
+    fetch: impl FnOnce(&[&syn::Path]) -> TokenStream,
+    generate: impl FnOnce(&Source, &Program, &[Export]) -> TokenStream,
 ) -> TokenStream {
-    let expanded = source::read(tokens, |source| {
-        let program = check::check(source, Origin::Macro);
-        let mut tokens = generate(source, &program);
+    let expanded = source::read(tokens, |input| {
+        let unit = link::Unit::new(input.items);
+        if input.bundles.is_none() && unit.wanted().next().is_some() {
+            return fetch(&Vec::from_iter(unit.wanted()));
+        }
+        let linked = unit.link(input.bundles.unwrap_or_default(), id, Origin::Macro);
+        let program = linked.check();
+        let mut tokens = generate(&linked.for_rust(), &program, &linked.exports(&program));
         tokens.extend(
             program
                 .errors

@@ -4,12 +4,14 @@ use std::rc::Rc;
 
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Ident, Token};
+use syn::{Attribute, Ident, Item, Token};
 
 use super::diagnostic::{Checked, Diagnostic, refuse};
+use super::link::{Bundle, repeated};
 use crate::{error, limits};
 
 /// The items of a `tir!` body or a `.tir` file.
+#[derive(Default)]
 pub struct Source {
     /// Its functions, in order.
     pub functions: Vec<Function>,
@@ -17,8 +19,12 @@ pub struct Source {
     pub constants: Vec<syn::ItemConst>,
     /// Its structs.
     pub structs: Vec<Rc<syn::ItemStruct>>,
+    /// Its type aliases.
+    pub aliases: Vec<syn::ItemType>,
+    /// The `use`s that Rust gets.
+    pub uses: Vec<syn::ItemUse>,
     /// Its constants that take their value from the surrounding Rust module.
-    pub(super) imports: Vec<Import>,
+    pub(super) imports: Vec<syn::ItemConst>,
     pub(super) errors: Vec<Diagnostic>,
 }
 
@@ -34,11 +40,12 @@ pub struct Function {
     pub(super) body: Checked<syn::Block>,
 }
 
-/// `const NAME: type;`.
-pub(super) struct Import {
-    pub attrs: Vec<Attribute>,
-    pub name: Ident,
-    pub ty: syn::Type,
+/// What the macro is given.
+pub(super) struct Input {
+    /// `const NAME: type;` has the value `_`, and a body that does not parse is one verbatim item.
+    pub items: Vec<Item>,
+    /// A bundle for each item that it wants of other blocks, once they have been fetched.
+    pub bundles: Option<Vec<Bundle>>,
 }
 
 /// The most operators, keywords and brackets along one path into an expression. An ordinary level
@@ -62,9 +69,17 @@ pub(super) fn lex(text: &str) -> Checked<TokenStream> {
 }
 
 /// Parses `tokens` and hands the items to `then`, on a stack that is large enough for their depth.
-pub(super) fn read<R>(tokens: TokenStream, then: impl FnOnce(&Source) -> R) -> Checked<R> {
+pub(super) fn read<R>(tokens: TokenStream, then: impl FnOnce(Input) -> R) -> Checked<R> {
+    with_room_for(tokens, |tokens| Ok(then(syn::parse2(tokens)?)))
+}
+
+/// Runs `parse` on a stack that is large enough for the depth of `tokens`.
+pub(super) fn with_room_for<R>(
+    tokens: TokenStream,
+    parse: impl FnOnce(TokenStream) -> Checked<R>,
+) -> Checked<R> {
     let stack = (depth(tokens.clone(), 0)? + 16) * STACK_PER_LEVEL;
-    stacker::maybe_grow(stack, stack, || Ok(then(&syn::parse2(tokens)?)))
+    stacker::maybe_grow(stack, stack, || parse(tokens))
 }
 
 /// A bound on how deeply `syn` recurses over `tokens`, which lie within `nesting` brackets.
@@ -167,108 +182,156 @@ pub(super) fn is_disabled(attrs: &[Attribute]) -> bool {
         .any(|attr| attr.path().is_ident("cfg") && is_false(attr))
 }
 
-impl Parse for Source {
+pub(super) fn is_item_disabled(item: &Item) -> bool {
+    is_disabled(match item {
+        Item::Const(item) => &item.attrs,
+        Item::Fn(item) => &item.attrs,
+        Item::Impl(item) => &item.attrs,
+        Item::Struct(item) => &item.attrs,
+        Item::Type(item) => &item.attrs,
+        Item::Use(item) => &item.attrs,
+        _ => &[],
+    })
+}
+
+/// Whether the constant has no value, and takes one from the Rust around it or from its user.
+pub(super) fn is_import(constant: &syn::ItemConst) -> bool {
+    matches!(*constant.expr, syn::Expr::Infer(_))
+}
+
+/// The items, or `@{ items }` and then the bundles.
+impl Parse for Input {
     fn parse(input: ParseStream) -> syn::Result<Self> {
-        let mut source = Self {
-            functions: Vec::new(),
-            constants: Vec::new(),
-            structs: Vec::new(),
-            imports: Vec::new(),
-            errors: Vec::new(),
+        let items = |input: ParseStream| {
+            input.call(Attribute::parse_inner)?;
+            let mut items = repeated(input, item)?;
+            items.retain(|item| !is_item_disabled(item));
+            syn::Result::Ok(items)
         };
-        input.call(Attribute::parse_inner)?;
-        while !input.is_empty() {
-            source.item(input)?;
+        if !(input.peek(Token![@]) && input.peek2(syn::token::Brace)) {
+            return items(input).map(|items| Self {
+                items,
+                bundles: None,
+            });
         }
-        source
-            .functions
-            .retain(|function| !is_disabled(&function.attrs));
-        source
-            .constants
-            .retain(|constant| !is_disabled(&constant.attrs));
-        source.imports.retain(|import| !is_disabled(&import.attrs));
-        Ok(source)
+        input.parse::<Token![@]>()?;
+        let own;
+        syn::braced!(own in input);
+        Ok(Self {
+            items: items(&own)?,
+            bundles: Some(repeated(input, Bundle::parse)?),
+        })
     }
+}
+
+fn item(input: ParseStream) -> syn::Result<Item> {
+    let ahead = input.fork();
+    let (attrs, vis) = (ahead.call(Attribute::parse_outer)?, ahead.parse()?);
+    let item = if ahead.peek(Token![fn]) {
+        let (sig, body) = (ahead.parse()?, ahead.parse::<TokenTree>()?);
+        let unparsed = |_| syn::Block {
+            brace_token: Default::default(),
+            stmts: vec![syn::Stmt::Item(Item::Verbatim(body.clone().into()))],
+        };
+        let block = syn::parse2(body.clone().into())
+            .unwrap_or_else(unparsed)
+            .into();
+        Item::Fn(syn::ItemFn {
+            attrs,
+            vis,
+            sig,
+            block,
+        })
+    } else if let Ok((ident, ty)) = declaration(&ahead) {
+        syn::parse_quote_spanned!(ident.span()=> #(#attrs)* #vis const #ident: #ty = _;)
+    } else {
+        return Ok(match input.parse()? {
+            Item::Static(syn::ItemStatic {
+                attrs,
+                vis,
+                ident,
+                ty,
+                expr,
+                mutability: syn::StaticMutability::None,
+                ..
+            }) => {
+                syn::parse_quote_spanned!(ident.span()=> #(#attrs)* #vis const #ident: #ty = #expr;)
+            }
+            other => other,
+        });
+    };
+    syn::parse::discouraged::Speculative::advance_to(input, &ahead);
+    Ok(item)
+}
+
+/// `const NAME: type;`.
+fn declaration(input: ParseStream) -> syn::Result<(Ident, syn::Type)> {
+    let (_, ident, _, ty, _): (Token![const], _, Token![:], _, Token![;]) = (
+        input.parse()?,
+        input.parse()?,
+        input.parse()?,
+        input.parse()?,
+        input.parse()?,
+    );
+    Ok((ident, ty))
 }
 
 impl Source {
-    fn item(&mut self, input: ParseStream) -> syn::Result<()> {
-        // `macro_rules!` wraps an `$item` in invisible brackets.
-        if let Some((inner, ..)) = input.cursor().group(Delimiter::None)
-            && let Ok(inner) = syn::parse2::<Self>(inner.token_stream())
-            && inner.functions.len() + inner.constants.len() + inner.structs.len() > 0
-        {
-            input.parse::<TokenTree>()?;
-            self.functions.extend(inner.functions);
-            self.constants.extend(inner.constants);
-            self.structs.extend(inner.structs);
-            return Ok(());
-        }
-        let ahead = input.fork();
-        ahead.call(Attribute::parse_outer)?;
-        ahead.parse::<syn::Visibility>()?;
-        if ahead.peek(Token![fn]) {
-            let (attrs, vis, sig) = (
-                input.call(Attribute::parse_outer)?,
-                input.parse()?,
-                input.parse()?,
-            );
-            let body = syn::parse2(input.parse::<TokenTree>()?.into()).map_err(Into::into);
-            self.functions.push(Function {
+    pub(super) fn new(items: impl IntoIterator<Item = Item>) -> Self {
+        let mut source = Self::default();
+        items.into_iter().for_each(|item| source.push(item));
+        source
+    }
+
+    fn push(&mut self, item: Item) {
+        match item {
+            Item::Const(constant) if is_import(&constant) => self.imports.push(constant),
+            Item::Const(constant) => self.constants.push(constant),
+            Item::Struct(mut record) => {
+                if let syn::Fields::Named(fields) = &mut record.fields {
+                    let all = std::mem::take(&mut fields.named).into_iter();
+                    fields.named = all.filter(|it| !is_disabled(&it.attrs)).collect();
+                }
+                self.structs.push(record.into());
+            }
+            Item::Type(alias) => self.aliases.push(alias),
+            Item::Use(declaration) => self.uses.push(declaration),
+            Item::Fn(syn::ItemFn {
                 attrs,
                 vis,
                 sig,
-                body,
-            });
-        } else if is_import(&ahead) {
-            let attrs = input.call(Attribute::parse_outer)?;
-            let _: (syn::Visibility, Token![const]) = (input.parse()?, input.parse()?);
-            let (name, _, ty, _): (_, Token![:], _, Token![;]) = (
-                input.parse()?,
-                input.parse()?,
-                input.parse()?,
-                input.parse()?,
-            );
-            self.imports.push(Import { attrs, name, ty });
-        } else {
-            match input.parse()? {
-                syn::Item::Const(constant) => self.constants.push(constant),
-                syn::Item::Struct(record) if is_disabled(&record.attrs) => {}
-                syn::Item::Struct(mut record) => {
-                    if let syn::Fields::Named(fields) = &mut record.fields {
-                        let all = std::mem::take(&mut fields.named).into_iter();
-                        fields.named = all.filter(|it| !is_disabled(&it.attrs)).collect();
+                block,
+            }) if is_plain(&sig) => {
+                let body = match &block.stmts[..] {
+                    [syn::Stmt::Item(Item::Verbatim(tokens))] => {
+                        syn::parse2(tokens.clone()).map_err(Into::into)
                     }
-                    self.structs.push(record.into());
-                }
-                syn::Item::Fn(function) => {
-                    let qualified = refuse(&function.sig, "a kernel is a plain `fn`");
-                    self.errors
-                        .push(qualified.help("remove `const`, `async`, `unsafe` or `extern`"));
-                }
-                other => {
-                    let foreign = refuse(
-                        other,
-                        "only functions, structs and constants can be declared here",
-                    );
-                    self.errors
-                        .push(foreign.help("move this item outside `tir!`"));
-                }
+                    _ => Ok(*block),
+                };
+                self.functions.push(Function {
+                    attrs,
+                    vis,
+                    sig,
+                    body,
+                });
+            }
+            Item::Fn(function) => {
+                let qualified = refuse(&function.sig, "a kernel is a plain `fn`");
+                self.errors
+                    .push(qualified.help("remove `const`, `async`, `unsafe` or `extern`"));
+            }
+            other => {
+                let foreign = refuse(other, "only functions, structs, constants, aliases and `use`s can be declared here");
+                self.errors
+                    .push(foreign.help("move this item outside `tir!`"));
             }
         }
-        Ok(())
     }
 }
 
-fn is_import(ahead: ParseStream) -> bool {
-    let declaration = || -> syn::Result<(Token![const], Ident, Token![:], syn::Type, Token![;])> {
-        Ok((
-            ahead.parse()?,
-            ahead.parse()?,
-            ahead.parse()?,
-            ahead.parse()?,
-            ahead.parse()?,
-        ))
-    };
-    declaration().is_ok()
+fn is_plain(sig: &syn::Signature) -> bool {
+    sig.constness.is_none()
+        && sig.asyncness.is_none()
+        && sig.unsafety.is_none()
+        && sig.abi.is_none()
 }

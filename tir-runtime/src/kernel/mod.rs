@@ -9,6 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tir_core::ext::*;
 use tir_core::ir::{LoopKind, Module, Number, PrimFunc, Stmt, verify};
 use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
@@ -123,8 +124,7 @@ impl Kernel {
         target.check_available()?;
         verify(&module)?;
         let func = module.func(entry)?;
-        let generic = !func.type_params.is_empty() || !module.consts.is_empty();
-        if generic {
+        if module.is_open(func) {
             let unbound = error!(
                 Compile,
                 "`{entry}` has type parameters or constants that are not bound"

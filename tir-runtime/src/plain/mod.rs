@@ -92,6 +92,38 @@ impl Function {
     }
 }
 
+/// The [`Function`]s of a kernel whose caller names constants, by their values. It lives in a `static`.
+pub struct Family(Chain<(Vec<i64>, Function)>);
+
+impl Family {
+    /// One with no members yet.
+    #[expect(clippy::new_without_default, reason = "only a `static` holds one")]
+    pub const fn new() -> Self {
+        Self(Chain::new())
+    }
+
+    /// The function for these `constants`. The others are as for [`Function::new`].
+    #[inline(always)]
+    pub fn member(
+        &self,
+        constants: &[i64],
+        name: &'static str,
+        source: fn(&[Scalar]) -> Result<Module>,
+    ) -> &Function {
+        let suits = |(known, _): &(Vec<i64>, Function)| known == constants;
+        let make = || (constants.to_vec(), Function::new(name, source));
+        &(self.0.find(suits))
+            .unwrap_or_else(|| crate::out_of_line(|| self.0.find_or_add(suits, make)))
+            .1
+    }
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter()).finish()
+    }
+}
+
 impl fmt::Debug for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Function({})", self.name)

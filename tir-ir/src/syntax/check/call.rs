@@ -97,7 +97,7 @@ impl Checker<'_, '_> {
                 let name = name_of(&last.ident);
                 let help = match closest(&name, self.items.functions.keys().map(String::as_str).chain(["compute", "alloc", "grid"])) {
                     Some(other) if other != name => format!("there is one called `{other}`"),
-                    _ => "a kernel calls only the functions in its own `tir!`: move it in, as a `#[private] fn`".into(),
+                    _ => "a kernel calls only functions that are in a `tir!`: move it in, as a `#[private] fn`, or `use` it from another".into(),
                 };
                 advise(
                     path,

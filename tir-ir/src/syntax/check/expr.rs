@@ -330,7 +330,9 @@ impl Checker<'_, '_> {
             return self.literal(literal, negated, Some(ty)).map(Into::into);
         }
         // Only Rust knows the type of a constant that is outside the macro, so it does the conversion.
-        if !matches!(to, Scalar::Param(..) | Scalar::F16 | Scalar::BF16)
+        let is_generic = super::types::type_name(&cast.ty)
+            .is_some_and(|(name, _)| Scalar::from_name(&name).is_none() && !name.ends_with("size"));
+        if !(is_generic || matches!(to, Scalar::F16 | Scalar::BF16))
             && is_outer_constant(self, &cast.expr)
         {
             let ty = if ty == Ty::Usize {

@@ -47,7 +47,7 @@ impl<'g> Generics<'g> {
         for param in &sig.generics.params {
             params.push(match param {
                 GenericParam::Lifetime(_) => continue,
-                GenericParam::Const(param) if is_given(sig, &param.ident) => {
+                GenericParam::Const(param) if is_given(sig, param) => {
                     (&param.ident, Generic::Size { is_const: true })
                 }
                 GenericParam::Const(param) => (&param.ident, Generic::Constant(&param.ty)),
@@ -121,8 +121,8 @@ pub(super) fn input_type(input: &syn::FnArg) -> &Type {
     }
 }
 
-/// Whether the type or the layout of an argument says what the `const` generic `name` is.
-pub(super) fn is_given(sig: &syn::Signature, name: &syn::Ident) -> bool {
+/// Whether the type or the layout of an argument says what the `const` generic `param` is.
+pub(super) fn is_given(sig: &syn::Signature, param: &syn::ConstParam) -> bool {
     let is_closure = |ty| {
         let none = Generics {
             sig,
@@ -134,7 +134,8 @@ pub(super) fn is_given(sig: &syn::Signature, name: &syn::Ident) -> bool {
         .inputs
         .iter()
         .filter(|input| !is_closure(input_type(input)));
-    identifiers(inputs).contains(&name_of(name))
+    identifiers(inputs).contains(&name_of(&param.ident))
+        && type_name(&param.ty).is_none_or(|(name, _)| name != "bool")
 }
 
 /// The bounds of `param`, beside it and under `where`.

@@ -27,6 +27,12 @@ impl Function {
             || find(&self.attrs, "private").is_some()
     }
 
+    /// The `const` generics that no argument gives, so that its caller names them.
+    pub fn named_constants(&self) -> impl Iterator<Item = &syn::ConstParam> {
+        let all = self.sig.generics.const_params();
+        all.filter(|param| !super::generics::is_given(&self.sig, param))
+    }
+
     /// Whether its callers get a copy of its body, since a call in the IR cannot express it.
     pub(super) fn is_expanded(&self) -> bool {
         let generics = Generics::of(&self.sig);
@@ -97,6 +103,7 @@ impl Checker<'_, '_> {
                 Generic::Size { .. } => drop(self.size(ident, &name, self.index_type)),
                 Generic::Constant(ty) => {
                     is_exact = false;
+                    self.constant_type(ty)?;
                     let value = self.placeholder(ty)?;
                     self.scope.define(name, value);
                 }

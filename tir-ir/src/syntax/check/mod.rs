@@ -39,6 +39,7 @@ mod moves;
 mod operator;
 mod option;
 mod ordering;
+mod outer;
 mod parameters;
 mod parts;
 mod path;
@@ -79,6 +80,7 @@ use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
 use crate::syntax::names::{Names, Verbatim};
 pub use boundary::{Boundary, Flattened};
 use infer::{Class, Inference, Ty};
+pub(super) use parameters::rank_of;
 pub use program::Program;
 pub(super) use program::{Origin, check};
 
@@ -204,12 +206,12 @@ fn now() -> u64 {
 }
 
 /// The name that an identifier spells, without any `r#`.
-fn name_of(ident: &syn::Ident) -> String {
+pub(super) fn name_of(ident: &syn::Ident) -> String {
     syn::ext::IdentExt::unraw(ident).to_string()
 }
 
 /// `expr` without the parentheses around it, visible or left by `macro_rules!`.
-fn bare(mut expr: &syn::Expr) -> &syn::Expr {
+pub(super) fn bare(mut expr: &syn::Expr) -> &syn::Expr {
     while let syn::Expr::Paren(syn::ExprParen { expr: inner, .. })
     | syn::Expr::Group(syn::ExprGroup { expr: inner, .. }) = expr
     {

@@ -55,6 +55,14 @@ pub(super) fn dimensions(mut ty: &Type) -> (Vec<Dimension<'_>>, &Type) {
     (all, ty)
 }
 
+/// How many dimensions a parameter has.
+pub(in crate::syntax) fn rank_of(input: &syn::FnArg) -> usize {
+    match bare_type(input_type(input)) {
+        Type::Reference(reference) => dimensions(&reference.elem).0.len(),
+        ty => dimensions(ty).0.len(),
+    }
+}
+
 impl<'t> Dimension<'t> {
     fn tokens(self) -> Option<At<'t>> {
         match self {
@@ -150,6 +158,7 @@ impl Checker<'_, '_> {
     }
 
     fn named_constant(&mut self, value: Value, ty: &Type, at: At) -> Checked<Value> {
+        self.constant_type(ty)?;
         self.ascribe(&value, ty, at)?;
         let value = self.restated(value, Some(ty));
         Ok(self.worked_out(value))

@@ -48,6 +48,7 @@ impl Checker<'_, '_> {
         self.scope.get(name).is_some()
             || self.items.constants.contains_key(name)
             || self.items.imports.contains_key(name)
+            || self.items.outer_tables.contains_key(name)
     }
 
     /// Whether `path` is left for Rust to look up, in the module around the macro.
@@ -95,6 +96,12 @@ impl Checker<'_, '_> {
                 self.resolved(value, path)
             }
             [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
+            [name] if let Some(&table) = self.items.outer_tables.get(name) => {
+                let site = super::scope::Site::default();
+                self.table(name, |this| {
+                    this.within(&site, |this| this.outer_table(table))
+                })
+            }
             [name] if let Some(&constant) = self.items.constants.get(name) => {
                 self.module_constant(constant)
             }
@@ -196,7 +203,11 @@ impl Checker<'_, '_> {
             _ => scalar,
         };
         let var = match self.memo.types.is_settled {
-            true => self.items.outer_constant(&name, own, tokens),
+            true => {
+                let tokens = tokens.to_token_stream();
+                self.items
+                    .outer_constant(&name, own, tokens.clone(), tokens)
+            }
             false => Var::index(name).retyped(own),
         };
         Typed::new(var.expr().cast(scalar), ty)

@@ -1,17 +1,16 @@
 //! Checking a whole module.
 
-use proc_macro2::TokenStream;
-use quote::ToTokens;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attributes::{self, own_name};
-use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
+use super::attributes;
+use super::{Checked, Checker, Diagnostic, Memo, name_of, refuse};
 use crate::analysis::Accesses;
 use crate::ext::*;
 use crate::ir::keys::STRICT;
-use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
+use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, verify};
 use crate::syntax::bounds::Bounds;
-use crate::syntax::source::{Function, Import, Source};
+use crate::syntax::outer::Outer;
+use crate::syntax::source::{Function, Source};
 use crate::syntax::wrapping::with_wrapping;
 
 /// Where the text is from.
@@ -30,8 +29,8 @@ pub struct Program {
     pub signatures: Vec<Option<PrimFunc>>,
     /// For each function that has a signature, by its identifier, how that became the IR's.
     pub boundaries: FxHashMap<String, super::Boundary>,
-    /// For each constant of the module, the Rust expression that gives its value.
-    pub constants: Vec<TokenStream>,
+    /// For each constant of the module, where its value is from.
+    pub constants: Vec<Outer>,
     /// The constants that some function takes to be below 2⁶³, which Rust must check.
     pub signed_constants: Vec<Var>,
     pub(in crate::syntax) errors: Vec<Diagnostic>,
@@ -55,7 +54,9 @@ pub(super) struct Items<'s> {
     pub imports: FxHashMap<String, Var>,
     pub structs: FxHashMap<String, std::rc::Rc<syn::ItemStruct>>,
     pub boundaries: FxHashMap<String, super::Boundary>,
-    outer: Vec<(Var, TokenStream)>,
+    /// The tables that are declared with no value.
+    pub outer_tables: FxHashMap<String, &'s syn::ItemConst>,
+    pub outer: Vec<(Var, Outer)>,
     /// Those of `outer` whose sign matters to a function.
     signed: Vec<Var>,
     instances: Vec<Instance>,
@@ -74,24 +75,6 @@ pub(super) struct Instance {
 }
 
 impl Items<'_> {
-    /// The variable that stands for the Rust expression `tokens`.
-    pub(super) fn outer_constant(&mut self, name: &str, ty: Scalar, tokens: At) -> Var {
-        let known = self
-            .outer
-            .iter()
-            .find(|(var, _)| var.name() == name && var.dtype() == ty);
-        known.map(|(var, _)| var.clone()).unwrap_or_else(|| {
-            let kind = if ty == Scalar::I64 {
-                VarKind::Index
-            } else {
-                VarKind::Data
-            };
-            let var = Var::new(name, ty, kind);
-            self.outer.push((var.clone(), tokens.to_token_stream()));
-            var
-        })
-    }
-
     pub(super) fn is_outer(&self, var: &Var) -> bool {
         self.outer.iter().any(|(known, _)| known == var)
     }
@@ -130,22 +113,6 @@ impl Items<'_> {
         }
         self.instances.push(instance.clone());
         instance.name
-    }
-
-    fn import(&mut self, Import { attrs, name, ty }: &Import) -> Checked<()> {
-        attributes::allow(attrs, &["name"], "a constant")?;
-        let mut memo = Memo::default();
-        let ty = Checker::new(self, &mut memo).number_type(ty)?;
-        let own = own_name(attrs, name)?;
-        let tokens = match own == name_of(name) {
-            true => name.to_token_stream(),
-            false => own
-                .parse()
-                .map_err(|_| refuse(name, "the name of this constant is not Rust"))?,
-        };
-        let var = self.outer_constant(&own, ty, &tokens);
-        self.imports.insert(name_of(name), var);
-        Ok(())
     }
 
     /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
@@ -243,6 +210,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         imports: FxHashMap::default(),
         structs: FxHashMap::default(),
         boundaries: FxHashMap::default(),
+        outer_tables: FxHashMap::default(),
         outer: Vec::new(),
         signed: Vec::new(),
         instances: Vec::new(),
@@ -278,6 +246,10 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
                     .err(),
             );
         }
+    }
+    for alias in source.aliases.iter().filter(|_| origin == Origin::Macro) {
+        // An alias has no mistakes until it is used.
+        drop(items.twice(|checker| checker.note_lengths(alias)));
     }
     // Those were only rehearsals.
     items.instances.clear();
@@ -342,7 +314,7 @@ fn verified(module: &Module, definitions: &[Definition]) -> Checked<()> {
 }
 
 impl<'a, 's> Checker<'a, 's> {
-    fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
+    pub(super) fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
         Self {
             items,
             memo,

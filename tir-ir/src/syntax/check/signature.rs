@@ -53,7 +53,7 @@ impl Checker<'_, '_> {
             attr.meta.require_path_only()?;
             func.attrs.insert(STRICT.into(), Attr::Bool(true));
         }
-        func.sizes = self.generics(&sig.generics)?;
+        func.sizes = self.generics(sig)?;
         if let Some(instance) = instance {
             (func.name, func.private) = (instance.name.clone(), true);
             self.type_params = instance.type_params.clone();
@@ -101,8 +101,8 @@ impl Checker<'_, '_> {
     }
 
     /// Defines the type parameters and the sizes, and gives the sizes.
-    fn generics(&mut self, generics: &syn::Generics) -> Checked<Vec<Var>> {
-        let mut sizes = Vec::new();
+    fn generics(&mut self, sig: &syn::Signature) -> Checked<Vec<Var>> {
+        let (generics, mut sizes) = (&sig.generics, Vec::new());
         for param in &generics.params {
             let (attrs, ident, bound) = match param {
                 GenericParam::Type(param) => {
@@ -115,6 +115,13 @@ impl Checker<'_, '_> {
             };
             attributes::allow(attrs, &["name"], "a generic parameter")?;
             let name = self.unused_name(ident)?;
+            if let GenericParam::Const(param) = param
+                && !super::generics::is_given(sig, param)
+            {
+                let value = self.generic_constant(param)?;
+                self.scope.define(name, value.into());
+                continue;
+            }
             let is_rust = matches!(param, GenericParam::Const(_));
             match bound.map(|bound| (bound, TypeBound::from_name(&name_of(bound)))) {
                 Some((_, Some(bound))) => {

@@ -205,7 +205,7 @@ impl Checker<'_, '_> {
             other => self.eval(other)?,
         };
         let Some(view) = base.as_view() else {
-            let help = "only buffers and local arrays have elements: pass a table as a `&Buffer` parameter";
+            let help = "only buffers, arrays and tables have elements: state the type of a table from outside the macro, as in `const TABLE: [[f32; 3]];`";
             return advise(
                 &expr.expr,
                 format!("{} cannot be indexed", base.description()),
