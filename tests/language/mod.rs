@@ -87,6 +87,8 @@ macro_rules! on_slices {
 
 mod axes;
 mod bits;
+#[cfg(feature = "num-complex")]
+mod complex;
 mod constants;
 mod effects;
 mod failures;
@@ -95,8 +97,9 @@ mod helpers;
 mod hygiene;
 mod iterators;
 mod kernels;
-mod moves;
 mod linking;
+mod methods;
+mod moves;
 mod numbers;
 mod options;
 mod ordinary;

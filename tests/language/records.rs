@@ -135,6 +135,30 @@ same_effects_as_rust! {
         ps[k].x = 9;
         (m.iter().map(|row| row.iter().sum::<i32>() * row[0]).sum(), m.len(), m, ps)
     } for [(0,), (1,)];
+    fn made_by_closures(a: [i32; 3], k: usize) -> (Window, [Point; 6], [u8; 20]) {
+        let mut calls = 0;
+        let window = Window { start: k, taps: std::array::from_fn(|i| { calls += 1; a[2 - i] * calls }) };
+        let bytes: [u8; 20] = std::array::from_fn(|i| (i * k) as u8);
+        let points = std::array::from_fn(|i| Point { x: a.map(|it| it + 1)[i % 3], y: calls });
+        let [low, high] = std::array::from_fn(|i| bytes[i + 1]);
+        (window, points, bytes.map(|it| it / low + high))
+    } for [([1, 2, 3], 5)];
+    fn loops_over_copies(start: [i32; 3]) -> [i32; 3] {
+        let mut a = start;
+        for mut item in a { item += 1; a[2] += item; }
+        let sum: i32 = a.into_iter().map(|item| { a[1] += 1; item }).sum();
+        [sum, a[1], a[2]]
+    } for [([1, 2, 3],)];
+    fn with_slices(ps: &mut [Point], shapes: &[Shape]) -> (Point, i32, usize) {
+        ps.sort_by_key(|p| p.y);
+        let (left, right) = ps.split_at_mut(4);
+        std::mem::swap(&mut left[1], &mut right[0]);
+        for pair in right.chunks_exact_mut(2) { pair[0].x += pair[1].y; }
+        left.reverse();
+        let steps = shapes[1].corners.windows(2).map(|w| w[1].x - w[0].y).sum();
+        let found = ps.iter().position(|p| *p == shapes[0].corners[2]).unwrap_or(99);
+        (*ps.iter().max_by_key(|p| p.x).unwrap(), steps, found)
+    } for [(&mut points(13)[..], &shapes(2)[..])];
     fn generic(a: f32, n: u8) -> (Pair<f32>, Pair<u8>) {
         let small = Pair { low: 1, high: n };
         (Pair::<f32> { low: a, high: 2.0 }, Pair { low: small.high, high: small.low })
@@ -278,7 +302,7 @@ fn blocks_are_read_where_they_lie() -> tir::Result<()> {
 
     // No check of an index stands between the formula and its reductions.
     Schedule::new(matvec::ir()).get_block("y_sum")?;
-    assert!(!scales::report(&quants(120))?.loops.is_empty());
+    assert!(!scales::report(&w.repeat(200))?.loops.is_empty());
     Ok(())
 }
 

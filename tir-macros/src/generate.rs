@@ -8,7 +8,7 @@ use tir_ir::syntax::{Function, Program, Source};
 use crate::constants::{self, generic_name};
 use crate::interface::Interface;
 use crate::link::Exporter;
-use crate::records::{declaration, local};
+use crate::records::{declaration, implementation, local};
 use syn::ext::IdentExt;
 
 /// Attributes that the front end has used up, or that could not be fulfilled.
@@ -23,6 +23,10 @@ pub(crate) fn items(source: &Source, program: &Program, exporter: &Exporter) -> 
     let mut items = quote!(#(#[allow(unused)] #constants)*);
     let is_valid = program.is_valid();
     items.extend((source.structs.iter()).map(|record| declaration(record, is_valid)));
+    let impls = source.impls.iter().enumerate();
+    items.extend(impls.map(|(at, block)| {
+        implementation(block, |item| program.kernel_only.contains(&(at, item)))
+    }));
     let mut names = std::collections::HashSet::new();
     for (function, signature) in source.functions.iter().zip(&program.signatures) {
         if !names.insert(&function.sig.ident) {

@@ -33,6 +33,31 @@ pub(crate) fn declaration(record: &syn::ItemStruct, is_valid: bool) -> TokenStre
     qualified(quote!(#[allow(dead_code)] #order #record #known))
 }
 
+/// What Rust can have of `block`. A trait needs all of it.
+pub(crate) fn implementation(
+    block: &syn::ItemImpl,
+    is_kernel_only: impl Fn(usize) -> bool,
+) -> TokenStream {
+    let is_rust = |attr: &syn::Attribute| {
+        !["private", "strict"]
+            .iter()
+            .any(|own| attr.path().is_ident(own))
+    };
+    let mut kept = block.clone();
+    kept.attrs.retain(is_rust);
+    let items = std::mem::take(&mut kept.items).into_iter().enumerate();
+    for (_, mut item) in items.filter(|(at, _)| !is_kernel_only(*at)) {
+        if let syn::ImplItem::Fn(function) = &mut item {
+            function.attrs.retain(is_rust);
+        }
+        kept.items.push(item);
+    }
+    if kept.items.len() < block.items.len() && (kept.items.is_empty() || kept.trait_.is_some()) {
+        return TokenStream::new();
+    }
+    qualified(quote!(#[allow(dead_code)] #kept))
+}
+
 /// `tokens` with a full path for each name of the language's own.
 pub(crate) fn qualified(tokens: impl ToTokens) -> TokenStream {
     let (mut result, mut colons) = (TokenStream::new(), 0);

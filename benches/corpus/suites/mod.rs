@@ -14,6 +14,7 @@ mod loops;
 mod samples;
 mod science;
 mod signal;
+mod structs;
 mod tiny;
 
 use crate::Bench;
@@ -32,4 +33,5 @@ pub const ALL: &[Suite] = &[
     ("samples", samples::run),
     ("industry", industry::run),
     ("codecs", codecs::run),
+    ("structs", structs::run),
 ];

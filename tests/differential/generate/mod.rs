@@ -5,6 +5,7 @@
 
 mod expressions;
 mod iterators;
+mod records;
 mod slices;
 mod statements;
 
@@ -48,6 +49,12 @@ impl Function {
              seen: &mut [u64; {SEEN}]) -> {result} {{\nlet n = y.len();\n{}\n}}\n",
             scope.body()
         );
+        let items = if kernel.contains("Rec") {
+            records::ITEMS
+        } else {
+            ""
+        };
+        let kernel = kernel + items;
         Self {
             signature: whole.signature,
             is_strict: whole.is_strict,
@@ -218,6 +225,9 @@ impl<'a> Scope<'a> {
             lines.push(self.closure());
         }
         lines.extend((0..=self.below(self.whole.depth as usize)).map(|_| self.nest()));
+        if self.chance(20) {
+            lines.push(self.records());
+        }
         let locals = self.vars.iter().filter(|var| var.name.len() > 1);
         for (at, Variable { name, ty, .. }) in locals.take(SEEN).enumerate() {
             lines.push(match ty.is_float() {

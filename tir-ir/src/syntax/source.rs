@@ -19,6 +19,8 @@ pub struct Source {
     pub constants: Vec<syn::ItemConst>,
     /// Its structs.
     pub structs: Vec<Rc<syn::ItemStruct>>,
+    /// Its `impl` blocks.
+    pub impls: Vec<syn::ItemImpl>,
     /// Its type aliases.
     pub aliases: Vec<syn::ItemType>,
     /// The `use`s that Rust gets.
@@ -288,12 +290,17 @@ impl Source {
             Item::Const(constant) if is_import(&constant) => self.imports.push(constant),
             Item::Const(constant) => self.constants.push(constant),
             Item::Struct(mut record) => {
-                if let syn::Fields::Named(fields) = &mut record.fields {
-                    let all = std::mem::take(&mut fields.named).into_iter();
-                    fields.named = all.filter(|it| !is_disabled(&it.attrs)).collect();
+                if let syn::Fields::Named(syn::FieldsNamed { named: fields, .. })
+                | syn::Fields::Unnamed(syn::FieldsUnnamed {
+                    unnamed: fields, ..
+                }) = &mut record.fields
+                {
+                    let all = std::mem::take(fields).into_iter();
+                    *fields = all.filter(|it| !is_disabled(&it.attrs)).collect();
                 }
                 self.structs.push(record.into());
             }
+            Item::Impl(block) => self.impls.push(block),
             Item::Type(alias) => self.aliases.push(alias),
             Item::Use(declaration) => self.uses.push(declaration),
             Item::Fn(syn::ItemFn {
@@ -321,7 +328,10 @@ impl Source {
                     .push(qualified.help("remove `const`, `async`, `unsafe` or `extern`"));
             }
             other => {
-                let foreign = refuse(other, "only functions, structs, constants, aliases and `use`s can be declared here");
+                let foreign = refuse(
+                    other,
+                    "only functions, structs, `impl`s, constants, aliases and `use`s can be declared here",
+                );
                 self.errors
                     .push(foreign.help("move this item outside `tir!`"));
             }

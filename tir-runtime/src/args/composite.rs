@@ -16,7 +16,8 @@ use super::Element;
 /// Its leaves are where `LAYOUT` says, and are all that it holds. Any values of them make a value of it.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot hold a `{Self}`",
-    note = "it holds numbers, and arrays, tuples and structs of them; a struct is declared inside `tir!`"
+    note = "it holds numbers, and arrays, tuples and structs of them; a struct is declared inside `tir!`",
+    note = "for `Complex`, turn on the feature `num-complex`"
 )]
 pub unsafe trait Composite: Sized + Send + Sync {
     /// Where its numbers are.
@@ -174,3 +175,6 @@ macro_rules! composite {
         }
     };
 }
+
+#[cfg(feature = "num-complex")]
+composite!([T: Composite] num_complex::Complex<T> [] { re im });

@@ -14,7 +14,7 @@ use crate::ir::{Expr, Range, Scalar, Stmt, Var, nest};
 use crate::syntax::stage::Loops;
 
 /// A loop over an array of this many numbers is written out. It is the length of the narrowest vector.
-const WRITTEN_OUT: i64 = 4;
+pub(super) const WRITTEN_OUT: i64 = 4;
 
 pub(super) const IMMUTABLE: &str = "declare it with `let mut`";
 
@@ -150,6 +150,26 @@ impl Checker<'_, '_> {
             self.discard(first.leaves()[0].clone(), at)?;
         }
         Ok(Value::Place(view))
+    }
+
+    /// `value.into_iter()`, if it is an array and not a reference to one.
+    pub(super) fn items_by_value(
+        &mut self,
+        value: &Value,
+        may_change: bool,
+        at: At,
+    ) -> Checked<Option<Value>> {
+        if !matches!(value, Value::Place(view) | Value::Owned(view) if view.is_array) {
+            return Ok(None);
+        }
+        let array = if may_change {
+            self.read(value.clone(), at)?
+        } else {
+            value.clone()
+        };
+        Ok(Some(Value::Sequence(
+            self.sequence_in(array, at)?.copied().into(),
+        )))
     }
 
     pub(super) fn copy_of_array(&mut self, view: &View) -> View {

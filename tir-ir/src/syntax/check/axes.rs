@@ -150,6 +150,7 @@ impl Checker<'_, '_> {
         if !METHODS.contains(&name) {
             return Ok(None);
         }
+        self.note_beyond_rust(name != "as_flattened");
         // A slice of arrays has two dimensions, but to `reshape`, which moves its items whole.
         let view = if view.rank() == 1 && name != "reshape" {
             view.unnested()

@@ -44,6 +44,7 @@ impl Checker<'_, '_> {
         if let Some(name) = self.builtin_name(&call.func)
             && let Some(value) = self.builtin(&name, call)?
         {
+            self.note_beyond_rust(name != "swap");
             return Ok(value);
         }
         let args = self.operands(&call.args)?;
@@ -74,6 +75,17 @@ impl Checker<'_, '_> {
         if let Some(record) = self.struct_at(&path.path)? {
             return self.tuple_struct(&record, args, path);
         }
+        if let ([.., module, name], [function]) = (&names[..], &args[..])
+            && (module.as_str(), name.as_str()) == ("array", "from_fn")
+        {
+            return self.array_from_fn(last, function);
+        }
+        if self.is_associated(&path.path) {
+            return self.associated(&path.path, Some(args));
+        }
+        // Rust has no helpers and no built-in functions, and its kernels give a `Result`.
+        let is_closure = matches!(&names[..], [name] if self.scope.get(name).is_some());
+        self.note_beyond_rust(is_single && path.qself.is_none() && !is_closure);
         match (&names[..], owner) {
             (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
             ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {

@@ -37,6 +37,9 @@ pub(super) fn with_indices(dims: &[Expr]) -> Vec<(Var, Expr)> {
 /// around it and its length.
 pub(super) type Leaves<'a> = &'a mut dyn FnMut(&str, Ty, &Around, Option<&Expr>) -> Value;
 
+/// Makes the buffer of a leaf, from its name, its type and its dimensions.
+type Allocator<'a, C> = &'a mut dyn FnMut(&mut C, &str, Scalar, Vec<Expr>) -> Buffer;
+
 /// The places of a value of type `shape`, whose leaves each have a buffer of their own.
 pub(super) fn places(name: &str, shape: &Shape, around: &Around, leaf: Leaves) -> Value {
     match shape {
@@ -190,7 +193,7 @@ impl Checker<'_, '_> {
         name: &str,
         shape: &Shape,
         dims: &[Expr],
-        allocate: &mut dyn FnMut(&mut Self, &str, Scalar, Vec<Expr>) -> Buffer,
+        allocate: Allocator<Self>,
     ) -> View {
         let dims = with_indices(dims);
         let places = self.places_of(name, shape, &dims, allocate);
@@ -202,7 +205,7 @@ impl Checker<'_, '_> {
         name: &str,
         shape: &Shape,
         around: &Around,
-        allocate: &mut dyn FnMut(&mut Self, &str, Scalar, Vec<Expr>) -> Buffer,
+        allocate: Allocator<Self>,
     ) -> Value {
         places(name, shape, around, &mut |name, ty, around, length| {
             let (elem, dims) = (self.scalar_of(ty), leaf_dimensions(around, length));

@@ -34,6 +34,8 @@ pub(super) struct Helper<'h> {
     pub attrs: &'h [syn::Attribute],
     pub sig: &'h syn::Signature,
     pub body: &'h syn::Block,
+    /// Types for its type parameters, which the path to a method gives.
+    pub known: &'h [(String, Ty)],
 }
 
 /// The syntax of a helper for one call. Types are inferred by address, so each call has a copy.
@@ -75,6 +77,18 @@ impl Checker<'_, '_> {
         let generics = Generics::of(&expansion.sig);
         frame.has_signed_sizes |= generics.has_signed_sizes();
         let given = self.generic_values(&generics, stated, &args, &mut frame, call)?;
+        for (name, known) in helper.known {
+            let own = frame.types.iter().find(|(own, _)| own == name);
+            if let Some((_, Some(own))) = own
+                && !self.memo.types.unify(*own, *known)
+            {
+                let (function, ty) = (&helper.sig.ident, self.type_name(*known));
+                return Err(refuse(
+                    call,
+                    format!("there is no `{function}` where `{name}` is `{ty}`"),
+                ));
+            }
+        }
         // The IR has no strict part of a function.
         self.is_strict |= find(helper.attrs, "strict").is_some();
 
@@ -105,6 +119,11 @@ impl Checker<'_, '_> {
     /// Whether `ty` is a type parameter that stands for something other than a number.
     pub(super) fn is_any_type(&self, ty: &syn::Type) -> bool {
         super::types::type_name(ty).is_some_and(|(name, _)| self.type_in_frame(&name) == Some(None))
+    }
+
+    /// Whether the syntax in hand is that of `helper`, or of a helper that it calls.
+    pub(super) fn is_expanding(&self, helper: Helper) -> bool {
+        (self.frame.as_ref()).is_some_and(|it| it.bodies.contains(&super::address(helper.body)))
     }
 
     fn frame_for(&self, helper: Helper, call: At) -> Checked<Frame> {

@@ -217,7 +217,7 @@ impl Checker<'_, '_> {
     }
 
     /// The statements that `evaluate` would emit, and an id below all that they define. Nothing is kept.
-    fn rehearse(
+    pub(super) fn rehearse(
         &mut self,
         evaluate: impl FnOnce(&mut Self) -> Checked<()>,
     ) -> Checked<(Vec<Stmt>, u64)> {

@@ -73,6 +73,7 @@ impl Function {
         Ok(Helper {
             attrs: &self.attrs,
             sig: &self.sig,
+            known: &[],
             body: self.body.as_ref().map_err(Clone::clone)?,
         })
     }

@@ -69,6 +69,7 @@ impl Checker<'_, '_> {
             self.scalar_of(ty),
             format!("{}{digits}", if negated { "-" } else { "" }),
         );
+        self.note_beyond_rust(scalar.is_half());
         if negated {
             self.memo.types.note_signed(ty);
         }

@@ -6,6 +6,7 @@ use super::assigned::{Doubt, Unset};
 use super::attributes::{self, find};
 use super::branch::Arm;
 use super::sequence::Sequence;
+use super::signature::identifiers;
 use super::stream::Stops;
 use super::{At, Checked, Checker, Value, advise, name_of, now, refuse};
 use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Scalar, Stmt, StmtKind, ThreadAxis, Var};
@@ -294,6 +295,12 @@ impl Checker<'_, '_> {
     pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Checked<()> {
         attributes::allow(&expr.attrs, &[&KINDS[..], &["attr"]].concat(), "a loop")?;
         let items = self.eval(&expr.expr)?;
+        // A body that names nothing of the array cannot change it.
+        let may_change = items.is_composite()
+            && !identifiers([&expr.expr]).is_disjoint(&identifiers([&expr.body]));
+        let items = self
+            .items_by_value(&items, may_change, &expr.expr)?
+            .unwrap_or(items);
         let items = self.items_within(items, &expr.expr)?;
         if items.stream().is_some() {
             return self.for_stream(&items, expr);

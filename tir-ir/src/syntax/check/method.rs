@@ -65,6 +65,15 @@ impl Checker<'_, '_> {
             }
             other => other,
         };
+        if let Some(value) = self.implemented_method(&receiver, call)? {
+            return Ok(value);
+        }
+        self.note_method(call, &receiver);
+        if call.method == "into_iter"
+            && let Some(items) = self.items_by_value(&receiver, true, call)?
+        {
+            return Ok(items);
+        }
         let operands = self.operands_after(
             vec![Operand {
                 value: receiver,
@@ -95,6 +104,7 @@ impl Checker<'_, '_> {
             return Ok(value);
         }
         match (name.as_str(), args) {
+            ("map", [function]) if view.is_array => return self.map_array(view, function),
             ("compute", [formula]) => self.compute_into(view, place, formula)?,
             ("len", []) => {
                 let length = self.checked_length(view);

@@ -16,8 +16,10 @@ mod boundary;
 mod branch;
 mod builtin;
 mod call;
+mod complex;
 mod compute;
 mod derived;
+mod dispatch;
 mod elements;
 mod erfc;
 mod expand;
@@ -27,6 +29,7 @@ mod generics;
 mod held;
 mod helper;
 mod hoist;
+mod impls;
 mod infer;
 mod layout;
 mod lessons;
@@ -34,6 +37,7 @@ mod library;
 mod lines;
 mod literal;
 mod loops;
+mod mapping;
 mod method;
 mod moves;
 mod operator;
@@ -187,6 +191,10 @@ struct Memo {
     has_signed_sizes: bool,
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
+    /// The language's own methods, by the addresses of a call and of the method.
+    placed: FxHashMap<(usize, usize), Rc<super::Function>>,
+    /// The length of each `from_fn`.
+    lengths: FxHashMap<usize, mapping::Length>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
     /// What the statements that choose between buffers have been rewritten as.
     forks: FxHashMap<usize, Rc<syn::Expr>>,

@@ -51,7 +51,16 @@ impl Checker<'_, '_> {
             (UnOp::Not(_), _) => (UnaryOp::Not, Class::Bits),
             _ => return self.eval(&unary.expr).map(Value::dereferenced),
         };
-        let value = self.scalar(&unary.expr)?;
+        let (value, at): (_, At) = (self.eval(&unary.expr)?, &*unary.expr);
+        if value.record().is_some() {
+            let (name, method) = if op == UnaryOp::Neg {
+                ("Neg", "neg")
+            } else {
+                ("Not", "not")
+            };
+            return self.trait_method(name, method, vec![Operand { value, at }], &unary.op);
+        }
+        let value = self.scalar_in(value, at)?;
         self.expect_class(&value, class, &format!("`{op}`"), &unary.expr)?;
         let mut result = value.with(Expr::unary(op, value.expr.clone()));
         if op == UnaryOp::Neg {
@@ -71,6 +80,12 @@ impl Checker<'_, '_> {
             (op @ (BinaryOp::And | BinaryOp::Or), _) => self.short_circuit(op, binary),
             (op, false) => {
                 let operands = self.operands([&*binary.left, &*binary.right])?;
+                let compares = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
+                if operands.iter().any(|it| it.value.record().is_some())
+                    || compares && operands.iter().all(|it| it.value.is_composite())
+                {
+                    return self.composite_operator((op, false), operands, &binary.op);
+                }
                 self.apply(op, &operands[0], &operands[1]).map(Into::into)
             }
         }
@@ -256,8 +271,26 @@ impl Checker<'_, '_> {
     fn update(&mut self, op: BinaryOp, binary: &syn::ExprBinary) -> Checked<()> {
         let (place, at) = (&*binary.left, &*binary.right);
         self.name_subject(place);
-        let mut value = self.scalar(at)?;
-        let (writes, (stmts, target)) = (self.writes, self.capture(|this| this.eval(place))?);
+        let (start, value) = (self.out.len(), self.eval(at)?);
+        let value = self.read(value, at)?;
+        let (writes, (mut stmts, target)) = (self.writes, self.capture(|this| this.eval(place))?);
+        if target.record().is_some() || value.record().is_some() {
+            // Unless both are numbers, Rust finds the place first.
+            let (frozen, target) = self.capture(|this| Ok(this.evaluated(target)))?;
+            stmts.extend(frozen);
+            self.out.splice(start..start, stmts);
+            let args = vec![
+                Operand {
+                    value: target,
+                    at: place,
+                },
+                Operand { value, at },
+            ];
+            return self
+                .composite_operator((op, true), args, &binary.op)
+                .map(drop);
+        }
+        let mut value = self.scalar_in(value, at)?;
         let mut element = assignable(&target, place)?.clone();
         let index_has_call = element.indices().iter().any(Expr::has_call);
         if value.expr.has_call() || writes != self.writes {

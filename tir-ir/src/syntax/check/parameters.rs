@@ -117,7 +117,7 @@ impl Checker<'_, '_> {
             }
             let name = match input {
                 syn::FnArg::Typed(input) => super::binding::pattern_name(&input.pat),
-                syn::FnArg::Receiver(_) => None,
+                syn::FnArg::Receiver(_) => Some("self".into()),
             };
             let value = self.argument(
                 &name.unwrap_or("it".into()),
@@ -203,6 +203,12 @@ impl Checker<'_, '_> {
                     _ => {}
                 }
                 let lengths = self.check_layout(name, &view, stated.len(), elem, at)?;
+                if let (Some(Dimension::Length(stated)), Value::Owned(_)) = (stated.first(), &value)
+                    && !self.memo.types.is_settled
+                    && let Ok(stated) = self.extent(stated)
+                {
+                    self.learn_length(&lengths[0], &stated);
+                }
                 if stated.iter().any(|dim| dim.tokens().is_some()) {
                     self.checked_length(&view);
                 }

@@ -17,7 +17,19 @@ pub(super) fn segments(path: &syn::Path) -> Vec<String> {
         .map(|segment| name_of(&segment.ident))
         .collect();
     let last = names.pop();
-    names.retain(|name| !["std", "core", "tir", "half", "cmp", "mem"].contains(&name.as_str()));
+    names.retain(|name| {
+        ![
+            "std",
+            "core",
+            "tir",
+            "half",
+            "num",
+            "num_complex",
+            "cmp",
+            "mem",
+        ]
+        .contains(&name.as_str())
+    });
     if names.len() == 2 && names[1] == "consts" && Scalar::from_name(&names[0]).is_some() {
         names.pop();
     }
@@ -54,6 +66,7 @@ impl Checker<'_, '_> {
     /// Whether `path` is left for Rust to look up, in the module around the macro.
     fn is_outer(&self, path: &syn::Path) -> bool {
         self.items.origin == Origin::Macro
+            && !self.is_associated(path)
             && match &segments(path)[..] {
                 [name] => {
                     is_constant_name(name)
@@ -69,7 +82,9 @@ impl Checker<'_, '_> {
     pub(super) fn names_function(&self, path: &syn::Path) -> bool {
         match &segments(path)[..] {
             [name] if path.segments.len() == 1 => {
-                !self.is_declared(name) && self.items.functions.contains_key(name)
+                !self.is_declared(name)
+                    && (self.items.functions.contains_key(name)
+                        || self.struct_named(name).is_some())
             }
             [.., last] => !is_constant_name(last),
             [] => false,
@@ -106,6 +121,7 @@ impl Checker<'_, '_> {
                 self.module_constant(constant)
             }
             [ty, name] if let Some(ty) = self.named_type(ty) => self.type_constant(ty, name, path),
+            _ if self.is_associated(path) => self.associated(path, None),
             _ if self.is_outer(path) => Ok(self.outer_constant(path, None).into()),
             names => self.unknown_name(&names.join("::"), path),
         }

@@ -73,6 +73,9 @@ impl Checker<'_, '_> {
             (Pat::Slice(list), _)
                 if let Some(view) = whole.as_view().filter(|it| it.rank() == 1) =>
             {
+                if !list.elems.iter().any(is_rest) {
+                    self.learn_length(&view.shape()[0], &(list.elems.len() as i64).into());
+                }
                 let length = constant_length(&view.shape()[0]);
                 let length = length
                     .and_then(|it| usize::try_from(it).ok())

@@ -31,6 +31,8 @@ pub struct Program {
     pub boundaries: FxHashMap<String, super::Boundary>,
     /// For each constant of the module, where its value is from.
     pub constants: Vec<Outer>,
+    /// The items of `impl`s that only kernels have, by the position of the `impl` and their own within it.
+    pub kernel_only: Vec<(usize, usize)>,
     /// The constants that some function takes to be below 2⁶³, which Rust must check.
     pub signed_constants: Vec<Var>,
     pub(in crate::syntax) errors: Vec<Diagnostic>,
@@ -57,6 +59,11 @@ pub(super) struct Items<'s> {
     /// The tables that are declared with no value.
     pub outer_tables: FxHashMap<String, &'s syn::ItemConst>,
     pub outer: Vec<(Var, Outer)>,
+    /// The functions and constants of `impl`s, by name.
+    pub methods: FxHashMap<String, Vec<std::rc::Rc<super::impls::Method>>>,
+    pub complex: std::cell::OnceCell<super::complex::Complex>,
+    /// Whether the method that is being checked does what Rust could not.
+    pub goes_beyond_rust: bool,
     /// Those of `outer` whose sign matters to a function.
     signed: Vec<Var>,
     instances: Vec<Instance>,
@@ -77,6 +84,11 @@ pub(super) struct Instance {
 impl Items<'_> {
     pub(super) fn is_outer(&self, var: &Var) -> bool {
         self.outer.iter().any(|(known, _)| known == var)
+    }
+
+    pub(super) fn outer_named(&self, name: &str) -> Option<Var> {
+        let mut vars = self.outer.iter().map(|(var, _)| var);
+        vars.find(|var| var.name() == name).cloned()
     }
 
     pub(super) fn has_outer(&self) -> bool {
@@ -132,11 +144,10 @@ impl Items<'_> {
     /// then stops the last run too, which can name the types involved.
     fn infer<T>(&mut self, memo: &mut Memo, check: impl Fn(&mut Checker) -> Checked<T>) -> Scalar {
         loop {
-            let (before, lessons) = (memo.types.learnt(), memo.types.lessons.count());
+            let (before, lessons) = (memo.learnt(), memo.types.lessons.count());
             let mut checker = Checker::new(self, memo);
             let (is_whole, index_type) = (check(&mut checker).is_ok(), checker.index_type);
-            if (is_whole || memo.types.learnt() <= before) && memo.types.lessons.count() == lessons
-            {
+            if (is_whole || memo.learnt() <= before) && memo.types.lessons.count() == lessons {
                 return index_type;
             }
         }
@@ -211,6 +222,9 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         structs: FxHashMap::default(),
         boundaries: FxHashMap::default(),
         outer_tables: FxHashMap::default(),
+        methods: FxHashMap::default(),
+        complex: Default::default(),
+        goes_beyond_rust: false,
         outer: Vec::new(),
         signed: Vec::new(),
         instances: Vec::new(),
@@ -222,6 +236,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .iter()
             .filter_map(|import| items.import(import).err()),
     );
+    let methods = items.declare_methods(&mut errors);
     errors.extend(items.declare_structs());
     for (at, function) in source.functions.iter().enumerate() {
         let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
@@ -251,6 +266,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         // An alias has no mistakes until it is used.
         drop(items.twice(|checker| checker.note_lengths(alias)));
     }
+    let kernel_only = items.check_methods(&methods, &mut errors);
     // Those were only rehearsals.
     items.instances.clear();
 
@@ -289,6 +305,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         module,
         signatures: items.signatures,
         boundaries: items.boundaries,
+        kernel_only,
         constants,
         signed_constants: items.signed,
         errors,

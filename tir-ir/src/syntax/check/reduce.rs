@@ -3,7 +3,7 @@
 use super::loops::{declared, until};
 use super::sequence::{Sequence, callable};
 use super::value::within_lets;
-use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, now};
+use super::{At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, now};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar, Stmt, StmtKind, Var, nest};
 use crate::syntax::accumulate::marked;
@@ -79,8 +79,24 @@ impl Checker<'_, '_> {
             self.advance(items, call)?;
         }
         let mut result = match (name.as_str(), args) {
-            ("sum" | "count", []) => self.reduction(items, Add, call)?,
-            ("product", []) => self.reduction(items, Mul, call)?,
+            ("sum" | "product", []) => {
+                let (op, names) = (
+                    if name == "sum" { Add } else { Mul },
+                    self.block_names.mark(),
+                );
+                match self.reduction_of_any(items, op, call)? {
+                    Ok(number) => number,
+                    Err(record) => {
+                        self.block_names.release(names);
+                        return self.combined(
+                            &record,
+                            Value::Sequence(items.without_prelude().into()),
+                            call,
+                        );
+                    }
+                }
+            }
+            ("count", []) => self.reduction(items, Add, call)?,
             ("max" | "argmax", []) => self.reduction(items, Max, call)?,
             ("min" | "argmin", []) => self.reduction(items, Min, call)?,
             ("any", [test]) => self.reduction(&items.clone().mapped(callable(test)?), Or, call)?,
@@ -124,20 +140,56 @@ impl Checker<'_, '_> {
         op: BinaryOp,
         call: &syn::ExprMethodCall,
     ) -> Checked<Typed> {
+        self.reduction_of_any(items, op, call)?.or_else(|record| {
+            let message = format!(
+                "`{}` needs numbers, but each item is a `{}`",
+                call.method,
+                record.name()
+            );
+            advise(
+                &call.receiver,
+                message,
+                "`map` them to numbers, or use `fold`",
+            )
+        })
+    }
+
+    /// The result if the items are numbers. If they are structs, it emits nothing and says which.
+    fn reduction_of_any(
+        &mut self,
+        items: &Sequence,
+        op: BinaryOp,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Result<Typed, super::shape::Record>> {
+        let mut record = None;
         if items.stream().is_some() {
-            return self.stream_reduction(items, op, call);
+            if call.method == "sum" || call.method == "product" {
+                let look = |_: &mut Self, item: Value| {
+                    record = item.record();
+                    Ok(())
+                };
+                self.rehearse(|this| this.for_each(items, call, look))?;
+            }
+            return match record {
+                Some(record) => Ok(Err(record)),
+                None => self.stream_reduction(items, op, call).map(Ok),
+            };
         }
         let (method, loops) = (call.method.to_string(), self.counters(items, None));
         let position = match method.starts_with("arg") {
             true if !items.has_places() => {
-                return items.line(&call.method).map(|_| Expr::from(0).into());
+                return items.line(&call.method).map(|_| Ok(Expr::from(0).into()));
             }
             true => Some(position_in(&loops)),
             false => None,
         };
         // The type of the items, where they are combined in another.
         let (mut own_type, first_id) = (None, now());
-        let mut term = |this: &mut Self, item| {
+        let mut term = |this: &mut Self, item: Value| {
+            record = item.record().filter(|_| method != "count");
+            if record.is_some() {
+                return Ok(Value::UNIT);
+            }
             let term = if method == "count" {
                 this.discard(item, &call.receiver)?;
                 this.length_of(1.into())
@@ -165,14 +217,16 @@ impl Checker<'_, '_> {
         };
         let (stmts, term) =
             self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
+        if let Some(record) = record {
+            return Ok(Err(record));
+        }
         let term = self.scalar_in(term, &call.receiver)?;
         if matches!(op, BinaryOp::And | BinaryOp::Or)
             && !(self.is_harmless(&loops, &stmts, &term.expr, first_id)
                 && (!items.is_of_range() || self.are_short(&loops, &term.expr)))
         {
-            return Ok(self
-                .search(&loops, stmts, term.expr, op == BinaryOp::Or)
-                .into());
+            let found = self.search(&loops, stmts, term.expr, op == BinaryOp::Or);
+            return Ok(Ok(found.into()));
         }
         let ty = match (&position, own_type) {
             (Some(_), _) => Ty::Size,
@@ -195,7 +249,7 @@ impl Checker<'_, '_> {
             position,
         };
         let result = self.reduce(reduction, stmts, method);
-        Ok(Typed::new(result.cast(self.scalar_of(ty)), ty))
+        Ok(Ok(Typed::new(result.cast(self.scalar_of(ty)), ty)))
     }
 
     /// `any` if `wanted` is true, and otherwise `all`: a loop that ends at the first such `test`.

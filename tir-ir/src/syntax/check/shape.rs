@@ -121,7 +121,9 @@ impl Checker<'_, '_> {
 
     /// The struct called `name`, with its type arguments if the name implies them.
     pub(super) fn struct_named(&self, name: &str) -> Option<Record> {
-        let syntax = self.items.structs.get(name)?.clone();
+        let Some(syntax) = self.items.structs.get(name).cloned() else {
+            return self.complex_named(name);
+        };
         let args = [].into();
         Some(Record { syntax, args })
     }
@@ -159,9 +161,7 @@ impl Checker<'_, '_> {
                 "a struct, a tuple or an array in memory cannot hold a reference",
                 "hold the value or an index, and pass the buffer as a parameter of its own",
             ),
-            _ => this.written_type(ty).map(Shape::Number).map_err(|error| {
-                error.help("write a number type, an array, a tuple, or a struct that this `tir!` declares or imports with `use`")
-            }),
+            _ => this.written_type(ty).map(Shape::Number),
         })
     }
 
@@ -256,7 +256,7 @@ impl Checker<'_, '_> {
         match (a, b) {
             (Shape::Number(a), Shape::Number(b)) => self.memo.types.unify(*a, *b),
             (Shape::Array(a, m), Shape::Array(b, n)) => {
-                self.unify_lengths(m, n) && self.unify_shapes(a, b)
+                self.unify_shapes(a, b) && self.unify_lengths(m, n)
             }
             (Shape::Tuple(a), Shape::Tuple(b)) => {
                 a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.unify_shapes(a, b))
@@ -272,6 +272,9 @@ impl Checker<'_, '_> {
     }
 
     fn unify_lengths(&mut self, a: &Expr, b: &Expr) -> bool {
+        if self.learn_length(a, b) {
+            return true;
+        }
         if let (Some(a), Some(b)) = (constant_length(a), constant_length(b)) {
             return a == b;
         }

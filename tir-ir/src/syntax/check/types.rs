@@ -89,6 +89,11 @@ impl Checker<'_, '_> {
                         "pass a `bool` beside the value: only a helper takes an `Option`, and no buffer holds one"
                     }
                     "u128" | "i128" => "split it into two `u64`s, or use `f64`",
+                    _ if name.starts_with(char::is_uppercase)
+                        && self.struct_named(&name).is_none() =>
+                    {
+                        "a struct is declared inside `tir!`, or comes from another by `use`"
+                    }
                     _ => NUMBER_TYPES,
                 },
             ),
@@ -349,6 +354,7 @@ impl Checker<'_, '_> {
     pub(super) fn convert(&mut self, value: &Typed, ty: Ty, at: At) -> Checked<Typed> {
         self.expect_class(value, Class::Element, "`as`", at)?;
         let (from, to) = (self.scalar_of(value.ty), self.scalar_of(ty));
+        self.note_beyond_rust(from.is_half() || to.is_half());
         let source = match self.widened_loop_var(&value.expr) {
             Some(var) if to == Scalar::I64 => return Ok(Typed::new(var, ty)),
             _ if to.is_float() && self.may_be_large(value)

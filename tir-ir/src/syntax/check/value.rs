@@ -83,6 +83,7 @@ impl Value {
             }
             Self::Place(view) | Self::Reference(view) | Self::Owned(view) => match view.rank() {
                 0 => format!("a value of type `{}`", view.buffer.elem),
+                _ if view.is_array => format!("the array `{}`", view.buffer.name),
                 _ => format!("the buffer `{}`", view.buffer.name),
             },
             Self::Callable(_) => "a function".into(),

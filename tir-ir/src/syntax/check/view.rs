@@ -317,6 +317,7 @@ impl Checker<'_, '_> {
         let index = self.scalar_in(value, at)?;
         self.expect_class(&index, Class::Integer, "an index", at)?;
         self.memo.types.note_counter(index.ty);
+        self.note_beyond_rust(self.memo.types.is_settled && matches!(index.ty, Ty::Known(_)));
         let simpler = self
             .widened_loop_var(&index.expr)
             .or_else(|| saturated(&index.expr).filter(|_| index.ty == Ty::Usize));
