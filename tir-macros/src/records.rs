@@ -121,7 +121,10 @@ impl Interface {
         let borrow = if is_mutable { quote!(&mut) } else { quote!(&) };
         let private = quote!(::tir::__private);
         let (exact, any, parts);
-        if let Some((item, rank)) = &flattened.buffer {
+        // Rust may know the elements by another name than the linked kernel does.
+        let buffer = (flattened.buffer.as_ref())
+            .map(|(item, rank)| (referent(ty).and_then(element_of).unwrap_or(item), rank));
+        if let Some((item, rank)) = buffer {
             let (array, elements) = match is_mutable {
                 true => (quote!(#private::CompositesMut), quote!(elements_mut)),
                 false => (quote!(#private::Composites), quote!(elements)),
@@ -151,7 +154,7 @@ impl Interface {
                 _ => quote!(#private::Parts::of(&#name)),
             };
         }
-        let written = flattened.buffer.as_ref().map_or(ty, |(item, _)| item);
+        let written = buffer.map_or(ty, |(item, _)| item);
         let portable = if self.is_portable(written) {
             &exact
         } else {
@@ -242,6 +245,30 @@ pub(crate) fn bare(ty: &syn::Type) -> &syn::Type {
 pub(crate) fn referent(ty: &syn::Type) -> Option<&syn::Type> {
     match bare(ty) {
         syn::Type::Reference(reference) => Some(&reference.elem),
+        _ => None,
+    }
+}
+
+/// The type of the elements of a slice, an array or a `Buffer`.
+fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
+    match bare(ty) {
+        syn::Type::Slice(syn::TypeSlice { elem, .. })
+        | syn::Type::Array(syn::TypeArray { elem, .. }) => Some(elem),
+        syn::Type::Path(path) => {
+            let last = path
+                .path
+                .segments
+                .last()
+                .filter(|it| it.ident == "Buffer")?;
+            match &last.arguments {
+                syn::PathArguments::AngleBracketed(list)
+                    if let Some(syn::GenericArgument::Type(elem)) = list.args.first() =>
+                {
+                    Some(elem)
+                }
+                _ => None,
+            }
+        }
         _ => None,
     }
 }
