@@ -139,6 +139,13 @@ same_effects_as_rust! {
         let other = Bits([7, 0, 0, 0, 0, 0]);
         (Body { marks: !body.marks, ..body }, [body == start, body.trail != start.trail, body.marks == other, body.marks.0 == other.0, (1, body.at) == (1, V::UP)])
     } for [(&vectors(5)[..],), (&[][..],), (&[V::UP][..],)];
+    fn defaults(x: i32) -> (Body, [V; 2], i32) {
+        let none: [V; 2] = Default::default();
+        let body = Body { at: V::new(x, 1), ..Default::default() };
+        assert_eq!(body.trail, none);
+        assert_ne!(body.at, none[0]);
+        (body, none, match body.at { V::UP => 1, _ => 2 })
+    } for [(0,), (5,)];
     fn generic(a: f32, n: u8) -> (f32, u8, Twice<i16>) {
         (Twice::of(a).total(), Twice(n, 1).total(), Twice::<i16>::of(3))
     } for [(1.5, 9)];

@@ -195,6 +195,13 @@ impl Checker<'_, '_> {
         at: At,
     ) -> Checked<()> {
         let name = name_of(&pattern.ident);
+        if pattern.by_ref.is_some() && pattern.mutability.is_some() {
+            return advise(
+                pattern,
+                "kernels have no `ref mut`",
+                "write a plain name, and put `&mut` before the whole value",
+            );
+        }
         let value = match (value, pattern.mutability) {
             (value @ (Value::Place(_) | Value::Tuple(_) | Value::Optional(_)), Some(_)) => {
                 self.read(value, at)?

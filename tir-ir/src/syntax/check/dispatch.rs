@@ -288,7 +288,7 @@ impl Checker<'_, '_> {
     }
 
     /// What `#[derive(Default)]` gives.
-    fn default_value(&mut self, shape: &Shape, at: At) -> Checked<Value> {
+    pub(super) fn default_value(&mut self, shape: &Shape, at: At) -> Checked<Value> {
         Ok(match shape {
             Shape::Number(ty) => super::Typed::new(Expr::int(0, self.scalar_of(*ty)), *ty).into(),
             Shape::Array(item, _) => {
@@ -385,7 +385,7 @@ impl Checker<'_, '_> {
     }
 
     /// `left == right`, field by field unless a struct has an `eq` of its own.
-    fn equal(&mut self, left: &Operand, right: &Operand, at: At) -> Checked<Expr> {
+    pub(super) fn equal(&mut self, left: &Operand, right: &Operand, at: At) -> Checked<Expr> {
         if !left.value.is_composite() && !right.value.is_composite() {
             return self.apply(BinaryOp::Eq, left, right).map(|same| same.expr);
         }
@@ -482,6 +482,12 @@ impl Checker<'_, '_> {
         self.memo.placed.insert(key, copy.clone());
         Ok(Some(copy))
     }
+}
+
+/// Whether `expr` is `Default::default()`, whose type only its surroundings give.
+pub(super) fn is_default(expr: &syn::Expr) -> bool {
+    matches!(super::bare(expr), syn::Expr::Call(call) if call.args.is_empty()
+        && matches!(&*call.func, syn::Expr::Path(it) if segments(&it.path).ends_with(&["Default".into(), "default".into()])))
 }
 
 fn number_named(name: &str) -> Option<Ty> {

@@ -6,6 +6,7 @@
 //!
 //! A struct is a tuple whose items have names, and so takes no memory of its own.
 
+use super::dispatch::is_default;
 use super::path::segments;
 use super::program::Items;
 use super::shape::{Record, Shape, member_name};
@@ -175,7 +176,12 @@ impl Checker<'_, '_> {
         let record = self.expect_struct_at(&literal.path)?;
         let shape = self.struct_shape(&record, &literal.path)?;
         let written = literal.fields.iter().map(|field| &field.expr);
-        let mut given = self.values(written.chain(literal.rest.as_deref()))?;
+        let rest = literal.rest.as_deref();
+        let mut given = self.values(written.chain(rest.filter(|it| !is_default(it))))?;
+        if let Some(at) = rest.filter(|it| is_default(it)) {
+            let value = self.default_value(&shape, at)?;
+            given.push(Operand { value, at });
+        }
         let mut fields = vec![None; record.syntax.fields.len()];
         let base = literal.rest.as_ref().and_then(|_| given.pop());
         for (field, operand) in literal.fields.iter().zip(given) {

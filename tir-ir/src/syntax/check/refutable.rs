@@ -190,8 +190,11 @@ impl Checker<'_, '_> {
         }
         let compare = |this: &mut Self, op, value| {
             let operand = |value| Operand { value, at: pattern };
-            this.apply(op, &operand(subject.clone()), &operand(value))
-                .map(|test| test.expr)
+            let (left, right) = (operand(subject.clone()), operand(value));
+            match op {
+                BinaryOp::Eq => this.equal(&left, &right, pattern),
+                _ => this.apply(op, &left, &right).map(|test| test.expr),
+            }
         };
         Ok(match pattern {
             Pat::Wild(_) | Pat::Rest(_) => None,

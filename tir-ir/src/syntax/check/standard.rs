@@ -100,6 +100,10 @@ impl Checker<'_, '_> {
             {
                 Ok(array)
             }
+            (_, Some(ty)) if super::dispatch::is_default(expr) => {
+                let shape = self.written_shape(ty)?;
+                self.default_value(&shape, expr)
+            }
             (_, Some(ty)) if super::option::payload_type(ty).is_some() => self.eval_option(expr),
             _ => self.eval(expr),
         }

@@ -146,16 +146,11 @@ impl Checker<'_, '_> {
             [condition] => self.condition(condition)?,
             _ => {
                 let sides = self.operands(operands)?;
-                self.apply(
-                    if name == "assert_eq" {
-                        BinaryOp::Eq
-                    } else {
-                        BinaryOp::Ne
-                    },
-                    &sides[0],
-                    &sides[1],
-                )?
-                .expr
+                match (name == "assert_eq", sides[0].value.is_composite()) {
+                    (true, _) => self.equal(&sides[0], &sides[1], &call.path)?,
+                    (false, true) => !self.equal(&sides[0], &sides[1], &call.path)?,
+                    (false, false) => self.apply(BinaryOp::Ne, &sides[0], &sides[1])?.expr,
+                }
             }
         };
         let (message, values) = match format.split_first() {

@@ -217,6 +217,7 @@ impl Checker<'_, '_> {
             syn::Expr::Tuple(list) => list.elems.iter().collect(),
             single => vec![single],
         };
+        self.note_beyond_rust(indices.len() > 1);
         let unnested =
             (indices.len() > view.rank()).then(|| view.lanes().unwrap_or_else(|| view.unnested()));
         let view = unnested.as_ref().unwrap_or(view);
