@@ -21,8 +21,8 @@ const MOST_DIRECT: usize = 32;
 pub(crate) fn items(source: &Source, program: &Program, exporter: &Exporter) -> TokenStream {
     let constants = &source.constants;
     let mut items = quote!(#(#[allow(unused)] #constants)*);
-    let is_valid = program.is_valid();
-    items.extend((source.structs.iter()).map(|record| declaration(record, is_valid)));
+    let structs = source.structs.iter().zip(&program.valid_structs);
+    items.extend(structs.map(|(record, &is_valid)| declaration(record, is_valid)));
     let impls = source.impls.iter().enumerate();
     items.extend(impls.map(|(at, block)| {
         implementation(block, |item| program.kernel_only.contains(&(at, item)))

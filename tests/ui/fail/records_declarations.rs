@@ -9,6 +9,8 @@ tir::tir! {
     enum Kind { A, B }
 
     fn foreign(times: &[std::time::Duration]) {}
+
+    fn first(all: &[Packed]) -> f32 { all[0].value }
 }
 
 fn main() {}

@@ -31,6 +31,8 @@ pub struct Program {
     pub boundaries: FxHashMap<String, super::Boundary>,
     /// For each constant of the module, where its value is from.
     pub constants: Vec<Outer>,
+    /// For each struct of the source, whether a kernel can hold it.
+    pub valid_structs: Vec<bool>,
     /// The items of `impl`s that only kernels have, by the position of the `impl` and their own within it.
     pub kernel_only: Vec<(usize, usize)>,
     /// The constants that some function takes to be below 2⁶³, which Rust must check.
@@ -237,7 +239,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .filter_map(|import| items.import(import).err()),
     );
     let methods = items.declare_methods(&mut errors);
-    errors.extend(items.declare_structs());
+    let valid_structs = items.declare_structs(&mut errors);
     for (at, function) in source.functions.iter().enumerate() {
         let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
         let signature = match *items.functions.entry(name).or_insert(at) == at {
@@ -306,6 +308,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         signatures: items.signatures,
         boundaries: items.boundaries,
         kernel_only,
+        valid_structs,
         constants,
         signed_constants: items.signed,
         errors,

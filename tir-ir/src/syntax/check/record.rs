@@ -103,10 +103,30 @@ impl Record {
     }
 }
 
+/// Checks all of a struct but the types of its fields. Each use fails with it, so no other error follows.
+pub(super) fn check_declaration(syntax: &syn::ItemStruct) -> Checked<()> {
+    let mut params = syntax.generics.params.iter();
+    if let Some(param) = params.find(|it| !matches!(it, syn::GenericParam::Type(_))) {
+        return advise(
+            param,
+            "a struct's parameters can only be types of numbers",
+            "give its arrays constant lengths, and hold values rather than references",
+        );
+    }
+    if syntax.fields.is_empty() {
+        return advise(
+            &syntax.ident,
+            "a struct needs at least one field",
+            "give it one, or move it outside `tir!`",
+        );
+    }
+    super::layout::stated_alignment(syntax).map(drop)
+}
+
 impl Items<'_> {
-    /// Makes the module's structs known, and gives the mistakes in them.
-    pub(super) fn declare_structs(&mut self) -> Vec<Diagnostic> {
-        let (structs, mut errors) = (&self.source.structs, Vec::new());
+    /// Makes the module's structs known, and says of each whether a kernel can hold it.
+    pub(super) fn declare_structs(&mut self, errors: &mut Vec<Diagnostic>) -> Vec<bool> {
+        let structs = &self.source.structs;
         for syntax in structs {
             let name = &syntax.ident;
             if self.structs.insert(name_of(name), syntax.clone()).is_some() {
@@ -114,32 +134,17 @@ impl Items<'_> {
                 errors.push(twice.help("rename one of them"));
             }
         }
-        for syntax in structs {
-            errors.extend(self.twice(|checker| checker.check_struct(syntax)).err());
-        }
-        errors
+        let is_held = |syntax| {
+            let checked = self.twice(|checker| checker.check_struct(syntax));
+            checked.map_err(|error| errors.push(error)).is_ok()
+        };
+        structs.iter().map(is_held).collect()
     }
 }
 
 impl Checker<'_, '_> {
     /// Checks that a kernel can hold the struct.
     fn check_struct(&mut self, syntax: &std::rc::Rc<syn::ItemStruct>) -> Checked<()> {
-        let mut params = syntax.generics.params.iter();
-        if let Some(param) = params.find(|it| !matches!(it, syn::GenericParam::Type(_))) {
-            return advise(
-                param,
-                "a struct's parameters can only be types of numbers",
-                "give its arrays constant lengths, and hold values rather than references",
-            );
-        }
-        if syntax.fields.is_empty() {
-            return advise(
-                &syntax.ident,
-                "a struct needs at least one field",
-                "give it one, or move it outside `tir!`",
-            );
-        }
-        super::layout::stated_alignment(syntax)?;
         let name = syn::PathSegment::from(syntax.ident.clone());
         let (syntax, args) = (syntax.clone(), [].into());
         let record = Record { syntax, args };

@@ -213,6 +213,7 @@ impl Checker<'_, '_> {
 
     fn fields_within(&mut self, record: &Record, at: At, within: &mut Within) -> Checked<Shape> {
         let syntax = &record.syntax;
+        super::record::check_declaration(syntax)?;
         if within.structs.iter().any(|outer| Rc::ptr_eq(outer, syntax)) {
             return advise(
                 at,
