@@ -230,6 +230,13 @@ impl Checker<'_, '_> {
                 (0..targets.len()).map(item).collect()
             }
             _ => match Shape::of(&target.clone().dereferenced()) {
+                Some(Shape::Number(super::Ty::Literal)) => {
+                    return advise(
+                        at,
+                        format!("expected a number, found {}", value.description()),
+                        "a `let` with no value needs the type written, as in `let p: Point;`",
+                    );
+                }
                 Some(shape) => {
                     self.expect_shape(&value, &shape, at)?;
                     value.parts().to_vec()
