@@ -55,6 +55,14 @@ tir! {
         keys.iter().copied().max().unwrap_or(0) / 2
     }
 
+    fn shuffled<M, N>(state: &mut u64, step: &u64, a: &Buffer<f32, M, N>, b: &mut Buffer<f32, M, N>) {
+        for (at, (to, from)) in b.iter_mut().zip(a).enumerate() {
+            *state += step;
+            *to = from + at as f32;
+        }
+        b.swap([0, 0], [M - 1, N - 1]);
+    }
+
     fn lanes(x: &[f32]) -> f32 {
         let mut sums: Simd<f32, 4> = broadcast(0.0, 4);
         for i in 0..x.len() / 4 {
@@ -165,6 +173,14 @@ fn buffers_hold_usize() -> Result<()> {
     let mut counts = vec![0; 3];
     assert_eq!(tally(&[4, usize::MAX, 7, 2], &mut counts)?, usize::MAX / 2);
     assert_eq!(counts, [1, 2, 1]);
+    Ok(())
+}
+
+#[test]
+fn buffers_of_one_shape_are_zipped() -> Result<()> {
+    let (mut state, mut b) = (1, [[0.0; 2]; 2]);
+    shuffled(&mut state, &10, &[[0.5, 0.25], [0.0, 1.0]], &mut b)?;
+    assert_eq!((state, b), (41, [[4.0, 1.25], [2.0, 0.5]]));
     Ok(())
 }
 

@@ -40,8 +40,14 @@ same_as_rust! {
             ^ small.checked_sub(a as u8).map_or(16, i64::from) ^ (a as usize).checked_mul(b as usize).is_some() as i64
     } for pairs(WORDS);
     fn powers(a: u64, b: u64) -> u64 {
-        a.wrapping_pow(b as u32) ^ 3u64.pow(b as u32 % 40)
+        a.wrapping_pow(b as u32) ^ 3u64.pow(b as u32 % 40) ^ (a as i16).checked_pow(b as u32 % 17).unwrap_or(7) as u64
     } for pairs(WORDS);
+    fn offsets(a: u64, b: u64) -> u64 {
+        a.midpoint(b) ^ (a as i8).midpoint(b as i8) as u64 ^ (a as usize).checked_add_signed(b as isize).unwrap_or(5) as u64
+    } for pairs(WORDS);
+    fn letters(byte: u8) -> u8 {
+        byte.to_ascii_uppercase() ^ byte.to_ascii_lowercase() << 1 ^ byte.is_ascii_digit() as u8 ^ 2 * byte.is_ascii_alphabetic() as u8
+    } for (0..=255).map(|byte| (byte,));
     fn total_order(a: f32, b: f32) -> i32 {
         a.total_cmp(&b) as i32 + 4 * a.partial_cmp(&b).map_or(2, |order| order as i32)
     } for pairs(&[f32::NAN, -f32::NAN, 0.0, -0.0, -1.0, -2.0, f32::INFINITY]);

@@ -83,6 +83,29 @@ on_slices! {
         }
         x.iter().filter_map(|v| v.checked_div(v % 3)).zip(x.iter().cycle().skip(n)).fold(0, |hash, (a, b)| (hash * 3 + (a - b) as i64) % 1009)
     }
+    stepping {
+        let (mut items, mut doubled) = (x.iter(), y.iter_mut().skip(1));
+        let first = *items.next().unwrap();
+        let mut pairs = x.chunks_exact(2).map(|pair| pair[0] - pair[1]);
+        while let Some(gap) = pairs.next() && gap != n as i32 {
+            if let Some(to) = doubled.next() { *to = 2 * gap; }
+        }
+        (items.fold(first, |most, v| most.max(*v)) * 100 + pairs.sum::<i32>()) as i64
+    }
+    extremes_by_their_use {
+        fn spread(x: &[i32]) -> Option<i32> {
+            let least = x.iter().min()?;
+            Some(x.iter().max()? - least)
+        }
+        let most = if n == 0 { None } else { x.iter().copied().skip(n).max() };
+        (spread(x).unwrap_or(-1) * 100 + most.unwrap_or(-7)) as i64
+    }
+    made_by_closures {
+        let steps = std::iter::successors(Some(x.len() + n + 1), |&v| (v != 1).then(|| if v % 2 == 0 { v / 2 } else { 3 * v + 1 })).count();
+        let mut state = 1;
+        for (to, v) in y.iter_mut().zip(std::iter::repeat_with(|| { state = state * 5 % 13; state })) { *to = v; }
+        steps as i64 * 100 + state as i64
+    }
     orderings {
         let first = loop {
             match y[0].cmp(&(n as i32)) {

@@ -7,7 +7,7 @@ on_slices! {
         for (to, chunk) in y.iter_mut().zip(x.chunks(n)) { *to = chunk.iter().sum::<i32>() * 10 + chunk.len() as i32; }
         x.chunks(n).len() as i64
     }
-    chunks_of_the_largest_size { x.chunks(usize::MAX - n).map(|all| all.len() as i64 + 100).sum() }
+    chunks_of_the_largest_size { x.chunks(usize::MAX).map(|all| (all.len() + n) as i64 + 100).sum() }
     a_short_last_chunk_is_checked { x.chunks(3).map(|pixel| (pixel[0] + 2 * pixel[2]) as i64).sum() }
     an_index_stays_in_its_chunk { x.chunks_exact(3).map(|pixel| pixel[n] as i64).sum() }
     a_short_chunk_of_a_part_is_checked { x[..x.len() / 2].chunks(2).map(|pair| pair[1] as i64).sum() }
@@ -75,6 +75,13 @@ on_slices! {
         0
     }
     looking_for_items { x.contains(&(n as i32)) as i64 + 2 * x.starts_with(&y[..1]) as i64 + 4 * x.ends_with(&x[x.len() / 2..]) as i64 }
+    comparing {
+        let (part, copy) = (&x[..n], x.to_vec());
+        y.copy_within(n.., 0);
+        y.copy_within(..2, 1);
+        (part == &x[..2]) as i64 + 2 * (copy != part.to_vec()) as i64 + 4 * part.iter().eq(part.iter().rev()) as i64
+            + 8 * ((x[0], n) < (y[0], 2)) as i64
+    }
     slice_patterns {
         if let [first, .., last] = y { core::mem::swap(first, last); }
         let [_, rest @ ..] = x else { return -1 };

@@ -1,7 +1,7 @@
 tir::tir! {
     fn root_of_a_float(x: f32) -> f32 { x.isqrt() }
 
-    fn misspelt_for_an_integer(n: u32) -> u32 { n.sqrt() + n.irsqrt() }
+    fn misspelt_for_an_integer(n: u32) -> u32 { n.irsqrt() }
 
     fn swap_of_rows<N>(a: &mut Buffer<f32, N, N>) { a.swap(0, 1); }
 

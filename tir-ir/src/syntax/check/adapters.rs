@@ -69,6 +69,16 @@ impl Checker<'_, '_> {
     }
 
     fn zip(&mut self, items: &Sequence, other: &Operand, method: &syn::Ident) -> Checked<Sequence> {
+        if !items.is_line() {
+            let other = self.sequence_in(other.value.clone(), other.at)?;
+            return items.alongside(&other).ok_or_else(|| {
+                refuse(
+                    method,
+                    "`zip` needs iterators over one dimension, or over the same grid",
+                )
+                .help("write `.flatten()` on each buffer")
+            });
+        }
         let (mut ours, _) = self.counted_from_zero(items, method)?;
         let other = self.sequence_in(other.value.clone(), other.at)?;
         let (theirs, _) = self.counted_from_zero(&other, method)?;

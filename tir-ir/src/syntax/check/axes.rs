@@ -309,8 +309,16 @@ impl Checker<'_, '_> {
             return advise(dims, "expected a shape", help);
         }
         let mut shape = Vec::new();
-        for dim in &written {
-            shape.push(self.dimension_of_view(dim)?);
+        for operand in &written {
+            let dim = self.position(operand, "a dimension")?;
+            let dim = self.without_lets(&dim);
+            // Arithmetic on data wraps, so a product of it is kept in range.
+            let (before, all) = (count(&shape), product(&count(&shape), &dim));
+            let limit =
+                (!all.is_index()).then(|| dim.le(quotient(&SIZE.into(), &at_least_one(&before))));
+            let conditions = [dim.ge(0)].into_iter().chain(limit);
+            self.require(conditions, "a dimension cannot be {}", [&dim], operand.at)?;
+            shape.push(dim);
         }
         let (old, new) = (count(&view.shape()), count(&shape));
         let message = format!(
@@ -320,19 +328,12 @@ impl Checker<'_, '_> {
         self.require([old.equals(&new)], &message, [&old, &new], dims)?;
         Ok(view.remapped(Kind::Reshape, shape))
     }
+}
 
-    /// A dimension as an index, so that a product of them is an error where it would wrap.
-    fn dimension_of_view(&mut self, operand: &Operand) -> Checked<Expr> {
-        let dim = self.position(operand, "a dimension")?;
-        let fits = [dim.ge(0), dim.le(SIZE)];
-        let is_small = self.bounds.of(&dim).1 <= SIZE.into();
-        let conditions = fits.into_iter().take(if is_small { 1 } else { 2 });
-        self.require(conditions, "a dimension cannot be {}", [&dim], operand.at)?;
-        Ok(match dim.is_index() {
-            true => self.without_lets(&dim),
-            false => self.define_var(crate::ir::Var::index("dim"), &dim.max(0).min(SIZE)),
-        })
-    }
+fn at_least_one(count: &Expr) -> Expr {
+    count
+        .as_int()
+        .map_or(count.max(1), |count| count.max(1).into())
 }
 
 /// How many elements `shape` has.

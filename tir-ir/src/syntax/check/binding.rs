@@ -238,7 +238,7 @@ impl Checker<'_, '_> {
                 self.initialise(&variables, value);
                 variables
             }
-            (Value::Sequence(items), Some(_)) => super::held::held(&self.frozen_sequence(&items)),
+            (Value::Sequence(items), Some(_)) => self.hold(&pattern.ident, &items)?,
             (Value::Reference(view), Some(keyword)) if view.rank() == 0 => {
                 return advise(
                     keyword,

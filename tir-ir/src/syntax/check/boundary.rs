@@ -62,7 +62,9 @@ impl Checker<'_, '_> {
             Type::Reference(it) => (&*it.elem, it.mutability.is_some(), element_of(&it.elem)),
             other => (other, false, None),
         };
-        if !self.is_composite(element.unwrap_or(ty)) {
+        let is_borrowed_number =
+            matches!(bare_type(&param.ty), Type::Reference(_)) && self.written_type(ty).is_ok();
+        if !self.is_composite(element.unwrap_or(ty)) && !is_borrowed_number {
             return Ok(None);
         }
         attributes::allow(&param.attrs, &["name"], "this parameter")?;
@@ -86,7 +88,10 @@ impl Checker<'_, '_> {
             }
             None if mutable => {
                 let places = self.outputs(&name, &shape, &mut params);
-                let view = View::of_elements(&name, &shape, &[], places);
+                let view = match places {
+                    Value::Place(number) if is_borrowed_number => number,
+                    places => View::of_elements(&name, &shape, &[], places),
+                };
                 (Value::Reference(view), None, false)
             }
             None => (self.inputs(&name, &shape, &mut params), None, false),

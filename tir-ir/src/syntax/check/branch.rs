@@ -177,7 +177,10 @@ impl Checker<'_, '_> {
             {
                 self.expect_shape(value, &shape, at)
             }
-            (Value::Optional(a), Value::Optional(b)) => self.expect_same_payload(a, b, at),
+            (Value::Optional(a), b) | (b, Value::Optional(a)) => {
+                let b = self.as_option(b, at)?;
+                self.expect_same_payload(a, b, at)
+            }
             _ if value.as_view().is_some() => {
                 self.has_chosen_buffers = true;
                 advise(
@@ -199,7 +202,7 @@ impl Checker<'_, '_> {
 
     pub(super) fn match_arms(&mut self, expr: &syn::ExprMatch) -> Checked<Value> {
         let (stmts, value) = self.capture(|this| {
-            let subject = this.subject(&expr.expr, expr.arms.iter().map(|arm| &arm.pat))?;
+            let subject = this.subject(&expr.expr)?;
             let (mut arms, mut earlier) = (Vec::new(), Vec::new());
             for arm in expr.arms.iter().filter(|arm| !is_disabled(&arm.attrs)) {
                 match this.is_hopeless(&arm.pat, &subject)? {

@@ -200,13 +200,18 @@ impl Checker<'_, '_> {
             operands[2] = self.forced(&operands[2]);
         }
         let Some(result) = (method.define)(&operands) else {
-            return Err(refuse(
+            let message = format!(
+                "kernels do not have `{text}` on `{}`",
+                self.type_name(receiver.ty)
+            );
+            return advise(
                 name,
-                format!(
-                    "kernels do not have `{text}` on `{}`",
-                    self.type_name(receiver.ty)
-                ),
-            ));
+                message,
+                match text.as_str() {
+                    "saturating_mul" => "write `checked_mul`, and `unwrap_or` with the limit",
+                    _ => "convert it to a type of known width first",
+                },
+            );
         };
         let ty = match text.as_str() {
             "abs_diff" if self.memo.types.so_far(common) == Ty::Usize => common,

@@ -13,12 +13,21 @@ pub(super) struct Lessons {
     pub moved: FxHashMap<String, Role>,
     /// The addresses of the statements that choose between buffers.
     pub forks: FxHashSet<usize>,
+    /// The addresses of the calls of `max` and `min` whose results are used as `Option`s.
+    pub options: FxHashSet<usize>,
+    /// The names of the iterators whose `next` is called.
+    pub stepped: FxHashSet<String>,
 }
 
 impl Lessons {
     /// A number that grows with each one.
     pub(super) fn count(&self) -> usize {
         let slides = self.moved.values().filter(|it| **it == Role::Slides);
-        self.payloads.len() + self.moved.len() + slides.count() + self.forks.len()
+        self.payloads.len()
+            + self.moved.len()
+            + slides.count()
+            + self.forks.len()
+            + self.options.len()
+            + self.stepped.len()
     }
 }

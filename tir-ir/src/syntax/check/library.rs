@@ -49,6 +49,11 @@ pub(super) const OF_SLICES: Library = library! {
     contains => { |x, wanted| x.iter().any(|item| *item == *wanted) }
     starts_with => { |x, start| start.len() <= x.len() && x.iter().zip(start).all(|(a, b)| *a == *b) }
     ends_with => { |x, end| end.len() <= x.len() && x[x.len() - end.len()..].starts_with(end) }
+    eq => { |x, other| x.len() == other.len() && x.starts_with(other) }
+    copy_within => { |x, part, to| {
+        let copy = part.to_vec();
+        x[to..][..copy.len()].copy_from_slice(&copy);
+    } }
     is_sorted => { |x| x.windows(2).all(|pair| pair[0] <= pair[1]) }
     partition_point => { |x, is_before| {
         let (mut low, mut high) = (0, x.len());
@@ -89,10 +94,7 @@ pub(super) const OF_SLICES: Library = library! {
 pub(super) const OF_BUFFERS: Library = library! {
     sum => { |x| x.iter().sum() }
     product => { |x| x.iter().product() }
-    dot => { |x, y| {
-        assert!(x.len() == y.len(), "`dot` needs equal lengths, not {} and {}", x.len(), y.len());
-        x.iter().zip(y).map(|(a, b)| *a * *b).sum()
-    } }
+    dot => { |x, y| x.iter().zip(y).map(|(a, b)| *a * *b).sum() }
 };
 
 pub(super) const OF_INTEGERS: Library = library! {
@@ -119,6 +121,30 @@ pub(super) const OF_INTEGERS: Library = library! {
         }
         power
     } }
+    checked_pow => { |base, exponent| {
+        let (mut square, mut bits, mut power) = (Some(base), exponent as u32, Some(1));
+        while bits != 0 {
+            if bits & 1 == 1 { power = square.zip(power).and_then(|(a, b)| a.checked_mul(b)); }
+            (square, bits) = (square.and_then(|a| a.checked_mul(a)), bits >> 1);
+        }
+        power
+    } }
+    wrapping_add_signed => { |x, offset| x.wrapping_add(offset as _) }
+    checked_add_signed => { |x, offset| {
+        let sum = x.wrapping_add_signed(offset);
+        ((sum < x) == offset.is_negative()).then_some(sum)
+    } }
+    // A signed mean rounds towards zero.
+    midpoint => { |x, y| {
+        let down = (x & y) + ((x ^ y) >> 1);
+        if down < 1 && down != 0 { down + ((x ^ y) & 1) } else { down }
+    } }
+    is_ascii_digit => { |byte| matches!(byte, b'0'..=b'9') }
+    is_ascii_lowercase => { |byte| matches!(byte, b'a'..=b'z') }
+    is_ascii_uppercase => { |byte| matches!(byte, b'A'..=b'Z') }
+    is_ascii_alphabetic => { |byte| (byte | 32).is_ascii_lowercase() }
+    to_ascii_lowercase => { |byte| if byte.is_ascii_uppercase() { byte ^ 32 } else { byte } }
+    to_ascii_uppercase => { |byte| if byte.is_ascii_lowercase() { byte ^ 32 } else { byte } }
     ilog10 => { |x| x.ilog(10) }
     ilog => { |x, base| {
         assert!(x >= 1 && base >= 2, "a logarithm needs a positive number, and a base of 2 or more");
@@ -126,6 +152,21 @@ pub(super) const OF_INTEGERS: Library = library! {
         while rest >= base { (rest, digits) = (rest / base, digits + 1); }
         digits
     } }
+};
+
+pub(super) const OF_ITERATORS: Library = library! {
+    eq => { |items, other| items.len() == other.into_iter().len() && items.zip(other).all(|(a, b)| a == b) }
+};
+
+/// The functions of `std::iter` that run a closure for each item.
+pub(super) const SOURCES: Library = library! {
+    repeat_with => { |make| core::iter::repeat(()).map(move |()| make()) }
+    from_fn => { |make| core::iter::repeat(()).map_while(move |()| make()) }
+    successors => { |first, after| core::iter::repeat(()).scan(first, move |state, ()| {
+        let item = *state;
+        *state = item.and_then(|item| after(item));
+        item
+    }) }
 };
 
 impl Checker<'_, '_> {
@@ -137,27 +178,40 @@ impl Checker<'_, '_> {
         written: &syn::Ident,
         args: &[Operand],
     ) -> Checked<Option<Value>> {
-        if !library.names.contains(&name) {
-            return Ok(None);
-        }
-        let syntax = match self.memo.callables.get(&address(written)) {
+        let site = (address(written), written.span());
+        library
+            .names
+            .contains(&name)
+            .then(|| self.library_call(library, name, site, args))
+            .transpose()
+    }
+
+    /// The same for a method that it has, at the syntax with this address and span.
+    pub(super) fn library_call(
+        &mut self,
+        library: &Library,
+        name: &str,
+        (key, span): (usize, Span),
+        args: &[Operand],
+    ) -> Checked<Value> {
+        let written = syn::Ident::new(name, span);
+        let syntax = match self.memo.callables.get(&key) {
             Some(known) => known.clone(),
-            None => syn::parse2::<syn::Expr>((library.source)(name, written.span()))?.into(),
+            None => syn::parse2::<syn::Expr>((library.source)(name, span))?.into(),
         };
-        self.memo.callables.insert(address(written), syntax.clone());
+        self.memo.callables.insert(key, syntax.clone());
         if let syn::Expr::Closure(closure) = &*syntax
             && closure.inputs.len() != args.len()
         {
             let others = closure.inputs.iter().skip(1);
             let others = Vec::from_iter(others.filter_map(super::binding::pattern_name));
             return advise(
-                written,
+                &written,
                 format!("`{written}` has the wrong number of arguments"),
                 format!("write `x.{written}({})`", others.join(", ")),
             );
         }
         self.invoke(&Callable::of_library(syntax), args.to_vec())
-            .map(Some)
     }
 }
 

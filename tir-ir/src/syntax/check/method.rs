@@ -43,17 +43,23 @@ impl Checker<'_, '_> {
         if let Some(array) = self.slice_as_array(call, None)? {
             return Ok(array);
         }
-        let receiver = match super::option::METHODS.contains(&name.as_str()) {
-            true => self.eval_option(&call.receiver)?,
-            false => self.eval(&call.receiver)?,
-        };
+        if let Some(item) = self.next_of_variable(call)? {
+            return Ok(item);
+        }
+        let receiver = self.eval(&call.receiver)?;
+        if super::option::METHODS.contains(&name.as_str()) {
+            self.want_option(&receiver);
+        }
         let receiver = match receiver {
             Value::Optional(option) => {
                 let option = self.read(Value::Optional(option), &call.receiver)?;
                 return self.option_method(option, call);
             }
             ref buffer if let Some(view) = buffer.as_view().filter(|view| view.rank() > 0) => {
-                match (self.axis_method(view, call)?, self.get_range(view, call)?) {
+                match (
+                    self.axis_method(view, call)?,
+                    self.range_method(view, call)?,
+                ) {
                     (Some(value), _) | (_, Some(value)) => return Ok(value),
                     _ => receiver,
                 }
@@ -162,6 +168,12 @@ impl Checker<'_, '_> {
                     false => (&OF_BUFFERS, view.clone()),
                 };
                 view.is_array = false;
+                if let ("dot", [other]) = (name.as_str(), args)
+                    && let Some(other) = other.value.as_view()
+                {
+                    self.slice(&view, &call.method)?;
+                    self.expect_same_shape(&view, other, "multiply", call)?;
+                }
                 let receiver = Operand {
                     value: Value::Reference(view),
                     at: place,
@@ -366,6 +378,13 @@ impl Checker<'_, '_> {
         }
         if let Some(value) = self.option_from_flag(name, args)? {
             return Ok(value);
+        }
+        if text == "midpoint" && self.scalar_of(receiver.ty).is_float() {
+            return advise(
+                name,
+                "kernels have `midpoint` only on integers",
+                "write `(a + b) / 2.0`",
+            );
         }
         if let Some(value) = self.integer_library_method(&text, name, args)? {
             return Ok(value);

@@ -138,8 +138,8 @@ struct Checker<'a, 's> {
     loop_start: u64,
     /// The ids of the iterators in variables that may have given some of their items.
     advanced: FxHashSet<u64>,
-    /// The addresses of the method calls that stand where an `Option` is expected.
-    wanted_options: FxHashSet<usize>,
+    /// What `max` and `min` have given, with the addresses of their calls.
+    extremes: FxHashMap<Expr, usize>,
     /// The variables in scope that may stand for one buffer and then another.
     movables: Vec<Rc<moves::Movable>>,
     /// For each scope around the current point, an id below all that it defines.
@@ -196,8 +196,8 @@ struct Memo {
     /// The length of each `from_fn`.
     lengths: FxHashMap<usize, mapping::Length>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
-    /// What the statements that choose between buffers have been rewritten as.
-    forks: FxHashMap<usize, Rc<syn::Expr>>,
+    /// The expressions that stand for some statements.
+    rewritten: FxHashMap<usize, Rc<syn::Expr>>,
     /// The types that are written for the results of closures and helpers.
     results: FxHashMap<usize, Rc<syn::Type>>,
     /// By the addresses of a call and of the body that it calls.

@@ -138,8 +138,12 @@ impl Checker<'_, '_> {
 
     /// What the variable whose value in scope is `value` stands for here.
     pub(super) fn resolved(&mut self, value: Value, at: At) -> Checked<Value> {
-        let Value::Movable(variable) = value else {
-            return Ok(value);
+        let variable = match value {
+            Value::Movable(variable) => variable,
+            Value::Sequence(ref items) if let Some(cursor) = items.cursor() => {
+                return Ok(self.rest_of(items, cursor));
+            }
+            other => return Ok(other),
         };
         let positions =
             BTreeSet::from_iter(self.arrangements().iter().map(|it| variable.position(it)));
@@ -227,11 +231,11 @@ impl Checker<'_, '_> {
         let tokens = quote_spanned! {branch.if_token.span=>
             if #condition { #head #then; #(#rest)* } else { #head #otherwise; #(#rest)* }
         };
-        let syntax = match self.memo.forks.get(&key) {
+        let syntax = match self.memo.rewritten.get(&key) {
             Some(known) => known.clone(),
             None => Rc::new(syn::parse2(tokens)?),
         };
-        self.memo.forks.insert(key, syntax.clone());
+        self.memo.rewritten.insert(key, syntax.clone());
         self.eval(&syntax).map(Some)
     }
 

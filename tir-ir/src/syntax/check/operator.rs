@@ -80,6 +80,9 @@ impl Checker<'_, '_> {
             (op @ (BinaryOp::And | BinaryOp::Or), _) => self.short_circuit(op, binary),
             (op, false) => {
                 let operands = self.operands([&*binary.left, &*binary.right])?;
+                if let Some(value) = self.compare_slices(&binary.op, &operands)? {
+                    return Ok(value);
+                }
                 let compares = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
                 if operands.iter().any(|it| it.value.record().is_some())
                     || compares && operands.iter().all(|it| it.value.is_composite())
@@ -102,6 +105,11 @@ impl Checker<'_, '_> {
         if let (Eq | Ne, Value::Optional(a), Value::Optional(b)) = (op, &left.value, &right.value) {
             let equal = self.options_equal(a, b, right.at)?;
             return Ok(if op == Eq { equal } else { !equal }.into());
+        }
+        if let (Lt | Le | Gt | Ge, Value::Tuple(_)) = (op, &left.value) {
+            let (order, is_ordered) =
+                self.order("partial_cmp", &left.value, &right.value, right.at)?;
+            return Ok(is_ordered.and(Expr::combine(op, order, 0)).into());
         }
         let (a, mut b) = (
             self.scalar_in(left.value.clone(), left.at)?,

@@ -8,12 +8,11 @@
 //! flag is false, so it is read only under a test of the flag.
 
 use super::branch::Arm;
+use super::facts::Fact;
 use super::sequence::callable;
 use super::shape::Shape;
 use super::types::type_name;
-use super::{
-    At, Checked, Checker, Class, Operand, Typed, Value, View, address, advise, bare, refuse,
-};
+use super::{At, Checked, Checker, Class, Operand, Typed, Value, View, address, advise, bare};
 use crate::ir::{BinaryOp, Expr, Scalar, Stmt};
 
 pub(super) const METHODS: &[&str] = &[
@@ -191,7 +190,7 @@ impl Checker<'_, '_> {
         payload: &syn::Type,
         at: At,
     ) -> Checked<()> {
-        let option = as_option(value, at)?;
+        let option = self.as_option(value, at)?;
         let copied = match super::types::bare_type(payload) {
             syn::Type::Reference(shared) => &shared.elem,
             other => other,
@@ -251,7 +250,7 @@ impl Checker<'_, '_> {
         value: &Value,
         at: At,
     ) -> Checked<()> {
-        let value = as_option(value, at)?;
+        let value = self.as_option(value, at)?;
         self.expect_same_payload(value, target, at)?;
         let payload = self.copied_payload(value, at)?;
         let (flag, payload) = (self.evaluated(value.flag.clone()), self.evaluated(payload));
@@ -313,7 +312,7 @@ impl Checker<'_, '_> {
     }
 
     /// An option that holds what `make` gives, which is evaluated only where `flag` holds.
-    fn some_where(
+    pub(super) fn some_where(
         &mut self,
         flag: &Expr,
         at: At,
@@ -345,7 +344,7 @@ impl Checker<'_, '_> {
         let whole = self.evaluated(option);
         // The message of `expect` is text, which has no value here.
         let args = &self.values(call.args.iter().filter(|_| name != "expect"))?[..];
-        let option = as_option(&whole, at)?;
+        let option = self.as_option(&whole, at)?;
         let (flag, payload) = (
             self.scalar_in(option.flag.clone(), at)?.expr,
             &option.payload,
@@ -428,7 +427,7 @@ impl Checker<'_, '_> {
             }
             ("or_else", [other]) => either(self, &|_| Ok(whole.clone()), &|this| make(this, other)),
             ("zip", [other]) => {
-                let other = as_option(&other.value, other.at)?;
+                let other = self.as_option(&other.value, other.at)?;
                 let both = flag.and(self.scalar_in(other.flag.clone(), at)?.expr);
                 Ok(Optional::of(
                     both,
@@ -499,7 +498,8 @@ impl Checker<'_, '_> {
 
     /// `option?`, which leaves a function or a closure that gives an `Option`.
     pub(super) fn question_mark(&mut self, expr: &syn::ExprTry) -> Checked<Value> {
-        let value = self.eval_option(&expr.expr)?;
+        let value = self.eval(&expr.expr)?;
+        self.want_option(&value);
         let value = self.read(value, expr)?;
         let Value::Optional(option) = self.evaluated(value) else {
             return advise(
@@ -514,33 +514,36 @@ impl Checker<'_, '_> {
             this.leave(none, &expr.question_token)
         })?;
         self.emit(Stmt::when(!&flag, Stmt::seq(leave.stmts)));
-        self.facts.push(super::facts::Fact::Holds(flag));
+        self.facts.push(Fact::Holds(flag));
         Ok(option.payload.clone())
     }
 
-    /// `expr`, where an `Option` is expected. There, `max()` and `min()` give one, as they do in Rust.
-    pub(super) fn eval_option(&mut self, expr: &syn::Expr) -> Checked<Value> {
-        self.want_option(expr);
-        self.eval(expr)
+    /// Notes for the next run that `value` should be an `Option`, if it is the number that `max` or `min` gave.
+    pub(super) fn want_option(&mut self, value: &Value) {
+        let Value::Scalar(Typed { expr, .. }) = value else {
+            return;
+        };
+        let mut sources =
+            std::iter::successors(Some(expr), |expr| match self.origin_of(expr.as_var()?)? {
+                Fact::Equals(_, value) => Some(value),
+                _ => None,
+            });
+        let call = sources.find_map(|it| self.extremes.get(it)).copied();
+        self.memo.types.lessons.options.extend(call);
     }
 
-    pub(super) fn want_option(&mut self, expr: &syn::Expr) {
-        if let syn::Expr::MethodCall(call) = bare(expr) {
-            self.wanted_options.insert(address(call));
+    pub(super) fn as_option<'v>(&mut self, value: &'v Value, at: At) -> Checked<&'v Optional> {
+        self.want_option(value);
+        match value {
+            Value::Optional(option) => Ok(option),
+            other => advise(
+                at,
+                format!("expected an `Option`, found {}", other.description()),
+                "write `Some(…)` or `None`",
+            ),
         }
     }
 }
 
 /// One of the two ways to go on from an option.
 type Choice<'f, C> = &'f dyn Fn(&mut C) -> Checked<Value>;
-
-pub(super) fn as_option<'v>(value: &'v Value, at: At) -> Checked<&'v Optional> {
-    match value {
-        Value::Optional(option) => Ok(option),
-        other => Err(refuse(
-            at,
-            format!("expected an `Option`, found {}", other.description()),
-        )
-        .help("write `Some(…)` or `None`")),
-    }
-}

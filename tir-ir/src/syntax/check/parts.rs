@@ -7,14 +7,15 @@
 //! A part is a view of the same buffer. The slice is checked once, before it is cut, so its parts lie
 //! inside the buffer, and an index into one is checked only where that is not proved needless.
 
+use super::library::OF_SLICES;
 use super::option::Optional;
 use super::sequence::Sequence;
 use super::shape::Shape;
 use super::view::Pick;
 use super::{At, Checked, Checker, Operand, Value, View, advise, bare, refuse};
-use crate::ir::{BinaryOp, Expr, ExprKind, Range, Scalar, Stmt, Var};
+use crate::ir::{BinaryOp, Expr, ExprKind, Range, Scalar, Stmt};
 use crate::limits::SIZE;
-use crate::syntax::rules::{offset_by, range_between};
+use crate::syntax::rules::offset_by;
 
 /// Each of these also has a `_mut` form, but for `windows`.
 pub(super) const METHODS: &[&str] = &[
@@ -215,27 +216,78 @@ impl Checker<'_, '_> {
         }))
     }
 
-    /// `view.get(a..b)`, whose range may leave out its ends, if that is what `call` is.
-    pub(super) fn get_range(
+    /// `view.get(a..b)` or `view.copy_within(a..b, to)`, whose range may leave out its ends, if that is what `call` is.
+    pub(super) fn range_method(
         &mut self,
         view: &View,
         call: &syn::ExprMethodCall,
     ) -> Checked<Option<Value>> {
         let name = call.method.to_string();
-        let ("get" | "get_mut", 1, Some(syn::Expr::Range(range))) =
-            (name.as_str(), call.args.len(), call.args.first().map(bare))
+        let ("get" | "get_mut" | "copy_within", Some(syn::Expr::Range(written))) =
+            (name.as_str(), call.args.first().map(bare))
         else {
             return Ok(None);
         };
-        let view = self.borrowed(view, &name, &call.receiver)?;
+        let view = if name == "copy_within" {
+            view.clone()
+        } else {
+            self.borrowed(view, &name, &call.receiver)?
+        };
         let slice = self.slice(&view, &call.method)?;
-        let range = self.slice_range(range, &slice.len)?;
+        let range = self.slice_range(written, &slice.len)?;
         let range = self.frozen_range(&range);
-        let is_there = Expr::all(fits(&range, &slice.len));
-        Ok(Some(Optional::of(
-            is_there,
-            slice.part(range.min, range.extent),
-        )))
+        if name != "copy_within" {
+            let is_there = Expr::all(fits(&range, &slice.len));
+            let part = Optional::of(is_there, slice.part(range.min, range.extent));
+            return Ok((call.args.len() == 1).then_some(part));
+        }
+        let mut picks = [Pick::Span(range)];
+        self.stay_inside(&slice.view, &mut picks, written)?;
+        let views = [slice.view.narrowed([]), slice.view.narrowed(picks)].map(Value::Reference);
+        let operands = views.map(|value| Operand {
+            value,
+            at: &call.receiver,
+        });
+        let operands = self.operands_after(operands.into(), call.args.iter().skip(1))?;
+        self.library_method(&OF_SLICES, &name, &call.method, &operands)
+    }
+
+    /// `a == b` or `a != b`, if they are slices, whose lengths may differ.
+    pub(super) fn compare_slices(
+        &mut self,
+        op: &syn::BinOp,
+        operands: &[Operand],
+    ) -> Checked<Option<Value>> {
+        let views = operands
+            .iter()
+            .map(|it| it.value.as_view().filter(|view| view.rank() == 1));
+        let (syn::BinOp::Eq(_) | syn::BinOp::Ne(_), Some(views)) =
+            (op, views.collect::<Option<Vec<_>>>())
+        else {
+            return Ok(None);
+        };
+        if views.iter().all(|view| view.is_array) && views[0].shape() == views[1].shape() {
+            return Ok(None);
+        }
+        let mut operands = operands.to_vec();
+        for (operand, view) in operands.iter_mut().zip(views) {
+            operand.value = Value::Reference(view.clone());
+        }
+        let equal = self.library_call(
+            &OF_SLICES,
+            "eq",
+            (super::address(op), syn::spanned::Spanned::span(op)),
+            &operands,
+        )?;
+        let equal = self.scalar_in(equal, op)?.expr;
+        Ok(Some(
+            if matches!(op, syn::BinOp::Eq(_)) {
+                equal
+            } else {
+                !equal
+            }
+            .into(),
+        ))
     }
 
     /// An argument that counts items, as an `i64` that keeps its value.
@@ -246,24 +298,23 @@ impl Checker<'_, '_> {
         Ok(self.freeze(&value.cast(Scalar::I64)))
     }
 
-    /// The size of chunks or windows, as an index of at least one.
+    /// The size of chunks or windows. It stays as it is written, so that a call can fix it.
     fn part_size(&mut self, operand: &Operand, method: &str) -> Checked<Expr> {
         let ty = self.integer_in(operand, &format!("`{method}`"))?.ty;
         let size = self.position(operand, method)?;
-        let is_unsigned = ty == super::Ty::Usize || self.scalar_of(ty).is_unsigned();
-        let is_size = size.is_index() && self.bounds.of(&size).1 <= SIZE.into();
-        let is_positive = match is_unsigned && !(is_size && self.is_natural(&size)) {
-            true => size.not_equals(0),
-            false => size.gt(0),
-        };
-        let message = format!("`{method}` needs a size of at least 1, not {{}}");
-        self.require([is_positive], &message, [&size], operand.at)?;
-        if is_size && (!is_unsigned || self.is_natural(&size)) {
-            return Ok(size);
-        }
         // No slice is longer, so any larger size has the same effect.
-        let short = self.unsigned(BinaryOp::Min, size, (SIZE + 1).into());
-        Ok(self.define_var(Var::index("size"), &short.max(1)))
+        if let Some(size) = super::shape::constant_length(&size)
+            && (size > SIZE || size < 0 && ty == super::Ty::Usize)
+        {
+            return Ok((SIZE + 1).into());
+        }
+        let message = format!("`{method}` needs a size from 1 to 2^48, not {{}}");
+        let is_small = self.bounds.of(&size).1 <= SIZE.into();
+        let conditions = [size.gt(0)]
+            .into_iter()
+            .chain((!is_small).then(|| size.le(SIZE)));
+        self.require(conditions, &message, [&size], operand.at)?;
+        Ok(size)
     }
 
     /// Checks those of `conditions` that are not sure to hold. One that is sure to fail is refused.
@@ -352,28 +403,35 @@ fn parts(slice: Slice, size: Expr, name: &str) -> Sequence {
         return Sequence::made([count], move |at| slice.part(&at[0], &size));
     }
     let (is_reversed, is_even) = (name.starts_with('r'), is_multiple(&len, &size));
+    let count = quotient(&len, &size);
+    let full = {
+        let (slice, size) = (slice.clone(), size.clone());
+        move |at: &[Expr]| match is_reversed {
+            true => slice.part(
+                difference(&slice.len, &size) - product(&at[0], &size),
+                &size,
+            ),
+            false => slice.part(product(&at[0], &size), &size),
+        }
+    };
     if name.ends_with("exact") || is_even {
-        let count = quotient(&len, &size);
         let covered = product(&count, &size);
         let remainder = match is_reversed {
             true => slice.part(0, difference(&len, &covered)),
             false => slice.rest(&covered),
         };
-        let items = Sequence::made([count], move |at| match is_reversed {
-            true => slice.part(difference(&len, &size) - product(&at[0], &size), &size),
-            false => slice.part(product(&at[0], &size), &size),
-        });
-        return items.leaving(name.ends_with("exact").then_some(remainder));
+        return Sequence::made([count], full).leaving(name.ends_with("exact").then_some(remainder));
     }
-    let count = quotient(&super::view::shifted(&len, &offset_by(&size, -1)), &size);
-    Sequence::made([count], move |at| {
+    let all = quotient(&super::view::shifted(&len, &offset_by(&size, -1)), &size);
+    let items = Sequence::made([all], move |at| {
         let passed = product(&at[0], &size);
-        let left = range_between(&passed, &len).extent;
+        let left = difference(&len, &passed);
         match is_reversed {
             true => slice.part(difference(&left, &size).max(0), size.min(left)),
             false => slice.part(passed, size.min(left)),
         }
-    })
+    });
+    items.mostly(count, full)
 }
 
 fn is_multiple(len: &Expr, size: &Expr) -> bool {

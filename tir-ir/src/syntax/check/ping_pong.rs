@@ -144,7 +144,7 @@ impl Checker<'_, '_> {
         let [ours, theirs] = [&a, &b].map(|it| self.resolved(Value::Movable(it.clone()), at));
         let (ours, theirs) = (ours?, theirs?);
         if let (Some(ours), Some(theirs)) = (ours.as_view(), theirs.as_view()) {
-            self.expect_same_shape(ours, theirs, at)?;
+            self.expect_same_shape(ours, theirs, "swap", at)?;
         }
         self.move_variable(&a, &theirs, at)?;
         self.move_variable(&b, &ours, at).map(|()| true)

@@ -362,7 +362,7 @@ impl<'a, 's> Checker<'a, 's> {
             in_pure: false,
             loop_start: 0,
             advanced: Default::default(),
-            wanted_options: Default::default(),
+            extremes: Default::default(),
             movables: Vec::new(),
             levels: Vec::new(),
             has_chosen_buffers: false,

@@ -66,8 +66,30 @@ impl Checker<'_, '_> {
                 return Ok(rest.clone());
             }
             ("collect", []) => return self.collect(items, call),
-            ("max" | "min", []) if self.wanted_options.contains(&super::address(call)) => {
+            ("max" | "min", [])
+                if self
+                    .memo
+                    .types
+                    .lessons
+                    .options
+                    .contains(&super::address(call)) =>
+            {
                 return self.extreme_item(items, call);
+            }
+            ("eq", [other]) => {
+                let operands = [
+                    Operand {
+                        value: Value::Sequence(items.clone().into()),
+                        at: &call.receiver,
+                    },
+                    other.clone(),
+                ];
+                return self.library_call(
+                    &super::library::OF_ITERATORS,
+                    "eq",
+                    (super::address(&call.method), call.method.span()),
+                    &operands,
+                );
             }
             _ if let Some(item) = self.search_method(items, call, args)? => return Ok(item),
             _ => {}
@@ -123,6 +145,10 @@ impl Checker<'_, '_> {
                 return Err(super::unknown::method(&call.method, "an iterator", &known));
             }
         };
+        if matches!(name.as_str(), "max" | "min") {
+            self.extremes
+                .insert(result.expr.clone(), super::address(call));
+        }
         let stated: Vec<_> = call.turbofish.iter().flat_map(|list| &list.args).collect();
         if let (Some(dtype), [syn::GenericArgument::Type(ty)]) =
             (self.turbofish(&stated)?, &stated[..])
@@ -186,6 +212,7 @@ impl Checker<'_, '_> {
         // The type of the items, where they are combined in another.
         let (mut own_type, first_id) = (None, now());
         let mut term = |this: &mut Self, item: Value| {
+            this.note_item_of(call, &item);
             record = item.record().filter(|_| method != "count");
             if record.is_some() {
                 return Ok(Value::UNIT);

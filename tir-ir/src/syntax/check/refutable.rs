@@ -38,7 +38,7 @@ pub(super) fn let_chain(condition: &syn::Expr) -> Option<Vec<&syn::Expr>> {
 }
 
 /// Whether `pattern` is one that only an `Option` fits.
-pub(super) fn is_of_option(pattern: &Pat) -> bool {
+fn is_of_option(pattern: &Pat) -> bool {
     match pattern {
         Pat::TupleStruct(some) => is_variant(&some.path, "Some"),
         Pat::Path(none) => is_variant(&none.path, "None"),
@@ -58,17 +58,9 @@ struct Parts<'p> {
 }
 
 impl Checker<'_, '_> {
-    /// The value of `expr`, for `patterns` to be tried on.
-    pub(super) fn subject<'p>(
-        &mut self,
-        expr: &syn::Expr,
-        patterns: impl IntoIterator<Item = &'p Pat>,
-    ) -> Checked<Value> {
-        let value = match patterns.into_iter().any(is_of_option) {
-            true => self.eval_option(expr)?,
-            false => self.eval(expr)?,
-        };
-        let value = match value {
+    /// The value of `expr`, for patterns to be tried on.
+    pub(super) fn subject(&mut self, expr: &syn::Expr) -> Checked<Value> {
+        let value = match self.eval(expr)? {
             Value::Place(view) if view.rank() > 0 && !view.is_array => Value::Place(view),
             value => self.read(value, expr)?,
         };
@@ -198,7 +190,10 @@ impl Checker<'_, '_> {
         };
         Ok(match pattern {
             Pat::Wild(_) | Pat::Rest(_) => None,
-            _ if is_of_option(pattern) => return mismatch(pattern, subject),
+            _ if is_of_option(pattern) => {
+                self.want_option(subject);
+                return mismatch(pattern, subject);
+            }
             Pat::Ident(name) if is_constant(name) => {
                 let constant = self.path(&name.ident.clone().into())?;
                 Some(compare(self, BinaryOp::Eq, constant)?)
@@ -325,7 +320,7 @@ impl Checker<'_, '_> {
         };
         let (test, matched) = match bare(link) {
             syn::Expr::Let(syn::ExprLet { pat, expr, .. }) => {
-                let subject = self.subject(expr, [&**pat])?;
+                let subject = self.subject(expr)?;
                 if self.is_hopeless(pat, &subject)? {
                     let arm = self.arm(otherwise)?;
                     self.unset = arm.unset.unwrap_or_default();
@@ -358,7 +353,7 @@ impl Checker<'_, '_> {
         diverge: &syn::Expr,
     ) -> Checked<Value> {
         let (pattern, ty) = super::binding::split_type(pattern);
-        let subject = self.subject(init, [pattern])?;
+        let subject = self.subject(init)?;
         ty.map(|ty| self.ascribe(&subject, ty, init)).transpose()?;
         let test = self.test(pattern, &subject)?.unwrap_or(true.into());
         let leave = self.arm_where((&test, false), self.unset.clone(), |this| {
@@ -465,9 +460,6 @@ fn mismatch<T>(pattern: &Pat, subject: &Value) -> Checked<T> {
         format!("this pattern does not fit {}", subject.description()),
         match subject {
             Value::Optional(_) => "match on `Some(…)` and `None`",
-            Value::Scalar(_) if is_of_option(pattern) => {
-                "`max()` and `min()` give an `Option` only where they are matched directly"
-            }
             _ => "match on literals, ranges, tuples, slices, structs and `_`",
         },
     )

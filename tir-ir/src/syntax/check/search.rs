@@ -202,6 +202,13 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// Notes for the next run that `call` gives an `Option`, if it is the `max` or `min` of an `item` that is no number.
+    pub(super) fn note_item_of(&mut self, call: &syn::ExprMethodCall, item: &Value) {
+        if item.is_composite() && (call.method == "max" || call.method == "min") {
+            self.memo.types.lessons.options.insert(super::address(call));
+        }
+    }
+
     /// `items.max()` or `items.min()` as Rust has them.
     pub(super) fn extreme_item(
         &mut self,
@@ -436,9 +443,8 @@ impl Checker<'_, '_> {
                 Ok((if wanted { holds.expr } else { !holds.expr }, Value::UNIT))
             };
             let found = self.first(items, &judge, at)?;
-            let found = self
-                .scalar_in(super::option::as_option(&found, at)?.flag.clone(), at)?
-                .expr;
+            let found = self.as_option(&found, at)?.flag.clone();
+            let found = self.scalar_in(found, at)?.expr;
             return Ok(if wanted { found } else { !found }.into());
         }
         if method.starts_with("arg") {
@@ -450,7 +456,8 @@ impl Checker<'_, '_> {
             );
         }
         let mut total = None::<(Buffer, Typed)>;
-        let mut add = |this: &mut Self, item| {
+        let mut add = |this: &mut Self, item: Value| {
+            this.note_item_of(call, &item);
             let term = match method == "count" {
                 true => this.discard(item, at).map(|()| this.length_of(1.into()))?,
                 false => this.scalar_in(item, at)?,

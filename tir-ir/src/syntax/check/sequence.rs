@@ -35,6 +35,8 @@ pub(super) struct Sequence {
     ends: Option<Ends>,
     /// The elements that exact chunks leave over.
     remainder: Option<Value>,
+    /// The variable that counts the items that `next` has taken.
+    cursor: Option<crate::ir::Buffer>,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,8 @@ enum Item {
     Point,
     Element(View),
     Made(Maker),
+    /// A chunk that may be short, and the same if it is not. That is so for counters below the number.
+    Ragged(Maker, Maker, Expr),
     /// The item at the counter modulo this.
     Cycled(Box<Item>, Expr),
     Pair(Box<Item>, Box<Item>),
@@ -113,6 +117,7 @@ impl Sequence {
             count: None,
             ends: None,
             remainder: None,
+            cursor: None,
         }
     }
 
@@ -125,6 +130,14 @@ impl Sequence {
             item: Item::Made(Rc::new(make)),
             ..Self::grid(extents.into_iter().map(Range::up_to))
         }
+    }
+
+    /// The same made items, of which the first `count` are also what `full` gives.
+    pub(super) fn mostly(mut self, count: Expr, full: impl Fn(&[Expr]) -> Value + 'static) -> Self {
+        if let Item::Made(any) = self.item {
+            self.item = Item::Ragged(any, Rc::new(full), count);
+        }
+        self
     }
 
     pub(super) fn streamed(stream: Rc<Stream>) -> Self {
@@ -155,6 +168,28 @@ impl Sequence {
             .map(length)
             .reduce(|a, b| a * b)
             .unwrap_or(0.into())
+    }
+
+    /// Whether each item can be made on its own, from its position.
+    pub(super) fn can_step(&self) -> bool {
+        self.has_places() && self.is_line() && self.prelude.is_empty()
+    }
+
+    pub(super) fn with_cursor(self, cursor: crate::ir::Buffer) -> Self {
+        Self {
+            cursor: Some(cursor),
+            ..self
+        }
+    }
+
+    pub(super) fn cursor(&self) -> Option<&crate::ir::Buffer> {
+        self.cursor.as_ref()
+    }
+
+    /// Each item with that of `other` at the same point, if both run over one grid.
+    pub(super) fn alongside(&self, other: &Self) -> Option<Self> {
+        let pair = |item| Item::Pair(item, other.item.clone().into());
+        (self.loops.len() > 1 && self.loops == other.loops).then(|| self.clone().with_item(pair))
     }
 
     pub(super) fn leaving(self, remainder: Option<Value>) -> Self {
@@ -340,7 +375,9 @@ impl Sequence {
     pub(super) fn is_of_range(&self) -> bool {
         let is_endless =
             |(range, _): &(Range, _)| range.extent.any(|it| it.as_int() == Some(LONGEST_LOOP));
-        let is_made = self.parts().any(|part| matches!(part, Item::Made(_)))
+        let is_made = self
+            .parts()
+            .any(|part| matches!(part, Item::Made(_) | Item::Ragged(..)))
             && !self.loops.iter().any(is_endless);
         !is_made && !self.parts().any(|part| matches!(part, Item::Element(_)))
     }
@@ -364,7 +401,7 @@ impl Sequence {
             _ => advise(
                 adapter,
                 format!("`{adapter}` needs an iterator over one dimension"),
-                "nest one range inside another",
+                "nest one range inside another, or write `.flatten()` on a buffer",
             ),
         }
     }
@@ -493,8 +530,33 @@ impl Checker<'_, '_> {
     ) -> Checked<Value> {
         let counters: Vec<Expr> = loops.iter().map(|(var, _)| var.expr()).collect();
         self.enter(loops);
-        let item = self.item_at(&items.item, &counters, at)?;
-        self.take_steps(item, (&items.steps, &counters), consume, skipped, at)
+        let mut take = |this: &mut Self, item: &Item| {
+            let item = this.item_at(item, &counters, at)?;
+            this.take_steps(item, (&items.steps, &counters), consume, skipped, at)
+        };
+        let (mut full, mut conditions) = (items.item.clone(), Vec::new());
+        if let [counter] = &counters[..] {
+            full.fill_chunks(counter, &mut conditions);
+        }
+        if conditions.is_empty() {
+            return take(self, &items.item);
+        }
+        // A loop over a chunk is much faster if its length is fixed, so full chunks get a copy of their own.
+        let any = self.arm(|this| take(this, &items.item))?;
+        if !any
+            .stmts
+            .iter()
+            .any(|stmt| stmt.any(|it| matches!(it.kind(), crate::ir::StmtKind::For(_))))
+        {
+            self.unset = any.unset.unwrap_or_default();
+            self.out.extend(any.stmts);
+            return Ok(any.value);
+        }
+        let are_full = Expr::all(conditions);
+        let full = self.arm_where((&are_full, true), self.unset.clone(), |this| {
+            take(this, &full)
+        })?;
+        self.merge(are_full, full, any, at)
     }
 
     fn take_steps(
@@ -576,7 +638,7 @@ impl Checker<'_, '_> {
                     .collect(),
             )),
             Item::Element(view) => Ok(Value::Reference(view.element(counters))),
-            Item::Made(make) => Ok(make(counters)),
+            Item::Made(make) | Item::Ragged(make, ..) => Ok(make(counters)),
             Item::Cycled(inner, count) => this.item_at(inner, &[counters[0].mod_floor(count)], at),
             Item::Pair(a, b) => {
                 let (first, writes) = (this.item_at(a, counters, at)?, this.writes);
@@ -595,14 +657,38 @@ impl Checker<'_, '_> {
                 this.invoke(function, vec![Operand { value, at }])
             }
             Item::Moved { inner, first, step } => {
-                let moved = match step.as_int() {
-                    Some(1) => shifted(first, &counters[0]),
-                    Some(-1) => first - &counters[0],
-                    _ => shifted(first, &(&counters[0] * step)),
-                };
-                this.item_at(inner, &[moved], at)
+                this.item_at(inner, &[moved(&counters[0], first, step)], at)
             }
         })
+    }
+}
+
+impl Item {
+    /// Takes each chunk in it for full, and adds the `conditions` on `counter` under which they are.
+    fn fill_chunks(&mut self, counter: &Expr, conditions: &mut Vec<Expr>) {
+        match self {
+            Self::Ragged(_, full, count) => {
+                conditions.push(counter.lt(&*count));
+                *self = Self::Made(full.clone());
+            }
+            Self::Pair(a, b) => [a, b]
+                .into_iter()
+                .for_each(|side| side.fill_chunks(counter, conditions)),
+            Self::Mapped(inner, _) | Self::Copied(inner) => inner.fill_chunks(counter, conditions),
+            Self::Moved { inner, first, step } => {
+                inner.fill_chunks(&moved(counter, first, step), conditions)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// `first + step * counter`.
+fn moved(counter: &Expr, first: &Expr, step: &Expr) -> Expr {
+    match step.as_int() {
+        Some(1) => shifted(first, counter),
+        Some(-1) => first - counter,
+        _ => shifted(first, &(counter * step)),
     }
 }
 

@@ -278,11 +278,6 @@ impl Checker<'_, '_> {
                 .stmts
                 .split_at(checks.min(body.stmts.len().saturating_sub(1)));
             this.statements(checks)?;
-            if let (Some((Value::Optional(_), _)), Some(syn::Stmt::Expr(last, None))) =
-                (&this.results, rest.last())
-            {
-                this.want_option(last);
-            }
             let value = this.with_tables(body, |this| this.statements(rest))?;
             let ends_in_return =
                 matches!(value, Value::Never) || this.out.last().is_some_and(holds_return);

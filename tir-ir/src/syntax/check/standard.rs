@@ -1,5 +1,6 @@
 //! The free functions of Rust's library, the conversion of slices to arrays, and `use` inside a body.
 
+use super::library::SOURCES;
 use super::option::{Optional, is_variant};
 use super::path::segments;
 use super::sequence::Sequence;
@@ -75,6 +76,24 @@ impl Checker<'_, '_> {
                 let item = self.held_as(item, super::array::IMMUTABLE);
                 iterator(Sequence::made([count], move |_| item.clone()))
             }
+            (["iter", name] | [name @ ("successors" | "repeat_with")], _)
+                if SOURCES.names.contains(name) =>
+            {
+                let operands = self.values(args)?;
+                return self.library_method(
+                    &SOURCES,
+                    name,
+                    &path.segments[path.segments.len() - 1].ident,
+                    &operands,
+                );
+            }
+            ([ty, "try_from"], _) if self.named_type(ty).is_some() => {
+                return advise(
+                    call,
+                    "kernels have no `Result`",
+                    format!("test the value with `if`, and convert it with `as {ty}`"),
+                );
+            }
             // The bytes need no array to pass through.
             ([ty, name], [syn::Expr::Array(list)])
                 if super::bits::joins_bytes(name)
@@ -104,7 +123,6 @@ impl Checker<'_, '_> {
                 let shape = self.written_shape(ty)?;
                 self.default_value(&shape, expr)
             }
-            (_, Some(ty)) if super::option::payload_type(ty).is_some() => self.eval_option(expr),
             _ => self.eval(expr),
         }
     }
@@ -146,6 +164,39 @@ impl Checker<'_, '_> {
         } else {
             Value::Place(array)
         }))
+    }
+
+    /// `fn name(…) { … }` inside a body, as a closure. It sees the functions above it, but not itself.
+    pub(super) fn local_function(&mut self, function: &syn::ItemFn) -> Checked<()> {
+        let syn::Signature {
+            ident,
+            generics,
+            inputs,
+            output,
+            ..
+        } = &function.sig;
+        let (name, body) = (name_of(ident), &function.block);
+        if !generics.params.is_empty() || super::signature::identifiers([body]).contains(&name) {
+            let help = "put it beside the kernel, as a `#[private] fn`";
+            return advise(
+                ident,
+                "a function inside a kernel cannot be generic, or name itself",
+                help,
+            );
+        }
+        super::attributes::allow(&function.attrs, &["inline"], "a function inside a kernel")?;
+        let key = super::address(function);
+        let closure = match self.memo.rewritten.get(&key) {
+            Some(known) => known.clone(),
+            None => syn::parse2::<syn::Expr>(
+                quote::quote_spanned!(ident.span()=> |#inputs| #output #body),
+            )?
+            .into(),
+        };
+        self.memo.rewritten.insert(key, closure.clone());
+        let closure = self.eval(&closure)?;
+        self.scope.define(name, closure);
+        Ok(())
     }
 
     /// `use std::…;`. Only constants need a name: the functions and the modules are known anyway.

@@ -12,7 +12,23 @@ impl Checker<'_, '_> {
     /// Emits `stmts` into the current scope, and gives the value of the last.
     pub(super) fn statements(&mut self, stmts: &[syn::Stmt]) -> Checked<Value> {
         let is_enabled = |stmt: &&syn::Stmt| !is_disabled(attributes(stmt));
-        self.enabled_statements(&Vec::from_iter(stmts.iter().filter(is_enabled)))
+        let stmts = Vec::from_iter(stmts.iter().filter(is_enabled));
+        // As in Rust, a function may be called above the place where it is written.
+        let items = || {
+            stmts.iter().filter_map(|stmt| match stmt {
+                syn::Stmt::Item(item) => Some(item),
+                _ => None,
+            })
+        };
+        if items().any(|item| matches!(item, syn::Item::Fn(_))) {
+            items().try_for_each(|item| self.item(item).map(drop))?;
+            for item in items() {
+                if let syn::Item::Fn(function) = item {
+                    self.local_function(function)?;
+                }
+            }
+        }
+        self.enabled_statements(&stmts)
     }
 
     fn enabled_statements(&mut self, stmts: &[&syn::Stmt]) -> Checked<Value> {
@@ -68,9 +84,16 @@ impl Checker<'_, '_> {
             };
             return self.local_use(&import.tree, &root).map(|()| Value::UNIT);
         }
+        if let syn::Item::Fn(_) = item {
+            return Ok(Value::UNIT);
+        }
         let syn::Item::Const(constant) = item else {
-            let help = "put a helper beside the kernel, as a `#[private] fn`, and anything else outside `tir!`";
-            return advise(item, "only constants can be declared inside a kernel", help);
+            let help = "put a struct beside the kernel, and anything else outside `tir!`";
+            return advise(
+                item,
+                "only constants and functions can be declared inside a kernel",
+                help,
+            );
         };
         let value = self.constant(constant)?;
         self.scope.define(name_of(&constant.ident), value);
@@ -233,6 +256,7 @@ fn attributes(stmt: &syn::Stmt) -> &[syn::Attribute] {
         syn::Stmt::Local(local) => &local.attrs,
         syn::Stmt::Macro(call) => &call.attrs,
         syn::Stmt::Item(syn::Item::Const(constant)) => &constant.attrs,
+        syn::Stmt::Item(syn::Item::Fn(function)) => &function.attrs,
         syn::Stmt::Item(_) => &[],
         syn::Stmt::Expr(expr, _) => {
             let mut leftmost = expr;

@@ -13,7 +13,6 @@ use std::rc::Rc;
 
 use super::branch::Arm;
 use super::loops::{declared, until};
-use super::option::as_option;
 use super::sequence::{Sequence, callable, copied};
 use super::value::Callable;
 use super::{At, Checked, Checker, Operand, Value, advise};
@@ -176,7 +175,7 @@ impl Checker<'_, '_> {
             ("skip_while", [test]) => Step::SkipWhile(callable(test)?),
             ("filter", [test]) if is_stream => Step::Filter(callable(test)?),
             ("copied" | "cloned", []) if is_stream => Step::Copy,
-            _ if items.has_places() => return Ok(None),
+            _ if items.has_places() && items.is_line() => return Ok(None),
             ("enumerate", []) => Step::Enumerate,
             ("take", [count]) => Step::Take(self.stream_count(count, &name)?),
             ("skip", [count]) => Step::Skip(self.stream_count(count, &name)?),
@@ -415,7 +414,7 @@ impl Checker<'_, '_> {
                         _ => item,
                     };
                     let (option, stop) = (
-                        as_option(&item, at)?,
+                        this.as_option(&item, at)?,
                         stop.filter(|_| matches!(step, WhileSome)),
                     );
                     let is_some = this.scalar_in(option.flag.clone(), at)?.expr;

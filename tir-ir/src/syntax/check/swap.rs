@@ -75,7 +75,13 @@ impl Checker<'_, '_> {
         self.write(&Value::Tuple(places.into()), at, values, at)
     }
 
-    pub(super) fn expect_same_shape(&mut self, a: &View, b: &View, at: At) -> Checked<()> {
+    pub(super) fn expect_same_shape(
+        &mut self,
+        a: &View,
+        b: &View,
+        verb: &str,
+        at: At,
+    ) -> Checked<()> {
         if a.rank() != b.rank() {
             let (has, other) = (counted(a.rank(), "dimension", "dimensions"), b.rank());
             return Err(refuse(
@@ -90,7 +96,7 @@ impl Checker<'_, '_> {
             let [ours, theirs] = [ours, &theirs].map(|dim| dim.cast(Scalar::I64));
             self.require(
                 [ours.equals(&theirs)],
-                "cannot swap {} elements with {}",
+                &format!("cannot {verb} {{}} elements with {{}}"),
                 [&ours, &theirs],
                 at,
             )?;
@@ -100,7 +106,7 @@ impl Checker<'_, '_> {
 
     pub(super) fn swap_elements(&mut self, a: &View, b: &View, at: At) -> Checked<()> {
         let (a, b) = (self.inside(a), self.inside(b));
-        self.expect_same_shape(&a, &b, at)?;
+        self.expect_same_shape(&a, &b, "swap", at)?;
         let loops = self.loops_over(&a.shape(), None)?;
         let (stmts, ()) = self.capture(|this| {
             this.enter(&loops);

@@ -27,7 +27,7 @@ const INSTEAD: &[(&[&str], &str)] = &[
     ),
     (
         &["unwrap", "expect", "unwrap_or"],
-        "remove it, or write it directly after `max()` or `min()`, which give a number anywhere else",
+        "remove it: this is a number already",
     ),
     (
         &["binary_search", "binary_search_by", "binary_search_by_key"],
@@ -36,10 +36,6 @@ const INSTEAD: &[(&[&str], &str)] = &[
     (
         &["select_nth_unstable", "select_nth_unstable_by"],
         "sort it, and then index it",
-    ),
-    (
-        &["copy_within"],
-        "write a loop, or `split_at_mut` and `copy_from_slice`",
     ),
     (
         &["windows_mut"],
