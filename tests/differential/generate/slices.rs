@@ -57,8 +57,9 @@ impl Scope<'_> {
     /// One element of each chunk or window of an input.
     pub fn items_of_parts(&self) -> Items {
         let ((array, ty), part) = (self.pick(&self.arrays[..2]), self.fresh("c"));
+        let side = self.pick(&["", "", "[..n / 2]", "[q.min(n)..]"]);
         let form = format!(
-            "{array}$( [..n/2] [q.min(n)..]).$(chunks chunks_exact rchunks rchunks_exact windows)({SIZES})"
+            "{array}{side}.$(chunks chunks_exact rchunks rchunks_exact windows)({SIZES})"
         );
         let parts = self.adapted(self.fill(&form, ty, 0));
         let element = self.fill(&self.pick(ELEMENTS).replace("$part", &part), ty, 0);
