@@ -58,9 +58,8 @@ impl Scope<'_> {
     pub fn items_of_parts(&self) -> Items {
         let ((array, ty), part) = (self.pick(&self.arrays[..2]), self.fresh("c"));
         let side = self.pick(&["", "", "[..n / 2]", "[q.min(n)..]"]);
-        let form = format!(
-            "{array}{side}.$(chunks chunks_exact rchunks rchunks_exact windows)({SIZES})"
-        );
+        let form =
+            format!("{array}{side}.$(chunks chunks_exact rchunks rchunks_exact windows)({SIZES})");
         let parts = self.adapted(self.fill(&form, ty, 0));
         let element = self.fill(&self.pick(ELEMENTS).replace("$part", &part), ty, 0);
         Items::of_one(

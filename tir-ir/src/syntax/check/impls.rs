@@ -37,6 +37,7 @@ const KERNEL_METHODS: &[&str] = &[
     "argmin",
     "compute",
     "dim",
+    "assign",
 ];
 
 /// A function or a constant of an `impl`. A constant is a function with no parameters.
@@ -314,7 +315,13 @@ impl Checker<'_, '_> {
                 || is_half && !name.starts_with("to_") && !name.starts_with("is_")
                 || ["max", "min"].contains(&name.as_str())
                     && call.args.is_empty()
-                    && !self.wanted_options.contains(&super::address(call)),
+                    && self.memo.types.is_settled
+                    && !self
+                        .memo
+                        .types
+                        .lessons
+                        .options
+                        .contains(&super::address(call)),
         );
     }
 }

@@ -47,7 +47,7 @@ impl Checker<'_, '_> {
             return Ok(item);
         }
         let receiver = self.eval(&call.receiver)?;
-        if super::option::METHODS.contains(&name.as_str()) {
+        if super::combinators::METHODS.contains(&name.as_str()) {
             self.want_option(&receiver);
         }
         let receiver = match receiver {
@@ -168,6 +168,7 @@ impl Checker<'_, '_> {
                     false => (&OF_BUFFERS, view.clone()),
                 };
                 view.is_array = false;
+                self.note_beyond_rust(OF_BUFFERS.names.contains(&name.as_str()));
                 if let ("dot", [other]) = (name.as_str(), args)
                     && let Some(other) = other.value.as_view()
                 {

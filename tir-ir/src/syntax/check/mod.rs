@@ -16,6 +16,7 @@ mod boundary;
 mod branch;
 mod builtin;
 mod call;
+mod combinators;
 mod complex;
 mod compute;
 mod derived;
@@ -31,6 +32,7 @@ mod helper;
 mod hoist;
 mod impls;
 mod infer;
+mod keeper;
 mod layout;
 mod lessons;
 mod library;
@@ -71,6 +73,7 @@ mod unsigned;
 mod value;
 mod vectors;
 mod view;
+mod visit;
 
 use std::rc::Rc;
 
