@@ -144,49 +144,53 @@ fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>) {
     assert_eq!(at, None, "\n   found {found:?}\nexpected {expected:?}");
 }
 
-/// Checks that `ir` prints and parses, and that it and its `plain` call give what `rust` does, or fail where that panics.
+/// Checks that `ir` prints and parses, and that it gives what `rust` does, or fails where that panics: in the
+/// interpreter, under the automatic schedule, and once in the `plain` call, which compiles for each size.
 fn agree_on_slices(
     ir: tir::ir::Module,
     rust: fn(&[i32], usize, &mut [i32]) -> i64,
     plain: fn(&[i32], usize, &mut [i32]) -> tir::Result<i64>,
 ) -> tir::Result<()> {
-    use tir::Argument;
+    use tir::{Argument, Kernel, Target};
     tir::ir::structural_equal(&ir, &tir::syntax::parse(&ir.to_string())?)?;
-    let schedule = tir::schedule::Schedule::new(ir);
-    let interpreted = tir::Kernel::compile(&schedule, tir::Target::interpreter())?;
+    let mut schedule = tir::schedule::Schedule::new(ir);
+    let interpreted = Kernel::compile(&schedule, Target::interpreter())?;
+    schedule.auto(&Target::host().machine())?;
+    let kernels = [interpreted, Kernel::compile(&schedule, Target::host())?];
     let (mut random, mut results) = (fastrand::Rng::with_seed(1), 0);
-    for (len, n) in [13, 0, 1, 2, 3, 6, 8, 24]
+    let cases = [13, 0, 1, 2, 3, 6, 8, 24]
         .into_iter()
-        .flat_map(|len| [2, 0, 1, 3, 5].map(|n| (len, n)))
-    {
-        let [x, y] =
+        .flat_map(|len| [2, 0, 1, 3, 5].map(|n| (len, n)));
+    for (case, (len, n)) in cases.enumerate() {
+        let [x, start] =
             [len, len + n % 2].map(|len| Vec::from_iter((0..len).map(|_| random.i32(-5..10))));
-        let mut outputs = [y.clone(), y.clone(), y];
-        let [own, first, second] = &mut outputs;
-        let expected =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rust(&x, n, own))).ok();
-        let mut arguments = [
-            Argument::input::<i32, 1>(&x),
-            Argument::scalar(n),
-            Argument::output::<i32, 1>(first),
-        ];
-        let result = interpreted
-            .call(&mut arguments)
-            .map(|it| it.map_or(0, |it| it.to_int() as i64));
-        drop(arguments);
-        for (found, y) in [(result, first), (plain(&x, n, second), second)] {
-            let found = found
-                .map(|result| (result, &*y))
-                .map_err(|error| error.kind());
+        let mut y = start.clone();
+        let outcome =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rust(&x, n, &mut y)));
+        let expected = outcome
+            .map(|result| (result, y))
+            .map_err(|_| tir::ErrorKind::Fault);
+        for kernel in kernels.iter().map(Some).chain((case == 0).then_some(None)) {
+            let mut y = start.clone();
+            let result = match kernel {
+                Some(kernel) => kernel
+                    .call(&mut [
+                        Argument::input::<i32, 1>(&x),
+                        Argument::scalar(n),
+                        Argument::output::<i32, 1>(&mut y),
+                    ])
+                    .map(|result| result.map_or(0, |it| it.to_int() as i64)),
+                None => plain(&x, n, &mut y),
+            };
             assert_eq!(
-                found,
-                expected
-                    .map(|result| (result, &*own))
-                    .ok_or(tir::ErrorKind::Fault),
+                result
+                    .map(|result| (result, y))
+                    .map_err(|error| error.kind()),
+                expected,
                 "on {x:?} and {n}"
             );
         }
-        results += usize::from(expected.is_some());
+        results += usize::from(expected.is_ok());
     }
     assert!(results >= 5, "too few results");
     Ok(())
