@@ -3,8 +3,8 @@
 // Some kernels spell a thing the long way, since that spelling is what they test.
 #![allow(
     clippy::needless_range_loop,
-    clippy::manual_swap,
-    clippy::manual_memcpy
+    clippy::manual_inspect,
+    clippy::needless_late_init
 )]
 
 use tir::schedule::Schedule;
@@ -100,7 +100,7 @@ same_effects_as_rust! {
     fn patterns(s: Shape) -> [i32; 5] {
         let Shape { corners: [first, .., Point { y, .. }], turn: [[a, _], rest @ ..], id: mut n } = s;
         n += match first { Point { x: -5, y } => y + 1, Point { x, .. } if x > 0 => 2, _ => 3 };
-        let (_, .., last) = (1, 2, 3, n);
+        let (.., last) = (1, 2, 3, n);
         [first.x, y, a, rest[0][1], match s.turn[0] { [0, one] => one, _ => last }]
     } for shapes(4).into_iter().map(|s| (s,));
     fn assignments(p: Point, a: [i32; 2]) -> (Point, [i32; 2], i32) {

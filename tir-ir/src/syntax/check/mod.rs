@@ -67,6 +67,7 @@ mod stmt;
 mod stream;
 mod swap;
 mod tables;
+mod traits;
 mod types;
 mod unknown;
 mod unsigned;

@@ -6,10 +6,10 @@
 //!
 //! A struct is a tuple whose items have names, and so takes no memory of its own.
 
-use super::dispatch::is_default;
 use super::path::segments;
 use super::program::Items;
 use super::shape::{Record, Shape, member_name};
+use super::traits::is_default;
 use super::{At, Checked, Checker, Diagnostic, Operand, Value, advise, counted, name_of, refuse};
 use crate::syntax::diagnostic::closest;
 

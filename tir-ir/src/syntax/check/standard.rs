@@ -119,7 +119,7 @@ impl Checker<'_, '_> {
             {
                 Ok(array)
             }
-            (_, Some(ty)) if super::dispatch::is_default(expr) => {
+            (_, Some(ty)) if super::traits::is_default(expr) => {
                 let shape = self.written_shape(ty)?;
                 self.default_value(&shape, expr)
             }
