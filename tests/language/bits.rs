@@ -20,7 +20,7 @@ const WORDS: &[u64] = &[
 
 same_as_rust! {
     fn roots(a: u64, b: u64) -> u64 {
-        a.isqrt() ^ ((b as u32).isqrt() as u64) << 32 ^ ((a >> 1) as i64).isqrt() as u64 * 3 ^ (b as usize).isqrt() as u64 * 5
+        a.isqrt() ^ ((b as u32).isqrt() as u64) << 32 ^ (((a >> 1) as i64).isqrt() as u64 * 3) ^ ((b as usize).isqrt() as u64 * 5)
     } for pairs(WORDS);
     fn logarithms(a: u64, b: u64) -> u32 {
         (a | 1).ilog2() + 64 * (b as i16).max(1).ilog2() + 4096 * a.max(1).ilog10() + (b as u32 >> 2).next_power_of_two()
@@ -46,7 +46,7 @@ same_as_rust! {
         a.midpoint(b) ^ (a as i8).midpoint(b as i8) as u64 ^ (a as usize).checked_add_signed(b as isize).unwrap_or(5) as u64
     } for pairs(WORDS);
     fn letters(byte: u8) -> u8 {
-        byte.to_ascii_uppercase() ^ byte.to_ascii_lowercase() << 1 ^ byte.is_ascii_digit() as u8 ^ 2 * byte.is_ascii_alphabetic() as u8
+        byte.to_ascii_uppercase() ^ byte.to_ascii_lowercase() << 1 ^ byte.is_ascii_digit() as u8 ^ (2 * byte.is_ascii_alphabetic() as u8)
     } for (0..=255).map(|byte| (byte,));
     fn total_order(a: f32, b: f32) -> i32 {
         a.total_cmp(&b) as i32 + 4 * a.partial_cmp(&b).map_or(2, |order| order as i32)

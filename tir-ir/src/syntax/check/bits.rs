@@ -123,7 +123,7 @@ impl Checker<'_, '_> {
 
     /// An unsigned `x` with its groups of `width` bits in reverse, by swapping ever larger neighbours.
     fn reversed(&mut self, mut x: Expr, mut width: u32) -> Expr {
-        let bits = u32::from(x.scalar().bits());
+        let bits = x.scalar().bits();
         while width < bits {
             let lower = (u64::MAX >> (64 - bits)) / ((1 << width) + 1);
             let (mask, by) = (x.like(lower.cast_signed()), x.like(width.into()));

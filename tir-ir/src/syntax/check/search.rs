@@ -30,6 +30,9 @@ pub(super) const METHODS: &[&str] = &[
     "max_by_key",
 ];
 
+/// Decides whether an item is the one, and what to keep of it.
+type Judge<'f, C> = &'f dyn Fn(&mut C, Value) -> Checked<(Expr, Value)>;
+
 /// Decides, from the item that is kept and a new one, whether to keep another in its place.
 type Challenge<'f, C> = &'f dyn Fn(&mut C, &Value, &Value) -> Checked<(Expr, Value)>;
 
@@ -211,12 +214,7 @@ impl Checker<'_, '_> {
     }
 
     /// What `judge` makes of the first of `items` that it accepts.
-    fn first(
-        &mut self,
-        items: &Sequence,
-        judge: &dyn Fn(&mut Self, Value) -> Checked<(Expr, Value)>,
-        at: At,
-    ) -> Checked<Value> {
+    fn first(&mut self, items: &Sequence, judge: Judge<Self>, at: At) -> Checked<Value> {
         self.keeping(items, true, at, &mut |this, keeper, found, item| {
             let (accepts, result) = judge(this, item)?;
             let keep = |this: &mut Self| this.keep_item(keeper, found, result, at);

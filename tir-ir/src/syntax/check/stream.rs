@@ -59,7 +59,7 @@ pub(super) enum Step {
     /// Each of these counts in a `u64`.
     Take(Expr),
     Skip(Expr),
-    StepBy(Expr),
+    Every(Expr),
     /// Pairs each item with one of these, which comes second unless the flag says first.
     Zip(Sequence, bool),
 }
@@ -99,7 +99,7 @@ impl Stream {
                     | SkipWhile(f)
                     | Scan(_, f) => *f = change(f.clone()),
                     Zip(other, _) => *other = other.clone().with_closures(change),
-                    Copy | Flatten | WhileSome | Enumerate | Take(_) | Skip(_) | StepBy(_) => {}
+                    Copy | Flatten | WhileSome | Enumerate | Take(_) | Skip(_) | Every(_) => {}
                 }
                 Self::After(items.with_closures(change), step)
             }
@@ -179,7 +179,7 @@ impl Checker<'_, '_> {
             ("enumerate", []) => Step::Enumerate,
             ("take", [count]) => Step::Take(self.stream_count(count, &name)?),
             ("skip", [count]) => Step::Skip(self.stream_count(count, &name)?),
-            ("step_by", [count]) => Step::StepBy(self.stream_count(count, &name)?),
+            ("step_by", [count]) => Step::Every(self.stream_count(count, &name)?),
             _ => return Ok(None),
         };
         Ok(Some(self.frozen_sequence(items).through(step)))
@@ -345,7 +345,7 @@ impl Checker<'_, '_> {
         if matches!(step, Take(_) | WhileSome | TakeWhile(_) | Zip(..)) {
             before.flags.push(flag.clone());
         }
-        let counts = matches!(step, Enumerate | Take(_) | Skip(_) | StepBy(_) | Zip(..));
+        let counts = matches!(step, Enumerate | Take(_) | Skip(_) | Every(_) | Zip(..));
         if counts {
             self.emit(declared(&seen, 0.into()));
         }
@@ -433,7 +433,7 @@ impl Checker<'_, '_> {
                     this.emit(set(&flag, (passed + 1).ge(count)));
                     sink(this, item)
                 }
-                Skip(count) | StepBy(count) => {
+                Skip(count) | Every(count) => {
                     let keeps = if matches!(step, Skip(_)) {
                         passed.ge(count)
                     } else {
