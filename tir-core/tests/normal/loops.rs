@@ -99,7 +99,7 @@ fn names_between_the_loops_of_a_nest_move_inside() {
         "for i in 0..N { let (v, k) = (2.0 * q[i], N - 1 - i); for j in 0..M { r[[i, j]] += v * a[[k, j]]; } }",
     ]);
     keep_meaning(&[
-        "for i in 0..N { let v = q[i + 1]; for j in 0..M { r[[i, j]] = v; } }",
+        "for i in 0..N { let v = q[2 * i]; for j in 0..M { r[[i, j]] = v; } }",
         "for i in 0..N { let v = p[i]; for j in 0..N { p[j] += v; } }",
         "for i in 0..N { let k = at[i] as i64; for j in 0..k { r[[i, j]] = k as f32; } }",
     ]);
@@ -123,7 +123,7 @@ fn a_guard_on_a_long_loop_is_its_range() {
         &[],
     );
     keep_meaning(&[
-        "for i in 0..N { if q[i + 1] > 0.0 && i < 3 { p[i] = 1.0; } }",
+        "for i in 0..N { if q[2 * i] > 0.0 && i < 3 { p[i] = 1.0; } }",
         "for i in 0..N { for j in 0..8 / M { if i > 99 { p[j] = 1.0; } } }",
         "for i in 2..N { for j in i..M { if j >= 4 && i < j - 2 && at[i] > 1 { r[[i, j]] = 1.0; } } }",
     ]);

@@ -214,7 +214,7 @@ fn what_a_loop_changes_first_is_not_copied() {
 
 #[test]
 fn a_copy_loses_no_check() {
-    let past = function("for i in 0..N { for j in 0..N { y[i + 1] += a[[0, j + 1]]; } }");
+    let past = function("for i in 0..N { for j in 0..N { y[2 * i] += a[[0, 2 * j]]; } }");
     refused(
         &*past,
         wrapped,

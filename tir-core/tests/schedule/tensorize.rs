@@ -23,7 +23,7 @@ const MATMUL: &str =
 }";
 
 fn pair(signature: &str, description: &str, implementation: &str) -> Module {
-    format!("fn description{signature} {{ {description} }} fn implementation{signature} {{ {implementation} }}").as_str().module()
+    format!("fn description{signature} {{ {description} }} #[defer_checks] fn implementation{signature} {{ {implementation} }}").as_str().module()
 }
 
 fn register(name: &str, implementation: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 mod limits;
 mod long_form;
 mod meaning;
+mod overruns;
 mod random;
 mod short_form;
 mod tensors;

@@ -11,6 +11,7 @@ mod instantiate;
 mod link;
 pub mod names;
 mod outer;
+mod overrun;
 mod print;
 mod rules;
 mod source;

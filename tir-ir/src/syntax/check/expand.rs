@@ -94,6 +94,10 @@ impl Checker<'_, '_> {
 
         let last = expansion.body.stmts.last();
         let last: At = last.map_or(&expansion.sig.output, |last| last);
+        // An argument may make an index constant where the body has made sure not to use it.
+        let is_called = self.on_entry.is_some() || self.frame.is_some();
+        let in_branch = self.in_branch;
+        self.in_branch |= is_called;
         let (stmts, value) = self.within(&Site::of_helper(frame), |this| {
             this.returning(Some(&expansion.result), last, |this| {
                 this.bind_parameters(&expansion, &generics, given, args, call)?;
@@ -101,6 +105,7 @@ impl Checker<'_, '_> {
                 check_result(&expansion.sig, &value, last).map(|()| value)
             })
         })?;
+        self.in_branch = in_branch;
         let value = self.splice_allocating(stmts, value);
         self.read(value, call)
     }

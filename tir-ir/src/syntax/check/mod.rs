@@ -46,6 +46,7 @@ mod operator;
 mod option;
 mod ordering;
 mod outer;
+mod overruns;
 mod parameters;
 mod parts;
 mod path;

@@ -413,7 +413,7 @@ impl Checker<'_, '_> {
                 .map(|n| n.to_int())
         };
         match (value(&expected), value(&actual)) {
-            (Some(expected), Some(found)) if expected != found && !self.in_branch => Err(refuse(
+            (Some(expected), Some(found)) if expected != found => Err(refuse(
                 at,
                 format!("`{param}` has a dimension of {expected} where this has {found}"),
             )),

@@ -71,6 +71,7 @@ pub(super) struct Items<'s> {
     instances: Vec<Instance>,
     /// The addresses of the bodies of the expanded helpers that treat sizes as `i64`s.
     pub signed_helpers: FxHashSet<usize>,
+    pub culprit: Option<super::overruns::Culprit>,
 }
 
 /// A copy of a generic function, for the types that a call gives it.
@@ -160,6 +161,16 @@ impl Items<'_> {
         function: &Function,
         instance: Option<&Instance>,
     ) -> Checked<Definition> {
+        let definition = self.definition(function, instance)?;
+        self.check_overruns(&definition.func, function, instance)?;
+        Ok(definition)
+    }
+
+    pub(super) fn definition(
+        &mut self,
+        function: &Function,
+        instance: Option<&Instance>,
+    ) -> Checked<Definition> {
         let body = function.body.as_ref().map_err(Clone::clone)?;
         self.twice(|checker| {
             let mut signature = checker.signature(function, instance)?;
@@ -188,7 +199,7 @@ impl Items<'_> {
 }
 
 /// A checked function, with the tokens that later errors point at.
-struct Definition {
+pub(super) struct Definition {
     func: PrimFunc,
     ident: syn::Ident,
     parallel_loops: Vec<(Var, syn::Attribute)>,
@@ -231,6 +242,7 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         signed: Vec::new(),
         instances: Vec::new(),
         signed_helpers: FxHashSet::default(),
+        culprit: None,
     };
     errors.extend(
         source

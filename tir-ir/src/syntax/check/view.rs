@@ -514,6 +514,7 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn check_bounds(&self, element: &View, at: At) -> Checked<()> {
+        self.check_culprit(element, at)?;
         let buffer = &element.buffer;
         self.check_indices(&buffer.name, element.indices(), &buffer.shape, at)
     }

@@ -50,6 +50,7 @@ impl<'a> Printer<'a> {
         }
         if has_bad_constant(func)
             || has_race(func)
+            || crate::syntax::overrun::find(func).is_some()
             || reads_unset(&func.body, &mut Vec::new(), &mut Vec::new())
         {
             self.line("#[defer_checks]");
