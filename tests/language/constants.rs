@@ -124,3 +124,36 @@ fn aliases_are_written_out() -> Result<()> {
     assert_eq!(aliased(&View::new(&values, [2, 2]), row)?, 5.0);
     Ok(())
 }
+
+mod from_outside {
+    type Sample = f64;
+    type Code = u8;
+
+    tir::tir! {
+        const HALF: Sample = 0.5;
+
+        #[private]
+        fn scaled<T: Numeric>(x: T, by: Sample) -> Sample { x as Sample * by }
+
+        #[private]
+        fn ends(x: &[Code]) -> (Sample, Sample) { (scaled(x[0] << 1, HALF), scaled(1_i32, HALF).sqrt()) }
+
+        fn decode(x: &[Code], y: &mut Buffer<Sample, 2>) -> Code { (y[0], y[1]) = ends(x); x[0] + x[0] }
+    }
+
+    #[test]
+    fn aliases_of_any_float_and_integer() -> tir::Result<()> {
+        let mut y = [0.0; 2];
+        assert_eq!((decode(&[200], &mut y)?, y), (144, [72.0, 0.5_f64.sqrt()]));
+        decode::report(&[1], &mut y).map(drop)
+    }
+
+    #[test]
+    fn an_alias_that_one_type_fits() {
+        type Real = f32;
+        tir::tir! {
+            fn nudged(x: Real) -> f32 { x + Real::EPSILON }
+        }
+        assert_eq!(nudged(1.0), Ok(1.0 + f32::EPSILON));
+    }
+}

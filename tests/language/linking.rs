@@ -185,3 +185,60 @@ fn a_fault_is_at_the_line_of_the_callee() {
         Some((Some(file!()), LINE))
     );
 }
+
+mod shapes {
+    const SIDES: usize = 2;
+    const TURN: f32 = -1.0;
+
+    tir::tir! {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct Point { pub x: f32, pub y: f32 }
+
+        #[derive(Clone, Copy)]
+        pub struct Edge(pub [Point; SIDES]);
+
+        pub type Ends = (Point, Point);
+
+        impl Point {
+            pub fn turned(self) -> Self { Self { x: self.y * TURN, y: self.x } }
+        }
+
+        impl std::ops::Sub for Point {
+            type Output = Point;
+            fn sub(self, other: Point) -> Point { Point { x: self.x - other.x, y: self.y - other.y } }
+        }
+
+        pub fn ends(edge: Edge) -> Ends { (edge.0[0], edge.0[1]) }
+    }
+}
+
+mod normals {
+    tir::tir! {
+        use super::shapes::{Edge as Side, Ends, Point as Vector, ends};
+
+        /// It is not the one that `Side` holds.
+        #[derive(Clone, Copy)]
+        struct Point { gain: f32 }
+
+        pub fn normals(sides: &[Side], out: &mut [Vector]) {
+            let own = Point { gain: 2.0 };
+            for i in 0..sides.len() {
+                let (from, to): Ends = ends(sides[i]);
+                let Vector { x, y } = (to - from).turned();
+                out[i] = Vector { x: x * own.gain, y };
+            }
+        }
+    }
+}
+
+#[test]
+fn structs_bring_their_methods() -> Result<()> {
+    use shapes::{Edge, Point};
+    let mut out = [Point { x: 0.0, y: 0.0 }];
+    normals::normals(
+        &[Edge([Point { x: 1.0, y: 1.0 }, Point { x: 4.0, y: 2.0 }])],
+        &mut out,
+    )?;
+    assert_eq!(out, [Point { x: -2.0, y: 3.0 }]);
+    assert_prints_and_parses(&normals::normals::ir())
+}

@@ -27,6 +27,7 @@ pub(crate) fn items(source: &Source, program: &Program, exporter: &Exporter) -> 
     items.extend(impls.map(|(at, block)| {
         implementation(block, |item| program.kernel_only.contains(&(at, item)))
     }));
+    let outer_types = Vec::from_iter(source.outer_types().map(|(name, _)| name));
     let mut names = std::collections::HashSet::new();
     for (function, signature) in source.functions.iter().zip(&program.signatures) {
         if !names.insert(&function.sig.ident) {
@@ -44,21 +45,24 @@ pub(crate) fn items(source: &Source, program: &Program, exporter: &Exporter) -> 
                 program
                     .boundaries
                     .get(&function.sig.ident.unraw().to_string())?,
+                &outer_types,
             )
             .map_err(|error| items.extend(error.into_compile_error()))
             .ok()
         });
         let name = signature.as_ref().map_or("", |signature| &signature.name);
+        let (aliases, beside) = crate::aliases::for_kernel(&function.sig.ident, &outer_types);
+        items.extend(beside);
         items.extend(kernel(
             function,
             name,
             &interface.unwrap_or_else(|| Interface::unchecked(function)),
-            exported,
+            &quote!(#exported #aliases),
         ));
         items.extend(definition(function, name, program));
     }
     items.extend(constants::sign_checks(program));
-    items.extend(crate::link::declarations(source));
+    items.extend(crate::aliases::declarations(source));
     items.extend(exporter.beside());
     items
 }
@@ -68,7 +72,7 @@ fn kernel(
     function: &Function,
     name: &str,
     interface: &Interface,
-    exported: Option<TokenStream>,
+    inside: &TokenStream,
 ) -> TokenStream {
     let Function {
         attrs, vis, sig, ..
@@ -76,6 +80,7 @@ fn kernel(
     let Interface {
         generics,
         type_names,
+        all_types,
         lengths,
         params,
         portable_params,
@@ -91,7 +96,7 @@ fn kernel(
     let attrs = attrs
         .iter()
         .filter(|attr| !CONSUMED.iter().any(|own| attr.path().is_ident(own)));
-    let types = quote!(&[#(<#type_names as ::tir::Element>::SCALAR),*]);
+    let types = quote!(&[#(<#all_types as ::tir::Element>::SCALAR),*]);
     let room = arguments.len() + 2 * dimensions;
     let direct = quote!(call_directly::<#result, #room>);
     let pass = |rest, argument| quote!((::tir::__private::Passed::#argument, #rest));
@@ -166,7 +171,7 @@ fn kernel(
             pub(super) struct Definition;
 
             #cache
-            #exported
+            #inside
 
             /// The kernel and its helpers, as they are written.
             pub fn ir<#(#ir_generics),*>() -> ::tir::ir::Module {

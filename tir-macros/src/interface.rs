@@ -15,6 +15,8 @@ pub(crate) struct Interface {
     /// `T: Float`, for each type parameter.
     pub generics: Vec<TokenStream>,
     pub type_names: Vec<syn::Ident>,
+    /// What the IR's type parameters are called: the aliases from outside the macro, and then those.
+    pub all_types: Vec<syn::Ident>,
     /// The `const` generics that are the lengths of arrays which are passed or returned by value.
     pub lengths: Vec<syn::Ident>,
     pub params: Vec<TokenStream>,
@@ -40,6 +42,7 @@ impl Interface {
         function: &Function,
         signature: &PrimFunc,
         boundary: &Boundary,
+        outer_types: &[&syn::Ident],
     ) -> syn::Result<Self> {
         let mut interface = Self::default();
         for generic in function.sig.generics.type_params() {
@@ -54,6 +57,8 @@ impl Interface {
                 interface.type_names.push(name.clone());
             }
         }
+        let outer_types = outer_types.iter().copied();
+        interface.all_types = outer_types.chain(&interface.type_names).cloned().collect();
         interface.note_lengths(function, boundary);
         for (input, flattened) in inputs(function).zip(&boundary.params) {
             let syn::Pat::Ident(syn::PatIdent { ident, .. }) = &*input.pat else {
@@ -157,7 +162,7 @@ impl Interface {
 
     pub(crate) fn rust_type(&self, ty: Scalar) -> TokenStream {
         match ty {
-            Scalar::Param(at, _) => self.type_names[usize::from(at)].to_token_stream(),
+            Scalar::Param(at, _) => self.all_types[usize::from(at)].to_token_stream(),
             _ => number_type(ty),
         }
     }

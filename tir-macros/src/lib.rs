@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aliases;
 mod cfg;
 mod constants;
 mod generate;

@@ -16,7 +16,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Ident, Item, Path, Visibility};
-use tir_ir::syntax::{Export, Function, Program, Source};
+use tir_ir::syntax::{Export, Function, Program};
 
 /// A text that no other call of the macro has, in any crate.
 pub(crate) fn identity(input: &TokenStream) -> String {
@@ -86,19 +86,6 @@ pub(crate) fn helper(function: &Function, exported: &TokenStream) -> TokenStream
         #[allow(unused, non_snake_case, unreachable_pub)]
         #vis mod #name { #exported }
     }
-}
-
-/// The aliases and the `use`s that mean something to Rust too.
-pub(crate) fn declarations(source: &Source) -> TokenStream {
-    let is_rust = |alias: &&syn::ItemType| {
-        let ty = &alias.ty;
-        let text = quote!(#ty).to_string();
-        let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        !words.any(|word| ["Buffer", "Simd", "Handle", "impl"].contains(&word))
-    };
-    let (aliases, uses) = (source.aliases.iter().filter(is_rust), &source.uses);
-    let aliases = aliases.map(crate::records::qualified);
-    quote!(#(#[allow(unused, type_alias_bounds)] #aliases)* #(#[allow(unused, clippy::all, clippy::pedantic)] #uses)*)
 }
 
 /// The items that let other blocks use the exports of one.

@@ -19,6 +19,7 @@ mod target;
 mod threads;
 mod tune;
 
+pub use args::{Alias, AnyFloat, AnyInteger, AnyNumeric, TakenFor};
 pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
 pub use args::{Arguments, Passed, Returned};
 pub use args::{Composite, Composites, CompositesMut, Layout, Part, Parts, named, zeroed};

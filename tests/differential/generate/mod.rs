@@ -4,6 +4,7 @@
 //! two zeros, and, unless the function is `#[strict]`, a running float sum that rounds.
 
 mod expressions;
+mod helpers;
 mod iterators;
 mod records;
 mod slices;
@@ -59,7 +60,10 @@ impl Function {
             signature: whole.signature,
             is_strict: whole.is_strict,
             helper,
-            kernel,
+            kernel: match kernel.contains("with_") {
+                true => kernel + helpers::ITEMS,
+                false => kernel,
+            },
         }
     }
 
@@ -221,6 +225,9 @@ impl<'a> Scope<'a> {
 
     fn body(&mut self) -> String {
         let mut lines: Vec<String> = (0..self.below(3)).map(|_| self.binding(true)).collect();
+        if self.chance(25) {
+            lines.push(self.expansion());
+        }
         if self.chance(15) {
             lines.push(self.closure());
         }

@@ -28,7 +28,7 @@ use check::Origin;
 pub use check::{Boundary, Flattened, Program};
 use diagnostic::Diagnostic;
 pub use instantiate::load;
-pub use link::Export;
+pub use link::{Export, Guess};
 pub use outer::{Constant, Outer, OuterValue, Outside, TableEntry};
 pub use print::print;
 pub use source::{Function, Source};
@@ -98,7 +98,7 @@ pub fn expand(
             return fetch(&Vec::from_iter(unit.wanted()));
         }
         let linked = unit.link(input.bundles.unwrap_or_default(), id, Origin::Macro);
-        let program = linked.check();
+        let (linked, program) = linked.check();
         let mut tokens = generate(&linked.for_rust(), &program, &linked.exports(&program));
         tokens.extend(
             program

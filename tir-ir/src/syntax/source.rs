@@ -7,7 +7,8 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Ident, Item, Token};
 
 use super::diagnostic::{Checked, Diagnostic, refuse};
-use super::link::{Bundle, repeated};
+use super::link::{Bundle, Guess, repeated};
+use crate::ir::TypeBound;
 use crate::{error, limits};
 
 /// The items of a `tir!` body or a `.tir` file.
@@ -23,6 +24,8 @@ pub struct Source {
     pub impls: Vec<syn::ItemImpl>,
     /// Its type aliases.
     pub aliases: Vec<syn::ItemType>,
+    /// The types that it takes from the Rust around it, and what it takes them for.
+    pub guesses: Vec<(Ident, Guess)>,
     /// The `use`s that Rust gets.
     pub uses: Vec<syn::ItemUse>,
     /// Its constants that take their value from the surrounding Rust module.
@@ -283,6 +286,14 @@ impl Source {
         let mut source = Self::default();
         items.into_iter().for_each(|item| source.push(item));
         source
+    }
+
+    /// The types from outside that every function has as its first type parameters.
+    pub fn outer_types(&self) -> impl Iterator<Item = (&Ident, TypeBound)> {
+        self.guesses.iter().filter_map(|(name, guess)| match guess {
+            Guess::Within(bound) => Some((name, *bound)),
+            Guess::Exactly(_) => None,
+        })
     }
 
     fn push(&mut self, item: Item) {

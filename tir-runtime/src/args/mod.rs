@@ -1,5 +1,6 @@
 //! What a kernel is called with.
 
+mod alias;
 mod argument;
 mod composite;
 mod element;
@@ -10,6 +11,7 @@ mod passed;
 mod traits;
 mod view;
 
+pub use alias::{Alias, AnyFloat, AnyInteger, AnyNumeric, TakenFor};
 pub use argument::Argument;
 pub(crate) use argument::{Kind, RawArray};
 pub use composite::{Composite, Layout, zeroed};

@@ -242,15 +242,16 @@ impl Checker<'_, '_> {
 
     fn type_arguments(&mut self, callee: &PrimFunc, name: &syn::PathSegment) -> Checked<Vec<Ty>> {
         let stated = generic_arguments(&name.arguments);
-        if let Some(extra) = stated.get(callee.type_params.len()) {
+        let outer = self.items.source.outer_types().count();
+        if let Some(extra) = stated.get(callee.type_params.len() - outer) {
             return advise(
                 extra,
                 "sizes are not passed",
                 "remove it: they are read from the arguments",
             );
         }
-        let mut types = Vec::new();
-        for (at, param) in callee.type_params.iter().enumerate() {
+        let mut types = Vec::from_iter(self.type_args[..outer].iter().map(|(_, ty)| Ty::from(*ty)));
+        for (at, param) in callee.type_params[outer..].iter().enumerate() {
             let ty = self
                 .memo
                 .types

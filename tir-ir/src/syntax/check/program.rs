@@ -347,12 +347,19 @@ fn verified(module: &Module, definitions: &[Definition]) -> Checked<()> {
 
 impl<'a, 's> Checker<'a, 's> {
     pub(super) fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
+        let type_params =
+            Vec::from_iter(items.source.outer_types().map(|(name, bound)| TypeParam {
+                name: name_of(name),
+                bound,
+            }));
+        let stands_for =
+            |(param, at): (&TypeParam, u8)| (param.name.clone(), Scalar::Param(at, param.bound));
         Self {
             items,
             memo,
             index_type: Scalar::I64,
-            type_args: Vec::new(),
-            type_params: Vec::new(),
+            type_args: type_params.iter().zip(0..).map(stands_for).collect(),
+            type_params,
             result: None,
             results: None,
             scope: Default::default(),

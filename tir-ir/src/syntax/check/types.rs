@@ -47,7 +47,9 @@ pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgume
 impl Checker<'_, '_> {
     /// The number type that is called `name`.
     pub(super) fn named_type(&self, name: &str) -> Option<Ty> {
-        let mut params = self.type_args.iter().filter(|_| self.frame.is_none());
+        let outer = self.items.source.outer_types().count();
+        let visible = self.frame.as_ref().map_or(usize::MAX, |_| outer);
+        let mut params = self.type_args.iter().take(visible);
         let param = params.find(|(own, _)| own == name).map(|(_, ty)| *ty);
         if let Some(ty) = self.type_in_frame(name) {
             return ty;

@@ -71,6 +71,9 @@ impl Linked {
                 |reason: String| Bundle::Refused(format!("`{name}` cannot be used {reason}"));
             let bundle = match &item {
                 _ if !program.is_valid() => refusal("until the mistakes in its `tir!` are mended".into()),
+                _ if let Some(ty) = graph.outer_type(at) => {
+                    refusal(format!("here, since it needs the type `{ty}` from outside its `tir!`\ndeclare the alias inside it"))
+                }
                 Item::Const(_) if contents.has_outer_names() && self.origin == Origin::Macro => Bundle::Ordinary,
                 _ if self.origin == Origin::File || constants.is_empty() => Bundle::Items(contents.into()),
                 Item::Struct(record) if !matches!(record.fields, syn::Fields::Named(_)) && record.generics.lt_token.is_some() => {
@@ -157,6 +160,26 @@ impl<'l> Graph<'l> {
         let mut found = Vec::from_iter(found);
         found.sort_unstable();
         found
+    }
+
+    /// A type that only Rust knows, if the entry at `head` needs one.
+    fn outer_type(&self, head: usize) -> Option<Ident> {
+        let is_named = |name: &&Ident| {
+            let mut paths = self
+                .needed(head)
+                .into_iter()
+                .flat_map(|at| &self.mentions[at].paths);
+            paths.any(|(path, _)| first_name(path) == Some(name_of(name)))
+        };
+        let guessed = self.linked.guesses.iter().map(|(name, _)| name);
+        // No guess is made at a type that only an unused alias names.
+        let is_alias = matches!(self.linked.entries[head].item, Item::Type(_));
+        let unknown = if is_alias {
+            self.linked.unknown_types()
+        } else {
+            Vec::new()
+        };
+        guessed.chain(&unknown).find(is_named).cloned()
     }
 
     /// Whether `path`, in the entry at `at`, can only be a constant of the Rust around the block.

@@ -76,7 +76,7 @@ impl Files {
                     bundles,
                 )?;
                 let linked = unit.link(bundles, &id.unwrap_or_default(), Origin::File);
-                let mut program = linked.check();
+                let (linked, mut program) = linked.check();
                 match std::mem::take(&mut program.errors).into_iter().next() {
                     Some(error) => Err(error),
                     None => Ok(then(&linked, program)),

@@ -13,6 +13,7 @@ mod aliases;
 mod bundle;
 mod export;
 mod files;
+mod guesses;
 mod tables;
 mod uses;
 mod walk;
@@ -33,6 +34,7 @@ pub(super) use bundle::{Bundle, repeated};
 use bundle::{Contents, Entry};
 pub use export::Export;
 pub(super) use files::Files;
+pub use guesses::Guess;
 use uses::{Wanted, qualified};
 use walk::{Mentions, Qualifying, Renaming, is_capital, path_text, text_of};
 
@@ -43,6 +45,7 @@ pub(super) struct Unit {
 }
 
 /// A block, with all that it needs.
+#[derive(Clone)]
 pub(super) struct Linked {
     origin: Origin,
     /// What the identities of its own items start with.
@@ -58,6 +61,8 @@ pub(super) struct Linked {
     passed_on: Vec<(syn::Ident, String)>,
     /// Its own items, in names that the Rust around it knows.
     for_rust: Vec<Item>,
+    /// What it takes each type from outside the macro for.
+    guesses: Vec<(syn::Ident, Guess)>,
     errors: Vec<Diagnostic>,
 }
 
@@ -83,6 +88,7 @@ impl Unit {
             values: FxHashMap::default(),
             passed_on: Vec::new(),
             for_rust: Vec::new(),
+            guesses: Vec::new(),
             errors: uses.errors,
         };
         linked.errors.extend(duplicates(&uses.wanted, &items));
@@ -308,10 +314,11 @@ impl Linked {
         item
     }
 
-    /// Checks it. Its own functions come first in the program's signatures.
-    pub(super) fn check(&self) -> Program {
+    /// Its own functions come first in the program's signatures.
+    fn check_as_guessed(&self) -> Program {
         let mut source = Source::new(self.entries.iter().map(|entry| entry.item.clone()));
         source.errors.splice(..0, self.errors.iter().cloned());
+        source.guesses.clone_from(&self.guesses);
         let mut program = check::check(&source, self.origin);
         for outer in program
             .constants
@@ -345,7 +352,10 @@ impl Linked {
 
     /// Its own items, as Rust is to see them.
     pub(super) fn for_rust(&self) -> Source {
-        Source::new(self.for_rust.iter().cloned())
+        Source {
+            guesses: self.guesses.clone(),
+            ..Source::new(self.for_rust.iter().cloned())
+        }
     }
 }
 
