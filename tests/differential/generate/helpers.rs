@@ -20,8 +20,8 @@ fn with_each<A: Copy, B: Copy>(x: &[A], y: &mut [B], f: impl Fn(A) -> B) {
 ";
 
 impl Scope<'_> {
-    /// Statements that call one of the [`ITEMS`], and keep what it gives in a variable.
-    pub fn expansion(&mut self) -> String {
+    /// Statements that call one of the [`ITEMS`], and show what it gives.
+    pub fn expansion(&self) -> String {
         let ((array, ty), depth) = (self.pick(&self.arrays[..2]), self.whole.depth - 1);
         let [name, u, w] = ["x", "u", "u"].map(|stem| self.fresh(stem));
         // A closure may be called in a long loop, and while an output is borrowed.
@@ -59,7 +59,10 @@ impl Scope<'_> {
                 return format!("with_each({array}, {output}, |{u}| {body});");
             }
         };
-        self.declare((&name, ty).into());
-        text
+        let bits = match ty.is_float() {
+            true => format!("if {name}.is_nan() {{ 1 }} else {{ {name}.to_bits() as u64 }}"),
+            false => format!("{name} as u64"),
+        };
+        format!("{text} seen[0] ^= {bits};")
     }
 }

@@ -225,9 +225,6 @@ impl<'a> Scope<'a> {
 
     fn body(&mut self) -> String {
         let mut lines: Vec<String> = (0..self.below(3)).map(|_| self.binding(true)).collect();
-        if self.chance(25) {
-            lines.push(self.expansion());
-        }
         if self.chance(15) {
             lines.push(self.closure());
         }
@@ -244,7 +241,11 @@ impl<'a> Scope<'a> {
                 false => format!("seen[{at}] = {name} as u64;"),
             });
         }
-        lines.push(self.expr(self.whole.signature.result, 0));
+        let result = self.expr(self.whole.signature.result, 0);
+        if self.chance(25) {
+            lines.push(self.expansion());
+        }
+        lines.push(result);
         lines.join("\n")
     }
 
