@@ -8,6 +8,8 @@ mod conventions;
 mod direct;
 mod empty;
 mod extremes;
+#[cfg(all(feature = "image", feature = "nalgebra"))]
+mod foreign;
 mod growth;
 mod integers;
 mod lines;

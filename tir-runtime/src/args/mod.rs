@@ -4,6 +4,10 @@ mod alias;
 mod argument;
 mod composite;
 mod element;
+#[cfg(feature = "image")]
+mod image;
+#[cfg(feature = "nalgebra")]
+mod nalgebra;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod parts;
