@@ -5,7 +5,9 @@ use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use tir_ir::ext::*;
 use tir_ir::ir::{Param, PrimFunc, Scalar};
-use tir_ir::syntax::Function;
+use tir_ir::syntax::{Boundary, Function};
+
+use crate::records::qualified;
 
 /// The pieces from which each typed function of a kernel is put together.
 #[derive(Default)]
@@ -13,7 +15,19 @@ pub(crate) struct Interface {
     /// `T: Float`, for each type parameter.
     pub generics: Vec<TokenStream>,
     pub type_names: Vec<syn::Ident>,
+    /// What the IR's type parameters are called: the aliases from outside the macro, and then those.
+    pub all_types: Vec<syn::Ident>,
+    /// The `const` generics that are the lengths of arrays which are passed or returned by value.
+    pub lengths: Vec<syn::Ident>,
     pub params: Vec<TokenStream>,
+    /// The same for use inside the kernel's module, where the user's types have no names.
+    pub portable_params: Vec<TokenStream>,
+    /// The statements that split arrays, tuples and structs into the arguments.
+    pub splitting: TokenStream,
+    /// The type of a result that the kernel writes to its last arguments.
+    pub written_result: Option<TokenStream>,
+    /// If that is a flag and a payload, the `Option` that Rust gets.
+    pub optional_result: Option<TokenStream>,
     /// For each parameter, the call of a constructor that both `Argument` and `Passed` have.
     pub arguments: Vec<TokenStream>,
     /// The dimensions of all the parameters together.
@@ -24,7 +38,12 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    pub(crate) fn new(function: &Function, signature: &PrimFunc) -> syn::Result<Self> {
+    pub(crate) fn new(
+        function: &Function,
+        signature: &PrimFunc,
+        boundary: &Boundary,
+        outer_types: &[&syn::Ident],
+    ) -> syn::Result<Self> {
         let mut interface = Self::default();
         for generic in function.sig.generics.type_params() {
             let name = generic.ident.unraw().to_string();
@@ -38,8 +57,26 @@ impl Interface {
                 interface.type_names.push(name.clone());
             }
         }
-        for (input, param) in inputs(function).zip(&signature.params) {
-            interface.push(input, param)?;
+        let outer_types = outer_types.iter().copied();
+        interface.all_types = outer_types.chain(&interface.type_names).cloned().collect();
+        interface.note_lengths(function, boundary);
+        for (input, flattened) in inputs(function).zip(&boundary.params) {
+            let syn::Pat::Ident(syn::PatIdent { ident, .. }) = &*input.pat else {
+                continue;
+            };
+            match flattened {
+                Some(parts) => interface.push_flattened(ident, &input.ty, parts, signature),
+                None => interface.push(
+                    ident,
+                    &input.ty,
+                    &signature.params[interface.arguments.len()],
+                )?,
+            }
+        }
+        if let (syn::ReturnType::Type(_, ty), Some(parts)) =
+            (&function.sig.output, &boundary.result)
+        {
+            interface.push_result(ty, parts, signature);
         }
         check_sizes(function, signature)?;
         (interface.result, interface.convert) = match (&function.sig.output, signature.ret) {
@@ -59,58 +96,73 @@ impl Interface {
 
     /// One that accepts any arguments, for a kernel whose signature is wrong.
     pub(crate) fn unchecked(function: &Function) -> Self {
+        let params = vec![quote!(_: impl ::core::marker::Sized); function.sig.inputs.len()];
         Self {
-            params: function
-                .sig
-                .inputs
-                .iter()
-                .map(|_| quote!(_: impl ::core::marker::Sized))
-                .collect(),
+            portable_params: params.clone(),
+            params,
             result: quote!(()),
             convert: quote!(::core::mem::drop),
             ..Self::default()
         }
     }
 
-    fn push(&mut self, input: &syn::PatType, param: &Param) -> syn::Result<()> {
-        let name = match &*input.pat {
-            syn::Pat::Ident(pattern) => pattern.ident.to_token_stream(),
-            other => other.to_token_stream(),
-        };
-        let (ty, argument) = match param {
+    fn push(&mut self, name: &syn::Ident, written: &syn::Type, param: &Param) -> syn::Result<()> {
+        let sizes = element_of(written).and_then(size_type);
+        let (ty, value) = match param {
             Param::Buffer {
                 buffer, mutable, ..
             } => {
-                let (elem, rank) = (self.rust_type(buffer.elem), buffer.rank());
-                self.dimensions += rank;
-                match mutable {
-                    true => (
-                        quote!(&mut (impl ::tir::Output<#elem, #rank> + ?::core::marker::Sized)),
-                        quote!(output::<#elem, #rank>(#name)),
-                    ),
-                    false => (
-                        quote!(&(impl ::tir::Input<#elem, #rank> + ?::core::marker::Sized)),
-                        quote!(input::<#elem, #rank>(#name)),
-                    ),
-                }
+                let (elem, rank) = (
+                    sizes.clone().unwrap_or(self.rust_type(buffer.elem)),
+                    buffer.rank(),
+                );
+                let ty = match mutable {
+                    _ if self.gives_a_length(written) => qualified(written),
+                    true => {
+                        quote!(&mut (impl ::tir::Output<#elem, #rank> + ?::core::marker::Sized))
+                    }
+                    false => quote!(&(impl ::tir::Input<#elem, #rank> + ?::core::marker::Sized)),
+                };
+                (ty, quote!(#name))
             }
-            Param::Scalar(var) if var.dtype() != Scalar::Handle => match size_type(&input.ty) {
-                Some(size) => (size, quote!(scalar(#name as i64))),
-                None => (self.rust_type(var.dtype().scalar), quote!(scalar(#name))),
+            Param::Scalar(var) if var.dtype() != Scalar::Handle => match size_type(written) {
+                Some(size) => (size, quote!(#name as i64)),
+                None => (self.rust_type(var.dtype().scalar), quote!(#name)),
             },
             _ => {
                 let message = "Rust cannot pass a pointer to a kernel\nhelp: take a `&Buffer`, or mark the function `#[private]`";
-                return Err(syn::Error::new_spanned(&input.ty, message));
+                return Err(syn::Error::new_spanned(written, message));
             }
         };
         self.params.push(quote!(#name: #ty));
-        self.arguments.push(argument);
+        self.portable_params.push(quote!(#name: #ty));
+        self.pass(&value, param, sizes);
         Ok(())
     }
 
-    fn rust_type(&self, ty: Scalar) -> TokenStream {
+    /// Makes `value` the argument for `param`. A buffer of `i64`s may hold `sizes` in Rust.
+    pub(crate) fn pass(
+        &mut self,
+        value: &impl ToTokens,
+        param: &Param,
+        sizes: Option<TokenStream>,
+    ) {
+        self.arguments.push(match param.as_buffer() {
+            Some(buffer) => {
+                let (elem, rank) = (sizes.unwrap_or(self.rust_type(buffer.elem)), buffer.rank());
+                self.dimensions += rank;
+                match param.is_output() {
+                    true => quote!(output::<#elem, #rank>(#value)),
+                    false => quote!(input::<#elem, #rank>(#value)),
+                }
+            }
+            None => quote!(scalar(#value)),
+        });
+    }
+
+    pub(crate) fn rust_type(&self, ty: Scalar) -> TokenStream {
         match ty {
-            Scalar::Param(at, _) => self.type_names[usize::from(at)].to_token_stream(),
+            Scalar::Param(at, _) => self.all_types[usize::from(at)].to_token_stream(),
             _ => number_type(ty),
         }
     }
@@ -124,11 +176,40 @@ pub(crate) fn number_type(ty: Scalar) -> TokenStream {
     }
 }
 
-fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType> {
+pub(crate) fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType> {
     function.sig.inputs.iter().filter_map(|input| match input {
         syn::FnArg::Typed(typed) => Some(typed),
         syn::FnArg::Receiver(_) => None,
     })
+}
+
+/// The type of the elements of a borrowed buffer.
+fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
+    match crate::records::bare(crate::records::referent(ty)?) {
+        syn::Type::Slice(syn::TypeSlice { elem, .. })
+        | syn::Type::Array(syn::TypeArray { elem, .. }) => Some(elem),
+        other => type_argument(other, "Buffer").or(type_argument(other, "Vec")),
+    }
+}
+
+/// The `T` of `name<T, …>`.
+pub(crate) fn type_argument<'t>(ty: &'t syn::Type, name: &str) -> Option<&'t syn::Type> {
+    let syn::Type::Path(path) = crate::records::bare(ty) else {
+        return None;
+    };
+    let last = path
+        .path
+        .segments
+        .last()
+        .filter(|last| last.ident == name)?;
+    match &last.arguments {
+        syn::PathArguments::AngleBracketed(list)
+            if let Some(syn::GenericArgument::Type(ty)) = list.args.first() =>
+        {
+            Some(ty)
+        }
+        _ => None,
+    }
 }
 
 /// `usize` and `isize`, which Rust callers keep although the kernel holds an `i64`.

@@ -17,6 +17,7 @@ mod samples;
 mod science;
 mod services;
 mod signal;
+mod structs;
 mod studies;
 mod tiny;
 
@@ -40,4 +41,5 @@ pub const ALL: &[Suite] = &[
     ("services", services::run),
     ("nature", nature::run),
     ("studies", studies::run),
+    ("structs", structs::run),
 ];

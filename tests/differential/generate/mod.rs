@@ -4,7 +4,10 @@
 //! two zeros, and, unless the function is `#[strict]`, a running float sum that rounds.
 
 mod expressions;
+mod helpers;
 mod iterators;
+mod records;
+mod slices;
 mod statements;
 
 use std::cell::{Cell, RefCell};
@@ -47,11 +50,20 @@ impl Function {
              seen: &mut [u64; {SEEN}]) -> {result} {{\nlet n = y.len();\n{}\n}}\n",
             scope.body()
         );
+        let items = if kernel.contains("Rec") {
+            records::ITEMS
+        } else {
+            ""
+        };
+        let kernel = kernel + items;
         Self {
             signature: whole.signature,
             is_strict: whole.is_strict,
             helper,
-            kernel,
+            kernel: match kernel.contains("with_") {
+                true => kernel + helpers::ITEMS,
+                false => kernel,
+            },
         }
     }
 
@@ -217,6 +229,9 @@ impl<'a> Scope<'a> {
             lines.push(self.closure());
         }
         lines.extend((0..=self.below(self.whole.depth as usize)).map(|_| self.nest()));
+        if self.chance(20) {
+            lines.push(self.records());
+        }
         let locals = self.vars.iter().filter(|var| var.name.len() > 1);
         for (at, Variable { name, ty, .. }) in locals.take(SEEN).enumerate() {
             lines.push(match ty.is_float() {
@@ -226,7 +241,11 @@ impl<'a> Scope<'a> {
                 false => format!("seen[{at}] = {name} as u64;"),
             });
         }
-        lines.push(self.expr(self.whole.signature.result, 0));
+        let result = self.expr(self.whole.signature.result, 0);
+        if self.chance(25) {
+            lines.push(self.expansion());
+        }
+        lines.push(result);
         lines.join("\n")
     }
 

@@ -2,8 +2,11 @@
 
 use syn::{Local, Pat};
 
+use super::array::IMMUTABLE;
 use super::attributes::{self, LAYOUT, stated_kind};
-use super::{At, Checked, Checker, Class, Ty, Value, View, advise, name_of, refuse};
+use super::pattern::is_rest;
+use super::shape::Shape;
+use super::{At, Checked, Checker, Class, Ty, Value, advise, name_of, refuse};
 use crate::ext::*;
 use crate::ir::{Expr, Scalar, Var, VarKind};
 
@@ -34,8 +37,8 @@ impl Checker<'_, '_> {
         let Some(init) = &local.init else {
             return self.declare(local).map(|()| Value::UNIT);
         };
-        if let Some((keyword, _)) = &init.diverge {
-            return advise(keyword, "kernels have no `let … else`", "use `if`");
+        if let Some((_, diverge)) = &init.diverge {
+            return self.let_else(&local.pat, &init.expr, diverge);
         }
         if let Some(name) = pattern_name(pattern) {
             self.subject = name;
@@ -45,7 +48,7 @@ impl Checker<'_, '_> {
         }
         let value = match self.declared_buffer(&init.expr, &local.attrs)? {
             Some(view) => Value::Owned(view),
-            None => self.eval(&init.expr)?,
+            None => self.eval_as(&init.expr, ty)?,
         };
         match (self.read(value, &init.expr)?, pattern) {
             (Value::Never, _) => return Ok(Value::Never),
@@ -87,14 +90,28 @@ impl Checker<'_, '_> {
                 "declare each variable on its own",
             );
         };
-        let ty = match ty {
-            Some(ty) => self.written_type(ty)?,
-            None => self.unknown(name, Class::Element),
+        if let Some(ty) =
+            ty.filter(|ty| super::types::type_name(ty).is_some_and(|(name, _)| name == "Simd"))
+        {
+            let dtype = self.value_type(ty)?;
+            let variable =
+                self.vector_variable(&name_of(&name.ident), dtype.scalar.into(), dtype.lanes);
+            self.note_declared(&variable, name.mutability.is_some());
+            self.scope
+                .define(name_of(&name.ident), Value::Place(variable));
+            return Ok(());
+        }
+        let shape = match ty {
+            Some(ty) if self.is_composite(ty) => self.written_shape(ty)?,
+            Some(ty) => Shape::Number(self.written_type(ty)?),
+            None => Shape::Number(self.unknown(name, Class::Element)),
         };
-        let variable = self.variable(&name_of(&name.ident), ty);
-        self.note_declared(&variable, name.mutability.is_some());
-        self.scope
-            .define(name_of(&name.ident), Value::Place(variable));
+        let variables = self.locals(&name_of(&name.ident), &shape);
+        let leaves = variables.leaves().into_iter().filter_map(Value::as_view);
+        for variable in leaves.filter(|it| it.rank() == 0) {
+            self.note_declared(variable, name.mutability.is_some());
+        }
+        self.scope.define(name_of(&name.ident), variables);
         Ok(())
     }
 
@@ -146,7 +163,9 @@ impl Checker<'_, '_> {
     /// Gives names to the parts of `value`.
     pub(super) fn bind(&mut self, pattern: &Pat, value: Value, at: At) -> Checked<()> {
         match (pattern, value) {
-            (Pat::Ident(name), value) if name.subpat.is_none() => self.bind_name(name, value, at),
+            (Pat::Ident(name), value) if name.subpat.is_none() || is_rest(pattern) => {
+                self.bind_name(name, value, at)
+            }
             (Pat::Wild(_), value) => self.discard(value, at),
             (Pat::Paren(inner), value) => self.bind(&inner.pat, value, at),
             (Pat::Type(typed), value) => {
@@ -158,27 +177,14 @@ impl Checker<'_, '_> {
                 self.bind(&inner.pat, value, at)
             }
             (Pat::Reference(inner), value) => self.bind(&inner.pat, value, at),
-            (Pat::Tuple(tuple), Value::Tuple(items)) if tuple.elems.len() == items.len() => tuple
-                .elems
-                .iter()
-                .zip(items)
-                .try_for_each(|(pattern, item)| self.bind(pattern, item, at)),
-            (Pat::Slice(list), Value::Owned(view) | Value::Reference(view))
-                if is_list_of(&view, list.elems.len()) =>
-            {
-                list.elems
-                    .iter()
-                    .zip(0..)
-                    .try_for_each(|(pattern, position)| {
-                        let item = self.load(&view.element([position]), at)?;
-                        self.bind(pattern, item.into(), at)
-                    })
-            }
+            (_, ref value) if let Some(parts) = self.taken_apart(pattern, value, at)? => parts
+                .into_iter()
+                .try_for_each(|(pattern, part)| self.bind(pattern, part, at)),
             (_, value) => Err(refuse(
                 pattern,
                 format!("this pattern does not fit {}", value.description()),
             )
-            .help("write a name, `_`, or a tuple of them")),
+            .help("write a name, `_`, or a tuple, an array or a struct of them")),
         }
     }
 
@@ -189,8 +195,20 @@ impl Checker<'_, '_> {
         at: At,
     ) -> Checked<()> {
         let name = name_of(&pattern.ident);
+        if pattern.by_ref.is_some() && pattern.mutability.is_some() {
+            return advise(
+                pattern,
+                "kernels have no `ref mut`",
+                "write a plain name, and put `&mut` before the whole value",
+            );
+        }
         let value = match (value, pattern.mutability) {
-            (value @ (Value::Place(_) | Value::Tuple(_)), Some(_)) => self.read(value, at)?,
+            (value @ (Value::Place(_) | Value::Tuple(_) | Value::Optional(_)), Some(_)) => {
+                self.read(value, at)?
+            }
+            (value @ (Value::Place(_) | Value::Struct(..)), _) if value.is_composite() => {
+                self.read(value, at)?
+            }
             // What is stored later may make it an `i64` or a `usize`.
             (Value::Scalar(size), Some(_)) if size.ty == Ty::Size => {
                 let ty = self.memo.types.unknown(
@@ -203,24 +221,29 @@ impl Checker<'_, '_> {
             (value, _) => value,
         };
         let value = match (value, pattern.mutability) {
-            (Value::Owned(view), mutability) => Value::Place(View {
-                read_only: mutability.is_none().then_some("declare it with `let mut`"),
-                ..view
-            }),
-            (value @ (Value::Scalar(_) | Value::Tuple(_)), Some(_)) => {
+            (value @ Value::Owned(_), None) => self.held_as(value, IMMUTABLE),
+            (Value::Owned(view), Some(_)) => Value::Place(view),
+            (
+                value @ (Value::Scalar(_)
+                | Value::Tuple(_)
+                | Value::Struct(..)
+                | Value::Place(_)
+                | Value::Optional(_)),
+                Some(_),
+            ) => {
                 if matches!(&value, Value::Scalar(flag) if flag.expr.as_bool() == Some(false)) {
                     self.note_flag(&name);
                 }
-                let variables = self.variables(&name, &value, at)?;
+                let variables = self.variables_taking(&name, &value, at)?;
                 self.initialise(&variables, value);
                 variables
             }
-            (Value::Sequence(items), Some(_)) => super::held::held(&self.frozen_sequence(&items)),
-            (Value::Reference(_), Some(keyword)) => {
+            (Value::Sequence(items), Some(_)) => self.hold(&pattern.ident, &items)?,
+            (Value::Reference(view), Some(keyword)) if view.rank() == 0 => {
                 return advise(
                     keyword,
-                    "a reference cannot be moved to another place",
-                    "remove `mut`",
+                    "a reference to one element cannot be moved to another",
+                    "remove `mut`, or keep a copy or an index instead",
                 );
             }
             (Value::Scalar(typed), None)
@@ -230,24 +253,32 @@ impl Checker<'_, '_> {
             {
                 typed.with(self.define(&name, &typed.expr)).into()
             }
-            (value, _) => self.evaluated(value),
+            (value, _) => {
+                let value = self.held_as(value, IMMUTABLE);
+                self.evaluated(value)
+            }
+        };
+        let value = match pattern.mutability {
+            Some(_) => self.movable(&name, value, at)?,
+            None => value,
         };
         self.scope.define(name, value);
         Ok(())
     }
 
-    /// Mutable places in the shape of `like`, a number or a tuple of numbers.
+    /// Mutable places in the shape of `like`: a number, or an array, a tuple or a struct of them.
     pub(super) fn variables(&mut self, name: &str, like: &Value, at: At) -> Checked<Value> {
-        if let Value::Tuple(items) = like {
-            let items = items.iter().map(|item| self.variables(name, item, at));
-            return items.collect::<Checked<_>>().map(Value::Tuple);
-        }
         match like {
-            Value::Scalar(typed)
-                if typed.expr.lanes() == 1 && typed.expr.scalar() != Scalar::Handle =>
-            {
-                Ok(Value::Place(self.variable(name, typed.ty)))
+            _ if like.is_compound() => {
+                like.try_map_named(name, |name, part| self.variables(name, part, at))
             }
+            _ if let Some(shape) = Shape::of(like).filter(|_| like.is_composite()) => {
+                Ok(self.locals(name, &shape))
+            }
+            Value::Scalar(typed) if typed.expr.scalar() != Scalar::Handle => Ok(Value::Place(
+                self.vector_variable(name, typed.ty, typed.expr.lanes()),
+            )),
+            Value::Optional(option) => self.option_variables(name, option, at),
             other => Err(refuse(
                 at,
                 format!("only numbers can vary, and this is {}", other.description()),
@@ -258,20 +289,30 @@ impl Checker<'_, '_> {
     /// Gives new [`Checker::variables`] the value that they were made for.
     pub(super) fn initialise(&mut self, variables: &Value, value: Value) {
         match (variables, value) {
-            (Value::Tuple(places), Value::Tuple(items)) => {
+            (Value::Tuple(places), Value::Tuple(items))
+            | (Value::Struct(_, places), Value::Struct(_, items)) => {
                 places
                     .iter()
                     .zip(items)
                     .for_each(|(place, item)| self.initialise(place, item));
             }
+            (Value::Optional(variables), Value::Optional(option)) => {
+                self.initialise_option(variables, *option)
+            }
             (Value::Place(place), Value::Scalar(typed)) => {
                 self.emit(place.buffer.store(place.indices(), typed.expr));
+            }
+            (_, Value::Place(from)) if from.is_record() => {
+                self.initialise(variables, from.contents())
+            }
+            (Value::Place(to), Value::Place(from)) if from.rank() == 0 => {
+                self.emit((to.buffer).store(to.indices(), from.buffer.load(from.indices())));
+            }
+            (Value::Place(to), Value::Owned(from)) if to.buffer == from.buffer => {}
+            (Value::Place(to), Value::Place(from) | Value::Owned(from)) => {
+                self.copy_array(to, &from)
             }
             _ => {}
         }
     }
-}
-
-fn is_list_of(view: &View, length: usize) -> bool {
-    matches!(&view.shape()[..], [only] if only.as_int() == Some(length as i64))
 }

@@ -24,7 +24,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn builtin_name(&self, callee: &syn::Expr) -> Option<String> {
+    pub(super) fn builtin_name(&self, callee: &syn::Expr) -> Option<String> {
         let syn::Expr::Path(syn::ExprPath {
             qself: None, path, ..
         }) = bare(callee)
@@ -38,9 +38,13 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Checked<Value> {
+        if let Some(value) = self.standard_call(call)? {
+            return Ok(value);
+        }
         if let Some(name) = self.builtin_name(&call.func)
             && let Some(value) = self.builtin(&name, call)?
         {
+            self.note_beyond_rust(name != "swap");
             return Ok(value);
         }
         let args = self.operands(&call.args)?;
@@ -68,20 +72,44 @@ impl Checker<'_, '_> {
             (None, [ty, _]) => self.named_type(ty),
             _ => None,
         };
+        if let Some(record) = self.struct_at(&path.path)? {
+            return self.tuple_struct(&record, args, path);
+        }
+        if let ([.., module, name], [function]) = (&names[..], &args[..])
+            && (module.as_str(), name.as_str()) == ("array", "from_fn")
+        {
+            return self.array_from_fn(last, function);
+        }
+        if self.is_associated(&path.path) {
+            return self.associated(&path.path, Some(args));
+        }
+        // Rust has no helpers and no built-in functions, and its kernels give a `Result`.
+        let is_closure = matches!(&names[..], [name] if self.scope.get(name).is_some());
+        self.note_beyond_rust(is_single && path.qself.is_none() && !is_closure);
         match (&names[..], owner) {
             (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
             ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {
-                self.invoke(&function, args)
+                self.keep_promises(&function, &function.promises, args, path)
             }
             ([name], _) if is_single && let Some(&at) = self.items.functions.get(name) => {
-                self.call_function(at, last, &args)
+                let function = &self.items.source.functions[at];
+                let is_passed = |arg: &Operand| {
+                    arg.value
+                        .as_view()
+                        .is_none_or(|it| it.as_region().is_some())
+                };
+                if !function.is_expanded() && args.iter().all(is_passed) {
+                    return self.call_function(at, last, &args);
+                }
+                let stated = generic_arguments(&last.arguments);
+                self.expand(function.as_helper()?, &stated, args, last)
             }
             ([_], _) if let Some(value) = self.math_function(&last.ident, &args)? => Ok(value),
             _ => {
                 let name = name_of(&last.ident);
                 let help = match closest(&name, self.items.functions.keys().map(String::as_str).chain(["compute", "alloc", "grid"])) {
                     Some(other) if other != name => format!("there is one called `{other}`"),
-                    _ => "a kernel calls only the functions in its own `tir!`: move it in, as a `#[private] fn`".into(),
+                    _ => "a kernel calls only functions that are in a `tir!`: move it in, as a `#[private] fn`, or `use` it from another".into(),
                 };
                 advise(
                     path,
@@ -94,19 +122,21 @@ impl Checker<'_, '_> {
 
     /// Evaluates the body of a closure in place, or calls a function.
     pub(super) fn invoke(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
-        self.scope.hide(function.scope);
-        let mark = self.scope.mark();
-        for (name, copy) in function.copies.iter().cloned() {
-            self.scope.define(name, copy);
-        }
-        let result = match &*function.syntax {
-            syn::Expr::Closure(closure) => self.inline(closure, args),
-            syn::Expr::Path(path) => self.call_path(path, args),
-            other => Err(refuse(other, "expected a function")),
-        };
-        self.scope.release(mark);
-        self.scope.reveal();
-        result
+        self.keep_promises(function, &function.promises, args, &*function.syntax)
+    }
+
+    /// [`Checker::invoke`], whatever types helpers have given `function`.
+    pub(super) fn run(&mut self, function: &Callable, args: Vec<Operand>) -> Checked<Value> {
+        self.within(&function.site, |this| {
+            for (name, copy) in function.copies.iter().cloned() {
+                this.scope.define(name, copy);
+            }
+            match &*function.syntax {
+                syn::Expr::Closure(closure) => this.inline(closure, args),
+                syn::Expr::Path(path) => this.call_path(path, args),
+                other => Err(refuse(other, "expected a function")),
+            }
+        })
     }
 
     fn inline(&mut self, closure: &syn::ExprClosure, args: Vec<Operand>) -> Checked<Value> {
@@ -120,25 +150,16 @@ impl Checker<'_, '_> {
                 format!("this closure takes {takes}, but is given {given}"),
             ));
         }
-        let outer = (
-            std::mem::take(&mut self.loops),
-            std::mem::replace(&mut self.in_closure, true),
-            self.subject.clone(),
-            self.unset.clone(),
-        );
-        let (stmts, value) = self.capture(|this| {
+        let ty = match &closure.output {
+            syn::ReturnType::Type(_, ty) => Some(&**ty),
+            syn::ReturnType::Default => None,
+        };
+        let (stmts, value) = self.returning(ty, &closure.body, |this| {
             for (pattern, arg) in closure.inputs.iter().zip(args) {
                 this.bind(pattern, arg.value, arg.at)?;
             }
-            let value = this.eval(&closure.body)?;
-            let syn::ReturnType::Type(_, ty) = &closure.output else {
-                return this.leaving_scope(value, &closure.body);
-            };
-            this.ascribe(&value, ty, &closure.body)?;
-            let value = this.leaving_scope(value, &closure.body)?;
-            Ok(this.restated(value, Some(ty)))
+            this.eval(&closure.body)
         })?;
-        (self.loops, self.in_closure, self.subject, self.unset) = outer;
         Ok(self.splice(stmts, value))
     }
 
@@ -157,37 +178,22 @@ impl Checker<'_, '_> {
                 ),
             ));
         };
-        if args.len() != callee.params.len() {
-            let (takes, names) = (
-                counted(callee.params.len(), "argument", "arguments"),
-                callee.params.iter().map(Param::name),
-            );
-            let message = format!(
-                "`{}` takes {takes}, but is given {}",
-                name.ident,
-                args.len()
-            );
-            return advise(
-                name,
-                message,
-                format!(
-                    "write `{}({})`",
-                    name.ident,
-                    names.collect::<Vec<_>>().join(", ")
-                ),
-            );
-        }
+        let syntax = &self.items.source.functions[function].sig;
+        super::expand::check_argument_count(syntax, args.len(), name)?;
         let types = self.type_arguments(&callee, name)?;
         let bound = |ty: Scalar| match ty {
             Scalar::Param(at, _) => types[usize::from(at)],
             _ => ty.into(),
         };
         let mut passed = Vec::new();
-        let syntax = &self.items.source.functions[function].sig;
         for ((param, arg), input) in callee.params.iter().zip(args).zip(&syntax.inputs) {
             passed.push(match param {
                 Param::Buffer { buffer, mutable } => {
-                    self.buffer_argument(buffer, bound(buffer.elem), *mutable, arg)?
+                    let elem = super::types::stated_element(
+                        super::generics::input_type(input),
+                        bound(buffer.elem),
+                    );
+                    self.buffer_argument(buffer, elem, *mutable, arg)?
                 }
                 Param::Scalar(var) => {
                     let (value, ty) = (
@@ -236,15 +242,16 @@ impl Checker<'_, '_> {
 
     fn type_arguments(&mut self, callee: &PrimFunc, name: &syn::PathSegment) -> Checked<Vec<Ty>> {
         let stated = generic_arguments(&name.arguments);
-        if let Some(extra) = stated.get(callee.type_params.len()) {
+        let outer = self.items.source.outer_types().count();
+        if let Some(extra) = stated.get(callee.type_params.len() - outer) {
             return advise(
                 extra,
                 "sizes are not passed",
                 "remove it: they are read from the arguments",
             );
         }
-        let mut types = Vec::new();
-        for (at, param) in callee.type_params.iter().enumerate() {
+        let mut types = Vec::from_iter(self.type_args[..outer].iter().map(|(_, ty)| Ty::from(*ty)));
+        for (at, param) in callee.type_params[outer..].iter().enumerate() {
             let ty = self
                 .memo
                 .types
@@ -314,8 +321,9 @@ impl Checker<'_, '_> {
                 "pass `&a`, or a slice such as `&a[[i, ..]]`",
             );
         };
+        let view = &view.unnested();
         if !self.memo.types.unify(view.ty, elem) {
-            let (expected, found) = (self.type_name(elem), self.type_name(view.ty));
+            let (expected, found) = (self.type_name(elem), self.shape_name(&view.item_shape()));
             return Err(refuse(
                 at,
                 format!("`{name}` holds `{expected}`, but this holds `{found}`"),

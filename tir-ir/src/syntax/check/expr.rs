@@ -3,12 +3,11 @@
 use syn::Expr as Syntax;
 
 use super::path::is_outer_constant;
+use super::sequence::Sequence;
 use super::signature::identifiers;
 use super::types::bare_type;
 use super::value::{Callable, within_lets};
-use super::{
-    At, Checked, Checker, Diagnostic, Ty, Value, View, address, advise, attributes, bare, refuse,
-};
+use super::{At, Checked, Checker, Diagnostic, Ty, Value, View, address, advise, attributes, bare};
 use crate::ir::{Range, Scalar, Scope, StmtKind, Var, nest};
 use crate::{error, limits};
 
@@ -52,6 +51,12 @@ impl Checker<'_, '_> {
         match expr {
             Syntax::Paren(_) | Syntax::Group(_) => self.eval_kind(bare(expr)),
             Syntax::Lit(literal) => self.literal(&literal.lit, false, None).map(Into::into),
+            Syntax::Path(path) if super::option::is_variant(&path.path, "None") => {
+                Ok(self.none(path))
+            }
+            Syntax::Path(path) if let Some(order) = super::ordering::variant(&path.path) => {
+                Ok(order.into())
+            }
             Syntax::Path(path) if path.qself.is_none() && self.names_function(&path.path) => {
                 Ok(self.callable(expr))
             }
@@ -65,7 +70,7 @@ impl Checker<'_, '_> {
             Syntax::Reference(reference) => self.borrow(reference),
             Syntax::Field(field) => self.field(field),
             Syntax::Tuple(tuple) => Ok(Value::Tuple(
-                self.operands(&tuple.elems)?
+                self.values(&tuple.elems)?
                     .into_iter()
                     .map(|item| item.value)
                     .collect(),
@@ -86,46 +91,34 @@ impl Checker<'_, '_> {
             }
             Syntax::If(branch) => self.if_else(branch),
             Syntax::Match(choice) => self.match_arms(choice),
-            Syntax::ForLoop(for_loop) => self.for_loop(for_loop).map(|()| Value::UNIT),
-            Syntax::While(repeat) => {
-                self.while_loop(repeat.label.as_ref(), Some(&repeat.cond), &repeat.body)
+            Syntax::ForLoop(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.for_loop(repeat).map(|()| Value::UNIT)
+            }),
+            Syntax::While(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.while_loop(repeat.label.as_ref(), Some(&repeat.cond), &repeat.body)
+            }),
+            Syntax::Loop(repeat) => self.with_ping_pong(expr, &repeat.body, |this| {
+                this.while_loop(repeat.label.as_ref(), None, &repeat.body)
+            }),
+            Syntax::Break(jump) if let Some(value) = &jump.expr => {
+                self.break_with(jump.label.as_ref(), value, expr)
             }
-            Syntax::Loop(repeat) => self.while_loop(repeat.label.as_ref(), None, &repeat.body),
-            Syntax::Break(jump) if jump.expr.is_some() => advise(
-                expr,
-                "`break` cannot carry a value here",
-                "assign it to a `let mut` variable first",
-            ),
             Syntax::Break(jump) => self.jump(jump.label.as_ref(), true, expr),
             Syntax::Continue(jump) => self.jump(jump.label.as_ref(), false, expr),
-            Syntax::Return(_) if self.in_closure => advise(
-                expr,
-                "a closure cannot `return` here",
-                "make its body an `if … else …` that gives the value",
-            ),
             Syntax::Return(exit) => {
                 let value = exit
                     .expr
                     .as_ref()
                     .map_or(Ok(Value::UNIT), |value| self.eval(value))?;
-                self.finish(value, exit.expr.as_deref().unwrap_or(expr))
-                    .map(|()| Value::Never)
+                self.leave(value, exit.expr.as_deref().unwrap_or(expr))
             }
             Syntax::Let(_) => advise(
                 expr,
-                "kernels have no `if let` or `while let`",
-                "compare numbers, or use `match`",
+                "a `let` cannot stand here",
+                "put it directly after `if` or `while`, joined to other conditions by `&&`",
             ),
-            Syntax::Try(_) => advise(
-                expr,
-                "kernels have no `?`",
-                "remove it: a fault stops the kernel, and its caller gets the error",
-            ),
-            Syntax::Struct(_) => advise(
-                expr,
-                "kernels have no structs",
-                "use a tuple, or a variable for each field",
-            ),
+            Syntax::Try(question) => self.question_mark(question),
+            Syntax::Struct(literal) => self.struct_literal(literal),
             Syntax::Unsafe(_) => advise(
                 expr,
                 "kernels have no `unsafe`",
@@ -140,11 +133,13 @@ impl Checker<'_, '_> {
     }
 
     fn callable(&mut self, expr: &Syntax) -> Value {
-        let syntax = self
-            .memo
-            .callables
-            .entry(address(expr))
-            .or_insert_with(|| expr.clone().into());
+        let syntax = self.memo.callables.entry(address(expr)).or_insert_with(|| {
+            let mut copy = expr.clone();
+            if let Syntax::Closure(closure) = &mut copy {
+                super::returns::simplify_returns(&mut closure.body);
+            }
+            copy.into()
+        });
         let syntax = syntax.clone();
         let mut copies = Vec::new();
         if let Syntax::Closure(closure) = expr
@@ -154,26 +149,34 @@ impl Checker<'_, '_> {
             names.sort();
             for name in names {
                 let variable = self.scope.get(&name).cloned();
+                let variable = variable.map(|it| self.resolved(it.clone(), expr).unwrap_or(it));
                 copies.extend(variable.map(|variable| (name, self.copy_of(variable))));
             }
         }
         Value::Callable(Callable {
             syntax,
-            scope: self.scope.mark(),
+            site: self.site(),
             copies: copies.into(),
+            promises: Vec::new(),
+            is_placeholder: false,
         })
     }
 
     /// What a `move` closure takes of a variable: a copy of any numbers and arrays that may change.
     fn copy_of(&mut self, variable: Value) -> Value {
         match variable {
-            Value::Tuple(items) => {
-                Value::Tuple(items.into_iter().map(|item| self.copy_of(item)).collect())
+            _ if variable.is_compound() || matches!(variable, Value::Optional(_)) => {
+                variable.map_parts(|part| self.copy_of(part))
+            }
+            Value::Place(view)
+                if view.read_only.is_none() && view.elements.is_some() && view.is_array =>
+            {
+                Value::Place(self.copy_of_array(&view))
             }
             Value::Place(view)
                 if view.read_only.is_none()
                     && view.buffer.scope == Scope::Local
-                    && !self.unset.contains(&view.buffer) =>
+                    && !self.may_be_unset(&view) =>
             {
                 let copy = view.buffer.with(|_| {});
                 let loops: Vec<_> = copy
@@ -212,18 +215,51 @@ impl Checker<'_, '_> {
                 "a closure cannot leave the braces that it is written in",
                 "define it where it is used",
             ),
-            Value::Sequence(items) if items.as_range().is_none() => advise(
-                at,
-                "an iterator cannot leave the braces that it is written in",
-                "reduce it here, with `.sum()` for example",
-            ),
+            Value::Sequence(items) => {
+                let items = Sequence::clone(&items).with_closures(&mut |it| self.detached(it));
+                Ok(Value::Sequence(items.into()))
+            }
             Value::Place(view) if view.rank() > 0 => Ok(Value::Place(view)),
-            Value::Tuple(items) => items
-                .into_iter()
-                .map(|item| self.leaving_scope(item, at))
-                .collect::<Checked<_>>()
-                .map(Value::Tuple),
+            _ if value.is_compound() => value.try_map_parts(|part| self.leaving_scope(part, at)),
             value => self.read(value, at),
+        }
+    }
+
+    /// `function` with all that it names, for use after those names have gone out of scope.
+    fn detached(&mut self, function: Callable) -> Callable {
+        let mut names = Vec::from_iter(identifiers([&function.syntax]));
+        names.sort();
+        let seen = self.within(&function.site, |this| {
+            let value = |name: String| Some((name.clone(), this.scope.get(&name)?.clone()));
+            Ok(Vec::from_iter(names.into_iter().filter_map(value)))
+        });
+        let mut copies = Vec::new();
+        for (name, value) in seen
+            .into_iter()
+            .flatten()
+            .chain(function.copies.iter().cloned())
+        {
+            copies.push(match value {
+                Value::Callable(inner) => (name, Value::Callable(self.detached(inner))),
+                Value::Sequence(items) => (
+                    name,
+                    Value::Sequence(
+                        Sequence::clone(&items)
+                            .with_closures(&mut |it| self.detached(it))
+                            .into(),
+                    ),
+                ),
+                value => (
+                    name,
+                    self.resolved(value.clone(), &function.syntax)
+                        .unwrap_or(value),
+                ),
+            });
+        }
+        Callable {
+            site: function.site.without_names(),
+            copies: copies.into(),
+            ..function
         }
     }
 
@@ -240,9 +276,10 @@ impl Checker<'_, '_> {
 
     fn borrow(&mut self, reference: &syn::ExprReference) -> Checked<Value> {
         let value = self.eval(&reference.expr)?;
+        let value = super::elements::as_one_place(&value).map_or(value, Value::Place);
         let Some(view) = value.as_view() else {
             return match (reference.mutability, &value) {
-                (Some(_), Value::Scalar(_)) => advise(
+                (Some(_), Value::Scalar(_) | Value::Struct(..)) => advise(
                     reference,
                     "this cannot be borrowed as mutable",
                     "declare it with `let mut`",
@@ -265,36 +302,6 @@ impl Checker<'_, '_> {
             read_only,
             ..view.clone()
         }))
-    }
-
-    fn field(&mut self, field: &syn::ExprField) -> Checked<Value> {
-        let base = self.eval(&field.base)?;
-        let base = self.forced_items(base);
-        match (&base, &field.member) {
-            (Value::Tuple(items), syn::Member::Unnamed(at))
-                if let Some(item) = items.get(at.index as usize) =>
-            {
-                Ok(item.clone())
-            }
-            _ => Err(refuse(
-                &field.member,
-                format!("{} has no such field", base.description()),
-            )),
-        }
-    }
-
-    /// A tuple whose numbers have all been evaluated, where that may fail.
-    fn forced_items(&mut self, value: Value) -> Value {
-        match value {
-            Value::Scalar(typed) => typed.with(self.forced(&typed.expr)).into(),
-            Value::Tuple(items) => Value::Tuple(
-                items
-                    .into_iter()
-                    .map(|item| self.forced_items(item))
-                    .collect(),
-            ),
-            other => other,
-        }
     }
 
     fn cast(&mut self, cast: &syn::ExprCast) -> Checked<Value> {
@@ -323,7 +330,9 @@ impl Checker<'_, '_> {
             return self.literal(literal, negated, Some(ty)).map(Into::into);
         }
         // Only Rust knows the type of a constant that is outside the macro, so it does the conversion.
-        if !matches!(to, Scalar::Param(..) | Scalar::F16 | Scalar::BF16)
+        let is_generic = super::types::type_name(&cast.ty)
+            .is_some_and(|(name, _)| Scalar::from_name(&name).is_none() && !name.ends_with("size"));
+        if !(is_generic || matches!(to, Scalar::F16 | Scalar::BF16))
             && is_outer_constant(self, &cast.expr)
         {
             let ty = if ty == Ty::Usize {

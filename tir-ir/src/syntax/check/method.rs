@@ -1,12 +1,27 @@
 //! Methods of buffers and of numbers.
 
+use super::library::{OF_BUFFERS, OF_INTEGERS, OF_SLICES};
 use super::sequence::Sequence;
 use super::{Checked, Checker, Class, Operand, Ty, Typed, Value, View, advise, counted, refuse};
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, Math, Scalar, Stmt};
-use crate::syntax::diagnostic::closest;
 use crate::syntax::rules::LANE_REDUCTIONS;
 use crate::syntax::stage::stage;
+
+/// The methods of buffers that this file has.
+const BUFFER_METHODS: &[&str] = &[
+    "compute",
+    "len",
+    "is_empty",
+    "dim",
+    "iter",
+    "iter_mut",
+    "fill",
+    "copy_from_slice",
+    "assign",
+    "swap",
+    "to_vec",
+];
 
 impl Checker<'_, '_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Checked<Value> {
@@ -18,12 +33,53 @@ impl Checker<'_, '_> {
                 .written_range_contains(range, &call.args[0])
                 .map(Into::into);
         }
-        let receiver = match self.eval(&call.receiver)? {
-            Value::Place(view) if view.rank() == 0 && call.method != "compute" => {
+        let name = call.method.to_string();
+        if name.ends_with("remainder")
+            && call.args.is_empty()
+            && let Some(rest) = self.remainder_of(&call.receiver)
+        {
+            return Ok(rest);
+        }
+        if let Some(array) = self.slice_as_array(call, None)? {
+            return Ok(array);
+        }
+        if let Some(item) = self.next_of_variable(call)? {
+            return Ok(item);
+        }
+        let receiver = self.eval(&call.receiver)?;
+        if super::combinators::METHODS.contains(&name.as_str()) {
+            self.want_option(&receiver);
+        }
+        let receiver = match receiver {
+            Value::Optional(option) => {
+                let option = self.read(Value::Optional(option), &call.receiver)?;
+                return self.option_method(option, call);
+            }
+            ref buffer if let Some(view) = buffer.as_view().filter(|view| view.rank() > 0) => {
+                match (
+                    self.axis_method(view, call)?,
+                    self.range_method(view, call)?,
+                ) {
+                    (Some(value), _) | (_, Some(value)) => return Ok(value),
+                    _ => receiver,
+                }
+            }
+            Value::Place(view)
+                if view.rank() == 0 && !view.is_record() && call.method != "compute" =>
+            {
                 self.load(&view, &call.receiver)?.into()
             }
             other => other,
         };
+        if let Some(value) = self.implemented_method(&receiver, call)? {
+            return Ok(value);
+        }
+        self.note_method(call, &receiver);
+        if call.method == "into_iter"
+            && let Some(items) = self.items_by_value(&receiver, true, call)?
+        {
+            return Ok(items);
+        }
         let operands = self.operands_after(
             vec![Operand {
                 value: receiver,
@@ -36,18 +92,25 @@ impl Checker<'_, '_> {
             (_, Some(view)) if view.rank() > 0 || call.method == "compute" => {
                 self.buffer_method(view, call, &operands[1..])
             }
+            _ if let Some(order) = self.ordering_method(&call.method, &operands)? => Ok(order),
             _ => self.number_method(&call.method, &operands),
         }
     }
 
-    fn buffer_method(
+    pub(super) fn buffer_method(
         &mut self,
         view: &View,
         call: &syn::ExprMethodCall,
         args: &[Operand],
     ) -> Checked<Value> {
         let (name, place) = (call.method.to_string(), &*call.receiver);
+        if view.elements.is_some()
+            && let Some(value) = self.elements_method(view, call, args)?
+        {
+            return Ok(value);
+        }
         match (name.as_str(), args) {
+            ("map", [function]) if view.is_array => return self.map_array(view, function),
             ("compute", [formula]) => self.compute_into(view, place, formula)?,
             ("len", []) => {
                 let length = self.checked_length(view);
@@ -84,30 +147,73 @@ impl Checker<'_, '_> {
             ("copy_from_slice" | "assign", [source]) if let Some(from) = source.value.as_view() => {
                 self.copy(view, from, call)?
             }
-            ("swap", [a, b]) if view.rank() == 1 => {
+            ("swap", [a, b]) => {
                 let (a, b) = (
-                    self.integer_in(a, "an index")?,
-                    self.integer_in(b, "an index")?,
-                );
-                let (a, b) = (
-                    self.checked_element(view, a.expr),
-                    self.checked_element(view, b.expr),
+                    self.checked_element(view, a)?,
+                    self.checked_element(view, b)?,
                 );
                 self.swap(&a, &b, call)?;
             }
+            ("to_vec" | "to_owned" | "clone", []) => return self.copy_to_vector(view, call),
+            ("as_slice" | "as_ref", []) => {
+                return self.borrowed(view, &name, place).map(Value::Reference);
+            }
+            ("as_mut_slice" | "as_mut", []) => {
+                return self.borrowed(view, "_mut", place).map(Value::Reference);
+            }
+            _ if let Some(part) = self.part_method(view, call, args)? => return Ok(part),
             _ => {
-                let help = "a buffer has `compute`, `len`, `is_empty`, `dim`, `iter`, `iter_mut`, `fill`, `copy_from_slice` and `swap`";
-                return advise(
+                let (library, mut view) = match OF_SLICES.names.contains(&name.as_str()) {
+                    true => (&OF_SLICES, self.slice(view, &call.method)?.whole()),
+                    false => (&OF_BUFFERS, view.clone()),
+                };
+                view.is_array = false;
+                self.note_beyond_rust(OF_BUFFERS.names.contains(&name.as_str()));
+                if let ("dot", [other]) = (name.as_str(), args)
+                    && let Some(other) = other.value.as_view()
+                {
+                    self.slice(&view, &call.method)?;
+                    self.expect_same_shape(&view, other, "multiply", call)?;
+                }
+                let receiver = Operand {
+                    value: Value::Reference(view),
+                    at: place,
+                };
+                let result = self.library_method(
+                    library,
+                    &name,
                     &call.method,
-                    format!("kernels do not have this `{name}` on buffers"),
-                    help,
-                );
+                    &[&[receiver], args].concat(),
+                )?;
+                let known = [
+                    BUFFER_METHODS,
+                    super::parts::METHODS,
+                    super::axes::METHODS,
+                    OF_SLICES.names,
+                    OF_BUFFERS.names,
+                ]
+                .concat();
+                return result
+                    .ok_or_else(|| super::unknown::method(&call.method, "a buffer", &known));
             }
         }
         Ok(Value::UNIT)
     }
 
     fn copy(&mut self, to: &View, from: &View, call: &syn::ExprMethodCall) -> Checked<()> {
+        let from = self.of_equal_shape(to, &from.unnested(), call)?;
+        self.set_each(to, call, |this, indices| {
+            this.load(&from.element(indices), &call.args)
+        })
+    }
+
+    /// `from`, checked to have the shape of `to`.
+    pub(super) fn of_equal_shape(
+        &mut self,
+        to: &View,
+        from: &View,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<View> {
         if to.rank() != from.rank() {
             let (has, other) = (counted(to.rank(), "dimension", "dimensions"), from.rank());
             return Err(refuse(
@@ -128,9 +234,7 @@ impl Checker<'_, '_> {
                 vec![other, own],
             ));
         }
-        self.set_each(to, call, |this, indices| {
-            this.load(&from.element(indices), &call.args)
-        })
+        Ok(from)
     }
 
     /// A stage that sets each element of `view`.
@@ -168,6 +272,10 @@ impl Checker<'_, '_> {
                 )),
             };
         };
+        if let ([bytes], true) = (args, super::bits::joins_bytes(&text)) {
+            let found = self.bytes_in(owner, bytes)?;
+            return self.join_bytes(owner, name, found, bytes.at);
+        }
         let value = self.scalar_in(first.value.clone(), first.at)?;
         let source = match text.as_str() {
             "from" => return self.convert(&value, owner, first.at).map(Into::into),
@@ -184,7 +292,8 @@ impl Checker<'_, '_> {
                 self.expect(&value, owner, first.at)?;
                 let mut args = args.to_vec();
                 args[0].value = Typed::new(value.expr, owner).into();
-                return self.number_method(name, &args);
+                let order = self.ordering_method(name, &args)?;
+                return order.map_or_else(|| self.number_method(name, &args), Ok);
             }
         };
         self.expect(&value, source, first.at)?;
@@ -265,28 +374,66 @@ impl Checker<'_, '_> {
         if let Some(value) = self.math_function(name, args)? {
             return Ok(value);
         }
-        let known = Math::ALL
-            .iter()
-            .map(|function| function.name())
-            .chain(super::derived::names());
-        let help = match (text.as_str(), closest(&text, known)) {
-            ("unwrap" | "expect" | "unwrap_or", _) => {
-                "remove it: `max` and `min` give a number here, even over an empty range".into()
-            }
-            (checked, _) if checked.starts_with("checked_") => {
-                "kernels have no `Option`: test the operands with `if`".into()
-            }
-            (_, Some(other)) => format!("there is one called `{other}`"),
-            _ => "write it out with operators, or as a `#[private] fn`".to_string(),
+        if let Some(value) = self.bit_method(name, args)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.option_from_flag(name, args)? {
+            return Ok(value);
+        }
+        if text == "midpoint" && self.scalar_of(receiver.ty).is_float() {
+            return advise(
+                name,
+                "kernels have `midpoint` only on integers",
+                "write `(a + b) / 2.0`",
+            );
+        }
+        if let Some(value) = self.integer_library_method(&text, name, args)? {
+            return Ok(value);
+        }
+        // It suggests only what this type has.
+        let scalar = self.scalar_of(receiver.ty);
+        let suits = |function: &&Math| {
+            **function == Math::Abs || function.is_integer_only() != scalar.is_float()
         };
-        advise(
+        let mut known = Vec::from_iter(
+            Math::ALL
+                .iter()
+                .filter(suits)
+                .map(|function| function.name()),
+        );
+        known.extend(
+            super::derived::names(scalar.is_float())
+                .chain(super::ordering::METHODS.iter().copied()),
+        );
+        if !scalar.is_float() {
+            known.extend([super::bits::METHODS, OF_INTEGERS.names].concat());
+        }
+        Err(super::unknown::method(
             name,
-            format!(
-                "kernels do not have the method `{text}` on `{}`",
-                self.type_name(receiver.ty)
-            ),
-            help,
-        )
+            &format!("`{}`", self.type_name(receiver.ty)),
+            &known,
+        ))
+    }
+
+    /// `args[0].name(args[1..])`, if that is one of the library's methods of integers.
+    pub(super) fn integer_library_method(
+        &mut self,
+        name: &str,
+        written: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        if !OF_INTEGERS.names.contains(&name) {
+            return Ok(None);
+        }
+        let mut numbers = Vec::new();
+        for Operand { at, .. } in args {
+            let number = self.integer_in(&args[numbers.len()], &format!("`{written}`"))?;
+            numbers.push(Operand {
+                value: number.into(),
+                at: *at,
+            });
+        }
+        self.library_method(&OF_INTEGERS, name, written, &numbers)
     }
 }
 

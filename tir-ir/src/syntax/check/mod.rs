@@ -5,38 +5,77 @@
 //! first run only gathers constraints on the types of literals; the second knows every type.
 
 mod adapters;
+mod array;
 mod assigned;
 mod attributes;
+mod axes;
 mod binding;
+mod bits;
 mod block;
+mod boundary;
 mod branch;
 mod builtin;
 mod call;
+mod combinators;
+mod complex;
 mod compute;
 mod derived;
+mod dispatch;
+mod elements;
+mod erfc;
+mod expand;
 mod expr;
 mod facts;
+mod generics;
 mod held;
+mod helper;
 mod hoist;
+mod impls;
 mod infer;
+mod keeper;
+mod layout;
+mod lessons;
+mod library;
 mod lines;
 mod literal;
 mod loops;
+mod mapping;
 mod method;
+mod moves;
 mod operator;
+mod option;
+mod ordering;
+mod outer;
+mod overruns;
+mod parameters;
+mod parts;
 mod path;
+mod pattern;
+mod ping_pong;
 mod program;
 mod range;
+mod record;
 mod reduce;
+mod refutable;
+mod returns;
 mod scope;
+mod search;
 mod sequence;
-
+mod shape;
 mod signature;
+mod standard;
 mod stmt;
+mod stream;
+mod swap;
+mod tables;
+mod traits;
 mod types;
+mod unknown;
 mod unsigned;
 mod value;
+mod vectors;
 mod view;
+mod visit;
 
 use std::rc::Rc;
 
@@ -48,7 +87,9 @@ use super::rules::LetKinds;
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, PrimFunc, Scalar, Stmt, StmtKind, Var};
 use crate::syntax::names::{Names, Verbatim};
+pub use boundary::{Boundary, Flattened};
 use infer::{Class, Inference, Ty};
+pub(super) use parameters::rank_of;
 pub use program::Program;
 pub(super) use program::{Origin, check};
 
@@ -65,7 +106,16 @@ struct Checker<'a, 's> {
     type_args: Vec<(String, Scalar)>,
     type_params: Vec<crate::ir::TypeParam>,
     result: Option<Ty>,
+    /// The outputs that take a result which is no number, and its type.
+    results: Option<(Value, shape::Shape)>,
     scope: scope::Scope,
+    /// The expanded helper that the syntax in hand is written in, if any.
+    frame: Option<Rc<expand::Frame>>,
+    /// Where `return` leads, unless that is out of the function.
+    returns: Option<returns::Returns>,
+    /// Whether a `#[strict]` helper has been expanded.
+    is_strict: bool,
+    tables: tables::Tables,
 
     /// A token of the syntax in hand, on whose line is what that emits.
     span: Option<proc_macro2::Span>,
@@ -82,7 +132,6 @@ struct Checker<'a, 's> {
     block_names: Names<Verbatim>,
     /// What is being assigned or defined, which names the blocks of its reductions.
     subject: String,
-    in_closure: bool,
     in_branch: bool,
     /// Whether constant indices, dimensions and races are left for lowering to check.
     defers_checks: bool,
@@ -94,6 +143,14 @@ struct Checker<'a, 's> {
     loop_start: u64,
     /// The ids of the iterators in variables that may have given some of their items.
     advanced: FxHashSet<u64>,
+    /// What `max` and `min` have given, with the addresses of their calls.
+    extremes: FxHashMap<Expr, usize>,
+    /// The variables in scope that may stand for one buffer and then another.
+    movables: Vec<Rc<moves::Movable>>,
+    /// For each scope around the current point, an id below all that it defines.
+    levels: Vec<u64>,
+    /// Whether the run is ending at a choice between buffers.
+    has_chosen_buffers: bool,
 
     lets: LetKinds,
     /// The index variables of `let`s, in terms of sizes and loop variables.
@@ -120,6 +177,10 @@ struct Checker<'a, 's> {
     local: FxHashSet<u64>,
     /// The buffer that each matched one is a part of.
     aliases: FxHashMap<Buffer, Buffer>,
+    /// The inputs and the immutable arrays.
+    unchanging: FxHashSet<Buffer>,
+    /// The parameters that see whole tuples or structs along their last dimension.
+    whole_elements: FxHashSet<Buffer>,
     parallel_loops: Vec<(Var, syn::Attribute)>,
     /// How many writes there have been, for noticing those in the middle of an expression.
     writes: usize,
@@ -135,7 +196,17 @@ struct Memo {
     has_signed_sizes: bool,
     /// The expressions within each macro call and attribute.
     arguments: FxHashMap<usize, Rc<[syn::Expr]>>,
+    /// The language's own methods, by the addresses of a call and of the method.
+    placed: FxHashMap<(usize, usize), Rc<super::Function>>,
+    /// The length of each `from_fn`.
+    lengths: FxHashMap<usize, mapping::Length>,
     callables: FxHashMap<usize, Rc<syn::Expr>>,
+    /// The expressions that stand for some statements.
+    rewritten: FxHashMap<usize, Rc<syn::Expr>>,
+    /// The types that are written for the results of closures and helpers.
+    results: FxHashMap<usize, Rc<syn::Type>>,
+    /// By the addresses of a call and of the body that it calls.
+    expansions: FxHashMap<(usize, usize), Rc<expand::Expansion>>,
 }
 
 fn address<T>(node: &T) -> usize {
@@ -148,12 +219,12 @@ fn now() -> u64 {
 }
 
 /// The name that an identifier spells, without any `r#`.
-fn name_of(ident: &syn::Ident) -> String {
+pub(super) fn name_of(ident: &syn::Ident) -> String {
     syn::ext::IdentExt::unraw(ident).to_string()
 }
 
 /// `expr` without the parentheses around it, visible or left by `macro_rules!`.
-fn bare(mut expr: &syn::Expr) -> &syn::Expr {
+pub(super) fn bare(mut expr: &syn::Expr) -> &syn::Expr {
     while let syn::Expr::Paren(syn::ExprParen { expr: inner, .. })
     | syn::Expr::Group(syn::ExprGroup { expr: inner, .. }) = expr
     {
@@ -196,7 +267,11 @@ impl Checker<'_, '_> {
             self.scope.mark(),
         );
         let (facts, loop_start, span) = (self.facts.len(), self.loop_start, self.span);
+        let movables = self.movables.len();
+        self.levels.push(now());
         let result = evaluate(self);
+        self.levels.pop();
+        self.movables.truncate(movables);
         (self.loop_start, self.span) = (loop_start, span);
         self.facts.truncate(facts);
         self.scope.release(mark);

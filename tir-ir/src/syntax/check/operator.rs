@@ -49,14 +49,18 @@ impl Checker<'_, '_> {
             }
             (UnOp::Neg(_), _) => (UnaryOp::Neg, Class::Number),
             (UnOp::Not(_), _) => (UnaryOp::Not, Class::Bits),
-            _ => {
-                return Ok(match self.eval(&unary.expr)? {
-                    Value::Reference(view) => Value::Place(view),
-                    other => other,
-                });
-            }
+            _ => return self.eval(&unary.expr).map(Value::dereferenced),
         };
-        let value = self.scalar(&unary.expr)?;
+        let (value, at): (_, At) = (self.eval(&unary.expr)?, &*unary.expr);
+        if value.record().is_some() {
+            let (name, method) = if op == UnaryOp::Neg {
+                ("Neg", "neg")
+            } else {
+                ("Not", "not")
+            };
+            return self.trait_method(name, method, vec![Operand { value, at }], &unary.op);
+        }
+        let value = self.scalar_in(value, at)?;
         self.expect_class(&value, class, &format!("`{op}`"), &unary.expr)?;
         let mut result = value.with(Expr::unary(op, value.expr.clone()));
         if op == UnaryOp::Neg {
@@ -76,6 +80,15 @@ impl Checker<'_, '_> {
             (op @ (BinaryOp::And | BinaryOp::Or), _) => self.short_circuit(op, binary),
             (op, false) => {
                 let operands = self.operands([&*binary.left, &*binary.right])?;
+                if let Some(value) = self.compare_slices(&binary.op, &operands)? {
+                    return Ok(value);
+                }
+                let compares = matches!(op, BinaryOp::Eq | BinaryOp::Ne);
+                if operands.iter().any(|it| it.value.record().is_some())
+                    || compares && operands.iter().all(|it| it.value.is_composite())
+                {
+                    return self.composite_operator((op, false), operands, &binary.op);
+                }
                 self.apply(op, &operands[0], &operands[1]).map(Into::into)
             }
         }
@@ -89,6 +102,15 @@ impl Checker<'_, '_> {
         right: &Operand,
     ) -> Checked<Typed> {
         use BinaryOp::*;
+        if let (Eq | Ne, Value::Optional(a), Value::Optional(b)) = (op, &left.value, &right.value) {
+            let equal = self.options_equal(a, b, right.at)?;
+            return Ok(if op == Eq { equal } else { !equal }.into());
+        }
+        if let (Lt | Le | Gt | Ge, Value::Tuple(_)) = (op, &left.value) {
+            let (order, is_ordered) =
+                self.order("partial_cmp", &left.value, &right.value, right.at)?;
+            return Ok(is_ordered.and(Expr::combine(op, order, 0)).into());
+        }
         let (a, mut b) = (
             self.scalar_in(left.value.clone(), left.at)?,
             self.scalar_in(right.value.clone(), right.at)?,
@@ -164,13 +186,17 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Checked<()> {
+        if self.permute(assign)? {
+            return Ok(());
+        }
         self.name_subject(&assign.left);
         let value = self.eval(&assign.right)?;
         let mut value = self.read(value, &assign.right)?;
         let (writes, (stmts, target)) =
             (self.writes, self.capture(|this| this.target(&assign.left))?);
         // Every part of the value is computed before any is written.
-        if matches!(value, Value::Tuple(_))
+        if value.is_compound()
+            || matches!(target, Value::Movable(_))
             || !stmts.is_empty() && (writes != self.writes || has_call(&value))
         {
             value = self.evaluated(value);
@@ -194,13 +220,14 @@ impl Checker<'_, '_> {
     /// A place, or a tuple of them. `_` is [`Value::Never`].
     fn target(&mut self, expr: &syn::Expr) -> Checked<Value> {
         match bare(expr) {
-            syn::Expr::Tuple(tuple) => tuple
-                .elems
+            syn::Expr::Tuple(syn::ExprTuple { elems, .. })
+            | syn::Expr::Array(syn::ExprArray { elems, .. }) => elems
                 .iter()
                 .map(|item| self.target(item))
                 .collect::<Checked<_>>()
                 .map(Value::Tuple),
             syn::Expr::Infer(_) => Ok(Value::Never),
+            other if let Some(variable) = self.reference_variable(other)? => Ok(variable),
             other => self.eval(other),
         }
     }
@@ -209,24 +236,29 @@ impl Checker<'_, '_> {
     pub(super) fn evaluated(&mut self, value: Value) -> Value {
         match value {
             Value::Scalar(typed) => typed.with(self.freeze(&typed.expr)).into(),
-            Value::Tuple(items) => {
-                Value::Tuple(items.into_iter().map(|item| self.evaluated(item)).collect())
-            }
             Value::Reference(view) => Value::Reference(self.frozen(&view)),
             Value::Place(view) if view.rank() == 0 => Value::Place(self.frozen(&view)),
             Value::Sequence(items) => Value::Sequence(self.frozen_sequence(&items).into()),
-            other => other,
+            other => other.map_parts(|part| self.evaluated(part)),
         }
     }
 
     pub(super) fn write(&mut self, target: &Value, place: At, value: Value, at: At) -> Checked<()> {
         match (target, value) {
             (Value::Never, value) | (_, value @ Value::Never) => self.discard(value, at),
+            (Value::Movable(variable), value) => self.move_variable(variable, &value, at),
+            (Value::Optional(option), value) => self.write_option(option, place, &value, at),
+            (_, value)
+                if value.is_composite()
+                    && !matches!((target, &value), (Value::Tuple(_), Value::Tuple(_))) =>
+            {
+                self.write_composite(target, place, value, at)
+            }
             (Value::Tuple(targets), Value::Tuple(items)) if targets.len() == items.len() => targets
                 .iter()
                 .zip(items)
                 .try_for_each(|(target, item)| self.write(target, place, item, at)),
-            (Value::Tuple(_), value) => Err(refuse(
+            (Value::Tuple(_) | Value::Struct(..), value) => Err(refuse(
                 at,
                 format!(
                     "expected {}, found {}",
@@ -247,8 +279,26 @@ impl Checker<'_, '_> {
     fn update(&mut self, op: BinaryOp, binary: &syn::ExprBinary) -> Checked<()> {
         let (place, at) = (&*binary.left, &*binary.right);
         self.name_subject(place);
-        let mut value = self.scalar(at)?;
-        let (writes, (stmts, target)) = (self.writes, self.capture(|this| this.eval(place))?);
+        let (start, value) = (self.out.len(), self.eval(at)?);
+        let value = self.read(value, at)?;
+        let (writes, (mut stmts, target)) = (self.writes, self.capture(|this| this.eval(place))?);
+        if target.record().is_some() || value.record().is_some() {
+            // Unless both are numbers, Rust finds the place first.
+            let (frozen, target) = self.capture(|this| Ok(this.evaluated(target)))?;
+            stmts.extend(frozen);
+            self.out.splice(start..start, stmts);
+            let args = vec![
+                Operand {
+                    value: target,
+                    at: place,
+                },
+                Operand { value, at },
+            ];
+            return self
+                .composite_operator((op, true), args, &binary.op)
+                .map(drop);
+        }
+        let mut value = self.scalar_in(value, at)?;
         let mut element = assignable(&target, place)?.clone();
         let index_has_call = element.indices().iter().any(Expr::has_call);
         if value.expr.has_call() || writes != self.writes {
@@ -278,7 +328,7 @@ fn has_call(value: &Value) -> bool {
     matches!(value, Value::Scalar(typed) if typed.expr.has_call())
 }
 
-fn assignable<'v>(target: &'v Value, at: At) -> Checked<&'v View> {
+pub(super) fn assignable<'v>(target: &'v Value, at: At) -> Checked<&'v View> {
     match target.as_view() {
         Some(view) if view.rank() == 0 => Ok(view),
         Some(view) => advise(

@@ -17,7 +17,19 @@ pub(super) fn segments(path: &syn::Path) -> Vec<String> {
         .map(|segment| name_of(&segment.ident))
         .collect();
     let last = names.pop();
-    names.retain(|name| !["std", "core", "tir", "half", "cmp", "mem"].contains(&name.as_str()));
+    names.retain(|name| {
+        ![
+            "std",
+            "core",
+            "tir",
+            "half",
+            "num",
+            "num_complex",
+            "cmp",
+            "mem",
+        ]
+        .contains(&name.as_str())
+    });
     if names.len() == 2 && names[1] == "consts" && Scalar::from_name(&names[0]).is_some() {
         names.pop();
     }
@@ -48,11 +60,13 @@ impl Checker<'_, '_> {
         self.scope.get(name).is_some()
             || self.items.constants.contains_key(name)
             || self.items.imports.contains_key(name)
+            || self.items.outer_tables.contains_key(name)
     }
 
     /// Whether `path` is left for Rust to look up, in the module around the macro.
     fn is_outer(&self, path: &syn::Path) -> bool {
         self.items.origin == Origin::Macro
+            && !self.is_associated(path)
             && match &segments(path)[..] {
                 [name] => {
                     is_constant_name(name)
@@ -68,7 +82,9 @@ impl Checker<'_, '_> {
     pub(super) fn names_function(&self, path: &syn::Path) -> bool {
         match &segments(path)[..] {
             [name] if path.segments.len() == 1 => {
-                !self.is_declared(name) && self.items.functions.contains_key(name)
+                !self.is_declared(name)
+                    && (self.items.functions.contains_key(name)
+                        || self.struct_named(name).is_some())
             }
             [.., last] => !is_constant_name(last),
             [] => false,
@@ -91,16 +107,21 @@ impl Checker<'_, '_> {
         match &segments(path)[..] {
             [name] if let Some(value) = self.scope.get(name) => {
                 self.check_unadvanced(name, value, path)?;
-                Ok(self.in_formula(value.clone()))
+                let value = self.in_formula(value.clone());
+                self.resolved(value, path)
             }
             [name] if let Some(var) = self.items.imports.get(name) => Ok(Typed::size(var).into()),
+            [name] if let Some(&table) = self.items.outer_tables.get(name) => {
+                let site = super::scope::Site::default();
+                self.table(name, |this| {
+                    this.within(&site, |this| this.outer_table(table))
+                })
+            }
             [name] if let Some(&constant) = self.items.constants.get(name) => {
-                self.scope.hide(0);
-                let value = self.constant(constant);
-                self.scope.reveal();
-                value
+                self.module_constant(constant)
             }
             [ty, name] if let Some(ty) = self.named_type(ty) => self.type_constant(ty, name, path),
+            _ if self.is_associated(path) => self.associated(path, None),
             _ if self.is_outer(path) => Ok(self.outer_constant(path, None).into()),
             names => self.unknown_name(&names.join("::"), path),
         }
@@ -155,7 +176,12 @@ impl Checker<'_, '_> {
         let value = self.eval(&item.expr)?;
         self.subject = subject;
         self.ascribe(&value, &item.ty, &item.expr)?;
-        let mut value = self.restated(value, Some(&item.ty));
+        let value = self.restated(value, Some(&item.ty));
+        Ok(self.worked_out(value))
+    }
+
+    /// `value` as a constant: folded if it is a number, and read-only if it is an array.
+    pub(super) fn worked_out(&mut self, mut value: Value) -> Value {
         if let Value::Scalar(typed) = &mut value
             && typed.ty == Ty::Usize
             && self.bounds.is_moderate(&typed.expr)
@@ -163,7 +189,7 @@ impl Checker<'_, '_> {
         {
             typed.ty = self.length_type();
         }
-        Ok(match value {
+        match value {
             Value::Scalar(typed)
                 if typed.expr.depth() > 1
                     && self.memo.types.is_settled
@@ -173,12 +199,8 @@ impl Checker<'_, '_> {
                     .with(evaluate(&typed.expr, &|_| None).map_or(typed.expr.clone(), Into::into))
                     .into()
             }
-            Value::Owned(view) => Value::Reference(super::View {
-                read_only: Some("it is a constant: use `let mut`"),
-                ..view
-            }),
-            other => other,
-        })
+            other => self.held_as(other, "it is a constant: use `let mut`"),
+        }
     }
 
     /// The variable that gets the value of the Rust expression `tokens` when the kernel is first used.
@@ -197,7 +219,11 @@ impl Checker<'_, '_> {
             _ => scalar,
         };
         let var = match self.memo.types.is_settled {
-            true => self.items.outer_constant(&name, own, tokens),
+            true => {
+                let tokens = tokens.to_token_stream();
+                self.items
+                    .outer_constant(&name, own, tokens.clone(), tokens)
+            }
             false => Var::index(name).retyped(own),
         };
         Typed::new(var.expr().cast(scalar), ty)

@@ -1,16 +1,16 @@
 //! Checking a whole module.
 
-use proc_macro2::TokenStream;
-use quote::ToTokens;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attributes::{self, own_name};
-use super::{At, Checked, Checker, Diagnostic, Memo, name_of, refuse};
+use super::attributes;
+use super::{Checked, Checker, Diagnostic, Memo, name_of, refuse};
 use crate::analysis::Accesses;
 use crate::ext::*;
-use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, VarKind, verify};
+use crate::ir::keys::STRICT;
+use crate::ir::{Module, PrimFunc, Scalar, TypeParam, Var, verify};
 use crate::syntax::bounds::Bounds;
-use crate::syntax::source::{Function, Import, Source};
+use crate::syntax::outer::Outer;
+use crate::syntax::source::{Function, Source};
 use crate::syntax::wrapping::with_wrapping;
 
 /// Where the text is from.
@@ -27,8 +27,14 @@ pub struct Program {
     pub module: Module,
     /// For each function of the source, its signature if that much is right.
     pub signatures: Vec<Option<PrimFunc>>,
-    /// For each constant of the module, the Rust expression that gives its value.
-    pub constants: Vec<TokenStream>,
+    /// For each function that has a signature, by its identifier, how that became the IR's.
+    pub boundaries: FxHashMap<String, super::Boundary>,
+    /// For each constant of the module, where its value is from.
+    pub constants: Vec<Outer>,
+    /// For each struct of the source, whether a kernel can hold it.
+    pub valid_structs: Vec<bool>,
+    /// The items of `impl`s that only kernels have, by the position of the `impl` and their own within it.
+    pub kernel_only: Vec<(usize, usize)>,
     /// The constants that some function takes to be below 2⁶³, which Rust must check.
     pub signed_constants: Vec<Var>,
     pub(in crate::syntax) errors: Vec<Diagnostic>,
@@ -50,10 +56,22 @@ pub(super) struct Items<'s> {
     pub signatures: Vec<Option<PrimFunc>>,
     pub constants: FxHashMap<String, &'s syn::ItemConst>,
     pub imports: FxHashMap<String, Var>,
-    outer: Vec<(Var, TokenStream)>,
+    pub structs: FxHashMap<String, std::rc::Rc<syn::ItemStruct>>,
+    pub boundaries: FxHashMap<String, super::Boundary>,
+    /// The tables that are declared with no value.
+    pub outer_tables: FxHashMap<String, &'s syn::ItemConst>,
+    pub outer: Vec<(Var, Outer)>,
+    /// The functions and constants of `impl`s, by name.
+    pub methods: FxHashMap<String, Vec<std::rc::Rc<super::impls::Method>>>,
+    pub complex: std::cell::OnceCell<super::complex::Complex>,
+    /// Whether the method that is being checked does what Rust could not.
+    pub goes_beyond_rust: bool,
     /// Those of `outer` whose sign matters to a function.
     signed: Vec<Var>,
     instances: Vec<Instance>,
+    /// The addresses of the bodies of the expanded helpers that treat sizes as `i64`s.
+    pub signed_helpers: FxHashSet<usize>,
+    pub culprit: Option<super::overruns::Culprit>,
 }
 
 /// A copy of a generic function, for the types that a call gives it.
@@ -67,26 +85,13 @@ pub(super) struct Instance {
 }
 
 impl Items<'_> {
-    /// The variable that stands for the Rust expression `tokens`.
-    pub(super) fn outer_constant(&mut self, name: &str, ty: Scalar, tokens: At) -> Var {
-        let known = self
-            .outer
-            .iter()
-            .find(|(var, _)| var.name() == name && var.dtype() == ty);
-        known.map(|(var, _)| var.clone()).unwrap_or_else(|| {
-            let kind = if ty == Scalar::I64 {
-                VarKind::Index
-            } else {
-                VarKind::Data
-            };
-            let var = Var::new(name, ty, kind);
-            self.outer.push((var.clone(), tokens.to_token_stream()));
-            var
-        })
-    }
-
     pub(super) fn is_outer(&self, var: &Var) -> bool {
         self.outer.iter().any(|(known, _)| known == var)
+    }
+
+    pub(super) fn outer_named(&self, name: &str) -> Option<Var> {
+        let mut vars = self.outer.iter().map(|(var, _)| var);
+        vars.find(|var| var.name() == name).cloned()
     }
 
     pub(super) fn has_outer(&self) -> bool {
@@ -125,24 +130,8 @@ impl Items<'_> {
         instance.name
     }
 
-    fn import(&mut self, Import { attrs, name, ty }: &Import) -> Checked<()> {
-        attributes::allow(attrs, &["name"], "a constant")?;
-        let mut memo = Memo::default();
-        let ty = Checker::new(self, &mut memo).number_type(ty)?;
-        let own = own_name(attrs, name)?;
-        let tokens = match own == name_of(name) {
-            true => name.to_token_stream(),
-            false => own
-                .parse()
-                .map_err(|_| refuse(name, "the name of this constant is not Rust"))?,
-        };
-        let var = self.outer_constant(&own, ty, &tokens);
-        self.imports.insert(name_of(name), var);
-        Ok(())
-    }
-
     /// Runs `check` to infer types, anew if its sizes turn out to be signed, and then for its result.
-    fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
+    pub(super) fn twice<T>(&mut self, check: impl Fn(&mut Checker) -> Checked<T>) -> Checked<T> {
         let mut memo = Memo::default();
         let index_type = self.infer(&mut memo, &check);
         if !memo.has_signed_sizes && memo.types.takes_usize_as_signed() {
@@ -158,10 +147,10 @@ impl Items<'_> {
     /// then stops the last run too, which can name the types involved.
     fn infer<T>(&mut self, memo: &mut Memo, check: impl Fn(&mut Checker) -> Checked<T>) -> Scalar {
         loop {
-            let before = memo.types.learnt();
+            let (before, lessons) = (memo.learnt(), memo.types.lessons.count());
             let mut checker = Checker::new(self, memo);
             let (is_whole, index_type) = (check(&mut checker).is_ok(), checker.index_type);
-            if is_whole || memo.types.learnt() <= before {
+            if (is_whole || memo.learnt() <= before) && memo.types.lessons.count() == lessons {
                 return index_type;
             }
         }
@@ -172,14 +161,27 @@ impl Items<'_> {
         function: &Function,
         instance: Option<&Instance>,
     ) -> Checked<Definition> {
+        let definition = self.definition(function, instance)?;
+        self.check_overruns(&definition.func, function, instance)?;
+        Ok(definition)
+    }
+
+    pub(super) fn definition(
+        &mut self,
+        function: &Function,
+        instance: Option<&Instance>,
+    ) -> Checked<Definition> {
         let body = function.body.as_ref().map_err(Clone::clone)?;
         self.twice(|checker| {
-            let signature = checker.signature(function, instance)?;
+            let mut signature = checker.signature(function, instance)?;
             let is_rust = checker.memo.types.is_settled
                 && attributes::find(&function.attrs, "index").is_none();
             checker.wraps_ranges = is_rust;
             let line = checker.line_at(function.sig.ident.span());
             let body = checker.function_body(function, body)?.at_line(line);
+            if checker.is_strict {
+                signature.attrs.insert(STRICT.into(), true.into());
+            }
             let func = signature.with_body(
                 is_rust
                     .then(|| with_wrapping(&body))
@@ -197,7 +199,7 @@ impl Items<'_> {
 }
 
 /// A checked function, with the tokens that later errors point at.
-struct Definition {
+pub(super) struct Definition {
     func: PrimFunc,
     ident: syn::Ident,
     parallel_loops: Vec<(Var, syn::Attribute)>,
@@ -230,9 +232,17 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .map(|constant| (name_of(&constant.ident), constant))
             .collect(),
         imports: FxHashMap::default(),
+        structs: FxHashMap::default(),
+        boundaries: FxHashMap::default(),
+        outer_tables: FxHashMap::default(),
+        methods: FxHashMap::default(),
+        complex: Default::default(),
+        goes_beyond_rust: false,
         outer: Vec::new(),
         signed: Vec::new(),
         instances: Vec::new(),
+        signed_helpers: FxHashSet::default(),
+        culprit: None,
     };
     errors.extend(
         source
@@ -240,10 +250,13 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
             .iter()
             .filter_map(|import| items.import(import).err()),
     );
+    let methods = items.declare_methods(&mut errors);
+    let valid_structs = items.declare_structs(&mut errors);
     for (at, function) in source.functions.iter().enumerate() {
         let (ident, name) = (&function.sig.ident, name_of(&function.sig.ident));
         let signature = match *items.functions.entry(name).or_insert(at) == at {
-            true => items.twice(|checker| checker.signature(function, None)),
+            true if function.is_helper() && function.is_expanded() => Ok(None),
+            true => (items.twice(|checker| checker.signature(function, None))).map(Some),
             false => Err(refuse(
                 ident,
                 format!("there is already a function called `{ident}`"),
@@ -252,8 +265,24 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
         };
         items
             .signatures
-            .push(signature.map_err(|error| errors.push(error)).ok());
+            .push(signature.map_err(|error| errors.push(error)).ok().flatten());
     }
+    for function in &source.functions {
+        if function.is_helper() && function.is_expanded() {
+            errors.extend(
+                items
+                    .twice(|checker| checker.check_alone(function.as_helper()?))
+                    .err(),
+            );
+        }
+    }
+    for alias in source.aliases.iter().filter(|_| origin == Origin::Macro) {
+        // An alias has no mistakes until it is used.
+        drop(items.twice(|checker| checker.note_lengths(alias)));
+    }
+    let kernel_only = items.check_methods(&methods, &mut errors);
+    // Those were only rehearsals.
+    items.instances.clear();
 
     let mut definitions = Vec::new();
     for (at, function) in source.functions.iter().enumerate() {
@@ -283,9 +312,15 @@ pub(in crate::syntax) fn check(source: &Source, origin: Origin) -> Program {
     if errors.is_empty() {
         errors.extend(verified(&module, &definitions).err());
     }
+    // A mistake in an expanded helper is found again at each call.
+    let mut seen = FxHashSet::default();
+    errors.retain(|error| seen.insert(error.identity()));
     Program {
         module,
         signatures: items.signatures,
+        boundaries: items.boundaries,
+        kernel_only,
+        valid_structs,
         constants,
         signed_constants: items.signed,
         errors,
@@ -311,15 +346,27 @@ fn verified(module: &Module, definitions: &[Definition]) -> Checked<()> {
 }
 
 impl<'a, 's> Checker<'a, 's> {
-    fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
+    pub(super) fn new(items: &'a mut Items<'s>, memo: &'a mut Memo) -> Self {
+        let type_params =
+            Vec::from_iter(items.source.outer_types().map(|(name, bound)| TypeParam {
+                name: name_of(name),
+                bound,
+            }));
+        let stands_for =
+            |(param, at): (&TypeParam, u8)| (param.name.clone(), Scalar::Param(at, param.bound));
         Self {
             items,
             memo,
             index_type: Scalar::I64,
-            type_args: Vec::new(),
-            type_params: Vec::new(),
+            type_args: type_params.iter().zip(0..).map(stands_for).collect(),
+            type_params,
             result: None,
+            results: None,
             scope: Default::default(),
+            frame: None,
+            returns: None,
+            is_strict: false,
+            tables: Default::default(),
             span: None,
             out: Vec::new(),
             header: None,
@@ -328,13 +375,16 @@ impl<'a, 's> Checker<'a, 's> {
             reductions: Default::default(),
             block_names: Default::default(),
             subject: "result".into(),
-            in_closure: false,
             in_branch: false,
             defers_checks: false,
             wraps_ranges: false,
             in_pure: false,
             loop_start: 0,
             advanced: Default::default(),
+            extremes: Default::default(),
+            movables: Vec::new(),
+            levels: Vec::new(),
+            has_chosen_buffers: false,
             lengths: Default::default(),
             lets: Default::default(),
             index_formulas: Default::default(),
@@ -351,6 +401,8 @@ impl<'a, 's> Checker<'a, 's> {
             narrow_loop_vars: Default::default(),
             local: Default::default(),
             aliases: Default::default(),
+            unchanging: Default::default(),
+            whole_elements: Default::default(),
             parallel_loops: Vec::new(),
             writes: 0,
             depth: 0,

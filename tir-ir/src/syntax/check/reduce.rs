@@ -10,8 +10,33 @@ use crate::syntax::accumulate::marked;
 use crate::syntax::rules::{mutable_scalar, range_between};
 use crate::syntax::stage::{Fold, Loops, over_nothing, stage};
 
-const METHODS: &str = "an iterator has `map`, `filter`, `rev`, `step_by`, `skip`, `take`, `zip` and `enumerate`, \
-    and ends in `sum`, `product`, `max`, `min`, `argmax`, `argmin`, `count`, `any`, `all`, `fold` or `for_each`";
+/// The methods of iterators that this file and `adapters` have.
+const METHODS: &[&str] = &[
+    "map",
+    "filter",
+    "rev",
+    "step_by",
+    "skip",
+    "take",
+    "zip",
+    "enumerate",
+    "cycle",
+    "copied",
+    "cloned",
+    "sum",
+    "product",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "count",
+    "any",
+    "all",
+    "fold",
+    "for_each",
+    "collect",
+    "len",
+];
 
 /// A reduction whose term is a plain expression.
 #[derive(Clone)]
@@ -35,6 +60,40 @@ impl Checker<'_, '_> {
             return Ok(Value::Sequence(adapted.held_by(None).into()));
         }
         let name = call.method.to_string();
+        match (name.as_str(), args) {
+            ("by_ref", []) => return self.advance(items, call).map(|()| super::held::held(items)),
+            ("remainder" | "into_remainder", []) if let Some(rest) = items.remainder() => {
+                return Ok(rest.clone());
+            }
+            ("collect", []) => return self.collect(items, call),
+            ("max" | "min", [])
+                if self
+                    .memo
+                    .types
+                    .lessons
+                    .options
+                    .contains(&super::address(call)) =>
+            {
+                return self.extreme_item(items, call);
+            }
+            ("eq", [other]) => {
+                let operands = [
+                    Operand {
+                        value: Value::Sequence(items.clone().into()),
+                        at: &call.receiver,
+                    },
+                    other.clone(),
+                ];
+                return self.library_call(
+                    &super::library::OF_ITERATORS,
+                    "eq",
+                    (super::address(&call.method), call.method.span()),
+                    &operands,
+                );
+            }
+            _ if let Some(item) = self.search_method(items, call, args)? => return Ok(item),
+            _ => {}
+        }
         if name != "len" {
             self.run_prelude(items, call)?;
         }
@@ -42,8 +101,24 @@ impl Checker<'_, '_> {
             self.advance(items, call)?;
         }
         let mut result = match (name.as_str(), args) {
-            ("sum" | "count", []) => self.reduction(items, Add, call)?,
-            ("product", []) => self.reduction(items, Mul, call)?,
+            ("sum" | "product", []) => {
+                let (op, names) = (
+                    if name == "sum" { Add } else { Mul },
+                    self.block_names.mark(),
+                );
+                match self.reduction_of_any(items, op, call)? {
+                    Ok(number) => number,
+                    Err(record) => {
+                        self.block_names.release(names);
+                        return self.combined(
+                            &record,
+                            Value::Sequence(items.without_prelude().into()),
+                            call,
+                        );
+                    }
+                }
+            }
+            ("count", []) => self.reduction(items, Add, call)?,
             ("max" | "argmax", []) => self.reduction(items, Max, call)?,
             ("min" | "argmin", []) => self.reduction(items, Min, call)?,
             ("any", [test]) => self.reduction(&items.clone().mapped(callable(test)?), Or, call)?,
@@ -66,13 +141,14 @@ impl Checker<'_, '_> {
                 self.contains(range, items.ends(), value)?.into()
             }
             _ => {
-                return advise(
-                    &call.method,
-                    format!("kernels do not have this `{name}` on iterators"),
-                    METHODS,
-                );
+                let known = [METHODS, super::stream::ADAPTERS, super::search::METHODS].concat();
+                return Err(super::unknown::method(&call.method, "an iterator", &known));
             }
         };
+        if matches!(name.as_str(), "max" | "min") {
+            self.extremes
+                .insert(result.expr.clone(), super::address(call));
+        }
         let stated: Vec<_> = call.turbofish.iter().flat_map(|list| &list.args).collect();
         if let (Some(dtype), [syn::GenericArgument::Type(ty)]) =
             (self.turbofish(&stated)?, &stated[..])
@@ -84,24 +160,63 @@ impl Checker<'_, '_> {
         Ok(result.into())
     }
 
-    fn reduction(
+    pub(super) fn reduction(
         &mut self,
         items: &Sequence,
         op: BinaryOp,
         call: &syn::ExprMethodCall,
     ) -> Checked<Typed> {
+        self.reduction_of_any(items, op, call)?.or_else(|record| {
+            let message = format!(
+                "`{}` needs numbers, but each item is a `{}`",
+                call.method,
+                record.name()
+            );
+            advise(
+                &call.receiver,
+                message,
+                "`map` them to numbers, or use `fold`",
+            )
+        })
+    }
+
+    /// The result if the items are numbers. If they are structs, it emits nothing and says which.
+    fn reduction_of_any(
+        &mut self,
+        items: &Sequence,
+        op: BinaryOp,
+        call: &syn::ExprMethodCall,
+    ) -> Checked<Result<Typed, super::shape::Record>> {
+        let mut record = None;
+        if items.stream().is_some() {
+            if call.method == "sum" || call.method == "product" {
+                let look = |_: &mut Self, item: Value| {
+                    record = item.record();
+                    Ok(())
+                };
+                self.rehearse(|this| this.for_each(items, call, look))?;
+            }
+            return match record {
+                Some(record) => Ok(Err(record)),
+                None => self.stream_reduction(items, op, call).map(Ok),
+            };
+        }
         let (method, loops) = (call.method.to_string(), self.counters(items, None));
         let position = match method.starts_with("arg") {
-            true => Some(
-                range_between(&items.line(&call.method)?.min, &loops[0].0.expr())
-                    .extent
-                    .cast(Scalar::I64),
-            ),
+            true if !items.has_places() => {
+                return items.line(&call.method).map(|_| Ok(Expr::from(0).into()));
+            }
+            true => Some(position_in(&loops)),
             false => None,
         };
         // The type of the items, where they are combined in another.
         let (mut own_type, first_id) = (None, now());
-        let mut term = |this: &mut Self, item| {
+        let mut term = |this: &mut Self, item: Value| {
+            this.note_item_of(call, &item);
+            record = item.record().filter(|_| method != "count");
+            if record.is_some() {
+                return Ok(Value::UNIT);
+            }
             let term = if method == "count" {
                 this.discard(item, &call.receiver)?;
                 this.length_of(1.into())
@@ -129,14 +244,16 @@ impl Checker<'_, '_> {
         };
         let (stmts, term) =
             self.capture(|this| this.visit(items, &loops, &mut term, &skipped, &call.receiver))?;
+        if let Some(record) = record {
+            return Ok(Err(record));
+        }
         let term = self.scalar_in(term, &call.receiver)?;
         if matches!(op, BinaryOp::And | BinaryOp::Or)
             && !(self.is_harmless(&loops, &stmts, &term.expr, first_id)
                 && (!items.is_of_range() || self.are_short(&loops, &term.expr)))
         {
-            return Ok(self
-                .search(&loops, stmts, term.expr, op == BinaryOp::Or)
-                .into());
+            let found = self.search(&loops, stmts, term.expr, op == BinaryOp::Or);
+            return Ok(Ok(found.into()));
         }
         let ty = match (&position, own_type) {
             (Some(_), _) => Ty::Size,
@@ -159,7 +276,7 @@ impl Checker<'_, '_> {
             position,
         };
         let result = self.reduce(reduction, stmts, method);
-        Ok(Typed::new(result.cast(self.scalar_of(ty)), ty))
+        Ok(Ok(Typed::new(result.cast(self.scalar_of(ty)), ty)))
     }
 
     /// `any` if `wanted` is true, and otherwise `all`: a loop that ends at the first such `test`.
@@ -172,7 +289,7 @@ impl Checker<'_, '_> {
                 .chain([found.store([0; 0], as_wanted(test))]),
         );
         self.emit(declared(&found, false.into()));
-        self.emit(until(loops, &found, body));
+        self.emit(until(loops, std::slice::from_ref(&found), body));
         as_wanted(found.load([0; 0]))
     }
 
@@ -266,6 +383,7 @@ impl Checker<'_, '_> {
             this.expect_alike(&next, &so_far, step.at).map(|()| next)
         };
         if let Value::Scalar(start) = &start.value
+            && items.stream().is_none()
             && let Some(result) = self.fold_as_reduction(items, start, &mut next, at)?
         {
             return Ok(result.into());
@@ -320,6 +438,20 @@ impl Checker<'_, '_> {
         let ty = self.common_type(&[&before_typed, &after]);
         Ok(Some(Typed::new(result.cast(start.expr.scalar()), ty)))
     }
+}
+
+/// How many points of `loops` come before the current one.
+fn position_in(loops: &Loops) -> Expr {
+    let mut before = None::<Expr>;
+    for (var, range) in loops {
+        let own = range_between(&range.min, &var.expr())
+            .extent
+            .cast(Scalar::I64);
+        before = Some(before.map_or(own.clone(), |rows| {
+            rows * range.extent.cast(Scalar::I64) + own
+        }));
+    }
+    before.unwrap_or(0.into())
 }
 
 /// The operator and the term of an update that is `so_far op term`, inside any `let`s.

@@ -1,25 +1,23 @@
 //! Ranges and iterators: loops, with a recipe for the item at each of their points.
 
+use std::rc::Rc;
+
 use syn::Pat;
 
-use super::binding::{pattern_name, split_type};
-use super::branch::Arm;
-use super::range::{Count, Ends};
+use super::range::{Count, Ends, LONGEST_LOOP};
+use super::stream::Stream;
 use super::value::Callable;
-use super::view::shifted;
-use super::{At, Checked, Checker, Operand, Ty, Typed, Value, View, advise};
-use crate::ext::*;
-use crate::ir::{Expr, ExprKind, Range, Scalar, Var, VarKind};
-use crate::syntax::stage::Loops;
-use crate::syntax::wrapping::as_data;
+use super::{Checked, Operand, Ty, Value, View, advise};
+use crate::ir::{Expr, Range, Scalar};
+use crate::syntax::stage::length_of_loop;
 
 #[derive(Clone)]
 pub(super) struct Sequence {
     /// The range and the type of each loop variable. Only a grid has other than one.
-    loops: Vec<(Range, Scalar)>,
-    item: Item,
+    pub loops: Vec<(Range, Scalar)>,
+    pub item: Item,
     /// What happens to each item, from the first filter on.
-    steps: Vec<Adapter>,
+    pub steps: Vec<Adapter>,
     /// Items that were skipped, whose effects come before the first one.
     pub prelude: Vec<Sequence>,
     /// Items that were cut off the end, which Rust passes through to reach the last one.
@@ -30,10 +28,14 @@ pub(super) struct Sequence {
     count: Option<Count>,
     /// Its ends, if it is a range that no loop follows exactly.
     ends: Option<Ends>,
+    /// The elements that exact chunks leave over.
+    remainder: Option<Value>,
+    /// The variable that counts the items that `next` has taken.
+    cursor: Option<crate::ir::Buffer>,
 }
 
 #[derive(Clone)]
-enum Item {
+pub(super) enum Item {
     /// The loop variable, as a value of this type.
     Counter(Ty),
     /// The same, from an `i64` that stands in for a type that the loop variable cannot have.
@@ -41,6 +43,11 @@ enum Item {
     /// The loop variables as a tuple.
     Point,
     Element(View),
+    Made(Maker),
+    /// A chunk that may be short, and the same if it is not. That is so for counters below the number.
+    Ragged(Maker, Maker, Expr),
+    /// The item at the counter modulo this.
+    Cycled(Box<Item>, Expr),
     Pair(Box<Item>, Box<Item>),
     Mapped(Box<Item>, Callable),
     Copied(Box<Item>),
@@ -59,10 +66,12 @@ pub(super) enum Adapter {
     Copy,
     /// `(first, step)`: keeps the items whose counter is `first + step * k`.
     Every(Expr, Expr),
+    /// The only step of a sequence that has no loops of its own.
+    Stream(Rc<Stream>),
 }
 
-/// What to do with an item.
-type Consumer<'f, C> = &'f mut dyn FnMut(&mut C, Value) -> Checked<Value>;
+/// Gives the item at a point, with no statements.
+type Maker = Rc<dyn Fn(&[Expr]) -> Value>;
 
 /// The type of the loop variable that counts through values of `ty`.
 pub(super) fn counter_type(ty: Scalar) -> Scalar {
@@ -99,7 +108,130 @@ impl Sequence {
             holder: None,
             count: None,
             ends: None,
+            remainder: None,
+            cursor: None,
         }
+    }
+
+    /// What `make` gives for each point below `extents`.
+    pub(super) fn made(
+        extents: impl IntoIterator<Item = Expr>,
+        make: impl Fn(&[Expr]) -> Value + 'static,
+    ) -> Self {
+        Self {
+            item: Item::Made(Rc::new(make)),
+            ..Self::grid(extents.into_iter().map(Range::up_to))
+        }
+    }
+
+    /// The same made items, of which the first `count` are also what `full` gives.
+    pub(super) fn mostly(mut self, count: Expr, full: impl Fn(&[Expr]) -> Value + 'static) -> Self {
+        if let Item::Made(any) = self.item {
+            self.item = Item::Ragged(any, Rc::new(full), count);
+        }
+        self
+    }
+
+    pub(super) fn streamed(stream: Rc<Stream>) -> Self {
+        Self::grid([]).then(Adapter::Stream(stream))
+    }
+
+    pub(super) fn stream(&self) -> Option<&Stream> {
+        match &self.steps[..] {
+            [Adapter::Stream(stream)] => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// Whether there is an item at each point of its loops.
+    pub(super) fn has_places(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub(super) fn is_line(&self) -> bool {
+        self.loops.len() == 1
+    }
+
+    /// How many points its loops have.
+    pub(super) fn points(&self) -> Expr {
+        let length = |(range, _): &(Range, _)| length_of_loop(range).cast(Scalar::I64);
+        self.loops
+            .iter()
+            .map(length)
+            .reduce(|a, b| a * b)
+            .unwrap_or(0.into())
+    }
+
+    /// Whether each item can be made on its own, from its position.
+    pub(super) fn can_step(&self) -> bool {
+        self.has_places() && self.is_line() && self.prelude.is_empty()
+    }
+
+    pub(super) fn with_cursor(self, cursor: crate::ir::Buffer) -> Self {
+        Self {
+            cursor: Some(cursor),
+            ..self
+        }
+    }
+
+    pub(super) fn cursor(&self) -> Option<&crate::ir::Buffer> {
+        self.cursor.as_ref()
+    }
+
+    /// Each item with that of `other` at the same point, if both run over one grid.
+    pub(super) fn alongside(&self, other: &Self) -> Option<Self> {
+        let pair = |item| Item::Pair(item, other.item.clone().into());
+        (self.loops.len() > 1 && self.loops == other.loops).then(|| self.clone().with_item(pair))
+    }
+
+    pub(super) fn leaving(self, remainder: Option<Value>) -> Self {
+        Self { remainder, ..self }
+    }
+
+    pub(super) fn remainder(&self) -> Option<&Value> {
+        self.remainder.as_ref()
+    }
+
+    /// Its `count` items, which start from zero, over and over.
+    pub(super) fn cycled(self, count: Expr) -> Self {
+        let length = Expr::select(count.gt(0), LONGEST_LOOP.into(), 0.into());
+        Self {
+            item: Item::Cycled(self.item.into(), count),
+            ..Self::grid([Range::up_to(length)])
+        }
+    }
+
+    /// The same, with `change` applied to each of its closures.
+    pub(super) fn with_closures(mut self, change: &mut dyn FnMut(Callable) -> Callable) -> Self {
+        let mut pending = vec![&mut self.item];
+        while let Some(item) = pending.pop() {
+            match item {
+                Item::Pair(a, b) => pending.extend([&mut **a, &mut **b]),
+                Item::Copied(inner) | Item::Cycled(inner, _) | Item::Moved { inner, .. } => {
+                    pending.push(inner)
+                }
+                Item::Mapped(inner, function) => {
+                    *function = change(function.clone());
+                    pending.push(inner);
+                }
+                _ => {}
+            }
+        }
+        for step in &mut self.steps {
+            match step {
+                Adapter::Map(function) | Adapter::Filter(function) => {
+                    *function = change(function.clone())
+                }
+                Adapter::Stream(stream) => {
+                    *stream = Stream::clone(stream).with_closures(change).into()
+                }
+                Adapter::Copy | Adapter::Every(..) => {}
+            }
+        }
+        for other in self.prelude.iter_mut().chain(&mut self.tail) {
+            *other = other.clone().with_closures(change);
+        }
+        self
     }
 
     /// References to the elements of `view`, in row-major order.
@@ -167,6 +299,7 @@ impl Sequence {
 
     pub(super) fn mapped(self, function: Callable) -> Self {
         match self.steps.is_empty() {
+            _ if self.stream().is_some() => self.through(super::stream::Step::Map(function)),
             true => self.with_item(|item| Item::Mapped(item, function)),
             false => self.then(Adapter::Map(function)),
         }
@@ -216,9 +349,10 @@ impl Sequence {
             let item = pending.pop()?;
             match item {
                 Item::Pair(a, b) => pending.extend([&**a, &**b]),
-                Item::Mapped(inner, _) | Item::Copied(inner) | Item::Moved { inner, .. } => {
-                    pending.push(inner)
-                }
+                Item::Mapped(inner, _)
+                | Item::Copied(inner)
+                | Item::Cycled(inner, _)
+                | Item::Moved { inner, .. } => pending.push(inner),
                 _ => {}
             }
             Some(item)
@@ -231,7 +365,13 @@ impl Sequence {
 
     /// Whether no buffer bounds its length.
     pub(super) fn is_of_range(&self) -> bool {
-        !self.parts().any(|part| matches!(part, Item::Element(_)))
+        let is_endless =
+            |(range, _): &(Range, _)| range.extent.any(|it| it.as_int() == Some(LONGEST_LOOP));
+        let is_made = self
+            .parts()
+            .any(|part| matches!(part, Item::Made(_) | Item::Ragged(..)))
+            && !self.loops.iter().any(is_endless);
+        !is_made && !self.parts().any(|part| matches!(part, Item::Element(_)))
     }
 
     /// Its one range, for an adapter that needs to know where each item is.
@@ -240,20 +380,20 @@ impl Sequence {
             _ if !self.steps.is_empty() => advise(
                 adapter,
                 format!(
-                    "`{adapter}` cannot follow `{}` in a kernel",
-                    if matches!(self.steps[0], Adapter::Every(..)) {
-                        "step_by"
-                    } else {
-                        "filter"
+                    "`{adapter}` cannot follow {} in a kernel",
+                    match self.steps[0] {
+                        Adapter::Every(..) => "`step_by`",
+                        Adapter::Stream(_) => "an adapter that may drop or add items",
+                        _ => "`filter`",
                     }
                 ),
-                "put it first, or use a loop with `if`",
+                "put it first, or `.collect()` the items into a `Vec` before it",
             ),
             [(range, _)] => Ok(range),
             _ => advise(
                 adapter,
                 format!("`{adapter}` needs an iterator over one dimension"),
-                "nest one range inside another",
+                "nest one range inside another, or write `.flatten()` on a buffer",
             ),
         }
     }
@@ -274,7 +414,7 @@ impl Sequence {
     }
 
     /// The pattern of the first closure that sees the counters.
-    fn first_pattern(&self) -> Option<&Pat> {
+    pub(super) fn first_pattern(&self) -> Option<&Pat> {
         let (mut item, mut first) = (
             &self.item,
             self.steps.iter().find_map(|step| match step {
@@ -291,7 +431,7 @@ impl Sequence {
         }
     }
 
-    fn is_counted_directly(&self) -> bool {
+    pub(super) fn is_counted_directly(&self) -> bool {
         let mut item = &self.item;
         while let Item::Mapped(inner, _) = item {
             item = inner;
@@ -300,204 +440,8 @@ impl Sequence {
     }
 }
 
-impl Checker<'_, '_> {
-    /// Runs what must happen before the first of `items`.
-    pub(super) fn run_prelude(&mut self, items: &Sequence, at: At) -> Checked<()> {
-        items
-            .prelude
-            .iter()
-            .try_for_each(|skipped| self.pass_over(skipped, at))
-    }
-
-    /// Makes each of `items`, for the sake of its effects and its failures.
-    pub(super) fn pass_over(&mut self, items: &Sequence, at: At) -> Checked<()> {
-        self.for_each(items, at, |this, item| {
-            this.discard(with_data_divisors(item), at)
-        })
-    }
-
-    pub(super) fn sequence_in(&mut self, value: Value, at: At) -> Checked<Sequence> {
-        match (&value, value.as_view()) {
-            (Value::Sequence(items), _) => Ok(Sequence::clone(items)),
-            (_, Some(view)) if view.rank() > 0 => Ok(Sequence::elements(self.traversed(view))),
-            _ => advise(
-                at,
-                format!("cannot loop over {}", value.description()),
-                "write a range, such as `0..N`",
-            ),
-        }
-    }
-
-    /// `items` with its ranges evaluated.
-    pub(super) fn frozen_sequence(&mut self, items: &Sequence) -> Sequence {
-        let loops = items
-            .loops
-            .iter()
-            .map(|(range, ty)| (self.frozen_range(range), *ty))
-            .collect();
-        Sequence {
-            loops,
-            ..items.clone()
-        }
-    }
-
-    /// The `i64` index behind the item of a range over another type.
-    pub(super) fn widened_loop_var(&self, item: &Expr) -> Option<Expr> {
-        self.narrow_loop_vars.get(item).cloned()
-    }
-
-    /// New loop variables for `items`, named after the pattern that takes them.
-    pub(super) fn counters(&mut self, items: &Sequence, pattern: Option<&Pat>) -> Loops {
-        let pattern = items.first_pattern().or(pattern);
-        let names: Vec<Option<String>> = match pattern.map(|pattern| split_type(pattern).0) {
-            Some(Pat::Tuple(tuple)) => tuple.elems.iter().map(pattern_name).collect(),
-            Some(single) if items.is_counted_directly() => vec![pattern_name(single)],
-            _ => Vec::new(),
-        };
-        let mut names = names.into_iter();
-        let counter = |(range, ty): &(Range, Scalar)| {
-            let var = Var::new(
-                names.next().flatten().unwrap_or("k".into()),
-                *ty,
-                VarKind::Index,
-            )
-            .at_line(self.line());
-            if self.is_nonnegative(&range.min) {
-                self.nonnegative.insert(var.clone());
-            }
-            (var, range.clone())
-        };
-        items.loops.iter().map(counter).collect()
-    }
-
-    /// Hands the item at `loops` to `consume`. Where a filter drops it, the result is what
-    /// `skipped` makes of the result for an item that is kept.
-    pub(super) fn visit(
-        &mut self,
-        items: &Sequence,
-        loops: &Loops,
-        consume: Consumer<Self>,
-        skipped: &dyn Fn(&mut Self, &Value) -> Value,
-        at: At,
-    ) -> Checked<Value> {
-        let counters: Vec<Expr> = loops.iter().map(|(var, _)| var.expr()).collect();
-        self.enter(loops);
-        let item = self.item_at(&items.item, &counters, at)?;
-        self.take_steps(item, (&items.steps, &counters), consume, skipped, at)
-    }
-
-    fn take_steps(
-        &mut self,
-        item: Value,
-        (steps, counters): (&[Adapter], &[Expr]),
-        consume: Consumer<Self>,
-        skipped: &dyn Fn(&mut Self, &Value) -> Value,
-        at: At,
-    ) -> Checked<Value> {
-        self.nested(at, |this| match steps.split_first() {
-            None => consume(this, item),
-            Some((Adapter::Map(function), rest)) => {
-                let item = this.invoke(function, vec![Operand { value: item, at }])?;
-                this.take_steps(item, (rest, counters), consume, skipped, at)
-            }
-            Some((Adapter::Copy, rest)) => {
-                this.take_steps(copied(item), (rest, counters), consume, skipped, at)
-            }
-            Some((Adapter::Every(first, step), rest)) => {
-                let item = this.evaluated(item);
-                let keeps = (&counters[0] - first).mod_floor(step).equals(0);
-                let kept =
-                    this.arm(|this| this.take_steps(item, (rest, counters), consume, skipped, at))?;
-                let dropped = Arm::of(skipped(this, &kept.value));
-                this.merge(keeps, kept, dropped, at)
-            }
-            Some((Adapter::Filter(function), rest)) => {
-                let item = this.evaluated(item);
-                let keeps = this.invoke(
-                    function,
-                    vec![Operand {
-                        value: item.clone(),
-                        at,
-                    }],
-                )?;
-                let keeps = this.scalar_in(keeps, &*function.syntax)?;
-                this.expect(&keeps, Scalar::Bool, &*function.syntax)?;
-                let unset = this.unset.clone();
-                let kept = this.arm_where((&keeps.expr, true), unset, |this| {
-                    this.take_steps(item, (rest, counters), consume, skipped, at)
-                })?;
-                let dropped = Arm::of(skipped(this, &kept.value));
-                this.merge(keeps.expr, kept, dropped, at)
-            }
-        })
-    }
-
-    fn item_at(&mut self, item: &Item, counters: &[Expr], at: At) -> Checked<Value> {
-        self.nested(at, |this| match item {
-            Item::Counter(ty) | Item::Narrowed(ty) => {
-                let value = counters[0].cast(this.scalar_of(*ty));
-                if matches!(item, Item::Narrowed(_)) {
-                    this.narrow_loop_vars
-                        .insert(value.clone(), counters[0].clone());
-                }
-                Ok(Typed::new(value, *ty).into())
-            }
-            Item::Point if counters.len() == 1 => Ok(Typed::size(&counters[0]).into()),
-            Item::Point => Ok(Value::Tuple(
-                counters
-                    .iter()
-                    .map(|counter| Typed::size(counter).into())
-                    .collect(),
-            )),
-            Item::Element(view) => Ok(Value::Reference(view.element(counters))),
-            Item::Pair(a, b) => {
-                let (first, writes) = (this.item_at(a, counters, at)?, this.writes);
-                let (stmts, second) = this.capture(|this| this.item_at(b, counters, at))?;
-                let first = if writes == this.writes {
-                    first
-                } else {
-                    this.evaluated(first)
-                };
-                this.out.extend(stmts);
-                Ok(Value::Tuple(vec![first, second]))
-            }
-            Item::Copied(inner) => this.item_at(inner, counters, at).map(copied),
-            Item::Mapped(inner, function) => {
-                let value = this.item_at(inner, counters, at)?;
-                this.invoke(function, vec![Operand { value, at }])
-            }
-            Item::Moved { inner, first, step } => {
-                let moved = match step.as_int() {
-                    Some(1) => shifted(first, &counters[0]),
-                    Some(-1) => first - &counters[0],
-                    _ => shifted(first, &(&counters[0] * step)),
-                };
-                this.item_at(inner, &[moved], at)
-            }
-        })
-    }
-}
-
-/// `item` in a form whose divisions are kept though nothing uses it.
-fn with_data_divisors(item: Value) -> Value {
-    fn rewritten(expr: &Expr) -> Expr {
-        let expr = expr.descend(|| expr.map_children(rewritten));
-        match expr.kind() {
-            ExprKind::Binary(op, a, by) if expr.variable_divisor().is_some() => {
-                Expr::binary(*op, a.clone(), as_data(by))
-            }
-            _ => expr,
-        }
-    }
-    match item {
-        Value::Scalar(typed) => typed.with(rewritten(&typed.expr)).into(),
-        Value::Tuple(items) => Value::Tuple(items.into_iter().map(with_data_divisors).collect()),
-        other => other,
-    }
-}
-
 /// What a reference refers to. Nothing may write to it while it is borrowed, so it is read at each use.
-fn copied(item: Value) -> Value {
+pub(super) fn copied(item: Value) -> Value {
     match item {
         Value::Reference(view) => Value::Place(View {
             read_only: Some("it is a copy: write `mut` before its name"),

@@ -11,19 +11,46 @@ use crate::syntax::source::is_disabled;
 impl Checker<'_, '_> {
     /// Emits `stmts` into the current scope, and gives the value of the last.
     pub(super) fn statements(&mut self, stmts: &[syn::Stmt]) -> Checked<Value> {
+        let is_enabled = |stmt: &&syn::Stmt| !is_disabled(attributes(stmt));
+        let stmts = Vec::from_iter(stmts.iter().filter(is_enabled));
+        // As in Rust, a function may be called above the place where it is written.
+        let items = || {
+            stmts.iter().filter_map(|stmt| match stmt {
+                syn::Stmt::Item(item) => Some(item),
+                _ => None,
+            })
+        };
+        if items().any(|item| matches!(item, syn::Item::Fn(_))) {
+            items().try_for_each(|item| self.item(item).map(drop))?;
+            for item in items() {
+                if let syn::Item::Fn(function) = item {
+                    self.local_function(function)?;
+                }
+            }
+        }
+        self.enabled_statements(&stmts)
+    }
+
+    fn enabled_statements(&mut self, stmts: &[&syn::Stmt]) -> Checked<Value> {
         let mut never_ends = false;
-        let stmts: Vec<&syn::Stmt> = stmts
-            .iter()
-            .filter(|stmt| !is_disabled(attributes(stmt)))
-            .collect();
         for (at, stmt) in stmts.iter().enumerate() {
             self.span = super::lines::anchor_of_statement(stmt).or(self.span);
+            if self.depends_on_arrangement(stmt) {
+                return self.in_each_arrangement(stmt, &|this| {
+                    let value = this.enabled_statements(&stmts[at..])?;
+                    this.leaving_scope(value, &stmts.last())
+                });
+            }
+            if let Some(value) = self.in_each_branch(stmt, &stmts[at + 1..])? {
+                return Ok(if never_ends { Value::Never } else { value });
+            }
             let (value, has_semicolon) = match stmt {
-                syn::Stmt::Local(local) => (self.local(local)?, true),
-                syn::Stmt::Item(item) => (self.item(item)?, true),
-                syn::Stmt::Macro(call) => (self.macro_call(&call.mac)?, true),
-                syn::Stmt::Expr(expr, semicolon) => (self.eval(expr)?, semicolon.is_some()),
+                syn::Stmt::Local(local) => (self.local(local), true),
+                syn::Stmt::Item(item) => (self.item(item), true),
+                syn::Stmt::Macro(call) => (self.macro_call(&call.mac), true),
+                syn::Stmt::Expr(expr, semicolon) => (self.eval(expr), semicolon.is_some()),
             };
+            let value = value.inspect_err(|_| self.note_choice(stmt))?;
             if at + 1 == stmts.len() && !has_semicolon && !value.is_unit() {
                 return Ok(value);
             }
@@ -50,9 +77,23 @@ impl Checker<'_, '_> {
     }
 
     fn item(&mut self, item: &syn::Item) -> Checked<Value> {
+        if let syn::Item::Use(import) = item {
+            let root = syn::Path {
+                leading_colon: None,
+                segments: Default::default(),
+            };
+            return self.local_use(&import.tree, &root).map(|()| Value::UNIT);
+        }
+        if let syn::Item::Fn(_) = item {
+            return Ok(Value::UNIT);
+        }
         let syn::Item::Const(constant) = item else {
-            let help = "put a helper beside the kernel, as a `#[private] fn`, and anything else outside `tir!`";
-            return advise(item, "only constants can be declared inside a kernel", help);
+            let help = "put a struct beside the kernel, and anything else outside `tir!`";
+            return advise(
+                item,
+                "only constants and functions can be declared inside a kernel",
+                help,
+            );
         };
         let value = self.constant(constant)?;
         self.scope.define(name_of(&constant.ident), value);
@@ -75,10 +116,13 @@ impl Checker<'_, '_> {
                 }
                 _ => {}
             },
+            Value::Place(view) | Value::Reference(view) if view.is_record() => {
+                self.discard(view.contents(), at)?
+            }
             Value::Place(view) | Value::Reference(view) if view.rank() == 0 => {
                 self.discard(view.buffer.load(view.indices()).into(), at)?
             }
-            Value::Tuple(items) => items
+            Value::Tuple(items) | Value::Struct(_, items) => items
                 .into_iter()
                 .try_for_each(|item| self.discard(item, at))?,
             Value::Sequence(_) => {
@@ -105,15 +149,10 @@ impl Checker<'_, '_> {
             "panic" | "unreachable" => 0,
             "assert" => 1,
             "assert_eq" | "assert_ne" => 2,
-            "vec" => {
-                return advise(
-                    call,
-                    "kernels have no `Vec`",
-                    "write `alloc::<f32>([n])`, or an array such as `[0.0; 4]`",
-                );
-            }
+            "vec" => return self.vec_macro(call),
+            "matches" => return self.matches(call),
             _ => {
-                let help = "the macros are `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`";
+                let help = "the macros are `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `unreachable!`, `matches!` and `vec!`";
                 return advise(
                     &call.path,
                     format!("`{full_name}!` cannot be used in a kernel"),
@@ -130,16 +169,11 @@ impl Checker<'_, '_> {
             [condition] => self.condition(condition)?,
             _ => {
                 let sides = self.operands(operands)?;
-                self.apply(
-                    if name == "assert_eq" {
-                        BinaryOp::Eq
-                    } else {
-                        BinaryOp::Ne
-                    },
-                    &sides[0],
-                    &sides[1],
-                )?
-                .expr
+                match (name == "assert_eq", sides[0].value.is_composite()) {
+                    (true, _) => self.equal(&sides[0], &sides[1], &call.path)?,
+                    (false, true) => !self.equal(&sides[0], &sides[1], &call.path)?,
+                    (false, false) => self.apply(BinaryOp::Ne, &sides[0], &sides[1])?.expr,
+                }
             }
         };
         let (message, values) = match format.split_first() {
@@ -222,6 +256,7 @@ fn attributes(stmt: &syn::Stmt) -> &[syn::Attribute] {
         syn::Stmt::Local(local) => &local.attrs,
         syn::Stmt::Macro(call) => &call.attrs,
         syn::Stmt::Item(syn::Item::Const(constant)) => &constant.attrs,
+        syn::Stmt::Item(syn::Item::Fn(function)) => &function.attrs,
         syn::Stmt::Item(_) => &[],
         syn::Stmt::Expr(expr, _) => {
             let mut leftmost = expr;

@@ -47,11 +47,13 @@ pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgume
 impl Checker<'_, '_> {
     /// The number type that is called `name`.
     pub(super) fn named_type(&self, name: &str) -> Option<Ty> {
-        let param = self
-            .type_args
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|(_, ty)| *ty);
+        let outer = self.items.source.outer_types().count();
+        let visible = self.frame.as_ref().map_or(usize::MAX, |_| outer);
+        let mut params = self.type_args.iter().take(visible);
+        let param = params.find(|(own, _)| own == name).map(|(_, ty)| *ty);
+        if let Some(ty) = self.type_in_frame(name) {
+            return ty;
+        }
         param
             .or(Scalar::from_name(name))
             .or((name == "isize").then_some(Scalar::I64))
@@ -61,7 +63,10 @@ impl Checker<'_, '_> {
 
     /// How the IR holds a [`Checker::written_type`].
     pub(super) fn number_type(&self, ty: &Type) -> Checked<Scalar> {
-        Ok(self.written_type(ty)?.scalar().unwrap_or(self.index_type))
+        Ok(self
+            .memo
+            .types
+            .guess(self.written_type(ty)?, self.index_type))
     }
 
     pub(super) fn written_type(&self, ty: &Type) -> Checked<Ty> {
@@ -75,18 +80,25 @@ impl Checker<'_, '_> {
                     "a generic type needs a bound: `{name}: Float`, `{name}: Integer` or `{name}: Numeric`"
                 ),
             ),
-            None => advise(ty, "this is not a type of number", NUMBER_TYPES),
-        }
-    }
-
-    pub(super) fn element_type(&self, ty: &Type) -> Checked<Scalar> {
-        match type_name(ty) {
-            Some((name, _)) if name == "usize" || name == "isize" => advise(
+            None => advise(
                 ty,
-                format!("a buffer cannot hold `{name}`, whose size varies"),
-                "use `i64` or `u64`",
+                "this is not a type of number",
+                match name.as_str() {
+                    "Vec" => {
+                        "a kernel takes a `Vec` as `&[f32]`, and gives one by writing to a `&mut [f32]`"
+                    }
+                    "Option" => {
+                        "pass a `bool` beside the value: only a helper takes an `Option`, and no buffer holds one"
+                    }
+                    "u128" | "i128" => "split it into two `u64`s, or use `f64`",
+                    _ if name.starts_with(char::is_uppercase)
+                        && self.struct_named(&name).is_none() =>
+                    {
+                        "a struct is declared inside `tir!`, or comes from another by `use`"
+                    }
+                    _ => NUMBER_TYPES,
+                },
             ),
-            _ => self.number_type(ty),
         }
     }
 
@@ -95,7 +107,7 @@ impl Checker<'_, '_> {
         match type_name(ty) {
             Some((name, args)) if name == "Simd" => match args[..] {
                 [GenericArgument::Type(elem), GenericArgument::Const(lanes)] => {
-                    Ok(self.element_type(elem)?.x(self.lanes(lanes)?))
+                    Ok(self.number_type(elem)?.x(self.lanes(lanes)?))
                 }
                 _ => advise(
                     ty,
@@ -112,7 +124,7 @@ impl Checker<'_, '_> {
     /// What `ty` points to, if it is a pointer.
     pub(super) fn pointee(&self, ty: &Type) -> Checked<Option<Scalar>> {
         match bare_type(ty) {
-            Type::Ptr(pointer) => self.element_type(&pointer.elem).map(Some),
+            Type::Ptr(pointer) => self.number_type(&pointer.elem).map(Some),
             _ => Ok(None),
         }
     }
@@ -153,46 +165,41 @@ impl Checker<'_, '_> {
                 _ => Ok(None),
             };
         };
-        let (elem, shape) = match (bare_type(&reference.elem), type_name(&reference.elem)) {
-            (Type::Slice(slice), _) => (self.element_type(&slice.elem)?, None),
-            (Type::Array(array), _) => (
-                self.element_type(&array.elem)?,
-                Some(vec![self.length(&array.len)?]),
-            ),
-            (_, Some((name, args))) if name == "Buffer" => {
-                let Some((GenericArgument::Type(elem), dims)) = args.split_first() else {
-                    return advise(
-                        ty,
-                        "a buffer needs an element type",
-                        "write `Buffer<f32, M, N>`",
-                    );
-                };
-                let elem = self.element_type(elem)?;
-                (
-                    elem,
-                    Some(
-                        dims.iter()
-                            .map(|dim| self.dimension(dim))
-                            .collect::<Checked<_>>()?,
-                    ),
-                )
-            }
-            _ => {
-                return advise(
+        let Some(elem) = super::generics::element_of(&reference.elem) else {
+            return match type_name(&reference.elem) {
+                Some((name, _)) if name == "Buffer" => advise(
                     ty,
-                    "a kernel borrows only buffers",
+                    "a buffer needs an element type",
+                    "write `Buffer<f32, M, N>`",
+                ),
+                _ => advise(
+                    ty,
+                    "a kernel borrows only buffers, arrays, tuples and its own structs",
                     "write `&Buffer<f32, N>`, or pass a number by value",
-                );
-            }
+                ),
+            };
         };
         Ok(Some(BufferType {
-            elem,
-            shape,
+            elem: self.number_type(elem)?,
+            shape: self.dimensions(&reference.elem)?,
             mutable: reference.mutability.is_some(),
         }))
     }
 
-    fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
+    /// Those of an array or a `Buffer`. A slice's length has no name.
+    pub(super) fn dimensions(&mut self, ty: &Type) -> Checked<Option<Vec<Expr>>> {
+        match (bare_type(ty), type_name(ty)) {
+            (Type::Array(array), _) => Ok(Some(vec![self.length(&array.len)?])),
+            (_, Some((name, args))) if name != "Vec" => {
+                (args.iter().skip(1).map(|dim| self.dimension(dim)))
+                    .collect::<Checked<_>>()
+                    .map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn dimension(&mut self, dim: &GenericArgument) -> Checked<Expr> {
         match dim {
             GenericArgument::Const(expr) => self.length(expr),
             GenericArgument::Type(ty) if let Type::Path(path) = bare_type(ty) => {
@@ -208,7 +215,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
+    pub(super) fn length(&mut self, expr: &syn::Expr) -> Checked<Expr> {
         let length = self.extent(expr)?;
         self.possible_length(length, expr)
     }
@@ -236,6 +243,7 @@ impl Checker<'_, '_> {
     pub(super) fn ascribe(&mut self, value: &Value, ty: &Type, at: At) -> Checked<()> {
         match (bare_type(ty), value, value.as_view()) {
             (Type::Infer(_), ..) | (_, Value::Never, _) => Ok(()),
+            _ if self.is_any_type(ty) => Ok(()),
             (Type::Tuple(types), Value::Tuple(items), _) if types.elems.len() == items.len() => {
                 items
                     .iter()
@@ -243,16 +251,56 @@ impl Checker<'_, '_> {
                     .try_for_each(|(item, ty)| self.ascribe(item, ty, at))
             }
             (Type::Reference(syn::TypeReference { elem, .. }), ..) => self.ascribe(value, elem, at),
+            _ if let Some(payload) = super::option::payload_type(ty) => {
+                self.ascribe_option(value, payload, at)
+            }
+            (_, _, Some(view))
+                if view.rank() == 1
+                    && type_name(ty).is_some_and(|(name, _)| name == "Vec")
+                    && let Some(item) = super::generics::element_of(ty) =>
+            {
+                self.ascribe(&Value::Place(view.element([0])), item, at)
+            }
+            (Type::Tuple(_), _, Some(view)) if view.is_record() => {
+                self.ascribe(&view.contents(), ty, at)
+            }
+            (Type::Path(_) | Type::Array(_), ..)
+                if self.is_composite(ty)
+                    && !self.is_any_type(super::parameters::dimensions(ty).1)
+                    && value
+                        .as_view()
+                        .is_none_or(|it| it.is_array || it.rank() == 0) =>
+            {
+                let shape = self.written_shape(ty)?;
+                self.expect_shape(value, &shape, at)
+            }
+            (_, _, Some(view)) if view.elements.is_some() => {
+                let rank = type_name(ty).map_or(1, |(_, args)| args.len().saturating_sub(1));
+                let view = if rank > view.rank() {
+                    view.unnested()
+                } else {
+                    view.clone()
+                };
+                match super::generics::element_of(ty).filter(|_| rank == view.rank()) {
+                    Some(elem) => {
+                        self.ascribe(&Value::Place(view.element(vec![0; rank])), elem, at)
+                    }
+                    None => Err(refuse(
+                        ty,
+                        format!("this type does not fit {}", value.description()),
+                    )),
+                }
+            }
             (
                 Type::Array(syn::TypeArray { elem, .. }) | Type::Slice(syn::TypeSlice { elem, .. }),
                 _,
                 Some(view),
             ) if view.rank() > 0 => self.ascribe(&Value::Place(view.element([0])), elem, at),
-            (_, _, Some(view)) => {
+            (_, _, Some(view)) if view.indices().iter().all(|index| index.lanes() == 1) => {
                 let elem = match type_name(ty) {
                     Some((name, args)) if name == "Buffer" && args.len() == view.rank() + 1 => {
                         match args[0] {
-                            GenericArgument::Type(elem) => self.element_type(elem)?.into(),
+                            GenericArgument::Type(elem) => self.written_type(elem)?,
                             _ => return Err(refuse(ty, "a buffer needs an element type")),
                         }
                     }
@@ -276,7 +324,11 @@ impl Checker<'_, '_> {
             )),
             _ => {
                 let (dtype, value) = (self.value_type(ty)?, self.scalar_in(value.clone(), at)?);
-                self.expect(&value, stated(ty, dtype.scalar), at)?;
+                self.expect(
+                    &value,
+                    self.written_type(ty).unwrap_or(dtype.scalar.into()),
+                    at,
+                )?;
                 self.expect_lanes(&value, dtype.lanes, at)
             }
         }
@@ -304,6 +356,7 @@ impl Checker<'_, '_> {
     pub(super) fn convert(&mut self, value: &Typed, ty: Ty, at: At) -> Checked<Typed> {
         self.expect_class(value, Class::Element, "`as`", at)?;
         let (from, to) = (self.scalar_of(value.ty), self.scalar_of(ty));
+        self.note_beyond_rust(from.is_half() || to.is_half());
         let source = match self.widened_loop_var(&value.expr) {
             Some(var) if to == Scalar::I64 => return Ok(Typed::new(var, ty)),
             _ if to.is_float() && self.may_be_large(value)
@@ -322,6 +375,14 @@ impl Checker<'_, '_> {
 pub(super) fn stated(ty: &Type, scalar: impl Into<Ty>) -> Ty {
     match type_name(ty) {
         Some((name, _)) if name == "usize" => Ty::Usize,
+        _ => scalar.into(),
+    }
+}
+
+/// The type of the elements of the buffer that is written `ty`, which the IR holds as `scalar`.
+pub(super) fn stated_element(ty: &Type, scalar: impl Into<Ty>) -> Ty {
+    match bare_type(ty) {
+        Type::Reference(buffer) => stated(super::parameters::dimensions(&buffer.elem).1, scalar),
         _ => scalar.into(),
     }
 }

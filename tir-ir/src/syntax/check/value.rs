@@ -15,6 +15,8 @@ pub(super) enum Value {
     Never,
     Scalar(Typed),
     Tuple(Vec<Value>),
+    /// Its fields are in the order of their declaration.
+    Struct(super::shape::Record, Vec<Value>),
     /// Memory: a `let mut` variable, an element, a slice or a whole buffer.
     Place(View),
     /// A borrow of a place.
@@ -23,6 +25,9 @@ pub(super) enum Value {
     Owned(View),
     Callable(Callable),
     Sequence(Rc<Sequence>),
+    Optional(Box<super::option::Optional>),
+    /// A variable that may stand for one buffer and then another. Only a scope and a target hold one.
+    Movable(Rc<super::moves::Movable>),
 }
 
 /// A number, a `bool`, a vector or a handle.
@@ -32,13 +37,17 @@ pub(super) struct Typed {
     pub ty: Ty,
 }
 
-/// A closure or the path of a function, with the height of the scope where it was written.
+/// A closure or the path of a function, with the place where it was written.
 #[derive(Clone)]
 pub(super) struct Callable {
     pub syntax: Rc<syn::Expr>,
-    pub scope: usize,
+    pub site: super::scope::Site,
     /// The copies that a `move` closure has made of variables.
     pub copies: Rc<[(String, Value)]>,
+    /// The types that it has had as a parameter of helpers, the latest last.
+    pub promises: Vec<Rc<super::parameters::Promise>>,
+    /// Whether it stands for any closure, in a helper that is checked alone.
+    pub is_placeholder: bool,
 }
 
 /// A value with the tokens that it came from.
@@ -68,12 +77,19 @@ impl Value {
             Self::Scalar(value) => format!("a value of type `{}`", value.expr.dtype()),
             Self::Tuple(items) if items.is_empty() => "`()`".into(),
             Self::Tuple(items) => format!("a tuple of {}", items.len()),
+            Self::Struct(record, _) => format!("a `{}`", record.name()),
+            Self::Place(view) | Self::Reference(view) if view.is_record() => {
+                view.contents().description()
+            }
             Self::Place(view) | Self::Reference(view) | Self::Owned(view) => match view.rank() {
                 0 => format!("a value of type `{}`", view.buffer.elem),
+                _ if view.is_array => format!("the array `{}`", view.buffer.name),
                 _ => format!("the buffer `{}`", view.buffer.name),
             },
             Self::Callable(_) => "a function".into(),
             Self::Sequence(_) => "an iterator".into(),
+            Self::Optional(_) => "an `Option`".into(),
+            Self::Movable(_) => "a buffer".into(),
         }
     }
 }
@@ -247,17 +263,18 @@ impl Checker<'_, '_> {
     /// What `value` holds: a place is read, and a reference is left alone.
     pub(super) fn read(&mut self, value: Value, at: At) -> Checked<Value> {
         match value {
+            Value::Place(ref view) if view.is_record() => {
+                let fields = self.opened(value, at)?;
+                self.read(fields, at)
+            }
             Value::Place(view) if view.rank() == 0 => self.load(&view, at).map(Value::Scalar),
+            Value::Place(view) if view.is_array => self.array_value(&view, at),
             Value::Place(view) => advise(
                 at,
                 format!("the buffer `{}` cannot be copied", view.buffer.name),
                 "borrow it with `&` or `&mut`, or index one element",
             ),
-            Value::Tuple(items) => {
-                let items = items.into_iter().map(|item| self.read(item, at));
-                items.collect::<Checked<_>>().map(Value::Tuple)
-            }
-            other => Ok(other),
+            other => other.try_map_parts(|part| self.read(part, at)),
         }
     }
 
@@ -276,6 +293,9 @@ impl Checker<'_, '_> {
             }
             (Value::Sequence(_), _) => {
                 Err(error(&value).help("reduce it, with `.sum()` or `.max()` for example"))
+            }
+            (Value::Optional(_), _) => {
+                Err(error(&value).help("write `.unwrap_or(…)` or `.unwrap()`, or use `if let`"))
             }
             _ if value.is_unit() => {
                 Err(error(&value).help("remove a last `;`, or add a missing `else`"))
@@ -412,7 +432,8 @@ impl Checker<'_, '_> {
         mut operands: Vec<Operand<'e>>,
         exprs: impl IntoIterator<Item = &'e syn::Expr>,
     ) -> Checked<Vec<Operand<'e>>> {
-        let mut moments = vec![(self.out.len(), self.writes); operands.len()];
+        let earlier = operands.len();
+        let mut moments = vec![(self.out.len(), self.writes); earlier];
         for expr in exprs {
             let value = match self.eval(expr)? {
                 Value::Place(view) if view.rank() > 0 => Value::Place(view),
@@ -422,9 +443,12 @@ impl Checker<'_, '_> {
             moments.push((self.out.len(), self.writes));
         }
         let end = self.out.len();
-        for (operand, (position, writes)) in operands.iter_mut().zip(moments).rev() {
+        for (at, (position, writes)) in moments.into_iter().enumerate().rev() {
             if position < end {
-                let later = self.out.split_off(position);
+                let (operand, later) = (&mut operands[at], self.out.split_off(position));
+                if at >= earlier && writes != self.writes && operand.value.is_composite() {
+                    operand.value = self.read(operand.value.clone(), operand.at)?;
+                }
                 self.keep(&mut operand.value, writes != self.writes);
                 self.out.extend(later);
             }
@@ -440,9 +464,12 @@ impl Checker<'_, '_> {
             {
                 *expr = self.define("value", expr);
             }
-            Value::Tuple(items) => items
+            Value::Tuple(items) | Value::Struct(_, items) => items
                 .iter_mut()
                 .for_each(|item| self.keep(item, memory_changes)),
+            Value::Optional(option) => [&mut option.flag, &mut option.payload]
+                .into_iter()
+                .for_each(|part| self.keep(part, memory_changes)),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use super::{
     At, Checked, Checker, Class, Operand, Ty, Typed, Value, advise, bare, counted, refuse,
 };
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind, nest};
+use crate::ir::{Buffer, Expr, Range, Region, Stmt, StmtKind};
 use crate::syntax::rules::{is_out_of_bounds, mutable_scalar, offset_by};
 
 /// A buffer, a slice of it or one of its elements.
@@ -17,15 +17,37 @@ pub(super) struct View {
     pub ty: Ty,
     /// None if it may be written, and otherwise what to do about that.
     pub read_only: Option<&'static str>,
+    /// Whether it is an array, which is a value, rather than a slice or a buffer.
+    pub is_array: bool,
+    /// Where the numbers of its elements lie, unless those are numbers themselves.
+    pub elements: Option<std::rc::Rc<super::elements::Elements>>,
+    /// The dimensions that `picks` are of, if they are not those of the buffer.
+    pub remap: Option<std::rc::Rc<super::axes::Remap>>,
+    /// Whether its slices have been checked to lie inside the buffer.
+    pub is_inside: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Pick {
     At(Expr),
     Span(Range),
 }
 
 impl View {
+    /// The array of the lanes of a variable that holds a vector.
+    fn lanes(&self) -> Option<Self> {
+        let lanes = self
+            .buffer
+            .const_shape()?
+            .pop()
+            .and_then(|it| u16::try_from(it).ok())?;
+        let is_all = lanes > 1 && self.picks == [Pick::At(Expr::ramp(0.into(), 1.into(), lanes))];
+        is_all.then(|| Self {
+            read_only: self.read_only,
+            ..Self::whole(self.buffer.clone(), self.ty)
+        })
+    }
+
     pub(super) fn whole(buffer: Buffer, ty: Ty) -> Self {
         let picks = buffer
             .full_region()
@@ -38,6 +60,10 @@ impl View {
             picks,
             ty,
             read_only: None,
+            is_array: false,
+            elements: None,
+            remap: None,
+            is_inside: false,
         }
     }
 
@@ -56,7 +82,39 @@ impl View {
             .count()
     }
 
+    /// The lengths that its picks choose within.
+    pub(super) fn dims(&self) -> &[Expr] {
+        self.remap
+            .as_ref()
+            .map_or(&self.buffer.shape, |remap| &remap.shape)
+    }
+
+    /// Whether it is all of its buffer, as that is declared.
+    pub(super) fn is_whole(&self) -> bool {
+        self.remap.is_none() && self.region() == self.buffer.full_region()
+    }
+
+    /// Whether both are the same elements, with the same rights.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let remap = |view: &Self| view.remap.as_ref().map(std::rc::Rc::as_ptr);
+        (
+            &self.buffer,
+            &self.picks,
+            remap(self),
+            self.read_only.is_some(),
+        ) == (
+            &other.buffer,
+            &other.picks,
+            remap(other),
+            other.read_only.is_some(),
+        )
+    }
+
+    /// A part of the buffer that holds it. Only a remapped view may not fill that.
     pub(super) fn region(&self) -> Region {
+        if let Some(remap) = &self.remap {
+            return self.as_region().as_ref().unwrap_or(&remap.base).region();
+        }
         let range = |pick: &Pick| match pick {
             Pick::At(index) => Range::point(index),
             Pick::Span(range) => range.clone(),
@@ -69,6 +127,14 @@ impl View {
 
     /// The indices into the buffer of its first element.
     pub(super) fn indices(&self) -> Vec<Expr> {
+        match &self.remap {
+            Some(remap) => remap.element(self.first_indices()).indices(),
+            None => self.first_indices(),
+        }
+    }
+
+    /// The same, among its own [`View::dims`].
+    pub(super) fn first_indices(&self) -> Vec<Expr> {
         let first = |pick: &Pick| match pick {
             Pick::At(index) | Pick::Span(Range { min: index, .. }) => index.clone(),
         };
@@ -77,7 +143,18 @@ impl View {
 
     /// The part that `picks` choose in its leading dimensions.
     pub(super) fn narrowed(&self, picks: impl IntoIterator<Item = Pick>) -> Self {
-        let (mut view, mut picks) = (self.clone(), picks.into_iter());
+        let mut picks = picks.into_iter();
+        let view = self.picked(&mut picks);
+        match view.is_record().then(|| view.contents()) {
+            // An element that is an array takes the remaining picks.
+            Some(Value::Place(array)) => array.narrowed(Vec::from_iter(picks)),
+            _ => view,
+        }
+    }
+
+    /// The same, with no look inside an element.
+    pub(super) fn picked(&self, picks: &mut dyn Iterator<Item = Pick>) -> Self {
+        let mut view = self.clone();
         for own in &mut view.picks {
             if let Pick::Span(Range { min, .. }) = own
                 && let Some(pick) = picks.next()
@@ -88,6 +165,7 @@ impl View {
                         Pick::Span(Range::new(shifted(min, &range.min), range.extent))
                     }
                 };
+                view.is_array = false;
             }
         }
         view
@@ -127,7 +205,7 @@ impl Checker<'_, '_> {
             other => self.eval(other)?,
         };
         let Some(view) = base.as_view() else {
-            let help = "only buffers and local arrays have elements: pass a table as a `&Buffer` parameter";
+            let help = "only buffers, arrays and tables have elements: state the type of a table from outside the macro, as in `const TABLE: [[f32; 3]];`";
             return advise(
                 &expr.expr,
                 format!("{} cannot be indexed", base.description()),
@@ -139,6 +217,10 @@ impl Checker<'_, '_> {
             syn::Expr::Tuple(list) => list.elems.iter().collect(),
             single => vec![single],
         };
+        self.note_beyond_rust(indices.len() > 1);
+        let unnested =
+            (indices.len() > view.rank()).then(|| view.lanes().unwrap_or_else(|| view.unnested()));
+        let view = unnested.as_ref().unwrap_or(view);
         let rank = view.rank();
         if indices.len() > rank || indices.len() < rank && !is_partial {
             let has = counted(rank, "dimension", "dimensions");
@@ -150,15 +232,65 @@ impl Checker<'_, '_> {
             return advise(&expr.index, message, format!("write `{}`", view.example()));
         }
         let mut picks = self.picks(&indices, &view.shape())?;
-        self.stay_within(view, &mut picks);
+        if let [Pick::At(index)] = &picks[..]
+            && self.is_within_elements(view)
+        {
+            self.check_indices(&view.buffer.name, [index.clone()], &view.shape(), expr)?;
+        }
+        self.stay_within(view, &mut picks, expr)?;
         Ok(view.narrowed(picks))
     }
 
-    /// The element of a one-dimensional `view` at `index`.
-    pub(super) fn checked_element(&mut self, view: &View, index: Expr) -> View {
-        let mut picks = [Pick::At(index)];
-        self.stay_within(view, &mut picks);
-        view.narrowed(picks)
+    /// The element of `view` at `index`, which is an integer or a list of them.
+    pub(super) fn checked_element(&mut self, view: &View, index: &Operand) -> Checked<View> {
+        let indices = match &index.value {
+            Value::Tuple(items) => items.clone(),
+            list if let Some(list) = list.as_view().filter(|it| it.rank() == 1) => {
+                let count = list.shape()[0]
+                    .as_int()
+                    .unwrap_or(0)
+                    .min(crate::limits::RANK as i64 + 1);
+                (0..count)
+                    .map(|at| Value::Place(list.element([at])))
+                    .collect()
+            }
+            single => vec![single.clone()],
+        };
+        let view = if indices.len() > view.rank() {
+            view.unnested()
+        } else {
+            view.clone()
+        };
+        if indices.len() != view.rank() {
+            let has = counted(view.rank(), "dimension", "dimensions");
+            let given = counted(indices.len(), "index", "indices");
+            let help = match view.rank() {
+                1 => "write `x.swap(i, j)`",
+                _ => {
+                    "give each element's indices, as in `a.swap([i, j], [k, l])`; swap rows with `a.row_mut(i).swap_with_slice(a.row_mut(k))`"
+                }
+            };
+            return advise(
+                index.at,
+                format!("`{}` has {has}, but this gives {given}", view.buffer.name),
+                help,
+            );
+        }
+        let mut picks = Vec::new();
+        for value in indices {
+            picks.push(Pick::At(
+                self.integer_in(
+                    &Operand {
+                        value,
+                        at: index.at,
+                    },
+                    "an index",
+                )?
+                .expr,
+            ));
+        }
+        self.stay_within(&view, &mut picks, index.at)?;
+        Ok(view.narrowed(picks))
     }
 
     fn picks(&mut self, indices: &[&syn::Expr], shape: &[Expr]) -> Checked<Vec<Pick>> {
@@ -186,6 +318,7 @@ impl Checker<'_, '_> {
         let index = self.scalar_in(value, at)?;
         self.expect_class(&index, Class::Integer, "an index", at)?;
         self.memo.types.note_counter(index.ty);
+        self.note_beyond_rust(self.memo.types.is_settled && matches!(index.ty, Ty::Known(_)));
         let simpler = self
             .widened_loop_var(&index.expr)
             .or_else(|| saturated(&index.expr).filter(|_| index.ty == Ty::Usize));
@@ -194,7 +327,10 @@ impl Checker<'_, '_> {
 
     /// Checks that `picks` stay inside `view` where it is narrower than its buffer. Lowering sees
     /// to the edges of the buffer itself.
-    fn stay_within(&mut self, view: &View, picks: &mut [Pick]) {
+    fn stay_within(&mut self, view: &View, picks: &mut [Pick], at: At) -> Checked<()> {
+        if view.is_inside {
+            return self.stay_inside(view, picks, at);
+        }
         let dims = view.picks.iter().zip(&view.buffer.shape);
         let spans = dims.filter_map(|(pick, dim)| match pick {
             Pick::Span(range) => Some((range, *range == Range::up_to(dim))),
@@ -202,6 +338,9 @@ impl Checker<'_, '_> {
         });
         for ((span, _), pick) in spans.zip(picks).filter(|((_, is_whole), _)| !is_whole) {
             let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
+            if self.is_within_elements(view) && self.is_surely_within(pick, &span.extent) {
+                continue;
+            }
             let (first, last) = match pick {
                 Pick::At(index) => {
                     *index = self.freeze(index);
@@ -223,10 +362,18 @@ impl Checker<'_, '_> {
                 vec![last, length],
             ));
         }
+        Ok(())
     }
 
     /// Requires that each slice of `view` lies inside its buffer, where it is not `excused`.
-    fn check_slices(&mut self, view: &mut View, excused: impl Fn(&Range) -> Option<Expr>) {
+    pub(super) fn check_slices(
+        &mut self,
+        view: &mut View,
+        excused: impl Fn(&Range) -> Option<Expr>,
+    ) {
+        if view.is_inside {
+            return;
+        }
         for (pick, dim) in view.picks.iter_mut().zip(&view.buffer.shape) {
             let wide = |index: &Expr| index.cast(crate::ir::Scalar::I64);
             let fits = |range: &Range| {
@@ -291,7 +438,7 @@ impl Checker<'_, '_> {
     pub(super) fn place(&mut self, expr: &syn::Expr) -> Checked<View> {
         let value = self.eval(expr)?;
         match value.as_view() {
-            Some(view) => Ok(view.clone()),
+            Some(view) => Ok(view.unnested()),
             None => Err(refuse(
                 expr,
                 format!(
@@ -314,6 +461,9 @@ impl Checker<'_, '_> {
     }
 
     pub(super) fn load(&mut self, element: &View, at: At) -> Checked<Typed> {
+        if element.is_record() {
+            return self.scalar_in(element.contents(), at);
+        }
         self.check_bounds(element, at)?;
         self.check_read_in_formula(element, at)?;
         let line = (element.buffer.rank() > 0).then(|| self.line_of(at));
@@ -330,6 +480,14 @@ impl Checker<'_, '_> {
         value: &Typed,
         at: At,
     ) -> Checked<Stmt> {
+        if element.elements.is_some() || element.is_array {
+            let shape = super::shape::Shape::of(&Value::Place(element.clone()));
+            self.expect_shape(
+                &value.clone().into(),
+                &shape.unwrap_or(element.item_shape()),
+                at,
+            )?;
+        }
         self.check_writable(element, place)?;
         self.check_bounds(element, place)?;
         let indices = element.indices();
@@ -355,16 +513,24 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn check_bounds(&self, element: &View, at: At) -> Checked<()> {
+    pub(super) fn check_bounds(&self, element: &View, at: At) -> Checked<()> {
+        self.check_culprit(element, at)?;
+        let buffer = &element.buffer;
+        self.check_indices(&buffer.name, element.indices(), &buffer.shape, at)
+    }
+
+    fn check_indices(
+        &self,
+        name: &str,
+        indices: impl IntoIterator<Item = Expr>,
+        shape: &[Expr],
+        at: At,
+    ) -> Checked<()> {
         // Under a condition, the access may never happen.
-        let dims = element
-            .indices()
-            .into_iter()
-            .zip(&element.buffer.shape)
-            .filter(|_| !self.in_branch && !self.defers_checks);
+        let dims =
+            (indices.into_iter().zip(shape)).filter(|_| !self.in_branch && !self.defers_checks);
         for (axis, (index, dim)) in dims.enumerate() {
             if is_out_of_bounds(&index, dim) {
-                let name = &element.buffer.name;
                 let message = format!(
                     "index {index} is out of bounds: dimension {axis} of `{name}` has length {dim}"
                 );
@@ -389,100 +555,14 @@ impl Checker<'_, '_> {
         View::whole(buffer, ty)
     }
 
-    /// `[a, b, c]` or `[value; length]`, nested to any depth.
-    pub(super) fn array(&mut self, expr: &syn::Expr) -> Checked<View> {
-        let mut entries = Vec::new();
-        let shape = self.array_entries(expr, &mut Vec::new(), &mut entries)?;
-        let Some(first) = entries.first().map(|entry| entry.value.clone()) else {
-            return advise(
-                expr,
-                "an array needs at least one element",
-                "write `alloc::<f32>([0])` for an empty buffer",
-            );
-        };
-        self.expect_class(&first, Class::Element, "an array", expr)?;
-        let elem = self.scalar_of(first.ty);
-        let buffer = mutable_scalar(&self.subject, elem).with(|info| info.shape = shape);
+    /// The same for a value of any number of lanes. A vector is all of an array, at a vector of indices.
+    pub(super) fn vector_variable(&mut self, name: &str, ty: Ty, lanes: u16) -> View {
+        if lanes == 1 {
+            return self.variable(name, ty);
+        }
+        let buffer = mutable_scalar(name, self.scalar_of(ty));
+        let buffer = buffer.with(|info| info.shape = vec![i64::from(lanes).into()]);
         self.emit(StmtKind::Alloc(buffer.clone()));
-
-        let view = View::whole(buffer, first.ty);
-        for Entry {
-            indices,
-            repeats,
-            value,
-            at,
-        } in entries
-        {
-            let store = self.store(&view.element(indices), at, &value, at)?;
-            self.emit(nest(&repeats, store).duplicate());
-        }
-        Ok(view)
+        View::whole(buffer, ty).element([Expr::ramp(0.into(), 1.into(), lanes)])
     }
-
-    /// Collects the values in `expr`, which lies at `path`, and gives its shape.
-    fn array_entries<'e>(
-        &mut self,
-        expr: &'e syn::Expr,
-        path: &mut Vec<(Expr, Option<Range>)>,
-        entries: &mut Vec<Entry<'e>>,
-    ) -> Checked<Vec<Expr>> {
-        let (length, items): (Expr, Vec<_>) = match bare(expr) {
-            syn::Expr::Array(list) => {
-                let items = list
-                    .elems
-                    .iter()
-                    .zip(0..)
-                    .map(|(item, at)| (item, (Expr::from(at), None)));
-                ((list.elems.len() as i64).into(), items.collect())
-            }
-            syn::Expr::Repeat(repeat) => {
-                let length = self.integer(&repeat.len, "a length")?.expr;
-                let length = self.freeze(&length.cast(crate::ir::Scalar::I64));
-                let step = (
-                    crate::ir::Var::index("i").into(),
-                    Some(Range::up_to(&length)),
-                );
-                (length, vec![(&*repeat.expr, step)])
-            }
-            _ => {
-                let value = self.scalar(expr)?;
-                let value = value.with(self.freeze(&value.expr));
-                let repeats = path
-                    .iter()
-                    .filter_map(|(index, range)| Some((index.as_var()?.clone(), range.clone()?)));
-                let indices = path.iter().map(|(index, _)| index.clone()).collect();
-                entries.push(Entry {
-                    indices,
-                    repeats: repeats.collect(),
-                    value,
-                    at: expr,
-                });
-                return Ok(Vec::new());
-            }
-        };
-        let mut inner: Option<Vec<Expr>> = None;
-        for (item, step) in items {
-            path.push(step);
-            let shape = self.nested(item, |this| this.array_entries(item, path, entries))?;
-            path.pop();
-            if *inner.get_or_insert_with(|| shape.clone()) != shape {
-                return Err(refuse(
-                    item,
-                    "the rows of an array must all have the same length",
-                ));
-            }
-        }
-        Ok([length]
-            .into_iter()
-            .chain(inner.unwrap_or_default())
-            .collect())
-    }
-}
-
-/// A value in an array expression, and where it goes.
-struct Entry<'e> {
-    indices: Vec<Expr>,
-    repeats: crate::syntax::stage::Loops,
-    value: Typed,
-    at: At<'e>,
 }
