@@ -61,6 +61,9 @@ on_slices! {
         y[1] = x.iter().filter(|v| **v < 0).last().copied().unwrap_or(5) + x.iter().last().map_or(0, |v| *v);
         x.iter().copied().reduce(|a, b| (a * 2 - b) % 99).or(x.iter().find_map(|v| 9i32.checked_rem(*v))).unwrap_or(0) as i64
     }
+    an_array_gives_values {
+        x.iter().copied().chain([n as i32, -4]).reduce(|a, b| if b % 2 == 0 { a } else { b }).unwrap_or(0) as i64
+    }
     closures_see_the_same_items {
         let mut calls = 0;
         let total: i32 = x.iter().inspect(|_| calls += 1).skip_while(|v| **v < 0).filter(|v| **v != 1).step_by(2).take(n).sum();

@@ -146,6 +146,10 @@ impl Checker<'_, '_> {
                     self.frozen_sequence(items),
                     self.items_within(other.value.clone(), other.at)?,
                 );
+                // An array that is given by value gives values.
+                let is_owned =
+                    other.value.is_composite() && !matches!(other.value, Value::Reference(_));
+                let second = if is_owned { second.copied() } else { second };
                 let both = Stream::Chain(first, self.frozen_sequence(&second));
                 return Ok(Some(Sequence::streamed(both.into())));
             }
