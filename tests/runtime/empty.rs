@@ -88,7 +88,7 @@ tir::tir! {
     fn shrunk(y: &mut [i64]) {
         let n = y.len();
         for i in 0..n {
-            y[i] = (i as i64) / ((n as i64) * 9223372036854775807).max(1);
+            y[i] = (i as i64).div_euclid(((n as i64) * 9223372036854775807).max(1));
         }
     }
 }

@@ -96,7 +96,7 @@ impl<'a> Wrapper<'a> {
             return value.clone();
         }
         self.wrapped += 1;
-        as_data(value)
+        as_data(&self.expr(value))
     }
 
     fn index(&mut self, index: &Expr) -> Expr {
