@@ -1,5 +1,7 @@
 //! Constants that a caller names, tables from outside the macro, and type aliases.
 
+#![expect(clippy::needless_range_loop, reason = "the loops are kernels too")]
+
 use tir::schedule::Schedule;
 use tir::{Result, Target, View, tir};
 
@@ -73,7 +75,7 @@ same_as_rust! {
 
     fn converted(k: usize) -> f32 {
         let mut sum = 0.0;
-        for i in 0..CODES.len() { sum += CODES[i] as f32 * lookup::HALVES[k] as f32 + i as f32; }
+        for i in 0..CODES.len() { sum += CODES[i] as f32 * lookup::HALVES[k] as f32; }
         sum
     } for [(0,), (1,)];
     fn in_their_own_type(k: u8) -> u8 { CODES[0].wrapping_add(CODES[1]).wrapping_add(k) } for [(3,)];
