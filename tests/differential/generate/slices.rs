@@ -14,7 +14,7 @@ const ELEMENTS: &[&str] = &[
     "$part[0]",
     "$part[$part.len() - 1]",
     "$part[$part.len() / 2]",
-    "$part[$(0 0 1)]",
+    "$part[$(0 0 q%2)]",
     "*$part.last().unwrap()",
     "$part.get($(1 2 q)).copied().unwrap_or($part[0])",
     "$part.split_at($part.len() / 2).1[0]",

@@ -120,7 +120,8 @@ fn the_report_says_why_a_loop_fell_back() {
     let module = parse(
         "fn angles(x: &mut Buffer<f32, 4096>, at: &Buffer<i64, 64>) {
             #[vectorize] for fast in 0..4096 { x[fast] *= 0.5; }
-            #[vectorize] for slow in 0..4096 { x[slow] = x[slow].atan(); }
+            #[vectorize] for calling in 0..4096 { x[calling] = x[calling].atan(); }
+            for slow in 0..4000 { x[ramp(slow, 1, 8)] += broadcast(x[slow].atan(), 8); }
             for checked in 0..64 { x[at[checked]] += 1.0; }
         }",
     );
@@ -129,10 +130,11 @@ fn the_report_says_why_a_loop_fell_back() {
         .iter()
         .map(|row| (row.tier, row.lanes, row.checks, row.fallback.as_deref()))
         .collect();
-    let reason = "it calls `atan`, which has no vector form for its type";
+    let reason = "it calls `atan` on single values";
     assert_eq!(
         summary,
         [
+            (Tier::Avx2, 8, 0, None),
             (Tier::Avx2, 8, 0, None),
             (Tier::Cranelift, 4, 0, Some(reason)),
             (Tier::Avx2, 1, 1, None)
