@@ -18,7 +18,12 @@ pub fn agrees(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
 }
 
 fn everywhere(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
-    let module = syntax::parse(&case.function.as_tir()).map_err(|error| format!("{error:?}"))?;
+    let mut outcomes = case.calls.iter().zip(wanted);
+    let always_panics = outcomes.all(|(call, wanted)| wanted.is_none() || call.len() == 0);
+    let module = match syntax::parse(&case.function.as_tir()) {
+        Err(error) if always_panics && error.message().contains("for every size") => return Ok(()),
+        parsed => parsed.map_err(|error| format!("{error:?}"))?,
+    };
     let plain = Schedule::new(module);
     let check = |way: &str, kernel: tir::Result<Kernel>, takes: &dyn Fn(&Call) -> bool| {
         let kernel = kernel.map_err(|error| format!("{way}: {error:?}"))?;

@@ -114,3 +114,32 @@ fn a_divisor_wraps() -> tir::Result<()> {
     }
     Ok(())
 }
+
+tir::tir! {
+    fn fold_of_those_before(y: &mut [i8]) {
+        for i in 0..y.len() {
+            y[i] = (i.saturating_sub(2)..i).fold(9, |all, j| all | y[j].trailing_ones() as i8);
+        }
+    }
+
+    fn has_positive_power(y: &[u8]) -> bool {
+        (y.len() as i64).pow(4) > 0
+    }
+}
+
+#[test]
+fn a_window_that_is_always_empty_still_starts() -> tir::Result<()> {
+    let mut y = [127];
+    fold_of_those_before(&mut y)?;
+    assert_eq!(y, [9]);
+    Ok(())
+}
+
+#[test]
+fn a_power_of_a_length_wraps() -> tir::Result<()> {
+    let s = tir::schedule::Schedule::new(has_positive_power::ir());
+    let kernel = has_positive_power::compile(&s, tir::Target::host())?;
+    assert!(kernel.call(&[0_u8; 3])?);
+    assert!(!kernel.call(&vec![0_u8; 1 << 16])?);
+    Ok(())
+}

@@ -32,6 +32,7 @@ pub(super) fn make_indices_exact(stmt: &Stmt, facts: &Analyzer) -> Stmt {
         facts: facts.clone(),
         aliases: FxHashMap::default(),
         reshaped: None,
+        steps: Vec::new(),
     };
     let stmt = indexer.stmt(stmt);
     (indexer.reshaped).map_or_else(|| stmt.clone(), |mut buffers| buffers.stmt(&stmt))
@@ -43,6 +44,9 @@ struct Indexer {
     aliases: FxHashMap<Var, Expr>,
     /// Replaces the buffers whose shapes have changed, if any has.
     reshaped: Option<Substitution>,
+    /// The loops of a reduction that may be empty. Its `init` is found even then, so only its body may
+    /// rely on their ranges.
+    steps: Vec<(Var, Range)>,
 }
 
 impl Indexer {
@@ -298,10 +302,19 @@ impl Indexer {
             }
             _ => {}
         }
+        let reduces = |block: &Block| block.reduce_axes().any(|it| it.value.uses_var(&old.var));
+        let is_idle_step = old.body.holds_block()
+            && !self.facts.const_bounds(&range.extent).at_least(1)
+            && old.body.any(|it| it.as_block().is_some_and(reduces));
+        let depth = self.steps.len();
         let body = self.scoped(|this| {
-            this.facts.bind_range(&old.var, &range);
+            match is_idle_step || depth > 0 {
+                true => this.steps.push((old.var.clone(), range.clone())),
+                false => this.facts.bind_range(&old.var, &range),
+            }
             this.stmt(&old.body)
         });
+        self.steps.truncate(depth);
         match range == old.range && body.same(&old.body) {
             true => stmt.clone(),
             false => updated!(Loop {
@@ -330,15 +343,31 @@ impl Indexer {
     fn block(&mut self, stmt: &Stmt, old: &Block) -> Stmt {
         let mut new = old.clone();
         new.predicate = old.predicate.as_ref().map(|it| self.expr(it));
-        self.facts.assume_all(&new.predicate);
+        let mut steps = Vec::new();
+        if self.steps.is_empty() {
+            self.facts.assume_all(&new.predicate);
+        }
         for axis in &mut new.axes {
             (axis.value, axis.domain) = (self.bound(&axis.value), self.range(&axis.domain));
-            self.bind_bounds(&axis.var, &axis.value);
+            if self.steps.is_empty() {
+                self.bind_bounds(&axis.var, &axis.value);
+            }
+        }
+        if !self.steps.is_empty() && !old.body.holds_block() {
+            steps = std::mem::take(&mut self.steps);
+            steps
+                .iter()
+                .for_each(|(var, range)| self.facts.bind_range(var, range));
+            self.facts.assume_all(&new.predicate);
+            new.axes
+                .iter()
+                .for_each(|axis| self.bind_bounds(&axis.var, &axis.value));
         }
         old.allocs
             .iter()
             .for_each(|it| drop(self.define_buffer(it)));
         new.body = self.stmt(&old.body);
+        self.steps.append(&mut steps);
         // An `init` also runs when a loop around it does not.
         let facts = std::mem::take(&mut self.facts);
         new.init = old.init.as_ref().map(|init| self.stmt(init));

@@ -139,7 +139,9 @@ impl Bounds {
                 let are_sizes = expr.is_index() && a.as_int().is_none() && b.as_int().is_none();
                 let (a, b) = (of(a)?, of(b)?);
                 match op {
-                    BinaryOp::Mul if are_sizes && expr.scalar() == Scalar::I64 => {
+                    BinaryOp::Mul
+                        if are_sizes && expr.scalar() == Scalar::I64 && degree(expr) <= CUBE =>
+                    {
                         let most = magnitude(a).max(magnitude(b)).max(LARGEST_SIZE) * self.growth;
                         let (low, high) = product(a, b);
                         (low.max(-most), high.min(most).max(low))
@@ -150,6 +152,20 @@ impl Bounds {
             _ => any,
         })
     }
+}
+
+/// A higher power of one size is no count of elements, and may well wrap.
+const CUBE: usize = 3;
+
+/// The most often that one variable is a factor of `product`.
+fn degree(product: &Expr) -> usize {
+    let mut factors = Vec::new();
+    product.walk(&mut |node| {
+        factors.extend(node.as_var());
+        matches!(node.kind(), ExprKind::Binary(BinaryOp::Mul, ..))
+    });
+    let count = |var| factors.iter().filter(|it| *it == var).count();
+    factors.iter().map(count).max().unwrap_or(0)
 }
 
 fn binary(op: BinaryOp, a: Interval, b: Interval) -> Option<Interval> {
