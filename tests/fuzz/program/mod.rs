@@ -381,7 +381,7 @@ impl Builder {
             ""
         };
         format!(
-            "{strict}{attribute}pub fn main<{}>({}) {{\n{temporaries}{}}}\n",
+            "#[defer_checks]\n{strict}{attribute}pub fn main<{}>({}) {{\n{temporaries}{}}}\n",
             list(SIZES.into_iter().filter(is_used)),
             list(params),
             self.body
