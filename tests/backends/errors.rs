@@ -210,9 +210,10 @@ fn a_false_hint_gives_an_error_and_no_stray_access() {
 #[test]
 fn overflow_does_not_defeat_a_proof() {
     // With wrapping, the guard would hold for `i` = 4, and the index would be far outside.
-    let kernel = copying(
-        "",
-        "if i * N * N * N * N * N * N < N { y[i] = x[i * N * N * N * N * N]; }",
+    let kernel = program(
+        "#[index(i64)] fn f<N, M>(x: &Buffer<f32, N>, y: &mut Buffer<f32, M>, shift: i64) {
+            for i in 0..M { if i * N * N * N * N * N * N < N { y[i] = x[i * N * N * N * N * N]; } }
+        }",
     );
     kernel.faults(lengths(1 << 11, 5, 0), "overflow", lengths(3, 5, 0));
 }

@@ -334,6 +334,23 @@ fn a_partitioned_reduction_starts_once() {
 }
 
 #[test]
+fn a_reduction_that_is_empty_throughout_a_piece_still_starts() {
+    let table = "fn f<N>(a: &mut Buffer<i32, N, N>) {
+        for i in 0..N { for j in i + 1..N {
+            let mut best = a[[i, j - 1]];
+            for k in i + 1..j { best = best.max(a[[i, k]] + a[[k + 1, j]]); }
+            a[[i, j]] = best;
+        } }
+    }";
+    keeps_meaning(table, |s| {
+        s.wrap_in_blocks()?;
+        let [i, _, _] = s.get_loops("best")?;
+        let [_, _] = s.loop_partition(i, [None, Some(2)])?;
+        Ok(())
+    });
+}
+
+#[test]
 fn wrapping_names_blocks_and_tells_axes_apart() {
     let plain =
         "fn f<M, N, K>(a: &Buffer<f32, M, K>, b: &Buffer<f32, K, N>, c: &mut Buffer<f32, M, N>) {

@@ -162,8 +162,11 @@ fn narrowed(stmt: &Stmt, var: &Var, range: &Range, later: Option<&Analyzer>) -> 
         return stmt;
     };
     block.name = format!("{}_{var}", block.name);
-    let has_begun =
-        |axis: &Axis| later.is_some_and(|known| known.can_prove_lt(&axis.domain.min, &axis.value));
+    // Anything can be proved of another loop that is empty in this piece, though its `init` must run.
+    let has_begun = |axis: &Axis| {
+        axis.value.uses_var(var)
+            && later.is_some_and(|known| known.can_prove_lt(&axis.domain.min, &axis.value))
+    };
     if block.reduce_axes().any(has_begun) {
         block.init = None;
     }
