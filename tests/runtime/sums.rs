@@ -306,3 +306,21 @@ fn threads_do_not_change_a_sum() -> tir::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_strict_sum_keeps_its_order_when_only_one_lane_has_terms() -> tir::Result<()> {
+    let mut s = Schedule::new(syntax::parse(
+        "#[strict] fn f(x: &Buffer<f32, 3>, y: &mut Buffer<f32, 1>) {
+            for k in 0..3 { 'y: { let v = reduce(3, k); init(|| y[0] = 1e8); y[0] += x[v]; } }
+        }",
+    )?);
+    let [k] = s.get_loops("y")?;
+    let [lanes, _] = s.split(k, [8, 5])?;
+    s.vectorize(lanes)?;
+    for tier in tiers() {
+        let (x, mut y) = ([3.0_f32; 3], [0.0_f32]);
+        Kernel::compile(&s, tier)?.call(&mut [Argument::input(&x), Argument::output(&mut y)])?;
+        assert_eq!(y, [1e8]);
+    }
+    Ok(())
+}

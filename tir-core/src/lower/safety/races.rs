@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::Accesses;
+use crate::analysis::{Accesses, running_sums};
 use crate::ext::*;
 use crate::ir::{
     Buffer, Builtin, Callee, Expr, Loop, LoopKind, PrimFunc, Rewriter, Stmt, StmtKind,
@@ -133,6 +133,10 @@ impl Settler<'_> {
         }
         let race_free = self.accesses().check_kind(&marked.var, marked.kind);
         race_free.map_err(|error| error.message().to_owned())?;
+        // Even if only one lane has terms, they would be summed apart from what came before.
+        if self.func.is_strict() && !running_sums(&marked.clone().into()).is_empty() {
+            return Err("it would reorder a sum in a strict function".into());
+        }
         let (own, private) = self.temporaries(marked);
         match own
             .iter()
