@@ -100,6 +100,11 @@ impl Machine {
         self.vector_bytes >= 64
     }
 
+    /// Whether a few instructions pack the chosen lanes of a register.
+    pub(crate) fn packs_lanes(&self) -> bool {
+        self.vector_bytes >= 32
+    }
+
     /// How many elements of `ty` fill a vector register.
     pub fn lanes(&self, ty: crate::ir::Scalar) -> i64 {
         (self.vector_bytes / ty.bytes()).max(1) as i64

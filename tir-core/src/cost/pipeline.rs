@@ -497,6 +497,17 @@ impl<'a> Body<'a> {
         let shuffle = self.table.shuffle * self.table.arithmetic_per_cycle;
         let vectors = count.times * registers;
         match self.step(stream, count) {
+            // Lowering's own vectoriser stores the other lanes again as they were.
+            Some(1)
+                if stream.is_conditional
+                    && count.is_vector
+                    && self.plan.is_none()
+                    && !self.machine.has_mask_registers() =>
+            {
+                load.loads += vectors;
+                load.arithmetic += vectors;
+                load.stores += vectors;
+            }
             Some(1)
                 if stream.is_conditional
                     && count.is_vector

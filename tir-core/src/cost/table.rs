@@ -16,6 +16,8 @@ pub(crate) struct Table {
     pub(super) shuffle: f64,
     /// Moving each lane of a register along, with those of another coming in.
     pub shifted_lanes: f64,
+    /// Packing an element, chosen or not, into a temporary.
+    pub packed_element: f64,
     /// For each lane of a vector that is loaded, or stored, an element at a time.
     pub(super) gathered_lane: f64,
     pub(super) scattered_lane: f64,
@@ -57,6 +59,7 @@ const AVX2: Table = Table {
     stores_per_cycle: 1.0,
     shuffle: 1.0,
     shifted_lanes: 1.5,
+    packed_element: 0.6,
     gathered_lane: 1.25,
     scattered_lane: 1.5,
     masked_store: 6.0,
@@ -76,6 +79,7 @@ const AVX512: Table = Table {
 /// Cranelift's 128-bit vectors, which have no masked accesses.
 const PORTABLE: Table = Table {
     issued_per_cycle: 3.5,
+    packed_element: 1.5,
     masked_store: 12.0,
     divided_byte: 0.25,
     ..AVX2
@@ -94,8 +98,7 @@ impl Table {
     pub const VECTOR_START: f64 = 4.0;
     /// Finding, and masking or entering, the iterations that whole vectors leave over.
     pub const REMAINDER: f64 = 6.0;
-    /// Packing the chosen elements side by side: each of them without a branch, or a register of them.
-    pub const PACKED_ELEMENT: f64 = 1.5;
+    /// Packing the chosen lanes of a register straight into their array.
     pub const PACKED_VECTOR: f64 = 5.0;
     /// The candidates of an `argmax` from which a branch on a new record is mispredicted seldom enough.
     pub const LONG_SELECTION: i64 = 128;

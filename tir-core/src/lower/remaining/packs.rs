@@ -216,6 +216,7 @@ impl Pack {
             .chain([count_lane(&lane)]);
         let mut packing = Loop::new(lane.clone(), Range::up_to(frame.width), Stmt::seq(body));
         packing.attrs.insert(FIXED_LANES.into(), 1.into());
+        (packing.attrs).insert(PACKS.into(), i64::from(!frame.is_in_memory).into());
 
         let (count, first) = (Var::index("count"), Var::index("first"));
         let copy = |lane: &Var| {
@@ -240,7 +241,6 @@ impl Pack {
             );
             copies.with_kind(LoopKind::Vectorized).into()
         } else {
-            packing.attrs.insert(PACKS.into(), true.into());
             frame.each_lane(|lane| Stmt::when(lane.expr().lt(&count), copy(lane)))
         };
         let counter = Expr::from(self.counter.clone());

@@ -85,7 +85,7 @@ pub(super) fn fewest_iterations(
     let packing = packed
         * covered as f64
         * match plan.is_in_memory {
-            true => Table::PACKED_ELEMENT,
+            true => Table::of(site.machine).packed_element,
             false => Table::PACKED_VECTOR / plan.lanes as f64,
         };
     let shuffles = (code.shuffles * covered) as f64 / plan.lanes as f64

@@ -47,7 +47,7 @@ fn visit(
     let Some(inner) = stmt.as_loop() else {
         return stmt.map_children(|child| visit(child, around, machine, notes));
     };
-    if let Some(packed) = compress::of(inner) {
+    if let Some(packed) = compress::of(inner, machine) {
         return packed;
     }
     let mut rest = inner.clone();

@@ -7,7 +7,7 @@
 //! Each gives the bits of Rust's `as`, or of `f16`'s rounding to even. A clamp is left out only where
 //! an [`Interval`] shows that it changes nothing.
 
-use tir_core::ir::Scalar;
+use tir_core::ir::{BinaryOp, DType, Math, Scalar};
 
 use super::Abilities;
 use super::interval::Interval;
@@ -65,6 +65,61 @@ pub(super) fn saturate(
     let packs =
         ty.is_vector() && to.bytes() < 4 && bytes(b.ty(result)) > abilities.truncated_bytes();
     b.cast(if packs { Op::Saturate } else { Op::Convert }, result, to)
+}
+
+/// Whether it is a vector of integers of 64 bits, which few machines convert. Most often they are indices, and small.
+pub(super) fn is_long(ty: DType) -> bool {
+    ty.is_vector() && ty.scalar.is_int() && ty.scalar.bytes() == 8
+}
+
+/// `x as to`, from floats to [long](is_long) integers.
+pub(super) fn to_long(b: &Builder, x: Value, to: Scalar) -> Value {
+    let size = match to.is_signed() {
+        true => b.math(Math::Abs, &[x]),
+        false => b.emit(Op::PickGreater, b.ty(x), &[x, b.like(x, 0)]),
+    };
+    let small = || {
+        b.cast(
+            Op::ConvertInRange,
+            if to.is_signed() { x } else { size },
+            Scalar::I32,
+        )
+    };
+    unless_large(b, b.lt(size, b.like(x, 1u32 << 31)), x, small, to)
+}
+
+/// `x as to`, from [long](is_long) integers to floats.
+pub(super) fn from_long(b: &Builder, x: Value, to: Scalar) -> Value {
+    let lowest = if b.ty(x).scalar.is_signed() {
+        i32::MIN
+    } else {
+        0
+    };
+    let above = b.bits_as(b.sub(x, b.like(x, lowest)), Scalar::U64);
+    let high = b.shr(above, 31 + u32::from(lowest < 0));
+    unless_large(
+        b,
+        b.eq(high, b.like(high, 0)),
+        x,
+        || b.convert(x, Scalar::I32),
+        to,
+    )
+}
+
+/// `x as to`: by way of the `i32`s that `small` gives if every lane `fits`, and else one lane at a time.
+fn unless_large(
+    b: &Builder,
+    fits: Value,
+    x: Value,
+    small: impl Fn() -> Value,
+    to: Scalar,
+) -> Value {
+    let all_fit = b.emit(Op::Reduce(BinaryOp::BitAnd), Scalar::Bool.into(), &[fits]);
+    let one = |lane| b.convert(b.extract(x, lane), to);
+    b.branch(all_fit, |is_small| match is_small {
+        true => vec![b.convert(small(), to)],
+        false => vec![b.pack((0..b.ty(x).lanes).map(one))],
+    })[0]
 }
 
 /// `x as to`, by way of a signed integer, unless `x` is one of those that machines convert.

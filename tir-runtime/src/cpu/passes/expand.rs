@@ -15,7 +15,7 @@ use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
 use super::interval::Interval;
-use super::{Abilities, convert, divide, integers, prefix, scatter};
+use super::{Abilities, compress, convert, divide, integers, prefix, scatter};
 use crate::cpu::ssa::{
     Branch, Builder, Copier, Expand, Function, Inst, Loop, Op, Region, Rewrite, Value, Values,
     signed, unsigned,
@@ -213,6 +213,19 @@ impl Expand for Rules<'_> {
                 };
                 Some(b.add(product(16), product(0)))
             }
+            Op::Convert
+                if b.ty(args[0]).scalar.is_float()
+                    && convert::is_long(ty)
+                    && !self.abilities.has(
+                        &b.function(),
+                        &Inst {
+                            op: Op::ConvertInRange,
+                            ..inst.clone()
+                        },
+                    ) =>
+            {
+                Some(convert::to_long(b, args[0], ty.scalar))
+            }
             Op::Convert if b.ty(args[0]).scalar.is_float() && ty.scalar.is_int() => {
                 Some(convert::saturate(
                     b,
@@ -222,21 +235,24 @@ impl Expand for Rules<'_> {
                     self.abilities,
                 ))
             }
+            Op::Convert if ty.scalar.is_float() && convert::is_long(b.ty(args[0])) => {
+                Some(convert::from_long(b, args[0], ty.scalar))
+            }
             Op::Convert if ty.scalar.is_float() => convert::int_to_float(b, args[0], ty.scalar),
             Op::FromHalf => Some(convert::from_half(b, args[0])),
             Op::ToHalf => Some(convert::to_half(b, args[0])),
             Op::Reduce(op) => Some(reduce(b, op, args[0])),
-            Op::Compress => Some(compress(b, args[0], args[1])),
+            Op::Compress => Some(compress::expand(b, args[0], args[1], self.abilities)),
             Op::Extract(lane) if ty == Scalar::Bool => {
                 let chunk = b.ty(args[0]).lanes.min(64);
-                let bits = mask_bits(b, b.slice(args[0], lane / chunk * chunk, chunk));
+                let bits = b.mask_bits(b.slice(args[0], lane / chunk * chunk, chunk));
                 Some(b.convert(
                     b.and(bits, b.like(bits, 1u64 << (lane % chunk))),
                     Scalar::Bool,
                 ))
             }
             Op::Load(_) | Op::Store(_) => {
-                prefix::expand(b, inst).or_else(|| Some(scatter::expand(b, inst, self.abilities)))
+                (prefix::expand(b, inst)).or_else(|| Some(scatter::expand(b, inst, self.abilities)))
             }
             Op::Prefetch(_) => Some(b.nothing()),
             _ => None,
@@ -292,6 +308,13 @@ impl Rules<'_> {
                 };
                 self.never_nan.borrow_mut().insert(result);
                 result
+            }
+            Ne => b.not(b.eq(x, y)),
+            Le => b.not(b.lt(y, x)),
+            Lt if scalar.is_unsigned() => {
+                let shifted =
+                    |it| b.bits_as(b.xor(it, b.like(it, 1i128 << (8 * size - 1))), signed(size));
+                b.lt(shifted(x), shifted(y))
             }
             Min => b.select(b.lt(x, y), x, y),
             Max => b.select(b.lt(x, y), y, x),
@@ -412,10 +435,6 @@ fn saturating(b: &Builder, is_add: bool, x: Value, y: Value) -> Option<Value> {
     Some(b.select(b.lt(flipped, b.like(x, 0)), limit, wrapped))
 }
 
-fn mask_bits(b: &Builder, mask: Value) -> Value {
-    b.emit(Op::MaskBits, Scalar::U64.into(), &[mask])
-}
-
 /// Combines the halves of `vector` until one lane is left.
 fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
     use BinaryOp::*;
@@ -424,7 +443,7 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
         .filter(|&mask| op == Add && b.ty(mask).lanes <= 64)
     {
         return b.convert(
-            b.math(Math::CountOnes, &[mask_bits(b, mask)]),
+            b.math(Math::CountOnes, &[b.mask_bits(mask)]),
             b.ty(vector).scalar,
         );
     }
@@ -434,10 +453,17 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
             return vector;
         }
         if scalar == Scalar::Bool && lanes <= 64 {
-            let bits = mask_bits(b, vector);
+            let negated = b.operand_of(vector, &Op::Unary(UnaryOp::Not));
+            let bits = b.mask_bits(negated.unwrap_or(vector));
+            let with = |is_on| {
+                b.like(
+                    bits,
+                    i128::from(is_on != negated.is_some()) * ((1 << lanes) - 1),
+                )
+            };
             match op {
-                And | BitAnd | Min => return b.eq(bits, b.like(bits, (1i128 << lanes) - 1)),
-                Or | BitOr | Max => return b.ne(bits, b.like(bits, 0)),
+                And | BitAnd | Min => return b.eq(bits, with(true)),
+                Or | BitOr | Max => return b.ne(bits, with(false)),
                 _ => {}
             }
         }
@@ -451,19 +477,6 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
             b.slice(vector, lanes / 2, lanes / 2),
         );
     }
-}
-
-/// From the last lane to the first, each that is chosen pushes those after it along.
-fn compress(b: &Builder, vector: Value, mask: Value) -> Value {
-    let lanes = b.ty(vector).lanes;
-    (0..lanes).rfold(b.like(vector, 0), |later, lane| {
-        let pushed = b.shuffle(
-            vector,
-            later,
-            [lane].into_iter().chain(lanes..2 * lanes - 1),
-        );
-        b.select(b.extract(mask, lane), pushed, later)
-    })
 }
 
 fn lane_by_lane(b: &Builder, inst: &Inst) -> Value {

@@ -15,7 +15,13 @@ use rustc_hash::FxHashMap;
 use super::Abilities;
 use super::cells::Touch;
 use super::permute::Permuter;
-use crate::cpu::ssa::{Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, VOID, Value};
+use super::weave::{Loom, Weave, start_of};
+use crate::cpu::ssa::{
+    Access, Builder, Copier, Function, Memory, Node, Op, Rewrite, VOID, Value, bytes,
+};
+
+/// How many instructions back from its last store a group looks for its loads.
+const REACH: usize = 512;
 
 pub(in crate::cpu) fn interleave(source: Function, abilities: &dyn Abilities) -> Function {
     let mut groups = FxHashMap::default();
@@ -25,8 +31,20 @@ pub(in crate::cpu) fn interleave(source: Function, abilities: &dyn Abilities) ->
     if groups.is_empty() {
         return source;
     }
+    let (uses, mut weaves) = (source.use_counts(), FxHashMap::default());
+    source.body.for_each_region(|region| {
+        for (at, node) in region.nodes.iter().enumerate() {
+            if let Node::Inst(last) = node
+                && let Some(group) = groups.get(last).filter(|it| !it.is_empty())
+            {
+                let weave = weave(&source, &uses, &region.nodes[..at], group);
+                weaves.extend(weave.map(|it| (*last, it)));
+            }
+        }
+    });
     let builder = Builder::new();
     Interleave {
+        weaves,
         copier: Copier::new(&source, &builder),
         abilities,
         groups,
@@ -102,7 +120,41 @@ fn fills_vectors(group: &[Touch]) -> bool {
         && elements.chunks(group[0].offsets.len()).all(is_contiguous)
 }
 
+/// Where `group` starts, and a better way to its elements than shuffling them. `earlier` lead to its last store.
+fn weave(
+    function: &Function,
+    uses: &[u32],
+    earlier: &[Node],
+    group: &[Touch],
+) -> Option<(i64, Weave)> {
+    let mut channels = Vec::from_iter(group);
+    channels.sort_by_key(|it| it.offsets[0]);
+    let start = start_of(function, &channels)?;
+    let (mut fresh, mut written) = (Vec::new(), Vec::new());
+    for node in earlier.iter().rev().take(REACH) {
+        let &Node::Inst(value) = node else { break };
+        match function[value].op {
+            Op::Load(access) if !written.contains(&access.memory) => fresh.push(value),
+            Op::Store(access) if group.iter().all(|it| it.value != value) => {
+                written.push(access.memory)
+            }
+            Op::Declare(memory) => written.push(memory),
+            Op::Call(..) => break,
+            _ => {}
+        }
+    }
+    let loom = Loom {
+        function,
+        uses,
+        fresh,
+        depth: function.depth(group[0].value),
+    };
+    let stored = channels.iter().map(|it| function[it.value].args[3]);
+    Some((start, loom.plan(stored.collect())?))
+}
+
 struct Interleave<'a> {
+    weaves: FxHashMap<Value, (i64, Weave)>,
     copier: Copier<'a>,
     abilities: &'a dyn Abilities,
     groups: FxHashMap<Value, Vec<Touch>>,
@@ -119,6 +171,15 @@ impl<'a> Rewrite<'a> for Interleave<'a> {
             return self.copier.copy(value);
         };
         if group.is_empty() {
+            return;
+        }
+        if let Some((start, weave)) = self.weaves.get(&value) {
+            let base = self.copier.get(source[value].args[0]);
+            let vectors = weave.build(group.len(), &self.copier, self.abilities);
+            for (nth, vector) in vectors.into_iter().enumerate() {
+                let offset = *start as i32 + (nth * bytes(group[0].ty)) as i32;
+                b.store(vector, Access { offset, ..*access }, base);
+            }
             return;
         }
         let (ty, elements) = (group[0].ty, elements(group));

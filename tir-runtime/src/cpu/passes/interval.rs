@@ -70,6 +70,22 @@ impl Interval {
                     high: first.high.max(second.high),
                 })
             }
+            // Each ignores a NaN, and is then its other operand.
+            Op::Binary(op @ (BinaryOp::Min | BinaryOp::Max)) => {
+                let pick = if *op == BinaryOp::Min {
+                    f64::min
+                } else {
+                    f64::max
+                };
+                let (known, other) = match (arg(0), arg(1)) {
+                    (Some(a), Some(b)) => (a, b),
+                    (a, b) => (a.or(b)?, Self::ANY),
+                };
+                Some(Self {
+                    low: pick(known.low, other.low),
+                    high: pick(known.high, other.high),
+                })
+            }
             Op::Binary(BinaryOp::Mul) => Some(arg(0)?.affine(factor(1)?, 0.0)),
             Op::Binary(BinaryOp::Add) => Some(arg(0)?.affine(1.0, finite(1)?)),
             Op::Binary(BinaryOp::Sub) => Some(arg(0)?.affine(1.0, -finite(1)?)),

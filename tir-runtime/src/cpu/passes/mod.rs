@@ -4,12 +4,14 @@
 
 mod addresses;
 mod cells;
+mod compress;
 mod convert;
 mod deinterleave;
 mod divide;
 mod ends;
 mod expand;
 mod fission;
+mod flags;
 mod integers;
 mod interleave;
 mod interval;
@@ -28,8 +30,10 @@ mod split;
 mod streams;
 mod thread;
 mod tighten;
+mod weave;
 
 pub(super) use deinterleave::deinterleave;
+pub(super) use flags::carry_masks;
 pub(super) use integers::{Facts, look_up};
 pub(super) use interleave::interleave;
 pub(super) use masked::join_masked_stores;

@@ -154,14 +154,15 @@ impl<'a> Rewrite<'a> for Records<'a> {
 /// The four that it loads start at an even address. So the one that is not wanted shares an aligned pair with
 /// one that is, and is on the same page, though it may lie just outside the buffer.
 fn three_bytes(b: &Builder, memory: Memory, base: Value, index: Value) -> Value {
-    let lanes = b.ty(index).lanes;
-    let lane = |lane: u16| {
-        let address = b.add(base, b.convert(b.extract(index, lane), Scalar::I64));
-        let args = [b.and(address, b.word(!1)), b.word(0), b.always()];
-        b.emit(Op::Load(Access::at(memory, 0)), Scalar::U32.into(), &args)
-    };
-    let whole = b.pack((0..lanes).map(lane));
-    let [base, index] = [base, index].map(|part| b.convert(part, Scalar::U32));
-    let is_odd = b.and(b.xor(index, b.splat(base, lanes)), b.like(whole, 1));
+    let (ty, index) = (b.ty(index), b.convert(index, Scalar::I64));
+    let offset = b.add(index, b.splat(b.and(base, b.word(1)), ty.lanes));
+    let is_odd = b.convert(b.and(offset, b.like(offset, 1)), Scalar::U32);
+    let even = [base, offset].map(|it| b.and(it, b.like(it, !1)));
+    let load = Op::Load(Access::at(memory, 0));
+    let whole = b.emit(
+        load,
+        Scalar::U32.x(ty.lanes),
+        &[even[0], even[1], b.always()],
+    );
     b.binary(BinaryOp::Shr, whole, b.shl(is_odd, 3))
 }

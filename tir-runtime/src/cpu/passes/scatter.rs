@@ -8,17 +8,19 @@
 //! turned off. Anything else goes lane by lane, in order, each under a branch on its mask.
 
 use rustc_hash::FxHashMap;
-use tir_core::ir::Scalar;
+use tir_core::ir::{Math, Number, Scalar};
 
 use super::Abilities;
 use super::cells::is_monotonic;
 use crate::cpu::ssa::{
-    Access, Builder, Function, Inst, Op, Polynomial, Polynomials, Streaming, VOID, Value, Values,
-    bytes,
+    Access, Builder, Function, Inst, Label, Op, Polynomial, Polynomials, Repeat, Streaming, VOID,
+    Value, Values, Writes, bytes, signed,
 };
 
 /// A strided access uses whole vectors and shuffles if it needs at most this many.
 const COVERING_VECTORS: i64 = 4;
+/// Memory is protected in multiples of so many bytes, on every platform.
+const SMALLEST_PAGE: i64 = 4096;
 
 pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Value {
     let access = inst.op.access().expect("it is a load or a store");
@@ -27,7 +29,9 @@ pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Val
     if access.streaming != Streaming::No {
         return stream(b, inst, access, abilities);
     }
-    if let Some(covered) = cover(b, inst, access, abilities).or_else(|| store_run(b, inst, access))
+    if let Some(covered) = (cover(b, inst, access, abilities))
+        .or_else(|| store_run(b, inst, access))
+        .or_else(|| load_within_page(b, inst, access))
     {
         return covered;
     }
@@ -71,6 +75,56 @@ pub(super) fn expand(b: &Builder, inst: &Inst, abilities: &dyn Abilities) -> Val
     } else {
         b.pack(loaded)
     }
+}
+
+/// A contiguous load under a mask, as a whole one if that stays on the page of a lane that is on.
+///
+/// What else it reads may lie outside the buffer, but cannot fault, and is dropped.
+fn load_within_page(b: &Builder, inst: &Inst, access: Access) -> Option<Value> {
+    let (ty, &[base, index, mask]) = (inst.ty, &inst.args[..]) else {
+        return None;
+    };
+    let is_masked = b.ty(mask).is_vector() && !b.inst(mask).op.is_constant();
+    if !is_masked || b.ty(index).is_vector() || !(4..=64).contains(&ty.lanes) {
+        return None;
+    }
+    let scaled = b.mul(b.convert(index, Scalar::I64), b.word(access.scale.into()));
+    let start = b.add(b.add(base, scaled), b.word(access.offset.into()));
+    let room = b.word(SMALLEST_PAGE - bytes(ty) as i64);
+    let is_on_one_page = b.le(b.and(start, b.word(SMALLEST_PAGE - 1)), room);
+    let (bits, zeros) = (b.mask_bits(mask), b.int(0, ty));
+    let numbers =
+        (0..ty.lanes).map(|lane| Number::from_int(lane.into(), signed(ty.scalar.bytes())));
+    let numbers = b.numbers(&Vec::from_iter(numbers));
+    let next_lane = |state: &[Value]| {
+        let (left, so_far) = (state[0], state[1]);
+        let lane = b.convert(b.math(Math::TrailingZeros, &[left]), Scalar::I64);
+        let at = b.add(start, b.mul(lane, b.word(ty.scalar.bytes() as i64)));
+        let element = b.load(ty.scalar.into(), Access::at(access.memory, 0), at);
+        let own = b.splat(b.convert(lane, b.ty(numbers).scalar), ty.lanes);
+        let loaded = b.select(b.eq(numbers, own), b.splat(element, ty.lanes), so_far);
+        let left = b.and(left, b.sub(left, b.like(left, 1)));
+        (
+            vec![left, loaded],
+            Repeat::While(b.ne(left, b.like(left, 0))),
+        )
+    };
+    let some_lanes = |is_whole| match is_whole {
+        true => vec![b.select(
+            mask,
+            b.emit(inst.op.clone(), ty, &[base, index, b.always()]),
+            zeros,
+        )],
+        false => {
+            let (name, nothing) = (Label::new("lane", None), Writes::Only(Vec::new()));
+            vec![b.repeat(&name, vec![bits, zeros], &nothing, next_lane)[1]]
+        }
+    };
+    let loaded = b.branch(b.ne(bits, b.like(bits, 0)), |has_lanes| match has_lanes {
+        true => b.branch(is_on_one_page, some_lanes),
+        false => vec![zeros],
+    });
+    Some(loaded[0])
 }
 
 /// A contiguous store whose constant mask leaves one run of lanes, as two shorter ones that may overlap.

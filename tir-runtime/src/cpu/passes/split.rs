@@ -88,7 +88,7 @@ impl Split<'_> {
     /// The type of each piece of a `ty`, when nothing else decides it.
     fn natural(&self, ty: DType) -> DType {
         let lanes = ty.lanes.min((self.vector_bytes / ty.scalar.bytes()) as u16);
-        self.piece_type(ty, lanes, (self.vector_bytes / usize::from(lanes)).min(4))
+        self.piece_type(ty, lanes, (self.vector_bytes / usize::from(lanes)).min(8))
     }
 
     /// The type of `lanes` lanes of a `ty`, where a mask goes with lanes of `width` bytes.

@@ -1,4 +1,4 @@
-//! Takes the overhead out of nests of scalar loops: a short body is repeated, and a loop that has a
+//! Takes the overhead out of loops: a short body is repeated, and a scalar loop that has a
 //! counter ends by it, instead of by a second one.
 //!
 //! ```text
@@ -26,14 +26,13 @@ const MOST_COPIES: usize = 4;
 /// A loop of fewer iterations than this would spend its time in the copies for the remainder.
 const FEWEST_ITERATIONS: i64 = 16;
 
-/// `None` if no innermost loop is scalar.
+/// `None` if no innermost loop is scalar or short.
 pub(super) fn tighten(source: &Function) -> Option<Function> {
-    let mut has_scalar_loop = false;
+    let mut is_needed = false;
     source.body.walk(&mut |node| {
-        has_scalar_loop |=
-            matches!(node, Node::Loop(inner) if is_scalar_and_innermost(source, inner));
+        is_needed |= matches!(node, Node::Loop(inner) if is_scalar_and_innermost(source, inner) || is_short(inner));
     });
-    if !has_scalar_loop {
+    if !is_needed {
         return None;
     }
     let builder = Builder::keeping_branches();
@@ -60,6 +59,14 @@ fn is_scalar_and_innermost(function: &Function, source: &Loop) -> bool {
     !source.body.has_loop() && !has_vectors(function, source)
 }
 
+/// Whether it is counted, has no branches, and is short enough to repeat.
+fn is_short(source: &Loop) -> bool {
+    let nodes = &source.body.nodes;
+    matches!(source.repeat, Repeat::Times(_))
+        && nodes.len() < UNROLLED_INSTS / 2
+        && nodes.iter().all(|node| matches!(node, Node::Inst(_)))
+}
+
 struct Tighten<'a> {
     copier: Copier<'a>,
     uses: Vec<u32>,
@@ -70,7 +77,7 @@ struct Tighten<'a> {
 }
 
 impl<'a> Tighten<'a> {
-    /// How many times to repeat the body of `source`, which is scalar and innermost.
+    /// How many times to repeat the body of `source`, which is innermost.
     fn copies(&self, source: &Loop, count: Value) -> usize {
         let (function, mut size) = (self.copier.source, 1);
         function.for_each_inst(&source.body.nodes, |_, inst| {
@@ -216,12 +223,12 @@ impl<'a> Rewrite<'a> for Tighten<'a> {
         let is_innermost = is_scalar_and_innermost(function, source);
         self.regrouping = is_innermost.then(|| Regrouping::of(function, source));
         let copies = match source.repeat {
-            Repeat::Times(count) if is_innermost => self.copies(source, count),
+            Repeat::Times(count) if is_innermost || is_short(source) => self.copies(source, count),
             _ => 1,
         };
         self.outermost = outermost.or(Some(source.depth));
         match source.repeat {
-            Repeat::Times(count) if !has_vectors(function, source) => {
+            Repeat::Times(count) if copies > 1 || !has_vectors(function, source) => {
                 self.counted(source, count, copies)
             }
             _ => self.copy_loop(source),

@@ -65,8 +65,10 @@ impl Memory {
     pub const SIZES: Self = Self(2);
     /// Where it leaves its result.
     pub const RESULT: Self = Self(3);
+    /// Constants of the runtime, which nothing writes.
+    pub const TABLES: Self = Self(4);
     /// The first that is free for buffers.
-    pub const FIRST_BUFFER: Self = Self(4);
+    pub const FIRST_BUFFER: Self = Self(5);
 }
 
 /// How a load, store or prefetch finds its address: `base + offset + index * scale`.

@@ -176,6 +176,10 @@ impl Builder<'_> {
         }
     }
 
+    pub fn mask_bits(&self, mask: Value) -> Value {
+        self.emit(Op::MaskBits, Scalar::U64.into(), &[mask])
+    }
+
     /// The contiguous lanes at `base + access.offset`.
     pub fn load(&self, ty: DType, access: Access, base: Value) -> Value {
         self.emit(Op::Load(access), ty, &[base, self.word(0), self.always()])

@@ -12,8 +12,9 @@
 use std::cell::RefCell;
 
 use tir_core::ext::*;
-use tir_core::ir::{BinaryOp, Math, Scalar, UnaryOp};
+use tir_core::ir::{BinaryOp, Math, Number, Scalar, UnaryOp};
 
+use super::super::interval::Interval;
 use super::super::ranges::{Span, span_after};
 use crate::cpu::ssa::{Function, Inst, Op, Value, signed, unsigned};
 
@@ -190,6 +191,12 @@ fn unbounded_span(function: &Function, value: Value, span: impl Fn(Value) -> Spa
         Op::Shuffle(_) => arg(0).union(arg(1)),
         Op::Lookup => arg(1),
         Op::Convert if function[inst.args[0]].ty == Scalar::Bool => Span::new(0, 1),
+        Op::Convert if function[inst.args[0]].ty.scalar.is_float() => {
+            let float = Interval::of(function, inst.args[0], &Default::default())?;
+            let [low, high] =
+                [float.low, float.high].map(|it| Number::from_float(it, scalar).to_int());
+            Span::new(low, high)
+        }
         Op::Convert | Op::Reinterpret if !is_resizing(function, inst) => return None,
         Op::Binary(Sub) if let Some([a, b]) = difference_of(function, value) => {
             let (a, b) = (span(a), span(b));

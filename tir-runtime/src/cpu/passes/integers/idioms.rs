@@ -17,7 +17,7 @@ use super::super::Abilities;
 use super::super::ranges::Span;
 use super::facts::{Facts, is_resizing};
 use super::shapes::{Addends, Shaper, View, retyped};
-use super::{is_integers, products};
+use super::{floats, is_integers, products};
 use crate::cpu::ssa::{Builder, Copier, Function, Inst, Op, Rewrite, Value, signed, unsigned};
 
 /// How many terms of a sum are followed back to its accumulator.
@@ -72,7 +72,9 @@ impl Idioms<'_> {
         let (s, b) = (self.shaper, self.shaper.b);
         let Inst { op, ty, args } = b.inst(value);
         let better = match op {
-            Op::Binary(op) if op.is_comparison() => self.against_scalar(op, [args[0], args[1]]),
+            Op::Binary(op) if op.is_comparison() => (self.decided(op, [args[0], args[1]]))
+                .or_else(|| self.against_scalar(op, [args[0], args[1]])),
+            Op::Convert if ty.scalar.is_float() => floats::of_low_bits(s, args[0]),
             _ if !is_integers(ty) => None,
             Op::Binary(op) if op.is_division() => self.by_power_of_two(op, args[0], args[1]),
             Op::Binary(Mul) => (b.int_of(args[1]))
@@ -85,6 +87,11 @@ impl Idioms<'_> {
                 }
                 _ => None,
             },
+            Op::Convert | Op::Binary(Min | Max)
+                if let Some(narrow) = floats::truncated(s, value) =>
+            {
+                Some(narrow)
+            }
             Op::Binary(Min | Max) => self.saturated(value),
             Op::Math(Math::Abs) => self.difference(args[0]),
             Op::Select => (self.extremum(args[0], args[1], args[2]))
@@ -94,6 +101,19 @@ impl Idioms<'_> {
             _ => None,
         };
         better.map_or(value, |better| b.convert(better, ty.scalar))
+    }
+
+    /// An ordering of integers whose spans leave it no choice.
+    fn decided(&self, op: BinaryOp, sides: [Value; 2]) -> Option<Value> {
+        let (b, [x, y]) = (self.shaper.b, sides.map(|it| self.shaper.fact(it).span));
+        let slack = match op {
+            _ if !is_integers(b.ty(sides[0])) => return None,
+            BinaryOp::Lt => 0,
+            BinaryOp::Le => 1,
+            _ => return None,
+        };
+        let (always, never) = (x.high < y.low + slack, x.low >= y.high + slack);
+        (always || never).then(|| b.constant(always.into(), b.ty(sides[0]).lanes))
     }
 
     /// A comparison of narrow lanes with a wide scalar, which decides it alone where it is out of their span.

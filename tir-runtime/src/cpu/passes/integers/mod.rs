@@ -8,6 +8,7 @@
 //! |---|---|
 //! | What each value can be, and how narrow its lanes may get | `facts.rs` |
 //! | Naming what an expression means: averages, differences, saturation, high halves | `idioms.rs`, `products.rs`, `shapes.rs` |
+//! | The same for conversions from and to floats | `floats.rs` |
 //! | Sums across lanes, as dot products and sums of differences | `sums.rs`, `dots.rs` |
 //! | Choosing the lanes of everything else | `narrow.rs`, `quotients.rs` |
 //! | What a tier lacks: narrowing, counting bits, tables and arithmetic on bytes | `resize.rs`, `counts.rs`, `tables.rs`, `missing.rs` |
@@ -17,6 +18,7 @@
 mod counts;
 mod dots;
 mod facts;
+mod floats;
 mod idioms;
 mod missing;
 mod narrow;
@@ -42,6 +44,7 @@ pub(super) fn narrow(source: &Function, abilities: &dyn Abilities) -> Option<Fun
     let mut is_needed = false;
     source.for_each_inst(&source.body.nodes, |_, inst| {
         let operand = source.operand_type(inst);
+        is_needed |= is_integers(inst.ty) && inst.op == Op::Convert && inst.ty.scalar.bytes() >= 4;
         is_needed |= is_integers(operand)
             && match inst.op {
                 Op::Convert | Op::Reduce(BinaryOp::Add) | Op::Select => true,

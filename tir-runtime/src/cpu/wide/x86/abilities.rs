@@ -54,6 +54,10 @@ impl Abilities for X86 {
         match inst.op {
             _ if library::called_by(inst).is_some() => true,
             Op::Binary(Min | Max) => !is_float && (!is_vector || has_lanes),
+            // AVX2 has only `==` and a signed `>` for integers.
+            Op::Binary(op @ (Ne | Le | Lt)) if is_vector && scalar.is_int() => {
+                self.features.avx512 || op == Lt && scalar.is_signed()
+            }
             Op::Binary(Div | Rem) => is_float || !is_vector,
             Op::Binary(Mul) => !is_vector || size > 1,
             Op::Binary(op @ (Shl | Shr)) if is_vector => match size {

@@ -288,32 +288,12 @@ impl Selector<'_> {
                 &args,
             );
         }
-        // AVX2 has only `==` and a signed `>`.
-        let (a, b) = if op == Lt { (b, a) } else { (a, b) };
-        let greater = [x::PCMPGTB, x::PCMPGTW, x::PCMPGTD, x::PCMPGTQ][size_index(ty)];
-        let equal = [x::PCMPEQB, x::PCMPEQW, x::PCMPEQD, x::PCMPEQQ][size_index(ty)];
-        let (a, b) = if matches!(op, Lt | Le) && ty.scalar.is_unsigned() {
-            (
-                self.with_pattern(x::PXOR, a, &sign_bit(ty)),
-                Arg::Read(self.with_pattern(x::PXOR, b, &sign_bit(ty))),
-            )
-        } else {
-            (self.reg(a), self.source(b))
+        let (opcodes, a, b) = match op {
+            Eq => ([x::PCMPEQB, x::PCMPEQW, x::PCMPEQD, x::PCMPEQQ], a, b),
+            _ => ([x::PCMPGTB, x::PCMPGTW, x::PCMPGTD, x::PCMPGTQ], b, a),
         };
-        let mask = self.two(
-            if matches!(op, Eq | Ne) {
-                equal
-            } else {
-                greater
-            },
-            a,
-            b,
-        );
-        if matches!(op, Eq | Lt) {
-            return mask;
-        }
-        let ones = self.pooled(&[0xff], width);
-        self.two(x::PXOR, mask, ones)
+        let (a, b) = (self.reg(a), self.source(b));
+        self.two(opcodes[size_index(ty)], a, b)
     }
 
     fn blend(&mut self, condition: Value, then: Value, otherwise: Value) -> Reg {

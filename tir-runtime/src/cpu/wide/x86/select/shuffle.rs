@@ -247,6 +247,7 @@ impl Selector<'_> {
             .or_else(|| self.shuffle_within_blocks(sources, picks))
             .or_else(|| self.shuffle_blocks(sources, picks))
             .or_else(|| self.merge(sources, picks))
+            .or_else(|| self.slide(sources, picks))
             .or_else(|| self.shuffle_then_cross(sources, picks))
             .or_else(|| self.permute(sources, picks));
         shuffled
@@ -300,6 +301,27 @@ impl Selector<'_> {
                 [0, 2].map(|at| sources[source(at)]),
                 Some(fields),
             )
+        })
+    }
+
+    /// The end of one source and then the start of the other, as when lanes move along.
+    fn slide(&mut self, sources: [Reg; 2], picks: &[usize]) -> Option<Reg> {
+        let (length, skipped, from) = (picks.len(), picks[0] % SECOND, picks[0] / SECOND);
+        let expected = |at: usize| (from + at / length) % 2 * SECOND + at % length;
+        let is_match = !self.isa.features.avx512
+            && length == sources[0].width.bytes()
+            && picks
+                .iter()
+                .copied()
+                .eq((skipped..skipped + length).map(expected));
+        is_match.then(|| {
+            let mut steps = vec![sources[from], sources[1 - from]];
+            if length > BLOCK {
+                let middle = self.pair(x::PERM2F128, [steps[0], steps[1]], Some(imm8(0x21)));
+                steps.insert(1, middle);
+            }
+            let (at, within) = (skipped / BLOCK, imm8((skipped % BLOCK) as u8));
+            self.pair(x::PALIGNR, [steps[at + 1], steps[at]], Some(within))
         })
     }
 
