@@ -7,11 +7,13 @@
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
 //! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
+//! | Give a reduction to a few elements more accumulators | `chains.rs` |
 //! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
 //! | Share it among threads | `threads.rs` |
 
 mod apply;
+mod chains;
 mod channels;
 mod choices;
 mod dot;
@@ -162,6 +164,7 @@ impl Planner<'_> {
         let preparations = [
             Self::pad_dot_products,
             Self::split_long_reduction,
+            Self::add_chains,
             Self::stage_scalar_operands,
             Self::split_into_passes,
         ];

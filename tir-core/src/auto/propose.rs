@@ -17,7 +17,7 @@
 use super::sweep::{Axis, Stride, Sweep};
 use super::tile_shape::MOST_VECTORS;
 use super::{Planner, ceil_div};
-use crate::cost::{Cut, Plan, SHUFFLED_STEP, Stream, Table};
+use crate::cost::{Cut, Plan, Stream, Table};
 use crate::ext::*;
 use crate::ir::LoopKind::{Serial, Unrolled, Vectorized};
 use crate::ir::{Expr, Stmt, Var};
@@ -50,20 +50,8 @@ pub(super) struct Proposal {
 
 impl Shape {
     /// How much faster than the simplest it must seem, for the model's error and the longer compilation.
-    fn doubt(self, sweep: &Sweep, plan: &Plan) -> f64 {
-        let vector = plan.cuts.iter().find(|cut| cut.kind == Vectorized);
-        let gathers = vector
-            .and_then(|cut| sweep.axis(&cut.var))
-            .is_some_and(|axis| {
-                let is_apart = |it: &Stream| {
-                    let step = it.step_along(axis.level);
-                    it.uses(axis) && step.map_or(it.is_indirect, |step| step.abs() > SHUFFLED_STEP)
-                };
-                sweep.reads.iter().any(is_apart)
-            });
+    fn doubt(self) -> f64 {
         match self {
-            // What a gather costs differs most from one CPU to the next.
-            Self::Along | Self::Around | Self::Streamed if gathers => 1.25,
             Self::Along | Self::Around | Self::Flat(_) | Self::Tiled | Self::Jammed => 1.0,
             _ => 1.05,
         }
@@ -113,7 +101,7 @@ impl Planner<'_> {
         sweep.proposals.get_or_init(|| {
             let costed = self.plans(sweep).into_iter().map(|(shape, plan)| Proposal {
                 cycles: sweep.nest.cycles(std::slice::from_ref(&plan), self.machine)
-                    * shape.doubt(sweep, &plan),
+                    * shape.doubt(),
                 shape,
                 plan,
             });

@@ -8,7 +8,7 @@
 //! | The widths of its lanes, and their number | `widths.rs` |
 //! | A way to run it, which need not have been applied | `plan.rs` |
 //! | What each thing costs on an instruction set | `table.rs` |
-//! | The cycles in the core, and those spent waiting for caches | `pipeline.rs`, `caches.rs` |
+//! | The cycles in the core, and those spent waiting for caches | `pipeline/`, `caches.rs` |
 //!
 //! These are estimates. They choose among schedules, and no result depends on their being right.
 
@@ -25,7 +25,6 @@ mod widths;
 pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
 pub(crate) use nest::{Carried, Nest};
-pub(crate) use pipeline::SHUFFLED_STEP;
 pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::Stream;
 pub(crate) use table::Table;

@@ -22,6 +22,11 @@ pub(crate) struct Table {
     pub(super) gathered_lane: f64,
     pub(super) scattered_lane: f64,
     pub(super) masked_store: f64,
+    /// The instructions that multiply a register of 64-bit integers.
+    pub(super) long_product: f64,
+    /// What masks add to each round of a loop that lanes leave at different times: to blend, and to load.
+    pub(super) masked_step: f64,
+    pub(super) masked_load: f64,
     /// For each byte of a vector that is divided, or whose root is taken.
     pub(super) divided_byte: f64,
     /// The instructions that count the bits in a register.
@@ -63,6 +68,9 @@ const AVX2: Table = Table {
     gathered_lane: 1.25,
     scattered_lane: 1.5,
     masked_store: 6.0,
+    long_product: 6.0,
+    masked_step: 5.0,
+    masked_load: 14.0,
     divided_byte: 0.14,
     counted_bits: 7.0,
     suppliers: SUPPLIERS,
@@ -71,6 +79,9 @@ const AVX2: Table = Table {
 const AVX512: Table = Table {
     shifted_lanes: 1.0,
     masked_store: 1.0,
+    long_product: 1.0,
+    masked_step: 0.0,
+    masked_load: 0.0,
     divided_byte: 0.12,
     counted_bits: 1.0,
     ..AVX2
@@ -117,7 +128,14 @@ impl Table {
     /// Instructions to start and combine the partial results in the lanes of a reduction.
     pub const HORIZONTAL: f64 = 12.0;
     /// The accumulators that lowering gives a reduction along vectors.
-    pub(super) const PARTIAL_RESULTS: f64 = 4.0;
+    pub const PARTIAL_RESULTS: f64 = 4.0;
+    /// Starting a gather, whatever its lanes, and the wait for its result.
+    pub(super) const GATHER: f64 = 4.0;
+    pub(super) const GATHER_LATENCY: f64 = 24.0;
+    /// What converting to floats and back adds to the wait for a quotient of integers.
+    pub(super) const CONVERTED_QUOTIENT: f64 = 24.0;
+    /// Taking a lane out of its register for scalar work, and putting it back.
+    pub(super) const LANE_ALONE: f64 = 2.0;
     /// How much dearer a gather is when its indices are data, or some lanes are off.
     pub(super) const CHECKED_GATHER: f64 = 1.6;
     /// A scalar's load against a vector's: there are three ports for those, and two for these.

@@ -35,6 +35,7 @@ pub use index_map::IndexMap;
 pub use interval::Interval;
 pub use linear::Linear;
 pub use operators::{minus, plus, times};
+pub use simplify::{FAR, is_far};
 
 pub(crate) mod ext {
     pub use super::index_map::IndexMapExt as _;

@@ -17,6 +17,14 @@ use crate::ir::{
     Arg, BinaryOp, Call, Expr, ExprKind, Load, Number, Range, Region, Scalar, UnaryOp, VarKind,
 };
 
+/// A constant beyond this, such as `i64::MAX` for "no limit", leaves too little room to be subtracted from.
+pub const FAR: u64 = 1 << 56;
+
+/// Whether `node` is a constant `i64` beyond [`FAR`].
+pub fn is_far(node: &Expr) -> bool {
+    node.scalar() == Scalar::I64 && node.as_int().is_some_and(|it| it.unsigned_abs() > FAR)
+}
+
 impl Analyzer {
     /// An equal expression that is no more complex, for use as data.
     pub fn simplify(&self, expr: &Expr) -> Expr {
@@ -56,9 +64,11 @@ impl Analyzer {
                 expr.descend(|| self.condition(expr).at_line(expr.line()))
             }
             _ => expr.descend(|| {
-                self.canonical(expr, meaning)
-                    .unwrap_or_else(|| self.piecewise(expr, meaning))
-                    .at_line(expr.line())
+                let simple = (self.canonical(expr, meaning))
+                    .unwrap_or_else(|| self.piecewise(expr, meaning));
+                // Data may lie at the limits of its type, where exact arithmetic has no room.
+                let is_stranded = !expr.is_index() && simple.is_index() && simple.any(is_far);
+                if is_stranded { expr.clone() } else { simple }.at_line(expr.line())
             }),
         }
     }

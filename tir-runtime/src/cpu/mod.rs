@@ -163,7 +163,7 @@ fn mid_end(module: &Module, tiers: &Tiers, sites: &mut Sites) -> Result<Vec<Unit
         let promoted = passes::promote(&unit.function, no_scratch);
         let simplified = passes::drop_overwritten(passes::simplify_control(promoted));
         let simplified = passes::join_masked_stores(passes::carry_masks(simplified));
-        let joined = passes::interleave(simplified, abilities);
+        let joined = passes::interleave(passes::weave_totals(simplified, abilities), abilities);
         unit.function = passes::gather_records(passes::deinterleave(joined, abilities), abilities);
         if tiers.wide.is_some() && count == 1 && passes::is_leaf(&unit.function) {
             // A nest is called as an entry is, so this one needs nothing around it.

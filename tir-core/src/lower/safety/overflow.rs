@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
+use crate::arith::{FAR, is_far};
 use crate::ext::*;
 use crate::ir::{
     BinaryOp, Expr, ExprKind, Loop, LoopKind, Math, Param, PrimFunc, Range, Scalar, Stmt, StmtKind,
@@ -26,9 +27,6 @@ use crate::{Result, ensure};
 
 /// Half of the range is left for the differences that vectorising makes.
 const LIMIT: f64 = (1u64 << 62) as f64;
-
-/// A constant beyond this, such as `i64::MAX` for "no limit", leaves too little room to be subtracted from.
-const FAR: u64 = 1 << 56;
 
 pub(crate) fn exclude_overflow(func: &PrimFunc) -> Result<PrimFunc> {
     let mut walk = Walk::default();
@@ -125,10 +123,6 @@ fn check_end(Range { min, extent }: &Range) -> Stmt {
         message,
         vec![extent.clone(), min.clone()],
     )
-}
-
-fn is_far(node: &Expr) -> bool {
-    node.scalar() == Scalar::I64 && node.as_int().is_some_and(|it| it.unsigned_abs() > FAR)
 }
 
 /// A product of roots, in order. Each counts as at least 1.

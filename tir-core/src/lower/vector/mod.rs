@@ -1,5 +1,6 @@
 //! Turns vectorised loops into vector statements.
 
+mod assertions;
 mod compress;
 mod counters;
 mod cut;

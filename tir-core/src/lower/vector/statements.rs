@@ -10,6 +10,7 @@
 //! has proved the lanes independent but for reductions, and each has its own copy of what the body
 //! allocates, unless that is a scalar which would be the same in all.
 
+use super::assertions::assertion;
 use super::counters::Counters;
 use super::lanes::{Lanes, Masked, affine, any};
 use super::narrow::is_widened;
@@ -19,8 +20,8 @@ use crate::analysis::Update;
 use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{
-    Assert, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range,
-    Scalar, Stmt, StmtKind, Store, Var,
+    BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Loop, LoopKind, PrimFunc, Range, Scalar,
+    Stmt, StmtKind, Store, Var,
 };
 use crate::limits::LANES;
 use crate::lower::context::is_total;
@@ -276,35 +277,6 @@ fn interleave(buffer: &Buffer, lanes: &mut Lanes) -> Result<Buffer, Refusal> {
         .private
         .insert(buffer.clone(), (interleaved.clone(), lanes.mask.clone()));
     Ok(interleaved)
-}
-
-/// Reports the values of the first lane that fails.
-fn assertion(check: &Assert, lanes: &mut Lanes) -> Stmt {
-    let cond = lanes.expr(&check.cond);
-    let values: Vec<Expr> = check.values.iter().map(|value| lanes.expr(value)).collect();
-    if values.iter().chain([&cond]).all(|part| part.lanes() == 1) {
-        lanes.needs_a_lane = true;
-        return Stmt::assert(cond, &check.message, values);
-    }
-    let failing = Var::data("failing", Scalar::Bool.x(lanes.count));
-    let numbers = lanes.numbers(lanes.counter);
-    let beyond = numbers.like(lanes.count.into());
-    let first = Expr::reduce(
-        BinaryOp::Min,
-        Expr::select(failing.expr(), numbers.clone(), beyond),
-    );
-    let of_first = |value: Expr| match value.lanes() {
-        1 => value,
-        _ => Expr::reduce(
-            BinaryOp::Add,
-            Expr::select(numbers.equals(&first), value.clone(), value.like(0)),
-        ),
-    };
-    let values = values.into_iter().map(of_first).collect();
-    Stmt::seq([
-        Stmt::bind(failing.clone(), lanes.running(&fold::not(&cond))),
-        Stmt::assert(fold::not(&any(&failing.expr())), &check.message, values),
-    ])
 }
 
 fn store(store: &Store, lanes: &mut Lanes) -> Result<Stmt, Refusal> {

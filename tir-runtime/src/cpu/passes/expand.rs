@@ -34,7 +34,8 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Fun
         if divides && matches!(inst.op, Op::Binary(BinaryOp::Div | BinaryOp::FloorDiv)) {
             quotients.insert(inst.args.clone());
         }
-        is_needed = is_needed || divides || !abilities.has(source, inst);
+        let shifts = matches!(inst.op, Op::Binary(BinaryOp::Shl | BinaryOp::Shr)) && inst.ty.is_vector() && !source.is_shift_amount(inst.args[1]);
+        is_needed = is_needed || divides || shifts || !abilities.has(source, inst);
     });
     if !is_needed {
         return None;
@@ -177,6 +178,15 @@ impl Expand for Rules<'_> {
             && let Some(simpler) = divide::expand(b, op, args[0], args[1])
         {
             return Some(simpler);
+        }
+        // Machines do not wrap the amounts of lanes. Done here, it can leave a loop.
+        if let (Op::Binary(op @ (BinaryOp::Shl | BinaryOp::Shr)), 4..) =
+            (&inst.op, ty.scalar.bytes())
+            && ty.is_vector()
+            && !b.function().is_shift_amount(args[1])
+        {
+            let wrapped = b.and(args[1], b.like(args[1], ty.scalar.bits() - 1));
+            return Some(b.binary(*op, args[0], wrapped));
         }
         if self.abilities.has(&b.function(), inst) {
             return None;

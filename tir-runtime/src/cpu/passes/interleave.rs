@@ -147,6 +147,7 @@ fn weave(
         function,
         uses,
         fresh,
+        carried: &[],
         depth: function.depth(group[0].value),
     };
     let stored = channels.iter().map(|it| function[it.value].args[3]);
@@ -175,7 +176,7 @@ impl<'a> Rewrite<'a> for Interleave<'a> {
         }
         if let Some((start, weave)) = self.weaves.get(&value) {
             let base = self.copier.get(source[value].args[0]);
-            let vectors = weave.build(group.len(), &self.copier, self.abilities);
+            let vectors = weave.build((group.len(), &[]), &self.copier, self.abilities);
             for (nth, vector) in vectors.into_iter().enumerate() {
                 let offset = *start as i32 + (nth * bytes(group[0].ty)) as i32;
                 b.store(vector, Access { offset, ..*access }, base);

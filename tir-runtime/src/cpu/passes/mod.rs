@@ -30,6 +30,7 @@ mod split;
 mod streams;
 mod thread;
 mod tighten;
+mod totals;
 mod weave;
 
 pub(super) use deinterleave::deinterleave;
@@ -42,6 +43,7 @@ pub(super) use overwritten::drop_overwritten;
 pub(super) use promote::promote;
 pub(super) use records::gather_records;
 pub(super) use scatter::nearby_indices;
+pub(super) use totals::weave_totals;
 
 use super::ssa::{Function, Inst};
 

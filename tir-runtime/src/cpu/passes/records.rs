@@ -156,7 +156,7 @@ impl<'a> Rewrite<'a> for Records<'a> {
 fn three_bytes(b: &Builder, memory: Memory, base: Value, index: Value) -> Value {
     let (ty, index) = (b.ty(index), b.convert(index, Scalar::I64));
     let offset = b.add(index, b.splat(b.and(base, b.word(1)), ty.lanes));
-    let is_odd = b.convert(b.and(offset, b.like(offset, 1)), Scalar::U32);
+    let low_bits = b.convert(offset, Scalar::U32);
     let even = [base, offset].map(|it| b.and(it, b.like(it, !1)));
     let load = Op::Load(Access::at(memory, 0));
     let whole = b.emit(
@@ -164,5 +164,9 @@ fn three_bytes(b: &Builder, memory: Memory, base: Value, index: Value) -> Value 
         Scalar::U32.x(ty.lanes),
         &[even[0], even[1], b.always()],
     );
-    b.binary(BinaryOp::Shr, whole, b.shl(is_odd, 3))
+    b.binary(
+        BinaryOp::Shr,
+        whole,
+        b.and(b.shl(low_bits, 3), b.like(whole, 8)),
+    )
 }

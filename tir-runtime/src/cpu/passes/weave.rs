@@ -25,6 +25,8 @@ pub(super) enum Weave {
     Shuffled(Vec<Value>),
     /// As contiguous loads, from where this one starts.
     Loaded(Value, i64),
+    /// As the parameters of a loop, which carries them in that order.
+    Carried,
     /// As this operation.
     Computed(Value, Vec<Weave>),
 }
@@ -36,6 +38,8 @@ pub(super) struct Loom<'a> {
     /// The loads that would give the same here.
     pub fresh: Vec<Value>,
     pub depth: u32,
+    /// The channels that a loop would carry in the order of memory.
+    pub carried: &'a [Value],
 }
 
 /// The offset of the first element, if the `channels` take turns through contiguous memory.
@@ -59,6 +63,11 @@ impl Loom<'_> {
         Some(self.best(channels, DEPTH).0).filter(|it| !matches!(it, Weave::Shuffled(_)))
     }
 
+    /// The way to the next values of the carried channels, if it needs no shuffles.
+    pub fn plan_round(&self, next: Vec<Value>) -> Option<Weave> {
+        Some(self.best(next, DEPTH).0).filter(|it| it.is_free(self) && it.carries())
+    }
+
     /// With the bytes of each lane that it shuffles, less those that no longer need to be.
     fn best(&self, channels: Vec<Value>, reach: u32) -> (Weave, i32) {
         let (function, first) = (self.function, &self.function[channels[0]]);
@@ -72,6 +81,9 @@ impl Loom<'_> {
             return (Weave::Shuffled(channels), 0);
         }
         let is_only_for_this = channels.iter().all(|it| self.uses[it.index()] == 1);
+        if is_only_for_this && channels == self.carried {
+            return (Weave::Carried, 0);
+        }
         if let Some(start) = self.loaded(&channels) {
             let saved = if is_only_for_this { size } else { 0 };
             return (Weave::Loaded(channels[0], start), -saved);
@@ -105,10 +117,33 @@ impl Loom<'_> {
 }
 
 impl Weave {
+    fn is_free(&self, loom: &Loom) -> bool {
+        match self {
+            Self::Shuffled(values) => values
+                .iter()
+                .all(|&it| loom.function.depth(it) < loom.depth),
+            Self::Computed(_, operands) => operands.iter().all(|it| it.is_free(loom)),
+            _ => true,
+        }
+    }
+
+    fn carries(&self) -> bool {
+        match self {
+            Self::Computed(_, operands) => operands.iter().any(Self::carries),
+            _ => matches!(self, Self::Carried),
+        }
+    }
+
     /// As many vectors as there are `channels`, each of the type of one.
-    pub fn build(&self, channels: usize, copier: &Copier, abilities: &dyn Abilities) -> Vec<Value> {
+    pub fn build(
+        &self,
+        (channels, carried): (usize, &[Value]),
+        copier: &Copier,
+        abilities: &dyn Abilities,
+    ) -> Vec<Value> {
         let (source, b) = (copier.source, copier.builder);
         match self {
+            Self::Carried => carried.to_vec(),
             Self::Shuffled(values) => {
                 let values = Vec::from_iter(values.iter().map(|&it| copier.get(it)));
                 shuffled(b, &values, abilities)
@@ -123,7 +158,7 @@ impl Weave {
             }
             Self::Computed(first, operands) => {
                 let inst = &source[*first];
-                let built = |operand: &Self| operand.build(channels, copier, abilities);
+                let built = |operand: &Self| operand.build((channels, carried), copier, abilities);
                 let operands = Vec::from_iter(operands.iter().map(built));
                 let args = |nth: usize| Values::from_iter(operands.iter().map(|it| it[nth]));
                 let emit = |nth| b.emit(inst.op.clone(), inst.ty, &args(nth));
@@ -133,7 +168,8 @@ impl Weave {
     }
 }
 
-fn shuffled(b: &Builder, channels: &[Value], abilities: &dyn Abilities) -> Vec<Value> {
+/// The first lane of each of `channels`, then the second of each, and so on, in as many vectors.
+pub(super) fn shuffled(b: &Builder, channels: &[Value], abilities: &dyn Abilities) -> Vec<Value> {
     let (ty, count) = (b.ty(channels[0]), channels.len());
     let is_uniform = |&it: &Value| b.inst(it).op.is_constant() || b.inst(it).op == Op::Splat;
     if channels

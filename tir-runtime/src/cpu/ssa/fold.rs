@@ -242,7 +242,7 @@ impl Builder<'_> {
             {
                 Some(self.bits_as(self.add(other, self.like(other, constant)), ty.scalar))
             }
-            (Add | Mul, _) => {
+            (Add | Mul | BitAnd, _) => {
                 let inner = self.inst(a);
                 let is_chain = inner.op == Op::Binary(op) && self.int_of(inner.args[1]).is_some();
                 is_chain.then(|| self.binary(op, inner.args[0], self.binary(op, inner.args[1], b)))

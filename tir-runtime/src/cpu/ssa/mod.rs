@@ -470,6 +470,16 @@ impl Function {
         }
     }
 
+    /// Whether each lane of `value` is plainly less than its number of bits.
+    pub fn is_shift_amount(&self, value: Value) -> bool {
+        let Inst { op, ty, args } = &self[value];
+        let is_small = |number: Number| (0..ty.scalar.bits().into()).contains(&number.to_int());
+        match op {
+            Op::Binary(BinaryOp::BitAnd) => self.number(args[1]).is_some_and(is_small),
+            _ => (0..ty.lanes).all(|lane| self.lane(value, lane.into()).is_some_and(is_small)),
+        }
+    }
+
     /// The bytes of `value` as they would lie in memory, if it is a constant.
     pub fn constant_bytes(&self, value: Value) -> Option<Vec<u8>> {
         let ty = self[value].ty;

@@ -390,7 +390,10 @@ impl Selector<'_> {
             let amount = self.with_pattern(x::PAND, amount, &limit.to_le_bytes());
             return self.two(opcode, value, Arg::Read(amount.at(Width::Vec128)));
         }
-        let amount = self.with_pattern(x::PAND, amount, &limit.to_le_bytes()[..ty.scalar.bytes()]);
+        let amount = match self.function.is_shift_amount(amount) {
+            true => self.reg(amount),
+            false => self.with_pattern(x::PAND, amount, &limit.to_le_bytes()[..ty.scalar.bytes()]),
+        };
         self.two(by_lane, value, Arg::Read(amount))
     }
 
