@@ -10,6 +10,7 @@ use tir_core::ir::Assert;
 use tir_core::{Error, ErrorKind, Result, SourceLine, limits};
 
 pub(crate) use crate::scratch::{acquire, release};
+use crate::tables::Tables;
 pub(crate) use crate::threads::parallel_for;
 
 /// A compiled function. It returns 0 or [`LEFT`], or else the [`Sites`] code of the check that failed.
@@ -105,7 +106,8 @@ pub(crate) struct MachineCode {
     entry: Entry,
     sites: Arc<Sites>,
     frames: usize,
-    /// Whether it takes scratch memory, or much stack.
+    tables: Option<Arc<Tables>>,
+    /// Whether it takes scratch memory, much stack, or tables.
     needs_memory: bool,
 }
 
@@ -116,7 +118,17 @@ impl MachineCode {
             entry,
             sites: sites.into(),
             frames,
+            tables: None,
             needs_memory: takes_scratch || frames > SMALL_FRAMES,
+        }
+    }
+
+    /// The same, for calls that leave out the slots of `tables`.
+    pub fn with_tables(self, tables: Arc<Tables>) -> Self {
+        Self {
+            tables: Some(tables),
+            needs_memory: true,
+            ..self
         }
     }
 
@@ -148,6 +160,11 @@ impl MachineCode {
     /// # Safety
     /// As for [`MachineCode::call`].
     unsafe fn call_with_memory(&self, slots: *const u64, context: &mut Context) -> u32 {
+        let with_tables = self.tables.as_ref().map(|tables| {
+            // SAFETY: the caller gives every slot but the tables'.
+            tables.among(unsafe { std::slice::from_raw_parts(slots, tables.given) })
+        });
+        let slots = with_tables.as_ref().map_or(slots, |all| all.as_ptr());
         // SAFETY: the caller's promise.
         let run = || unsafe { (self.entry)(slots, context) };
         with_room(self.frames, || crate::scratch::scoped(run))

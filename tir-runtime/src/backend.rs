@@ -6,6 +6,7 @@ use tir_core::lower::{Layout, Lowered, Options, lower};
 use tir_core::{ErrorKind, Result, bail, internal};
 
 use crate::abi::Executable;
+use crate::tables::compile_with_tables;
 use crate::target::Backend;
 use crate::{Program, Target};
 
@@ -49,6 +50,20 @@ impl Target {
             }
         })?;
         Ok(lowered)
+    }
+
+    /// The code of `entry`, for buffers with these `layouts`.
+    pub(crate) fn build(
+        &self,
+        module: &Module,
+        entry: &str,
+        layouts: &[Layout],
+    ) -> Result<Box<dyn Executable>> {
+        let compile = |module: &Module| self.compile(&self.lower(module, entry, layouts)?);
+        match self.machine().device {
+            tir_core::Device::Cpu => compile_with_tables(module, entry, compile),
+            _ => compile(module),
+        }
     }
 
     pub(crate) fn compile(&self, lowered: &Lowered) -> Result<Box<dyn Executable>> {

@@ -15,6 +15,7 @@ pub mod cuda;
 mod kernel;
 mod plain;
 mod scratch;
+mod tables;
 mod target;
 mod threads;
 mod tune;

@@ -9,6 +9,20 @@ use std::ptr::{NonNull, null_mut};
 
 pub(crate) const CACHE_LINE: usize = 64;
 pub(crate) const PAGE: usize = 4096;
+
+/// Bytes that start on a cache line.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct Line([u8; CACHE_LINE]);
+
+impl Line {
+    pub const ZERO: Self = Self([0; CACHE_LINE]);
+}
+
+// SAFETY: a line is plain bytes, with no padding.
+unsafe impl bytemuck::Zeroable for Line {}
+// SAFETY: as for `Zeroable`.
+unsafe impl bytemuck::Pod for Line {}
 /// Between calls, a thread keeps no more than this.
 const KEPT_BYTES: usize = 256 << 20;
 

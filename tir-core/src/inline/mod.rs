@@ -18,10 +18,12 @@
 //! A buffer argument becomes a view (`blocks/views.rs`), so an index outside it is still an error.
 
 mod returns;
+mod tables;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::returns::{allocate, assign, read, scalar, without_returns};
+use self::tables::Tables;
 use crate::analysis::Update;
 use crate::analysis::{CallGraph, called};
 use crate::arith::Analyzer;
@@ -42,7 +44,7 @@ use crate::{Error, Result, error};
 /// caller's, or is strict about floats that the caller could reorder. A call in an expression runs exactly when it did before, so one under a condition
 /// stays lazy. Blocks whose names would clash are numbered: `scale_1`, `scale_2`.
 pub fn inline_private_functions(module: &Module) -> Result<Module> {
-    inline(module, |caller, callee| {
+    inline(module, false, |caller, callee| {
         let target = callee.attrs.get("target");
         callee.private
             && (target.is_none() || target == caller.attrs.get("target"))
@@ -50,15 +52,16 @@ pub fn inline_private_functions(module: &Module) -> Result<Module> {
     })
 }
 
-/// As [`inline_private_functions`], but whatever the callee's visibility and target.
+/// As [`inline_private_functions`], but whatever the callee's visibility and target. Its tables are
+/// filled once, at the start of the caller.
 pub(crate) fn inline_calls(module: &Module) -> Result<Module> {
-    inline(module, keeps_strictness)
+    inline(module, true, keeps_strictness)
 }
 
 /// As [`inline_calls`], but a strict callee stays a call unless its caller is strict too. Rewrites that
 /// follow could otherwise make a sum of what it computes.
 pub(crate) fn inline_as_strict(module: &Module) -> Result<Module> {
-    inline(module, |caller, callee| {
+    inline(module, true, |caller, callee| {
         caller.is_strict() || !callee.is_strict()
     })
 }
@@ -78,7 +81,7 @@ fn keeps_strictness(caller: &PrimFunc, callee: &PrimFunc) -> bool {
 /// Says whether a caller takes in a callee.
 type Policy = fn(&PrimFunc, &PrimFunc) -> bool;
 
-fn inline(module: &Module, is_wanted: Policy) -> Result<Module> {
+fn inline(module: &Module, hoists_tables: bool, is_wanted: Policy) -> Result<Module> {
     let graph = CallGraph::of(module);
     let components = graph.components();
     check_growth(module, &graph, &components, is_wanted)?;
@@ -95,6 +98,7 @@ fn inline(module: &Module, is_wanted: Policy) -> Result<Module> {
                 inlinable: &inlinable,
                 is_wanted,
                 has_effects: false,
+                tables: Tables::of(&funcs[at]).filter(|_| hoists_tables),
                 error: None,
             };
             funcs[at] = inliner.run()?;
@@ -183,13 +187,17 @@ struct Inliner<'a> {
     is_wanted: Policy,
     /// Whether the statement in hand may write memory between two of its loads.
     has_effects: bool,
-
+    /// None if they stay where their helpers are called.
+    tables: Option<Tables>,
     error: Option<Error>,
 }
 
 impl<'a> Inliner<'a> {
     fn run(mut self) -> Result<PrimFunc> {
-        let body = self.stmt(&self.caller.body);
+        let mut body = self.stmt(&self.caller.body);
+        if let Some(tables) = self.tables {
+            body = tables.before(&body);
+        }
         let body = rooted(number_clashing_blocks(&body, &self.caller.body));
         self.error
             .map_or_else(|| Ok(self.caller.with_body(body)), Err)
@@ -325,7 +333,10 @@ impl<'a> Inliner<'a> {
 
     fn call(&mut self, callee: &PrimFunc, args: &[Arg], out: &mut Vec<Stmt>) -> Result<Expr> {
         // Each copy defines variables, buffers and blocks of its own.
-        let callee = Substitution::fresh().func(callee);
+        let callee = match &mut self.tables {
+            Some(tables) => Substitution::fresh().func(&tables.take_from(callee)),
+            None => Substitution::fresh().func(callee),
+        };
         let (mut views, mut handles) = (Views::default(), Vec::new());
         for (param, arg) in callee.params.iter().zip(args) {
             match (param, arg) {

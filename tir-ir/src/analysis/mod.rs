@@ -13,6 +13,7 @@
 //! | Is an update associative and commutative? | `reduction.rs` |
 //! | Which sums does a loop add to? | `sums.rs` |
 //! | Are the zeros of a temporary ever seen? | `zeros.rs` |
+//! | Which arrays hold only constants? | `tables.rs` |
 //! | What holds at this statement? | `facts.rs` |
 //! | Which functions call which? | `calls.rs` |
 
@@ -28,6 +29,7 @@ mod order;
 mod reduction;
 mod regions;
 mod sums;
+mod tables;
 mod zeros;
 
 pub use access::{Access, Accesses, Part};
@@ -38,4 +40,5 @@ pub use regions::infer_regions;
 pub use sums::{
     Addition, RunningSum, SUM_BLOCK, adds_floats, float_term, may_have_long_sums, running_sums,
 };
+pub use tables::{ConstantTable, take_tables};
 pub use zeros::without_unseen_zeros;

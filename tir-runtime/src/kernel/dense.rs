@@ -7,16 +7,7 @@ use tir_core::{Result, error};
 
 use crate::Argument;
 use crate::args::RawArray;
-use crate::scratch::{CACHE_LINE, PAGE};
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; CACHE_LINE]);
-
-// SAFETY: a line is plain bytes, with no padding.
-unsafe impl bytemuck::Zeroable for Line {}
-// SAFETY: as for `Zeroable`.
-unsafe impl bytemuck::Pod for Line {}
+use crate::scratch::{CACHE_LINE, Line, PAGE};
 
 /// A row-major copy of an argument.
 pub(crate) struct Dense {
@@ -50,7 +41,7 @@ impl Dense {
                 "cannot allocate a dense copy of an argument of shape {shape:?}"
             )
         })?;
-        lines.resize(count, Line([0; CACHE_LINE]));
+        lines.resize(count, Line::ZERO);
         let start = offset.wrapping_sub(lines.as_ptr().addr()) % period;
         let mut copy = Self {
             lines,

@@ -133,7 +133,7 @@ impl Kernel {
         }
         let code = match target.backend {
             Backend::Interpreter => None,
-            _ => Some(target.compile(&target.lower(&module, entry, &[])?)?),
+            _ => Some(target.build(&module, entry, &[])?),
         };
         let (checker, strided) = (Checker::new(func), Cache::new(STRIDED_VARIANTS));
         let is_parallel = |stmt: &Stmt| {
@@ -217,13 +217,9 @@ impl Kernel {
         } = &*self.0;
         let layouts: Vec<Layout> = check::arrays(args).map(|array| array.layout).collect();
         let code = strided.get_or_insert_with(&layouts, || {
-            let lowered = target
-                .takes_strides()
-                .then(|| target.lower(module, &self.func().name, &layouts))?;
-            lowered
-                .and_then(|lowered| target.compile(&lowered))
-                .ok()
-                .map(Arc::from)
+            let code = (target.takes_strides())
+                .then(|| target.build(module, &self.func().name, &layouts))?;
+            code.ok().map(Arc::from)
         });
         match code {
             // SAFETY: the caller checked the arguments, and this code was lowered for their layouts.
