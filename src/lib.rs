@@ -151,7 +151,7 @@ pub mod cuda {
 /// What the code that `tir!` generates needs. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use tir_core::syntax::{Constant, Outside, TableEntry, load};
+    pub use tir_core::syntax::{AsItIs, Constant, Converted, Outside, TableEntry, load};
     pub use tir_runtime::{Alias, AnyFloat, AnyInteger, AnyNumeric, TakenFor};
     pub use tir_runtime::{Composite, Composites, CompositesMut, Parts, composite, named, zeroed};
     pub use tir_runtime::{Family, Function, Passed, call_directly, out_of_line};

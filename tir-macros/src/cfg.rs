@@ -1,8 +1,9 @@
 //! `#[cfg(…)]`, which only the compiler can evaluate.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::quote;
 use tir_ir::stack::with_stack;
+use tir_ir::syntax::tokens::regrouped;
 
 /// Two calls of the macro, of which the compiler keeps one: with the first `cfg` in `tokens` decided
 /// as true, and as false. None if every `cfg` has been decided.
@@ -44,12 +45,7 @@ fn decide(tokens: &TokenStream, predicate: &str, holds: bool) -> TokenStream {
         match first {
             _ if is_match => decided.extend((!holds).then(|| quote!(#[cfg(false)]))),
             TokenTree::Group(group) => {
-                let mut inner = Group::new(
-                    group.delimiter(),
-                    with_stack(|| decide(&group.stream(), predicate, holds)),
-                );
-                inner.set_span(group.span());
-                decided.extend([TokenTree::from(inner)]);
+                decided.extend([regrouped(group, |inner| decide(&inner, predicate, holds))]);
             }
             other => decided.extend([other.clone()]),
         }

@@ -41,8 +41,17 @@ pub(crate) fn value(program: &Program, at: usize, generics: &[&ConstParam]) -> T
             quote!(#private::Constant::<::core::primitive::bool>::number(false))
         }
         OuterValue::Entries(table, rank, cast) => {
-            let cast = cast.iter();
-            let number = quote_spanned!(table.span()=> ::tir::__private::TableEntry::<#ty>::number(*#entry #(as #cast)*));
+            // With the macro's own hygiene, Rust's errors about an entry would point at the whole macro.
+            let entry = Ident::new("__entry", table.span());
+            let value = match cast {
+                Some(cast) => quote_spanned! {table.span()=> {
+                    use ::tir::__private::AsItIs as _;
+                    ::tir::__private::Converted(*#entry).widened() as #cast
+                }},
+                None => quote_spanned!(table.span()=> *#entry),
+            };
+            let number =
+                quote_spanned!(table.span()=> ::tir::__private::TableEntry::<#ty>::number(#value));
             let entries = local("entries");
             let each =
                 |inner, _| quote_spanned!(table.span()=> for #entry in #entry.iter() { #inner });

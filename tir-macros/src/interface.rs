@@ -184,7 +184,7 @@ pub(crate) fn inputs(function: &Function) -> impl Iterator<Item = &syn::PatType>
 }
 
 /// The type of the elements of a borrowed buffer.
-fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
+pub(crate) fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
     match crate::records::bare(crate::records::referent(ty)?) {
         syn::Type::Slice(syn::TypeSlice { elem, .. })
         | syn::Type::Array(syn::TypeArray { elem, .. }) => Some(elem),

@@ -1,13 +1,14 @@
 //! The structs of a `tir!` as Rust items, and their values as arguments.
 
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use tir_ir::ext::*;
 use tir_ir::ir::{Param, PrimFunc};
+use tir_ir::syntax::tokens::regrouped;
 use tir_ir::syntax::{Boundary, Flattened, Function};
 
-use crate::interface::{Interface, inputs};
+use crate::interface::{Interface, element_of, inputs};
 
 /// The names that the language knows without a `use`.
 const OWN_NAMES: [&str; 5] = ["f16", "bf16", "Float", "Integer", "Numeric"];
@@ -67,10 +68,7 @@ pub(crate) fn qualified(tokens: impl ToTokens) -> TokenStream {
                 result.extend(quote::quote_spanned!(name.span()=> ::tir::#name));
             }
             TokenTree::Group(group) => {
-                let inner = tir_ir::stack::with_stack(|| qualified(group.stream()));
-                let mut inner = Group::new(group.delimiter(), inner);
-                inner.set_span(group.span());
-                result.extend([inner]);
+                result.extend([regrouped(group, qualified)]);
             }
             _ => result.extend([token.clone()]),
         }
@@ -122,8 +120,8 @@ impl Interface {
         let private = quote!(::tir::__private);
         let (exact, any, parts);
         // Rust may know the elements by another name than the linked kernel does.
-        let buffer = (flattened.buffer.as_ref())
-            .map(|(item, rank)| (referent(ty).and_then(element_of).unwrap_or(item), rank));
+        let buffer =
+            (flattened.buffer.as_ref()).map(|(item, rank)| (element_of(ty).unwrap_or(item), rank));
         if let Some((item, rank)) = buffer {
             let (array, elements) = match is_mutable {
                 true => (quote!(#private::CompositesMut), quote!(elements_mut)),
@@ -245,30 +243,6 @@ pub(crate) fn bare(ty: &syn::Type) -> &syn::Type {
 pub(crate) fn referent(ty: &syn::Type) -> Option<&syn::Type> {
     match bare(ty) {
         syn::Type::Reference(reference) => Some(&reference.elem),
-        _ => None,
-    }
-}
-
-/// The type of the elements of a slice, an array or a `Buffer`.
-fn element_of(ty: &syn::Type) -> Option<&syn::Type> {
-    match bare(ty) {
-        syn::Type::Slice(syn::TypeSlice { elem, .. })
-        | syn::Type::Array(syn::TypeArray { elem, .. }) => Some(elem),
-        syn::Type::Path(path) => {
-            let last = path
-                .path
-                .segments
-                .last()
-                .filter(|it| it.ident == "Buffer")?;
-            match &last.arguments {
-                syn::PathArguments::AngleBracketed(list)
-                    if let Some(syn::GenericArgument::Type(elem)) = list.args.first() =>
-                {
-                    Some(elem)
-                }
-                _ => None,
-            }
-        }
         _ => None,
     }
 }

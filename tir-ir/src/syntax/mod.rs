@@ -16,6 +16,7 @@ mod print;
 mod rules;
 mod source;
 pub mod stage;
+pub mod tokens;
 mod wrapping;
 
 use std::path::Path;
@@ -29,7 +30,7 @@ pub use check::{Boundary, Flattened, Program};
 use diagnostic::Diagnostic;
 pub use instantiate::load;
 pub use link::{Export, Guess};
-pub use outer::{Constant, Outer, OuterValue, Outside, TableEntry};
+pub use outer::{AsItIs, Constant, Converted, Outer, OuterValue, Outside, TableEntry};
 pub use print::print;
 pub use source::{Function, Source};
 

@@ -60,6 +60,35 @@ pub trait TableEntry<T> {
     fn number(self) -> Number;
 }
 
+/// An entry that Rust is to convert with `as`, which takes no half-precision number.
+pub struct Converted<T>(pub T);
+
+/// What a [`Converted`] has unless it has a method of its own, which comes first.
+pub trait AsItIs<T> {
+    /// The entry.
+    fn widened(self) -> T;
+}
+
+impl<T> AsItIs<T> for Converted<T> {
+    fn widened(self) -> T {
+        self.0
+    }
+}
+
+impl Converted<f16> {
+    /// The same value.
+    pub fn widened(self) -> f32 {
+        self.0.into()
+    }
+}
+
+impl Converted<bf16> {
+    /// The same value.
+    pub fn widened(self) -> f32 {
+        self.0.into()
+    }
+}
+
 macro_rules! conversions {
     ($name:ident: $($($from:ty),+ => $to:ty;)+) => {$($(
         #[diagnostic::do_not_recommend]

@@ -59,7 +59,9 @@ impl Checker<'_, '_> {
                     "write a plain name, and borrow with `&`",
                 );
             }
-            (Value::Scalar(value), Pat::Ident(name)) if name.mutability.is_none() => {
+            (Value::Scalar(value), Pat::Ident(name))
+                if name.mutability.is_none() && !ty.is_some_and(|ty| self.is_composite(ty)) =>
+            {
                 self.immutable(local, &name.ident, value, &init.expr)?
             }
             (Value::Reference(view), Pat::Ident(name)) if self.can_match(&view, &init.expr) => {

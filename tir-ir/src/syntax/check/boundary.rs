@@ -20,7 +20,7 @@ use super::view::Pick;
 use super::{At, Checked, Checker, Typed, Value, View};
 use crate::ir::{Buffer, Expr, Param, Range, Scalar, Var};
 
-pub(super) const INPUT: &str = "it is an input: declare it as `&mut Buffer<…>`";
+pub(super) const INPUT: &str = "it is an input: declare it with `&mut`";
 
 /// How the written parameters and the result of a function became the parameters of its IR.
 #[derive(Clone, Default)]

@@ -6,6 +6,9 @@ use super::{At, Checked, Checker, Value, advise, refuse};
 use crate::ir::{Expr, Stmt, StmtKind};
 use crate::syntax::source::is_disabled;
 
+/// The most numbers that are copied, to choose between references to them. They fit in registers.
+const COPIED: i64 = 16;
+
 /// One of the ways that a choice can go.
 pub(super) struct Arm {
     pub stmts: Vec<Stmt>,
@@ -28,6 +31,15 @@ impl Arm {
             Value::Scalar(typed) => within_lets(&self.stmts, &typed.expr),
             _ => None,
         }
+    }
+
+    /// Whether its value is no reference, or a shared one to a few numbers.
+    fn can_be_copied(&self) -> bool {
+        let Value::Reference(view) = &self.value else {
+            return true;
+        };
+        let numbers = || view.item_shape().numbers();
+        view.read_only.is_some() && view.rank() == 0 && numbers().is_some_and(|it| it <= COPIED)
     }
 
     fn has_value(&self) -> bool {
@@ -111,6 +123,10 @@ impl Checker<'_, '_> {
         mut otherwise: Arm,
         at: At,
     ) -> Checked<Value> {
+        if [&then, &otherwise].iter().all(|arm| arm.can_be_copied()) {
+            self.copy_referent(&mut then, at)?;
+            self.copy_referent(&mut otherwise, at)?;
+        }
         self.expect_alike(&otherwise.value, &then.value, at)?;
         let ends = [&mut then, &mut otherwise]
             .map(|arm| arm.unset.take().unwrap_or_else(|| self.unset.clone()));
@@ -143,6 +159,19 @@ impl Checker<'_, '_> {
             Some(Stmt::seq(otherwise.stmts)),
         ));
         self.read(result, at)
+    }
+
+    /// Makes `arm` give a copy of what its reference leads to. Nothing can change that while it is shared.
+    fn copy_referent(&mut self, arm: &mut Arm, at: At) -> Checked<()> {
+        if let Value::Reference(view) = &arm.value {
+            let unset = arm.unset.clone().unwrap_or_else(|| self.unset.clone());
+            let outer = std::mem::replace(&mut self.unset, unset);
+            let copy = self.arm(|this| this.read(Value::Place(view.clone()), at))?;
+            self.unset = outer;
+            arm.stmts.extend(copy.stmts);
+            arm.value = copy.value;
+        }
+        Ok(())
     }
 
     /// `value` with the type that it has in common with `other`.
@@ -180,6 +209,19 @@ impl Checker<'_, '_> {
             (Value::Optional(a), b) | (b, Value::Optional(a)) => {
                 let b = self.as_option(b, at)?;
                 self.expect_same_payload(a, b, at)
+            }
+            (Value::Callable(_), Value::Callable(_)) => advise(
+                at,
+                "a kernel cannot choose between closures",
+                "put the `if` inside one closure",
+            ),
+            (Value::Reference(view), _) if view.rank() == 0 && view.read_only.is_none() => {
+                self.has_chosen_buffers = true;
+                advise(
+                    at,
+                    "a kernel cannot choose between mutable references here",
+                    "assign in each branch, or hold the values in an array and choose an index",
+                )
             }
             _ if value.as_view().is_some() => {
                 self.has_chosen_buffers = true;

@@ -87,6 +87,12 @@ impl Checker<'_, '_> {
         let is_closure = matches!(&names[..], [name] if self.scope.get(name).is_some());
         self.note_beyond_rust(is_single && path.qself.is_none() && !is_closure);
         match (&names[..], owner) {
+            (_, Some(ty))
+                if args.iter().any(|arg| arg.value.record().is_some())
+                    && let Some(value) = self.implemented_function(ty, &last.ident, &args)? =>
+            {
+                Ok(value)
+            }
             (_, Some(ty)) => self.associated_function(ty, &last.ident, &args),
             ([name], _) if let Some(Value::Callable(function)) = self.scope.get(name).cloned() => {
                 self.keep_promises(&function, &function.promises, args, path)
@@ -109,7 +115,7 @@ impl Checker<'_, '_> {
                 let name = name_of(&last.ident);
                 let help = match closest(&name, self.items.functions.keys().map(String::as_str).chain(["compute", "alloc", "grid"])) {
                     Some(other) if other != name => format!("there is one called `{other}`"),
-                    _ => "a kernel calls only functions that are in a `tir!`: move it in, as a `#[private] fn`, or `use` it from another".into(),
+                    _ => "a kernel calls only functions that are in a `tir!`: move it in, as a `#[private] fn`, or write a `use` of it inside the macro".into(),
                 };
                 advise(
                     path,

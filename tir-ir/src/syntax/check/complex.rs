@@ -8,11 +8,12 @@ use std::rc::Rc;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 
-use super::impls::{Method, placed};
+use super::impls::Method;
 use super::shape::Record;
 use super::{Checked, Checker};
 use crate::ir::Scalar;
 use crate::syntax::Function;
+use crate::syntax::tokens::placed;
 
 /// The struct and its methods. It is made when a module first names it.
 pub(super) struct Complex {
@@ -50,6 +51,23 @@ fn source() -> TokenStream {
             fn scale(self, t: T) -> Self { self * t }
             fn unscale(self, t: T) -> Self { self / t }
             fn inv(self) -> Self { self.conj() / self.norm_sqr() }
+
+            // The product starts from its first factor, since one times an infinity would give a NaN.
+            fn powu(self, exponent: u32) -> Self {
+                let (mut power, mut square, mut bits, mut is_first) = (Self::ONE, self, exponent, true);
+                while bits != 0 {
+                    if bits & 1 == 1 {
+                        power = if is_first { square } else { power * square };
+                        is_first = false;
+                    }
+                    square = square * square;
+                    bits >>= 1;
+                }
+                power
+            }
+            fn powi(self, exponent: i32) -> Self {
+                (if exponent < 0 { self.inv() } else { self }).powu(exponent.unsigned_abs())
+            }
         }
 
         impl<T: Float> Complex<T> {
@@ -61,6 +79,31 @@ fn source() -> TokenStream {
             fn ln(self) -> Self { Self { re: self.norm().ln(), im: self.arg() } }
             fn is_nan(self) -> bool { self.re.is_nan() || self.im.is_nan() }
             fn is_finite(self) -> bool { self.re.is_finite() && self.im.is_finite() }
+            fn is_infinite(self) -> bool { !self.is_nan() && !self.is_finite() }
+            fn sin(self) -> Self { Self { re: self.re.sin() * self.im.cosh(), im: self.re.cos() * self.im.sinh() } }
+            fn cos(self) -> Self { Self { re: self.re.cos() * self.im.cosh(), im: -self.re.sin() * self.im.sinh() } }
+            fn powc(self, exponent: Self) -> Self {
+                if exponent == Self::ZERO { Self::ONE } else { (exponent * self.ln()).exp() }
+            }
+            fn powf(self, exponent: T) -> Self {
+                let usual = Self::from_polar(self.norm().powf(exponent), self.arg() * exponent);
+                if exponent == T::ZERO { Self::ONE } else { usual }
+            }
+
+            // On the axes the root needs no angle, and so is exact where it can be.
+            fn sqrt(self) -> Self {
+                let Self { re, im } = self;
+                if im == T::ZERO && re.is_sign_positive() {
+                    Self { re: re.sqrt(), im }
+                } else if im == T::ZERO {
+                    Self { re: T::ZERO, im: (-re).sqrt().copysign(im) }
+                } else if re == T::ZERO {
+                    let part = (im.abs() / 2.0).sqrt();
+                    Self { re: part, im: part.copysign(im) }
+                } else {
+                    Self::from_polar(self.norm().sqrt(), self.arg() / 2.0)
+                }
+            }
 
             // Where the formula would multiply an infinity or a NaN by zero, the limit is taken.
             fn exp(self) -> Self {
@@ -105,6 +148,15 @@ fn source() -> TokenStream {
         }
 
         #(#assigning)*
+    }
+}
+
+/// What to write in place of a method that it lacks.
+pub(super) fn instead_of(method: &str) -> &'static str {
+    match method {
+        "abs" | "modulus" | "magnitude" => "write `norm`",
+        "pow" => "write `powi`, `powf` or `powc`",
+        _ => "write it as a `#[private] fn`, from `re`, `im`, `exp`, `ln` and `sqrt`",
     }
 }
 

@@ -178,6 +178,7 @@ impl Checker<'_, '_> {
                 ("clone", _) if receiver.is_composite() && call.args.is_empty() => {
                     self.read(receiver.clone().dereferenced(), at).map(Some)
                 }
+                (name, Some(_)) if super::ordering::METHODS.contains(&name) => Ok(None),
                 (_, Some(record)) => Err(self.no_such_member(&record, &call.method, "method")),
                 _ => Ok(None),
             };
@@ -219,13 +220,31 @@ impl Checker<'_, '_> {
             .map(|it| name_of(&it.function.sig.ident))
             .collect();
         let help = match closest(&name, names.iter().map(String::as_str)) {
+            _ if record.field_names().contains(&name) => format!("it is a field: write `.{name}`"),
+            _ if name == "into" => "name the type, as in `Other::from(value)`".into(),
             Some(other) if other == name => {
                 format!("it takes no `self`: write `{owner}::{name}(…)`")
             }
             Some(other) => format!("there is one called `{other}`"),
+            None if !self.items.structs.contains_key(&owner) => {
+                super::complex::instead_of(&name).into()
+            }
             None => format!("a kernel sees only what an `impl {owner}` inside `tir!` defines"),
         };
         refuse(member, format!("`{owner}` has no {kind} `{name}` here")).help(help)
+    }
+
+    /// `f32::name(args)`, if an `impl` gives that type of number such a function, as `From<Point>` does.
+    pub(super) fn implemented_function(
+        &mut self,
+        owner: Ty,
+        name: &syn::Ident,
+        args: &[Operand],
+    ) -> Checked<Option<Value>> {
+        let (mut methods, owner) = (self.namesakes(&name_of(name)), self.type_name(owner));
+        methods.retain(|it| it.owner_name() == owner);
+        let method = self.fittest(methods, args);
+        (method.map(|method| self.call_method(&method, args.to_vec(), name))).transpose()
     }
 
     /// Whether `path` is `Struct::member`.

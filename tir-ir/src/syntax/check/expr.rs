@@ -66,7 +66,7 @@ impl Checker<'_, '_> {
             Syntax::Binary(binary) => self.binary(binary),
             Syntax::Assign(assign) => self.assign(assign).map(|()| Value::UNIT),
             Syntax::Cast(cast) => self.cast(cast),
-            Syntax::Index(index) => self.index(index, false).map(Value::Place),
+            Syntax::Index(index) => self.index(index, false),
             Syntax::Reference(reference) => self.borrow(reference),
             Syntax::Field(field) => self.field(field),
             Syntax::Tuple(tuple) => Ok(Value::Tuple(
@@ -210,11 +210,7 @@ impl Checker<'_, '_> {
 
     pub(super) fn leaving_scope(&mut self, value: Value, at: At) -> Checked<Value> {
         match value {
-            Value::Callable(_) => advise(
-                at,
-                "a closure cannot leave the braces that it is written in",
-                "define it where it is used",
-            ),
+            Value::Callable(function) => Ok(Value::Callable(self.detached(function))),
             Value::Sequence(items) => {
                 let items = Sequence::clone(&items).with_closures(&mut |it| self.detached(it));
                 Ok(Value::Sequence(items.into()))
@@ -275,6 +271,9 @@ impl Checker<'_, '_> {
     }
 
     fn borrow(&mut self, reference: &syn::ExprReference) -> Checked<Value> {
+        if reference.mutability.is_some() {
+            self.note_written(&reference.expr);
+        }
         let value = self.eval(&reference.expr)?;
         let value = super::elements::as_one_place(&value).map_or(value, Value::Place);
         let Some(view) = value.as_view() else {

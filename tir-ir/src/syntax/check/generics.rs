@@ -63,7 +63,9 @@ impl<'g> Generics<'g> {
                     let is_size = identifiers(&bounds)
                         .iter()
                         .all(|name| name == "i32" || name == "i64");
-                    let is_type = !is_size || inputs().any(|ty| holds(ty, &param.ident));
+                    let is_result = matches!(&sig.output, syn::ReturnType::Type(_, ty) if is_named(ty, &param.ident));
+                    let is_type =
+                        !is_size || is_result || inputs().any(|ty| holds(ty, &param.ident));
                     let generic = match calls_among(bounds) {
                         Some(calls) => Generic::Closure(calls),
                         None if is_type => Generic::Type(known),
@@ -100,6 +102,18 @@ impl<'g> Generics<'g> {
                 _ => None,
             },
         }
+    }
+
+    /// Whether only what a closure gives says what the type `name` is, and no bound makes it a number.
+    fn is_left_to_closures(&self, name: &syn::Ident) -> bool {
+        let inputs = || self.sig.inputs.iter().map(input_type);
+        let gives_it = |calls: Calls| matches!(calls.output, syn::ReturnType::Type(_, ty) if is_named(ty, name));
+        let params = self.sig.generics.type_params();
+        let bounds = (params.filter(|param| param.ident == *name))
+            .flat_map(|param| bounds_of(param, &self.sig.generics));
+        inputs().filter_map(|ty| self.calls(ty)).any(gives_it)
+            && !inputs().any(|ty| holds(ty, name))
+            && (identifiers(bounds).iter()).all(|bound| bound == "Copy" || bound == "Clone")
     }
 
     /// How to name the constants in a call.
@@ -242,8 +256,9 @@ impl Checker<'_, '_> {
                         holds(input_type(input), ident)
                             && !is_made_of_numbers(input_type(input), &arg.value)
                     };
-                    let is_number =
-                        bound.is_some() || !generics.sig.inputs.iter().zip(args).any(is_compound);
+                    let is_number = bound.is_some()
+                        || !generics.sig.inputs.iter().zip(args).any(is_compound)
+                            && !generics.is_left_to_closures(ident);
                     let ty = is_number
                         .then(|| self.type_argument(ident, *bound, arg))
                         .transpose()?;

@@ -10,7 +10,7 @@
 
 use std::rc::Rc;
 
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use rustc_hash::FxHashMap;
 use syn::{ImplItem, Type};
@@ -21,6 +21,7 @@ use super::signature::identifiers;
 use super::types::{bare_type, type_name};
 use super::{Checked, Checker, Diagnostic, advise, name_of, refuse};
 use crate::syntax::source::{Function, is_disabled};
+use crate::syntax::tokens::{placed, regrouped};
 
 /// The names in a signature that mean nothing to Rust, or give it no operators.
 const KERNEL_TYPES: [&str; 5] = ["Buffer", "Simd", "Float", "Integer", "Numeric"];
@@ -149,17 +150,18 @@ pub(super) fn referent(ty: &Type) -> &Type {
     }
 }
 
-/// `tokens`, all at `span`.
-pub(super) fn placed(tokens: TokenStream, span: Span) -> TokenStream {
-    let place = |mut token: TokenTree| {
-        if let TokenTree::Group(group) = &token {
-            let inner = crate::stack::with_stack(|| placed(group.stream(), span));
-            token = Group::new(group.delimiter(), inner).into();
-        }
-        token.set_span(span);
-        token
+/// An `impl IndexMut`, with the `Output` that it has from the `impl Index` among `all`.
+fn with_inherited_types(block: &syn::ItemImpl, all: &[syn::ItemImpl]) -> Option<syn::ItemImpl> {
+    let index_of = |block: &syn::ItemImpl, name: &str| {
+        let last = block.trait_.as_ref()?.1.segments.last()?;
+        (last.ident == name).then(|| (block.self_ty.clone(), last.arguments.clone()))
     };
-    tokens.into_iter().map(place).collect()
+    let wanted = Some(index_of(block, "IndexMut")?);
+    let parent = all.iter().find(|it| index_of(it, "Index") == wanted)?;
+    let types = (parent.items.iter()).filter(|item| matches!(item, ImplItem::Type(_)));
+    let mut complete = block.clone();
+    complete.items.extend(types.cloned());
+    Some(complete)
 }
 
 /// `tokens` with `Self` and its associated types written out.
@@ -220,10 +222,7 @@ fn replaced(
                 rest
             }
             [TokenTree::Group(group), rest @ ..] => {
-                let inner = crate::stack::with_stack(|| replaced(group.stream(), own, types));
-                let mut inner = Group::new(group.delimiter(), inner);
-                inner.set_span(group.span());
-                result.extend([inner]);
+                result.extend([regrouped(group, |inner| replaced(inner, own, types))]);
                 rest
             }
             [other, rest @ ..] => {
@@ -242,8 +241,9 @@ impl Items<'_> {
     ) -> Vec<(Member, Rc<Method>)> {
         let mut all = Vec::new();
         for (at, block) in self.source.impls.iter().enumerate() {
+            let complete = with_inherited_types(block, &self.source.impls);
             for (position, item) in block.items.iter().enumerate() {
-                match Method::new(block, item) {
+                match Method::new(complete.as_ref().unwrap_or(block), item) {
                     Ok(method) => all.extend(method.map(|it| ((at, position), Rc::new(it)))),
                     Err(error) => errors.push(error),
                 }

@@ -145,6 +145,7 @@ pub(super) const OF_INTEGERS: Library = library! {
     is_ascii_alphabetic => { |byte| (byte | 32).is_ascii_lowercase() }
     to_ascii_lowercase => { |byte| if byte.is_ascii_uppercase() { byte ^ 32 } else { byte } }
     to_ascii_uppercase => { |byte| if byte.is_ascii_lowercase() { byte ^ 32 } else { byte } }
+    checked_ilog2 => { |x| (x >= 1).then(|| x.ilog2()) }
     ilog10 => { |x| x.ilog(10) }
     ilog => { |x, base| {
         assert!(x >= 1 && base >= 2, "a logarithm needs a positive number, and a base of 2 or more");

@@ -31,6 +31,7 @@ mod held;
 mod helper;
 mod hoist;
 mod impls;
+mod indexing;
 mod infer;
 mod keeper;
 mod layout;
@@ -181,6 +182,8 @@ struct Checker<'a, 's> {
     unchanging: FxHashSet<Buffer>,
     /// The parameters that see whole tuples or structs along their last dimension.
     whole_elements: FxHashSet<Buffer>,
+    /// The addresses of the indexings that are about to be written through.
+    written_places: FxHashSet<usize>,
     parallel_loops: Vec<(Var, syn::Attribute)>,
     /// How many writes there have been, for noticing those in the middle of an expression.
     writes: usize,

@@ -228,7 +228,10 @@ impl Checker<'_, '_> {
                 .map(Value::Tuple),
             syn::Expr::Infer(_) => Ok(Value::Never),
             other if let Some(variable) = self.reference_variable(other)? => Ok(variable),
-            other => self.eval(other),
+            other => {
+                self.note_written(other);
+                self.eval(other)
+            }
         }
     }
 
@@ -281,6 +284,7 @@ impl Checker<'_, '_> {
         self.name_subject(place);
         let (start, value) = (self.out.len(), self.eval(at)?);
         let value = self.read(value, at)?;
+        self.note_written(place);
         let (writes, (mut stmts, target)) = (self.writes, self.capture(|this| this.eval(place))?);
         if target.record().is_some() || value.record().is_some() {
             // Unless both are numbers, Rust finds the place first.

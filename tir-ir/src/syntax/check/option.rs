@@ -12,7 +12,7 @@ use super::facts::Fact;
 use super::shape::Shape;
 use super::types::type_name;
 use super::{At, Checked, Checker, Operand, Typed, Value, View, address, advise};
-use crate::ir::{BinaryOp, Expr, Scalar, Stmt};
+use crate::ir::{Expr, Scalar, Stmt};
 
 #[derive(Clone)]
 pub(super) struct Optional {
@@ -259,11 +259,16 @@ impl Checker<'_, '_> {
         if a.is_bare() || b.is_bare() {
             return Ok(ours.equals(theirs));
         }
-        let [a, b] = [a, b].map(|it| Operand {
-            value: it.payload.clone(),
-            at,
-        });
-        let same = self.apply(BinaryOp::Eq, &a, &b)?.expr;
+        // Comparing several numbers takes statements, which must not read through a `None`.
+        let mut payload = |option: &Optional| {
+            let value = match option.payload.is_composite() {
+                true => self.copied_payload(option, at)?,
+                false => option.payload.clone(),
+            };
+            Checked::Ok(Operand { value, at })
+        };
+        let (a, b) = (payload(a)?, payload(b)?);
+        let same = self.equal(&a, &b, at)?;
         Ok(ours.equals(theirs).and((!ours).or(same)))
     }
 

@@ -8,6 +8,8 @@ use super::branch::Arm;
 use super::method::check_arity;
 use super::option::Optional;
 use super::sequence::callable;
+use super::shape::Record;
+use super::traits::derives;
 use super::{At, Checked, Checker, Class, Operand, Value, advise};
 use crate::ir::{BinaryOp, Expr, Scalar};
 
@@ -79,6 +81,46 @@ impl Checker<'_, '_> {
         }))
     }
 
+    /// [`Checker::order`] by an `impl` of `record`. None if it derives the order of its fields.
+    fn own_order(
+        &mut self,
+        record: &Record,
+        method: &str,
+        values: [&Value; 2],
+        at: At,
+    ) -> Checked<Option<(Expr, Expr)>> {
+        let shape = self.struct_shape(record, at)?;
+        self.expect_shape(values[1], &shape, at)?;
+        let trait_name = if method == "cmp" { "Ord" } else { "PartialOrd" };
+        let methods = self.methods_of(record, method);
+        let Some(own) = methods.into_iter().find(|it| it.is_of_trait) else {
+            return match derives(record, trait_name) {
+                true => Ok(None),
+                false if !self.items.structs.contains_key(&record.name()) => advise(
+                    at,
+                    "complex numbers have no order",
+                    "compare their `norm_sqr()`",
+                ),
+                false => advise(
+                    at,
+                    format!("`{}` has no order here", record.name()),
+                    format!(
+                        "compare fields, as in `max_by_key(|p| p.x)`, or derive or implement `{trait_name}` inside `tir!`"
+                    ),
+                ),
+            };
+        };
+        let args = values.map(|value| Operand {
+            value: value.clone(),
+            at,
+        });
+        let (order, is_ordered) = match self.call_method(&own, args.into(), at)? {
+            Value::Optional(order) => (order.payload, self.scalar_in(order.flag, at)?.expr),
+            order => (order, true.into()),
+        };
+        Ok(Some((self.scalar_in(order, at)?.expr, is_ordered)))
+    }
+
     /// How `a` stands to `b` under `method`, and whether they are ordered at all.
     pub(super) fn order(
         &mut self,
@@ -87,9 +129,14 @@ impl Checker<'_, '_> {
         b: &Value,
         at: At,
     ) -> Checked<(Expr, Expr)> {
-        if let (Value::Tuple(ours), Value::Tuple(theirs)) = (a, b)
-            && ours.len() == theirs.len()
+        if let Some(record) = a.record()
+            && let Some(own) = self.own_order(&record, method, [a, b], at)?
         {
+            return Ok(own);
+        }
+        let (a, b) = (&self.opened(a.clone(), at)?, &self.opened(b.clone(), at)?);
+        let (ours, theirs) = (a.parts(), b.parts());
+        if a.is_compound() && b.is_compound() && ours.len() == theirs.len() {
             let mut result = (Expr::int(0, Scalar::I8), Expr::from(true));
             for (a, b) in ours.iter().zip(theirs).rev() {
                 let (first, is_ordered) = self.order(method, a, b, at)?;

@@ -7,9 +7,10 @@ use proc_macro2::{Delimiter, TokenTree};
 
 use super::program::{Instance, Items, Origin};
 use super::signature::identifiers;
-use super::{At, Checked, Checker, Diagnostic, refuse};
+use super::{At, Checked, Checker, Diagnostic, View, refuse};
 use crate::ir::{Expr, PrimFunc, Rewriter, Substitution, Var};
 use crate::syntax::overrun::{self, Overrun};
+use crate::syntax::rules::offset_by;
 use crate::syntax::source::Function;
 
 /// The access to stop at.
@@ -85,7 +86,7 @@ impl Items<'_> {
 
 impl Checker<'_, '_> {
     /// Refuses the access `at` to `view`, if it is the one that is being looked for.
-    pub(super) fn check_culprit(&self, view: &super::View, at: At) -> Checked<()> {
+    pub(super) fn check_culprit(&self, view: &View, at: At) -> Checked<()> {
         let Some(Culprit { overrun, is_exact }) = &self.items.culprit else {
             return Ok(());
         };
@@ -99,6 +100,26 @@ impl Checker<'_, '_> {
         } else {
             Ok(())
         }
+    }
+
+    /// The same for `field[index]`, an array within an element. The IR counts from the start of the element.
+    pub(super) fn check_culprit_in_field(&self, field: &View, index: &Expr, at: At) -> Checked<()> {
+        let Some(Culprit { overrun, .. }) = &self.items.culprit else {
+            return Ok(());
+        };
+        let start = field.indices().pop().and_then(|start| start.as_int());
+        let (Some(start), true) = (start, overrun.axis + 1 == field.buffer.rank()) else {
+            return Ok(());
+        };
+        let as_written = Overrun {
+            buffer: field.buffer.with(|info| info.shape = field.shape()),
+            axis: 0,
+            index: index.clone(),
+            reaches: (offset_by(&overrun.reaches.0, -start), overrun.reaches.1),
+            line: overrun.line,
+        };
+        let found = self.check_culprit(&field.element([index]), at);
+        found.map_err(|_| as_written.error(at))
     }
 }
 

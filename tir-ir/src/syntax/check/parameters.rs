@@ -290,7 +290,7 @@ impl Checker<'_, '_> {
             Value::Place(view) | Value::Reference(view) | Value::Owned(view) => {
                 let read_only = match is_mutable {
                     true => self.check_writable(&view, at).map(|()| None)?,
-                    false => Some("it is an input: declare it with `&mut`"),
+                    false => Some(super::boundary::INPUT),
                 };
                 Ok(Value::Reference(View { read_only, ..view }))
             }
@@ -298,7 +298,10 @@ impl Checker<'_, '_> {
                 advise(
                     at,
                     format!("`{name}` is a `&mut`, but this is {}", value.description()),
-                    "pass `&mut` and a variable that is declared with `let mut`",
+                    match name {
+                        "self" => "this method changes it, so declare it with `let mut`",
+                        _ => "pass `&mut` and a variable that is declared with `let mut`",
+                    },
                 )
             }
             other => Ok(other),

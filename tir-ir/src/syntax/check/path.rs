@@ -63,6 +63,15 @@ impl Checker<'_, '_> {
             || self.items.outer_tables.contains_key(name)
     }
 
+    /// Whether `expr` is a constant from outside the macro, or an entry of a table there.
+    pub(super) fn comes_from_outside(&self, mut expr: &syn::Expr) -> bool {
+        while let syn::Expr::Index(index) = bare(expr) {
+            expr = &index.expr;
+        }
+        let is_table = |name: &syn::Ident| self.items.outer_tables.contains_key(&name_of(name));
+        matches!(bare(expr), syn::Expr::Path(it) if self.is_outer(&it.path) || it.path.get_ident().is_some_and(is_table))
+    }
+
     /// Whether `path` is left for Rust to look up, in the module around the macro.
     fn is_outer(&self, path: &syn::Path) -> bool {
         self.items.origin == Origin::Macro

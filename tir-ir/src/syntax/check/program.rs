@@ -403,6 +403,7 @@ impl<'a, 's> Checker<'a, 's> {
             aliases: Default::default(),
             unchanging: Default::default(),
             whole_elements: Default::default(),
+            written_places: Default::default(),
             parallel_loops: Vec::new(),
             writes: 0,
             depth: 0,

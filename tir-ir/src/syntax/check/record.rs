@@ -110,7 +110,14 @@ pub(super) fn check_declaration(syntax: &syn::ItemStruct) -> Checked<()> {
         return advise(
             param,
             "a struct's parameters can only be types of numbers",
-            "give its arrays constant lengths, and hold values rather than references",
+            match param {
+                syn::GenericParam::Const(_) => {
+                    "give its arrays constant lengths, or use `[f32; N]` itself, with functions that are generic in `N`"
+                }
+                _ => {
+                    "hold values rather than references, and pass a slice as a parameter of its own"
+                }
+            },
         );
     }
     if syntax.fields.is_empty() {
@@ -267,16 +274,28 @@ impl Checker<'_, '_> {
         let base = self.opened(base, &field.base)?;
         let base = self.forced_items(base);
         match (&base, &field.member) {
+            (Value::Struct(record, _), member @ syn::Member::Named(name))
+                if record.position(member).is_err()
+                    && !self.methods_of(record, &name_of(name)).is_empty() =>
+            {
+                let message = format!("`{name}` is a method of `{}`, not a field", record.name());
+                advise(name, message, format!("write `.{name}()`"))
+            }
             (Value::Struct(record, fields), member) => Ok(fields[record.position(member)?].clone()),
             (Value::Tuple(items), syn::Member::Unnamed(at))
                 if let Some(item) = items.get(at.index as usize) =>
             {
                 Ok(item.clone())
             }
+            _ if self.comes_from_outside(&field.base) => advise(
+                field,
+                "a constant or a table from outside the macro holds only numbers",
+                "declare it inside `tir!`, with its struct if it has one",
+            ),
             _ => {
                 let message = format!("{} has no such field", base.description());
                 let error = refuse(&field.member, message);
-                Err(match base.as_view().filter(|it| it.elements.is_some()) {
+                Err(match base.as_view().filter(|it| it.rank() > 0) {
                     Some(view) => error.help(format!("index one element: `{}`", view.example())),
                     None => error,
                 })

@@ -38,6 +38,11 @@ const METHODS: &[&str] = &[
     "len",
 ];
 
+/// Every method that iterators have.
+pub(super) fn all_methods() -> Vec<&'static str> {
+    [METHODS, super::stream::ADAPTERS, super::search::METHODS].concat()
+}
+
 /// A reduction whose term is a plain expression.
 #[derive(Clone)]
 pub(super) struct Pending {
@@ -141,7 +146,7 @@ impl Checker<'_, '_> {
                 self.contains(range, items.ends(), value)?.into()
             }
             _ => {
-                let known = [METHODS, super::stream::ADAPTERS, super::search::METHODS].concat();
+                let known = all_methods();
                 return Err(super::unknown::method(&call.method, "an iterator", &known));
             }
         };

@@ -101,6 +101,7 @@ impl Checker<'_, '_> {
                 let combine = |this: &mut Self, old: &Value, new: &Value| {
                     Ok((true.into(), this.invoke(&function, operands([old, new]))?))
                 };
+                let items = self.with_records_copied(items, at)?;
                 self.best(&items, &combine, at)?
             }
             ("min_by" | "max_by", [compare]) => {
@@ -134,6 +135,21 @@ impl Checker<'_, '_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// `items`, as copies if they are shared references to structs or tuples.
+    fn with_records_copied(&mut self, items: Sequence, at: At) -> Checked<Sequence> {
+        let mut are_shared = false;
+        self.would_have_effects(|this| {
+            this.for_each(&items, at, |_, item| {
+                are_shared = matches!(item, Value::Reference(view) if view.is_record() && view.read_only.is_some());
+                Ok(())
+            })
+        })?;
+        Ok(match are_shared {
+            true => items.through(Step::Copy),
+            false => items,
+        })
     }
 
     /// `items.enumerate()`.
@@ -218,7 +234,7 @@ impl Checker<'_, '_> {
         self.keeping(items, true, at, &mut |this, keeper, found, item| {
             let (accepts, result) = judge(this, item)?;
             let keep = |this: &mut Self| this.keep_item(keeper, found, result, at);
-            this.when(&accepts, keep, None, at)
+            this.when(&accepts, keep, None)
         })
     }
 
@@ -230,14 +246,9 @@ impl Checker<'_, '_> {
             let contest = |this: &mut Self| {
                 let old = this.evaluated(keeper.kept.clone().unwrap_or(Value::Never));
                 let (wins, new) = challenge(this, &old, &item)?;
-                this.when(
-                    &wins,
-                    |this| this.keep_item(keeper, found, new, at),
-                    None,
-                    at,
-                )
+                this.when(&wins, |this| this.keep_item(keeper, found, new, at), None)
             };
-            this.when(&get(found), contest, Some(Stmt::seq(first)), at)
+            this.when(&get(found), contest, Some(Stmt::seq(first)))
         })
     }
 

@@ -161,6 +161,11 @@ impl Checker<'_, '_> {
                 "a struct, a tuple or an array in memory cannot hold a reference",
                 "hold the value or an index, and pass the buffer as a parameter of its own",
             ),
+            (_, Some((name, _))) if name == "Vec" && !within.structs.is_empty() => advise(
+                ty,
+                "a struct has a fixed size, so it cannot hold a `Vec`",
+                "hold an array, or pass the slice as a parameter of its own",
+            ),
             _ => this.written_type(ty).map(Shape::Number),
         })
     }
@@ -303,7 +308,17 @@ impl Checker<'_, '_> {
             None => value.description(),
         };
         let message = format!("expected `{}`, found {found}", self.shape_name(shape));
-        Err(refuse(at, message))
+        let converts = |it: &Rc<super::impls::Method>| it.is_of_trait;
+        match shape {
+            Shape::Struct(record, _) if self.methods_of(record, "from").iter().any(converts) => {
+                advise(
+                    at,
+                    message,
+                    format!("convert it with `{}::from(…)`", record.name()),
+                )
+            }
+            _ => Err(refuse(at, message)),
+        }
     }
 
     /// `value` as one of the type `shape`, read if it is a place.

@@ -11,12 +11,11 @@
 
 use std::rc::Rc;
 
-use super::branch::Arm;
 use super::loops::{declared, until};
 use super::sequence::{Sequence, callable, copied};
 use super::value::Callable;
 use super::{At, Checked, Checker, Operand, Value, advise};
-use crate::ir::{Buffer, Expr, Scalar, Stmt, Var, nest};
+use crate::ir::{Buffer, Expr, Scalar, Stmt, StmtKind, Var, nest};
 use crate::syntax::rules::mutable_scalar;
 
 /// The adapters that only a stream has.
@@ -258,15 +257,17 @@ impl Checker<'_, '_> {
         condition: &Expr,
         then: impl FnOnce(&mut Self) -> Checked<()>,
         otherwise: Option<Stmt>,
-        at: At,
     ) -> Checked<()> {
         let run = |this: &mut Self| then(this).map(|()| Value::UNIT);
-        let (then, mut other) = (
-            self.arm_where((condition, true), self.unset.clone(), run)?,
-            Arm::of(Value::UNIT),
-        );
-        other.stmts.extend(otherwise);
-        self.merge(condition.clone(), then, other, at).map(drop)
+        let then = self.arm_where((condition, true), self.unset.clone(), run)?;
+        self.unset.extend(then.unset.into_iter().flatten());
+        // An empty `else` would hide a search from the passes that know its plain loop.
+        self.emit(StmtKind::If(
+            condition.clone(),
+            Stmt::seq(then.stmts),
+            otherwise,
+        ));
+        Ok(())
     }
 
     /// What the closure `test` says of `item`.
@@ -395,7 +396,7 @@ impl Checker<'_, '_> {
                         this.verdict(test, &item, at)?,
                         stop.filter(|_| matches!(step, TakeWhile(_))),
                     );
-                    this.when(&keeps, |this| sink(this, item), stop, at)
+                    this.when(&keeps, |this| sink(this, item), stop)
                 }
                 SkipWhile(test) => {
                     let ask = |this: &mut Self| {
@@ -403,8 +404,8 @@ impl Checker<'_, '_> {
                         this.emit(set(&flag, !skips));
                         Ok(())
                     };
-                    this.when(&!get(&flag), ask, None, at)?;
-                    this.when(&get(&flag), |this| sink(this, item), None, at)
+                    this.when(&!get(&flag), ask, None)?;
+                    this.when(&get(&flag), |this| sink(this, item), None)
                 }
                 Flatten if !matches!(item, Value::Optional(_)) => {
                     let inner = this.sequence_in(item, at)?;
@@ -422,12 +423,7 @@ impl Checker<'_, '_> {
                         stop.filter(|_| matches!(step, WhileSome)),
                     );
                     let is_some = this.scalar_in(option.flag.clone(), at)?.expr;
-                    this.when(
-                        &is_some,
-                        |this| sink(this, option.payload.clone()),
-                        stop,
-                        at,
-                    )
+                    this.when(&is_some, |this| sink(this, option.payload.clone()), stop)
                 }
                 Enumerate => {
                     let position = this.length_of(position);
@@ -444,7 +440,7 @@ impl Checker<'_, '_> {
                         (passed % count).equals(0)
                     };
                     let item = this.forced_items(item);
-                    this.when(&keeps, |this| sink(this, item), None, at)
+                    this.when(&keeps, |this| sink(this, item), None)
                 }
                 Zip(other, is_first) => {
                     let pair = |this: &mut Self| {
@@ -458,7 +454,7 @@ impl Checker<'_, '_> {
                             }),
                         )
                     };
-                    this.when(&position.lt(other.points()), pair, stop, at)
+                    this.when(&position.lt(other.points()), pair, stop)
                 }
             }
         };

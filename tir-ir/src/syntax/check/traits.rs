@@ -122,7 +122,11 @@ impl Checker<'_, '_> {
                 at,
             ),
             (_, Some((_, trait_name, name))) => self.trait_method(trait_name, name, args, at),
-            _ => advise(at, "kernels do not order structs", "compare their fields"),
+            _ => {
+                let (order, is_ordered) =
+                    self.order("partial_cmp", &args[0].value, &args[1].value, at)?;
+                Ok(is_ordered.and(Expr::combine(op, order, 0)).into())
+            }
         }
     }
 

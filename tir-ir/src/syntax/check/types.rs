@@ -37,6 +37,10 @@ pub(super) fn type_name(ty: &Type) -> Option<(String, Vec<&GenericArgument>)> {
     Some((name_of(&last.ident), generic_arguments(&last.arguments)))
 }
 
+fn is_ordering(ty: &Type) -> bool {
+    type_name(ty).is_some_and(|(name, _)| name == "Ordering")
+}
+
 pub(super) fn generic_arguments(arguments: &PathArguments) -> Vec<&GenericArgument> {
     match arguments {
         PathArguments::AngleBracketed(list) => list.args.iter().collect(),
@@ -90,11 +94,15 @@ impl Checker<'_, '_> {
                     "Option" => {
                         "pass a `bool` beside the value: only a helper takes an `Option`, and no buffer holds one"
                     }
+                    "Ordering" => "only a helper gives an `Ordering`: test it with `is_lt`, say",
+                    _ if matches!(bare_type(ty), Type::Slice(_)) => {
+                        "a slice is passed by reference, as in `&[f32]`"
+                    }
                     "u128" | "i128" => "split it into two `u64`s, or use `f64`",
                     _ if name.starts_with(char::is_uppercase)
                         && self.struct_named(&name).is_none() =>
                     {
-                        "a struct is declared inside `tir!`, or comes from another by `use`"
+                        "a struct, or an alias of anything but a number, is declared inside `tir!`, or comes from another by a `use` inside the macro"
                     }
                     _ => NUMBER_TYPES,
                 },
@@ -179,6 +187,14 @@ impl Checker<'_, '_> {
                 ),
             };
         };
+        let is_vector = type_name(elem).is_some_and(|(name, _)| name == "Vec");
+        if is_vector || matches!(bare_type(elem), Type::Reference(_)) {
+            return advise(
+                elem,
+                "the elements of a buffer lie together, so they cannot be `Vec`s or references",
+                "take rows as `&Buffer<f32, M, N>` or `&[[f32; N]]`, or as one slice and its width",
+            );
+        }
         Ok(Some(BufferType {
             elem: self.number_type(elem)?,
             shape: self.dimensions(&reference.elem)?,
@@ -244,6 +260,11 @@ impl Checker<'_, '_> {
         match (bare_type(ty), value, value.as_view()) {
             (Type::Infer(_), ..) | (_, Value::Never, _) => Ok(()),
             _ if self.is_any_type(ty) => Ok(()),
+            (Type::ImplTrait(_), Value::Sequence(_) | Value::Callable(_), _) => Ok(()),
+            _ if is_ordering(ty) && !self.is_composite(ty) => {
+                let order = self.scalar_in(value.clone(), at)?;
+                self.expect(&order, Scalar::I8, at)
+            }
             (Type::Tuple(types), Value::Tuple(items), _) if types.elems.len() == items.len() => {
                 items
                     .iter()

@@ -41,6 +41,19 @@ const INSTEAD: &[(&[&str], &str)] = &[
         &["windows_mut"],
         "loop over the indices, since windows overlap",
     ),
+    (
+        &[
+            "first_chunk",
+            "last_chunk",
+            "split_first_chunk",
+            "split_last_chunk",
+        ],
+        "write `let head: [f32; 4] = x[..4].try_into().unwrap();`",
+    ),
+    (
+        &["split_at_checked", "split_at_mut_checked"],
+        "test the length, and then call `split_at`",
+    ),
     (&["concat"], "write `.iter().flatten().copied().collect()`"),
     (&["unzip", "partition"], "`.collect()` each side on its own"),
     (
@@ -89,6 +102,9 @@ pub(super) fn method(name: &syn::Ident, receiver: &str, known: &[&str]) -> Diagn
         .find(|(names, _)| names.contains(&text.as_str()));
     let help = match (instead, closest(&text, known.iter().copied())) {
         (Some((_, help)), _) => (*help).into(),
+        _ if receiver == "a buffer" && super::reduce::all_methods().contains(&text.as_str()) => {
+            format!("it is a method of iterators: write `.iter().{text}(…)`")
+        }
         (_, Some(other)) => format!("there is one called `{other}`"),
         _ if receiver.starts_with('`') => {
             "write it out with operators, or as a `#[private] fn`".into()

@@ -196,22 +196,13 @@ pub(super) fn shifted(start: &Expr, index: &Expr) -> Expr {
 }
 
 impl Checker<'_, '_> {
-    /// `base[index]`. In `base[i][j]`, the first index may leave dimensions for the second.
-    pub(super) fn index(&mut self, expr: &syn::ExprIndex, is_partial: bool) -> Checked<View> {
-        let base = match bare(&expr.expr) {
-            syn::Expr::Index(inner) => {
-                Value::Place(self.nested(inner, |this| this.index(inner, true))?)
-            }
-            other => self.eval(other)?,
-        };
-        let Some(view) = base.as_view() else {
-            let help = "only buffers, arrays and tables have elements: state the type of a table from outside the macro, as in `const TABLE: [[f32; 3]];`";
-            return advise(
-                &expr.expr,
-                format!("{} cannot be indexed", base.description()),
-                help,
-            );
-        };
+    /// The part of `view` that `expr` indexes. If that `is_partial`, it may leave out the last dimensions.
+    pub(super) fn index_view(
+        &mut self,
+        view: &View,
+        expr: &syn::ExprIndex,
+        is_partial: bool,
+    ) -> Checked<View> {
         let indices: Vec<&syn::Expr> = match bare(&expr.index) {
             syn::Expr::Array(list) => list.elems.iter().collect(),
             syn::Expr::Tuple(list) => list.elems.iter().collect(),
@@ -236,6 +227,7 @@ impl Checker<'_, '_> {
             && self.is_within_elements(view)
         {
             self.check_indices(&view.buffer.name, [index.clone()], &view.shape(), expr)?;
+            self.check_culprit_in_field(view, index, expr)?;
         }
         self.stay_within(view, &mut picks, expr)?;
         Ok(view.narrowed(picks))

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 use rustc_hash::FxHashMap;
 use syn::spanned::Spanned;
@@ -19,6 +19,7 @@ use super::{Bundle, Linked, Unit, Wanted};
 use crate::syntax::check::{Origin, Program, name_of};
 use crate::syntax::diagnostic::{Checked, closest};
 use crate::syntax::source;
+use crate::syntax::tokens::placed;
 use crate::{Error, Result, limits};
 
 /// The bundle of each item of a file that others may use, by its name.
@@ -173,17 +174,4 @@ impl Files {
         self.read.insert(file, Rc::clone(&exports));
         Ok(exports)
     }
-}
-
-/// `tokens` as if all were written at `span`. Errors and lines then lie in the text that is being read.
-fn placed(tokens: TokenStream, span: Span) -> TokenStream {
-    let place = |mut token| {
-        if let TokenTree::Group(group) = &token {
-            let inner = crate::stack::with_stack(|| placed(group.stream(), span));
-            token = Group::new(group.delimiter(), inner).into();
-        }
-        token.set_span(span);
-        token
-    };
-    tokens.into_iter().map(place).collect()
 }

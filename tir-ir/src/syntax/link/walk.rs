@@ -12,6 +12,7 @@ use syn::{Expr, Ident, Item, Pat, Path, Type};
 
 use crate::stack::with_stack;
 use crate::syntax::check::name_of;
+use crate::syntax::tokens::regrouped;
 
 /// Where a path stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -357,10 +358,7 @@ pub(super) fn fold_arguments(folder: &mut impl Fold, tokens: TokenStream) -> Tok
                 folder.fold_expr(name).to_tokens(&mut folded)
             }
             TokenTree::Group(group) => {
-                let inner = with_stack(|| fold_arguments(folder, group.stream()));
-                let mut inner = proc_macro2::Group::new(group.delimiter(), inner);
-                inner.set_span(group.span());
-                folded.extend([inner]);
+                folded.extend([regrouped(group, |inner| fold_arguments(folder, inner))]);
             }
             other => folded.extend([other.clone()]),
         }
