@@ -8,6 +8,7 @@ mod compare;
 mod dlight;
 #[path = "../../benches/gpu/kernels.rs"]
 mod kernels;
+mod language;
 mod programs;
 mod refusals;
 mod schedules;

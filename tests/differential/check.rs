@@ -11,6 +11,10 @@ use tir_testing::{Edge, Pages, panic_message};
 use crate::Case;
 use crate::call::{Call, LONG, OUTPUTS, Outcome, Values};
 
+/// One function in so many goes to the C compiler, which takes longer than all the rest.
+#[cfg(feature = "c")]
+const IN_C: u64 = 3;
+
 /// Says how tir differs from the `wanted` outcome of each call, if it does.
 pub fn agrees(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
     catch_unwind(AssertUnwindSafe(|| everywhere(case, wanted)))
@@ -24,6 +28,9 @@ fn everywhere(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
         Err(error) if always_panics && error.message().contains("for every size") => return Ok(()),
         parsed => parsed.map_err(|error| format!("{error:?}"))?,
     };
+    let printed = module.to_string();
+    (syntax::parse(&printed).and_then(|again| Ok(tir::ir::structural_equal(&module, &again)?)))
+        .map_err(|error| format!("printed and parsed: {error:?}\n{printed}"))?;
     let plain = Schedule::new(module);
     let check = |way: &str, kernel: tir::Result<Kernel>, takes: &dyn Fn(&Call) -> bool| {
         let kernel = kernel.map_err(|error| format!("{way}: {error:?}"))?;
@@ -42,6 +49,10 @@ fn everywhere(case: &Case, wanted: &[Outcome]) -> Result<(), String> {
         Kernel::compile(&plain, Target::host()),
         &|_| true,
     )?;
+    #[cfg(feature = "c")]
+    if case.seed.is_multiple_of(IN_C) && Target::c().check_available().is_ok() {
+        check("in C", Kernel::compile(&plain, Target::c()), &|_| true)?;
+    }
     check("automatic", automatic(plain.clone()), &|_| true)?;
 
     // Compiling is most of the cost, so only two calls get code of their own.

@@ -1,8 +1,8 @@
 //! Random functions that are both Rust and tir, which must give the bits that rustc's build gives.
 //!
-//! Each runs on the interpreter, as written on the host, and under the automatic schedule with symbolic sizes and with
-//! fixed ones. Any NaN equals any other, and an error must match a panic. A refusal is a failure, but for an index
-//! that is out of bounds for every size.
+//! Each is printed and parsed again. It runs on the interpreter, as written on the host, and under the automatic schedule
+//! with symbolic sizes and with fixed ones; some run in C too. Any NaN equals any other, and an error must match a
+//! panic. A refusal is a failure, but for an index that is out of bounds for every size.
 //!
 //! A short seeded run is part of the test suite. For a long one:
 //!

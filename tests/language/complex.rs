@@ -37,6 +37,9 @@ same_effects_as_rust! {
     fn with_a_real(z: Complex64, t: f64) -> [Complex64; 10] {
         [z + t, z - t, z * t, z / t, t + z, t - z, t * z, t / z, z.scale(2.0), 0.5 * z.unscale(t)]
     } for awkward().into_iter().flat_map(|z| [(z, 0.0), (z, -1.3)]);
+    fn whole_powers(z: Complex64, n: i32) -> [Complex64; 2] {
+        [z.powi(n), z.powu(n.unsigned_abs() + 1)]
+    } for awkward().into_iter().flat_map(|z| [0, 1, 6, -3].map(|n| (z, n)));
     fn assigning(zs: &mut [Complex32], by: Complex32) -> f32 {
         for z in zs.iter_mut() {
             *z += by; *z *= by; *z -= Complex::i(); *z /= by + Complex32::ONE;
@@ -51,9 +54,10 @@ same_effects_as_rust! {
 }
 
 tir::tir! {
-    fn functions(z: Complex64) -> [Complex64; 4] {
+    fn functions(z: Complex64) -> [Complex64; 10] {
         let (length, angle) = z.to_polar();
-        [z.exp(), z.ln(), Complex::from_polar(z.re, z.im), num_complex::Complex::new(length, angle)]
+        [z.exp(), z.ln(), Complex::from_polar(z.re, z.im), num_complex::Complex::new(length, angle),
+            z.sqrt(), z.powf(0.3), z.powf(0.0), z.powc(Complex::new(0.5, 0.0)), z.sin(), z.cos()]
     }
 
     fn dft<T: Float, N>(x: &Buffer<Complex<T>, N>, y: &mut Buffer<Complex<T>, N>) {
@@ -75,6 +79,12 @@ fn functions_agree_to_the_accuracy_of_the_real_ones() -> tir::Result<()> {
             z.ln(),
             Complex::from_polar(z.re, z.im),
             Complex::new(z.norm(), z.arg()),
+            z.sqrt(),
+            z.powf(0.3),
+            z.powf(0.0),
+            z.powc(Complex::new(0.5, 0.0)),
+            z.sin(),
+            z.cos(),
         ];
         for (found, expected) in functions(z)?.into_iter().zip(expected) {
             for (a, b) in [(found.re, expected.re), (found.im, expected.im)] {

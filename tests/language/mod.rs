@@ -44,20 +44,25 @@ macro_rules! same_effects_as_rust {
                     let ir = super::$name::ir();
                     let again = tir::syntax::parse(&ir.to_string())?;
                     assert_eq!(tir::ir::structural_equal(&ir, &again), Ok(()), "{ir}");
-                    let interpreted = super::$name::compile(&tir::schedule::Schedule::new(ir), tir::Target::interpreter())?;
-                    let mut outcomes = [const { Vec::new() }; 3];
-                    for (way, outcomes) in outcomes.iter_mut().enumerate() {
+                    let plain = tir::schedule::Schedule::new(ir);
+                    // None is Rust, and then comes the plain call.
+                    let mut ways = vec![None, Some(None)];
+                    for target in $crate::language::targets() {
+                        ways.push(Some(Some(super::$name::compile(&plain, target)?)));
+                    }
+                    let mut expected = None;
+                    for way in ways {
+                        let mut outcomes = Vec::new();
                         for ($($param,)*) in $cases {
-                            let result = match way {
-                                0 => rust($($param),*),
-                                1 => interpreted.call($($param),*)?,
-                                _ => super::$name($($param),*)?,
+                            let result = match &way {
+                                None => rust($($param),*),
+                                Some(None) => super::$name($($param),*)?,
+                                Some(Some(kernel)) => kernel.call($($param),*)?,
                             };
                             outcomes.push(format!("{result:?} {:?}", ($(&$param,)*)));
                         }
+                        assert_eq!(&outcomes, expected.get_or_insert_with(|| outcomes.clone()), "{way:?}");
                     }
-                    assert_eq!(outcomes[1], outcomes[0], "interpreted");
-                    assert_eq!(outcomes[2], outcomes[0], "compiled");
                     Ok(())
                 }
             )+
@@ -103,12 +108,15 @@ mod moves;
 mod numbers;
 mod options;
 mod ordinary;
+mod quantised;
 mod ranges;
 mod records;
 mod sizes;
 mod slices;
 mod statements;
 mod surroundings;
+mod tables;
+mod traits;
 
 use tir::ir::Number;
 use tir_testing::Tolerance;
@@ -120,6 +128,15 @@ fn assert_prints_and_parses(module: &tir::ir::Module) -> tir::Result<()> {
         "{module}"
     );
     Ok(())
+}
+
+/// The interpreter, and C if there is a compiler.
+fn targets() -> Vec<tir::Target> {
+    tir_testing::available([
+        tir::Target::interpreter(),
+        #[cfg(feature = "c")]
+        tir::Target::c(),
+    ])
 }
 
 /// Every ordered pair of `values`.
@@ -145,7 +162,7 @@ fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>) {
 }
 
 /// Checks that `ir` prints and parses, and that it gives what `rust` does, or fails where that panics: in the
-/// interpreter, under the automatic schedule, and once in the `plain` call, which compiles for each size.
+/// interpreter, in C, under the automatic schedule, and once in the `plain` call, which compiles for each size.
 fn agree_on_slices(
     ir: tir::ir::Module,
     rust: fn(&[i32], usize, &mut [i32]) -> i64,
@@ -154,9 +171,13 @@ fn agree_on_slices(
     use tir::{Argument, Kernel, Target};
     tir::ir::structural_equal(&ir, &tir::syntax::parse(&ir.to_string())?)?;
     let mut schedule = tir::schedule::Schedule::new(ir);
-    let interpreted = Kernel::compile(&schedule, Target::interpreter())?;
+    let as_written = |target| Kernel::compile(&schedule, target);
+    let mut kernels: Vec<_> = targets()
+        .into_iter()
+        .map(as_written)
+        .collect::<tir::Result<_>>()?;
     schedule.auto(&Target::host().machine())?;
-    let kernels = [interpreted, Kernel::compile(&schedule, Target::host())?];
+    kernels.push(Kernel::compile(&schedule, Target::host())?);
     let (mut random, mut results) = (fastrand::Rng::with_seed(1), 0);
     let cases = [13, 0, 1, 2, 3, 6, 8, 24]
         .into_iter()

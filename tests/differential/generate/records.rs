@@ -7,7 +7,9 @@ use super::Scope;
 use crate::ty::Ty;
 
 /// What a function that has such a nest needs before it.
-pub const ITEMS: &str = "#[derive(Clone, Copy, PartialEq)]
+pub const ITEMS: &str = "#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Key<T>(u8, T);
+#[derive(Clone, Copy, PartialEq)]
 struct Rec<T> { one: T, tag: u8, row: [T; 3] }
 impl<T: Copy> Rec<T> {
     fn of(value: T) -> Self { Self { one: value, tag: 1, row: [value; 3] } }
@@ -20,6 +22,13 @@ impl<T: Copy> std::ops::Add for Rec<T> {
 }
 impl<T: Copy> std::ops::AddAssign for Rec<T> {
     fn add_assign(&mut self, other: Self) { self.row[2] = other.one; self.one = other.row[2]; }
+}
+impl<T> std::ops::Index<usize> for Rec<T> {
+    type Output = T;
+    fn index(&self, at: usize) -> &T { if at == 0 { &self.one } else { &self.row[at] } }
+}
+impl<T> std::ops::IndexMut<usize> for Rec<T> {
+    fn index_mut(&mut self, at: usize) -> &mut T { &mut self.row[at] }
 }
 ";
 
@@ -37,6 +46,8 @@ const FORMS: &[(char, &[&str])] = &[
             "$e",
             "@A[@3]",
             "@S.one",
+            "@S[q % 3]",
+            "(*if $bool { &@n } else { &@n })",
             "({ let new = @N; rec.replace(q % 3, new) })",
             "({ let [.., last] = @A; last })",
             "(@N, @N).$(0 1)",
@@ -77,6 +88,8 @@ const STATEMENTS: &[&str] = &[
     "@a = @A;",
     "@s = @S;",
     "rec += @s;",
+    "@s[q % 3] = @N;",
+    "if Key(rec.tag & 1, @N) $(< <= > >=) Key(1, @N) { rec.tag += 2; }",
     "(@a, @s) = (@A, @S);",
     "[@n, _, @n] = @A;",
     "rows = [@A, @A];",
