@@ -101,6 +101,7 @@ fn for_cpu(
     machine: &Machine,
     notes: &mut Notes,
 ) -> Result<PrimFunc> {
+    loops::check_marked_copies(func)?;
     let func = loops::split_at_borders(func, machine);
     let func = vectorize_remaining(&func, layouts, machine, notes);
     let func = loops::fill_gaps(&func, machine);

@@ -137,7 +137,10 @@ impl Signature {
             };
             let arguments = list(arrays.iter().map(argument));
             body.push(format!("stage{at}(alpha, steps, {arguments});"));
-            helpers.extend(braced(&format!("#[private]\n{head}"), lines));
+            helpers.extend(braced(
+                &format!("#[defer_checks]\n#[private]\n{head}"),
+                lines,
+            ));
         }
         let mut body = in_time_loop(body, rng);
         let mut arrays = used_in(&[&body[..], &helpers].concat());
@@ -146,7 +149,10 @@ impl Signature {
             let shape = if self.is_flat { "N * N" } else { "N, N" };
             body.insert(0, format!("let mut b = alloc::<{}>([{shape}]);", self.elem));
         }
-        let head = format!("{attributes}pub {}", self.head("main", &arrays));
+        let head = format!(
+            "#[defer_checks]\n{attributes}pub {}",
+            self.head("main", &arrays)
+        );
         [braced(&head, body), helpers].concat().join("\n") + "\n"
     }
 

@@ -123,6 +123,14 @@ impl Body<'_> {
         all.min(step.abs() as f64).max(1.0)
     }
 
+    /// Whether the channels of `stream` all go to accumulators like them, which then stay interleaved.
+    fn is_woven(&self, stream: &Stream, step: i64) -> bool {
+        let are_channels =
+            |rows: &Piece| stream.step_along(rows.level) == Some(1) && rows.trips == step as f64;
+        let is_total = |it: &Stream| it.is_reduction && it.elem_bytes() == stream.elem_bytes();
+        self.rows.is_some_and(are_channels) && self.streams().filter(|it| it.is_write).all(is_total)
+    }
+
     fn read(&self, stream: &Stream, count: &Count, load: &mut Load) {
         let registers = if count.is_vector {
             self.registers(stream.buffer.elem.bytes())
@@ -137,7 +145,9 @@ impl Body<'_> {
             Some(1) if !count.is_vector && self.vector.is_none() => {
                 load.loads += times * Table::SCALAR_LOAD
             }
-            Some(1) => load.loads += times * registers,
+            Some(step) if step == 1 || self.is_woven(stream, step) => {
+                load.loads += times * registers
+            }
             Some(step) => {
                 load.loads +=
                     times * registers * step.abs() as f64 / self.interleaved(stream, step);

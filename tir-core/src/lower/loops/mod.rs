@@ -28,5 +28,5 @@ pub(super) use idle::skip_idle_nests;
 pub(super) use records::branch_on_records;
 pub(super) use speculate::drop_harmless_guards;
 pub(super) use stop::stop_when_idle;
-pub(super) use unroll::{mark_unrolled, unroll};
+pub(super) use unroll::{check_marked_copies, mark_unrolled, unroll};
 pub(super) use version::version_tiles;

@@ -236,7 +236,6 @@ impl<'a> SmallBuffers<'a> {
 
 /// Writes out every unrolled loop.
 pub(crate) fn unroll(func: &PrimFunc) -> Result<PrimFunc> {
-    check_copies(&func.body, 1)?;
     ensure!(
         unrolled_size(&func.body) <= CODE_NODES,
         Limit,
@@ -250,6 +249,11 @@ pub(crate) fn unroll(func: &PrimFunc) -> Result<PrimFunc> {
         }
         .stmt(&func.body),
     ))
+}
+
+/// Refuses marks that make too many copies. Lowering's own do not count, since they differ with the machine.
+pub(crate) fn check_marked_copies(func: &PrimFunc) -> Result<()> {
+    check_copies(&func.body, 1)
 }
 
 fn check_copies(stmt: &Stmt, outer: usize) -> Result<()> {

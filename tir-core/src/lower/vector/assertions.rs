@@ -52,23 +52,29 @@ fn at_both_ends(condition: &Expr, lanes: &mut Lanes) -> Option<Expr> {
     }
     let mut tests = Vec::new();
     for part in condition.conjuncts() {
-        let ExprKind::Binary(op @ (Lt | Le | Gt | Ge), a, b) = part.kind() else {
-            return None;
+        let (op, low, high) = match part.kind() {
+            ExprKind::Binary(op @ (Lt | Le), a, b) => (*op, a, b),
+            ExprKind::Binary(Gt, a, b) => (Lt, b, a),
+            ExprKind::Binary(Ge, a, b) => (Le, b, a),
+            _ => return None,
         };
-        let sides = [a, b].map(|side| lanes.expr(side));
-        if a.scalar() != Scalar::I64 || sides.iter().all(|it| it.lanes() > 1) {
-            return None;
-        }
-        let mut ends = Vec::new();
-        for side in &sides {
-            let (first, step) = affine(side)?;
+        let before = tests.len();
+        let mut ends = |side: &Expr| {
+            let (first, step) =
+                affine(&lanes.expr(side)).filter(|_| side.scalar() == Scalar::I64)?;
             let reach = i64::from(i16::try_from(step.as_int()?).ok()?) * i64::from(lanes.count - 1);
-            let own = [first.clone(), fold::add(&first, &reach.into())];
-            tests.extend(own.iter().filter(|_| reach != 0).map(|end| end.ge(0)));
-            ends.push(own);
-        }
-        tests.extend([0, 1].map(|end| fold::binary(*op, &ends[0][end], &ends[1][end])));
+            let ends = [reach.min(0), reach.max(0)].map(|it| fold::add(&first, &it.into()));
+            if reach != 0 {
+                // Either is negative if their bits together are.
+                tests.push(fold::binary(Le, &0.into(), &(&ends[0] | &ends[1])));
+            }
+            Some(ends)
+        };
+        let ([_, below], [above, _]) = (ends(low)?, ends(high)?);
+        let is_implied = op == Le && below.as_int() == Some(0) && tests.len() > before;
+        tests.extend((!is_implied).then(|| fold::binary(op, &below, &above)));
     }
+    tests.dedup();
     tests
         .into_iter()
         .reduce(|all, test| fold::binary(BitAnd, &all, &test))
