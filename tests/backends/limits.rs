@@ -127,3 +127,29 @@ fn too_much_unrolled_code_is_refused_by_its_limit() {
     assert_eq!(error.kind(), ErrorKind::Limit);
     assert!(error.message().contains("nodes of code"), "{error}");
 }
+
+#[test]
+fn data_at_the_limit_of_its_type_does_not_become_an_index() {
+    let source = "fn f(seen: &mut Buffer<u64, 1>) {
+        for i in i64::MIN..i64::MIN + 5 { for j in -3..i % 6 { seen[0] += j as u64 + i as u64 * 3; } }
+    }";
+    let fresh = || vec![zeros(Scalar::U64, [1])];
+    let ran = run(
+        &program(source).compile(tir::Target::host()),
+        &fresh(),
+        &[],
+        Layout::Dense,
+    );
+    assert_eq!(ran.unwrap().0, [array([10_u64])]);
+    let scheduled = program(source).scheduled(|s| s.auto(&tir::Machine::cpu(32)));
+    scheduled.agrees_on([fresh()]);
+}
+
+#[test]
+fn lowering_may_unroll_within_the_most_copies() {
+    let source = format!(
+        "fn f(x: &mut Buffer<i32, {0}, 2>) {{ #[unroll] for i in 0..{0} {{ for j in 0..2 {{ x[[i, j]] = 1; }} }} }}",
+        tir::limits::UNROLLED_COPIES
+    );
+    program(&source).lowered(16).unwrap();
+}

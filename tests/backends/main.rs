@@ -2,6 +2,7 @@
 
 mod errors;
 mod harness;
+mod lanes;
 mod limits;
 mod loops;
 mod math;

@@ -68,7 +68,7 @@ const AVX2: Table = Table {
     gathered_lane: 1.25,
     scattered_lane: 1.5,
     masked_store: 6.0,
-    long_product: 6.0,
+    long_product: 8.0,
     masked_step: 5.0,
     masked_load: 14.0,
     divided_byte: 0.14,
@@ -135,7 +135,10 @@ impl Table {
     /// What converting to floats and back adds to the wait for a quotient of integers.
     pub(super) const CONVERTED_QUOTIENT: f64 = 24.0;
     /// Taking a lane out of its register for scalar work, and putting it back.
-    pub(super) const LANE_ALONE: f64 = 2.0;
+    pub const LANE_ALONE: f64 = 2.0;
+    /// A load of parts of several recent stores waits for them to reach the cache, unless so many vectors lie between.
+    pub(super) const STRADDLING_LOAD: f64 = 16.0;
+    pub(super) const SETTLED_VECTORS: f64 = 4.0;
     /// How much dearer a gather is when its indices are data, or some lanes are off.
     pub(super) const CHECKED_GATHER: f64 = 1.6;
     /// A scalar's load against a vector's: there are three ports for those, and two for these.

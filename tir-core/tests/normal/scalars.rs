@@ -84,7 +84,17 @@ fn a_small_array_becomes_scalars() {
         &["s1 += q[i] * q[i]", "result[2] = s2"],
         &["alloc", "for c"],
     );
+    gives(
+        "for i in 0..N {
+            let mut d = [q[i], p[i], 2.0, 3.0];
+            for r in 1..4 { for j in (r..4).rev() { d[j] = d[j - 1] * q[i] + d[j]; } }
+            p[i] = d[3];
+        }",
+        &[],
+        &["alloc", "for r"],
+    );
     keep_meaning(&[
+        "let mut s = [1, 2, 3]; for r in 0..4 { for c in r..3 { s[c] += s[r]; } } count[0] = s[2];",
         "let mut s = [1, 2, 3]; for i in 0..N { s[at[i] as usize] += 1; } count[0] = s[1];",
         "let mut s = [1, 2, 3]; if flag { for c in 0..4 { s[c] += 1; } } count[0] = s[1];",
         "for i in 0..N { let mut s = alloc::<i32>([2, 2]); for c in 0..2 { s[[c, 1]] += at[i]; } out[i] = s[[1, 1]] + s[[1, 0]]; }",

@@ -24,6 +24,9 @@ impl Body<'_> {
         if !stream.is_in_register {
             if stream.is_read {
                 self.read(stream, &count, &mut load);
+                if count.is_vector && self.straddles_last_row(stream) {
+                    load.lost += count.times * Table::STRADDLING_LOAD;
+                }
             }
             if stream.is_write {
                 self.write(stream, &count, &mut load);
@@ -35,6 +38,35 @@ impl Body<'_> {
                 * Table::CHECKED_GATHER;
         }
         self.loads[usize::from(count.is_hoisted)] = load;
+    }
+
+    /// Whether `stream` reads, in other lanes, what a short row before this one has just written.
+    fn straddles_last_row(&self, stream: &Stream) -> bool {
+        let (Some(vector), Some(home)) = (self.vector, self.home) else {
+            return false;
+        };
+        let length = self.nest.levels[vector.level].trips;
+        let is_behind = |write: &Stream, row: usize| {
+            let gap = write.offset.saturating_sub(stream.offset).saturating_abs();
+            write.step_along(row).is_some_and(|pitch| {
+                let is_shifted =
+                    gap != pitch.saturating_abs() || length as f64 % vector.trips != 0.0;
+                is_shifted && gap.abs_diff(pitch.saturating_abs()) < length as u64 && gap > 0
+            })
+        };
+        let writes = || {
+            self.streams()
+                .filter(|it| it.is_write && it.buffer == stream.buffer)
+        };
+        let row = self
+            .nest
+            .outwards(Some(home))
+            .find(|&level| level < vector.level);
+        length as f64 <= Table::SETTLED_VECTORS * vector.trips
+            && stream.step_along(vector.level) == Some(1)
+            && row.is_some_and(|row| {
+                stream.varies_with(row) && writes().any(|write| is_behind(write, row))
+            })
     }
 
     /// The share of the vectors of `stream` that go lane by lane, in the tiles at the ends of a row.

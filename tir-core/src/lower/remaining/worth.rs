@@ -94,7 +94,8 @@ pub(super) fn fewest_iterations(
         .map(|it| cycles(it, covered, lanes(it), site))
         .sum::<f64>()
         + shuffles
-        + packing;
+        + packing
+        + (quotients_in_strips(plan, source) * covered) as f64 * Table::LANE_ALONE;
     let once = Table::VECTOR_START + plan.body.selections.len() as f64 * Table::COMPETITION;
     let margin = if plan.recurrence.is_some() {
         MARGIN_BESIDE_A_RECURRENCE
@@ -122,6 +123,17 @@ pub(super) fn fewest_iterations(
     let is_worth_a_test =
         count.as_int().is_none() && (site.is_repeated || !plan.domain.is_unconditional());
     Ok(is_worth_a_test.then(|| fewest.clamp(2, JUDGED_STRIPS * plan.width)))
+}
+
+/// The quotients of positions that strips compute lane by lane. In a loop that is only marked, they are patterns.
+fn quotients_in_strips(plan: &Plan, source: &Source) -> i64 {
+    let mut count = 0;
+    source.body().visit_exprs(|node| {
+        let is_uneven = |by: &Expr| by.as_int().is_some_and(|it| it.count_ones() != 1);
+        let varies = node.is_index() && node.uses_var(source.var);
+        count += i64::from(varies && node.integer_divisor().is_some_and(is_uneven));
+    });
+    if plan.is_one_loop { 0 } else { count }
 }
 
 fn why_slower(plan: &Plan, site: &Site) -> Why {

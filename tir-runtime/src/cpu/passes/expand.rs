@@ -35,7 +35,7 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Fun
             quotients.insert(inst.args.clone());
         }
         let shifts = matches!(inst.op, Op::Binary(BinaryOp::Shl | BinaryOp::Shr)) && inst.ty.is_vector() && !source.is_shift_amount(inst.args[1]);
-        is_needed = is_needed || divides || shifts || !abilities.has(source, inst);
+        is_needed = is_needed || divides || shifts || is_slow_store(source, inst, abilities) || !abilities.has(source, inst);
     });
     if !is_needed {
         return None;
@@ -54,6 +54,16 @@ pub(super) fn expand(source: &Function, abilities: &dyn Abilities) -> Option<Fun
     Some(builder.finish())
 }
 
+/// Whether `inst` stores contiguous lanes under a mask, which the tier can do but is slow at.
+fn is_slow_store(function: &Function, inst: &Inst, abilities: &dyn Abilities) -> bool {
+    let is_vector = |nth: usize| function[inst.args[nth]].ty.is_vector();
+    matches!(inst.op, Op::Store(_))
+        && !is_vector(1)
+        && is_vector(2)
+        && !abilities.has_quick_masking(true, function.operand_type(inst).scalar.bytes())
+        && abilities.has(function, inst)
+}
+
 struct Pass<'a> {
     copier: Copier<'a>,
     rules: &'a Rules<'a>,
@@ -69,6 +79,20 @@ impl<'a> Rewrite<'a> for Pass<'a> {
     /// A remainder shares the division that gives its quotient.
     fn inst(&mut self, value: Value) {
         let (inst, b) = (&self.copier.source[value], self.copier.builder);
+        if is_slow_store(self.copier.source, inst, self.rules.abilities) {
+            let args = self.copier.args(value);
+            if prefix::store_sparingly(
+                b,
+                &Inst {
+                    args,
+                    ..inst.clone()
+                },
+            )
+            .is_some()
+            {
+                return;
+            }
+        }
         let is_remainder = match inst.op {
             Op::Binary(BinaryOp::Rem) => inst.ty.scalar.is_int(),
             Op::Binary(BinaryOp::FloorMod) => inst.ty.scalar.is_unsigned(),

@@ -22,6 +22,30 @@ pub(super) fn expand(b: &Builder, inst: &Inst) -> Option<Value> {
     first_lanes(b, inst).or_else(|| rows(b, inst))
 }
 
+/// The store `inst`, for a tier that can mask it but is slow to, if its mask is of some first lanes.
+pub(super) fn store_sparingly(b: &Builder, inst: &Inst) -> Option<Value> {
+    let count = leading_lanes(b, inst.args[2])?;
+    if b.int_of(count).is_some() {
+        return first_lanes(b, inst);
+    }
+    let store = |mask| {
+        _ = b.emit(
+            inst.op.clone(),
+            VOID,
+            &[inst.args[0], inst.args[1], mask, inst.args[3]],
+        )
+    };
+    let lanes = b.word(b.ty(inst.args[3]).lanes.into());
+    b.branch(b.eq(count, lanes), |is_whole| {
+        match is_whole {
+            true => store(b.always()),
+            false => b.when(b.ne(count, b.word(0)), || store(inst.args[2])),
+        }
+        Vec::new()
+    });
+    Some(b.nothing())
+}
+
 /// A load at constant indices, which are runs of one length.
 fn rows(b: &Builder, inst: &Inst) -> Option<Value> {
     let (Op::Load(access), Op::Lanes(indices)) = (&inst.op, b.inst(inst.args[1]).op) else {

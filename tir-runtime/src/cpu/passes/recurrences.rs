@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Sound when the loop makes a store in full in every iteration, a few whole steps ahead of the load,
-//! and no other store reaches those bytes in any iteration. A step is at least the size of the value,
+//! and no other store reaches those bytes in the meantime. A step is at least the size of the value,
 //! so the iterations in between store elsewhere. The first loads move before the loop, so nothing that
 //! could stop the first iteration may come before the load. With more than one step between them, the
 //! same goes for the store: then all the first loads lie between two accesses that are sure to be made.
@@ -123,7 +123,8 @@ pub(super) fn find(
             }
             let into = ahead.rem_euclid(step);
             let is_apart = into >= size && into + own_size as i64 <= step.abs();
-            if !is_apart && reaching.replace((store, ahead)).is_some() {
+            let is_far = ahead.abs() > (MOST_STEPS + 1) * step.abs() + size + own_size as i64;
+            if !is_apart && !is_far && reaching.replace((store, ahead)).is_some() {
                 return None;
             }
         }

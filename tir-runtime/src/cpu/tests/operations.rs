@@ -236,7 +236,11 @@ fn packing() {
     use tir_core::ir::{Arg, Callee};
     for (ty, lanes) in [
         (Scalar::U8, 16),
+        (Scalar::U8, 8),
+        (Scalar::I16, 8),
         (Scalar::F32, 4),
+        (Scalar::F32, 8),
+        (Scalar::F64, 4),
         (Scalar::I32, 16),
         (Scalar::I64, 8),
         (Scalar::F64, 16),
