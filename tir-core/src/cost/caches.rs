@@ -15,6 +15,8 @@ const WRITING: f64 = 1.5;
 /// Cycles to copy one vector into a packed operand, and one element if that transposes it.
 const PACKED_VECTOR: f64 = 2.0;
 const TRANSPOSED_ELEMENT: f64 = 0.5;
+/// The same where a square of them does not fit the registers, and each is copied alone.
+const SINGLE_ELEMENT: f64 = 1.25;
 
 /// The memory that some accesses touch.
 #[derive(Clone, Copy, Default)]
@@ -202,6 +204,14 @@ fn packing(
     match pieces.last() {
         Some(vector) if stream.step_along(vector.level) == Some(1) => {
             elements * PACKED_VECTOR / nest.lanes(vector.level, machine) as f64
+        }
+        _ if 2 * machine.lanes(stream.buffer.elem) > machine.vector_registers as i64
+            && stream
+                .home
+                .and_then(|level| layout.bodies[level].1)
+                .is_some_and(|it| it.dot_depth == 1) =>
+        {
+            elements * SINGLE_ELEMENT
         }
         _ => elements * TRANSPOSED_ELEMENT,
     }

@@ -12,6 +12,8 @@ use crate::ir::{LoopKind, Var};
 const PARTIAL_TILE: f64 = 1.1;
 /// Lowering unrolls an innermost loop of up to so many iterations.
 const UNROLLED_TRIPS: i64 = 8;
+/// The same inside a loop of vectors.
+const WINDOW_TRIPS: i64 = 16;
 
 /// One of the loops that a loop is split into.
 #[derive(Clone, Debug, PartialEq)]
@@ -118,8 +120,13 @@ impl<'a> Layout<'a> {
                 }
                 (Some(plan), _) => layout.add(nest, plan, outer.map(|it| it.0), machine),
                 (None, _) => {
-                    let is_short =
-                        own.is_fixed && own.trips <= UNROLLED_TRIPS && nest.is_innermost(level);
+                    let mut around = layout.path(own.parent).into_iter();
+                    let most = match around.any(|it| layout.pieces[it].kind == LoopKind::Vectorized)
+                    {
+                        true => WINDOW_TRIPS,
+                        false => UNROLLED_TRIPS,
+                    };
+                    let is_short = own.is_fixed && own.trips <= most && nest.is_innermost(level);
                     let kind = match own.kind {
                         LoopKind::Serial if is_short => LoopKind::Unrolled,
                         kind => kind,

@@ -68,7 +68,7 @@ const AVX2: Table = Table {
     gathered_lane: 1.25,
     scattered_lane: 1.5,
     masked_store: 6.0,
-    long_product: 8.0,
+    long_product: 6.0,
     masked_step: 5.0,
     masked_load: 14.0,
     divided_byte: 0.14,

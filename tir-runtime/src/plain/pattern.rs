@@ -16,8 +16,9 @@ const MOST_ALONE: usize = 6;
 const MOST_IN_ALL: usize = 16;
 /// After this many patterns, each new one leaves open another of the values that have differed.
 const MOST_PATTERNS: usize = 64;
-/// Sizes that are too small for whole tiles, and the one that their code is scheduled for.
-const SMALL: (RangeInclusive<i64>, i64) = (0..=15, 8);
+/// Sizes that are too small for whole tiles, each range with the one that its code is scheduled for.
+const FEW: (RangeInclusive<i64>, i64) = (2..=4, 2);
+const SMALL: (RangeInclusive<i64>, i64) = (5..=15, 8);
 /// Integer arguments that are compiled as sizes. A product of three is still far from overflowing.
 pub(super) const COUNTS: RangeInclusive<i64> = 0..=1 << 20;
 
@@ -25,6 +26,7 @@ pub(super) const COUNTS: RangeInclusive<i64> = 0..=1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rule {
     Fixed(i64),
+    Few,
     Small,
     Large,
     Count,
@@ -36,6 +38,7 @@ impl Rule {
     fn for_size(size: i64) -> Self {
         match size {
             1 => Self::Fixed(1),
+            _ if size <= *FEW.0.end() => Self::Few,
             _ if SMALL.0.contains(&size) => Self::Small,
             _ => Self::Large,
         }
@@ -45,7 +48,7 @@ impl Rule {
     fn admits(self, value: i64) -> bool {
         match self {
             Self::Fixed(fixed) => value == fixed,
-            Self::Small | Self::Large => Self::for_size(value) == self,
+            Self::Few | Self::Small | Self::Large => Self::for_size(value) == self,
             Self::Count => COUNTS.contains(&value),
             Self::Any => true,
         }
@@ -55,7 +58,8 @@ impl Rule {
     pub fn range(self) -> (i64, i64) {
         match self {
             Self::Fixed(value) => (value, value),
-            Self::Small => (2, *SMALL.0.end()),
+            Self::Few => FEW.0.into_inner(),
+            Self::Small => SMALL.0.into_inner(),
             Self::Large => (SMALL.0.end() + 1, i64::MAX),
             Self::Count => COUNTS.into_inner(),
             Self::Any => (i64::MIN, i64::MAX),
@@ -71,7 +75,11 @@ impl Rule {
 
     /// What an open size should be taken to be, if not the automatic schedule's own guess.
     pub fn typical(self) -> Option<i64> {
-        (self == Self::Small).then_some(SMALL.1)
+        match self {
+            Self::Few => Some(FEW.1),
+            Self::Small => Some(SMALL.1),
+            _ => None,
+        }
     }
 }
 

@@ -54,6 +54,8 @@ pub(super) struct Lanes {
     pub loops: Vec<(Var, Range)>,
     /// The buffers that the loop has loaded from so far.
     pub loaded: FxHashSet<Buffer>,
+    /// The loads that the conditions around the expression in hand have made, each with its vector form.
+    tested: Vec<(Expr, Expr)>,
     /// The lanes that are running, if not all are.
     pub mask: Option<Expr>,
     /// Whether code under the mask does something once for all lanes, which is valid only if at
@@ -129,6 +131,7 @@ impl Lanes {
             counters: Counters::default(),
             loops: Vec::new(),
             loaded: FxHashSet::default(),
+            tested: Vec::new(),
             mask: None,
             needs_a_lane: false,
             is_for_machine: false,
@@ -169,6 +172,9 @@ impl Lanes {
         expr.descend(|| match expr.kind() {
             ExprKind::Int(_) | ExprKind::Float(_) => expr.clone(),
             ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
+            ExprKind::Load(_) if let Some(made) = self.tested.iter().find(|it| it.0 == *expr) => {
+                made.1.clone()
+            }
             ExprKind::Load(load) => self.load(load),
             ExprKind::If(condition, a, b) => self.choice(condition, a, b),
             ExprKind::Select(condition, a, b)
@@ -371,6 +377,22 @@ impl Lanes {
     }
 
     fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
+        let before = self.tested.len();
+        // What the condition has loaded needs no narrower mask in an arm.
+        condition.walk(&mut |node| {
+            let is_again = || [then, otherwise].iter().any(|arm| arm.any(|it| it == node));
+            if self.is_for_machine && node.as_load().is_some() && is_again() {
+                let vector = self.expr(node);
+                self.tested.push((node.clone(), vector));
+            }
+            !node.is_lazy() && !matches!(node.kind(), ExprKind::Let(..) | ExprKind::Select(..))
+        });
+        let chosen = self.masked_choice(condition, then, otherwise);
+        self.tested.truncate(before);
+        chosen
+    }
+
+    fn masked_choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
         let skipped = [then, otherwise].map(|arm| self.skips_value(condition, arm));
         let condition = self.expr(condition);
         if let Some(holds) = fold::truth(&condition) {
@@ -402,6 +424,7 @@ impl Lanes {
             // A masked load gives zero by itself.
             _ if is_zero
                 && then.as_load().is_some()
+                && self.tested.iter().all(|it| it.0 != *then)
                 && a.as_load().is_some_and(|load| load.mask.is_some()) =>
             {
                 a
