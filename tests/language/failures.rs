@@ -66,6 +66,8 @@ fails_as_rust! { |x, k|
     quotient_less_itself: { (x.len() / k - x.len() / k) as i32 }
     equal_to_itself: { (x[k] == x[k]) as i32 }
     within_its_type: { ((x[k] as u8 as i32) < 256) as i32 }
+    below_a_huge_size: { ((x[k] as u8 as usize) < !k) as i32 + (!k <= x[k] as u8 as usize) as i32 }
+    quotient_below_a_huge_size: { (x.len() / k < !k) as i32 }
     and_false: { (x[k] > 0 && false) as i32 }
     equal_arms: { if x[k] > 0 { 1 } else { 1 } }
     empty_arms: { if x[k] > 0 {} 1 }

@@ -24,6 +24,8 @@ pub(crate) struct Table {
     pub(super) masked_store: f64,
     /// The instructions that multiply a register of 64-bit integers.
     pub(super) long_product: f64,
+    /// Those that take masks between the values of an `argmax` and its wider indices, at each step.
+    pub(super) mixed_masks: f64,
     /// What masks add to each round of a loop that lanes leave at different times: to blend, and to load.
     pub(super) masked_step: f64,
     pub(super) masked_load: f64,
@@ -69,6 +71,7 @@ const AVX2: Table = Table {
     scattered_lane: 1.5,
     masked_store: 6.0,
     long_product: 6.0,
+    mixed_masks: 8.0,
     masked_step: 5.0,
     masked_load: 14.0,
     divided_byte: 0.14,
@@ -80,6 +83,7 @@ const AVX512: Table = Table {
     shifted_lanes: 1.0,
     masked_store: 1.0,
     long_product: 1.0,
+    mixed_masks: 0.0,
     masked_step: 0.0,
     masked_load: 0.0,
     divided_byte: 0.12,

@@ -14,6 +14,10 @@ const MASKED_STEP: i64 = 4;
 impl Body<'_> {
     pub(super) fn access(&mut self, stream: &Stream) {
         let count = self.count(stream.varies);
+        let is_narrow_value = stream.is_selection && stream.is_write && stream.elem_bytes() < 8;
+        if is_narrow_value && count.is_vector {
+            self.loads[0].arithmetic += self.every().times * self.table.mixed_masks;
+        }
         let mut load = self.loads[usize::from(count.is_hoisted)];
         if self.vector.is_some() && !count.is_vector && stream.is_write && stream.is_read {
             match stream.is_selection {

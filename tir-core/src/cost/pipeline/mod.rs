@@ -214,12 +214,13 @@ impl<'a> Body<'a> {
 
     /// How often the tile runs.
     fn iterations(&self) -> f64 {
-        let every = self.count(
-            self.path
-                .iter()
-                .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
-        );
+        let every = self.every();
         every.times / every.copies
+    }
+
+    /// How often what varies with every loop is done.
+    fn every(&self) -> Count {
+        self.count((self.path.iter()).fold(Loops::default(), |all, it| all | Loops::only(it.level)))
     }
 
     fn count(&self, mut varies: Loops) -> Count {
@@ -393,11 +394,7 @@ impl<'a> Body<'a> {
         let Some(serial) = self.serial else {
             return 0.0;
         };
-        let every = self.count(
-            self.path
-                .iter()
-                .fold(Loops::default(), |all, it| all | Loops::only(it.level)),
-        );
+        let every = self.every();
         let chain = |stream: &Stream| {
             // A long scalar `argmax` branches around its update, which few candidates make.
             if stream.is_selection

@@ -54,8 +54,8 @@ pub(super) struct Lanes {
     pub loops: Vec<(Var, Range)>,
     /// The buffers that the loop has loaded from so far.
     pub loaded: FxHashSet<Buffer>,
-    /// The loads that the conditions around the expression in hand have made, each with its vector form.
-    tested: Vec<(Expr, Expr)>,
+    /// The loads at fixed places that every lane is sure to have made by now. They need no mask again.
+    made: Vec<Load>,
     /// The lanes that are running, if not all are.
     pub mask: Option<Expr>,
     /// Whether code under the mask does something once for all lanes, which is valid only if at
@@ -131,7 +131,7 @@ impl Lanes {
             counters: Counters::default(),
             loops: Vec::new(),
             loaded: FxHashSet::default(),
-            tested: Vec::new(),
+            made: Vec::new(),
             mask: None,
             needs_a_lane: false,
             is_for_machine: false,
@@ -172,9 +172,6 @@ impl Lanes {
         expr.descend(|| match expr.kind() {
             ExprKind::Int(_) | ExprKind::Float(_) => expr.clone(),
             ExprKind::Var(var) => self.values.get(var).unwrap_or(expr).clone(),
-            ExprKind::Load(_) if let Some(made) = self.tested.iter().find(|it| it.0 == *expr) => {
-                made.1.clone()
-            }
             ExprKind::Load(load) => self.load(load),
             ExprKind::If(condition, a, b) => self.choice(condition, a, b),
             ExprKind::Select(condition, a, b)
@@ -368,38 +365,34 @@ impl Lanes {
         } else {
             i64::MAX
         };
-        let is_always_valid =
-            self.mask.is_some() && self.is_always_within(&load.buffer, &load.indices, most);
+        if self.is_for_machine && self.mask.is_none() && load.indices.iter().all(Expr::is_index) {
+            self.made.push(load.clone());
+        }
+        let is_always_valid = self.mask.is_some()
+            && (self.made.contains(load)
+                || self.is_always_within(&load.buffer, &load.indices, most));
         // A scalar load takes no mask.
         self.needs_a_lane |= !is_vector && !is_always_valid;
         let mask = self.mask.clone().filter(|_| is_vector && !is_always_valid);
         fold::root(Load::new(&buffer, indices, mask).into())
     }
 
-    fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
-        let before = self.tested.len();
-        // What the condition has loaded needs no narrower mask in an arm.
-        condition.walk(&mut |node| {
-            let is_again = || [then, otherwise].iter().any(|arm| arm.any(|it| it == node));
-            if self.is_for_machine && node.as_load().is_some() && is_again() {
-                let vector = self.expr(node);
-                self.tested.push((node.clone(), vector));
-            }
-            !node.is_lazy() && !matches!(node.kind(), ExprKind::Let(..) | ExprKind::Select(..))
-        });
-        let chosen = self.masked_choice(condition, then, otherwise);
-        self.tested.truncate(before);
-        chosen
+    /// What `build` makes of code that may not run.
+    pub fn perhaps<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.made.len();
+        let built = build(self);
+        self.made.truncate(before);
+        built
     }
 
-    fn masked_choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
+    fn choice(&mut self, condition: &Expr, then: &Expr, otherwise: &Expr) -> Expr {
         let skipped = [then, otherwise].map(|arm| self.skips_value(condition, arm));
         let condition = self.expr(condition);
         if let Some(holds) = fold::truth(&condition) {
             return self.expr(if holds { then } else { otherwise });
         }
         if condition.lanes() == 1 {
-            let (a, b) = (self.expr(then), self.expr(otherwise));
+            let [a, b] = [then, otherwise].map(|arm| self.perhaps(|this| this.expr(arm)));
             let count = a.lanes().max(b.lanes());
             return match (a.as_bool(), b.as_bool(), count) {
                 (_, Some(false), 1) => condition.and(a),
@@ -424,7 +417,6 @@ impl Lanes {
             // A masked load gives zero by itself.
             _ if is_zero
                 && then.as_load().is_some()
-                && self.tested.iter().all(|it| it.0 != *then)
                 && a.as_load().is_some_and(|load| load.mask.is_some()) =>
             {
                 a

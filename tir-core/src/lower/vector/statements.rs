@@ -187,10 +187,10 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
             }
             StmtKind::For(inner) => {
                 lanes.counters.forget(stmt);
-                let vectors = match machine.and_then(|machine| dot::product(inner, lanes, machine))
-                {
+                let product = lanes.perhaps(|lanes| dot::product(inner, lanes, machine?));
+                let vectors = match product {
                     Some(product) => product,
-                    None => inner_loop(inner, lanes, machine)?,
+                    None => lanes.perhaps(|lanes| inner_loop(inner, lanes, machine))?,
                 };
                 lanes.counters.forget(stmt);
                 vectors
@@ -204,7 +204,7 @@ fn statement(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Resul
 
 /// A statement that not every lane may run.
 fn sometimes(stmt: &Stmt, lanes: &mut Lanes, machine: Option<&Machine>) -> Result<Stmt, Refusal> {
-    let vectors = statement(stmt, lanes, machine);
+    let vectors = lanes.perhaps(|lanes| statement(stmt, lanes, machine));
     lanes.counters.forget(stmt);
     vectors
 }

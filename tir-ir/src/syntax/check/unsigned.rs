@@ -101,6 +101,9 @@ impl Checker<'_, '_> {
             !is_hash && self.is_natural(&a),
             op == Shr || self.is_natural(&b),
         );
+        // The test of one operand's sign must not skip the other, if that may fail or has effects.
+        let other = if a_fits { &a } else { &b };
+        let matters = a_fits != b_fits && (other.has_call() || self.may_fail(other));
         // Signed comparisons say more to the proofs of what they guard.
         let may_repeat = |large: &Expr| {
             !large.reads_memory()
@@ -111,12 +114,16 @@ impl Checker<'_, '_> {
         };
         let line = self.line();
         let signed = |a: &Expr, b: &Expr| Expr::binary(op, a.clone(), b.clone()).at_line(line);
+        let with_sign = |joint, sign: Expr| match matters {
+            true => Expr::binary(joint, signed(&a, &b), sign),
+            false => Expr::binary(joint, sign, signed(&a, &b)),
+        };
         match (op, a_fits, b_fits) {
             (_, true, true) => signed(&a, &b),
-            (Lt | Le, false, true) if may_repeat(&a) => a.ge(0).and(signed(&a, &b)),
-            (Gt | Ge, true, false) if may_repeat(&b) => b.ge(0).and(signed(&a, &b)),
-            (Lt | Le, true, false) if may_repeat(&b) => b.lt(0).or(signed(&a, &b)),
-            (Gt | Ge, false, true) if may_repeat(&a) => a.lt(0).or(signed(&a, &b)),
+            (Lt | Le, false, true) if may_repeat(&a) => with_sign(And, a.ge(0)),
+            (Gt | Ge, true, false) if may_repeat(&b) => with_sign(And, b.ge(0)),
+            (Lt | Le, true, false) if may_repeat(&b) => with_sign(Or, b.lt(0)),
+            (Gt | Ge, false, true) if may_repeat(&a) => with_sign(Or, a.lt(0)),
             (Min, false, true) if let Some(a) = saturated(&a) => signed(&a, &b),
             _ if op.is_comparison() => signed(&a.cast(Scalar::U64), &b.cast(Scalar::U64)),
             _ => signed(&a.cast(Scalar::U64), &b.cast(Scalar::U64)).cast(Scalar::I64),

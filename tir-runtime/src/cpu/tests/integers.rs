@@ -363,6 +363,9 @@ fn sums_take_several_terms_in_each_lane() {
         u16 u16 u64: a as u64 * b as u64
         u8 u8 u32: a.abs_diff(b) as u32 ~ vpsadbw
         i8 i8 i64: (a as i64 - b as i64).abs() ~ vpsadbw
+        u8 u8 u8: a.abs_diff(b)
+        i8 i8 i8: a.abs_diff(b) as i8
+        u8 u8 i16: a.abs_diff(b) as i16 ~ vpsadbw
         u8 u8 u16: a as u16 ~ vpsadbw
         i8 u8 i32: a as i32 ~ vpmaddubsw
         u16 u8 u32: a as u32

@@ -218,7 +218,9 @@ impl Total<'_> {
 
     fn distance(&mut self, part: Part, ends: [Value; 2]) -> Option<()> {
         let b = self.shaper.b;
-        let suits = !self.is_ordered && b.ty(ends[0]).lanes >= FEWEST_LANES;
+        // Each sum takes 11 bits, which a total of bytes would add up in two parts.
+        let holds_sums = b.ty(self.value).scalar.bytes() > 1;
+        let suits = !self.is_ordered && holds_sums && b.ty(ends[0]).lanes >= FEWEST_LANES;
         (suits && has(b, self.abilities, Op::SumDifferences, ends[0])).then_some(())?;
         let ends = ends.map(|it| regrouped(b, self.padded(self.masked(part, it), 16), Scalar::U64));
         let sums = b.emit(Op::SumDifferences, b.ty(ends[0]), &ends);
