@@ -154,6 +154,26 @@ fn floats_to_long_integers_and_back() {
 }
 
 #[test]
+fn long_integers_are_rounded_to_floats_once() {
+    // Each is a tie for an `f32` or an `f64`, or just beside one.
+    let ties = (24..64).flat_map(|top| [24, 53].map(|digits| 1_u64 << top | 1 << top >> digits));
+    let near =
+        Vec::from_iter(ties.flat_map(|it| [it - 1, it, it + 1, it + 2048, it.wrapping_neg(), !it]));
+    for (from, to) in [
+        ("i64", Scalar::F32),
+        ("u64", Scalar::F32),
+        ("i64", Scalar::F64),
+        ("u64", Scalar::F64),
+    ] {
+        let source = format!(
+            "fn f<N>(x: &Buffer<u64, N>, y: &mut Buffer<{to}, N>) {{ #[vectorize] for i in 0..N {{ y[i] = x[i] as {from} as {to}; }} }}"
+        );
+        let x = (0..24).chain(near.iter().copied());
+        program(&source).agrees_on([vec![array(x), zeros(to, [24 + near.len()])]]);
+    }
+}
+
+#[test]
 fn windows_that_start_at_data_are_checked_to_their_ends() {
     let forwards_and_back = [("at[r] + i", [-1, 28]), ("at[r] + 36 - i", [-1, 28])];
     for (index, bad) in forwards_and_back {

@@ -26,7 +26,7 @@ pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
 pub(crate) use nest::{Carried, Nest};
 pub(crate) use plan::{Cut, Plan};
-pub(crate) use streams::Stream;
+pub(crate) use streams::{LONGEST_PERIOD, Stream};
 pub(crate) use table::Table;
 pub use widths::is_shuffled_table;
 

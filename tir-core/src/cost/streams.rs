@@ -16,6 +16,8 @@ use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Scope, Var, VarKind};
 const REGISTER_ELEMENTS: i64 = 16;
 /// The patterns that lowering makes shuffles of repeat within so many iterations.
 const PERIODS: i64 = 48;
+/// A longer pattern would take too many vectors to come round.
+pub(crate) const LONGEST_PERIOD: i64 = 24;
 
 /// The reads and writes of one element in each iteration of a loop.
 #[derive(Clone)]
@@ -181,6 +183,11 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
         }
         if by_data.is_some_and(|loops| loops.has(level)) {
             steps[level] = None;
+        } else if indices
+            .iter()
+            .any(|index| index.any(|node| is_rescaled(node, var, guesses)))
+        {
+            (varies, steps[level]) = (varies | Loops::only(level), None);
         } else if indices.iter().any(|index| index.uses_var(var)) {
             varies = varies | Loops::only(level);
             steps[level] = typical_step([0, 1, 2, 3].map(|by| address(Some((var, by)))));
@@ -271,4 +278,17 @@ fn is_bend(node: &Expr, var: &Var) -> bool {
         ExprKind::Binary(BinaryOp::Eq | BinaryOp::Ne, a, b) => a.is_index() && b.is_index(),
         kind => matches!(kind, ExprKind::Binary(BinaryOp::Min | BinaryOp::Max, ..)),
     }
+}
+
+/// Whether `node` scales `var` by a ratio that has no short period, as in `x * from / to`.
+fn is_rescaled(node: &Expr, var: &Var, guesses: &Guesses) -> bool {
+    let ExprKind::Binary(BinaryOp::Div | BinaryOp::FloorDiv, whole, by) = node.kind() else {
+        return false;
+    };
+    let [here, next] = [0, 1].map(|further| guesses.index(whole, Some((var, further))));
+    let step = next.zip(here).map(|(next, here)| next.abs_diff(here));
+    step.is_some_and(|it| it > 1)
+        && by
+            .as_int()
+            .is_none_or(|by| by.unsigned_abs() > LONGEST_PERIOD as u64)
 }

@@ -141,8 +141,8 @@ impl Table {
     /// Taking a lane out of its register for scalar work, and putting it back.
     pub const LANE_ALONE: f64 = 2.0;
     /// A load of parts of several recent stores waits for them to reach the cache, unless so many vectors lie between.
-    pub(super) const STRADDLING_LOAD: f64 = 16.0;
-    pub(super) const SETTLED_VECTORS: f64 = 4.0;
+    pub const STRADDLING_LOAD: f64 = 16.0;
+    pub const SETTLED_VECTORS: f64 = 4.0;
     /// How much dearer a gather is when its indices are data, or some lanes are off.
     pub(super) const CHECKED_GATHER: f64 = 1.6;
     /// A scalar's load against a vector's: there are three ports for those, and two for these.

@@ -8,12 +8,9 @@
 //! The long loop is then the innermost, and its sums are plain ones. An array is split only if every index
 //! of it is a constant in bounds, so each element is a variable of its own.
 
-use std::borrow::Cow;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::effects::{declare, for_each_access, new_scalar, passed_buffers};
-use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{Buffer, Expr, Loop, Redirect, Rewriter, Stmt, StmtKind, Var};
 
@@ -36,11 +33,9 @@ pub(super) fn split_arrays(stmt: &Stmt) -> Stmt {
         .iter()
         .for_each(|it| drop(arrays.remove(it)));
     let mut brief = FxHashSet::default();
-    stmt.visit(|stmt| {
-        let is_new = stmt.as_loop().is_some_and(|it| !brief.contains(&it.var));
-        if is_new && unrolled_nodes(stmt, &Analyzer::new()).is_some() {
-            stmt.visit(|it| brief.extend(it.as_loop().map(|inner| &inner.var)));
-        }
+    stmt.visit(|stmt| match stmt.as_loop() {
+        Some(inner) if unrolled_nodes(stmt).is_some() => drop(brief.insert(&inner.var)),
+        _ => {}
     });
     for_each_access(stmt, |buffer, indices| {
         let Some(loops) = arrays.get_mut(buffer) else {
@@ -113,41 +108,21 @@ impl Redirect for Split {
 }
 
 /// The size of `stmt` with all its loops written out, if they are brief and that is small.
-fn unrolled_nodes(stmt: &Stmt, outer: &Analyzer) -> Option<usize> {
-    let mut facts = Cow::Borrowed(outer);
+pub(super) fn unrolled_nodes(stmt: &Stmt) -> Option<usize> {
     let copies = match stmt.kind() {
-        // The bounds of a triangle are constants once the loops around it are written out.
-        StmtKind::For(Loop { var, range, .. }) => {
-            let [first, count] = [&range.min, &range.extent].map(|it| outer.const_bounds(it));
-            let is_known = [&range.min, &range.extent].iter().all(|it| {
-                it.is_index()
-                    && it
-                        .free_vars()
-                        .iter()
-                        .all(|var| outer.const_bounds(&var.expr()).at_most(i16::MAX.into()))
-            });
-            let is_near = first.at_least(i16::MIN.into()) && first.at_most(i16::MAX.into());
-            let most = count
-                .max
-                .filter(|it| is_known && is_near && (1..=BRIEF_LOOP).contains(it))?;
-            facts.to_mut().bind_range(var, range);
-            most as usize
-        }
+        StmtKind::For(inner) => rounds(inner)?.count(),
         StmtKind::While(..) | StmtKind::Block(_) => return None,
         _ => 1,
     };
     let mut nodes = Some(1);
     stmt.for_each_expr(|expr| nodes = nodes.map(|sum| sum + expr.nodes()));
-    stmt.for_each_child(|child| {
-        nodes = nodes.and_then(|sum| Some(sum + unrolled_nodes(child, &facts)?))
-    });
+    stmt.for_each_child(|child| nodes = nodes.and_then(|sum| Some(sum + unrolled_nodes(child)?)));
     Some(nodes? * copies).filter(|&nodes| nodes <= UNROLLED_NODES)
 }
 
-fn rounds(inner: &Loop) -> Option<std::ops::Range<i64>> {
+pub(super) fn rounds(inner: &Loop) -> Option<std::ops::Range<i64>> {
     let (first, count) = (inner.range.min.as_int()?, inner.range.extent.as_int()?);
-    let is_brief =
-        count <= BRIEF_LOOP && count > i16::MIN.into() && first.unsigned_abs() <= i16::MAX as u64;
+    let is_brief = (1..=BRIEF_LOOP).contains(&count) && first.unsigned_abs() <= i16::MAX as u64;
     is_brief.then(|| first..first + count)
 }
 

@@ -25,6 +25,7 @@ mod last_values;
 mod lets;
 mod offers;
 mod ranges;
+mod remainders;
 mod reroll;
 mod scalars;
 mod scales;
@@ -34,6 +35,7 @@ mod stores;
 mod tallies;
 mod terms;
 mod ties;
+mod triangles;
 mod unswitch;
 mod whiles;
 mod windows;
@@ -78,6 +80,7 @@ pub(crate) fn normalize(func: &PrimFunc, module: &Module) -> PrimFunc {
 /// The order of the passes.
 fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = unswitch::unswitch_nests(&stmt);
+    let stmt = remainders::floor_remainders(&stmt, facts);
     let stmt = in_rounds(stmt, facts);
 
     // These need to see a loop as it will stay.
@@ -112,6 +115,7 @@ fn in_rounds(mut old: Stmt, facts: &mut Analyzer) -> Stmt {
         let stmt = exits::remove_flags(&old);
         let stmt = scalars::name_values(&stmt);
         let stmt = tidied(&stmt, facts);
+        let stmt = triangles::write_out_triangles(&stmt);
         let stmt = arrays::split_arrays(&stmt);
         let stmt = branches::merge_branches(&stmt, facts);
         let stmt = choices::recognize_updates(&stmt);

@@ -102,6 +102,15 @@ fn a_small_array_becomes_scalars() {
 }
 
 #[test]
+fn a_remainder_by_a_positive_size_has_one_spelling() {
+    bodies_alike(&[
+        "for i in 0..N { p[i] = q[(i - 3).mod_floor(N)]; }",
+        "for i in 0..N { p[i] = q[(i - 3).rem_euclid(N)]; }",
+    ]);
+    keep_meaning(&["for i in 0..N { out[i] = (i - 3).rem_euclid(i - 2) as i32; }"]);
+}
+
+#[test]
 fn a_counter_is_computed_from_the_loops() {
     bodies_alike(&[
         "for i in 0..N - 1 { p[i + 1] = q[i]; }",

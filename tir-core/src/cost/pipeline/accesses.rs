@@ -28,7 +28,9 @@ impl Body<'_> {
         if !stream.is_in_register {
             if stream.is_read {
                 self.read(stream, &count, &mut load);
-                if count.is_vector && self.straddles_last_row(stream) {
+                if count.is_vector
+                    && (self.straddles_last_row(stream) || self.straddles_gaps(stream))
+                {
                     load.lost += count.times * Table::STRADDLING_LOAD;
                 }
             }
@@ -42,6 +44,25 @@ impl Body<'_> {
                 * Table::CHECKED_GATHER;
         }
         self.loads[usize::from(count.is_hoisted)] = load;
+    }
+
+    /// Whether `stream` reads between the elements that the last few vectors have written, some steps apart.
+    fn straddles_gaps(&self, stream: &Stream) -> bool {
+        let Some((vector, step)) = self
+            .vector
+            .and_then(|it| Some((it, stream.step_along(it.level)?)))
+        else {
+            return false;
+        };
+        let is_ahead = |write: &Stream| {
+            let lead = write.offset.saturating_sub(stream.offset) as f64 / step as f64;
+            let has_gaps = self.interleaved(write, step) < step.saturating_abs() as f64;
+            has_gaps && lead > 0.0 && lead < Table::SETTLED_VECTORS * vector.trips
+        };
+        (2..=MASKED_STEP as u64).contains(&step.unsigned_abs())
+            && self
+                .streams()
+                .any(|it| it.is_write && it.moves_with(stream) && is_ahead(it))
     }
 
     /// Whether `stream` reads, in other lanes, what a short row before this one has just written.

@@ -15,13 +15,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arith::{Analyzer, is_modest};
 use crate::cost::Guesses;
+use crate::cost::LONGEST_PERIOD;
 use crate::ext::*;
 use crate::ir::{
     BinaryOp, Expr, ExprKind, Load, Loop, Math, Range, Scalar, Stmt, StmtKind, Store, UnaryOp, Var,
 };
 use crate::lower::context::{excess, is_total};
 use crate::lower::fold;
-use crate::lower::vector::LONGEST_PERIOD;
 use crate::stack::with_stack;
 use crate::updated;
 

@@ -1,12 +1,15 @@
 //! Whether vectors pay, as the cost model has it.
 
+use rustc_hash::FxHashSet;
+
+use super::dependences::{self, Edge};
 use super::plan::Plan;
 use super::strips::Code;
 use super::{Site, Source};
 use crate::arith::Analyzer;
 use crate::cost::{Table, loop_cycles};
 use crate::ext::*;
-use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Redirect, Rewriter};
+use crate::ir::{Buffer, Expr, Loop, LoopKind, Range, Redirect, Rewriter, Stmt, StmtKind, VarKind};
 use crate::lower::notes::Why;
 
 /// Vectors must take at most this share of the scalar loop's time, since both figures are estimates.
@@ -66,7 +69,8 @@ pub(super) fn fewest_iterations(
     );
     let mut each = cycles(&as_written, trips, 1, site) / trips as f64;
     // Few filters are predictable. Other branches are taken to be, so that no data make the loop slower.
-    if plan.body.packs().next().is_some() {
+    let is_on_data = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::If(test, ..) if test.reads_memory() || test.free_vars().iter().any(|it| it.kind() == VarKind::Data));
+    if plan.body.packs().next().is_some() && source.body().any(is_on_data) {
         each += Table::UNPREDICTABLE * Table::MISPREDICTION;
     }
 
@@ -95,6 +99,7 @@ pub(super) fn fewest_iterations(
         .sum::<f64>()
         + shuffles
         + packing
+        + (straddling_loads(plan) * covered) as f64 / plan.lanes as f64 * Table::STRADDLING_LOAD
         + (quotients_in_strips(plan, source) * covered) as f64 * Table::LANE_ALONE;
     let once = Table::VECTOR_START + plan.body.selections.len() as f64 * Table::COMPETITION;
     let margin = if plan.recurrence.is_some() {
@@ -123,6 +128,24 @@ pub(super) fn fewest_iterations(
     let is_worth_a_test =
         count.as_int().is_none() && (site.is_repeated || !plan.domain.is_unconditional());
     Ok(is_worth_a_test.then(|| fewest.clamp(2, JUDGED_STRIPS * plan.width)))
+}
+
+/// The steps that load parts of vectors which have only just been stored.
+fn straddling_loads(plan: &Plan) -> i64 {
+    let (steps, settled) = (&plan.body.steps, Table::SETTLED_VECTORS as i64 * plan.lanes);
+    let straddles = |edge: &Edge| {
+        let store = steps[edge.from].as_stmt().and_then(|it| it.as_store());
+        let mut is_loaded = false;
+        steps[edge.to].for_each_expr(|expr| {
+            is_loaded |= store.is_some_and(|it| expr.uses_buffer(&it.buffer))
+        });
+        is_loaded && edge.is_exact && edge.distance < settled && edge.distance % plan.lanes != 0
+    };
+    if plan.is_one_loop || plan.is_in_memory {
+        return 0;
+    }
+    let edges = dependences::of(&plan.body, &plan.domain).into_iter();
+    FxHashSet::from_iter(edges.filter(straddles).map(|it| it.to)).len() as i64
 }
 
 /// The quotients of positions that strips compute lane by lane. In a loop that is only marked, they are patterns.

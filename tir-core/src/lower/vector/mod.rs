@@ -16,7 +16,6 @@ mod transpose;
 
 pub(super) use compress::PACKS;
 pub(super) use cut::{has_gaps, has_slow_masks};
-pub(super) use patterns::LONGEST_PERIOD;
 pub(super) use selections::is_selection;
 pub(super) use statements::vectorize;
 pub(crate) use statements::{has_vector_form, vectorize_expr, vectorize_loop};

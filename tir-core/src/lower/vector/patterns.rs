@@ -11,13 +11,12 @@
 
 use super::lanes::{Lanes, affine};
 use crate::arith::Analyzer;
+use crate::cost::LONGEST_PERIOD;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Buffer, Expr, ExprKind, Loop, Scalar, Var};
 use crate::lower::flatten::dense_index;
 use crate::lower::fold;
 
-/// A longer pattern would take too many vectors to come round.
-pub(crate) const LONGEST_PERIOD: i64 = 24;
 const MOST_VECTORS: i64 = 9;
 
 /// After how many iterations the positions in `inner` repeat their pattern, if a few vectors of so many

@@ -72,54 +72,69 @@ pub(super) fn is_long(ty: DType) -> bool {
     ty.is_vector() && ty.scalar.is_int() && ty.scalar.bytes() == 8
 }
 
-/// `x as to`, from floats to [long](is_long) integers.
+/// `x as to`, from floats to [long](is_long) integers: by way of `i32` if every lane fits, and else one at a time.
 pub(super) fn to_long(b: &Builder, x: Value, to: Scalar) -> Value {
-    let size = match to.is_signed() {
-        true => b.math(Math::Abs, &[x]),
-        false => b.emit(Op::PickGreater, b.ty(x), &[x, b.like(x, 0)]),
+    let floored = b.emit(Op::PickGreater, b.ty(x), &[x, b.like(x, 0)]);
+    let (x_or_zero, size) = match to.is_signed() {
+        true => (x, b.math(Math::Abs, &[x])),
+        false => (floored, floored),
     };
-    let small = || {
-        b.cast(
-            Op::ConvertInRange,
-            if to.is_signed() { x } else { size },
-            Scalar::I32,
-        )
-    };
-    unless_large(b, b.lt(size, b.like(x, 1u32 << 31)), x, small, to)
+    let one = |lane| b.convert(b.extract(x, lane), to);
+    b.branch(
+        all(b, b.lt(size, b.like(x, 1u32 << 31))),
+        |is_small| match is_small {
+            true => vec![b.convert(b.cast(Op::ConvertInRange, x_or_zero, Scalar::I32), to)],
+            false => vec![b.pack((0..b.ty(x).lanes).map(one))],
+        },
+    )[0]
 }
 
 /// `x as to`, from [long](is_long) integers to floats.
 pub(super) fn from_long(b: &Builder, x: Value, to: Scalar) -> Value {
-    let lowest = if b.ty(x).scalar.is_signed() {
-        i32::MIN
-    } else {
-        0
+    let is_signed = b.ty(x).scalar.is_signed();
+    let bits = b.bits_as(x, Scalar::U64);
+    if to == Scalar::F64 {
+        return halves_as_double(b, bits, is_signed);
+    }
+    let fits = |width: u32| {
+        let lifted = b.add(bits, b.like(bits, u64::from(is_signed) << width));
+        let above = b.shr(lifted, width + u32::from(is_signed));
+        b.eq(above, b.like(above, 0))
     };
-    let above = b.bits_as(b.sub(x, b.like(x, lowest)), Scalar::U64);
-    let high = b.shr(above, 31 + u32::from(lowest < 0));
-    unless_large(
-        b,
-        b.eq(high, b.like(high, 0)),
-        x,
-        || b.convert(x, Scalar::I32),
-        to,
-    )
+    // The bits that an `f64` would round away leave a trace in the next one, so that only the `f32` is rounded.
+    let rounded_once = || {
+        let dropped = b.like(bits, (1 << (64 - f64::MANTISSA_DIGITS)) - 1);
+        let odd = b.and(
+            b.or(bits, b.add(b.and(bits, dropped), dropped)),
+            b.not(dropped),
+        );
+        halves_as_double(
+            b,
+            b.select(fits(f64::MANTISSA_DIGITS), bits, odd),
+            is_signed,
+        )
+    };
+    b.branch(all(b, fits(31)), |is_small| match is_small {
+        true => vec![b.convert(b.convert(x, Scalar::I32), to)],
+        false => vec![b.convert(rounded_once(), to)],
+    })[0]
 }
 
-/// `x as to`: by way of the `i32`s that `small` gives if every lane `fits`, and else one lane at a time.
-fn unless_large(
-    b: &Builder,
-    fits: Value,
-    x: Value,
-    small: impl Fn() -> Value,
-    to: Scalar,
-) -> Value {
-    let all_fit = b.emit(Op::Reduce(BinaryOp::BitAnd), Scalar::Bool.into(), &[fits]);
-    let one = |lane| b.convert(b.extract(x, lane), to);
-    b.branch(all_fit, |is_small| match is_small {
-        true => vec![b.convert(small(), to)],
-        false => vec![b.pack((0..b.ty(x).lanes).map(one))],
-    })[0]
+/// The integers with these `bits`, as `f64`s. Each half is put in the mantissa of a power of two, and their sum is rounded once.
+fn halves_as_double(b: &Builder, bits: Value, is_signed: bool) -> Value {
+    let (low_unit, high_unit) = (
+        2f64.powi(52),
+        2f64.powi(84) + f64::from(is_signed) * 2f64.powi(63),
+    );
+    let within =
+        |half, unit: f64| b.bits_as(b.xor(half, b.like(half, unit.to_bits())), Scalar::F64);
+    let low = within(b.and(bits, b.like(bits, u32::MAX)), low_unit);
+    let high = within(b.shr(bits, 32), high_unit);
+    b.add(b.sub(high, b.float(high_unit + low_unit, b.ty(high))), low)
+}
+
+fn all(b: &Builder, mask: Value) -> Value {
+    b.emit(Op::Reduce(BinaryOp::BitAnd), Scalar::Bool.into(), &[mask])
 }
 
 /// `x as to`, by way of a signed integer, unless `x` is one of those that machines convert.
