@@ -185,7 +185,7 @@ def main() -> int:
         "--tune", type=float, default=0, metavar="S", help="tune each for S seconds"
     )
     parser.add_argument("--avx2", action="store_true", help="hold tir and OpenBLAS to AVX2")
-    parser.add_argument("--other-shapes", action="store_true", help="use the second set of shapes")
+    parser.add_argument("--shapes", type=int, choices=(1, 2, 3), default=1, help="set of shapes")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios")
     args = parser.parse_args()
     if args.threads < 1:
@@ -193,7 +193,7 @@ def main() -> int:
     configure_environment(args.threads, args.avx2)
 
     from ratios import draw_chart, format_table, ratios
-    from workloads import OTHER_SHAPES, WORKLOADS
+    from workloads import SHAPE_SETS, WORKLOADS
 
     names = list(WORKLOADS) if args.only is None else args.only.split(",")
     if unknown := [name for name in names if name not in WORKLOADS]:
@@ -207,9 +207,7 @@ def main() -> int:
         print(f"threads: {args.threads}\n\n{HEADER}")
     results: list[Result] = []
     for name in names:
-        rows = measure(
-            (OTHER_SHAPES if args.other_shapes else WORKLOADS)[name], peers, args.threads, args.asm
-        )
+        rows = measure(SHAPE_SETS[args.shapes - 1][name], peers, args.threads, args.asm)
         results += rows
         if not args.json:
             print(*map(format_row, rows), sep="\n", flush=True)

@@ -148,7 +148,7 @@ WORKLOADS = _workloads(
 )
 
 # Under the same names, to check that nothing was fitted to the shapes above.
-OTHER_SHAPES = _workloads(
+_SECOND_SHAPES = _workloads(
     matmuls=((768, 1536, 640), (517, 771, 1203), (96, 128, 48)),
     dense=(256, 1536, 384),
     image=(1, 28, 28, 128),
@@ -156,3 +156,12 @@ OTHER_SHAPES = _workloads(
     pictures=(1280, (1536, 2560)),
     heads=(8, 384, 64),
 )
+_THIRD_SHAPES = _workloads(
+    matmuls=((2048, 512, 896), (333, 1111, 777), (48, 80, 112)),
+    dense=(64, 2048, 512),
+    image=(1, 40, 40, 96),
+    rows=((256, 4096), (512, 1024), (300, 170)),
+    pictures=(1024, (1536, 1536)),
+    heads=(16, 128, 64),
+)
+SHAPE_SETS = (WORKLOADS, _SECOND_SHAPES, _THIRD_SHAPES)

@@ -40,6 +40,8 @@ fn channels_that_take_the_same_steps() {
          by[0] = a; by[1] = b; by[2] = c;",
         "for i in 0..N { by[0] = by[0].max(p[[i, 2]] - q[[i, 0]]); by[1] = by[1].max(p[[i, 1]] - q[[i, 1]]); by[2] = by[2].max(p[[i, 0]] - q[[i, 2]]); }",
         "for i in 0..N { for c in 0..3 { by[c] += p[[i, c]]; } }",
+        "for i in 0..N { for a in 0..3 { for b in 0..=a { by[a - b] += p[[i, a]] * q[[i, b]]; } } }",
+        "for i in 0..N { by[0] += p[[i, 0]]; by[1] = by[1].min(q[[i, 1]]); by[2] = by[2].max(by[0]); }",
     ];
     for (body, ty) in bodies
         .iter()

@@ -95,6 +95,7 @@ impl Planner<'_> {
             .iter()
             .rposition(|cut| cut.kind == LoopKind::Serial);
         match (vector, innermost_serial) {
+            _ if *shape == Shape::Transposed && !self.streams_single_vectors() => Ok(()),
             (Some((cut, _)), Some(at)) if cut.size.is_some() => {
                 self.stream_large_outputs(stage, loops[at])
             }
@@ -243,6 +244,11 @@ impl Planner<'_> {
                 .annotate(vector, "tir.prefetch", ceil_div(stage.points(), lanes))?;
         }
         Ok(())
+    }
+
+    /// Whether vectors can go around the caches to places far apart. Half a line at a time, that is slow.
+    pub(super) fn streams_single_vectors(&self) -> bool {
+        self.machine.vector_bytes as i64 >= Table::CACHE_LINE
     }
 
     /// An output that, with as much read, overflows the last cache is written around the caches.

@@ -15,7 +15,7 @@ use super::sweep::{Axis, Stride, Sweep};
 use super::tile::matching_axes;
 use super::{Planner, unsuitable};
 use crate::Result;
-use crate::cost::{Cut, Plan, Stream, Table, product};
+use crate::cost::{Cut, Plan, Stream, product};
 use crate::ir::LoopKind::{Serial, Unrolled, Vectorized};
 use crate::schedule::LoopRef;
 
@@ -171,12 +171,12 @@ impl Planner<'_> {
         self.stream_around(stage, plan, lanes)
     }
 
-    /// Channels that are written to planes of their own would each leave a line half full, which is slow to stream.
+    /// Channels that are written to planes of their own lie far apart.
     fn stream_around(&mut self, stage: &Stage, plan: &Plan, lanes: LoopRef) -> Result<()> {
         let channels = plan.cuts.iter().filter(|cut| cut.kind == Unrolled);
         let mut channels = channels.filter_map(|cut| stage.axis(&cut.var));
         let is_planar = |axis| stage.writes.iter().any(|it| it.step(axis) == Stride::Far);
-        match self.machine.vector_bytes < Table::CACHE_LINE as usize && channels.any(is_planar) {
+        match !self.streams_single_vectors() && channels.any(is_planar) {
             true => Ok(()),
             false => self.stream_large_outputs(stage, lanes),
         }

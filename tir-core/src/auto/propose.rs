@@ -356,9 +356,13 @@ impl Planner<'_> {
         if !suits || sweep.has_inner_loops() {
             return None;
         }
-        let tiles = self
-            .choices
-            .choose(&sweep.name, "block", 8, [4, 16, 2, 1, 64]);
+        // Stores that go through the caches hold up the loads, which then need longer runs to be prefetched.
+        let usual = if self.is_internal(sweep) || self.streams_single_vectors() {
+            8
+        } else {
+            32
+        };
+        let tiles = (self.choices).choose(&sweep.name, "block", usual, [8, 32, 4, 16, 2, 1, 64]);
         // An output is written in whole cache lines, so that none has to be fetched twice.
         let vectors = match self.is_internal(sweep) {
             true => 1,

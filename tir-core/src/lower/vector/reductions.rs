@@ -249,7 +249,9 @@ impl Splitter<'_> {
         let touches_target = |stmt: &Stmt| {
             let mut touches = matches!(stmt.kind(), StmtKind::Alloc(buffer) | StmtKind::Store(Store { buffer, .. }) if *buffer == store.buffer);
             stmt.for_each_expr(|expr| touches |= expr.uses_buffer(&store.buffer));
-            touches && !stmt.same(site.stmt)
+            touches
+                && !stmt.same(site.stmt)
+                && !stmt.as_store().is_some_and(|it| keeps_apart(it, store))
         };
         if self.contended.contains(&store.buffer)
             || !store.indices.iter().all(is_fixed)
@@ -283,6 +285,19 @@ impl Splitter<'_> {
             false => op.identity(target.elem),
         }
     }
+}
+
+/// Whether `other` touches one element of the buffer of `store`, which a constant index tells from that of `store`.
+fn keeps_apart(other: &Store, store: &Store) -> bool {
+    let mut pairs = other.indices.iter().zip(&store.indices);
+    let is_another = |node: &Expr| {
+        (node.as_load()).is_some_and(|it| it.buffer == store.buffer && it.indices != other.indices)
+    };
+    other.buffer == store.buffer
+        && pairs.any(|(a, b)| a.as_int().zip(b.as_int()).is_some_and(|(a, b)| a != b))
+        && other.indices.iter().all(Expr::is_index)
+        && !other.value.has_call()
+        && !other.value.any(is_another)
 }
 
 /// New loops over `tile`, around a vectorised one whose vectors may have a `fixed` number of lanes.
