@@ -63,8 +63,8 @@ pub use tir_core::{limits, schedule, te};
 /// ```
 pub use tir_macros::tir;
 pub use tir_runtime::{
-    Argument, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target, View,
-    ViewMut,
+    Argument, Constant, Element, Float, Input, Integer, Kernel, Numeric, Output, Program, Target,
+    View, ViewMut,
 };
 pub use tir_runtime::{LoopReport, Report, Tier};
 
@@ -182,6 +182,7 @@ mod manual {
         passes = "../docs/passes.md",
         lowering = "../docs/lowering.md",
         tuning = "../docs/tuning.md",
+        constants = "../docs/constants.md",
         safety = "../docs/safety.md",
         #[cfg(feature = "c")]
         c = "../docs/c.md",

@@ -22,7 +22,7 @@ const LAYERS: [(&str, &[&str]); 2] = [
         &[
             "failures span tvm_names variance",
             "internal machine simplify te tensor_cores tvmscript",
-            "blocks cost",
+            "blocks constants cost",
             "inline",
             "normal",
             "lower schedule",

@@ -4,6 +4,7 @@ mod arguments;
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod automatic;
+mod constants;
 mod conventions;
 mod direct;
 mod empty;

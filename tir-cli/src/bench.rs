@@ -23,6 +23,10 @@ pub fn bench(options: &Bench, out: &mut dyn Write) -> Result<()> {
     );
     let (kernel, compiling) = timed(|| program.compile())?;
     let mut inputs = program.into_inputs(Filling::Random)?;
+    // The first call prepares them.
+    if !options.call.constants.is_empty() {
+        kernel.call(&mut inputs.arguments())?;
+    }
     let samples = measure(&kernel, &mut inputs.arguments(), options.seconds)?;
 
     let (best, median) = (samples[0], samples[samples.len() / 2]);

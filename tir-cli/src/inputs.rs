@@ -3,23 +3,29 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use tir::Argument;
 use tir::ir::{Buffer, Expr, Number, Param, PrimFunc, Scalar, Var};
+use tir::{Argument, Constant};
 
 use crate::array::Array;
 use crate::npy;
-use crate::options::Assignment;
+use crate::options::{Assignment, Call};
 
 /// What the command line says of a function's parameters and sizes.
 pub struct Given {
     /// One for each parameter.
     values: Vec<Option<Value>>,
     sizes: Vec<(String, i64)>,
+    constants: Vec<String>,
 }
 
 enum Value {
     Scalar(Number),
-    Array { array: Array, mutable: bool },
+    Array {
+        array: Array,
+        mutable: bool,
+    },
+    /// The array, and the copy of its bytes that kernels get.
+    Constant(Array, Constant<u8, 1>),
 }
 
 /// A value for every parameter.
@@ -36,12 +42,13 @@ pub enum Filling {
 }
 
 impl Given {
-    /// Reads `args` for `func`, which is `original` after its schedule.
-    pub fn read(func: &PrimFunc, original: &PrimFunc, args: &[Assignment]) -> Result<Self> {
-        let values = func.params.iter().map(|_| None).collect();
+    /// Reads the arguments of `call` for `func`, which is `original` after its schedule.
+    pub fn read(func: &PrimFunc, original: &PrimFunc, call: &Call) -> Result<Self> {
+        let (args, values) = (&call.args, func.params.iter().map(|_| None).collect());
         let mut given = Self {
             values,
             sizes: Vec::new(),
+            constants: call.constants.clone(),
         };
         for (position, Assignment { name, value }) in args.iter().enumerate() {
             ensure!(
@@ -129,7 +136,9 @@ impl Given {
         let (mut shapes, mut named): (Vec<_>, Vec<_>) = (Vec::new(), sizes.collect());
         for (param, value) in func.params.iter().zip(&self.values) {
             match value {
-                Some(Value::Array { array, .. }) => shapes.push((param.name(), &array.shape[..])),
+                Some(Value::Array { array, .. } | Value::Constant(array, _)) => {
+                    shapes.push((param.name(), &array.shape[..]))
+                }
                 Some(Value::Scalar(number)) => named.push((param.name(), number.to_int() as i64)),
                 None => {}
             }
@@ -193,6 +202,13 @@ impl Given {
                 }
                 _ => bail!("the scalar `{name}` has no value\nhelp: add `--arg {name}=…`"),
             };
+            let value = match value {
+                Value::Array { array, .. } if self.constants.iter().any(|it| it == name) => {
+                    let copy = Constant::new(array.bytes());
+                    Value::Constant(array, copy.with_context(|| format!("argument `{name}`"))?)
+                }
+                other => other,
+            };
             values.push((name.into(), value));
         }
         let mut sizes = self.sizes;
@@ -209,6 +225,9 @@ impl Inputs {
         let values = self.values.iter_mut().map(|(_, value)| match value {
             Value::Scalar(number) => Argument::scalar(*number),
             Value::Array { array, mutable } => array.argument(*mutable),
+            Value::Constant(array, copy) => {
+                Argument::constant_bytes(copy, array.elem, &array.shape)
+            }
         });
         values
             .chain(
@@ -223,6 +242,7 @@ impl Inputs {
     pub fn arrays(&self) -> impl Iterator<Item = (&str, &Array, bool)> {
         self.values.iter().filter_map(|(name, value)| match value {
             Value::Array { array, mutable } => Some((name.as_str(), array, *mutable)),
+            Value::Constant(array, _) => Some((name.as_str(), array, false)),
             Value::Scalar(_) => None,
         })
     }

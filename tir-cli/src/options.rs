@@ -205,6 +205,9 @@ pub struct Call {
     /// A buffer from a .npy file, a scalar or a size, as in a=a.npy or n=3
     #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
     pub args: Vec<Assignment>,
+    /// An input that is the same at every call, so that what depends only on it is computed once
+    #[arg(long = "constant", value_name = "NAME")]
+    pub constants: Vec<String>,
     /// What to compile for [default: cpu]
     #[arg(long)]
     pub target: Option<Backend>,

@@ -16,6 +16,8 @@ use crate::report::say;
 
 pub struct Program {
     pub module: Module,
+    /// As it was read.
+    pub plain: Module,
     pub trace: Trace,
     pub name: String,
     pub target: Target,
@@ -30,6 +32,12 @@ impl Program {
             schedule.work_on(name)?;
         }
         let original = schedule.func()?.clone();
+        // Records are of the function with no marks.
+        let plain = schedule.clone();
+        let constants = Vec::from_iter(call.constants.iter().map(String::as_str));
+        if !constants.is_empty() {
+            schedule.mark_constant(constants)?;
+        }
         let trace = scheduling
             .trace
             .as_ref()
@@ -39,12 +47,12 @@ impl Program {
             timed(|| Ok(trace.map_or(Ok(()), |trace| trace.apply(&mut schedule))?))?;
 
         // A trace may change the layout of a parameter, so arrays are checked against its result.
-        let mut given = Given::read(schedule.func()?, &original, &call.args)?;
+        let mut given = Given::read(schedule.func()?, &original, call)?;
         let sizes = given.settle(schedule.func()?)?;
         let target = target(call);
         let ((), choosing) = timed(|| {
             if let Some(path) = &scheduling.records
-                && let Some(found) = recorded(path, &schedule, call)?
+                && let Some(found) = recorded(path, &plain, call)?
             {
                 schedule = found;
                 return Ok(());
@@ -66,6 +74,7 @@ impl Program {
         given.drop_sizes_not_in(schedule.func()?);
         Ok(Self {
             module: schedule.module().clone(),
+            plain: plain.module().clone(),
             trace: schedule.trace().clone(),
             name: original.name,
             target,
@@ -90,7 +99,7 @@ impl Program {
 /// The best schedule on record for this call. Lines that cannot be used are reported.
 fn recorded(path: &Path, plain: &Schedule, call: &Call) -> Result<Option<Schedule>> {
     let (records, func) = (Records::load(path)?, plain.func()?);
-    let mut inputs = Given::read(func, func, &call.args)?.complete(func, Filling::Random)?;
+    let mut inputs = Given::read(func, func, call)?.complete(func, Filling::Random)?;
     let found = records.find(
         &(plain.module(), &*func.name),
         &inputs.arguments(),

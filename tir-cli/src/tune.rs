@@ -38,7 +38,7 @@ pub fn tune(options: &Tune, out: &mut dyn Write) -> Result<()> {
     for path in [&options.out].into_iter().chain(&options.records) {
         Replacement::stage(path, |_| Ok(()))?;
     }
-    let (module, name, target) = (program.module.clone(), program.name.clone(), program.target);
+    let (module, name, target) = (program.plain.clone(), program.name.clone(), program.target);
     let mut inputs = program.into_inputs(Filling::Random)?;
 
     ctrlc::set_handler(|| {

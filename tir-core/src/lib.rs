@@ -18,6 +18,7 @@ mod tvm_names;
 mod variance;
 
 pub mod auto;
+pub mod constants;
 pub mod emit;
 pub mod internal;
 pub mod lower;

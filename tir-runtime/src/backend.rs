@@ -1,24 +1,44 @@
 //! From a module to the code of the target's back end.
 
+use tir_core::constants::{Hoisted, hoist_constants};
 use tir_core::ext::*;
 use tir_core::ir::{Expr, Module, Scalar, verify};
 use tir_core::lower::{Layout, Lowered, Options, lower};
 use tir_core::{ErrorKind, Result, bail, internal};
 
 use crate::abi::Executable;
+use crate::prepared::MOST_FORMS;
 use crate::tables::compile_with_tables;
 use crate::target::Backend;
 use crate::{Program, Target};
 
 /// `program` as the back end of `target` receives it, to read. Its form may change in any release.
 ///
-/// The target need not be available.
+/// The target need not be available. What runs once for constants comes last, in functions of its own.
 pub fn lowered(program: &(impl Program + ?Sized), target: Target) -> Result<Module> {
     let (module, entry) = program.entry()?;
-    Ok(target.lower(&module, &entry, &[])?.module)
+    verify(&module)?;
+    let Some(hoisted) = target.hoist_constants(&module, &entry) else {
+        return Ok(target.lower(&module, &entry, &[])?.module);
+    };
+    let mut all = target.lower(&hoisted.rest, &entry, &[])?.module;
+    for (number, preparation) in hoisted.preparations.into_iter().enumerate() {
+        let mut own = target.lower(&preparation.func.into(), &entry, &[])?.module;
+        own.funcs[0].name = format!("{entry}_prepare_{number}");
+        all.funcs.append(&mut own.funcs);
+    }
+    Ok(all)
 }
 
 impl Target {
+    /// `entry` in two parts, if some of it depends only on constants, and this target keeps such results.
+    pub(crate) fn hoist_constants(&self, module: &Module, entry: &str) -> Option<Hoisted> {
+        let keeps = self.machine().device == tir_core::Device::Cpu
+            && !matches!(self.backend, Backend::Interpreter);
+        // With more than a constant keeps, each call would push out what the next needs.
+        keeps.then(|| hoist_constants(module, entry, MOST_FORMS))?
+    }
+
     /// Lowers `entry` as compiling for this target does, for buffers with these `layouts`.
     pub(crate) fn lower(
         &self,

@@ -1,7 +1,7 @@
 //! A bounded map in which each value is made once, however many threads want it.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
@@ -31,9 +31,36 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         self.cell(key).get_or_init(make).clone()
     }
 
+    /// The value for `key`, if it has been made.
+    pub fn get(&self, key: &K) -> Option<V> {
+        let State { clock, entries } = &mut *self.state();
+        let (used, cell) = entries.get_mut(key)?;
+        *clock += 1;
+        *used = *clock;
+        cell.get().cloned()
+    }
+
+    /// Whether the value for `key` has been made, or is being made.
+    pub fn contains(&self, key: &K) -> bool {
+        self.state().entries.contains_key(key)
+    }
+
+    pub fn len(&self) -> usize {
+        self.state().entries.len()
+    }
+
+    pub fn values(&self) -> Vec<V> {
+        let state = self.state();
+        let made = state.entries.values().filter_map(|(_, cell)| cell.get());
+        made.cloned().collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State<K, V>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn cell(&self, key: &K) -> Arc<OnceLock<V>> {
-        let State { clock, entries } =
-            &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let State { clock, entries } = &mut *self.state();
         *clock += 1;
         if let Some((used, cell)) = entries.get_mut(key) {
             *used = *clock;

@@ -14,6 +14,7 @@ mod cpu;
 pub mod cuda;
 mod kernel;
 mod plain;
+mod prepared;
 mod scratch;
 mod tables;
 mod target;
@@ -21,7 +22,9 @@ mod threads;
 mod tune;
 
 pub use args::{Alias, AnyFloat, AnyInteger, AnyNumeric, TakenFor};
-pub use args::{Argument, Element, Float, Input, Integer, Numeric, Output, View, ViewMut};
+pub use args::{
+    Argument, Constant, Element, Float, Input, Integer, Numeric, Output, View, ViewMut,
+};
 pub use args::{Arguments, Passed, Returned};
 pub use args::{Composite, Composites, CompositesMut, Layout, Part, Parts, named, zeroed};
 pub use backend::lowered;

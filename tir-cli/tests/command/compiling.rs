@@ -91,3 +91,38 @@ fn a_tuned_trace_and_its_record_replay() {
         &["both name"],
     );
 }
+
+#[test]
+fn a_constant_is_packed_once() {
+    let folder = Folder::new();
+    let call =
+        "kernels.tir --func matmul --arg M=2 --arg N=300 --arg K=70 --threads 1 --constant b";
+    let steps = folder.tir(&format!("emit {call} --auto --as steps"));
+    assert!(steps.contains("pack_constant"), "{steps}");
+    let lowered = folder.tir(&format!("emit {call} --auto --as lowered"));
+    assert!(lowered.contains("fn matmul_prepare_0"), "{lowered}");
+    folder.save("a.npy", &[2, 70], (0..140).map(|at| (at % 5) as f32));
+    folder.save("b.npy", &[70, 300], (0..21000).map(|at| (at % 7) as f32));
+    let [found, wanted] = ["--auto", "--target interp"].map(|how| {
+        folder.tir(&format!(
+            "run {call} --arg a=a.npy --arg b=b.npy --save c=c.npy {how}"
+        ));
+        folder.load::<f32>("c.npy")
+    });
+    assert_eq!(found, wanted);
+    for name in ["c", "K", "d"] {
+        folder.refuses(
+            &format!("run {call} --constant {name}"),
+            &["only reads", "`a`, `b`"],
+        );
+    }
+    folder.tir(&format!(
+        "tune {call} --seconds 0.1 --out t.json --records r.jsonl"
+    ));
+    for schedule in ["--trace t.json", "--records r.jsonl"] {
+        let steps = folder.tir(&format!("emit {call} {schedule} --as steps"));
+        assert!(steps.contains("mark_constant"), "{steps}");
+        let table = folder.tir(&format!("bench {call} {schedule} --seconds 0"));
+        assert!(table.contains("median"), "{table}");
+    }
+}

@@ -25,7 +25,7 @@ const FEWEST_INSTRUCTIONS: i64 = 4;
 
 impl Sweep {
     /// The factors of the product that it sums, if it does nothing else.
-    fn factors(&self) -> Option<[Expr; 2]> {
+    pub(super) fn factors(&self) -> Option<[Expr; 2]> {
         let mut stores = Vec::new();
         self.body.visit(|stmt| stores.extend(stmt.as_store()));
         let sum = Update::of(stores.pop()?).filter(|it| it.op == Combiner::Sum)?;

@@ -70,6 +70,9 @@ impl Planner<'_> {
         if producer.reduces() || consumers.is_empty() || !self.is_internal(producer) {
             return false;
         }
+        if consumers.iter().any(|it| self.is_kept_from(producer, it)) {
+            return false;
+        }
         let copies = |consumer: &Stage| consumer.reads_from(producer).count() as i64;
         let size = producer.size();
         if consumers

@@ -9,13 +9,14 @@
 //! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
 //! | Give a reduction to a few elements more accumulators | `chains.rs` |
 //! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
-//! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs` |
+//! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs`, `constants.rs` |
 //! | Share it among threads | `threads.rs` |
 
 mod apply;
 mod chains;
 mod channels;
 mod choices;
+mod constants;
 mod dot;
 mod fuse;
 mod gpu;
@@ -183,11 +184,14 @@ impl Planner<'_> {
                 pending.push(reduction);
                 root = copy;
             }
-            let fused = self.attempt(|this| this.fuse_producers(&root, &pending));
+            // What runs once shares no loop with what runs at each call.
+            let (steady, mut alike) = (self.steady(), pending.clone());
+            alike.retain(|other| other.runs_once(&steady) == root.runs_once(&steady));
+            let fused = self.attempt(|this| this.fuse_producers(&root, &alike));
             let mut members = fused.unwrap_or_else(|| vec![root.clone()]);
             if members.len() == 1 && root.block == stage.block {
                 members = self
-                    .attempt(|this| this.fuse_neighbours(&root, &pending))
+                    .attempt(|this| this.fuse_neighbours(&root, &alike))
                     .unwrap_or(members);
             }
             let is_member =

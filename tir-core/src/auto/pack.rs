@@ -27,8 +27,10 @@ impl Planner<'_> {
         column: &'a Axis,
         width: i64,
     ) -> Vec<&'a Stream> {
-        let is_shared =
-            |read: &&Stream| row.is_some_and(|row| !read.uses(row)) && !read.is_indirect;
+        let is_free = |read: &Stream| self.can_prepare(sweep, read, column);
+        let is_shared = |read: &&Stream| {
+            row.is_some_and(|row| !read.uses(row)) && !read.is_indirect || is_free(read)
+        };
         let pays = |read: &&Stream| {
             let depth = product(
                 sweep
@@ -52,7 +54,7 @@ impl Planner<'_> {
                 read.plain_axes().is_none() && read.buffer.rank() > 1 && !sweep.is_in_place();
             let pays = self.dot_depth(sweep) > 1 && sweep.reductions().any(|step| read.uses(step))
                 || read.step(column) != Stride::Near(1)
-                || !is_compact && is_reread && !is_windowed;
+                || !is_compact && (is_reread && !is_windowed || is_free(read));
             self.choices
                 .flag(&sweep.name, &format!("packing {}", read.buffer.name), pays)
         };
@@ -71,7 +73,13 @@ impl Planner<'_> {
         width: i64,
     ) {
         for read in self.packed_operands(stage, row, column, width) {
-            self.attempt(|this| this.pack_panels(stage, read));
+            let prepare = |this: &mut Self| {
+                let copied = this.prepare(stage, read, column)?;
+                this.schedule_copy(stage, &copied, true)
+            };
+            if !(self.can_prepare(stage, read, column) && self.attempt(prepare).is_some()) {
+                self.attempt(|this| this.pack_panels(stage, read));
+            }
         }
     }
 
@@ -100,12 +108,17 @@ impl Planner<'_> {
             .find_map(|at| Some((at, self.attempt(|this| this.pack(stage, read, loops[at]))?)));
         let (at, copy) = found.ok_or_else(unsuitable)?;
         let copied = Stage::of(self.s, copy)?;
+        self.schedule_copy(stage, &copied, at == 0)
+    }
+
+    /// Schedules the copy of an operand of `stage`.
+    fn schedule_copy(&mut self, stage: &Stage, copied: &Stage, is_outermost: bool) -> Result<()> {
         match self.dot_depth(stage) {
-            1 => self.copy_panels(&copied)?,
-            depth => self.copy_in_groups(&copied, depth)?,
+            1 => self.copy_panels(copied)?,
+            depth => self.copy_in_groups(copied, depth)?,
         }
-        if at == 0 {
-            self.attempt(|this| this.share_among_threads(copy));
+        if is_outermost {
+            self.attempt(|this| this.share_among_threads(copied.block));
         }
         Ok(())
     }

@@ -100,9 +100,9 @@ impl Planner<'_> {
             && column_bytes * column.length > cache
             && column.length * elem_bytes >= Table::PAGE / 2
             && stage.reductions().count() == 1
-            && stage
-                .vector_reads(column)
-                .all(|read| read.step(column) == Stride::Near(1));
+            && stage.vector_reads(column).all(|read| {
+                read.step(column) == Stride::Near(1) && !self.can_prepare(stage, read, column)
+            });
         let is_deep = rows >= ROWS_FOR_PACKING && panel > cache / 2;
         if !(streams || is_deep) || !step.fixed || self.dot_depth(stage) > 1 {
             return Err(unsuitable());

@@ -174,7 +174,16 @@ impl Planner<'_> {
             column.fixed && (together == 1 || vectors == breadth)
                 || (vectors as u64).is_power_of_two()
         };
-        let widths = (1..=breadth.min(MOST_VECTORS)).filter(is_usable);
+        // A tile takes whole panels of a constant.
+        let mut reads = sweep.vector_reads(column);
+        let panel = match reads.any(|read| self.can_prepare(sweep, read, column)) {
+            true => self.panel_vectors(sweep, column),
+            false => 1,
+        };
+        let fits_panels = |vectors: &i64| vectors % panel == 0 || panel % vectors == 0;
+        let widths = (1..=breadth.min(MOST_VECTORS))
+            .filter(is_usable)
+            .filter(fits_panels);
         let tiles = widths.flat_map(|vectors| {
             let tallest = (registers / vectors - operands).min(most_rows).min(height);
             let heights = (1..=tallest).rev().filter(stays_in_band).take(3);
@@ -196,11 +205,10 @@ impl Planner<'_> {
         cuts.push(Cut::of(&column.var, tile.vectors, Unrolled));
         cuts.push(Cut::of(&column.var, lanes, Vectorized));
         let packed = self.packed_operands(sweep, row, column, tile.vectors * lanes);
+        let prepared = (packed.iter()).filter(|read| self.can_prepare(sweep, read, column));
         Plan {
-            packed: packed
-                .into_iter()
-                .map(|read| read.indices.clone())
-                .collect(),
+            packed: packed.iter().map(|read| read.indices.clone()).collect(),
+            prepared: prepared.map(|read| read.buffer.clone()).collect(),
             dot_depth: self.dot_depth(sweep),
             ..Plan::new(cuts)
         }

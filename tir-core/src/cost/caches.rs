@@ -74,7 +74,7 @@ pub(super) fn cycles(nest: &Nest, layout: &Layout, machine: &Machine) -> f64 {
             inside = within(depth + 1);
             include(&mut iteration[at + 1], inside);
         }
-        if is_packed {
+        if is_packed && plan.is_some_and(|it| !it.prepared.contains(&stream.buffer)) {
             copying += packing(nest, layout, stream, &pieces, machine);
         }
     }

@@ -53,6 +53,8 @@ pub(crate) struct Plan {
     pub cuts: Vec<Cut>,
     /// The streams that are read from a copy, in which the vectors follow one another.
     pub packed: Vec<Vec<crate::ir::Expr>>,
+    /// The buffers whose copies are made once, and not at each call.
+    pub prepared: Vec<crate::ir::Buffer>,
     /// How many steps of a sum one instruction takes.
     pub dot_depth: i64,
     /// Whether the last loops are fused, so that a vector goes on into the next row.
@@ -66,6 +68,7 @@ impl Plan {
         Self {
             cuts: cuts.into_iter().collect(),
             packed: Vec::new(),
+            prepared: Vec::new(),
             dot_depth: 1,
             is_flat: false,
             run: 0,

@@ -52,7 +52,7 @@ pub use arguments::{
 pub use handle::{BlockRef, Handles, LoopRef, ValueRef};
 pub use primitives::TensorIntrinsic;
 pub(crate) use primitives::{
-    fits_i16, is_long_nest, is_partly_marked, loads_of, narrowed, started_nest,
+    constant_operand, fits_i16, is_long_nest, is_partly_marked, loads_of, narrowed, started_nest,
 };
 pub use trace::{Instruction, InstructionKind, Trace};
 

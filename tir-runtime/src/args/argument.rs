@@ -9,6 +9,7 @@ use tir_core::limits;
 use tir_core::lower::Layout;
 
 use super::{Element, Input, Output};
+use crate::prepared::Keeper;
 
 /// An argument of [`Kernel::call`](crate::Kernel::call), which checks it against the function.
 ///
@@ -30,6 +31,8 @@ use super::{Element, Input, Output};
 /// ```
 pub struct Argument<'a> {
     pub(crate) kind: Kind<'a>,
+    /// That of the constant which the array lies in.
+    pub(crate) keeper: Option<&'a Keeper>,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -71,8 +74,16 @@ impl<'a> Argument<'a> {
     pub(crate) fn new(kind: Kind<'a>) -> Self {
         Self {
             kind,
+            keeper: None,
             borrow: PhantomData,
         }
+    }
+
+    /// The same array, known to lie in the constant that has `keeper`.
+    #[inline]
+    pub(crate) fn kept_by(mut self, keeper: &'a Keeper) -> Self {
+        self.keeper = Some(keeper);
+        self
     }
 
     /// A number.
@@ -218,10 +229,10 @@ impl<'a> Argument<'a> {
         ))
     }
 
-    /// The elements and the shape of a dense array of `T` that is not empty.
+    /// The elements and the shape of a dense array of `T` that is neither empty nor a constant.
     #[inline]
     fn dense_parts<T: Element, const RANK: usize>(&self) -> Option<(*mut [T], [usize; RANK])> {
-        let array = self.as_array()?;
+        let array = self.as_array().filter(|_| self.keeper.is_none())?;
         let axes: &[Axis; RANK] = array.axes[..].try_into().ok()?;
         let shape = axes.map(|axis| axis.len as usize);
         let data = std::ptr::slice_from_raw_parts_mut(array.start.cast(), shape.iter().product());
@@ -251,14 +262,24 @@ impl<'a> Argument<'a> {
 
     /// The same argument, for a shorter time.
     pub(crate) fn reborrow(&mut self) -> Argument<'_> {
-        Argument::new(match &self.kind {
+        let mut again = Argument::new(match &self.kind {
             Kind::Scalar(number) => Kind::Scalar(*number),
             Kind::Array(array) => Kind::Array(array.clone()),
             #[cfg(feature = "cuda")]
             Kind::Device(array) => Kind::Device(*array),
             Kind::Size(name, value) => Kind::Size(name, *value),
             Kind::Invalid(why) => Kind::Invalid(why.clone()),
-        })
+        });
+        again.keeper = self.keeper;
+        again
+    }
+
+    /// The same array, only to be read.
+    pub(crate) fn to_input(&self) -> Option<Argument<'_>> {
+        Some(Argument::new(Kind::Array(RawArray {
+            mutable: false,
+            ..self.as_array()?.clone()
+        })))
     }
 }
 

@@ -3,6 +3,7 @@
 mod alias;
 mod argument;
 mod composite;
+mod constant;
 mod element;
 #[cfg(feature = "image")]
 mod image;
@@ -19,6 +20,8 @@ pub use alias::{Alias, AnyFloat, AnyInteger, AnyNumeric, TakenFor};
 pub use argument::Argument;
 pub(crate) use argument::{Kind, RawArray};
 pub use composite::{Composite, Layout, zeroed};
+pub use constant::Constant;
+pub(crate) use constant::Frozen;
 pub use element::{Element, Float, Integer, Numeric};
 pub use parts::{Composites, CompositesMut, Part, Parts, named};
 pub use passed::{Arguments, Passed, Returned};

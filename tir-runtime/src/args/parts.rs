@@ -9,12 +9,14 @@
 //! once. What depends only on the types is checked as the caller compiles.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use tir_core::{Result, error};
 
 use super::composite::{Composite, Leaf};
 use super::passed::type_code;
 use super::{Argument, Element, Input, Output};
+use crate::prepared::Keeper;
 
 /// What a buffer of arrays, tuples or structs accepts as an input.
 #[diagnostic::on_unimplemented(
@@ -48,6 +50,8 @@ pub struct Parts<'a, C, const RANK: usize, const WRITTEN: bool> {
     strides: Option<[isize; RANK]>,
     /// The first leaf that has not been given out.
     next: usize,
+    /// That of the constant which they are.
+    keeper: Option<&'a Keeper>,
     borrow: PhantomData<&'a mut C>,
 }
 
@@ -56,7 +60,9 @@ pub struct Part<'a, T, const RANK: usize, const WRITTEN: bool> {
     start: *mut T,
     shape: [usize; RANK],
     strides: [isize; RANK],
-    is_dense: bool,
+    /// Whether the direct call can take it: it is dense, and no constant.
+    is_direct: bool,
+    keeper: Option<&'a Keeper>,
     borrow: PhantomData<&'a mut T>,
 }
 
@@ -83,6 +89,46 @@ impl<'a, C: Composite> Parts<'a, C, 0, false> {
     }
 }
 
+impl<'a, C: Composite, const RANK: usize> Parts<'a, C, RANK, false> {
+    /// The same elements, known to be the constant that has `keeper`.
+    #[inline]
+    pub(super) fn kept_by(self, keeper: &'a Keeper) -> Self {
+        let keeper = Some(keeper);
+        Self { keeper, ..self }
+    }
+
+    pub(super) fn shape(&self) -> [usize; RANK] {
+        self.shape
+    }
+
+    /// Copies the elements to `dense`, in row-major order, as far as it has room.
+    pub(super) fn gather(&self, dense: &mut [MaybeUninit<u8>]) {
+        let count = (self.shape.iter()).fold(1_usize, |count, &len| count.saturating_mul(len));
+        let count = count.min(dense.len().checked_div(size_of::<C>()).unwrap_or(0));
+        // Elements that follow one another are copied together.
+        let (mut run, mut outer) = (1_usize, RANK);
+        while outer > 0 && self.strides.is_none_or(|it| it[outer - 1] == run as isize) {
+            outer -= 1;
+            run = run.saturating_mul(self.shape[outer]);
+        }
+        let strides = self.strides.unwrap_or([0; RANK]);
+        let runs =
+            dense[..count * size_of::<C>()].chunks_mut(run.saturating_mul(size_of::<C>()).max(1));
+        for (position, copy) in runs.enumerate() {
+            let step = |(rest, offset): (usize, isize), axis: usize| {
+                let len = self.shape[axis];
+                (rest / len, offset + (rest % len) as isize * strides[axis])
+            };
+            let (_, offset) = (0..outer).rev().fold((position, 0), step);
+            // SAFETY: these are its own elements, and `dense` is borrowed uniquely, so they are apart.
+            unsafe {
+                let first = self.start.offset(offset).cast::<MaybeUninit<u8>>();
+                first.copy_to_nonoverlapping(copy.as_mut_ptr(), copy.len());
+            }
+        }
+    }
+}
+
 impl<'a, C: Composite> Parts<'a, C, 0, true> {
     /// One value that the kernel may write.
     #[inline(always)]
@@ -106,6 +152,7 @@ impl<'a, C: Composite, const RANK: usize, const WRITTEN: bool> Parts<'a, C, RANK
             shape,
             strides,
             next: 0,
+            keeper: None,
             borrow: PhantomData,
         }
     }
@@ -164,7 +211,8 @@ impl<'a, C: Composite, const RANK: usize, const WRITTEN: bool> Parts<'a, C, RANK
             start: self.start.wrapping_byte_add(offset).cast(),
             shape,
             strides,
-            is_dense,
+            is_direct: is_dense && self.keeper.is_none(),
+            keeper: self.keeper,
             borrow: PhantomData,
         }
     }
@@ -189,14 +237,17 @@ impl<T: Element, const RANK: usize, const WRITTEN: bool> Part<'_, T, RANK, WRITT
     fn argument(&self, mutable: bool) -> Argument<'_> {
         let start = self.start.cast();
         // SAFETY: the conditions of the type. Only `as_output`, which borrows it uniquely, says `mutable`.
-        unsafe { Argument::strided(start, mutable, T::SCALAR, &self.shape, &self.strides) }
+        let mut argument =
+            unsafe { Argument::strided(start, mutable, T::SCALAR, &self.shape, &self.strides) };
+        argument.keeper = self.keeper;
+        argument
     }
 
     #[inline(always)]
     fn dense(&self) -> Option<*mut [T]> {
         let numbers =
             || std::ptr::slice_from_raw_parts_mut(self.start, self.shape.iter().product());
-        self.is_dense.then(numbers)
+        self.is_direct.then(numbers)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::Argument;
 use crate::args::RawArray;
 use crate::scratch::{CACHE_LINE, Line, PAGE};
 
-/// A row-major copy of an argument.
+/// A row-major array: a copy of an argument, or what a preparation wrote.
 pub(crate) struct Dense {
     lines: Vec<Line>,
     /// The bytes of `lines` that hold it.
@@ -30,11 +30,24 @@ impl Dense {
         Self::aligned(array, PAGE, array.start.addr() % PAGE)
     }
 
+    /// Zeros that start on a cache line.
+    pub fn zeros(elem: Scalar, shape: Vec<usize>) -> Result<Self> {
+        Self::zeros_at(elem, shape, CACHE_LINE, 0)
+    }
+
     /// A copy that starts `offset` bytes past a multiple of `period`.
     fn aligned(array: &RawArray, period: usize, offset: usize) -> Result<Self> {
-        let (mut lines, length, shape) =
-            (Vec::new(), array.len() * array.elem.bytes(), array.shape());
-        let count = length.div_ceil(CACHE_LINE) + period / CACHE_LINE;
+        let mut copy = Self::zeros_at(array.elem, array.shape(), period, offset)?;
+        array.gather(copy.bytes_mut());
+        Ok(copy)
+    }
+
+    fn zeros_at(elem: Scalar, shape: Vec<usize>, period: usize, offset: usize) -> Result<Self> {
+        let length = (shape.iter()).fold(elem.bytes(), |bytes, &len| bytes.saturating_mul(len));
+        let (mut lines, count) = (
+            Vec::new(),
+            length.div_ceil(CACHE_LINE) + period / CACHE_LINE,
+        );
         lines.try_reserve_exact(count).map_err(|_| {
             error!(
                 Fault,
@@ -43,14 +56,12 @@ impl Dense {
         })?;
         lines.resize(count, Line::ZERO);
         let start = offset.wrapping_sub(lines.as_ptr().addr()) % period;
-        let mut copy = Self {
+        Ok(Self {
             lines,
             span: start..start + length,
-            elem: array.elem,
+            elem,
             shape,
-        };
-        array.gather(copy.bytes_mut());
-        Ok(copy)
+        })
     }
 
     /// `other` is a copy of the same array.
@@ -72,6 +83,20 @@ impl Dense {
             self.elem,
             &self.shape,
         )
+    }
+
+    pub fn input(&self) -> Argument<'_> {
+        Argument::bytes(self.bytes(), self.elem, &self.shape)
+    }
+
+    /// Its address, as compiled code takes it.
+    pub fn slot(&self) -> i64 {
+        self.bytes().as_ptr().expose_provenance() as i64
+    }
+
+    pub fn strides(&self) -> impl Iterator<Item = i64> {
+        let stride = |inner: usize| self.shape[inner..].iter().product::<usize>() as i64;
+        (1..=self.shape.len()).map(stride)
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = Number> + Clone {

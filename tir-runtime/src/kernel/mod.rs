@@ -4,6 +4,7 @@ mod check;
 mod dense;
 mod direct;
 mod indirect;
+mod staged;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub(crate) use self::dense::Dense;
 use self::direct::Direct;
 pub(crate) use self::direct::Shortcut;
 pub use self::direct::{call_directly, out_of_line};
+use self::staged::Staged;
 use crate::abi::Executable;
 use crate::cache::Cache;
 use crate::target::Backend;
@@ -101,11 +103,13 @@ impl<P: Program + ?Sized> Program for &P {
 pub struct Kernel(pub(crate) Arc<Compiled>);
 
 pub(crate) struct Compiled {
+    /// What runs at each call.
     pub module: Module,
     pub checker: Checker,
     pub target: Target,
-    /// For dense arguments. The interpreter has none.
+    /// For dense arguments. The interpreter has none, nor has a function that is `staged`.
     pub code: Option<Box<dyn Executable>>,
+    staged: Option<Staged>,
     /// The way into `code` for typed calls, if it has one.
     direct: Option<Direct>,
     threads: Threads,
@@ -131,6 +135,26 @@ impl Kernel {
             );
             return Err(unbound.with_help("bind them with `Module::instantiate`"));
         }
+        let Some(hoisted) = target.hoist_constants(&module, entry) else {
+            return Self::build_whole(module, entry, target);
+        };
+        let checker = Checker::new(func);
+        let staged = Staged::new(module, entry, hoisted, target)?;
+        Ok(Self(Arc::new(Compiled {
+            module: staged.rest.0.module.clone(),
+            checker,
+            target,
+            code: None,
+            staged: Some(staged),
+            direct: None,
+            threads: Threads::new(1, false),
+            strided: Cache::new(0),
+        })))
+    }
+
+    /// All of `entry`, which is verified, whether or not it has constants.
+    fn build_whole(module: Module, entry: &str, target: Target) -> Result<Self> {
+        let func = module.func(entry)?;
         let code = match target.backend {
             Backend::Interpreter => None,
             _ => Some(target.build(&module, entry, &[])?),
@@ -151,6 +175,7 @@ impl Kernel {
             checker,
             target,
             code,
+            staged: None,
             direct,
             threads,
             strided,
@@ -178,6 +203,10 @@ impl Kernel {
             // SAFETY: the arguments were just checked, and are as dense as this code expects.
             Some(code) if all_dense => unsafe { self.run(&**code, &slots) },
             Some(_) => self.call_strided(args, &slots),
+            // SAFETY: the arguments were just checked.
+            None if let Some(staged) = &self.0.staged => unsafe {
+                staged.call(args, &mut slots, all_dense)
+            },
             None => self.interpret(args),
         }
     }

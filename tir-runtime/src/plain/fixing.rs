@@ -1,4 +1,4 @@
-//! Fixing a function's sizes and integer arguments at the values that a call gives them.
+//! Fixing a function's sizes and integer arguments at the values that a call gives them, and marking its constants.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tir_core::Result;
@@ -11,6 +11,7 @@ use tir_core::ir::{
 use tir_core::schedule::Schedule;
 
 use super::pattern::COUNTS;
+use crate::Argument;
 
 /// A larger argument is a seed or the like. As a constant it could turn index arithmetic that is
 /// checked at run time into an overflow that is refused.
@@ -47,6 +48,21 @@ impl Fixable {
     /// The sizes, then the integers.
     pub fn all(&self) -> impl Iterator<Item = &(Var, usize)> {
         self.sizes.iter().chain(&self.integers)
+    }
+}
+
+/// The positions of the constants among `args`.
+#[inline]
+pub(crate) fn constants(args: &[Argument]) -> impl Iterator<Item = usize> {
+    (0..args.len()).filter(|&at| args[at].keeper.is_some())
+}
+
+/// Marks the parameters for which `args`, which have been checked, are constants.
+pub(crate) fn mark_constants(plain: &mut Schedule, args: &[Argument]) -> Result<()> {
+    let params = plain.func()?.params.clone();
+    match Vec::from_iter(constants(args).map(|at| params[at].name())) {
+        names if names.is_empty() => Ok(()),
+        names => plain.mark_constant(names),
     }
 }
 

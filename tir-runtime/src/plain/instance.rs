@@ -9,7 +9,9 @@ use tir_core::schedule::Schedule;
 use tir_core::{ErrorKind, Result, internal};
 
 use super::chain::Chain;
-use super::fixing::{Fixable, with_counts, with_integers_fixed, with_sizes_fixed};
+use super::fixing::{
+    Fixable, constants, mark_constants, with_counts, with_integers_fixed, with_sizes_fixed,
+};
 use super::installed::Installed;
 use super::pattern::{Pattern, Rule};
 use super::recorded::Recorded;
@@ -43,11 +45,15 @@ struct Variant {
 
 struct ForTarget {
     installed: Installed,
-    /// By whether the arrays are dense, and whether the call is brief.
-    code: [[Code; 2]; 2],
+    code: Codes,
+    /// By the positions of the arguments that are constants.
+    with_constants: Chain<(Vec<usize>, Codes)>,
     /// Into the dense code, for the calls that the variant's ranges admit.
     shortcuts: [OnceLock<Shortcut>; 2],
 }
+
+/// By whether the arrays are dense, and whether the call is brief.
+type Codes = [[Code; 2]; 2];
 
 #[derive(Default)]
 struct Code {
@@ -118,18 +124,27 @@ impl Instance {
             || ForTarget {
                 installed,
                 code: Default::default(),
+                with_constants: Chain::new(),
                 shortcuts: Default::default(),
             },
         );
-        let kernel = own.code[usize::from(dense)][usize::from(brief)].get_or_compile(|| {
+        let has_constants = constants(args).next().is_some();
+        let code = if has_constants {
+            let suits = |(known, _): &(Vec<usize>, _)| known.iter().copied().eq(constants(args));
+            let new = || (constants(args).collect(), Codes::default());
+            &own.with_constants.find_or_add(suits, new).1
+        } else {
+            &own.code
+        };
+        let kernel = code[usize::from(dense)][usize::from(brief)].get_or_compile(|| {
             let target = installed.target();
             let target = if brief {
                 target.with_threads(1)
             } else {
                 target
             };
-            let kernel = self.compile(&variant.pattern.rules, dense, target)?;
-            let ranges = variant.ranges.as_ref().filter(|_| dense);
+            let kernel = self.compile(&variant.pattern.rules, args, dense, target)?;
+            let ranges = variant.ranges.as_ref().filter(|_| dense && !has_constants);
             if let Some(shortcut) = ranges.and_then(|ranges| Shortcut::new(&kernel, ranges)) {
                 own.shortcuts[usize::from(brief)].get_or_init(|| shortcut);
             }
@@ -193,7 +208,13 @@ impl Instance {
     }
 
     #[cold]
-    fn compile(&self, rules: &[Rule], dense: bool, target: Target) -> Result<Kernel> {
+    fn compile(
+        &self,
+        rules: &[Rule],
+        args: &[Argument],
+        dense: bool,
+        target: Target,
+    ) -> Result<Kernel> {
         let ruled = || self.fixable.all().map(|(var, _)| var).zip(rules);
         let value = |var: &Var| self.rule(rules, var)?.fixed();
 
@@ -205,6 +226,7 @@ impl Instance {
         }
         let mut open = Schedule::new(module);
         open.work_on(name)?;
+        mark_constants(&mut open, args)?;
         let is_count = |var: &Var| self.rule(rules, var) == Some(Rule::Count);
         let fixed = with_sizes_fixed(&with_counts(open.clone(), is_count)?, &self.fixable, value);
         let fixed = with_integers_fixed(&fixed, value);
@@ -222,7 +244,10 @@ impl Instance {
     #[cfg(test)]
     pub fn compilations(&self) -> usize {
         let by_target = (self.variants.iter()).flat_map(|variant| variant.for_targets.iter());
-        let all = by_target.flat_map(|own| own.code.as_flattened());
+        let all = by_target.flat_map(|own| {
+            let with_constants = own.with_constants.iter().map(|(_, code)| code);
+            with_constants.chain([&own.code]).flatten().flatten()
+        });
         all.filter(|code| code.compiled.get().is_some()).count()
     }
 }

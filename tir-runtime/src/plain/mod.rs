@@ -25,7 +25,7 @@ use tir_core::lower::{Remark, RemarkKind};
 
 use self::chain::Chain;
 pub use self::fixing::with_integers_fixed;
-pub(crate) use self::fixing::{Fixable, with_sizes_fixed};
+pub(crate) use self::fixing::{Fixable, constants, mark_constants, with_sizes_fixed};
 use self::instance::{BRIEF_ELEMENTS, Instance};
 use crate::{Argument, Arguments, Report, Returned, Target};
 

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use tir_core::Result;
-use tir_core::ir::Number;
+use tir_core::ir::{Number, Scalar};
 
-use crate::args::Kind;
+use crate::args::{Frozen, Kind};
 use crate::kernel::Dense;
+use crate::plain::constants;
 use crate::{Argument, Kernel};
 
 /// Shorter runs are repeated until they take this long, so that the clock's grain does not matter.
@@ -17,6 +18,8 @@ enum Owned {
     Size(String, i64),
     /// The array that kernels use; and, if they write it, what it held at first.
     Array(Dense, Option<Dense>),
+    /// A copy, so that the original does not keep the forms of every trial.
+    Constant(Frozen, Scalar, Vec<usize>),
 }
 
 pub(super) struct Bench(Vec<Owned>);
@@ -30,6 +33,9 @@ impl Bench {
         let own = |arg: &Argument| match &arg.kind {
             Kind::Scalar(number) => Some(Ok(Owned::Scalar(*number))),
             Kind::Size(name, value) => Some(Ok(Owned::Size((*name).into(), *value))),
+            Kind::Array(array) if arg.keeper.is_some() => {
+                Some(Frozen::of(array).map(|copy| Owned::Constant(copy, array.elem, array.shape())))
+            }
             Kind::Array(array) => Some(Dense::placed_like(array).and_then(|copy| {
                 Ok(Owned::Array(
                     copy,
@@ -52,6 +58,8 @@ impl Bench {
                 .any(|size| size.name() == name)
                 .then(|| Argument::size(name, *value)),
             Owned::Array(array, _) => Some(array.argument()),
+            // SAFETY: it is a copy of an array of this type and shape.
+            Owned::Constant(copy, elem, shape) => Some(unsafe { copy.argument(*elem, shape) }),
         });
         args.collect()
     }
@@ -68,6 +76,10 @@ impl Bench {
     pub fn time(&mut self, kernel: &Kernel, patience: Duration, hopeless: f64) -> Result<f64> {
         self.reset();
         let mut args = self.arguments(kernel);
+        // The first call prepares them.
+        if constants(&args).next().is_some() {
+            kernel.call(&mut args)?;
+        }
         let (started, mut best, mut repeats) = (Instant::now(), f64::INFINITY, 1_u32);
         for sample in 1.. {
             let took = kernel.time(&mut args, repeats)?;

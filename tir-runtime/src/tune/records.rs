@@ -14,6 +14,7 @@ use tir_core::schedule::{Operand, Schedule, Trace};
 use tir_core::{Error, Result, ensure, error};
 
 use crate::args::Kind;
+use crate::plain::constants;
 use crate::{Argument, Program, Target};
 
 const VERSION: u64 = 1;
@@ -246,11 +247,16 @@ impl Records {
         let offer = |(at, (_, Record(line))): (usize, &(usize, Record))| {
             let is_current = line.key.hash == hash;
             let is_for_it = is_current || line.function == func.name;
-            is_for_it.then(|| Offer {
-                records: self.clone(),
-                at,
-                is_current,
-                integers: fixed_integers(line, func),
+            is_for_it.then(|| {
+                // A trace that cannot be read is reported when a call replays it.
+                let trace = Trace::from_json(&line.trace.to_string()).unwrap_or_default();
+                Offer {
+                    records: self.clone(),
+                    at,
+                    is_current,
+                    integers: fixed_integers(&trace, func),
+                    constants: marked_constants(&trace, func),
+                }
             })
         };
         self.records.iter().enumerate().filter_map(offer).collect()
@@ -294,6 +300,8 @@ pub(crate) struct Offer {
     is_current: bool,
     /// The position and value of each argument that its trace fixes.
     integers: Vec<(usize, i64)>,
+    /// The positions of the arguments that its trace takes to be constants.
+    constants: Vec<usize>,
 }
 
 impl Offer {
@@ -313,6 +321,7 @@ impl Offer {
             && line.key.shapes.iter().all(has_shape)
             && arrays.next().is_none()
             && self.integers.iter().all(has_value)
+            && self.constants.iter().copied().eq(constants(args))
     }
 
     /// What `finish` makes of its schedule. If either fails, the record is listed as stale.
@@ -332,12 +341,8 @@ impl Offer {
     }
 }
 
-/// The parameters of `func` that the trace of `line` specialises, by position, with their values.
-fn fixed_integers(line: &Line, func: &PrimFunc) -> Vec<(usize, i64)> {
-    // A trace that cannot be read is reported when a call replays it.
-    let trace = Trace::from_json(&line.trace.to_string()).unwrap_or_default();
-    let steps = trace.instructions().iter();
-    let fixing = steps.filter(|step| step.kind().name() == "Specialize");
+/// The parameters of `func` that `trace` specialises, by position, with their values.
+fn fixed_integers(trace: &Trace, func: &PrimFunc) -> Vec<(usize, i64)> {
     let fixed = |pair: &Operand| match pair {
         Operand::List(pair) => match &pair[..] {
             [Operand::Str(name), Operand::Int(value)] => {
@@ -348,11 +353,25 @@ fn fixed_integers(line: &Line, func: &PrimFunc) -> Vec<(usize, i64)> {
         },
         _ => None,
     };
-    let lists = fixing.filter_map(|step| match step.attrs().into_iter().next()? {
-        Operand::List(pairs) => Some(pairs),
+    let pairs = listed(trace, "Specialize");
+    pairs.filter_map(|pair| fixed(&pair)).collect()
+}
+
+/// The positions of the parameters of `func` that `trace` marks as constant.
+fn marked_constants(trace: &Trace, func: &PrimFunc) -> Vec<usize> {
+    let names = Vec::from_iter(listed(trace, "MarkConstant"));
+    let is_marked = |at: &usize| names.contains(&Operand::Str(func.params[*at].name().into()));
+    (0..func.params.len()).filter(is_marked).collect()
+}
+
+/// The items of the lists that the steps of this `kind` are given.
+fn listed(trace: &Trace, kind: &str) -> impl Iterator<Item = Operand> {
+    let steps = (trace.instructions().iter()).filter(move |step| step.kind().name() == kind);
+    let lists = steps.filter_map(|step| match step.attrs().into_iter().next()? {
+        Operand::List(items) => Some(items),
         _ => None,
     });
-    lists.flatten().filter_map(|pair| fixed(&pair)).collect()
+    lists.flatten()
 }
 
 /// The records on one line: several, if a file with no final newline had another joined to it.

@@ -13,7 +13,7 @@ use super::Record;
 use super::bench::Bench;
 use super::space::{Automatic, Sampled, Space};
 use crate::kernel::{Checker, Slots};
-use crate::plain::{Fixable, with_integers_fixed, with_sizes_fixed};
+use crate::plain::{Fixable, mark_constants, with_integers_fixed, with_sizes_fixed};
 use crate::{Argument, Kernel, Program, Target};
 
 /// The part of the budget that is kept for timing the finalists again.
@@ -145,7 +145,8 @@ impl<'a> Tuner<'a> {
         checker.check(args, &mut slots)?;
         let fixable = Fixable::of(plain.module(), &checker.func);
         let value = |var: &Var| Some(slots[fixable.all().find(|(other, _)| other == var)?.1]);
-        let sized = with_integers_fixed(&with_sizes_fixed(&plain, &fixable, value), value);
+        let mut sized = with_integers_fixed(&with_sizes_fixed(&plain, &fixable, value), value);
+        mark_constants(&mut sized, args)?;
 
         let (mut automatic, schedule) = Automatic::new(&sized, self.target.machine())?;
         let mut search = Search::new(self, Bench::new(args)?, schedule, started)?;

@@ -10,6 +10,7 @@ mod cache_index;
 mod cache_read;
 mod cache_write;
 mod compute_at;
+mod constants;
 mod decompose_padding;
 mod decompose_reduction;
 mod diagonal;
@@ -49,6 +50,7 @@ mod transform_layout;
 mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
+pub(crate) use constants::constant_operand;
 pub(crate) use distribute::{is_long_nest, started_nest};
 pub(crate) use narrow::narrowed;
 pub(crate) use pack::{fits_i16, loads_of};
@@ -76,6 +78,8 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &cache_write::WRITE_AT,
     &compute_at::COMPUTE_AT,
     &compute_at::REVERSE_COMPUTE_AT,
+    &constants::MARK_CONSTANT,
+    &constants::PACK_CONSTANT,
     &decompose_padding::DECOMPOSE_PADDING,
     &decompose_reduction::DECOMPOSE_REDUCTION,
     &diagonal::SPLIT_DIAGONAL,

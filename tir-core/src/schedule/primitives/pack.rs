@@ -87,6 +87,18 @@ pub(crate) fn loads_of(body: &Stmt) -> Vec<&Expr> {
     loads
 }
 
+/// The load at this position in the body of `block`, and its buffer.
+pub(super) fn load_at(block: &Block, read: usize) -> Result<(&Expr, &Buffer)> {
+    let loads = loads_of(&block.body);
+    let found = (loads.get(read)).and_then(|&it| Some((it, &it.as_load()?.buffer)));
+    found.ok_or_else(|| {
+        refuse(
+            format!("its body has {} different loads", loads.len()),
+            "count them from 0",
+        )
+    })
+}
+
 fn pack(step: &mut Step, block: BlockSite, at: LoopSite, read: usize) -> Result<BlockId> {
     pack_operand(step, block, at, read, false)
 }
@@ -103,16 +115,7 @@ fn pack_operand(
     as_i16: bool,
 ) -> Result<BlockId> {
     let node = block.node();
-    let loads = loads_of(&node.body);
-    let Some((load, source)) = loads
-        .get(read)
-        .and_then(|&it| Some((it, &it.as_load()?.buffer)))
-    else {
-        return Err(refuse(
-            format!("its body has {} different loads", loads.len()),
-            "count them from 0",
-        ));
-    };
+    let (load, source) = load_at(node, read)?;
     let operand = operand_around(load, node, &at, &loops_between(&at, &block)?, as_i16);
     if as_i16 && !fits_i16(operand) {
         return Err(refuse(
@@ -203,7 +206,7 @@ fn operand_around<'a>(
 }
 
 /// Larger expressions are not tried, since each of their parts is too.
-const OPERAND_NODES: usize = 64;
+pub(super) const OPERAND_NODES: usize = 64;
 
 fn check_read_first(step: &Step, at: &LoopSite, block: BlockId, operand: &Expr) -> Result<()> {
     // Views and handles that are declared outside the loop may alias the operand.
