@@ -52,7 +52,7 @@ tir! {
 }
 
 /// Each has a constant `w`, and perhaps `v`. Beside it are the bytes that `w` or `v` must at least keep.
-const PROGRAMS: [(&str, usize); 14] = [
+const PROGRAMS: [(&str, usize); 15] = [
     (
         "fn f<M>(w: &Buffer<f32, 83, 37>, x: &Buffer<f32, M, 37>, y: &mut Buffer<f32, M, 83>) {
             y.compute(|m, n| (0..37).map(|k| x[[m, k]] * w[[n, k]]).sum::<f32>().max(0.0)); }",
@@ -71,6 +71,11 @@ const PROGRAMS: [(&str, usize); 14] = [
     (
         "fn f<M>(w: &Buffer<u8, 32, 40>, zero: &Buffer<u8, 1>, x: &Buffer<i8, M, 32>, y: &mut Buffer<i32, M, 40>) {
             y.compute(|m, n| (0..32).map(|k| x[[m, k]] as i32 * (w[[k, n]] as i32 - zero[0] as i32)).sum()); }",
+        0,
+    ),
+    (
+        "fn f<M>(w: &Buffer<f32, { 9 * M }, { M + 20 }>, x: &Buffer<f32, 5, { M + 20 }>, y: &mut Buffer<f32, 5, { 9 * M }>) {
+            y.compute(|m, n| (0..M + 20).map(|k| x[[m, k]] * w[[n, k]]).sum()); }",
         0,
     ),
     (
@@ -320,6 +325,11 @@ fn layers_and_threads_share_code_and_all_numbers_of_rows_share_one_copy() {
     let x = numbers(4 * k, 4);
     let ordinary = product(&View::new(&stored[0], shape), &x, shape);
     assert_eq!(product(&layers[0].clone(), &x, shape), ordinary);
+
+    let (across, mut y) = (View::new(&x, [k, 4]).permuted([1, 0]), vec![0.0; 4 * n]);
+    linear(&layers[0], &across, &mut ViewMut::new(&mut y, [4, n])).unwrap();
+    let transposed = Vec::from_iter((0..4 * k).map(|at| x[at % k * 4 + at / k]));
+    assert_eq!(y, product(&layers[0], &transposed, shape));
 }
 
 #[test]
@@ -356,6 +366,21 @@ fn a_constant_keeps_a_bounded_number_of_forms() {
         assert_eq!(found, Some((7 * (count + 1)).into()));
         assert_eq!(bytes.prepared_bytes(), 12 * count.min(8) as usize);
     }
+}
+
+#[test]
+fn a_kernel_with_more_temporaries_than_that_keeps_them_all() {
+    let each = |text: fn(i32) -> String| String::from_iter((1..=11).map(text));
+    let stages = each(|at| format!("let t{at} = compute([3], |i| w[i] * {at});"));
+    let terms = each(|at| format!(" + t{at}[x]"));
+    let text = format!("fn f(w: &Buffer<i32, 3>, x: i64) -> i32 {{ {stages} 0{terms} }}");
+    let kernel = Kernel::compile(&marked(&parse(&text).unwrap()), Target::host()).unwrap();
+    let w = Constant::new(&[5, 6, 7]).unwrap();
+    let found = kernel.call(&mut [Argument::input(&w), Argument::scalar(1_i64)]);
+    assert_eq!(
+        (found, w.prepared_bytes()),
+        (Ok(Some((6 * 66).into())), 11 * 12)
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! identity is used twice, so a form cannot be stale.
 
 use std::cmp::Reverse;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use smallvec::SmallVec;
@@ -66,6 +66,7 @@ impl Keeper {
 pub(crate) struct Recipe {
     pub identity: i64,
     pub func: PrimFunc,
+    pub has_compiled: AtomicBool,
     hash: u64,
     /// Equality of structure ignores the sign of some zeros.
     signs: Vec<bool>,
@@ -91,6 +92,7 @@ impl Recipe {
         let new = Arc::new(Self {
             identity: new_identity(),
             func,
+            has_compiled: false.into(),
             hash,
             signs,
             target,

@@ -174,13 +174,13 @@ impl Planner<'_> {
             column.fixed && (together == 1 || vectors == breadth)
                 || (vectors as u64).is_power_of_two()
         };
-        // A tile takes whole panels of a constant.
+        // A tile takes whole panels of a constant, and so whole lines of it.
         let mut reads = sweep.vector_reads(column);
         let panel = match reads.any(|read| self.can_prepare(sweep, read, column)) {
             true => self.panel_vectors(sweep, column),
             false => 1,
         };
-        let fits_panels = |vectors: &i64| vectors % panel == 0 || panel % vectors == 0;
+        let fits_panels = |vectors: &i64| vectors % panel == 0;
         let widths = (1..=breadth.min(MOST_VECTORS))
             .filter(is_usable)
             .filter(fits_panels);

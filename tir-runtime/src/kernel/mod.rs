@@ -14,7 +14,7 @@ use tir_core::ext::*;
 use tir_core::ir::{LoopKind, Module, Number, PrimFunc, Stmt, verify};
 use tir_core::lower::Layout;
 use tir_core::schedule::Schedule;
-use tir_core::{Result, error};
+use tir_core::{ErrorKind, Result, error, internal};
 
 pub(crate) use self::check::{Checker, Slots};
 pub(crate) use self::dense::Dense;
@@ -139,7 +139,18 @@ impl Kernel {
             return Self::build_whole(module, entry, target);
         };
         let checker = Checker::new(func);
-        let staged = Staged::new(module, entry, hoisted, target)?;
+        let staged = match Staged::new(&module, entry, hoisted, target) {
+            Ok(staged) => staged,
+            Err(cause) if cause.kind() == ErrorKind::Environment => return Err(cause),
+            Err(cause) => {
+                let whole = Self::build_whole(module, entry, target)?;
+                internal::report(
+                    format_args!("`{entry}` prepares its constants at each call"),
+                    cause,
+                );
+                return Ok(whole);
+            }
+        };
         Ok(Self(Arc::new(Compiled {
             module: staged.rest.0.module.clone(),
             checker,

@@ -1,8 +1,9 @@
 //! Calls of a function in two parts: the preparations of its constants, which run once, and the rest.
 //!
-//! A call that cannot be prepared runs the function whole. So one that passes an ordinary array is only
-//! slower, and one that fails gives the very error that it would have given with no constants.
+//! An ordinary array in a constant's place is prepared at each call. If a preparation fails, the call runs
+//! the function whole, and so gives the very error that it would have given with no constants.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -29,23 +30,18 @@ struct Preparer {
     /// The slots of its sizes, and the positions of its constants.
     sizes: Vec<usize>,
     constants: Vec<usize>,
-    /// Compiled only if some constant lacks the form.
+    /// If another kernel has compiled the recipe, this one does only when a constant lacks its form.
     kernel: OnceLock<Option<Kernel>>,
 }
 
 impl Staged {
     /// `hoisted` is the function `entry` of `module`.
-    pub fn new(module: Module, entry: &str, hoisted: Hoisted, target: Target) -> Result<Self> {
-        let preparer = |preparation: Preparation| Preparer {
-            recipe: Recipe::shared(preparation.func, target),
-            sizes: preparation.sizes,
-            constants: preparation.constants,
-            kernel: OnceLock::new(),
-        };
+    pub fn new(module: &Module, entry: &str, hoisted: Hoisted, target: Target) -> Result<Self> {
+        let preparers = (hoisted.preparations.into_iter()).map(|it| Preparer::new(it, target));
         Ok(Self {
+            preparers: preparers.collect::<Result<_>>()?,
             rest: Kernel::build_whole(hoisted.rest, entry, target)?,
-            preparers: hoisted.preparations.into_iter().map(preparer).collect(),
-            module,
+            module: module.clone(),
             whole: OnceLock::new(),
         })
     }
@@ -90,13 +86,30 @@ impl Staged {
 }
 
 impl Preparer {
-    /// Its outputs for `args`, unless those are not constants, or it fails.
+    fn new(preparation: Preparation, target: Target) -> Result<Self> {
+        let recipe = Recipe::shared(preparation.func, target);
+        let kernel = match recipe.has_compiled.load(Ordering::Relaxed) {
+            true => OnceLock::new(),
+            false => Some(Kernel::compile(&recipe.func, target)?).into(),
+        };
+        recipe.has_compiled.store(true, Ordering::Relaxed);
+        Ok(Self {
+            recipe,
+            sizes: preparation.sizes,
+            constants: preparation.constants,
+            kernel,
+        })
+    }
+
+    /// Its outputs for `args`, unless it fails.
     fn form(&self, args: &[Argument], slots: &Slots, target: Target) -> Form {
         let (mut key, mut keepers) = (Key::new(), SmallVec::<[_; 4]>::new());
         key.push(self.recipe.identity);
         key.extend(self.sizes.iter().map(|&slot| slots[slot]));
         for &at in &self.constants {
-            let (keeper, array) = (args[at].keeper?, args[at].as_array()?);
+            let Some((keeper, array)) = args[at].keeper.zip(args[at].as_array()) else {
+                return self.prepare(args, slots, target);
+            };
             // The fields of structs are different arrays in one constant.
             key.extend([keeper.identity, slots[at]]);
             key.extend(array.axes.iter().flat_map(|axis| [axis.len, axis.stride]));

@@ -20,7 +20,7 @@ primitive! {
     /// Says that these inputs will be passed as constants. On the CPU, each outermost statement that depends
     /// only on them then runs once for each constant, and [`auto`](Self::auto) plans for that.
     ///
-    /// It changes no result. A call that passes ordinary arrays does all the work itself.
+    /// It changes no result. Ordinary arrays in their place are prepared at each call.
     ///
     /// ```
     /// # use tir_core::{schedule::Schedule, syntax::parse};
