@@ -1,12 +1,11 @@
-//! The forward pass. Its kernels are compiled once, for the model's sizes and any batch or length.
+//! The forward pass.
 
 use anyhow::{Result, ensure};
-use tir::ir::{Module, Scalar};
 use tir::schedule::Schedule;
 use tir::{Target, View, ViewMut};
 
 use crate::kernels::{add_and_norm, attend, embed, linear, linear_gelu, pool};
-use crate::weights::{Aligned, Config, Linear, Norm, Weights};
+use crate::weights::{Config, Linear, Norm, Weights};
 
 /// Sentences go through the whole model this many tokens at a time, so that they stay in cache.
 const TOKENS_AT_ONCE: usize = 512;
@@ -14,97 +13,76 @@ const TOKENS_AT_ONCE: usize = 512;
 pub struct Encoder {
     config: Config,
     weights: Weights,
-    kernels: Kernels,
+    attend: attend::Kernel,
     activations: [Aligned; 4],
 }
 
-struct Kernels {
-    embed: embed::Kernel,
-    qkv: linear::Kernel,
-    attend: attend::Kernel,
-    mix: linear::Kernel,
-    expand: linear_gelu::Kernel,
-    contract: linear::Kernel,
-    add_and_norm: add_and_norm::Kernel,
-    pool: pool::Kernel,
-}
+/// Floats that start on a cache line, so that no vector straddles two.
+#[derive(Default)]
+struct Aligned(Vec<f32>);
 
-impl Kernels {
-    fn compile(config: &Config, width: usize, target: Target) -> tir::Result<Self> {
-        let (hidden, inner, heads) = (
-            config.hidden_size,
-            config.intermediate_size,
-            config.num_attention_heads,
-        );
-        let automatic = |mut s: Schedule, sizes: &[(&str, usize)]| {
-            s.specialize(
-                sizes
-                    .iter()
-                    .map(|&(name, size)| (name, size as i64))
-                    .collect::<Vec<_>>(),
-            )?;
-            s.auto(&target.machine()).map(|()| s)
-        };
-        let rows = |module: Module| automatic(Schedule::new(module), &[("E", hidden)]);
-        let product = |module: Module, inputs, outputs: usize| {
-            automatic(
-                Schedule::new(module),
-                &[("K", inputs), ("P", outputs / width), ("W", width)],
-            )
-        };
-
-        // With the heads outermost, one head's keys and scores stay in cache.
-        let mut by_head = Schedule::new(attend::ir());
-        let [_, token, head, _] = by_head.get_loops("out")?;
-        by_head.reorder([head, token])?;
-        Ok(Self {
-            embed: embed::compile(&rows(embed::ir())?, target)?,
-            qkv: linear::compile(&product(linear::ir(), hidden, 3 * hidden)?, target)?,
-            attend: attend::compile(
-                &automatic(by_head, &[("H", heads), ("D", hidden / heads)])?,
-                target,
-            )?,
-            mix: linear::compile(&product(linear::ir(), hidden, hidden)?, target)?,
-            expand: linear_gelu::compile(&product(linear_gelu::ir(), hidden, inner)?, target)?,
-            contract: linear::compile(&product(linear::ir(), inner, hidden)?, target)?,
-            add_and_norm: add_and_norm::compile(&rows(add_and_norm::ir())?, target)?,
-            pool: pool::compile(&rows(pool::ir())?, target)?,
-        })
+impl Aligned {
+    /// The first `length`, which are kept from the last use unless it has to grow.
+    fn first(&mut self, length: usize) -> &mut [f32] {
+        if self.0.len() < length + 16 {
+            self.0 = vec![0.0; length + 16];
+        }
+        let start = self.0.as_ptr().align_offset(64);
+        &mut self.0[start..][..length]
     }
 }
 
-/// Calls a kernel with the signature of `linear`.
-macro_rules! apply {
-    ($kernel:expr, $layer:expr, $rows:expr, $from:expr => $to:expr) => {{
-        let layer: &Linear = $layer;
-        let [panels, inputs, width] = layer.shape;
-        let mut out = ViewMut::new(&mut $to[..$rows * panels * width], [$rows, panels, width]);
-        $kernel.call(
-            &View::new(&$from[..$rows * inputs], [$rows, inputs]),
-            &layer.matrix(),
-            &layer.bias(),
-            &mut out,
-        )?
-    }};
+/// With the heads outermost, one head's keys and scores stay in cache.
+fn attend_by_head(config: &Config) -> tir::Result<attend::Kernel> {
+    let (target, heads) = (Target::installed(), config.num_attention_heads);
+    let mut s = Schedule::new(attend::ir());
+    let [_, token, head, _] = s.get_loops("out")?;
+    s.reorder([head, token])?;
+    s.specialize([
+        ("H", heads as i64),
+        ("D", (config.hidden_size / heads) as i64),
+    ])?;
+    s.auto(&target.machine())?;
+    attend::compile(&s, target)
+}
+
+impl Linear {
+    /// So many `rows` of its inputs and of its outputs, from the starts of `from` and `to`.
+    fn views<'a>(
+        &self,
+        rows: usize,
+        from: &'a [f32],
+        to: &'a mut [f32],
+    ) -> (View<'a, f32, 2>, ViewMut<'a, f32, 2>) {
+        let [outputs, inputs] = self.matrix.shape();
+        (
+            View::new(&from[..rows * inputs], [rows, inputs]),
+            ViewMut::new(&mut to[..rows * outputs], [rows, outputs]),
+        )
+    }
+
+    fn apply(&self, rows: usize, from: &[f32], to: &mut [f32]) -> tir::Result<()> {
+        let (x, mut out) = self.views(rows, from, to);
+        linear(&x, &self.matrix, &self.bias, &mut out)
+    }
+
+    fn apply_with_gelu(&self, rows: usize, from: &[f32], to: &mut [f32]) -> tir::Result<()> {
+        let (x, mut out) = self.views(rows, from, to);
+        linear_gelu(&x, &self.matrix, &self.bias, &mut out)
+    }
 }
 
 impl Encoder {
     /// `weights` are the contents of a `safetensors` file.
-    pub fn new(config: Config, weights: &[u8], target: Target) -> Result<Self> {
+    pub fn new(config: Config, weights: &[u8]) -> Result<Self> {
         ensure!(
             config.hidden_size > 0 && config.num_attention_heads > 0,
             "the model's configuration has a size of 0"
         );
-        let machine = target.machine();
-        let width = machine.lanes(Scalar::F32) as usize * machine.vector_registers / 8;
-        let (weights, kernels) = (
-            Weights::read(weights, &config, width)?,
-            Kernels::compile(&config, width, target)?,
-        );
         Ok(Self {
             config,
-            weights,
-            kernels,
+            weights: Weights::read(weights, &config)?,
+            attend: attend_by_head(&config)?,
             activations: Default::default(),
         })
     }
@@ -137,7 +115,7 @@ impl Encoder {
         let Self {
             config,
             weights,
-            kernels,
+            attend,
             activations: [x, update, attended, wide],
         } = self;
         let (rows, hidden, heads) = (
@@ -153,7 +131,7 @@ impl Encoder {
                 View::new(update, [rows, hidden]),
                 ViewMut::new(x, [rows, hidden]),
             );
-            kernels.add_and_norm.call(
+            add_and_norm(
                 config.layer_norm_eps,
                 &update,
                 &norm.gain,
@@ -164,7 +142,7 @@ impl Encoder {
 
         let [words, places, types] = [&weights.words, &weights.places, &weights.types]
             .map(|table| View::new(table, [table.len() / hidden, hidden]));
-        kernels.embed.call(
+        embed(
             &View::new(tokens, [batch, length]),
             &words,
             &places,
@@ -174,23 +152,23 @@ impl Encoder {
         x.fill(0.0);
         add_and_norm(update, &weights.after_embedding, x)?;
         for layer in &weights.layers {
-            apply!(kernels.qkv, &layer.qkv, rows, x => wide);
+            layer.qkv.apply(rows, x, wide)?;
             let qkv = View::new(
                 &wide[..3 * rows * hidden],
                 [batch, length, 3, heads, hidden / heads],
             );
-            kernels.attend.call(
+            attend.call(
                 &qkv,
                 &mask,
                 &mut ViewMut::new(attended, [batch, length, heads, hidden / heads]),
             )?;
-            apply!(kernels.mix, &layer.mix, rows, attended => update);
+            layer.mix.apply(rows, attended, update)?;
             add_and_norm(update, &layer.after_attention, x)?;
-            apply!(kernels.expand, &layer.expand, rows, x => wide);
-            apply!(kernels.contract, &layer.contract, rows, wide => update);
+            layer.expand.apply_with_gelu(rows, x, wide)?;
+            layer.contract.apply(rows, wide, update)?;
             add_and_norm(update, &layer.after_expansion, x)?;
         }
-        kernels.pool.call(
+        pool(
             &View::new(x, [batch, length, hidden]),
             &mask,
             &mut ViewMut::new(out, [batch, hidden]),

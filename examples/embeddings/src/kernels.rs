@@ -1,16 +1,8 @@
 //! Every operation of a BERT encoder.
-//!
-//! A weight matrix is packed once into `P` panels of `W` columns. A row of `P * W` activations is
-//! the same memory seen with two dimensions, so nothing else is ever rearranged.
 
 use tir::tir;
 
 tir! {
-    /// Packs a matrix that is stored as PyTorch does, with one row for each output.
-    pub fn pack<P, W, K>(stored: &Buffer<f32, P, W, K>, packed: &mut Buffer<f32, P, K, W>) {
-        packed.compute(|p, k, c| stored[[p, c, k]]);
-    }
-
     pub fn embed<B, T, E, Words, Places, Types>(
         tokens: &Buffer<u32, B, T>,
         words: &Buffer<f32, Words, E>,
@@ -22,13 +14,14 @@ tir! {
         out.compute(|b, t, e| words[[tokens[[b, t]] as i64, e]] + types[[0, e]] + places[[t, e]]);
     }
 
-    pub fn linear<M, K, P, W>(x: &Buffer<f32, M, K>, w: &Buffer<f32, P, K, W>, bias: &Buffer<f32, P, W>, out: &mut Buffer<f32, M, P, W>) {
-        out.compute(|i, p, c| (0..K).map(|k| x[[i, k]] * w[[p, k, c]]).sum::<f32>() + bias[[p, c]]);
+    /// `w` is as PyTorch stores it, with one row for each output.
+    pub fn linear<M, N, K>(x: &Buffer<f32, M, K>, w: &Buffer<f32, N, K>, bias: &Buffer<f32, N>, out: &mut Buffer<f32, M, N>) {
+        out.compute(|i, j| (0..K).map(|k| x[[i, k]] * w[[j, k]]).sum::<f32>() + bias[j]);
     }
 
-    pub fn linear_gelu<M, K, P, W>(x: &Buffer<f32, M, K>, w: &Buffer<f32, P, K, W>, bias: &Buffer<f32, P, W>, out: &mut Buffer<f32, M, P, W>) {
-        out.compute(|i, p, c| {
-            let y = (0..K).map(|k| x[[i, k]] * w[[p, k, c]]).sum::<f32>() + bias[[p, c]];
+    pub fn linear_gelu<M, N, K>(x: &Buffer<f32, M, K>, w: &Buffer<f32, N, K>, bias: &Buffer<f32, N>, out: &mut Buffer<f32, M, N>) {
+        out.compute(|i, j| {
+            let y = (0..K).map(|k| x[[i, k]] * w[[j, k]]).sum::<f32>() + bias[j];
             0.5 * y * (1.0 + (y * std::f32::consts::FRAC_1_SQRT_2).erf())
         });
     }

@@ -75,12 +75,12 @@ fn download(name: &str) -> Result<PathBuf> {
 
 fn main() -> Result<()> {
     let (options, started) = (Options::parse(), Instant::now());
-    let target = options.threads.map_or(Target::host(), |threads| {
-        Target::host().with_threads(threads)
-    });
+    if let Some(threads) = options.threads {
+        Target::host().with_threads(threads).install()?;
+    }
     let config = serde_json::from_slice(&options.read("config.json")?)
         .context("config.json is not that of a BERT model")?;
-    let mut encoder = Encoder::new(config, &options.read("model.safetensors")?, target)?;
+    let mut encoder = Encoder::new(config, &options.read("model.safetensors")?)?;
     if options.serve {
         return serve(&mut encoder);
     }

@@ -3,9 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
-use tir::{View, ViewMut};
-
-use crate::kernels;
+use tir::{Constant, View};
 
 #[derive(Clone, Copy, Deserialize)]
 pub struct Config {
@@ -16,41 +14,10 @@ pub struct Config {
     pub layer_norm_eps: f32,
 }
 
-/// Floats that start on a cache line, so that no vector straddles two.
-#[derive(Default)]
-pub struct Aligned(Vec<f32>);
-
-impl Aligned {
-    /// The first `length`, which are kept from the last use unless it has to grow.
-    pub fn first(&mut self, length: usize) -> &mut [f32] {
-        if self.0.len() < length + 16 {
-            self.0 = vec![0.0; length + 16];
-        }
-        let start = self.0.as_ptr().align_offset(64);
-        &mut self.0[start..][..length]
-    }
-
-    fn all(&self) -> &[f32] {
-        &self.0[self.0.as_ptr().align_offset(64)..][..self.0.len() - 16]
-    }
-}
-
-/// A packed matrix and its bias.
 pub struct Linear {
-    packed: Aligned,
-    bias: Vec<f32>,
-    /// Panels, inputs, and the columns of one panel.
-    pub shape: [usize; 3],
-}
-
-impl Linear {
-    pub fn matrix(&self) -> View<'_, f32, 3> {
-        View::new(self.packed.all(), self.shape)
-    }
-
-    pub fn bias(&self) -> View<'_, f32, 2> {
-        View::new(&self.bias, [self.shape[0], self.shape[2]])
-    }
+    /// A row for each output.
+    pub matrix: Constant<f32, 2>,
+    pub bias: Vec<f32>,
 }
 
 pub struct Norm {
@@ -77,15 +44,13 @@ pub struct Weights {
 
 struct Reader<'a> {
     tensors: SafeTensors<'a>,
-    width: usize,
 }
 
 impl Weights {
-    /// Reads a `safetensors` file, and packs its matrices into panels of `width` columns.
-    pub fn read(bytes: &[u8], config: &Config, width: usize) -> Result<Self> {
+    /// Reads a `safetensors` file.
+    pub fn read(bytes: &[u8], config: &Config) -> Result<Self> {
         let reader = Reader {
             tensors: SafeTensors::deserialize(bytes)?,
-            width,
         };
         let layer = |number| {
             let linear = |parts: &[&str]| {
@@ -149,22 +114,9 @@ impl Reader<'_> {
             stored.append(&mut self.floats(&format!("{name}.weight"))?);
             bias.append(&mut self.floats(&format!("{name}.bias"))?);
         }
-        let (outputs, width) = (bias.len(), self.width);
-        ensure!(
-            outputs > 0 && outputs % width == 0,
-            "a layer has {outputs} outputs, which is no multiple of {width}"
-        );
-        let (panels, inputs, mut packed) =
-            (outputs / width, stored.len() / outputs, Aligned::default());
-        let shape = [panels, inputs, width];
-        kernels::pack(
-            &View::new(&stored, [panels, width, inputs]),
-            &mut ViewMut::new(packed.first(stored.len()), shape),
-        )?;
-        Ok(Linear {
-            packed,
-            bias,
-            shape,
-        })
+        ensure!(!bias.is_empty(), "a layer has no outputs");
+        let shape = [bias.len(), stored.len() / bias.len()];
+        let matrix = Constant::new(&View::new(&stored, shape))?;
+        Ok(Linear { matrix, bias })
     }
 }
