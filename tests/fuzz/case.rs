@@ -34,6 +34,7 @@ const THEMES: &[(&[&str], &str)] = &[
 const AUTOMATIC: &[&str] = &[
     "specialize",
     "fix_sizes",
+    "mark_constant",
     "auto",
     "tuned",
     "vectorize_remaining_loops",
@@ -111,6 +112,11 @@ impl Case {
             kinds = stages.iter().copied().map(Some).collect();
             let at = rng.usize(..2).min(moves.len());
             moves.splice(at..at, named(&[primitive]));
+        }
+        match rng.u8(..16) {
+            0..3 => drop(moves.splice(..0, named(&["mark_constant"]))),
+            3 if !is_nests => drop(moves.splice(..0, named(&["mark_constant", "pack_constant"]))),
+            _ => {}
         }
         let stages = kinds.into_iter().map(|kind| (rng.u64(..), kind)).collect();
         let steps = moves.into_iter().map(|step| (step, rng.u64(..))).collect();

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use fastrand::Rng;
 use tir::Machine;
-use tir::ir::{Block, Expr, ExprKind, Scalar};
+use tir::ir::{Block, Expr, ExprKind, Param, Scalar};
 use tir::schedule::{
     BlockRef, BufferIndex, IndexMap, LoopRef, Schedule, TensorIntrinsic, ValueRef,
 };
@@ -526,6 +526,18 @@ moves! { p;
         let block = p.block()?;
         let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));
         p.s.pack(block, target, read)
+    }
+    2 mark_constant {
+        let params = p.s.func().ok()?.params.clone();
+        let is_marked = |it: &&Param| matches!(it, Param::Buffer { mutable: false, .. }) && p.rng.u8(..4) > 0;
+        let names = Vec::from_iter(params.iter().filter(is_marked).map(Param::name));
+        p.s.mark_constant(names)
+    }
+    2 pack_constant {
+        let block = p.block()?;
+        let axes = p.s.block_of(block).ok()?.axes.len();
+        let tiles = Vec::from_iter((0..axes).map(|_| p.rng.i64(1..4)));
+        p.s.pack_constant_with(block, p.rng.usize(..3), tiles, p.rng.u8(..8) == 0)
     }
     2 narrow_temporaries {
         p.s.narrow_temporaries()

@@ -473,8 +473,15 @@ impl Survey {
                 self.expr(body)
             }
             ExprKind::Load(load) => {
-                let indices = self.operands(expr);
-                self.loaded(&load.buffer, indices.varies)
+                let mut varies = Loops::default();
+                for index in &load.indices {
+                    varies = varies
+                        | match is_position(index) {
+                            true => self.loops_of(index),
+                            false => self.expr(index).varies,
+                        };
+                }
+                self.loaded(&load.buffer, varies)
             }
             ExprKind::If(condition, a, b) if a.nodes() + b.nodes() > CHOSEN_NODES => {
                 let mut value = self.expr(condition);
@@ -492,13 +499,6 @@ impl Survey {
             self.computed.insert(expr.clone(), value);
         }
         value
-    }
-
-    fn operands(&mut self, expr: &Expr) -> Value {
-        let mut all = Value::default();
-        expr.kind()
-            .for_each_child(|operand| all = all.and(self.expr(operand)));
-        all
     }
 
     fn count(&mut self, class: Class, ty: Scalar, operands: Value) -> Value {
@@ -529,6 +529,18 @@ const REMEMBERED_VALUES: usize = 512;
 fn is_way_out(stmt: &Stmt) -> bool {
     let raises = |store: &Store| store.buffer.rank() == 0 && store.value.as_bool() == Some(true);
     matches!(stmt.kind(), StmtKind::Return(_)) || stmt.as_store().is_some_and(raises)
+}
+
+/// Whether `index` is an address that advances by itself away from its borders, in whatever type.
+fn is_position(index: &Expr) -> bool {
+    use BinaryOp::{Add, Max, Min, Sub};
+    let is_step = match index.kind() {
+        ExprKind::Cast(_) => index.scalar().is_int() && index.scalar().bytes() >= 4,
+        kind => matches!(kind, ExprKind::Binary(Add | Sub | Min | Max, ..)),
+    };
+    index.is_index()
+        || index.as_int().is_some()
+        || is_step && index.descend(|| index.operands().into_iter().all(is_position))
 }
 
 /// The width of an argument or an index, which has no lanes of its own unless it `varies`.

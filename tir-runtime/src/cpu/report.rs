@@ -347,7 +347,8 @@ fn reads_lanes(function: &Function, inst: &Inst) -> bool {
 
 /// Whether `inst` is a scatter, or writes one lane of a vector.
 fn writes_lanes(function: &Function, inst: &Inst) -> bool {
+    // The last piece of a row that is stored in shorter vectors is the first lane of one.
     matches!(inst.op, Op::Store(_))
         && (function[inst.args[1]].ty.is_vector()
-            || matches!(function[inst.args[3]].op, Op::Extract(_)))
+            || matches!(function[inst.args[3]].op, Op::Extract(1..)))
 }

@@ -15,7 +15,7 @@ const MOST_ALONE: usize = 6;
 /// Or more than this in all: the layers of one network have fewer widths.
 const MOST_IN_ALL: usize = 16;
 /// After this many patterns, each new one leaves open another of the values that have differed.
-const MOST_PATTERNS: usize = 64;
+const MOST_PATTERNS: usize = 80;
 /// Sizes that are too small for whole tiles, each range with the one that its code is scheduled for.
 const FEW: (RangeInclusive<i64>, i64) = (2..=4, 2);
 const SMALL: (RangeInclusive<i64>, i64) = (5..=15, 8);

@@ -87,10 +87,14 @@ impl Blocker<'_> {
                     (Accesses::under(stmt, facts).check_race_free_as_allocated(&threads.var))
                         .is_ok()
                 };
-                match moves_only_its_own(stmt) || is_race_free(&inside) {
-                    true => inside,
-                    false => stmt.clone(),
+                if moves_only_its_own(stmt) || is_race_free(&inside) {
+                    return inside;
                 }
+                // Accuracy comes before threads.
+                let serial = inside
+                    .as_loop()
+                    .map(|it| it.clone().with_kind(LoopKind::Serial));
+                serial.map_or(inside, Stmt::from)
             }
             StmtKind::For(inner) if inner.kind != LoopKind::Serial => inside,
             // The sums are found in the loop as it was, since the blocks of inner loops look at them.
