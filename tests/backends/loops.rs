@@ -253,6 +253,23 @@ fn hints_change_no_result() {
     assert!(body.any(|stmt| stmt.as_store().is_some_and(|store| store.streaming)));
     assert!(body.to_string().contains("prefetch("), "{body}");
     kernel.agrees(LENGTHS);
+    for (ends, count) in [
+        ("1, 1", 2),
+        ("1, 1", 5),
+        ("0, 1", 3),
+        ("1, 0", 1),
+        ("0, 0", 4),
+    ] {
+        let source = format!(
+            r#"fn f<N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, N>) {{
+                #[attr("tir.peel" = [{ends}])] for t in 2..2 + {count} {{
+                    let twice = compute([N], |i| 2 * y[i]);
+                    for i in 0..N {{ y[i] = twice[N - 1 - i] + if t > 2 {{ x[i] }} else {{ t as i32 }}; }}
+                }}
+            }}"#
+        );
+        program(&source).agrees(LENGTHS);
+    }
     // Some rows start on a vector's boundary, and some do not.
     let rows = r#"fn f<M, N>(x: &Buffer<f32, M, N>, y: &mut Buffer<f32, M, N>) {
         #[attr("tir.stream" = 1)] for i in 0..M { #[vectorize] for j in 0..N { y[[i, j]] = x[[i, j]]; } }

@@ -28,6 +28,7 @@ const THEMES: &[(&[&str], &str)] = &[
     (&["pad"], "decompose_padding"),
     (&["quantized", "window"], "narrow_temporaries"),
     (&["quantized"], "pack_as_i16"),
+    (&["quantized"], "offset_factor"),
 ];
 
 /// The moves of a plain call and of the tuner.

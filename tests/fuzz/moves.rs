@@ -511,7 +511,7 @@ moves! { p;
     1 wrap_whole_bodies { p.s.wrap_whole_bodies() }
     4 separate {
         let target = p.plain_loop()?;
-        p.s.separate::<Vec<_>>(target)
+        p.s.separate_with::<Vec<_>>(target, p.rng.u8(..4) == 0)
     }
     3 split_diagonal {
         let (target, size) = (p.plain_loop()?, p.factor());
@@ -537,7 +537,11 @@ moves! { p;
         let block = p.block()?;
         let axes = p.s.block_of(block).ok()?.axes.len();
         let tiles = Vec::from_iter((0..axes).map(|_| p.rng.i64(1..4)));
-        p.s.pack_constant_with(block, p.rng.usize(..3), tiles, p.rng.u8(..8) == 0)
+        p.s.pack_constant(block, p.rng.usize(..3), tiles)
+    }
+    2 offset_factor {
+        let block = p.block_that(|block| block.init.is_some())?;
+        p.s.offset_factor(block, p.rng.usize(1..3), p.rng.i64(-3..200))
     }
     2 narrow_temporaries {
         p.s.narrow_temporaries()

@@ -252,13 +252,13 @@ fn a_copy_in_any_tiles_keeps_the_result_and_its_trace_replays() {
     .unwrap();
     let interpreted = |s: &Schedule| Kernel::compile(s, Target::interpreter()).unwrap();
     let (wanted, _) = outcome(&module, &interpreted(&marked(&module)), 3, true);
-    for (tiles, as_i16, bytes) in [
-        ([1, 1, 1], false, 11 * 7),
-        ([5, 4, 1], false, 12 * 7),
-        ([1, 16, 2], true, 2 * 16 * 8),
+    for (tiles, bytes) in [
+        ([1, 1, 1], 11 * 7),
+        ([5, 4, 1], 12 * 7),
+        ([1, 16, 2], 16 * 8),
     ] {
         let mut s = marked(&module);
-        s.pack_constant_with("y", 2, tiles, as_i16).unwrap();
+        s.pack_constant("y", 2, tiles).unwrap();
         let mut again = Schedule::new(&module);
         let trace = Trace::from_json(&s.trace().to_json()).unwrap();
         trace.apply(&mut again).unwrap();

@@ -12,6 +12,7 @@ mod extremes;
 #[cfg(all(feature = "image", feature = "nalgebra"))]
 mod foreign;
 mod growth;
+mod inference;
 mod integers;
 mod lines;
 mod nests;

@@ -203,7 +203,9 @@ impl Given {
                 _ => bail!("the scalar `{name}` has no value\nhelp: add `--arg {name}=…`"),
             };
             let value = match value {
-                Value::Array { array, .. } if self.constants.iter().any(|it| it == name) => {
+                Value::Array { array, .. }
+                    if self.constants.iter().any(|it| is_part_of(name, it)) =>
+                {
                     let copy = Constant::new(array.bytes());
                     Value::Constant(array, copy.with_context(|| format!("argument `{name}`"))?)
                 }
@@ -302,6 +304,11 @@ fn read_value(param: &Param, text: &str) -> Result<Value> {
         }
         _ => bail!("this kind of parameter cannot be given on the command line"),
     }
+}
+
+/// Whether the parameter `name` is `whole`, or one of its fields.
+fn is_part_of(name: &str, whole: &str) -> bool {
+    (name.strip_prefix(whole)).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
 }
 
 /// `array`, if it has the right element type and rank, and the dimensions that are constant.

@@ -12,8 +12,8 @@ use super::sweep::{Axis, Sweep};
 use super::{Planner, ceil_div, unsuitable};
 use crate::constants::{Steady, marked};
 use crate::cost::{Guesses, Stream, product};
-use crate::ir::{Buffer, Expr};
-use crate::schedule::{constant_operand, loads_of};
+use crate::ir::Buffer;
+use crate::schedule::{divisor_of, loads_of};
 use crate::{Device, Result};
 
 impl Planner<'_> {
@@ -24,7 +24,7 @@ impl Planner<'_> {
             .map_or_else(Steady::default, Steady::of)
     }
 
-    fn is_constant(&self, buffer: &Buffer) -> bool {
+    pub(super) fn is_constant(&self, buffer: &Buffer) -> bool {
         self.s
             .func()
             .is_ok_and(|func| match func.buffers().any(|param| param == buffer) {
@@ -44,22 +44,20 @@ impl Planner<'_> {
 
     /// Whether a tile along `column` could read a copy of `read` that is made once, and is no larger.
     pub(super) fn can_prepare(&self, sweep: &Sweep, read: &Stream, column: &Axis) -> bool {
-        let has_one_axis = |index: &Expr| {
-            let axes = sweep.axes.iter().filter(|axis| index.uses_var(&axis.var));
-            axes.count() <= 1
-        };
-        let is_read_whole = || {
+        let is_no_larger = || {
+            let load = read.buffer.load(&read.indices);
+            let used = sweep.axes.iter().filter(|axis| read.uses(axis));
+            let copied = used.map(|axis| ceil_div(axis.length, divisor_of(&axis.var, &load)));
             self.s.func().is_ok_and(|func| {
                 let guesses = Guesses::of(func);
-                let lengths = read.buffer.shape.iter().map(|dim| guesses.length(dim));
-                product(lengths) == sweep.footprint(read)
+                product(copied) <= product(read.buffer.shape.iter().map(|dim| guesses.length(dim)))
             })
         };
         self.is_constant(&read.buffer)
             && !read.is_indirect
             && sweep.reductions().any(|step| read.uses(step))
             && column.length >= sweep.lanes(self.machine)
-            && (read.indices.iter().all(has_one_axis) || is_read_whole())
+            && is_no_larger()
             // A copy for a stage that itself runs once would be read once.
             && !sweep.writes.iter().all(|write| self.is_constant(&write.buffer))
     }
@@ -77,13 +75,6 @@ impl Planner<'_> {
             read.buffer.load(&read.indices),
         );
         let position = loads_of(&block.body).iter().position(|it| **it == load);
-        let as_i16 = self.wants_words(stage, read);
-        // A factor that is finished at each call, as by a zero point, would lose its dot product.
-        if as_i16 {
-            let operand = constant_operand(&load, &block, &self.steady(), true);
-            let factors = stage.factors().ok_or_else(unsuitable)?;
-            (operand.filter(|operand| factors.contains(operand))).ok_or_else(unsuitable)?;
-        }
         let step = stage.reductions().next_back().ok_or_else(unsuitable)?;
         let tiles = Vec::from_iter(block.axes.iter().map(|axis| match &axis.var {
             var if *var == column.var => {
@@ -93,7 +84,7 @@ impl Planner<'_> {
             _ => 1,
         }));
         let position = position.ok_or_else(unsuitable)?;
-        let copy = (self.s).pack_constant_with(stage.block, position, tiles, as_i16)?;
+        let copy = self.s.pack_constant(stage.block, position, tiles)?;
         Stage::of(self.s, copy)
     }
 }

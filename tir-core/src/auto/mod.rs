@@ -7,11 +7,13 @@
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
 //! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
+//! | Tile sums of sums, and products across their results' layout | `nested.rs`, `across.rs` |
 //! | Give a reduction to a few elements more accumulators | `chains.rs` |
 //! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs`, `constants.rs` |
 //! | Share it among threads | `threads.rs` |
 
+mod across;
 mod apply;
 mod chains;
 mod channels;
@@ -22,6 +24,7 @@ mod fuse;
 mod gpu;
 mod inline;
 mod neighbours;
+mod nested;
 mod pack;
 mod product;
 mod propose;
@@ -143,6 +146,7 @@ impl Planner<'_> {
             self.s.distribute_loops()?;
             self.s.wrap_in_blocks()
         } else {
+            self.separate_nested_sums()?;
             self.choose_structures()?;
             self.s.wrap_whole_bodies()
         }
@@ -162,7 +166,9 @@ impl Planner<'_> {
         if self.machine.device == Device::Cuda {
             return self.plan_for_gpu();
         }
+        pending = self.tile_nested_sums(pending)?;
         let preparations = [
+            Self::turn_across,
             Self::pad_dot_products,
             Self::split_long_reduction,
             Self::add_chains,

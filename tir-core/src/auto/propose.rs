@@ -122,7 +122,11 @@ impl Planner<'_> {
 
     fn plans(&self, sweep: &Sweep) -> Vec<(Shape, Plan)> {
         let mut plans = Vec::from_iter(self.flat(sweep));
-        plans.extend(self.usual_tile(sweep).map(|plan| (Shape::Tiled, plan)));
+        plans.extend(
+            self.usual_tiles(sweep)
+                .into_iter()
+                .map(|plan| (Shape::Tiled, plan)),
+        );
         let by_stride = sweep.by_stride();
         let is_reordered = !by_stride.is_sorted_by_key(|axis| axis.level);
         let is_useful = |axis: &&Axis| axis.length > 1 && sweep.is_independent(axis);

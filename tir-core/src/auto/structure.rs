@@ -85,7 +85,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn handle_of(&mut self, var: &Var) -> Result<LoopRef> {
+    pub(super) fn handle_of(&mut self, var: &Var) -> Result<LoopRef> {
         let mut loops = Vec::new();
         self.s
             .func()?

@@ -8,23 +8,39 @@
 use super::propose::Shape;
 use super::stage::Stage;
 use super::sweep::Axis;
+use super::tile_shape::Tile;
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
+use crate::cost::Stream;
 use crate::ext::*;
 use crate::ir::{Stmt, Var};
-use crate::schedule::{BlockRef, LoopRef};
+use crate::schedule::LoopRef;
 
 /// An epilogue with more instructions than this is not worth copying for each row.
 const LIGHT_EPILOGUE: i64 = 8;
 /// A last step of up to so many iterations, such as a window's width, is written out.
 const UNROLLED_STEPS: i64 = 5;
 
+/// The same if a border depends on it, since one test then serves all its iterations.
+const GUARDED_STEPS: i64 = 8;
+/// Of up to so many tiles of rows, a partial one is worth code that knows its height.
+const FEW_TILES: i64 = 10;
+/// The instructions for bytes that are written out, so that several can be added in 16 bits.
+const UNROLLED_DOTS: i64 = 8;
+
+/// The axes of a reduction that its tiles span.
+pub(super) struct Tiling<'a> {
+    pub row: Option<&'a Axis>,
+    pub column: &'a Axis,
+}
+
 /// The loops of the block that accumulates.
-struct TileLoops {
+pub(super) struct TileLoops {
     first_step: LoopRef,
+    pub last_step: LoopRef,
+    is_last_short: bool,
     rows: Option<LoopRef>,
     columns: LoopRef,
-    short_step: Option<LoopRef>,
 }
 
 impl Planner<'_> {
@@ -100,11 +116,8 @@ impl Planner<'_> {
     /// Cuts the loops of `outer`, which is `reduction` itself or what finishes it.
     fn tile_within(&mut self, reduction: &Stage, outer: &Stage) -> Result<()> {
         let (row, column) = reduction.tile_axes().ok_or_else(unsuitable)?;
-        let (tile, lanes) = (
-            self.choose_tile(reduction, row, column),
-            reduction.lanes(self.machine),
-        );
-        let (width, depth) = (tile.vectors * lanes, self.dot_depth(reduction));
+        let tile = self.choose_tile(reduction, row, column);
+        let width = tile.vectors * reduction.lanes(self.machine);
         let panels =
             self.panels_per_group(reduction, row, column, width, self.machine.threads as i64);
         let panels = self.choices.scale(
@@ -113,8 +126,26 @@ impl Planner<'_> {
             panels,
             ceil_div(column.length, width),
         );
+        let tiling = Tiling { row, column };
+        let own = self.place_tiles(reduction, outer, &tiling, tile, panels)?;
+        self.finish_tiles(reduction, &tiling, &own, tile.vectors)?;
+        if outer.block == reduction.block && !self.resumes_a_long_sum(reduction, own.first_step)? {
+            self.attempt(|this| this.s.cache_accumulator(reduction.block, own.first_step));
+        }
+        Ok(())
+    }
 
-        let is_in_place = outer.block == reduction.block;
+    /// Cuts `outer` into groups of so many `panels` of tiles, and orders the loops of `reduction` in those.
+    pub(super) fn place_tiles(
+        &mut self,
+        reduction: &Stage,
+        outer: &Stage,
+        tiling @ &Tiling { row, column }: &Tiling,
+        tile: Tile,
+        panels: i64,
+    ) -> Result<TileLoops> {
+        let lanes = reduction.lanes(self.machine);
+        let (width, is_in_place) = (tile.vectors * lanes, outer.block == reduction.block);
         let loops = match is_in_place {
             true => Vec::from_iter(
                 reduction
@@ -143,40 +174,58 @@ impl Planner<'_> {
         let mut order = [loops_of(batch)?, vec![group], loops_of(reusing)?].concat();
         order.extend(tiles.into_iter().chain([panel]));
 
-        let own = if is_in_place {
-            self.order_steps(reduction, order, rows, columns, depth)?
-        } else {
-            order.extend(rows.into_iter().chain([columns]));
-            self.s.reorder(order)?;
-            self.s.compute_at_with(reduction.block, panel, true, -1)?;
-            let is_light = outer.nest.instructions() <= LIGHT_EPILOGUE;
-            let unrolled = rows.filter(|_| self.choices.flag(&outer.name, "unrolling", is_light));
-            self.mark_tile(unrolled, columns, lanes)?;
-            self.order_steps_under_epilogue(reduction.block, row, column, depth)?
-        };
-        self.pack_operands(reduction, row, column, width);
-        self.mark_tile(own.rows, own.columns, lanes)?;
-        own.short_step
-            .into_iter()
-            .try_for_each(|step| self.s.unroll(step))?;
-        if reduction.has_init {
-            self.s
-                .decompose_reduction(reduction.block, own.first_step)?;
+        if let Some((row, tiles)) = row
+            .filter(|row| row.fixed && row.length > tile.rows)
+            .zip(tiles)
+        {
+            let has_border = |read: &Stream| read.is_guarded_along(row.level) && !read.uses(column);
+            let has_borders = reduction.reads.iter().any(has_border);
+            let is_partial = row.length % tile.rows != 0 && row.length <= FEW_TILES * tile.rows;
+            if has_borders || is_partial {
+                (self.s).annotate(tiles, "tir.peel", vec![i64::from(has_borders), 1])?;
+            }
         }
-        if is_in_place && !self.resumes_a_long_sum(reduction, own.first_step)? {
-            self.attempt(|this| this.s.cache_accumulator(reduction.block, own.first_step));
+        if is_in_place {
+            return self.order_steps(reduction, order, rows, columns, self.dot_depth(reduction));
+        }
+        order.extend(rows.into_iter().chain([columns]));
+        self.s.reorder(order)?;
+        self.s.compute_at_with(reduction.block, panel, true, -1)?;
+        let is_light = outer.nest.instructions() <= LIGHT_EPILOGUE;
+        let unrolled = rows.filter(|_| self.choices.flag(&outer.name, "unrolling", is_light));
+        self.mark_tile(unrolled, columns, lanes)?;
+        self.order_steps_under_epilogue(reduction, tiling)
+    }
+
+    /// Packs the operands of `reduction`, whose tiles are so many `vectors` wide, and marks its `loops`.
+    pub(super) fn finish_tiles(
+        &mut self,
+        reduction: &Stage,
+        tiling: &Tiling,
+        loops: &TileLoops,
+        vectors: i64,
+    ) -> Result<()> {
+        let lanes = reduction.lanes(self.machine);
+        self.pack_operands(reduction, tiling.row, tiling.column, vectors * lanes);
+        self.mark_tile(loops.rows, loops.columns, lanes)?;
+        if loops.is_last_short {
+            self.s.unroll(loops.last_step)?;
+        }
+        if reduction.has_init {
+            (self.s).decompose_reduction(reduction.block, loops.first_step)?;
         }
         Ok(())
     }
 
-    fn order_steps_under_epilogue(
+    pub(super) fn order_steps_under_epilogue(
         &mut self,
-        block: BlockRef,
-        row: Option<&Axis>,
-        column: &Axis,
-        depth: i64,
+        reduction: &Stage,
+        &Tiling { row, column }: &Tiling,
     ) -> Result<TileLoops> {
-        let placed = Stage::of(self.s, block)?;
+        let (placed, depth) = (
+            Stage::of(self.s, reduction.block)?,
+            self.dot_depth(reduction),
+        );
         let handle = |axis: &Axis| {
             placed
                 .axis(&axis.var)
@@ -211,12 +260,20 @@ impl Planner<'_> {
         self.s.reorder(Vec::from_iter(
             outer.into_iter().chain(steps.clone()).chain(tile),
         ))?;
-        let is_short = depth == 1 && last.fixed && last.length <= UNROLLED_STEPS && steps.len() > 1;
+        let is_last_short = match depth {
+            1 if stage.reads.iter().any(|it| it.is_guarded_along(last.level)) => {
+                last.length <= GUARDED_STEPS && steps.len() > 1
+            }
+            1 => last.length <= UNROLLED_STEPS && steps.len() > 1,
+            4 => last.length <= depth * UNROLLED_DOTS && !self.machine.dot_u8_i8,
+            _ => false,
+        };
         Ok(TileLoops {
             first_step: steps[0],
+            last_step: steps[steps.len() - 1],
+            is_last_short: is_last_short && last.fixed,
             rows,
             columns,
-            short_step: is_short.then_some(last.handle),
         })
     }
 

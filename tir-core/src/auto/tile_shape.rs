@@ -103,13 +103,26 @@ impl Sweep {
 }
 
 impl Planner<'_> {
-    /// The plan of a tile that suits most products, which stands for all shapes against other proposals.
-    pub(super) fn usual_tile(&self, sweep: &Sweep) -> Option<Plan> {
-        let (row, column) = sweep.tile_axes()?;
+    /// The plans of tiles that suit most products, which stand for all shapes against other proposals.
+    pub(super) fn usual_tiles(&self, sweep: &Sweep) -> Vec<Plan> {
+        let Some((row, column)) = sweep.tile_axes() else {
+            return Vec::new();
+        };
         let usual = self.usual_width(sweep) / sweep.lanes(self.machine);
         let tiles = self.fitting_tiles(sweep, row, column);
         let area = |tile: &&Tile| (tile.rows * tile.vectors, -(tile.vectors - usual).abs());
-        Some(self.tile_plan(sweep, row, column, *tiles.iter().max_by_key(area)?))
+        let largest = tiles.iter().max_by_key(area).copied();
+        // Of a few rows, a lower tile may waste fewer.
+        let even = largest
+            .zip(row.filter(|row| row.fixed))
+            .map(|(tile, row)| Tile {
+                rows: ceil_div(row.length, ceil_div(row.length, tile.rows)),
+                ..tile
+            });
+        let both = largest
+            .into_iter()
+            .chain(even.filter(|it| Some(*it) != largest));
+        Vec::from_iter(both.map(|tile| self.tile_plan(sweep, row, column, tile)))
     }
 
     pub(super) fn choose_tile(&self, sweep: &Sweep, row: Option<&Axis>, column: &Axis) -> Tile {
@@ -157,13 +170,15 @@ impl Planner<'_> {
             1 => sweep.nest.instructions() > 1,
             _ => !self.machine.dot_u8_i8 && sweep.writes.iter().all(|it| it.buffer.elem.is_int()),
         };
-        let temporaries = 1 + i64::from(has_other_arithmetic) + i64::from(!self.machine.fma);
+        // Each product of a step has its own two factors.
+        let products = (sweep.products(column)).map_or(1, |all| all.len() as i64);
+        let temporaries = products + i64::from(has_other_arithmetic) + i64::from(!self.machine.fma);
         let registers = self.machine.vector_registers as i64 - temporaries;
         // A strided vector is picked from two whole ones, which stay for the next tap.
         let operands = if streams {
             2
         } else {
-            sweep.vector_reads(column).count().max(1) as i64
+            products.max(sweep.vector_reads(column).count() as i64)
         };
         // A tile that stuck out of its band would need rows that its producers have not made yet.
         let stays_in_band =

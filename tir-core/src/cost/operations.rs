@@ -314,6 +314,12 @@ impl Survey {
                 // Subtracting costs what adding does.
                 let term = match term.kind() {
                     ExprKind::Unary(UnaryOp::Neg, term) if *op == Combiner::Sum => term,
+                    // Lowering splits off the borders of a window.
+                    ExprKind::If(inside, term, edge)
+                        if edge.as_number().is_some() && is_border(inside) =>
+                    {
+                        term
+                    }
                     _ => term,
                 };
                 let (class, mut term) = match term.kind() {
@@ -529,6 +535,13 @@ const REMEMBERED_VALUES: usize = 512;
 fn is_way_out(stmt: &Stmt) -> bool {
     let raises = |store: &Store| store.buffer.rank() == 0 && store.value.as_bool() == Some(true);
     matches!(stmt.kind(), StmtKind::Return(_)) || stmt.as_store().is_some_and(raises)
+}
+
+/// Whether `condition` only compares indices.
+fn is_border(condition: &Expr) -> bool {
+    let compares = |it: &Expr| it.operands().iter().all(|side| side.is_index());
+    (condition.conjuncts().iter())
+        .all(|it| it.as_var().is_none() && it.as_load().is_none() && compares(it))
 }
 
 /// Whether `index` is an address that advances by itself away from its borders, in whatever type.

@@ -80,7 +80,9 @@ impl Stream {
     /// Whether a vector across either end of the loop at `level` would go lane by lane.
     pub fn has_border_along(&self, level: usize, machine: &Machine) -> bool {
         self.bends.has(level)
-            || self.guarded.has(level) && self.varies.has(level) && self.has_slow_masks(machine)
+            || self.guarded.has(level)
+                && self.varies.has(level)
+                && (self.has_slow_masks(machine) || self.steps[level].is_some_and(|it| it > 1))
     }
 
     /// Without mask registers, only lanes of four bytes or more have masked accesses.

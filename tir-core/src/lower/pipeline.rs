@@ -116,6 +116,7 @@ fn for_cpu(
     // From here on, each pass must keep accesses valid by itself.
     let func = vector::strip_mine(&func, machine);
     let func = loops::mark_unrolled(&func, machine);
+    let func = loops::peel_ends(&func);
     let func = sums::sum_in_blocks(&func, machine, Reach::InMemory);
     let func = loops::accumulate_locally(&func, machine);
     let func = loops::drop_harmless_guards(&func);

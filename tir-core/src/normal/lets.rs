@@ -60,7 +60,11 @@ fn count_uses(expr: &Expr, var: &Var) -> usize {
 
 /// Whether it is no dearer to write `value` out so many times than to name it.
 fn is_worth_moving(value: &Expr, uses: usize) -> bool {
-    let is_direct_load = (value.as_load()).is_some_and(|it| it.indices.iter().all(Expr::is_index));
+    let loaded = match value.kind() {
+        ExprKind::Cast(integer) if integer.scalar().is_int() && value.scalar().is_int() => integer,
+        _ => value,
+    };
+    let is_direct_load = (loaded.as_load()).is_some_and(|it| it.indices.iter().all(Expr::is_index));
     uses > 0
         && uses * value.nodes() <= MOVED_NODES
         && (uses == 1 || is_direct_load || is_atom(value))

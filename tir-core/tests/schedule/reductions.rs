@@ -362,3 +362,43 @@ fn a_variable_cannot_hide_that_an_update_is_no_reduction() {
         );
     }
 }
+
+const ZERO_POINTS: &str = "fn f<M, N, K>(w: &Buffer<u8, N, K>, x: &Buffer<i8, M, K, 2>, y: &mut Buffer<i32, M, N>) {
+    y.compute(|m, n| (0..K).map(|k| {
+        ((w[[n, k]] & 15) as i32 - 8) * x[[m, k, 0]] as i32 + x[[m, k, 1]] as i32 * (w[[n, k]] >> 4) as i32
+    }).sum());
+}";
+
+#[test]
+fn either_factor_of_a_sum_of_integers_moves_by_any_constant() {
+    for (read, by) in [(1, 8), (1, -3), (2, 128), (2, i64::MIN), (3, 0)] {
+        keeps_meaning(ZERO_POINTS, |s| s.offset_factor("y", read, by).map(drop));
+    }
+}
+
+#[test]
+fn a_factor_does_not_move_where_that_could_change_a_sum_or_an_error() {
+    let moved = |s: &mut Schedule, ()| s.offset_factor("y", 1, 8);
+    let sum = |term: &str| {
+        format!(
+            "fn f<N, K>(w: &Buffer<i32, N, K>, x: &Buffer<i32, K>, y: &mut Buffer<i32, N>) {{
+                y.compute(|n| {term}.sum()); }}"
+        )
+    };
+    for (term, reason) in [
+        ("(0..K).map(|k| w[[n, k]] * w[[n, k]])", "one factor"),
+        (
+            "(0..K).map(|k| w[[n, k]] * x[k] + 1)",
+            "not a sum of products",
+        ),
+        ("(0..K).map(|k| w[[n, k]] * x[k + n])", "in bounds"),
+        ("(0..K).map(|k| w[[n, k]] * (7 / x[k]))", "in bounds"),
+    ] {
+        refused(&*sum(term), |_| Ok(()), moved, reason);
+    }
+    let split = |s: &mut Schedule| {
+        let [_, _, k] = s.get_loops("y")?;
+        s.split::<[_; 2]>(k, [None, Some(3)]).map(drop)
+    };
+    refused(ZERO_POINTS, split, moved, "not just its axes");
+}

@@ -8,6 +8,7 @@ mod accesses;
 
 pub(super) use self::accesses::SHUFFLED_STEP;
 use super::nest::Loops;
+use super::operations::Operation;
 use super::plan::{self, Layout, Piece};
 use super::table::{Class, Table};
 use super::{Carried, Cut, Nest, Plan, Stream};
@@ -274,13 +275,20 @@ impl<'a> Body<'a> {
     }
 
     fn compute(&mut self) {
-        let is_dot = self.plan.is_some_and(|plan| plan.dot_depth > 1);
+        let dot = self.plan.filter(|plan| plan.dot_depth > 1);
+        // A copy for words holds them ready. Other factors are unpacked for each tile of rows.
+        let unpacks = dot.is_some_and(|plan| plan.dot_depth == 4 || !plan.prepared.is_empty());
+        let is_in_dot = |operation: &Operation| {
+            let is_shared = (self.path.iter()).any(|it| !operation.varies.has(it.level));
+            let is_unpacking = unpacks && is_shared && self.count(operation.varies).is_vector;
+            dot.is_some() && !operation.accumulates && !is_unpacking
+        };
         let own = self
             .nest
             .operations
             .iter()
             .filter(|it| it.home == self.home);
-        for operation in own.filter(|operation| operation.accumulates || !is_dot) {
+        for operation in Vec::from_iter(own.filter(|operation| !is_in_dot(operation))) {
             let count = self.count(operation.varies);
             let bytes = self.vector.map_or(0, |it| operation.bytes_along(it.level));
             let (lanes, registers) = (self.lanes(), self.registers(bytes));

@@ -14,18 +14,24 @@ use crate::Machine;
 use crate::analysis::{Combiner, Update};
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind, Load, Loop, Math, Scalar, Stmt, Store, Var};
+use crate::ir::{
+    BinaryOp, Expr, ExprKind, Load, Loop, Math, Rewriter, Scalar, Stmt, StmtKind, Store,
+    Substitution, Var,
+};
 use crate::limits::LANES;
 use crate::lower::fold;
 use crate::updated;
+
+/// A larger value is not copied to its uses.
+const NAMED_NODES: usize = 128;
 
 /// The one statement that does what `inner` does in every lane, if there is one.
 pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Option<Stmt> {
     let depth = (inner.range.extent.as_int())
         .filter(|depth| matches!(depth, 2 | 4) && inner.range.min.as_int() == Some(0))?
         as u16;
-    let store = inner
-        .body
+    let body = without_lets(&inner.body)?;
+    let store = body
         .as_store()
         .filter(|store| !store.indices[0].uses_var(&inner.var))?;
     let sum = Update::of(store).filter(|update| update.op == Combiner::Sum)?;
@@ -62,6 +68,26 @@ pub(super) fn product(inner: &Loop, lanes: &mut Lanes, machine: &Machine) -> Opt
         })
         .into(),
     )
+}
+
+/// The last statement of `body`, with the values of the few `let`s before it in place of their names.
+fn without_lets(body: &Stmt) -> Option<Stmt> {
+    let (last, lets) = body.as_slice().split_last()?;
+    let mut values = Substitution::new();
+    for stmt in lets {
+        let StmtKind::Let(var, value) = stmt.kind() else {
+            return None;
+        };
+        let value = values.expr(value);
+        (value.nodes() <= NAMED_NODES && cannot_fail(&value)).then_some(())?;
+        values.set_var(var, value);
+    }
+    Some(values.stmt(last))
+}
+
+/// Loads have been checked by now.
+fn cannot_fail(value: &Expr) -> bool {
+    !value.has_call() && !value.any(|node| node.failing_divisor().is_some())
 }
 
 /// The sum of each two neighbouring lanes.
@@ -114,6 +140,7 @@ impl Steps<'_> {
             });
         }
         expr.descend(|| match expr.kind() {
+            ExprKind::Load(table) if table.indices[0].reads_memory() => self.look_up(table),
             ExprKind::Load(load) => self.load(load),
             // As at the edge of a tile.
             ExprKind::If(guard, then, otherwise) if otherwise.as_number()?.to_bits() == 0 => {
@@ -152,6 +179,15 @@ impl Steps<'_> {
         });
         self.has_run = true;
         Some(defining(named, built.filter(|_| test.is_none())?))
+    }
+
+    /// The entries of a table that codes choose.
+    fn look_up(&mut self, table: &Load) -> Option<Expr> {
+        let (buffer, _) = self.lanes.element(&table.buffer, &[0.into()]);
+        (buffer == table.buffer && table.mask.is_none()).then_some(())?;
+        self.lanes.loaded.insert(buffer.clone());
+        let mask = self.lanes.mask.clone().map(|it| self.repeated(it));
+        Some(Load::new(&buffer, vec![self.of(&table.indices[0])?], mask).into())
     }
 
     /// The elements that `load` reads, if they are narrow, and those of each lane lie side by side.

@@ -8,9 +8,9 @@
 //! one. Sound because nothing between the copy and the block writes what it read, the block's axes are
 //! proved to stay within what was copied, and so are its loads, which could otherwise have failed.
 
-use super::pack::{OPERAND_NODES, fits_i16, load_at};
+use super::pack::{OPERAND_NODES, holds_every_use, load_at};
 use super::prelude::*;
-use super::tile_copy::{in_loops, with_replaced};
+use super::tile_copy::{in_loops, whole_stage, with_replaced};
 use crate::arith::minus;
 use crate::constants::{CONSTANT, Steady, marked};
 use crate::ext::*;
@@ -20,7 +20,7 @@ primitive! {
     /// Says that these inputs will be passed as constants. On the CPU, each outermost statement that depends
     /// only on them then runs once for each constant, and [`auto`](Self::auto) plans for that.
     ///
-    /// It changes no result. Ordinary arrays in their place are prepared at each call.
+    /// The name of an array of structs stands for all its fields. It changes no result. Ordinary arrays in their place are prepared at each call.
     ///
     /// ```
     /// # use tir_core::{schedule::Schedule, syntax::parse};
@@ -43,7 +43,7 @@ primitive! {
     /// `read` is as for [`pack`](Self::pack), and `tiles` has a length for each axis of the block. The copy has
     /// a dimension that counts the tiles of each axis that the operand uses, spatial ones first, and then one
     /// for each of those lengths that is not 1. Zeros fill the last tiles. Arithmetic on constants around
-    /// the load is done in the copy, unless it widens the elements.
+    /// the load is done in the copy, unless that would make it larger.
     ///
     /// ```
     /// # use tir_core::{schedule::Schedule, syntax::parse};
@@ -62,8 +62,6 @@ primitive! {
         read: usize => attr(Plain),
         tiles: impl List<i64> => attr(Plain),
     ) -> BlockRef;
-    /// [`pack_constant`](Self::pack_constant), whose copy may hold a factor as [`pack_as_i16`](Self::pack_as_i16) does.
-    pub fn pack_constant_with(.., as_i16: bool = false => attr(Flag));
     static PACK_CONSTANT = ("PackConstant", pack_constant).attempt("pack a constant of {}");
 }
 
@@ -73,7 +71,11 @@ fn mark_constant(step: &mut Step, names: Vec<String>) -> Result<()> {
         let params = func.params.iter().enumerate();
         params.filter(|(_, param)| param.as_buffer().is_some() && !param.is_output())
     };
-    let is_unknown = |name: &&String| inputs().all(|(_, param)| param.name() != *name);
+    let is_named = |param: &Param, name: &str| {
+        let is_field = || (param.name().strip_prefix(name)).is_some_and(|it| it.starts_with('_'));
+        param.name() == name || is_field() && func.params.iter().all(|it| it.name() != name)
+    };
+    let is_unknown = |name: &&String| inputs().all(|(_, param)| !is_named(param, name));
     if let Some(name) = names.iter().find(is_unknown) {
         let known = Vec::from_iter(inputs().map(|(_, param)| format!("`{}`", param.name())));
         return Err(refuse(
@@ -85,7 +87,7 @@ fn mark_constant(step: &mut Step, names: Vec<String>) -> Result<()> {
         ));
     }
     let is_marked = |(at, param): &(usize, &Param)| {
-        names.iter().any(|name| name == param.name()) || marked(func).any(|it| it.0 == *at)
+        names.iter().any(|name| is_named(param, name)) || marked(func).any(|it| it.0 == *at)
     };
     let positions = Vec::from_iter(inputs().filter(is_marked).map(|(at, _)| at as i64));
     step.func.attrs.insert(CONSTANT.into(), positions.into());
@@ -97,7 +99,6 @@ fn pack_constant(
     block: BlockSite,
     read: usize,
     tiles: Vec<i64>,
-    as_i16: bool,
 ) -> Result<BlockId> {
     let (node, steady) = (block.node(), Steady::of(&step.func));
     let (load, source) = load_at(node, read)?;
@@ -115,61 +116,61 @@ fn pack_constant(
         Schedule,
         "the copy would have too many dimensions"
     );
-    let Some(operand) = constant_operand(load, node, &steady, as_i16) else {
-        return Err(match as_i16 {
-            true => refuse(
-                format!("`{load}` is in no constant factor that fits an `i16`"),
-                "use `pack_constant`",
-            ),
-            false => refuse(
-                format!("`{load}` may differ from call to call"),
-                "use `mark_constant` first, or else `pack`",
-            ),
-        });
-    };
-    let root = step.func.root().filter(|root| root.id != node.id);
-    let Some(root) = root.cloned() else {
-        return Err(refuse("it is the root", "choose a block inside it"));
-    };
-    let holds_block = |stmt: &Stmt| stmt.any(|it| it.as_block().is_some_and(|it| it.id == node.id));
-    let mut stmts = root.body.as_slice().to_vec();
-    let position = stmts.iter().position(holds_block).unwrap_or_default();
-    let is_written =
-        |it: &Expr| (it.as_load()).is_some_and(|it| may_write(&stmts[position], &it.buffer));
-    if operand.any(is_written) {
+    let Some(operand) = constant_operand(load, node, &axes, &steady) else {
         return Err(refuse(
-            format!("its nest writes what `{operand}` reads"),
-            "use `pack`",
+            format!("`{load}` may differ from call to call"),
+            "use `mark_constant` first, or else `pack`",
         ));
-    }
-    let guards = guards(&step.func, &block, operand, &axes, &steady)?;
-
-    let stored = match as_i16 {
-        true => operand.cast(Scalar::I16),
-        false => operand.clone(),
     };
+    let guards = guards(&step.func, &block, operand, &axes, &steady)?;
     let name = format!("{}_packed", source.name);
-    let copy = Tiles::new(&step.func, &axes, name, &stored, guards);
-    let reading = copy.buffer.load(copy.indices).cast(operand.scalar());
+    let copy = Tiles::new(&step.func, &axes, name, operand, guards);
+    let reading = copy.buffer.load(copy.indices);
     step.replace(&block, with_replaced(node, operand, &reading).into());
-    if let Some(root) = step.func.root() {
-        stmts = root.body.as_slice().to_vec();
-    }
-    stmts.insert(position, copy.filling);
-    step.edit_block(root.id, |root| root.body = Stmt::seq(stmts))?;
+    let id = copy.filling.id;
+    step.insert_before_nest(node.id, operand, whole_stage(copy.filling))?;
     step.allocate_on_entry([copy.buffer]);
-    Ok(copy.block)
+    Ok(id)
 }
 
-/// The largest expression of `block` around `load` that is constant, cannot fail, and uses no more axes.
-/// It fits an `i16` if that is asked for, and is otherwise no wider than the load.
-pub(crate) fn constant_operand<'a>(
+/// The constant by which `expr` divides `var` wherever it has it, or else 1.
+pub(crate) fn divisor_of(var: &Var, expr: &Expr) -> i64 {
+    let mut divisors = Vec::new();
+    expr.walk(&mut |node| match node.kind() {
+        ExprKind::Binary(BinaryOp::Div | BinaryOp::FloorDiv, whole, by)
+            if whole.as_var() == Some(var) && node.is_index() =>
+        {
+            divisors.push(by.as_int().unwrap_or(1).max(1));
+            by.as_int().is_none()
+        }
+        _ => {
+            divisors.extend((node.as_var() == Some(var)).then_some(1));
+            true
+        }
+    });
+    divisors.dedup();
+    match divisors[..] {
+        [only] => only,
+        _ => 1,
+    }
+}
+
+/// How many values of `axis` share one element of a copy of `operand`, in tiles of this length.
+fn sharing(axis: &Axis, tile: i64, operand: &Expr) -> i64 {
+    match (tile, axis.domain.min.as_int()) {
+        (1, Some(0)) => divisor_of(&axis.var, operand),
+        _ => 1,
+    }
+}
+
+/// The largest expression of `block` around `load` that is constant, cannot fail, and needs no larger a copy
+/// than what it loads.
+fn constant_operand<'a>(
     load: &Expr,
     block: &'a Block,
+    axes: &[(&Axis, i64)],
     steady: &Steady,
-    as_i16: bool,
 ) -> Option<&'a Expr> {
-    let is_own_axis = |var: &Var| load.uses_var(var) && block.axes.iter().any(|it| it.var == *var);
     let is_constant = |node: &Expr| match node.kind() {
         ExprKind::Load(other) => {
             let is_plain = |index: &Expr| index.is_index() && is_movable(index);
@@ -178,19 +179,34 @@ pub(crate) fn constant_operand<'a>(
                 && other.indices.iter().all(is_plain)
                 && node.lanes() == 1
         }
-        ExprKind::Var(var) => is_own_axis(var) || steady.has_extent(node),
+        ExprKind::Var(var) => axes.iter().any(|it| it.0.var == *var) || steady.has_extent(node),
         ExprKind::Let(..) | ExprKind::Call(_) | ExprKind::RawLoad(..) => false,
         _ => {
             node.failing_divisor().is_none()
                 && Scalar::ELEMENTS.iter().any(|&it| node.dtype() == it)
         }
     };
-    let suits = |expr: &Expr| {
-        let fits = || match as_i16 {
-            true => fits_i16(expr),
-            false => expr.scalar().bytes() <= load.scalar().bytes(),
+    let is_compact = |expr: &Expr| {
+        // As the two bytes of a scale are.
+        let is_alike = |node: &Expr| {
+            node.as_load().is_some()
+                && axes.iter().all(|it| node.uses_var(&it.0.var))
+                && holds_every_use(expr, node, &block.body)
         };
-        expr.any(|node| node == load) && !expr.any(|node| !is_constant(node)) && fits()
+        let mut replaced = Vec::new();
+        expr.visit(|node| {
+            if is_alike(node) && !replaced.contains(&node) {
+                replaced.push(node);
+            }
+        });
+        let is_shared_alike =
+            |&(axis, tile): &(&Axis, i64)| sharing(axis, tile, expr) == sharing(axis, tile, load);
+        replaced.contains(&load)
+            && expr.scalar().bytes() <= replaced.iter().map(|it| it.scalar().bytes()).sum()
+            && axes.iter().all(is_shared_alike)
+    };
+    let suits = |expr: &Expr| {
+        expr.any(|node| node == load) && !expr.any(|node| !is_constant(node)) && is_compact(expr)
     };
     let mut found = None;
     block.body.visit_exprs(|node| {
@@ -249,8 +265,7 @@ struct Tiles {
     buffer: Buffer,
     /// Where a point is, in terms of those axes.
     indices: Vec<Expr>,
-    filling: Stmt,
-    block: BlockId,
+    filling: Block,
 }
 
 impl Tiles {
@@ -264,11 +279,15 @@ impl Tiles {
         let (facts, mut points) = (Analyzer::for_func(func), Substitution::new());
         // Each dimension is an axis of the copy, its length, and the index that the block reads.
         let (mut dims, mut inner, mut inside) = (Vec::new(), Vec::new(), Vec::new());
-        for &(Axis { var, domain, .. }, tile) in axes {
+        for &(axis @ Axis { var, domain, .. }, tile) in axes {
             let (outer, offset) = (var.renamed(var.name()), minus(&var.expr(), &domain.min));
             let length = |extent: &Expr| facts.simplify_index(&extent.max(0));
             let mut position = outer.expr();
-            if tile == 1 {
+            if let shared @ 2.. = sharing(axis, tile, value) {
+                let count = length(&(&domain.extent + (shared - 1)).div_floor(shared));
+                position = position * shared;
+                dims.push((outer, count, offset.div_floor(shared)));
+            } else if tile == 1 {
                 dims.push((outer, length(&domain.extent), offset));
             } else {
                 let within = var.renamed(format!("{var}_in"));
@@ -291,19 +310,14 @@ impl Tiles {
 
         let buffer = Buffer::scratch(&name, value.scalar(), dims.iter().map(|dim| &dim.1));
         let store = buffer.store(dims.iter().map(|dim| &dim.0), value);
-        let (mut block, mut loops) = (Block::new(name, store), Vec::new());
-        for (axis, length, _) in &dims {
-            let bare = axis.name().strip_prefix("v_").unwrap_or(axis.name());
-            let (counter, range) = (axis.renamed(bare), Range::up_to(length));
-            let kind = AxisKind::Spatial;
-            (block.axes).push(Axis::new(axis.clone(), kind, range.clone(), &counter));
-            loops.push((counter, range));
-        }
+        let mut filling = Block::new(name, store);
+        filling.axes.extend(dims.iter().map(|(axis, length, _)| {
+            Axis::new(axis.clone(), AxisKind::Spatial, Range::up_to(length), axis)
+        }));
         Self {
             buffer,
             indices: dims.into_iter().map(|dim| dim.2).collect(),
-            block: block.id,
-            filling: nest(&loops, with_inferred_regions(block).into()),
+            filling,
         }
     }
 }

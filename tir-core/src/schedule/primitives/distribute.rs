@@ -91,7 +91,7 @@ impl Distributor<'_> {
             |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(buffer) if buffer.rank() == 0);
         let mut body = outer.body.as_slice().to_vec();
         body.sort_by_key(|stmt| !is_scalar(stmt));
-        let stages = stages(&body);
+        let stages = stages(&body, is_long_nest);
         if stages.len() < 2 || !self.may_copy(outer) {
             return None;
         }
@@ -186,9 +186,9 @@ pub(crate) fn started_nest(body: &Stmt) -> Option<&Stmt> {
 }
 
 /// Cuts a body into long nests, each with the stores that start it, and the runs between them.
-pub(super) fn stages(mut body: &[Stmt]) -> Vec<&[Stmt]> {
+pub(super) fn stages(mut body: &[Stmt], is_stage: fn(&Stmt) -> bool) -> Vec<&[Stmt]> {
     let mut stages = Vec::new();
-    while let Some(at) = body.iter().position(is_long_nest) {
+    while let Some(at) = body.iter().position(is_stage) {
         let start = at - starting_stores(&body[..at], &body[at]);
         stages.extend([&body[..start], &body[start..=at]]);
         body = &body[at + 1..];

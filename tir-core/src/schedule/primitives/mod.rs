@@ -25,6 +25,7 @@ mod loop_partition;
 mod merge;
 mod narrow;
 mod normalize;
+mod offset_factor;
 mod pack;
 mod pad_einsum;
 mod partials;
@@ -50,10 +51,11 @@ mod transform_layout;
 mod wrap;
 
 pub(super) use annotate::ENTER_POSTPROC;
-pub(crate) use constants::constant_operand;
+pub(crate) use constants::divisor_of;
 pub(crate) use distribute::{is_long_nest, started_nest};
 pub(crate) use narrow::narrowed;
-pub(crate) use pack::{fits_i16, loads_of};
+pub(crate) use offset_factor::summed_products;
+pub(crate) use pack::{fits_i16, loads_of, span_of};
 pub(super) use query::GET_BLOCK;
 pub(crate) use remaining_loops::is_partly_marked;
 pub(super) use specialize::SPECIALIZE;
@@ -98,6 +100,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &merge::MERGE,
     &narrow::NARROW_TEMPORARIES,
     &normalize::NORMALIZE,
+    &offset_factor::OFFSET_FACTOR,
     &pack::PACK,
     &pack::PACK_AS_I16,
     &pad_einsum::PAD_EINSUM,

@@ -69,11 +69,27 @@ primitive! {
 
 /// Whether `value` is an integer that an `i16` holds, whatever it is made from.
 pub(crate) fn fits_i16(value: &Expr) -> bool {
+    span_of(value).is_some_and(|span| span.fits(Scalar::I16))
+}
+
+/// What the integer `value` can be, by its types alone.
+pub(crate) fn span_of(value: &Expr) -> Option<Span> {
     fn span(expr: &Expr) -> Span {
         let operands = expr.descend(|| Vec::from_iter(expr.operands().into_iter().map(span)));
         Span::of_expr(expr, &operands)
     }
-    value.scalar().is_int() && value.nodes() <= OPERAND_NODES && span(value).fits(Scalar::I16)
+    (value.scalar().is_int() && value.nodes() <= OPERAND_NODES).then(|| span(value))
+}
+
+/// Whether `body` has `load` nowhere but in `operand`, so that one copy replaces it.
+pub(super) fn holds_every_use(operand: &Expr, load: &Expr, body: &Stmt) -> bool {
+    let mut is_outside = false;
+    let mut search = |node: &Expr| {
+        is_outside |= node == load && node != operand;
+        node != operand
+    };
+    body.visit(|stmt| stmt.for_each_expr(|expr| expr.walk(&mut search)));
+    !is_outside
 }
 
 /// The different loads in `body`, in order.
@@ -191,7 +207,9 @@ fn operand_around<'a>(
     let suits = |expr: &Expr| {
         // A conversion alone is cheap, and the narrow elements are less to read.
         let converts = matches!(expr.kind(), ExprKind::Cast(value) if value == load);
-        (if as_i16 { fits_i16(expr) } else { !converts })
+        let widens = expr.scalar().is_int() && expr.scalar().bytes() > load.scalar().bytes();
+        let is_compact = || !converts && !widens && holds_every_use(expr, load, &block.body);
+        (if as_i16 { fits_i16(expr) } else { is_compact() })
             && expr.any(|node| node == load)
             && !expr.any(|node| !is_arithmetic(node))
             && !in_loops(expr, block).uses_any(&others)

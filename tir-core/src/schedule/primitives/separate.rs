@@ -5,7 +5,7 @@
 //! follows every edge, and so every two accesses of an element keep their order. Updates that commute
 //! make no edge.
 
-use super::distribute::{stages, takes_address};
+use super::distribute::{is_long_nest, stages, takes_address};
 use super::expansion::Expansion;
 use super::prelude::*;
 use crate::analysis::facts::map_within;
@@ -46,10 +46,12 @@ primitive! {
     /// # Ok::<(), tir_core::Error>(())
     /// ```
     pub fn separate<R: Handles<LoopRef>>(r#loop: LoopRef => input(Target)) -> R;
+    /// [`separate`](Self::separate), for which even a loop of a few iterations is a stage, if `brief_loops`.
+    pub fn separate_with(.., brief_loops: bool = false => attr(Flag));
     static SEPARATE = ("Separate", separate).many();
 }
 
-fn separate(step: &mut Step, target: LoopSite) -> Result<Vec<Var>> {
+fn separate(step: &mut Step, target: LoopSite, brief_loops: bool) -> Result<Vec<Var>> {
     let is_marked = |stmt: &Stmt| stmt.as_loop().is_some_and(|it| it.kind != LoopKind::Serial);
     if target.stmt.holds_block()
         || target.stmt.any(is_marked)
@@ -75,6 +77,10 @@ fn separate(step: &mut Step, target: LoopSite) -> Result<Vec<Var>> {
     );
     let mut separator = Separator {
         func: &step.func,
+        is_stage: match brief_loops {
+            true => |stmt| stmt.as_loop().is_some_and(|it| it.range.extent.is_index()),
+            false => is_long_nest,
+        },
         loops: (target
             .ancestors
             .iter()
@@ -107,6 +113,7 @@ fn separate(step: &mut Step, target: LoopSite) -> Result<Vec<Var>> {
 
 struct Separator<'a> {
     func: &'a PrimFunc,
+    is_stage: fn(&Stmt) -> bool,
     loops: Vec<(Var, Range)>,
 }
 
@@ -127,7 +134,7 @@ impl Separator<'_> {
         let is_alloc = |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Alloc(_));
         let (allocs, others): (Vec<_>, Vec<_>) =
             outer.body.as_slice().iter().cloned().partition(is_alloc);
-        let stages = stages(&others);
+        let stages = stages(&others, self.is_stage);
         let defined = outer.body.defined_vars();
         let is_plain = |stmt: &Stmt| match stmt.kind() {
             // It is about to move to the front of a body.

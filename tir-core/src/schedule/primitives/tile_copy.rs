@@ -206,6 +206,48 @@ impl<'a> TileCopy<'a> {
     }
 }
 
+/// `block` in new loops, one over the whole domain of each axis.
+pub(super) fn whole_stage(mut block: Block) -> Stmt {
+    let mut loops = Vec::new();
+    for Axis {
+        var, domain, value, ..
+    } in &mut block.axes
+    {
+        let counter = var.renamed(var.name().strip_prefix("v_").unwrap_or(var.name()));
+        *value = counter.expr();
+        loops.push((counter, domain.clone()));
+    }
+    nest(&loops, with_inferred_regions(block).into())
+}
+
+impl Step<'_> {
+    /// Puts `stage`, which computes `operand` ahead, before the outermost statement that holds `block`.
+    pub(super) fn insert_before_nest(
+        &mut self,
+        block: BlockId,
+        operand: &Expr,
+        stage: Stmt,
+    ) -> Result<()> {
+        let Some(root) = self.func.root().filter(|root| root.id != block).cloned() else {
+            return Err(refuse("it is the root", "choose a block inside it"));
+        };
+        let holds_block =
+            |stmt: &Stmt| stmt.any(|it| it.as_block().is_some_and(|it| it.id == block));
+        let mut stmts = root.body.as_slice().to_vec();
+        let position = stmts.iter().position(holds_block).unwrap_or_default();
+        let is_written =
+            |it: &Expr| (it.as_load()).is_some_and(|it| may_write(&stmts[position], &it.buffer));
+        if operand.any(is_written) {
+            return Err(refuse(
+                format!("its nest writes what `{operand}` reads"),
+                "use `pack`, which makes its copy further in",
+            ));
+        }
+        stmts.insert(position, stage);
+        self.edit_block(root.id, |root| root.body = Stmt::seq(stmts))
+    }
+}
+
 /// `block`, with `new` wherever its body has `old`.
 pub(super) fn with_replaced(block: &Block, old: &Expr, new: &Expr) -> Block {
     let replace = |expr: &Expr| expr.replace(&mut |node| (node == old).then(|| new.clone()));

@@ -202,6 +202,7 @@ impl<I: InstructionSet> Selector<'_, I> {
         if is_innermost {
             self.body[header].is_aligned = true;
             let blocks = self.body.hot[first..].to_vec();
+            pressure::load_again(&mut self.body, &blocks, self.isa);
             constants::hoist(&mut self.body, before, &blocks, self.isa);
             pressure::relieve(&mut self.body, before, &blocks, self.isa);
             if self.isolates_loops {

@@ -14,7 +14,10 @@ use regalloc2::{RegClass, VReg};
 use rustc_hash::FxHashMap;
 
 use super::isa::InstructionSet;
-use super::mir::{Arg, Body, CLASSES, GENERAL, Inst, Label, Reg};
+use super::mir::{Arg, Body, CLASSES, GENERAL, Inst, Label, Reg, VECTOR};
+
+/// A vector that waits for more instructions than this is better loaded again, if registers are short.
+const LONGEST_WAIT: usize = 8;
 
 /// What a loop does with one virtual register.
 struct Life {
@@ -120,6 +123,57 @@ pub(super) fn copy_invariants<I: InstructionSet>(
         for arg in body[block].insts.iter_mut().flat_map(|inst| &mut inst.args) {
             arg.rename(&copies);
         }
+    }
+}
+
+/// Loads vectors again where they are needed after a wait, as a pixel is by the next tap of a window.
+/// Only a block that stores nothing is changed, so memory still holds the same.
+pub(super) fn load_again<I: InstructionSet>(body: &mut Body<I::Code>, blocks: &[Label], isa: I) {
+    if Lives::of(body, blocks, VECTOR).pressure() <= isa.registers().count(VECTOR) {
+        return;
+    }
+    let only_computes = |inst: &Inst<I::Code>| match inst.args.first() {
+        Some(Arg::Write(_) | Arg::WriteEarly(_) | Arg::Update(..)) => true,
+        Some(Arg::Read(_) | Arg::Source(_)) => {
+            !inst.args.iter().any(|it| matches!(it, Arg::Memory(_)))
+        }
+        _ => false,
+    };
+    for &block in blocks {
+        if !body[block].insts.iter().all(only_computes) {
+            continue;
+        }
+        // For each loaded register: the latest load of its value, and when that was last used.
+        let mut loads = FxHashMap::<VReg, (Inst<I::Code>, Reg, Option<usize>)>::default();
+        let mut insts = Vec::new();
+        for (now, mut inst) in std::mem::take(&mut body[block].insts)
+            .into_iter()
+            .enumerate()
+        {
+            for arg in &mut inst.args {
+                arg.for_each_reg(|reg, _| {
+                    let Some((load, latest, used)) = loads.get_mut(&reg.vreg) else {
+                        return;
+                    };
+                    if used
+                        .replace(now)
+                        .is_some_and(|then| now - then > LONGEST_WAIT)
+                    {
+                        *latest = body.reg(latest.width);
+                        load.args[0] = Arg::Write(*latest);
+                        insts.push(load.clone());
+                    }
+                    reg.vreg = latest.vreg;
+                });
+            }
+            if let [Arg::Write(reg), Arg::Memory(_)] = inst.args[..]
+                && reg.width.class() == VECTOR
+            {
+                loads.insert(reg.vreg, (inst.clone(), reg, None));
+            }
+            insts.push(inst);
+        }
+        body[block].insts = insts;
     }
 }
 

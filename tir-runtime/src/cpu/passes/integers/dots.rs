@@ -8,6 +8,9 @@
 //! Any factors that fit 16 bits will do. Bytes of the wrong sign are moved by a constant, whose own
 //! product is added back. [`Op::MulAddBytes`] is used only where no pair can pass 16 bits.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
 use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar};
 
@@ -130,6 +133,15 @@ impl View<'_> {
     }
 }
 
+/// Sums of pairs of bytes, which a total has taken last. While they fit 16 bits, more can join them.
+#[derive(Clone, Copy)]
+pub(super) struct Pairs {
+    /// The total without them.
+    before: Value,
+    sums: Value,
+    span: Span,
+}
+
 /// A sum in the making.
 pub(super) struct Total<'a> {
     pub shaper: Shaper<'a>,
@@ -137,6 +149,8 @@ pub(super) struct Total<'a> {
     pub value: Value,
     /// Whether each lane takes the terms next to each other. Otherwise it may take any.
     pub is_ordered: bool,
+    /// By the totals that end in them.
+    pub pairs: &'a RefCell<FxHashMap<Value, Pairs>>,
 }
 
 impl Total<'_> {
@@ -276,21 +290,23 @@ impl Total<'_> {
             let is_exact = has_dots || has_pairs && pair.fits(Scalar::I16);
             // The product of the constant is made once for all that share the other factor.
             let cost = moved.map_or(0, |at| 2 - u8::from(is_shared[[1 - left, left][at]]));
-            (is_exact && offsets.contains(&0)).then_some((cost, left, offsets))
+            (is_exact && offsets.contains(&0)).then_some((cost, left, offsets, pair))
         };
-        let in_bytes = [0, 1].into_iter().filter_map(arrangement).min();
+        let in_bytes = ([0, 1].into_iter().filter_map(arrangement)).min_by_key(|it| it.0);
         match in_bytes.filter(|_| !self.is_ordered || lanes >= 4 * ty.lanes) {
-            Some((_, left, offsets)) => {
+            Some((_, left, offsets, pair)) => {
+                // A masked lane is zero.
+                let pair = (!has_dots).then(|| pair.union(Span::point(0)));
                 let mut bytes = [(left, Scalar::U8), (1 - left, Scalar::I8)]
                     .map(|(nth, scalar)| retyped(b, factors[nth], scalar));
                 let moved = usize::from(offsets[1] != 0);
                 bytes[1 - moved] = self.masked(part, bytes[1 - moved]);
                 let offset = b.like(bytes[moved], offsets[moved]);
                 bytes[moved] = b.add(bytes[moved], offset);
-                self.add_bytes(bytes, part.is_negated, has_dots);
+                self.add_bytes(bytes, part.is_negated, pair);
                 if offsets[moved] != 0 {
                     bytes[moved] = offset;
-                    self.add_bytes(bytes, !part.is_negated, has_dots);
+                    self.add_bytes(bytes, !part.is_negated, pair);
                 }
             }
             None => {
@@ -308,9 +324,10 @@ impl Total<'_> {
         Some(())
     }
 
-    fn add_bytes(&mut self, bytes: [Value; 2], is_negated: bool, has_dots: bool) {
+    /// Adds the products of `bytes`: in fours, or else in pairs that have this span.
+    fn add_bytes(&mut self, bytes: [Value; 2], is_negated: bool, pair: Option<Span>) {
         let (b, op) = (self.shaper.b, Op::Math(Math::DotU8I8));
-        if has_dots {
+        let Some(span) = pair else {
             let fours = bytes.map(|it| regrouped(b, it, Scalar::I32));
             if self.accumulate(&op, fours, is_negated).is_none() {
                 let sums = b.emit(
@@ -321,10 +338,32 @@ impl Total<'_> {
                 self.take(b.convert(sums, b.ty(self.value).scalar), is_negated);
             }
             return;
-        }
+        };
         let pairs = bytes.map(|it| regrouped(b, it, Scalar::I16));
-        let sums = b.emit(Op::MulAddBytes, b.ty(pairs[0]), &pairs);
-        self.add_words([sums, b.like(sums, 1)], Span::of(Scalar::I16), is_negated);
+        let (before, sums) = (self.value, b.emit(Op::MulAddBytes, b.ty(pairs[0]), &pairs));
+        let last = (self.pairs.borrow().get(&before).copied())
+            .filter(|last| b.ty(last.sums) == b.ty(sums));
+        let joined = last.and_then(|last| {
+            let (op, span) = match is_negated {
+                true => (BinaryOp::Sub, last.span.plus(span.negated())),
+                false => (BinaryOp::Add, last.span.plus(span)),
+            };
+            let sums = span
+                .fits(Scalar::I16)
+                .then(|| b.binary(op, last.sums, sums))?;
+            Some(Pairs { sums, span, ..last })
+        });
+        let is_negated = is_negated && joined.is_none();
+        let pairs = joined.unwrap_or(Pairs { before, sums, span });
+        self.value = pairs.before;
+        self.add_words(
+            [pairs.sums, b.like(sums, 1)],
+            Span::of(Scalar::I16),
+            is_negated,
+        );
+        if !is_negated {
+            self.pairs.borrow_mut().insert(self.value, pairs);
+        }
     }
 
     /// Adds the products of `words`, which are in `span`.

@@ -10,12 +10,14 @@
 //! An accumulator may change its number of lanes if it is only added to, carried and reduced: wrapping
 //! addition then gives the same total, whichever lane takes each term.
 
+use std::cell::RefCell;
+
 use rustc_hash::FxHashMap;
 use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType};
 
 use super::super::Abilities;
-use super::dots::{Kind, Total};
+use super::dots::{Kind, Pairs, Total};
 use super::facts::Facts;
 use super::is_integers;
 use super::shapes::{Shaper, View};
@@ -57,6 +59,7 @@ pub(super) fn fold(source: &Function, abilities: &dyn Abilities) -> Option<Funct
         abilities,
         lanes: Accumulators::of(source).lanes(view, abilities),
         sharing,
+        pairs: RefCell::default(),
     }
     .nodes(&source.body.nodes);
     Some(builder.finish())
@@ -199,6 +202,7 @@ struct Sums<'a> {
     lanes: FxHashMap<Value, u16>,
     /// How many products each value is a factor of.
     sharing: FxHashMap<Value, u32>,
+    pairs: RefCell<FxHashMap<Value, Pairs>>,
 }
 
 impl Sums<'_> {
@@ -213,6 +217,7 @@ impl Sums<'_> {
             abilities: self.abilities,
             value: total,
             is_ordered,
+            pairs: &self.pairs,
         };
         let parts = self.view.parts(term).into_iter();
         for mut part in parts.filter(|_| self.view.constant(term) != Some(0)) {
