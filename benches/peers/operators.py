@@ -97,6 +97,9 @@ def measure(row: Row, args: argparse.Namespace) -> tuple[dict[str, float], list[
         tir = Tir(args.tir, row, case, args.threads, Path(scratch))
         wrong = [] if agrees(tir.outputs(), case, case.tolerance) else ["tir"]
         peers = {name: bind(args.threads) for name, bind in case.peers.items()}
+        if args.threads > 1:  # tir runs alone where that is faster, so the others may too
+            alone = (name for name in case.peers if name != "numpy")
+            peers |= {f"{name}, alone": case.peers[name](1) for name in alone}
         for name, (call, outputs) in peers.items():
             call()
             if not agrees(outputs(), case, case.peer_tolerance):
