@@ -4,13 +4,13 @@ mod encoder;
 mod kernels;
 mod weights;
 
-use std::fs::File;
 use std::io::stdin;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
+use hub::Source;
 use serde::Deserialize;
 use tir::{Target, View};
 use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
@@ -44,43 +44,15 @@ struct Options {
     serve: bool,
 }
 
-impl Options {
-    fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let path = match &self.model {
-            Some(folder) => folder.join(name),
-            None => download(name).with_context(|| format!("cannot download {name} of {MODEL}"))?,
-        };
-        std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
-    }
-}
-
-/// Fetches one of the model's files into `target`, unless it is there.
-fn download(name: &str) -> Result<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("target")
-        .join(MODEL);
-    let (path, partial) = (folder.join(name), folder.join("partial"));
-    if !path.exists() {
-        eprintln!("downloading {name}");
-        let response = ureq::get(&format!(
-            "https://huggingface.co/{MODEL}/resolve/main/{name}"
-        ))
-        .call()?;
-        std::fs::create_dir_all(&folder)?;
-        std::io::copy(&mut response.into_reader(), &mut File::create(&partial)?)?;
-        std::fs::rename(partial, &path)?;
-    }
-    Ok(path)
-}
-
 fn main() -> Result<()> {
     let (options, started) = (Options::parse(), Instant::now());
     if let Some(threads) = options.threads {
         Target::host().with_threads(threads).install()?;
     }
-    let config = serde_json::from_slice(&options.read("config.json")?)
+    let source = Source::new(options.model.as_deref(), MODEL, env!("CARGO_MANIFEST_DIR"));
+    let config = serde_json::from_slice(&source.read("config.json")?)
         .context("config.json is not that of a BERT model")?;
-    let mut encoder = Encoder::new(config, &options.read("model.safetensors")?)?;
+    let mut encoder = Encoder::new(config, &source.read("model.safetensors")?)?;
     if options.serve {
         return serve(&mut encoder);
     }
@@ -91,7 +63,7 @@ fn main() -> Result<()> {
         .map(String::as_str)
         .collect();
     let batch =
-        tokenize(&options.read("tokenizer.json")?, &texts).map_err(|error| anyhow!(error))?;
+        tokenize(&source.read("tokenizer.json")?, &texts).map_err(|error| anyhow!(error))?;
     let embeddings = batch.encode(&mut encoder)?;
     let (query, sentences) = embeddings.split_at(encoder.dimensions());
     let mut scores = vec![0.0; options.sentences.len()];
