@@ -88,12 +88,12 @@ fn bf16_logits_match_the_reference() {
 
 #[test]
 fn q8_logits_match_the_reference() {
-    check_format("q8_0", 2e-2);
+    check_format("q8_0", 1e-2);
 }
 
 #[test]
 fn q4_logits_match_the_reference() {
-    check_format("q4_0", 2e-2);
+    check_format("q4_0", 1e-2);
 }
 
 #[test]
