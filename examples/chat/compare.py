@@ -282,15 +282,15 @@ def one_layer(folder: Path, scratch: Path) -> Path:
 
 
 def time_compiling(tir: Tir, text: list[int]) -> str:
-    """Holds a conversation twice. The second packs the weights again, but finds all its code."""
+    """Loads the model and holds a conversation, twice. The second time finds all its code."""
     steps = [step for length in TURNS for step in (text[:length], *[text[:1]] * ANSWER)]
-    first, second = (tir.read(0, steps, reload=reload)[0] for reload in (False, True))
+    first, second = (tir.read(0, steps, reload=True)[0] for _ in range(2))
     extra = np.subtract(first, second)
     compiled = np.flatnonzero(extra > COMPILING_SECONDS)
-    late = compiled[compiled > ANSWER]
+    late = compiled[compiled > 0]
     return (
         f"compiling {extra[compiled].sum():.3f} s in {len(TURNS)} turns, of which "
-        f"{extra[late].sum():.3f} s in {len(late)} steps after the first answer"
+        f"{extra[late].sum():.3f} s in {len(late)} steps after loading"
     )
 
 

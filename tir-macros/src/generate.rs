@@ -12,7 +12,15 @@ use crate::records::{declaration, implementation, local};
 use syn::ext::IdentExt;
 
 /// Attributes that the front end has used up, or that could not be fulfilled.
-const CONSUMED: [&str; 6] = ["strict", "defer_checks", "index", "attr", "name", "expect"];
+const CONSUMED: [&str; 7] = [
+    "strict",
+    "varies",
+    "defer_checks",
+    "index",
+    "attr",
+    "name",
+    "expect",
+];
 
 /// The most arguments that a direct call takes. Their list is a type as deep as it is long.
 const MOST_DIRECT: usize = 32;

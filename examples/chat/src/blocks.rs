@@ -37,19 +37,23 @@ tir! {
         Q4 { scale: f16::from_f32(scale), codes: std::array::from_fn(|j| code(j) | code(j + BLOCK / 2) << 4) }
     }
 
+    #[varies(N, B)]
     pub fn quantise_q8<N, B>(w: &Buffer<bf16, N, B, BLOCK>, blocks: &mut Buffer<Q8, N, B>) {
         blocks.compute(|n, b| to_q8(|j| w[[n, b, j]] as f32));
     }
 
+    #[varies(N, B)]
     pub fn quantise_q4<N, B>(w: &Buffer<bf16, N, B, BLOCK>, blocks: &mut Buffer<Q4, N, B>) {
         blocks.compute(|n, b| to_q4(|j| w[[n, b, j]] as f32));
     }
 
+    #[varies(M)]
     pub fn rows_q8<M, N, B>(rows: &Buffer<u32, M>, w: &Buffer<Q8, N, B>, y: &mut Buffer<f32, M, B, BLOCK>) {
         y.compute(|m, b, j| w[[rows[m], b]].scale as f32 * w[[rows[m], b]].codes[j] as f32);
     }
 
     /// The inputs are quantised too, so that the sum within a block is one of integers.
+    #[varies(M)]
     pub fn linear_q8<M, N, B>(x: &Buffer<f32, M, B, BLOCK>, w: &Buffer<Q8, N, B>, y: &mut Buffer<f32, M, N>) {
         let xq = compute([M, B], |m, b| to_q8(|j| x[[m, b, j]]));
         y.compute(|m, n| (0..B).map(|b| {
@@ -59,6 +63,7 @@ tir! {
         }).sum());
     }
 
+    #[varies(M)]
     pub fn linear_q4<M, N, B>(x: &Buffer<f32, M, B, BLOCK>, w: &Buffer<Q4, N, B>, y: &mut Buffer<f32, M, N>) {
         let xq = compute([M, B], |m, b| to_q8(|j| x[[m, b, j]]));
         y.compute(|m, n| (0..B).map(|b| {

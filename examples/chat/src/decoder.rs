@@ -11,6 +11,9 @@ use crate::weights::Weights;
 /// A long prompt goes through the model in pieces, which bounds the memory for activations.
 const TOKENS_AT_ONCE: usize = 512;
 
+/// A size that varies has code of its own for many rows, for up to 15, for up to 4 and for one.
+const REHEARSED: [usize; 4] = [16, 5, 2, 1];
+
 pub struct Decoder {
     config: Config,
     weights: Weights,
@@ -84,14 +87,21 @@ impl Cache {
 }
 
 impl Decoder {
-    pub fn new(config: Config, weights: Weights) -> Self {
-        Self {
+    /// It reads a few tokens and forgets them, so that nothing is left to compile or to pack.
+    pub fn new(config: Config, weights: Weights) -> Result<Self> {
+        let mut decoder = Self {
             caches: vec![Cache::default(); weights.layers.len()],
             config,
             weights,
             length: 0,
             activations: Default::default(),
+        };
+        for count in REHEARSED {
+            let count = count.min(decoder.room());
+            decoder.read(&vec![0; count], count.min(1))?;
         }
+        decoder.truncate(0);
+        Ok(decoder)
     }
 
     /// How many more tokens it can read.

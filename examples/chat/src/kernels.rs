@@ -3,15 +3,18 @@
 use tir::tir;
 
 tir! {
+    #[varies(M)]
     pub fn rows_bf16<M, N, K>(rows: &Buffer<u32, M>, w: &Buffer<bf16, N, K>, y: &mut Buffer<f32, M, K>) {
         y.compute(|m, k| w[[rows[m], k]] as f32);
     }
 
+    #[varies(M)]
     pub fn linear_bf16<M, N, K>(x: &Buffer<f32, M, K>, w: &Buffer<bf16, N, K>, y: &mut Buffer<f32, M, N>) {
         y.compute(|m, n| (0..K).map(|k| x[[m, k]] * w[[n, k]] as f32).sum());
     }
 
     /// Adds `update` to `x`, and scales each row of that to a root mean square of one.
+    #[varies(M)]
     pub fn add_and_norm<M, E>(epsilon: f32, update: &Buffer<f32, M, E>, gain: &Buffer<f32, E>, x: &mut Buffer<f32, M, E>, y: &mut Buffer<f32, M, E>) {
         x.compute(|m, e| x[[m, e]] + update[[m, e]]);
         let scale = compute([M], |m| ((0..E).map(|e| x[[m, e]] * x[[m, e]]).sum::<f32>() / E as f32 + epsilon).rsqrt());
@@ -19,6 +22,7 @@ tir! {
     }
 
     /// The cosines and the sines by which the positions from `start` on turn each of `P` pairs.
+    #[varies(M)]
     pub fn angles<M, P>(start: f32, base: f32, turns: &mut Buffer<f32, M, 2, P>) {
         let speed = compute([P], |p| base.powf(-(p as f32) / P as f32));
         turns.compute(|m, part, p| {
@@ -29,6 +33,7 @@ tir! {
 
     /// Parts each token's heads into queries, keys and values, and turns the first two by its position.
     /// A pair has one number in each half of a head.
+    #[varies(M)]
     pub fn rotate<M, H, KV, P>(
         qkv: &Buffer<f32, M, {H + 2 * KV}, 2, P>,
         turns: &Buffer<f32, M, 2, P>,
@@ -46,6 +51,7 @@ tir! {
     }
 
     /// The `M` queries are the last of `T` tokens, and each sees those up to its own. `G` heads share a key and a value.
+    #[varies(M, T)]
     pub fn attend<M, T, KV, G, D>(q: &Buffer<f32, M, KV, G, D>, k: &Buffer<f16, T, KV, D>, v: &Buffer<f16, T, KV, D>, y: &mut Buffer<f32, M, KV, G, D>) {
         assert!(M <= T);
         let s = compute([KV, G, M, T], |h, g, i, j| (0..D).map(|d| q[[i, h, g, d]] * k[[j, h, d]] as f32).sum::<f32>() * (D as f32).rsqrt());
@@ -56,6 +62,7 @@ tir! {
     }
 
     /// SwiGLU: the first half of each row gates the second.
+    #[varies(M)]
     pub fn gate<M, I>(x: &Buffer<f32, M, 2, I>, y: &mut Buffer<f32, M, I>) {
         y.compute(|m, i| x[[m, 0, i]] * x[[m, 0, i]].sigmoid() * x[[m, 1, i]]);
     }

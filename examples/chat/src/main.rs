@@ -74,7 +74,7 @@ fn main() -> Result<()> {
     let load = || {
         let config = Config::parse(&source.read("config.json")?)?;
         let weights = Weights::read(&source.read("model.safetensors")?, &config, options.format)?;
-        Ok(Decoder::new(config, weights))
+        Decoder::new(config, weights)
     };
     if options.serve {
         return serve::serve(load);

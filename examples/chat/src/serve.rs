@@ -10,7 +10,7 @@ use crate::decoder::Decoder;
 
 #[derive(Deserialize)]
 struct Request {
-    /// Load the weights again first. Compiled code is kept.
+    /// Load the weights again first, and count that as a step. Compiled code is kept.
     #[serde(default)]
     reload: bool,
     /// How many of the tokens read so far come before these.
@@ -24,14 +24,17 @@ struct Request {
 /// Answers each request, a line of JSON, with a line that lists the seconds of each step, and then
 /// the bytes of the last step's logits.
 pub fn serve(load: impl Fn() -> Result<Decoder>) -> Result<()> {
-    let (mut decoder, mut out) = (load()?, stdout().lock());
+    let (mut loaded, mut out) = (None, stdout().lock());
     for line in stdin().lines() {
         let request: Request = serde_json::from_str(&line?).context("cannot read a request")?;
-        if request.reload {
-            decoder = load()?;
-        }
+        let started = Instant::now();
+        let decoder = match loaded.take().filter(|_| !request.reload) {
+            Some(decoder) => loaded.insert(decoder),
+            None => loaded.insert(load()?),
+        };
+        let mut seconds = Vec::from_iter(request.reload.then(|| started.elapsed().as_secs_f64()));
+        let mut logits = Vec::new();
         decoder.truncate(request.keep);
-        let (mut seconds, mut logits) = (Vec::new(), Vec::new());
         for tokens in &request.steps {
             let started = Instant::now();
             logits = decoder.read(tokens, request.wanted)?;

@@ -3,6 +3,9 @@
 /// On a function that is written `#[strict]`.
 pub const STRICT: &str = "tir.strict";
 
+/// On a function that is written `#[varies(…)]`: the names of those sizes and integers.
+pub const VARIES: &str = "tir.varies";
+
 /// On a function while it is scheduled for a plain call, which reorders no floats but sums.
 pub const SUMS_ONLY: &str = "tir.reorders_only_sums";
 

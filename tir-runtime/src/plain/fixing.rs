@@ -4,9 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tir_core::Result;
 use tir_core::analysis::CallGraph;
 use tir_core::ext::*;
+use tir_core::ir::keys::VARIES;
 use tir_core::ir::{
-    Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt, StmtKind,
-    Var, VarKind,
+    Arg, Attr, BinaryOp, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt,
+    StmtKind, Var, VarKind,
 };
 use tir_core::schedule::Schedule;
 
@@ -43,6 +44,17 @@ impl Fixable {
             sizes: sizes.collect(),
             integers: integers.collect(),
         }
+    }
+
+    /// For each of [`all`](Self::all), whether `func` says that it varies.
+    pub fn declared(&self, func: &PrimFunc) -> Vec<bool> {
+        let names = func
+            .attrs
+            .get(VARIES)
+            .and_then(Attr::as_list)
+            .unwrap_or_default();
+        let is_named = |var: &Var| names.iter().any(|it| it.as_str() == Some(var.name()));
+        self.all().map(|(var, _)| is_named(var)).collect()
     }
 
     /// The sizes, then the integers.

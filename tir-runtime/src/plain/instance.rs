@@ -158,7 +158,12 @@ impl Instance {
     fn next_variant(&self, call: Vec<i64>, elements: usize) -> Arc<Variant> {
         let earlier: Vec<_> = self.variants.iter().map(|known| &known.pattern).collect();
         let sizes = self.fixable.sizes.len();
-        let pattern = Pattern::after(&earlier, &call, sizes);
+        let pattern = Pattern::after(
+            &earlier,
+            &call,
+            sizes,
+            &self.fixable.declared(&self.checker.func),
+        );
         let variant = Arc::new(Variant {
             has_open_sizes: (pattern.rules[..sizes].iter()).any(|rule| rule.fixed().is_none()),
             ranges: self.ranges(&pattern.rules),

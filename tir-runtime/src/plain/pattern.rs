@@ -93,9 +93,9 @@ pub(super) struct Pattern {
 
 impl Pattern {
     /// The pattern for a `call` that matches none of the `earlier` ones. Its first `sizes` values are sizes.
-    pub fn after(earlier: &[&Self], call: &[i64], sizes: usize) -> Self {
-        let none = || vec![false; call.len()];
-        let known = earlier.last().map_or_else(none, |last| last.varies.clone());
+    /// Those that are `declared` to vary need not be seen to.
+    pub fn after(earlier: &[&Self], call: &[i64], sizes: usize, declared: &[bool]) -> Self {
+        let known = earlier.last().map_or(declared, |last| &last.varies);
         let others = |at: usize, counts: &dyn Fn(&Self) -> bool| {
             let counted = earlier.iter().filter(|pattern| counts(pattern));
             let mut values: Vec<i64> = counted.map(|pattern| pattern.first[at]).collect();
@@ -160,7 +160,12 @@ mod tests {
             let Self(sizes, patterns) = self;
             let matches = |pattern: &Pattern| pattern.matches(call.iter().copied());
             let at = patterns.iter().position(matches).unwrap_or_else(|| {
-                let new = Pattern::after(&patterns.iter().collect::<Vec<_>>(), call, *sizes);
+                let new = Pattern::after(
+                    &Vec::from_iter(&*patterns),
+                    call,
+                    *sizes,
+                    &vec![false; call.len()],
+                );
                 assert!(matches(&new));
                 patterns.push(new);
                 patterns.len() - 1

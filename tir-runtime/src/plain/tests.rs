@@ -38,6 +38,24 @@ fn a_growing_cache_compiles_a_few_times_and_each_call_keeps_its_bits() {
 }
 
 #[test]
+fn what_is_said_to_vary_is_open_from_the_first_call() {
+    static TAIL: Function = Function::new("tail", |_| {
+        parse(
+            "#[varies(x, from)] fn tail(from: usize, x: &[i64]) -> i64 { x[from..].iter().sum() }",
+        )
+    });
+    let x: Vec<i64> = (0..200).collect();
+    for (from, length) in [(3, 100), (0, 17), (40, 200), (40, 41)] {
+        let (wanted, x) = (x[from..length].iter().sum::<i64>(), &x[..length]);
+        let args = &mut [Argument::scalar(from as i64), Argument::input(x)];
+        assert_eq!(TAIL.call(&[], args), Ok(Some(wanted.into())));
+    }
+    assert_eq!(compilations(&TAIL), 1);
+    let error = parse("#[varies(gain)] fn f(gain: f32) {}").unwrap_err();
+    assert!(error.to_string().contains("could vary"), "{error}");
+}
+
+#[test]
 fn a_position_that_changes_on_every_call_compiles_a_few_times() {
     static PICK: Function = Function::new("pick", |_| {
         parse("fn pick<N>(at: i64, add: i64, x: &Buffer<i64, N>) -> i64 { x[at] + add }")

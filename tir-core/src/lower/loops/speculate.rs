@@ -193,15 +193,17 @@ impl Speculator<'_> {
             if !context::is_total(&part, facts) {
                 return None;
             }
-            // A guard on the tile's variables alone is decided by unrolling.
+            // A guard on unrolled loops alone is decided by unrolling.
             let vars = part.free_vars();
             let in_tile = vars
                 .iter()
                 .filter(|var| loops.iter().any(|(own, _)| own == *var))
                 .count();
-            let excess = excess(&part).filter(|excess| {
-                (1..vars.len()).contains(&in_tile) && self.survey.is_dead_if_positive(excess, store)
-            });
+            let is_lane =
+                |(var, _, kind): &(Var, _, _)| *kind == LoopKind::Vectorized && vars.contains(var);
+            let is_mask = (1..vars.len()).contains(&in_tile) || self.tile.iter().any(is_lane);
+            let excess = excess(&part)
+                .filter(|excess| is_mask && self.survey.is_dead_if_positive(excess, store));
             match excess.and_then(|excess| facts.bounds_over(&excess, &loops).min) {
                 Some(least) => {
                     // A tile that is wholly outside is still skipped.

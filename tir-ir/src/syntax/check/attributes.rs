@@ -4,6 +4,7 @@ use syn::parse::ParseStream;
 use syn::{Attribute, Lit, Token};
 
 use super::{Checked, Checker, advise, name_of, refuse};
+use crate::ext::*;
 use crate::ir::{Attr, Attrs, Buffer, Expr, Scalar, Scope, VarKind};
 use crate::syntax::diagnostic::closest;
 
@@ -213,4 +214,30 @@ impl Checker<'_, '_> {
         }
         exprs.iter().map(|expr| self.extent(expr)).collect()
     }
+}
+
+/// The sizes and integers that `#[varies(…)]` names. An array stands for the sizes in its shape.
+pub(super) fn varying(attr: &syn::Attribute, func: &crate::ir::PrimFunc) -> Checked<Attr> {
+    let listed = syn::punctuated::Punctuated::<syn::Ident, syn::Token![,]>::parse_terminated;
+    let mut names = Vec::new();
+    for ident in attr.parse_args_with(listed)? {
+        let name = super::name_of(&ident);
+        let integers = func.params.iter().filter_map(|param| param.as_scalar());
+        let own = (func.sizes.iter().chain(integers))
+            .filter(|var| var.name() == name && var.dtype().scalar.is_int());
+        let arrays = func.buffers().filter(|buffer| *buffer.name == *name);
+        let in_shapes = arrays
+            .flat_map(|it| &it.shape)
+            .flat_map(|it| it.free_vars());
+        let vars = Vec::from_iter(own.cloned().chain(in_shapes));
+        if vars.is_empty() {
+            return super::advise(
+                ident,
+                format!("`{name}` is nothing of `{}` that could vary", func.name),
+                "name a size, an integer parameter, or an array of numbers whose shape has a size",
+            );
+        }
+        names.extend(vars.iter().map(|var| Attr::Str(var.name().into())));
+    }
+    Ok(Attr::List(names))
 }

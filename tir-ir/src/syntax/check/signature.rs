@@ -10,7 +10,7 @@ use super::boundary::{Declared, INPUT};
 use super::program::Instance;
 use super::types::{bare_type, stated};
 use super::{Checked, Checker, Ty, Typed, Value, View, advise, name_of, refuse};
-use crate::ir::keys::STRICT;
+use crate::ir::keys::{STRICT, VARIES};
 use crate::ir::{
     Attr, Buffer, Param, PrimFunc, Scalar, Stmt, StmtKind, TypeBound, TypeParam, Var, VarKind,
     holds_return,
@@ -22,6 +22,7 @@ use crate::syntax::source::Function;
 const FUNCTION_ATTRIBUTES: &[&str] = &[
     "private",
     "strict",
+    "varies",
     "defer_checks",
     "index",
     "attr",
@@ -69,6 +70,10 @@ impl Checker<'_, '_> {
             func.params.extend(params);
             (flattened.iter_mut()).for_each(|it| it.params = first..func.params.len());
             boundary.params.push(flattened);
+        }
+        if let Some(attr) = find(attrs, "varies") {
+            let names = attributes::varying(attr, &func)?;
+            func.attrs.insert(VARIES.into(), names);
         }
         self.result = match &sig.output {
             syn::ReturnType::Default => None,
