@@ -1,4 +1,4 @@
-//! Keeps a simplification from losing an error.
+//! The error of a bad index, and keeping a simplification from losing an error.
 //!
 //! ```text
 //! x[i + 1] * 0   =>   0     only where `i + 1` is known to be in bounds
@@ -11,7 +11,27 @@
 use crate::analysis::facts::map_operands;
 use crate::arith::Analyzer;
 use crate::ext::*;
-use crate::ir::{BinaryOp, Expr, ExprKind};
+use crate::ir::{Assert, BinaryOp, Buffer, Expr, ExprKind, Scalar};
+
+/// The check of one index.
+pub(crate) fn in_bounds(buffer: &Buffer, dim: usize, index: &Expr) -> Assert {
+    let extent = buffer.shape[dim].cast(Scalar::I64);
+    Assert::new(
+        index.ge(0).and(index.lt(&extent)),
+        out_of_bounds("index {}", buffer, dim),
+        vec![index.clone(), extent],
+    )
+}
+
+pub(crate) fn out_of_bounds(what: &str, buffer: &Buffer, dim: usize) -> String {
+    let name = shown(buffer);
+    format!("{what} is out of bounds for dimension {dim} of `{name}`, whose length is {{}}")
+}
+
+/// A buffer's name, which must not be mistaken for a placeholder.
+pub(crate) fn shown(buffer: &Buffer) -> String {
+    buffer.name.replace("{}", "{ }")
+}
 
 /// `simplified`, unless it lacks a part of `original` that may fail where `facts` hold.
 pub(crate) fn keeping_failures(original: &Expr, simplified: Expr, facts: &Analyzer) -> Expr {

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A formula that calls a helper, or a reduction inside a plain loop, then looks like the loops that one
-//! would write by hand. A block stays if it holds no loop, and its axes say all that its loops change.
+//! would write by hand. A block stays if it holds no loop, its axes say all that its loops change, and it is
+//! not one row of a triangle.
 //!
 //! Axes only name index arithmetic. An `init` runs at the first step, or alone if there is none, so it may
 //! go before the loops of the steps when those are the innermost.
@@ -30,6 +31,8 @@ pub(super) fn dissolve_partial_blocks(stmt: &Stmt) -> Stmt {
 struct Dissolver {
     /// The variables of the loops so far, and of the `let`s that depend on them.
     varying: FxHashSet<Var>,
+    /// Those of the loops alone.
+    counters: FxHashSet<Var>,
     /// The small arrays that those loops declare, which may become scalars.
     arrays: Vec<Buffer>,
     depth: usize,
@@ -40,11 +43,15 @@ struct Dissolver {
 impl Dissolver {
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         let loops: Vec<&Loop> = stmt.nested_loops().collect();
+        let leans =
+            |it: &&Loop| it.range.end().is_index() && it.range.end().uses_any(&self.counters);
+        let is_a_row = loops.iter().any(leans);
         self.varying.extend(loops.iter().map(|it| it.var.clone()));
+        self.counters.extend(loops.iter().map(|it| it.var.clone()));
         let body = loops.last().map_or(stmt, |innermost| &innermost.body);
         let new = match body.kind() {
             StmtKind::Block(block) => {
-                let plain = self.is_partial(block).then(|| plain_nest(&loops, block));
+                let plain = (is_a_row || self.is_partial(block)).then(|| plain_nest(&loops, block));
                 let Some(plain) = plain.flatten() else {
                     return stmt.clone();
                 };

@@ -6,6 +6,7 @@
 
 mod arrays;
 mod blocks;
+mod bounds;
 mod branches;
 mod choices;
 mod collapse;
@@ -22,6 +23,7 @@ mod indices;
 mod induction;
 mod invariants;
 mod last_values;
+mod lengths;
 mod lets;
 mod offers;
 mod ranges;
@@ -67,19 +69,26 @@ pub(crate) fn normalize(func: &PrimFunc, module: &Module) -> PrimFunc {
             with_new_hints(&new)
         }
     });
+    let with_bounds = |func: PrimFunc| {
+        let is_free = is_plain && !func.body.any(is_marked);
+        let asserted = is_free.then(|| bounds::assert_first_bounds(&func));
+        asserted.flatten().unwrap_or(func)
+    };
     if inlined.is_none() && new.same(old) {
-        return func.clone();
+        return with_bounds(func.clone());
     }
     let body = match whole.root() {
         Some(root) => root.with(|root| root.body = new).into(),
         None => rooted(new),
     };
-    without_unseen_zeros(&helpers::with_temporaries_in_root(func.with_body(body)))
+    let func = helpers::with_temporaries_in_root(func.with_body(body));
+    with_bounds(without_unseen_zeros(&func))
 }
 
 /// The order of the passes.
 fn passes(stmt: Stmt, facts: &mut Analyzer) -> Stmt {
     let stmt = unswitch::unswitch_nests(&stmt);
+    let stmt = lengths::index_lengths(&stmt, facts);
     let stmt = remainders::floor_remainders(&stmt, facts);
     let stmt = in_rounds(stmt, facts);
 

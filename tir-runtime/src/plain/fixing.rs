@@ -5,8 +5,8 @@ use tir_core::Result;
 use tir_core::analysis::CallGraph;
 use tir_core::ext::*;
 use tir_core::ir::{
-    Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Scalar, Stmt, StmtKind,
-    Var, VarKind,
+    Arg, BinaryOp, Buffer, Callee, Expr, ExprKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt,
+    StmtKind, Substitution, Var, VarKind,
 };
 use tir_core::schedule::Schedule;
 
@@ -94,11 +94,7 @@ pub fn with_integers_fixed(plain: &Schedule, value: impl Fn(&Var) -> Option<i64>
 pub(crate) fn with_counts(plain: Schedule, is_count: impl Fn(&Var) -> bool) -> Result<Schedule> {
     let (mut module, old) = (plain.module().clone(), plain.func()?);
     let is_free = |var: &&Var| {
-        let temporaries = old.root().into_iter().flat_map(|root| &root.allocs);
-        let mut layouts = old
-            .buffers()
-            .chain(temporaries)
-            .flat_map(Buffer::layout_exprs);
+        let mut layouts = old.buffers().flat_map(Buffer::layout_exprs);
         var.kind() == VarKind::Data
             && var.dtype() == Scalar::I64
             && !layouts.any(|it| it.uses_var(var))
@@ -137,7 +133,18 @@ pub(crate) fn with_counts(plain: Schedule, is_count: impl Fn(&Var) -> bool) -> R
         .map(|&(data, ref count)| Stmt::bind(data.clone(), count.expr()));
     let start = |body: &Stmt| Stmt::seq(checks.chain(names).chain([body.clone()]));
     func.body = match old.root() {
-        Some(root) => root.with(|new| new.body = start(&root.body)).into(),
+        Some(root) => {
+            // The root's temporaries are made before the old names are defined.
+            let renamed = counts
+                .iter()
+                .map(|&(data, ref count)| (data.clone(), count.expr()));
+            let (mut renamed, mut reshaped) =
+                (Substitution::from_iter(renamed), Substitution::new());
+            for buffer in &root.allocs {
+                reshaped.set_buffer(buffer, renamed.define_buffer(buffer));
+            }
+            reshaped.stmt(&root.with(|new| new.body = start(&root.body)).into())
+        }
         None => start(&old.body),
     };
     let mut counted = Schedule::new(module);

@@ -12,13 +12,13 @@ use std::mem;
 use rustc_hash::FxHashMap;
 
 use crate::ext::*;
+use crate::failures::in_bounds;
 use crate::ir::{
     Arg, BinaryOp, Buffer, Builtin, Callee, Expr, ExprKind, Load, Param, PrimFunc, Rewriter,
     Scalar, Stmt, StmtKind, Var,
 };
 use crate::lower::flatten::row_major_strides;
 use crate::lower::fold;
-use crate::lower::safety::in_bounds;
 use crate::{Error, Result, error};
 
 /// A handle parameter becomes three: the memory, an offset into it, and whether it may be written.

@@ -16,6 +16,7 @@ use rustc_hash::FxHashSet;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
 use crate::ext::*;
+use crate::failures::{in_bounds, out_of_bounds, shown};
 use crate::ir::{
     Arg, Assert, BinaryOp, Buffer, Expr, ExprKind, Param, PrimFunc, Region, Scalar, Stmt, StmtKind,
 };
@@ -24,26 +25,6 @@ use crate::lower::context::{self, assuming};
 
 pub(crate) fn insert_checks(func: &PrimFunc) -> PrimFunc {
     func.with_body(check(&func.body, func, &mut context::on_entry(func)))
-}
-
-/// The check of one index.
-pub(crate) fn in_bounds(buffer: &Buffer, dim: usize, index: &Expr) -> Assert {
-    let extent = buffer.shape[dim].cast(Scalar::I64);
-    Assert::new(
-        index.ge(0).and(index.lt(&extent)),
-        out_of_bounds("index {}", buffer, dim),
-        vec![index.clone(), extent],
-    )
-}
-
-fn out_of_bounds(what: &str, buffer: &Buffer, dim: usize) -> String {
-    let name = shown(buffer);
-    format!("{what} is out of bounds for dimension {dim} of `{name}`, whose length is {{}}")
-}
-
-/// A buffer's name, which must not be mistaken for a placeholder.
-fn shown(buffer: &Buffer) -> String {
-    buffer.name.replace("{}", "{ }")
 }
 
 fn check(stmt: &Stmt, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {

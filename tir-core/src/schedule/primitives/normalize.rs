@@ -20,6 +20,8 @@ primitive! {
     /// | A branch that only decides values, and a `continue` | `if` as a value, or a conditional update |
     /// | A minimum, maximum or search for the best item that is written with `if` | The reduction, with the same NaN, zero and tie |
     /// | A cheap `let` between the loops of a nest | Part of the innermost body |
+    /// | A length from memory, of up to 32 bits, that a temporary has | An index, as a size is |
+    /// | A first stage that only fills a temporary, and may read past an argument's end | An assertion on entry, with the same error |
     ///
     /// In a nest that has a marked loop, only calls are replaced. Handles to loops and blocks that are
     /// rewritten no longer hold, so call it first.
