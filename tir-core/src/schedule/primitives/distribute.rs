@@ -139,7 +139,12 @@ pub(crate) fn is_long_nest(stmt: &Stmt) -> bool {
     let iterations = nest.try_fold(1_i64, |all, inner| {
         all.checked_mul(inner.range.extent.as_int()?)
     });
-    outer.range.extent.is_index() && iterations.is_none_or(|count| count > BRIEF_NEST)
+    let starts_long_nest = || {
+        let innermost = stmt.nested_loops().last().unwrap_or(outer);
+        started_nest(&innermost.body).is_some_and(is_long_nest)
+    };
+    outer.range.extent.is_index()
+        && (iterations.is_none_or(|count| count > BRIEF_NEST) || starts_long_nest())
 }
 
 /// How many of the last statements of `before` set up the elements that `nest` only accumulates into.

@@ -5,12 +5,15 @@
 //! follows every edge, and so every two accesses of an element keep their order. Updates that commute
 //! make no edge.
 
+use std::cell::LazyCell;
+
 use super::distribute::{stages, takes_address};
 use super::expansion::Expansion;
 use super::prelude::*;
 use crate::analysis::facts::map_within;
 use crate::analysis::{Combiner, Part, Relation, Update};
 use crate::ext::*;
+use crate::schedule::tile::contains;
 
 /// A body with more stages stays whole, since each pair of them is tested.
 const MOST_STAGES: usize = 16;
@@ -119,8 +122,38 @@ impl Separator<'_> {
         self.loops.truncate(depth);
         let apart = inside
             .as_loop()
-            .and_then(|outer| self.take_apart(outer, facts));
+            .and_then(|outer| self.take_apart(&self.with_longest_rows(outer, facts), facts));
         apart.unwrap_or(inside)
+    }
+
+    /// `outer`, with each array whose shape follows the loops as large as it ever is, if that hides no error.
+    fn with_longest_rows(&self, outer: &Loop, facts: &Analyzer) -> Loop {
+        let loops = [&self.loops[..], &[outer.counter()]].concat();
+        let accesses = LazyCell::new(|| Accesses::under(&outer.clone().into(), facts));
+        let is_in_bounds = |access: &Access| {
+            let mut facts = facts.with_ranges(&access.loops);
+            facts.assume_all(&access.guards);
+            let mut dims = access.region.iter().zip(&access.buffer.shape);
+            dims.all(|(range, extent)| contains(&Range::up_to(extent), range, &facts))
+        };
+        let longest = |extent: &Expr| {
+            let inside = facts.with_ranges(&[outer.counter()]);
+            let is_valid = extent.is_index() && inside.can_prove_le(&extent.like(0), extent);
+            let most = is_valid.then(|| Analyzer::for_func(self.func).bounds_over(extent, &loops));
+            most?.max.filter(|most| is_of_sizes(most, self.func))
+        };
+        let mut longer = Substitution::new();
+        for stmt in outer.body.as_slice() {
+            if let StmtKind::Alloc(buffer) = stmt.kind()
+                && (buffer.shape.iter()).any(|extent| extent.uses_var(&outer.var))
+                && (!buffer.needs_zeros() && buffer.strides.is_empty() && buffer.offset.is_none())
+                && let Some(shape) = buffer.shape.iter().map(longest).collect()
+                && accesses.of_buffer(buffer).all(is_in_bounds)
+            {
+                longer.set_buffer(buffer, buffer.with(|info| info.shape = shape));
+            }
+        }
+        outer.with_body(longer.stmt(&outer.body))
     }
 
     fn take_apart(&self, outer: &Loop, facts: &Analyzer) -> Option<Stmt> {
