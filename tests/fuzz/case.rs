@@ -26,6 +26,9 @@ const THEMES: &[(&[&str], &str)] = &[
     (&["matmul", "simple_map"], "fuse_reduction_epilogue"),
     (&["rearrange", "map"], "reverse_compute_inline"),
     (&["pad"], "decompose_padding"),
+    (&["mask", "triangle"], "drop_unread_arms"),
+    (&["mask", "matmul"], "skip_masked_terms"),
+    (&["matmul", "mask", "reduce"], "skip_masked_terms"),
     (&["quantized", "window"], "narrow_temporaries"),
     (&["quantized"], "pack_as_i16"),
 ];

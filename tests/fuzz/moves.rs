@@ -522,6 +522,14 @@ moves! { p;
         let (inner, outer) = (p.one(loops.get(1..)?)?, p.one(&loops)?);
         p.s.square_off(inner, outer)
     }
+    2 skip_masked_terms {
+        let block = p.reduction()?;
+        p.s.skip_masked_terms(block)
+    }
+    2 drop_unread_arms {
+        let block = p.block()?;
+        p.s.drop_unread_arms(block)
+    }
     4 pack {
         let block = p.block()?;
         let (target, read) = (p.loop_of(block)?, p.rng.usize(..3));

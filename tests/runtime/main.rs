@@ -3,6 +3,7 @@
 mod arguments;
 #[cfg(feature = "ndarray")]
 mod arrays;
+mod attention;
 mod automatic;
 mod constants;
 mod conventions;

@@ -18,6 +18,8 @@ pub(super) const STAGES: &[(&str, Stage)] = stages![
     stencil,
     stencil,
     pad,
+    mask,
+    triangle,
     in_part,
     reduce,
     reduce,
@@ -179,6 +181,41 @@ impl Builder {
             source.magnitude,
             &value,
         )
+    }
+
+    /// Keeps a triangle or a band of the last dimension and another.
+    fn mask(&mut self, source: &Tensor) -> Option<()> {
+        let last = source.shape.len().checked_sub(2)? + 1;
+        let (row, column, by) = (AXES[self.rng.usize(..last)], AXES[last], self.rng.i64(0..3));
+        let test = match self.rng.u8(..4) {
+            0 => format!("{column} > {row} - {by}"),
+            1 => format!("{column} <= {row} && {row} - {column} < {by} + 2"),
+            _ => format!("{column} <= {row} + {by}"),
+        };
+        let (kept, zero) = (source.here(), self.number(0));
+        let value = format!("if {test} {{ {kept} }} else {{ {zero} }}");
+        self.compute(&source.shape, source.magnitude, &value)
+    }
+
+    /// A product that takes only a part of each row, which moves with the row.
+    fn triangle(&mut self, source: &Tensor) -> Option<()> {
+        let last = source.shape.len().checked_sub(2)? + 1;
+        let (row, length) = (AXES[self.rng.usize(..last)], source.shape[last]);
+        let columns = self.dim(last == 2);
+        let weights = self.operand(&[length, columns]);
+        let first = match self.chance(3) {
+            true => format!("({row} - 2).max(0)"),
+            false => "0".into(),
+        };
+        let a = self.read(source, &with(&source.axes(), last, "k"));
+        let b = self.read(&weights, &["k".into(), AXES[last].into()]);
+        let fold = if self.floats == Floats::Unsummed {
+            "max"
+        } else {
+            "sum"
+        };
+        let value = format!("({first}..({row} + 1).min({length})).map(|k| {a} * {b}).{fold}()");
+        self.compute(&with(&source.shape, last, columns), 1 << 22, &value)
     }
 
     /// Writes only some elements of a new tensor. In a temporary, the others are zero.

@@ -41,6 +41,9 @@ impl Planner<'_> {
     ///
     /// Gives `root` and those producers, consumers first. `earlier` are the stages before it.
     pub(super) fn fuse_producers(&mut self, root: &Stage, earlier: &[Stage]) -> Result<Vec<Stage>> {
+        if let Some(banded) = self.band_of(root, earlier) {
+            return Ok(banded);
+        }
         let leading: Vec<&Axis> = root.axes.iter().take_while(|axis| !axis.reduces).collect();
         let members = self.followers(root, &leading, earlier)?;
         let depth = self.fusion_depth(&members, &leading);
@@ -160,9 +163,12 @@ impl Planner<'_> {
 
     /// Whether either stage is a product whose other operand each band would read again from memory.
     fn streams_too_much(&self, consumer: &Stage, producer: &Stage) -> bool {
-        let is_large =
-            |stage: &Stage| stage.shared_operand_bytes() > self.machine.l2_bytes as i64 / 2;
-        is_large(consumer) || is_large(producer) && !self.is_epilogue(consumer, producer)
+        self.has_large_operand(consumer)
+            || self.has_large_operand(producer) && !self.is_epilogue(consumer, producer)
+    }
+
+    pub(super) fn has_large_operand(&self, stage: &Stage) -> bool {
+        stage.shared_operand_bytes() > self.machine.l2_bytes as i64 / 2
     }
 
     /// How many of the root's axes to share with its producers. The last of them is split into bands.

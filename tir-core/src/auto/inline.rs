@@ -85,7 +85,7 @@ impl Planner<'_> {
             .iter()
             .map(|consumer| self.evaluations(producer, consumer) * consumer.points() as f64)
             .sum();
-        let repeats = total / producer.points() as f64 - 1.0;
+        let repeats = total / needed_points(producer, consumers) as f64 - 1.0;
         let extra = size - 1;
         if repeats < 0.1 || extra <= 0 {
             return true;
@@ -134,6 +134,20 @@ impl Planner<'_> {
             None => copies as f64,
         }
     }
+}
+
+/// The elements of `producer` that would be computed. Bands leave out those that no triangle or window reads.
+fn needed_points(producer: &Stage, consumers: &[&mut Stage]) -> i64 {
+    let needed = |consumer: &Stage, read: &Stream| {
+        let leans = |axis: &Axis| consumer.axes.iter().any(|outer| axis.leans_on(outer));
+        match consumer.axes.iter().any(|it| read.uses(it) && leans(it)) {
+            true => consumer.footprint(read),
+            false => producer.points(),
+        }
+    };
+    let sweeps = consumers.iter().filter(|it| !it.axes.is_empty());
+    let each = sweeps.flat_map(|it| it.reads_from(producer).map(|read| needed(it, read)));
+    each.max().unwrap_or(i64::MAX).min(producer.points())
 }
 
 /// How many of `reads` are left when those that differ only along `row` count as one.

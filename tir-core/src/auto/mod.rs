@@ -6,7 +6,8 @@
 //! | Step | Files |
 //! |---|---|
 //! | Take imperfect nests apart, or band them | `structure.rs` |
-//! | Join stages: inline them, or compute them in bands | `inline.rs`, `fuse.rs`, `neighbours.rs` |
+//! | Leave out the terms that a mask excludes | `masks.rs` |
+//! | Join stages: inline them, or compute them in bands | `inline.rs`, `rows.rs`, `fuse.rs`, `neighbours.rs` |
 //! | Give a reduction to a few elements more accumulators | `chains.rs` |
 //! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs`, `constants.rs` |
@@ -21,11 +22,13 @@ mod dot;
 mod fuse;
 mod gpu;
 mod inline;
+mod masks;
 mod neighbours;
 mod pack;
 mod product;
 mod propose;
 mod rounding;
+mod rows;
 mod stage;
 mod structure;
 mod sweep;
@@ -42,7 +45,7 @@ pub use rounding::as_plain_call;
 use self::stage::Stage;
 use crate::ext::*;
 use crate::ir::{LoopKind, PrimFunc, Stmt, Var};
-use crate::schedule::{Schedule, is_partly_marked, narrowed};
+use crate::schedule::{LoopRef, Schedule, is_partly_marked, narrowed};
 use crate::{Device, Machine, Result, internal};
 
 impl Schedule {
@@ -86,6 +89,7 @@ impl Schedule {
                     planned_threads,
                     marked,
                     sequential,
+                    bands: Vec::new(),
                 })
             };
             with_planner(self, |whole| whole.make_stages())?;
@@ -129,6 +133,8 @@ struct Planner<'a> {
     marked: &'a FxHashSet<Var>,
     /// Loops that threads were found unable to share.
     sequential: FxHashSet<Var>,
+    /// The loops over bands of long rows.
+    bands: Vec<LoopRef>,
 }
 
 impl Planner<'_> {
@@ -158,10 +164,15 @@ impl Planner<'_> {
     }
 
     fn plan(&mut self) -> Result<()> {
+        if self.machine.device == Device::Cpu {
+            self.skip_masked_terms()?;
+        }
         let mut pending = self.inline_cheap_stages()?;
         if self.machine.device == Device::Cuda {
             return self.plan_for_gpu();
         }
+        self.drop_unread_arms(&mut pending);
+        pending = self.band_long_rows(pending)?;
         let preparations = [
             Self::pad_dot_products,
             Self::split_long_reduction,

@@ -6,9 +6,11 @@ use std::rc::Rc;
 use super::Planner;
 use super::sweep::{Axis, Place, Sweep};
 use crate::Result;
+use crate::cost::Guesses;
 use crate::ext::*;
 use crate::ir::{
-    self, AxisKind, BlockId, Loop, LoopKind, Range, Rewriter, Stmt, StmtKind, Substitution,
+    self, AxisKind, BlockId, Loop, LoopKind, PrimFunc, Range, Rewriter, Stmt, StmtKind,
+    Substitution, Var, VarKind,
 };
 use crate::schedule::{BlockRef, LoopRef, Schedule};
 
@@ -53,6 +55,7 @@ impl Stage {
         }
         let first = loops.len() - fed.len();
         let mut place = Place::of(s.func()?);
+        place.guesses = guesses_with_lengths(s.func()?);
         loops[..first].iter().for_each(|outer| place.enter(outer));
         for axis in node.axes.iter().filter(|axis| !fed.contains(axis)) {
             place.define(&axis.var, &axis.value);
@@ -93,6 +96,27 @@ impl Stage {
     pub fn reduces(&self) -> bool {
         self.has_init || self.reductions().next().is_some()
     }
+}
+
+/// The guesses on entry to `func`, where a length that it reads for a temporary counts as a size.
+pub(super) fn guesses_with_lengths(func: &PrimFunc) -> Guesses {
+    let (mut read, mut lengths) = (Vec::new(), Vec::new());
+    func.body.visit(|stmt| match stmt.kind() {
+        StmtKind::Let(var, value) if var.kind() == VarKind::Index && value.reads_memory() => {
+            read.push(var)
+        }
+        StmtKind::Alloc(buffer) => {
+            let is_length = |var: &&&Var| buffer.shape.iter().any(|it| it.uses_var(var));
+            lengths.extend(read.iter().filter(is_length).map(|&var| var.clone()));
+        }
+        _ => {}
+    });
+    if lengths.is_empty() {
+        return Guesses::of(func);
+    }
+    let mut sized = func.clone();
+    sized.sizes.extend(lengths);
+    Guesses::of(&sized)
 }
 
 impl Planner<'_> {

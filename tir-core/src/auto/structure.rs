@@ -13,6 +13,7 @@
 
 use super::apply::comes_before;
 use super::propose::{Proposal, Shape};
+use super::stage::guesses_with_lengths;
 use super::sweep::{Axis, Place, Sweep};
 use super::{Planner, unsuitable};
 use crate::Result;
@@ -55,6 +56,7 @@ impl Planner<'_> {
             func.root().map_or(&func.body, |root| &root.body),
             Place::of(&func),
         );
+        place.guesses = guesses_with_lengths(&func);
         for nest in body.as_slice() {
             let mut inner = Vec::new();
             outermost_loops(nest, &mut place, &mut inner);

@@ -2,6 +2,7 @@
 
 mod access_hints;
 mod annotate;
+mod arms;
 mod block_layout;
 mod blockize;
 mod blockize_list;
@@ -16,12 +17,14 @@ mod decompose_reduction;
 mod diagonal;
 mod distribute;
 mod expansion;
+mod float_classes;
 mod fuse;
 mod fuse_reduction_epilogue;
 mod inline;
 mod long_sums;
 mod loop_kind;
 mod loop_partition;
+mod masks;
 mod merge;
 mod narrow;
 mod normalize;
@@ -67,6 +70,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &annotate::ANNOTATE,
     &annotate::ENTER_POSTPROC,
     &annotate::UNANNOTATE,
+    &arms::DROP_UNREAD_ARMS,
     &block_layout::TRANSFORM_BLOCK_LAYOUT,
     &blockize::BLOCKIZE,
     &cache_accumulator::CACHE_ACCUMULATOR,
@@ -95,6 +99,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &loop_kind::UNROLL,
     &loop_kind::VECTORIZE,
     &loop_partition::LOOP_PARTITION,
+    &masks::SKIP_MASKED_TERMS,
     &merge::MERGE,
     &narrow::NARROW_TEMPORARIES,
     &normalize::NORMALIZE,
