@@ -10,7 +10,7 @@ use super::propose::{JAMMED_BODY, JAMMED_ROWS};
 use super::stage::Stage;
 use super::sweep::Axis;
 use super::{Planner, unsuitable};
-use crate::cost::{Stream, round_trip};
+use crate::cost::{Stream, product, round_trip};
 use crate::ext::*;
 use crate::ir::{Expr, ExprKind, Stmt};
 use crate::{Device, Result};
@@ -83,7 +83,9 @@ impl Planner<'_> {
         }
         let total: f64 = consumers
             .iter()
-            .map(|consumer| self.evaluations(producer, consumer) * consumer.points() as f64)
+            .map(|consumer| {
+                self.evaluations(producer, consumer) * visits(producer, consumer) as f64
+            })
             .sum();
         let repeats = total / needed_points(producer, consumers) as f64 - 1.0;
         let extra = size - 1;
@@ -136,14 +138,27 @@ impl Planner<'_> {
     }
 }
 
+/// How often `consumer` comes to its reads. Loops inside its body are taken to go through all of `producer`.
+fn visits(producer: &Stage, consumer: &Stage) -> i64 {
+    let reuses = consumer.reads_from(producer).map(|it| consumer.reuses(it));
+    match reuses
+        .max()
+        .filter(|&it| it > 1 && consumer.has_inner_loops())
+    {
+        Some(reuses) => product([reuses, producer.points()]).max(consumer.points()),
+        None => consumer.points(),
+    }
+}
+
 /// The elements of `producer` that would be computed. Bands leave out those that no triangle or window reads.
 fn needed_points(producer: &Stage, consumers: &[&mut Stage]) -> i64 {
-    let needed = |consumer: &Stage, read: &Stream| {
-        let leans = |axis: &Axis| consumer.axes.iter().any(|outer| axis.leans_on(outer));
-        match consumer.axes.iter().any(|it| read.uses(it) && leans(it)) {
-            true => consumer.footprint(read),
-            false => producer.points(),
-        }
+    let needed = |consumer: &Stage, read: &Stream| match consumer
+        .axes
+        .iter()
+        .any(|it| read.uses(it) && consumer.is_leaning(it))
+    {
+        true => consumer.footprint(read),
+        false => producer.points(),
     };
     let sweeps = consumers.iter().filter(|it| !it.axes.is_empty());
     let each = sweeps.flat_map(|it| it.reads_from(producer).map(|read| needed(it, read)));

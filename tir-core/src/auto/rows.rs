@@ -123,7 +123,7 @@ impl Planner<'_> {
         };
         chain.grow(&mut nests, &Accesses::of(self.s.func()?));
         nests.retain(|nest| nest.keys.is_some());
-        let rows = self.rows_in_band(&nests, &chain, ends[1], read, row)?;
+        let rows = self.rows_in_band(&nests, &chain, ends, read, row)?;
 
         let (last, earlier) = nests.split_last().ok_or_else(unsuitable)?;
         let mut band = self.cut_into_bands(last, depth, rows)?;
@@ -191,13 +191,12 @@ impl Planner<'_> {
         &self,
         nests: &[Nest],
         chain: &Chain,
-        reader: &Stage,
+        [writer, reader]: [&Stage; 2],
         read: &Stream,
         row: &Axis,
     ) -> Result<i64> {
         let stages = || nests.iter().flat_map(|nest| &nest.stages);
         let along = || reader.axes.iter().filter(|axis| read.uses(axis));
-        let is_triangle = along().any(|axis| axis.leans_on(row));
         let own = along().filter(|axis| axis.reduces || axis.leans_on(row));
         let length = product(own.map(|axis| axis.length));
         let is_window = along().any(|axis| {
@@ -213,8 +212,12 @@ impl Planner<'_> {
             .filter(|it| chain.is_long(&it.buffer));
         let bytes: i64 = long.map(Stream::elem_bytes).sum();
         let reread: i64 = stages().map(|it| it.shared_operand_bytes()).sum();
+        let is_box = |it: &Stage| !it.axes.iter().any(|axis| it.is_leaning(axis));
+        let trims = is_box(writer) && !is_box(reader);
         // What stays in a band is neither written to memory nor read from it.
-        let pays = is_triangle || reread <= product([2 * rows, length, bytes]);
+        let pays = trims
+            || product([reader.footprint(read), bytes]) > self.machine.l2_bytes as i64 / 2
+                && reread <= product([2 * rows, length, bytes]);
         if !self.choices.flag(&reader.name, "bands of rows", pays) {
             return Err(unsuitable());
         }

@@ -93,6 +93,11 @@ impl Stage {
         })
     }
 
+    /// Whether the bounds of `axis` move with another of its axes.
+    pub fn is_leaning(&self, axis: &Axis) -> bool {
+        self.axes.iter().any(|outer| axis.leans_on(outer))
+    }
+
     pub fn reduces(&self) -> bool {
         self.has_init || self.reductions().next().is_some()
     }

@@ -70,3 +70,21 @@ fn what_fails_still_does() {
         "let yes = true; for i in 0..N { if q[M] > 0.0 || yes { p[i] = 1.0; } }",
     ]);
 }
+
+#[test]
+fn a_first_stage_asserts_its_last_index() {
+    for (term, asserts) in [
+        ("x[j]", 1),
+        ("if j <= i + N - M { x[j] } else { 0.0 }", 1),
+        ("if j < K { x[j] } else { 0.0 }", 0),
+        ("x[N - 1 - j]", 0),
+    ] {
+        let after = super::normal(&format!(
+            "fn f<M, N, K>(x: &Buffer<f32, K>, y: &mut Buffer<f32, M, N>) {{
+                let t = compute([M, N], |i, j| {term});
+                y.compute(|i, j| t[[i, j]] + t[[i, 0]]);
+            }}"
+        ));
+        assert_eq!(after.to_string().matches("assert!").count(), asserts);
+    }
+}
