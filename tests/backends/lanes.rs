@@ -20,6 +20,9 @@ fn of_fixed_length(source: &str, length: i64) -> Program {
 fn channels_that_take_the_same_steps() {
     let bodies = [
         "for i in 0..N { p[[i, 0]] += by[0]; p[[i, 1]] += by[1]; p[[i, 2]] += by[2]; }",
+        // The channels share a constant that differs from lane to lane.
+        "for i in 0..N.min(5) { for c in 0..3 { p[[i, c]] += i as T; } }",
+        "for i in 0..N { for c in 0..3 { p[[i, c]] += (i % 8) as T; } }",
         // Each channel takes another's value.
         "for i in 0..N { let (a, b, c) = (p[[i, 0]], p[[i, 1]], p[[i, 2]]); p[[i, 0]] = b + 1 as T; p[[i, 1]] = c + 2 as T; p[[i, 2]] = a + 3 as T; }",
         "for i in 0..N { p[[i, 0]] += 1 as T; p[[i, 1]] += p[[i, 0]]; p[[i, 2]] += p[[i, 1]]; }",
@@ -52,6 +55,16 @@ fn channels_that_take_the_same_steps() {
         );
         automatic(&source.replace('T', ty)).agrees(&[&[0], &[5], &[131], &[300]]);
     }
+}
+
+#[test]
+fn channels_that_add_their_position() {
+    let source = "fn f(x: &Buffer<i64, 4, 5, 2>, y: &mut Buffer<i64, 4, 5, 2>) {
+        for i in 0..4 { #[vectorize] for j in 0..5 { #[unroll] for h in 0..2 {
+            y[[i, j, h]] = (if h > i - 2 { x[[i, j, h]] } else { 0 }) + j;
+        } } }
+    }";
+    program(source).agrees(&[&[]]);
 }
 
 #[test]

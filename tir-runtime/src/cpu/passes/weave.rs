@@ -171,7 +171,7 @@ impl Weave {
 /// The first lane of each of `channels`, then the second of each, and so on, in as many vectors.
 pub(super) fn shuffled(b: &Builder, channels: &[Value], abilities: &dyn Abilities) -> Vec<Value> {
     let (ty, count) = (b.ty(channels[0]), channels.len());
-    let is_uniform = |&it: &Value| b.inst(it).op.is_constant() || b.inst(it).op == Op::Splat;
+    let is_uniform = |&it: &Value| matches!(b.inst(it).op, Op::Constant(_) | Op::Splat);
     if channels
         .iter()
         .all(|it| *it == channels[0] && is_uniform(it))
