@@ -115,6 +115,18 @@ fn exact_arithmetic_that_rust_would_wrap_is_printed_as_such() {
 }
 
 #[test]
+fn a_counter_that_starts_beyond_its_type_is_read_back() {
+    for items in [
+        "(i32::MIN..i32::MIN).rev()",
+        "(i32::MAX - 9..i32::MAX).skip(20)",
+    ] {
+        round_trip(&format!(
+            "fn f(x: &[i32], y: &mut [i32]) {{ for j in {items} {{ y[0] += j * x[0]; }} }}"
+        ));
+    }
+}
+
+#[test]
 fn a_generic_sum_is_that_of_its_type() {
     let text = |generics: &str, ty: &str| {
         format!(

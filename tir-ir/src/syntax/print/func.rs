@@ -9,8 +9,8 @@ use crate::analysis::Accesses;
 use crate::ext::*;
 use crate::ir::keys::STRICT;
 use crate::ir::{
-    Attr, Block, Buffer, Expr, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt, StmtKind,
-    Var,
+    Attr, Block, Buffer, Expr, ExprKind, LoopKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt,
+    StmtKind, Var,
 };
 use crate::syntax::names::Names;
 use crate::syntax::rules::{is_negative, is_out_of_bounds, parameter_kind};
@@ -239,7 +239,7 @@ fn has_race(func: &PrimFunc) -> bool {
     })
 }
 
-/// The type that most of the function's extents have.
+/// The type that most of the function's extents have, unless a constant is beyond `i32` and yet of that type.
 fn index_type(func: &PrimFunc) -> Scalar {
     let mut lead_of_i32 = 0_i64;
     let mut vote = |ty: Scalar| lead_of_i32 += if ty == Scalar::I32 { 1 } else { -1 };
@@ -250,7 +250,12 @@ fn index_type(func: &PrimFunc) -> Scalar {
             vote(inner.var.dtype().scalar);
         }
     });
-    if lead_of_i32 > 0 {
+    let mut is_beyond = false;
+    func.body.visit_exprs(|node| {
+        is_beyond |= node.scalar() == Scalar::I32
+            && matches!(node.kind(), ExprKind::Int(value) if i32::try_from(*value).is_err());
+    });
+    if lead_of_i32 > 0 || is_beyond {
         Scalar::I32
     } else {
         Scalar::I64
