@@ -85,6 +85,21 @@ pub(super) fn simplify_bindings(
     }
 
     impl Bindings {
+        /// What decides whether the reduction of `block` is empty. Its `init` runs even then, so its axes
+        /// may not be simplified by what a step would show about these.
+        fn deciding_emptiness(&self, block: &Block) -> Vec<Var> {
+            let may_be_empty = |&at: &usize| {
+                let (var, Range { extent, .. }) = &self.loops[at];
+                let around = || self.analyzer.with_ranges(&self.loops[..at]);
+                block.init.is_some()
+                    && extent.as_int().is_none()
+                    && block.reduce_axes().any(|axis| axis.value.uses_var(var))
+                    && !around().can_prove_lt(&extent.like(0), extent)
+            };
+            let steps = (0..self.loops.len()).filter(may_be_empty);
+            Vec::from_iter(steps.flat_map(|at| self.loops[at].1.extent.free_vars()))
+        }
+
         fn simplify(&mut self, stmt: &Stmt) -> Stmt {
             match stmt.kind() {
                 StmtKind::For(inner) => {
@@ -103,9 +118,12 @@ pub(super) fn simplify_bindings(
                         guard,
                         self.preserve_unit_iters,
                     );
+                    let doubtful = self.deciding_emptiness(block);
                     let mut block = block.clone();
                     for (axis, value) in block.axes.iter_mut().zip(values) {
-                        axis.value = value.cast(axis.value.scalar());
+                        if !doubtful.iter().any(|var| axis.value.uses_var(var)) {
+                            axis.value = value.cast(axis.value.scalar());
+                        }
                     }
                     block.into()
                 }

@@ -333,3 +333,24 @@ fn blocks_placed_under_fused_loops_do_not_divide_by_an_empty_size() {
         assert!(accepted > 0, "placement {number} was always refused");
     }
 }
+
+#[test]
+fn a_block_within_a_moved_one_forgets_the_old_loops() {
+    let program = "fn f<N>(x: &Buffer<i32, N, 2>, y: &mut Buffer<i32, N>) {
+        let mut t = alloc::<i32>([N]);
+        for row in 0..N {
+            't: {
+                let i = spatial(N, row);
+                t[i] = (0..(i + 1).min(2)).map(|k| x[[i, k]]).sum();
+            }
+        }
+        y.compute(|i| t[i] * 2);
+    }";
+    keeps_meaning(program, |s| {
+        let [sum] = s.get_child_blocks("t")?;
+        let [k] = s.get_loops(sum)?;
+        s.blockize(k)?;
+        let [i] = s.get_loops("y")?;
+        s.compute_at("t", i)
+    });
+}

@@ -402,3 +402,24 @@ fn a_factor_does_not_move_where_that_could_change_a_sum_or_an_error() {
     };
     refused(ZERO_POINTS, split, moved, "not just its axes");
 }
+
+#[test]
+fn a_window_that_is_empty_for_most_rows_keeps_its_start_when_it_is_split() {
+    let program = "fn f(x: &Buffer<i32, 9, 1>, y: &mut Buffer<i32, 9>) {
+        for i in 0..9 {
+            for k in (i - 2).max(0)..(i + 1).min(1) {
+                'y: {
+                    let (v_i, v_k) = (spatial(9, i), reduce((i - 2).max(0)..(i + 1).min(1), k));
+                    init(|| y[v_i] = 7);
+                    y[v_i] += x[[v_i, v_k]];
+                }
+            }
+        }
+    }";
+    for (at, factor) in [(1, 3), (1, 1), (0, 2)] {
+        keeps_meaning(program, |s| {
+            let loops: Vec<_> = s.get_loops("y")?;
+            s.split::<[_; 2]>(loops[at], [None, Some(factor)]).map(drop)
+        });
+    }
+}

@@ -15,6 +15,7 @@ use super::prelude::*;
 use super::solve::{Instance, constraining};
 use crate::schedule::span::Span;
 use crate::schedule::tile::{Footprint, Tile, between};
+use crate::stack::with_stack;
 
 /// A block that may be taken out of its loops, and where it is to go.
 pub(super) struct Move {
@@ -223,19 +224,21 @@ impl Move {
         for (axis, value) in moved.axes.iter_mut().zip(&tile.point) {
             axis.value = value.clone();
         }
-        let old_loops = self.block.loop_ranges();
-        let hinted = moved
-            .reads
-            .iter()
-            .chain(&moved.writes)
-            .flat_map(|region| &region.ranges);
-        if hinted
-            .map(Range::end)
-            .any(|end| old_loops.iter().any(|(var, _)| end.uses_var(var)))
-        {
-            moved = with_inferred_regions(moved);
-        }
-        nest(&tile.loops, moved.into())
+        let moved = with_hints_apart_from(&moved.into(), &self.block.loop_ranges());
+        nest(&tile.loops, moved)
+    }
+}
+
+/// `stmt`, with new regions for each block in it whose declared ones name some of `loops`.
+fn with_hints_apart_from(stmt: &Stmt, loops: &[(Var, Range)]) -> Stmt {
+    let stmt = with_stack(|| stmt.map_children(|child| with_hints_apart_from(child, loops)));
+    let is_stale = |block: &&Block| {
+        let mut ranges = (block.reads.iter().chain(&block.writes)).flat_map(|it| &it.ranges);
+        ranges.any(|range| loops.iter().any(|(var, _)| range.end().uses_var(var)))
+    };
+    match stmt.as_block().filter(is_stale) {
+        Some(block) => with_inferred_regions(block.clone()).into(),
+        None => stmt,
     }
 }
 
