@@ -143,3 +143,44 @@ fn a_power_of_a_length_wraps() -> tir::Result<()> {
     assert!(!kernel.call(&vec![0_u8; 1 << 16])?);
     Ok(())
 }
+
+tir::tir! {
+    #[varies(y)]
+    fn raise_the_first(y: &mut [f32]) {
+        for j in 0..16 {
+            for i in 0..y.len() / 16 { y[j] = y[j].max(i as f32); }
+        }
+    }
+
+    #[strict]
+    fn divide_by_empty_sums(step: usize, z: &mut [f32]) {
+        for j in 0..33 {
+            for i in 0..z.len() / 33 {
+                z[j] /= (i.saturating_sub(3)..i).take(1).rev().step_by(step.max(1)).map(|_| j as f32).sum::<f32>();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_reduction_of_no_steps_does_not_touch_its_result() -> tir::Result<()> {
+    for (length, first) in [
+        (0, None),
+        (7, Some(-1.0)),
+        (15, Some(-1.0)),
+        (64, Some(3.0)),
+    ] {
+        let mut y = vec![-1.0; length];
+        raise_the_first(&mut y)?;
+        assert_eq!(y.first().copied(), first);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_empty_sum_in_a_brief_triangle_keeps_its_start() -> tir::Result<()> {
+    let mut z = vec![1.0; 64];
+    divide_by_empty_sums(18, &mut z)?;
+    assert_eq!(z[..33], [f32::NEG_INFINITY; 33]);
+    Ok(())
+}

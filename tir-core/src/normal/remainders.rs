@@ -5,6 +5,7 @@
 //! ```
 
 use super::effects::as_choice;
+use super::effects::has_init;
 use super::exact::is_small;
 use crate::analysis::facts::map_within;
 use crate::arith::Analyzer;
@@ -15,6 +16,10 @@ pub(super) fn floor_remainders(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
     if !stmt.any_expr(|expr| expr.any(|node| operands(node).is_some())) {
         return stmt.clone();
     }
+    let facts = match has_init(stmt) {
+        true => &mut Analyzer::new(),
+        false => facts,
+    };
     let stmt = stmt.map_own_exprs(|expr| floored(expr, facts));
     map_within(&stmt, facts, &mut floor_remainders)
 }

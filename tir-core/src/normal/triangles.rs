@@ -23,8 +23,10 @@ fn within(stmt: &Stmt, is_repeated: bool) -> Stmt {
         };
         rounds(outer).is_some() && outer.body.any(|it| it.as_loop().is_some_and(uses))
     };
+    // A block starts its reduction even if its loop is empty.
     if is_repeated
         && stmt.as_loop().is_some_and(leans)
+        && !stmt.holds_block()
         && let Some(flat) = written_out(stmt, 0).filter(|it| unrolled_nodes(it).is_some())
     {
         return flat;

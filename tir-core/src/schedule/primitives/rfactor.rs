@@ -7,6 +7,7 @@
 use super::partials::Partials;
 use super::prelude::*;
 use super::reduction_nest::{ReductionNest, with_direct_updates};
+use super::tile_copy::in_loops;
 use crate::analysis::{Part, Reduction};
 use crate::ext::*;
 
@@ -91,6 +92,7 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
     check_unaliased(&step.func, &scope, &site)?;
     let outside = top.analyzer(&step.func);
     nest.check_starts_every_point(&outside)?;
+    check_results_exist(&nest, &outside)?;
 
     let is_first = |inner: &&Loop| {
         nest.reduces(inner)
@@ -162,6 +164,28 @@ fn rfactor(step: &mut Step, factor: LoopSite, factor_axis: i64) -> Result<BlockI
         .try_for_each(|var| check_declarations_reach(&step.func, &*step.find_loop(var)?))?;
     step.check_marked_loops(&*step.block(partial)?)?;
     Ok(partial)
+}
+
+/// The partial results are combined even if there are no steps, when a block with no `init` touched nothing.
+fn check_results_exist(nest: &ReductionNest, outside: &Analyzer) -> Result<()> {
+    let points = nest.loops.iter().filter(|inner| !nest.reduces(inner));
+    let mut known = outside.with_ranges(&Vec::from_iter(points.map(|it| it.counter())));
+    known.assume_all(&nest.point_guards());
+    let is_doubtful = |stmt: &Stmt| {
+        let store = stmt.as_store().into_iter();
+        let mut dims = store.flat_map(|it| it.indices.iter().zip(&it.buffer.shape));
+        dims.any(|(index, extent)| {
+            !unproved_bounds(&in_loops(index, nest.block), &Range::up_to(extent), &known).is_empty()
+        })
+    };
+    let may_have_no_steps = nest.steps().any(|step| may_be_empty(&step.range, &known));
+    match nest.block.init.is_none() && may_have_no_steps && nest.block.body.any(is_doubtful) {
+        false => Ok(()),
+        true => Err(refuse(
+            "its reduction may be empty, and then its result need not be in bounds",
+            "state how the sizes are related, in the signature or with `assert!`",
+        )),
+    }
 }
 
 fn only_block(factor: &LoopSite) -> Result<BlockSite> {
