@@ -16,6 +16,7 @@ use super::site::{BlockSite, Site};
 use super::step::Step;
 use super::tree::conjunction;
 use crate::analysis::{Access, Accesses};
+use crate::arith::Analyzer;
 use crate::ext::*;
 use crate::ir::{Block, BlockId, Buffer, Expr, PrimFunc, Stmt, StmtKind, Var, holds_return};
 use crate::{Error, Result, ensure, error};
@@ -115,8 +116,10 @@ impl Span {
             (StmtKind::Block(a), StmtKind::Block(b)) => a.id == b.id,
             _ => false,
         };
-        let fence = Site::root(&step.func).outermost(is_fence).pop();
-        let fence = fence.expect("edits within a span leave its fence");
+        // A loop goes with the last of what it held.
+        let Some(fence) = Site::root(&step.func).outermost(is_fence).pop() else {
+            return Accesses::under(&Stmt::empty(), &Analyzer::new());
+        };
         let body = fence.child(body_of(&fence.stmt));
         Accesses::under(&self.stmt(&fence), &body.analyzer(&step.func))
     }

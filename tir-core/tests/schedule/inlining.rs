@@ -185,3 +185,13 @@ fn a_reader_of_a_loops_temporary_stays_in_its_iteration() {
         "`b`",
     );
 }
+
+#[test]
+fn a_block_that_nothing_reads_goes_with_the_loop_that_repeats_it() {
+    let program = "fn f(x: &Buffer<i32, 1>, y: &mut Buffer<i32, 1>) {
+        let mut t = alloc::<i32>([1]);
+        y.compute(|i| x[i] + 1);
+        for _round in 0..1 { 't: { let i = spatial(1, 0); t[i] = x[i]; } }
+    }";
+    keeps_meaning(program, |s| s.compute_inline("t"));
+}

@@ -423,3 +423,17 @@ fn a_window_that_is_empty_for_most_rows_keeps_its_start_when_it_is_split() {
         });
     }
 }
+
+#[test]
+fn the_sum_of_a_row_is_split_though_there_may_be_no_rows() {
+    let program = "fn f<N>(a: &Buffer<i32, N, N>, x: &mut Buffer<i32, N>) {
+        for i in 2..N - 20 {
+            let s: i32 = (0..i).map(|j| a[[i, j]] * x[j]).sum();
+            x[i] -= s;
+        }
+    }";
+    keeps_meaning(program, |s| {
+        let [_, j] = s.get_loops("s_sum")?;
+        s.split::<[_; 2]>(j, [Some(2), None]).map(drop)
+    });
+}

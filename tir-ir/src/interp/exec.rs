@@ -250,12 +250,19 @@ impl Interpreter<'_> {
             return Ok(());
         }
         let is_fed = |expr: &Expr| empty.iter().any(|var| expr.uses_var(var));
+        let starts = |stmt: &Stmt, buffer: &Buffer| {
+            let inits = |it: &Stmt| it.as_block().and_then(|block| block.init.clone());
+            stmt.any(|it| inits(it).is_some_and(|init| init.uses_buffer(buffer)))
+        };
         // None of this is a real iteration, so a division by an empty extent is no error.
         let harmless = |expr: &Expr| expr.without_zero_divisors(&is_fed);
         self.freeing(|this| match stmt.kind() {
             StmtKind::Seq(stmts) => stmts.iter().try_for_each(|stmt| match stmt.kind() {
                 StmtKind::Let(var, value) if !value.reads_memory() => {
                     this.define(var, &harmless(value))
+                }
+                StmtKind::Alloc(own) if stmts.iter().any(|it| starts(it, own)) => {
+                    this.declare(own, None)
                 }
                 _ => this.start_empty_reductions(stmt, empty),
             }),
