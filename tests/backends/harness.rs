@@ -24,6 +24,7 @@ pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         Target::cranelift(),
         Target::avx2(),
         Target::avx512(),
+        Target::neon(),
         #[cfg(feature = "c")]
         Target::c(),
     ])

@@ -11,8 +11,6 @@
 //! `TIR_FUZZ_REASONS=5` lists the commonest refusals of each primitive. A failure
 //! is shrunk, and printed as a program and a schedule to paste into a test.
 
-#![cfg(unix)]
-
 mod case;
 mod cliffs;
 mod moves;
@@ -46,6 +44,7 @@ fn targets() -> Vec<Target> {
         Target::cranelift(),
         Target::avx2(),
         Target::avx512(),
+        Target::neon(),
     ];
     #[cfg(feature = "cuda")]
     all.push(Target::cuda());

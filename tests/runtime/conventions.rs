@@ -111,13 +111,8 @@ fn parsed_generics_are_bound_with_checks() -> tir::Result<()> {
 
 #[test]
 fn a_target_that_the_cpu_lacks_is_refused() {
-    let all = [Target::avx2(), Target::avx512()];
-    let Some(lacking) = all
-        .into_iter()
-        .find(|target| target.check_available().is_err())
-    else {
-        return println!("skipped: this CPU has every target");
-    };
+    let mut all = [Target::avx512(), Target::neon()].into_iter();
+    let lacking = all.find(|it| it.check_available().is_err()).unwrap();
     let error = Kernel::compile(&copy::ir(), lacking).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Environment, "{error}");
 }

@@ -46,7 +46,13 @@ fn numbers(count: usize, seed: u64) -> Vec<f32> {
 
 /// The CPU tiers that this machine can run.
 fn tiers() -> impl Iterator<Item = Target> {
-    available([Target::cranelift(), Target::avx2(), Target::avx512()]).into_iter()
+    available([
+        Target::cranelift(),
+        Target::avx2(),
+        Target::avx512(),
+        Target::neon(),
+    ])
+    .into_iter()
 }
 
 /// Checks `scheduled` on `target` against `module`, compiled as written for the simplest tier.

@@ -238,6 +238,8 @@ pub enum Backend {
     Avx2,
     /// This CPU with AVX-512
     Avx512,
+    /// This CPU with NEON
+    Neon,
 }
 
 #[derive(Args)]

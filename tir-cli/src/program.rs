@@ -125,6 +125,7 @@ fn target(call: &Call) -> Target {
         Backend::Cranelift => Target::cranelift(),
         Backend::Avx2 => Target::avx2(),
         Backend::Avx512 => Target::avx512(),
+        Backend::Neon => Target::neon(),
     };
     let target = call
         .threads

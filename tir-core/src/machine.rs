@@ -33,6 +33,8 @@ pub struct Machine {
     pub fma: bool,
     /// Whether a `u8`×`i8` dot product is one instruction.
     pub dot_u8_i8: bool,
+    /// Whether an `i8`×`i8` dot product is one instruction, and a `u8`×`u8` one.
+    pub dot_i8_i8: bool,
     /// Whether a `bf16` dot product is one instruction.
     pub dot_bf16: bool,
     /// Bytes of first-level data cache for each core.
@@ -54,6 +56,7 @@ impl Machine {
             vector_registers: if vector_bytes >= 64 { 32 } else { 16 },
             fma: vector_bytes >= 32,
             dot_u8_i8: false,
+            dot_i8_i8: false,
             dot_bf16: false,
             l1_bytes: 32 << 10,
             l2_bytes: if vector_bytes >= 64 {
@@ -93,6 +96,21 @@ impl Machine {
             );
         }
         Ok(())
+    }
+
+    /// Whether its vectors are Arm's, which are short and many.
+    pub(crate) fn is_neon(&self) -> bool {
+        self.vector_bytes == 16 && self.vector_registers >= 32
+    }
+
+    /// Whether one instruction adds the products of pairs of `i16`.
+    pub(crate) fn dot_i16(&self) -> bool {
+        !self.is_neon()
+    }
+
+    /// Whether one instruction adds four products of some kind of bytes to a sum.
+    pub(crate) fn dot_bytes(&self) -> bool {
+        self.dot_u8_i8 || self.dot_i8_i8
     }
 
     /// Whether a store under a mask is as quick as any other, and one instruction packs the chosen lanes.

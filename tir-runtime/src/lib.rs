@@ -12,6 +12,7 @@ mod cache;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod host;
 mod kernel;
 mod plain;
 mod prepared;

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use tir_core::{Machine, Result, ensure};
 
+use crate::host::{Features, HOST};
+
 /// A back end, with the options that it compiles and runs under.
 ///
 /// ```
@@ -34,7 +36,7 @@ pub(crate) enum Backend {
 }
 
 /// The instructions that CPU code may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Isa {
     /// Cranelift alone, with what every CPU of this architecture that it supports has.
     Baseline,
@@ -42,28 +44,25 @@ pub(crate) enum Isa {
     Cranelift,
     Avx2,
     Avx512,
-}
-
-/// The extensions that CPU code may use. Code generators ask this, never the width of a vector.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Features {
-    /// A multiplication and an addition in one instruction.
-    pub fma: bool,
-    /// AVX2, with FMA, F16C, BMI1, BMI2 and LZCNT.
-    pub avx2: bool,
-    /// The F, VL, BW, DQ and CD parts of AVX-512, with all of `avx2`.
-    pub avx512: bool,
-    /// Dot products of bytes and of words: AVX-512's, or without `avx512`, AVX-VNNI.
-    pub vnni: bool,
-    /// AVX-512's dot products of `bf16`.
-    pub bf16: bool,
-    /// AVX-512's permutations of bytes across a whole register.
-    pub vbmi: bool,
-    /// AVX-512's counts of the ones in lanes of any size.
-    pub popcount: bool,
+    Neon,
 }
 
 impl Isa {
+    /// The widest that this CPU can run.
+    fn widest() -> Self {
+        let mut all = [Self::Avx512, Self::Avx2, Self::Neon].into_iter();
+        all.find(|isa| isa.runs_here()).unwrap_or(Self::Cranelift)
+    }
+
+    fn runs_here(self) -> bool {
+        match self {
+            Self::Baseline | Self::Cranelift => true,
+            Self::Avx2 => HOST.features.avx2,
+            Self::Avx512 => HOST.features.avx512,
+            Self::Neon => HOST.features.neon,
+        }
+    }
+
     /// What it requires, and those of its optional extensions that this CPU has.
     fn features(self) -> Features {
         let (none, host) = (Features::default(), HOST.features);
@@ -91,102 +90,14 @@ impl Isa {
                 popcount: host.popcount,
                 ..avx2
             },
+            Self::Neon if host.neon => host,
+            Self::Neon => Features::NEON,
         }
     }
 }
 
-/// What the CPU that runs this process has.
-#[derive(Clone, Copy)]
-struct Host {
-    features: Features,
-    /// First- and second-level data cache for each core, where the CPU says.
-    caches: Option<(usize, usize)>,
-}
-
-static HOST: LazyLock<Host> = LazyLock::new(Host::detect);
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
-
-impl Host {
-    /// The widest that it can run.
-    fn isa(&self) -> Isa {
-        match self.features {
-            Features { avx512: true, .. } => Isa::Avx512,
-            Features { avx2: true, .. } => Isa::Avx2,
-            _ => Isa::Cranelift,
-        }
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    fn detect() -> Self {
-        macro_rules! has {
-            ($($feature:tt),+) => { $(is_x86_feature_detected!($feature))&&+ };
-        }
-        let avx2 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt");
-        let avx512 = avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd");
-        let features = Features {
-            fma: has!("fma"),
-            avx2,
-            avx512,
-            vnni: if avx512 {
-                has!("avx512vnni")
-            } else {
-                avx2 && has!("avxvnni")
-            },
-            popcount: has!("avx512vpopcntdq", "avx512bitalg"),
-            bf16: has!("avx512bf16"),
-            vbmi: has!("avx512vbmi"),
-        };
-        Self {
-            features,
-            caches: data_cache(1).zip(data_cache(2)),
-        }
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    fn detect() -> Self {
-        Self {
-            features: Features {
-                fma: cfg!(target_arch = "aarch64"),
-                ..Features::default()
-            },
-            caches: None,
-        }
-    }
-}
-
-/// The bytes in this CPU's data cache of `level`, if it lists its caches.
-#[cfg(target_arch = "x86_64")]
-fn data_cache(level: u32) -> Option<usize> {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-
-    // Intel and AMD each list them at a leaf of their own, in the same form. The other leaf is
-    // empty, or past the last of its range.
-    const LEAVES: [u32; 2] = [4, 0x8000_001d];
-    const MOST_CACHES: u32 = 16;
-    let is_there = |leaf: &u32| *leaf <= __cpuid(leaf & 0x8000_0000).eax;
-    LEAVES.into_iter().filter(is_there).find_map(|leaf| {
-        let caches = (0..MOST_CACHES).map(|nth| __cpuid_count(leaf, nth));
-        listed_cache(caches.map(|cache| [cache.eax, cache.ebx, cache.ecx]), level)
-    })
-}
-
-/// The bytes in the data cache of `level`, from what `cpuid` says of each cache in turn.
-#[cfg(target_arch = "x86_64")]
-fn listed_cache(caches: impl Iterator<Item = [u32; 3]>, level: u32) -> Option<usize> {
-    const END: u32 = 0;
-    const INSTRUCTIONS: u32 = 2;
-    let [_, shape, sets] = caches
-        .take_while(|[kind, ..]| kind & 31 != END)
-        .find(|[kind, ..]| kind & 31 != INSTRUCTIONS && (kind >> 5) & 7 == level)?;
-    let (ways, partitions, line) = (shape >> 22, (shape >> 12) & 0x3ff, shape & 0xfff);
-    // Each field holds one less than its count.
-    [ways, partitions, line, sets]
-        .into_iter()
-        .try_fold(1, |bytes: usize, field| {
-            bytes.checked_mul(field as usize + 1)
-        })
-}
 
 impl Target {
     pub(crate) fn new(backend: Backend) -> Self {
@@ -199,7 +110,7 @@ impl Target {
 
     /// This CPU, with the widest vectors that it has.
     pub fn host() -> Self {
-        Self::new(Backend::Cpu(HOST.isa()))
+        Self::new(Backend::Cpu(Isa::widest()))
     }
 
     /// The interpreter, which is slow and defines what a program means.
@@ -227,6 +138,11 @@ impl Target {
         Self::new(Backend::Cpu(Isa::Avx512))
     }
 
+    /// An AArch64 CPU, with the dot products that this one has. Compiling fails on any other.
+    pub fn neon() -> Self {
+        Self::new(Backend::Cpu(Isa::Neon))
+    }
+
     /// Runs parallel loops on at most `threads` threads, the calling one included.
     ///
     /// The default is one for each core. The others come from the caller's `rayon` pool, whose size
@@ -250,7 +166,7 @@ impl Target {
         match self.backend {
             Backend::Interpreter => {}
             Backend::Cpu(isa) => ensure!(
-                isa <= HOST.isa(),
+                isa.runs_here(),
                 Environment,
                 "this CPU cannot run code for the target `{self}`"
             ),
@@ -266,7 +182,7 @@ impl Target {
     pub(crate) fn features(&self) -> Features {
         match self.backend {
             Backend::Cpu(isa) => isa.features(),
-            _ => HOST.isa().features(),
+            _ => Isa::widest().features(),
         }
     }
 
@@ -278,23 +194,7 @@ impl Target {
             machine.compute_capability = capability;
             return machine;
         }
-        let features = self.features();
-        let (vector_bytes, vector_registers) = match features {
-            Features { avx512: true, .. } => (64, 32),
-            Features { avx2: true, .. } => (32, 16),
-            _ if cfg!(target_arch = "aarch64") => (16, 32),
-            _ => (16, 16),
-        };
-        let mut machine = Machine::cpu(vector_bytes);
-        machine.vector_registers = vector_registers;
-        machine.fma = features.fma;
-        machine.dot_u8_i8 = features.vnni;
-        machine.dot_bf16 = features.bf16;
-        if let Some(caches) = HOST.caches {
-            (machine.l1_bytes, machine.l2_bytes) = caches;
-        }
-        machine.threads = self.threads;
-        machine
+        self.features().machine(self.threads)
     }
 }
 
@@ -319,30 +219,11 @@ impl Target {
             Backend::Cpu(Isa::Cranelift) => "cranelift",
             Backend::Cpu(Isa::Avx2) => "avx2",
             Backend::Cpu(Isa::Avx512) => "avx512",
+            Backend::Cpu(Isa::Neon) => "neon",
             #[cfg(feature = "c")]
             Backend::C => "c",
             #[cfg(feature = "cuda")]
             Backend::Cuda(_) => "cuda",
         }
-    }
-}
-
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests {
-    use super::listed_cache;
-
-    #[test]
-    fn sizes_come_from_the_list_of_caches() {
-        let caches = [
-            // 32 KiB of instructions, 48 KiB of data, and 512 KiB of both.
-            [0x122, 0x01c0_003f, 63],
-            [0x121, 0x02c0_003f, 63],
-            [0x143, 0x01c0_003f, 1023],
-            // The end, and what is past it.
-            [0, 0, 0],
-            [0x163, 0x03c0_003f, 32767],
-        ];
-        let sizes = [1, 2, 3].map(|level| listed_cache(caches.into_iter(), level));
-        assert_eq!(sizes, [Some(48 << 10), Some(512 << 10), None]);
     }
 }

@@ -1,9 +1,9 @@
 //! Products of narrow elements, of which one instruction takes several steps in each lane.
 //!
 //! ```text
-//! i32 += u8 * i8                  four steps, on some machines
+//! i32 += u8 * i8, or i8 * i8      four steps, on some machines
 //! i32 += (u8 & 15) * i8           four, on all that can add two such products in 16 bits
-//! i32 += (u8 - zero) * i8         two, for any factors that fit an `i16`
+//! i32 += (u8 - zero) * i8         two, on x86, for any factors that fit an `i16`
 //! f32 += bf16 * bf16              two, on some machines
 //! ```
 //!
@@ -17,7 +17,7 @@ use crate::Result;
 use crate::arith::Analyzer;
 use crate::cost::Stream;
 use crate::ext::*;
-use crate::ir::{Expr, ExprKind, Scalar};
+use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
 use crate::schedule::{fits_i16, loads_of, span_of, summed_products};
 use crate::span::Span;
 
@@ -68,15 +68,24 @@ impl Planner<'_> {
         matches!(having[..], [only] if only.scalar().is_int() && loaded_type(only) != Some(Scalar::I16))
     }
 
-    /// Moves the factors along the columns to unsigned bytes, if one instruction then takes four steps.
+    /// Moves the factors along the columns to bytes of another sign, if one instruction then takes four steps,
+    /// or if that takes their zero point away.
     pub(super) fn offset_to_bytes(&mut self, stage: &Stage) -> Result<Stage> {
         let column = stage.column().ok_or_else(unsuitable)?;
         let products = stage.products(column).ok_or_else(unsuitable)?;
         let lowest = products.iter().filter_map(|[factor, _]| span_of(factor));
-        let by = -lowest.map(|span| span.low).min().unwrap_or(0);
-        if by <= 0 || self.dot_depth(stage) != 2 || !self.are_bytes(&products, by) {
-            return Err(unsuitable());
-        }
+        let to_unsigned = -lowest.map(|span| span.low).min().unwrap_or(0);
+        let has_zero_point = |[factor, _]: &[Expr; 2]| matches!(factor.kind(), ExprKind::Binary(BinaryOp::Sub, _, zero) if zero.as_number().is_some());
+        let gains = match self.dot_depth(stage) {
+            4 => self.machine.dot_i8_i8 && products.iter().all(has_zero_point),
+            depth => depth == 2 || self.machine.dot_i8_i8,
+        };
+        let to_signed = self.machine.dot_i8_i8.then_some(to_unsigned - 128);
+        let mut offsets = [to_unsigned.max(0)]
+            .into_iter()
+            .chain(to_signed.filter(|_| self.dot_depth(stage) < 4));
+        let by = (offsets.find(|&by| gains && by != 0 && self.are_bytes(&products, by)))
+            .ok_or_else(unsuitable)?;
         let body = self.s.block_of(stage.block)?.body;
         let read = (loads_of(&body).iter()).position(|load| products[0][0].any(|it| it == *load));
         (self.s).offset_factor(stage.block, read.ok_or_else(unsuitable)?, by as i64)?;
@@ -92,8 +101,15 @@ impl Planner<'_> {
             let (a, b) = (span_of(first)?.plus(Span::point(by)), span_of(second)?);
             let have_signs = |a: Span, b: Span| a.fits(Scalar::U8) && b.fits(Scalar::I8);
             let pair = a.times(b)?.times(Span::point(2))?;
-            let is_exact = self.machine.dot_u8_i8 || pair.fits(Scalar::I16);
-            Some(is_exact && (have_signs(a, b) || have_signs(b, a)))
+            let is_exact =
+                self.machine.dot_u8_i8 || self.machine.dot_i16() && pair.fits(Scalar::I16);
+            let are_alike = [Scalar::I8, Scalar::U8]
+                .iter()
+                .any(|&it| a.fits(it) && b.fits(it));
+            Some(
+                is_exact && (have_signs(a, b) || have_signs(b, a))
+                    || are_alike && self.machine.dot_i8_i8,
+            )
         };
         products.iter().all(|factors| suit(factors) == Some(true))
     }
@@ -134,7 +150,8 @@ impl Planner<'_> {
                 return None;
             }
             I32 if widest == 1 && self.are_bytes(&products, 0) => 4,
-            I32 | U32 if products.iter().flatten().all(fits_i16) => 2,
+            U32 if widest == 1 && self.machine.dot_i8_i8 && self.are_bytes(&products, 0) => 4,
+            I32 | U32 if self.machine.dot_i16() && products.iter().flatten().all(fits_i16) => 2,
             F32 if are_loads_of(BF16)
                 && self.machine.dot_bf16
                 && !self.s.func().ok()?.is_strict() =>

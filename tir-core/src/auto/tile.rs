@@ -265,7 +265,7 @@ impl Planner<'_> {
                 last.length <= GUARDED_STEPS && steps.len() > 1
             }
             1 => last.length <= UNROLLED_STEPS && steps.len() > 1,
-            4 => last.length <= depth * UNROLLED_DOTS && !self.machine.dot_u8_i8,
+            4 => last.length <= depth * UNROLLED_DOTS && !self.machine.dot_bytes(),
             _ => false,
         };
         Ok(TileLoops {

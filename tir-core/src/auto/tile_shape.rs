@@ -168,7 +168,7 @@ impl Planner<'_> {
         };
         let has_other_arithmetic = match together {
             1 => sweep.nest.instructions() > 1,
-            _ => !self.machine.dot_u8_i8 && sweep.writes.iter().all(|it| it.buffer.elem.is_int()),
+            _ => !self.machine.dot_bytes() && sweep.writes.iter().all(|it| it.buffer.elem.is_int()),
         };
         // Each product of a step has its own two factors.
         let products = (sweep.products(column)).map_or(1, |all| all.len() as i64);

@@ -1,7 +1,7 @@
 //! What instructions and caches cost, for each width of vector.
 //!
 //! Throughputs and latencies are rounded from the uops.info tables: Zen 3 and Skylake for AVX2, Zen 4 and Ice Lake
-//! for AVX-512. Bandwidths are those of one core that reads an array in order.
+//! for AVX-512. For NEON they are from LLVM's model of a Neoverse V2, and have not been calibrated. Bandwidths are those of one core that reads an array in order.
 
 use crate::Machine;
 use crate::ir::Scalar;
@@ -91,6 +91,24 @@ const AVX512: Table = Table {
     ..AVX2
 };
 
+/// No access is masked, and no instruction gathers.
+const NEON: Table = Table {
+    issued_per_cycle: 6.0,
+    arithmetic_per_cycle: 4.0,
+    loads_per_cycle: 3.0,
+    stores_per_cycle: 2.0,
+    shuffle: 0.4,
+    shifted_lanes: 0.5,
+    packed_element: 1.5,
+    gathered_lane: 1.0,
+    scattered_lane: 1.0,
+    masked_store: 12.0,
+    long_product: 12.0,
+    divided_byte: 0.3,
+    counted_bits: 2.0,
+    ..AVX2
+};
+
 /// Cranelift's 128-bit vectors, which have no masked accesses.
 const PORTABLE: Table = Table {
     issued_per_cycle: 3.5,
@@ -156,6 +174,7 @@ impl Table {
         match machine.vector_bytes {
             64.. => &AVX512,
             32.. => &AVX2,
+            _ if machine.is_neon() => &NEON,
             _ => &PORTABLE,
         }
     }

@@ -44,6 +44,7 @@ pub(super) fn table_parts(elem: Scalar, entries: i64, machine: &Machine) -> i64 
     let reach = match (elem.bytes(), machine.vector_bytes) {
         (_, 64..) => 128,
         (4, _) => 32,
+        (_, _) if machine.is_neon() => 64,
         _ => 16,
     };
     (entries * elem.bytes() as i64 + reach - 1) / reach

@@ -233,7 +233,7 @@ where
             }
             Math::DotBf16 => {
                 let half = |n, at: u32| bf16::from_bits((bits(n) >> at) as u16).to_f32();
-                let add = |sum, at| half(1, at).mul_add(half(2, at), sum);
+                let add = |sum, at| libm::fmaf(half(1, at), half(2, at), sum);
                 Some(
                     [16, 0]
                         .into_iter()
@@ -246,7 +246,7 @@ where
             Math::IsFinite => Some(first.to_float().is_finite().into()),
             Math::Fma if ty != Scalar::F64 => {
                 let [a, b, c] = [0, 1, 2].map(|n| args[n].to_float() as f32);
-                Some(Self::from(a.mul_add(b, c)).cast(ty))
+                Some(Self::from(libm::fmaf(a, b, c)).cast(ty))
             }
             _ => Some(Self::from_float(
                 float_math(function, |n| args[n].to_float())?,
@@ -267,44 +267,45 @@ fn compare<T: PartialOrd>(op: BinaryOp, a: T, b: T) -> Number {
     })
 }
 
+/// By the `libm` crate, since each platform's own library has other last bits, and some are plainly wrong.
 fn float_math(function: Math, arg: impl Fn(usize) -> f64) -> Option<f64> {
     let x = arg(0);
     Some(match function {
         Math::Sqrt => x.sqrt(),
         Math::Rsqrt => x.sqrt().recip(),
-        Math::Cbrt => x.cbrt(),
-        Math::Exp => x.exp(),
-        Math::Exp2 => x.exp2(),
-        Math::ExpM1 => x.exp_m1(),
-        Math::Ln => x.ln(),
-        Math::Ln1p => x.ln_1p(),
-        Math::Log2 => x.log2(),
-        Math::Log10 => x.log10(),
+        Math::Cbrt => libm::cbrt(x),
+        Math::Exp => libm::exp(x),
+        Math::Exp2 => libm::exp2(x),
+        Math::ExpM1 => libm::expm1(x),
+        Math::Ln => libm::log(x),
+        Math::Ln1p => libm::log1p(x),
+        Math::Log2 => libm::log2(x),
+        Math::Log10 => libm::log10(x),
         // The other form overflows while the result is still above zero.
-        Math::Sigmoid if x < 0.0 => x.exp() / (1.0 + x.exp()),
-        Math::Sigmoid => (1.0 + (-x).exp()).recip(),
+        Math::Sigmoid if x < 0.0 => libm::exp(x) / (1.0 + libm::exp(x)),
+        Math::Sigmoid => (1.0 + libm::exp(-x)).recip(),
         Math::Erf => libm::erf(x),
-        Math::Sin => x.sin(),
-        Math::Cos => x.cos(),
-        Math::Tan => x.tan(),
-        Math::Asin => x.asin(),
-        Math::Acos => x.acos(),
-        Math::Atan => x.atan(),
-        Math::Sinh => x.sinh(),
-        Math::Cosh => x.cosh(),
-        Math::Tanh => x.tanh(),
+        Math::Sin => libm::sin(x),
+        Math::Cos => libm::cos(x),
+        Math::Tan => libm::tan(x),
+        Math::Asin => libm::asin(x),
+        Math::Acos => libm::acos(x),
+        Math::Atan => libm::atan(x),
+        Math::Sinh => libm::sinh(x),
+        Math::Cosh => libm::cosh(x),
+        Math::Tanh => libm::tanh(x),
         Math::Asinh => libm::asinh(x),
         Math::Acosh => libm::acosh(x),
         Math::Atanh => libm::atanh(x),
         Math::Floor => x.floor(),
         Math::Ceil => x.ceil(),
         Math::Trunc => x.trunc(),
-        Math::Round => x.round(),
+        Math::Round => libm::round(x),
         Math::RoundEven => x.round_ties_even(),
-        Math::Pow => x.powf(arg(1)),
-        Math::Atan2 => x.atan2(arg(1)),
-        Math::Hypot => x.hypot(arg(1)),
-        Math::Fma => x.mul_add(arg(1), arg(2)),
+        Math::Pow => libm::pow(x, arg(1)),
+        Math::Atan2 => libm::atan2(x, arg(1)),
+        Math::Hypot => libm::hypot(x, arg(1)),
+        Math::Fma => libm::fma(x, arg(1), arg(2)),
         _ => return None,
     })
 }

@@ -19,6 +19,8 @@ use crate::abi::{Entry, Executable, MachineCode, Sites};
 pub(super) struct Jit {
     module: ManuallyDrop<JITModule>,
     ids: Vec<FuncId>,
+    /// Each that is defined, with the bytes of its code.
+    sizes: Vec<(FuncId, usize)>,
     /// The bytes of stack that they take together.
     frames: usize,
     takes_scratch: bool,
@@ -41,6 +43,31 @@ fn failure(error: ModuleError) -> Error {
     }
 }
 
+/// Makes the instructions that were written at `start` those that a core fetches. On Arm that takes
+/// cleaning the data cache too, which Cranelift leaves to the kernel.
+///
+/// # Safety
+/// So many `bytes` there are readable.
+unsafe fn show_to_fetches(start: *const u8, bytes: usize) {
+    cfg_select! {
+        all(target_arch = "aarch64", target_vendor = "apple") => {
+            unsafe extern "C" {
+                fn sys_icache_invalidate(start: *const u8, bytes: usize);
+            }
+            // SAFETY: the caller's promise.
+            unsafe { sys_icache_invalidate(start, bytes) }
+        }
+        all(target_arch = "aarch64", target_os = "linux") => {
+            unsafe extern "C" {
+                fn __clear_cache(start: *const u8, end: *const u8);
+            }
+            // SAFETY: the caller's promise.
+            unsafe { __clear_cache(start, start.add(bytes)) }
+        }
+        _ => { _ = (start, bytes); }
+    }
+}
+
 impl Jit {
     /// Declares a function for each of `kinds`.
     pub fn new(isa: OwnedTargetIsa, kinds: impl Iterator<Item = Call>) -> Result<Self> {
@@ -51,6 +78,7 @@ impl Jit {
         let mut jit = Self {
             module: ManuallyDrop::new(JITModule::new(builder)),
             ids: Vec::new(),
+            sizes: Vec::new(),
             frames: 0,
             takes_scratch: false,
         };
@@ -67,6 +95,7 @@ impl Jit {
 
     pub fn define_wide(&mut self, id: FunctionId, code: &wide::MachineCode) -> Result<()> {
         self.frames += code.frame_bytes;
+        self.sizes.push((self.ids[id.0], code.bytes().len()));
         self.module
             .define_function_bytes(self.ids[id.0], wide::ALIGNMENT as u64, code.bytes(), &[])
             .map_err(failure)
@@ -101,6 +130,10 @@ impl Jit {
             .define_function(self.ids[id.0], &mut context)
             .map_err(failure)?;
         let code = context.take_compiled_code();
+        (self.sizes).extend(
+            code.iter()
+                .map(|code| (self.ids[id.0], code.code_buffer().len())),
+        );
         let frame = code.as_ref().and_then(|code| code.buffer.frame_layout());
         self.frames += frame.map_or(0, |frame| frame.frame_to_fp_offset as usize);
         let assembly = code.and_then(|code| code.vcode).unwrap_or_default();
@@ -109,6 +142,10 @@ impl Jit {
 
     pub fn finish(mut self, sites: Sites) -> Result<Native> {
         self.module.finalize_definitions().map_err(failure)?;
+        for &(id, size) in &self.sizes {
+            // SAFETY: the function's code is mapped, and is so long.
+            unsafe { show_to_fetches(self.module.get_finalized_function(id), size) };
+        }
         let address = self.module.get_finalized_function(self.ids[0]);
         // SAFETY: the first function was declared with the signature of an `Entry`.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };

@@ -28,30 +28,30 @@ pub(super) const REMAINDER: FloatFunction = float_function!(|x, y| x % y);
 /// What computes `math`, if no instruction does. Like the interpreter, `f32` goes by way of `f64`.
 pub(super) fn function(math: Math) -> Option<FloatFunction> {
     Some(match math {
-        Math::Cbrt => float_function!(|x, _| x.cbrt()),
-        Math::Exp => float_function!(|x, _| x.exp()),
-        Math::Exp2 => float_function!(|x, _| x.exp2()),
-        Math::ExpM1 => float_function!(|x, _| x.exp_m1()),
-        Math::Ln => float_function!(|x, _| x.ln()),
-        Math::Ln1p => float_function!(|x, _| x.ln_1p()),
-        Math::Log2 => float_function!(|x, _| x.log2()),
-        Math::Log10 => float_function!(|x, _| x.log10()),
+        Math::Cbrt => float_function!(|x, _| libm::cbrt(x)),
+        Math::Exp => float_function!(|x, _| libm::exp(x)),
+        Math::Exp2 => float_function!(|x, _| libm::exp2(x)),
+        Math::ExpM1 => float_function!(|x, _| libm::expm1(x)),
+        Math::Ln => float_function!(|x, _| libm::log(x)),
+        Math::Ln1p => float_function!(|x, _| libm::log1p(x)),
+        Math::Log2 => float_function!(|x, _| libm::log2(x)),
+        Math::Log10 => float_function!(|x, _| libm::log10(x)),
         Math::Erf => float_function!(|x, _| libm::erf(x)),
-        Math::Sin => float_function!(|x, _| x.sin()),
-        Math::Cos => float_function!(|x, _| x.cos()),
-        Math::Tan => float_function!(|x, _| x.tan()),
-        Math::Asin => float_function!(|x, _| x.asin()),
-        Math::Acos => float_function!(|x, _| x.acos()),
-        Math::Atan => float_function!(|x, _| x.atan()),
-        Math::Sinh => float_function!(|x, _| x.sinh()),
-        Math::Cosh => float_function!(|x, _| x.cosh()),
-        Math::Tanh => float_function!(|x, _| x.tanh()),
+        Math::Sin => float_function!(|x, _| libm::sin(x)),
+        Math::Cos => float_function!(|x, _| libm::cos(x)),
+        Math::Tan => float_function!(|x, _| libm::tan(x)),
+        Math::Asin => float_function!(|x, _| libm::asin(x)),
+        Math::Acos => float_function!(|x, _| libm::acos(x)),
+        Math::Atan => float_function!(|x, _| libm::atan(x)),
+        Math::Sinh => float_function!(|x, _| libm::sinh(x)),
+        Math::Cosh => float_function!(|x, _| libm::cosh(x)),
+        Math::Tanh => float_function!(|x, _| libm::tanh(x)),
         Math::Asinh => float_function!(|x, _| libm::asinh(x)),
         Math::Acosh => float_function!(|x, _| libm::acosh(x)),
         Math::Atanh => float_function!(|x, _| libm::atanh(x)),
-        Math::Pow => float_function!(|x, y| x.powf(y)),
-        Math::Atan2 => float_function!(|x, y| x.atan2(y)),
-        Math::Hypot => float_function!(|x, y| x.hypot(y)),
+        Math::Pow => float_function!(|x, y| libm::pow(x, y)),
+        Math::Atan2 => float_function!(|x, y| libm::atan2(x, y)),
+        Math::Hypot => float_function!(|x, y| libm::hypot(x, y)),
         _ => return None,
     })
 }
@@ -66,61 +66,61 @@ pub(super) fn called_by(inst: &Inst) -> Option<FloatFunction> {
     }
 }
 
-/// The type of a lane, which is computed in `f64`.
-pub(super) trait Lane: Copy + Into<f64> {
-    fn rounded(value: f64) -> Self;
-}
-
-impl Lane for f32 {
-    fn rounded(value: f64) -> Self {
-        value as f32
-    }
-}
-
-impl Lane for f64 {
-    fn rounded(value: f64) -> Self {
-        value
-    }
-}
-
-/// # Safety
-/// Each pointer is to so many `lanes`. They may be the same.
-pub(super) unsafe extern "C" fn each_lane<T: Lane>(
-    result: *mut T,
-    x: *const T,
-    y: *const T,
-    function: FloatFunction,
-    lanes: usize,
-) {
-    for lane in 0..lanes {
-        // SAFETY: the caller's promise.
-        unsafe {
-            *result.add(lane) = T::rounded(function((*x.add(lane)).into(), (*y.add(lane)).into()))
+macro_rules! each_lane {
+    ($abi:literal, $lane:ty) => {{
+        unsafe extern $abi fn each_lane(
+            result: *mut $lane,
+            x: *const $lane,
+            y: *const $lane,
+            function: FloatFunction,
+            lanes: usize,
+        ) {
+            for lane in 0..lanes {
+                // SAFETY: compiled code passes pointers to so many lanes.
+                unsafe { *result.add(lane) = function((*x.add(lane)).into(), (*y.add(lane)).into()) as $lane }
+            }
         }
+        each_lane as *const u8
+    }};
+    ($lane:ty) => {{
+        #[cfg(target_arch = "x86_64")]
+        let address = each_lane!("sysv64", $lane);
+        #[cfg(not(target_arch = "x86_64"))]
+        let address = each_lane!("C", $lane);
+        address
+    }};
+}
+
+/// A function of `(result, x, y, function, lanes)`, whose pointers may be the same. On x86-64 it has
+/// System V's convention, whatever the platform.
+pub(super) fn lane_by_lane(lane: Scalar) -> *const u8 {
+    match lane {
+        Scalar::F32 => each_lane!(f32),
+        _ => each_lane!(f64),
     }
 }
 
 /// What Cranelift calls in place of the instructions that old CPUs lack.
 pub(super) fn stand_in(call: LibCall) -> Option<*const u8> {
-    macro_rules! method {
-        ($float:ident::$method:ident($($arg:ident),+)) => {{
+    macro_rules! function {
+        ($float:ty, $owner:ident::$name:ident($($arg:ident),+)) => {{
             extern "C" fn function($($arg: $float),+) -> $float {
-                $float::$method($($arg),+)
+                $owner::$name($($arg),+)
             }
             function as *const u8
         }};
     }
     Some(match call {
-        LibCall::CeilF32 => method!(f32::ceil(x)),
-        LibCall::CeilF64 => method!(f64::ceil(x)),
-        LibCall::FloorF32 => method!(f32::floor(x)),
-        LibCall::FloorF64 => method!(f64::floor(x)),
-        LibCall::TruncF32 => method!(f32::trunc(x)),
-        LibCall::TruncF64 => method!(f64::trunc(x)),
-        LibCall::NearestF32 => method!(f32::round_ties_even(x)),
-        LibCall::NearestF64 => method!(f64::round_ties_even(x)),
-        LibCall::FmaF32 => method!(f32::mul_add(x, y, z)),
-        LibCall::FmaF64 => method!(f64::mul_add(x, y, z)),
+        LibCall::CeilF32 => function!(f32, f32::ceil(x)),
+        LibCall::CeilF64 => function!(f64, f64::ceil(x)),
+        LibCall::FloorF32 => function!(f32, f32::floor(x)),
+        LibCall::FloorF64 => function!(f64, f64::floor(x)),
+        LibCall::TruncF32 => function!(f32, f32::trunc(x)),
+        LibCall::TruncF64 => function!(f64, f64::trunc(x)),
+        LibCall::NearestF32 => function!(f32, f32::round_ties_even(x)),
+        LibCall::NearestF64 => function!(f64, f64::round_ties_even(x)),
+        LibCall::FmaF32 => function!(f32, libm::fmaf(x, y, z)),
+        LibCall::FmaF64 => function!(f64, libm::fma(x, y, z)),
         _ => return None,
     })
 }

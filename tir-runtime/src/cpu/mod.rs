@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! translate ─ promote ─ ends ─ ranges ─ thread ─ overwritten ─ masked ─ interleave ─ deinterleave ─ records ─ outline
-//!   ├─ legalize ─ wide        call-free nests, if the CPU has AVX2
+//!   ├─ legalize ─ wide        call-free nests, with AVX2 or NEON
 //!   └─ legalize ─ cranelift   everything else
 //! ```
 //!
@@ -16,7 +16,7 @@ mod passes;
 mod remarks;
 mod report;
 mod ssa;
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests;
 mod tier;
 mod translate;
@@ -36,6 +36,7 @@ pub use self::tier::Tier;
 use self::translate::Unit;
 use crate::Target;
 use crate::abi::{Executable, Sites};
+use crate::host::Features;
 use crate::target::{Backend, Isa};
 
 pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Executable>> {
@@ -46,9 +47,11 @@ pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Exec
 /// Compiles `entry` for AArch64 and drops the code, so that tests on other machines cover that
 /// back end. It needs the `arm64` feature of `cranelift-codegen`.
 pub fn compile_for_aarch64(module: &Module, entry: &str) -> Result<()> {
-    let tiers = Tiers::aarch64()?;
-    let lowered = lower(module, entry, &Options::new(tiers.machine))?;
-    Build::new(&lowered.module, &tiers, false).map(drop)
+    for tiers in Tiers::aarch64()? {
+        let lowered = lower(module, entry, &Options::new(tiers.machine))?;
+        Build::new(&lowered.module, &tiers, false)?;
+    }
+    Ok(())
 }
 
 /// The code generators to use.
@@ -67,16 +70,24 @@ impl Tiers {
         })
     }
 
-    fn aarch64() -> Result<Self> {
+    /// Those of the oldest Arm cores, and of the newest.
+    fn aarch64() -> Result<[Self; 2]> {
         let builder = cranelift_codegen::isa::lookup_by_name("aarch64-unknown-linux-gnu")
             .map_err(|cause| error!(Environment, "cannot generate code for AArch64: {cause}"))?;
-        let mut machine = Machine::cpu(16);
-        (machine.fma, machine.vector_registers, machine.threads) = (true, 32, 2);
-        Ok(Self {
-            cranelift: cranelift::configure(builder)?,
-            machine,
-            wide: None,
-        })
+        let cranelift = cranelift::configure(builder)?;
+        Ok([false, true].map(|is_new| {
+            let features = Features {
+                dotprod: is_new,
+                i8mm: is_new,
+                bf16: is_new,
+                ..Features::NEON
+            };
+            Self {
+                cranelift: cranelift.clone(),
+                machine: features.machine(2),
+                wide: wide::Compiler::new(features),
+            }
+        }))
     }
 }
 

@@ -12,6 +12,8 @@ pub enum Tier {
     Avx2,
     /// The wide tier, with AVX-512.
     Avx512,
+    /// The wide tier, with NEON.
+    Neon,
 }
 
 impl fmt::Display for Tier {
@@ -20,6 +22,7 @@ impl fmt::Display for Tier {
             Self::Cranelift => "cranelift",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
+            Self::Neon => "neon",
         })
     }
 }

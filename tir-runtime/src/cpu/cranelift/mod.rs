@@ -163,6 +163,7 @@ impl Abilities for Portable {
             Op::FromHalf | Op::ToHalf | Op::Reduce(_) | Op::Prefetch(_) => false,
             Op::MulHighRounded | Op::MulLowHalves | Op::MulAddBytes | Op::DotPairs => false,
             Op::Compress | Op::SumDifferences | Op::Saturate | Op::Lookup => false,
+            Op::Extremum(_) | Op::DotBytes(_) | Op::Unzip(_) | Op::Zip(_) => false,
             _ => true,
         }
     }

@@ -25,6 +25,16 @@ pub(super) fn saturate(
     let float = |value: i128| b.float(value as f64, ty);
     let fits_below = known.is_some_and(|x| x.low > min as f64 - 1.0);
     let fits_above = known.is_some_and(|x| x.high < (max + 1) as f64);
+    if abilities.converts_as_rust() && to.bytes() < 4 {
+        let whole = b.convert(x, Scalar::I32);
+        return match ty.is_vector() {
+            true => b.cast(Op::Saturate, whole, to),
+            false => b.convert(
+                b.min(b.max(whole, b.like(whole, min)), b.like(whole, max)),
+                to,
+            ),
+        };
+    }
     let truncate = |x| b.cast(Op::ConvertInRange, x, signed(to.bytes().max(4)));
     // This also turns NaN into the least value, which is right for unsigned types.
     let floored = if fits_below {

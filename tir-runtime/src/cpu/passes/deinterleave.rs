@@ -224,6 +224,21 @@ impl Window<'_> {
         b.emit(Op::Load(access), ty, &[self.base, b.word(0), b.always()])
     }
 
+    /// So many `lanes` at this `step`, as a channel of an access that parts them, if one stays inside.
+    fn channel(&self, from: i64, step: i64, lanes: u16) -> Option<Value> {
+        self.permuter
+            .has_access(step.try_into().ok()?, lanes)
+            .then_some(())?;
+        let ([first, past], length) = (self.member.inside, step * i64::from(lanes));
+        let start = (from - (from - first) % step).min(past - length);
+        let ty = self.scalar.x(lanes);
+        (start >= first && from - start < step).then(|| {
+            let loads =
+                Vec::from_iter((0..step).map(|nth| self.load(start + nth * i64::from(lanes), ty)));
+            (self.permuter.b).emit(Op::Unzip((from - start) as u8), ty, &loads)
+        })
+    }
+
     /// A register of these `lanes`. Those that are off hold anything.
     fn piece(&self, lanes: &[Option<i64>]) -> Value {
         let (permuter, count) = (&self.permuter, lanes.len() as u16);
@@ -240,8 +255,12 @@ impl Window<'_> {
             };
             return permuter.concatenate(&Vec::from_iter(lanes.chunks(length).map(row)));
         }
-        // An odd step puts each lane at a place of its own, so blends bring them into one vector.
         let step = lanes[0].zip(lanes[1]).map_or(0, |(a, b)| b - a);
+        let is_regular = (lanes.iter().zip(0..)).all(|(at, lane)| *at == Some(from + lane * step));
+        if is_regular && let Some(channel) = self.channel(from, step, count) {
+            return channel;
+        }
+        // An odd step puts each lane at a place of its own, so blends bring them into one vector.
         let crosses =
             permuter.is_free || permuter.crosses && (to - from <= count.into() || step % 2 != 0);
         let unit = if crosses {
@@ -286,7 +305,6 @@ impl Window<'_> {
         };
 
         let phase = from - start_of(from);
-        let is_regular = (lanes.iter().zip(0..)).all(|(at, lane)| *at == Some(from + lane * step));
         let fills = step == sources.len() as i64
             && width == i64::from(unit)
             && step <= width

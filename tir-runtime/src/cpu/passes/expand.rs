@@ -15,7 +15,7 @@ use tir_core::ext::*;
 use tir_core::ir::{BinaryOp, DType, Math, Scalar, UnaryOp};
 
 use super::interval::Interval;
-use super::{Abilities, compress, convert, divide, integers, prefix, scatter};
+use super::{Abilities, compress, convert, divide, integers, permute, prefix, scatter};
 use crate::cpu::ssa::{
     Branch, Builder, Copier, Expand, Function, Inst, Loop, Op, Region, Rewrite, Value, Values,
     signed, unsigned,
@@ -275,7 +275,8 @@ impl Expand for Rules<'_> {
             Op::Convert if ty.scalar.is_float() => convert::int_to_float(b, args[0], ty.scalar),
             Op::FromHalf => Some(convert::from_half(b, args[0])),
             Op::ToHalf => Some(convert::to_half(b, args[0])),
-            Op::Reduce(op) => Some(reduce(b, op, args[0])),
+            Op::Reduce(op) => Some(reduce(b, op, args[0], self.abilities)),
+            Op::Unzip(_) | Op::Zip(_) => Some(permute::channels(b, inst)),
             Op::Compress => Some(compress::expand(b, args[0], args[1], self.abilities)),
             Op::Extract(lane) if ty == Scalar::Bool => {
                 let chunk = b.ty(args[0]).lanes.min(64);
@@ -313,6 +314,24 @@ impl Rules<'_> {
             b.convert(b.binary(op, b.convert(x, wide), b.convert(y, wide)), scalar)
         };
         Some(match op {
+            Min | Max
+                if scalar.is_float() && integers::has(b, self.abilities, Op::Extremum(op), x) =>
+            {
+                // It ignores only a quiet NaN, which is the kind that arithmetic gives.
+                let quiet = |value| match b.inst(value).op {
+                    _ if self.interval(b, value).is_some() => value,
+                    Op::Binary(_)
+                    | Op::Extremum(_)
+                    | Op::Convert
+                    | Op::Math(Math::Fma | Math::Sqrt) => value,
+                    _ => b.emit(Op::Extremum(Max), ty, &[value; 2]),
+                };
+                let result = b.emit(Op::Extremum(op), ty, &[x, y].map(quiet));
+                if [x, y].iter().any(|&it| self.interval(b, it).is_some()) {
+                    self.never_nan.borrow_mut().insert(result);
+                }
+                result
+            }
             Min | Max if scalar.is_float() => {
                 // The machine's pick gives its second operand if either is NaN.
                 let pick = |x, y| {
@@ -412,6 +431,11 @@ impl Rules<'_> {
             Math::SaturatingAdd | Math::SaturatingSub => {
                 saturating(b, math == Math::SaturatingAdd, x, args[1])?
             }
+            Math::DotU8I8 if integers::has(b, self.abilities, Op::DotBytes(Scalar::I8), x) => {
+                let dot = |sum, left| b.emit(Op::DotBytes(Scalar::I8), ty, &[sum, left, args[2]]);
+                let lowest = b.like(x, 0x8080_8080u32);
+                b.sub(dot(x, b.xor(args[1], lowest)), dot(b.like(x, 0), lowest))
+            }
             Math::DotU8I8 => {
                 let halves = |value, scalar: Scalar| {
                     b.emit(Op::Reinterpret, scalar.x(2 * ty.lanes), &[value])
@@ -470,7 +494,7 @@ fn saturating(b: &Builder, is_add: bool, x: Value, y: Value) -> Option<Value> {
 }
 
 /// Combines the halves of `vector` until one lane is left.
-fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
+fn reduce(b: &Builder, op: BinaryOp, mut vector: Value, abilities: &dyn Abilities) -> Value {
     use BinaryOp::*;
     if let Some(mask) = b
         .mask_of_ones(vector)
@@ -485,6 +509,14 @@ fn reduce(b: &Builder, op: BinaryOp, mut vector: Value) -> Value {
         let DType { scalar, lanes, .. } = b.ty(vector);
         if lanes == 1 {
             return vector;
+        }
+        let whole = Inst {
+            op: Op::Reduce(op),
+            ty: scalar.into(),
+            args: [vector][..].into(),
+        };
+        if abilities.has(&b.function(), &whole) {
+            return b.emit(whole.op, whole.ty, &whole.args);
         }
         if scalar == Scalar::Bool && lanes <= 64 {
             let negated = b.operand_of(vector, &Op::Unary(UnaryOp::Not));

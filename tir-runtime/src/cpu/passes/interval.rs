@@ -71,7 +71,7 @@ impl Interval {
                 })
             }
             // Each ignores a NaN, and is then its other operand.
-            Op::Binary(op @ (BinaryOp::Min | BinaryOp::Max)) => {
+            Op::Binary(op @ (BinaryOp::Min | BinaryOp::Max)) | Op::Extremum(op) => {
                 let pick = if *op == BinaryOp::Min {
                     f64::min
                 } else {

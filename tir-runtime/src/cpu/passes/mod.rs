@@ -73,6 +73,21 @@ pub(super) trait Abilities {
     /// The bytes of the longest vector whose lanes one instruction truncates.
     fn truncated_bytes(&self) -> usize;
 
+    /// Whether one instruction widens either half of a register, even as it multiplies, or truncates two registers.
+    fn works_on_halves(&self) -> bool {
+        false
+    }
+
+    /// Whether one quick instruction gives Rust's `as i32` of a float.
+    fn converts_as_rust(&self) -> bool {
+        false
+    }
+
+    /// The most channels that one load parts, or one store interleaves.
+    fn interleaved_channels(&self) -> usize {
+        1
+    }
+
     /// Whether it can emit `inst`, once that is cut to the size of its registers.
     fn has(&self, function: &Function, inst: &Inst) -> bool;
 }

@@ -8,10 +8,30 @@
 use tir_core::ir::Scalar;
 
 use super::Abilities;
-use crate::cpu::ssa::{Builder, Value};
+use crate::cpu::ssa::{Builder, Inst, Op, Value};
 
 /// Bytes within which every machine shuffles cheaply.
 pub(super) const BLOCK: usize = 16;
+
+/// What [`Op::Zip`] or [`Op::Unzip`] gives.
+pub(super) fn channels(b: &Builder, inst: &Inst) -> Value {
+    let (lanes, step) = (inst.ty.lanes, inst.args.len() as u16);
+    let lane = |at: u16| {
+        let (operand, lane) = match inst.op {
+            Op::Zip(nth) => (
+                (u16::from(nth) * lanes + at) % step,
+                (u16::from(nth) * lanes + at) / step,
+            ),
+            Op::Unzip(own) => (
+                (at * step + u16::from(own)) / lanes,
+                (at * step + u16::from(own)) % lanes,
+            ),
+            _ => (0, at),
+        };
+        (inst.args[usize::from(operand)], lane)
+    };
+    b.assemble(&Vec::from_iter((0..lanes).map(lane)))
+}
 
 pub(super) struct Permuter<'a> {
     pub b: &'a Builder<'a>,
@@ -21,6 +41,8 @@ pub(super) struct Permuter<'a> {
     /// Whether one instruction takes any lanes of two registers, and whether one takes any lanes of one.
     pub is_free: bool,
     pub crosses: bool,
+    /// The most channels that one access interleaves.
+    channels: usize,
 }
 
 impl<'a> Permuter<'a> {
@@ -31,6 +53,7 @@ impl<'a> Permuter<'a> {
             block: Self::block(abilities, scalar),
             is_free: abilities.shuffles_freely(scalar.bytes()),
             crosses: scalar.bytes() >= 4,
+            channels: abilities.interleaved_channels(),
         }
     }
 
@@ -40,6 +63,12 @@ impl<'a> Permuter<'a> {
             false => BLOCK,
         };
         (bytes / scalar.bytes()) as u16
+    }
+
+    /// Whether one access moves so many interleaved `channels`, each of so many `lanes`.
+    pub fn has_access(&self, channels: usize, lanes: u16) -> bool {
+        let fills = lanes == self.register || 2 * lanes == self.register;
+        (2..=self.channels).contains(&channels) && fills && lanes > 1
     }
 
     /// Vectors of one type, end to end. Their count is a power of two.
@@ -162,6 +191,10 @@ impl<'a> Permuter<'a> {
     pub fn interleaved(&self, channels: &[Value]) -> Option<Vec<Value>> {
         let (b, step) = (self.b, channels.len() as u16);
         let count = b.ty(channels[0]).lanes;
+        if self.has_access(channels.len(), count) {
+            let zip = |nth| b.emit(Op::Zip(nth as u8), b.ty(channels[0]), channels);
+            return Some((0..step).map(zip).collect());
+        }
         let unit = match self.crosses && step % 2 == 1 {
             true => count,
             false => self.block.min(count),

@@ -38,7 +38,9 @@ pub(super) fn split(source: &Function, abilities: &dyn Abilities) -> Option<Func
     if !is_needed {
         return None;
     }
-    pass.find_short_loads();
+    if !abilities.works_on_halves() {
+        pass.find_short_loads();
+    }
     pass.nodes(&source.body.nodes);
     Some(builder.finish())
 }

@@ -155,12 +155,16 @@ pub(super) enum Op {
     /// Multiplies the two `u8` in each `i16` of one operand by the two `i8` of the other, and adds them.
     /// That sum must fit.
     MulAddBytes,
+    /// `[sum, a, b]`: adds the products of the four bytes in each `i32` of `a` and of `b`, which have this type.
+    DotBytes(Scalar),
     /// Adds up the distances between the eight `u8` in each `u64` of one operand and those of the other.
     SumDifferences,
     /// `if a < b { a } else { b }`.
     PickLess,
     /// `if a > b { a } else { b }`.
     PickGreater,
+    /// The minimum or the maximum of floats, neither of which is a signalling NaN.
+    Extremum(BinaryOp),
     Select,
     /// Rust's `as`.
     Convert,
@@ -181,9 +185,13 @@ pub(super) enum Op {
     Insert(u16),
     /// The chosen lanes of two vectors of one type, laid end to end.
     Shuffle(Rc<[u16]>),
+    /// This channel of as many as it has operands, which hold them interleaved, end to end.
+    Unzip(u8),
+    /// The `n`th vector of its operands interleaved.
+    Zip(u8),
     /// `[index, table]`: for each unsigned index, that lane of the table, or anything if it has none.
     Lookup,
-    /// `[index, table…]`: the same, in one or two registers that are at least as long as the index.
+    /// `[index, table…]`: the same, in up to four registers that are at least as long as the index.
     Permute,
     /// `[index, table]`: the same for bytes, each within its own block of 16.
     PermuteBlocks,
@@ -239,7 +247,10 @@ impl Op {
             self,
             Convert | ConvertInRange | FromHalf | ToHalf | MulAddPairs | RotateRight(_)
         ) || matches!(self, MulHighRounded | MulLowHalves | Average | Saturate)
-            || matches!(self, DotPairs | MulAddBytes | SumDifferences)
+            || matches!(
+                self,
+                DotPairs | DotBytes(_) | MulAddBytes | SumDifferences | Extremum(_)
+            )
     }
 
     pub fn access(&self) -> Option<Access> {

@@ -11,13 +11,13 @@ use super::super::{Build, Code, Tiers, wide};
 use super::awkward;
 use crate::Target;
 use crate::abi::Executable;
-use crate::target::Features;
+use crate::host::Features;
 
 /// Every tier that this CPU can run, with and without its optional extensions.
 fn tiers() -> Vec<(&'static str, Tiers)> {
     let with = |target: Target, change: fn(Features) -> Features| {
         let (mut tiers, features) = (Tiers::of(&target).unwrap(), change(target.features()));
-        (tiers.wide, tiers.machine.dot_u8_i8) = (wide::Compiler::new(features), features.vnni);
+        (tiers.wide, tiers.machine) = (wide::Compiler::new(features), features.machine(1));
         target.check_available().is_ok().then_some(tiers)
     };
     let all = [
@@ -43,6 +43,8 @@ fn tiers() -> Vec<(&'static str, Tiers)> {
             }),
         ),
         ("avx512", with(Target::avx512(), |it| it)),
+        ("early neon", with(Target::neon(), |_| Features::NEON)),
+        ("neon", with(Target::neon(), |it| it)),
     ];
     (all.into_iter())
         .filter_map(|(name, tiers)| Some((name, tiers?)))
@@ -65,9 +67,7 @@ fn check(source: &str, inputs: &[Array], result: Array, wanted: &str) {
     let (expected, _) = interpret(&module, "f", &args, &[]).unwrap();
     let expected = expected[inputs.len()].numbers();
 
-    let aarch64 = Tiers::aarch64().unwrap();
-    let lowered = lower(&module, "f", &Options::new(aarch64.machine)).unwrap();
-    Build::new(&lowered.module, &aarch64, false).unwrap();
+    crate::compile_for_aarch64(&module, "f").unwrap();
     for (name, tiers) in tiers() {
         let lowered = lower(&module, "f", &Options::new(tiers.machine)).unwrap();
         let build = Build::new(&lowered.module, &tiers, true).unwrap();

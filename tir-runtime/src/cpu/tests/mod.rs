@@ -61,19 +61,28 @@ impl Program {
             assert!(error.to_string().contains("it fails"), "{error}");
         }
 
-        Build::new(&module, &Tiers::aarch64().unwrap(), false).unwrap();
+        for tiers in Tiers::aarch64().unwrap() {
+            let build = Build::new(&module, &tiers, true).unwrap();
+            (build.emitted.iter()).for_each(|emitted| decodes(&emitted.code));
+        }
 
         for target in [
             Target::baseline(),
             Target::cranelift(),
             Target::avx2(),
             Target::avx512(),
+            Target::neon(),
         ] {
+            // Each kind of CPU is compiled for above, or on the machines that have it.
+            let is_x86 = target == Target::avx2() || target == Target::avx512();
+            if target.check_available().is_err() && !(is_x86 && cfg!(target_arch = "x86_64")) {
+                continue;
+            }
             let build = Build::new(&module, &Tiers::of(&target).unwrap(), true).unwrap();
             build
                 .emitted
                 .iter()
-                .for_each(|emitted| decodes(&emitted.code, target));
+                .for_each(|emitted| decodes(&emitted.code));
             if target.check_available().is_err() {
                 continue;
             }
@@ -117,14 +126,18 @@ fn tolerance(operation: &str) -> Tolerance {
 
 /// Checks that wide code is all valid instructions of the target's own encodings.
 #[cfg(feature = "asm")]
-fn decodes(code: &Code, target: Target) {
-    if let Code::Wide(code) = code {
-        super::wide::x86::listing::assert_decodes(code.text(), target == Target::avx512());
+fn decodes(code: &Code) {
+    use super::Tier;
+    use super::wide::{arm, x86};
+    match code {
+        Code::Wide(code) if code.tier == Tier::Neon => arm::listing::assert_decodes(code.text()),
+        Code::Wide(code) => x86::listing::assert_decodes(code.text(), code.tier == Tier::Avx512),
+        Code::Cranelift(..) => {}
     }
 }
 
 #[cfg(not(feature = "asm"))]
-fn decodes(_: &Code, _: Target) {}
+fn decodes(_: &Code) {}
 
 fn awkward(rng: &mut fastrand::Rng, ty: Scalar) -> Number {
     const FLOATS: [f64; 12] = [

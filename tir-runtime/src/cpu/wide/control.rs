@@ -189,6 +189,7 @@ impl<I: InstructionSet> Selector<'_, I> {
         }
         let (before, header, first) = (self.block, self.body.block(), self.body.hot.len());
         self.body[before].exit = Exit::Jump(header, inits);
+        let first_failure = self.body.cold.len();
         let outer = self.within.replace((self.body.loops, source.depth));
         self.body.loops += 1;
         self.start_with(header, &source.params);
@@ -202,6 +203,8 @@ impl<I: InstructionSet> Selector<'_, I> {
         if is_innermost {
             self.body[header].is_aligned = true;
             let blocks = self.body.hot[first..].to_vec();
+            let failures = self.body.cold[first_failure..].to_vec();
+            (self.isa).tidy_loop(&mut self.body, before, &blocks, &failures);
             pressure::load_again(&mut self.body, &blocks, self.isa);
             constants::hoist(&mut self.body, before, &blocks, self.isa);
             pressure::relieve(&mut self.body, before, &blocks, self.isa);

@@ -29,6 +29,8 @@ enum Place {
 pub(super) struct Folding {
     /// The uses of each value that are still to be selected.
     uses: Vec<u32>,
+    all_uses: Vec<u32>,
+    folds_loads: bool,
     places: Vec<Place>,
     /// The next value of each counter whose step is deferred, and the size of that step.
     pub steps: FxHashMap<Value, (Value, i64)>,
@@ -50,9 +52,12 @@ struct Users {
 const REPEATEDLY: u32 = u32::MAX;
 
 impl Folding {
-    pub fn of(function: &Function) -> Self {
+    pub fn of(function: &Function, folds_loads: bool) -> Self {
+        let uses = function.use_counts();
         let mut folding = Self {
-            uses: function.use_counts(),
+            all_uses: uses.clone(),
+            uses,
+            folds_loads,
             steps: FxHashMap::default(),
             places: vec![Place::AsWritten; function.value_count()],
         };
@@ -83,6 +88,7 @@ impl Folding {
                     if is_cold || tail.is_some() || *place == Place::Deferred {
                         (*place, time) = (Place::Deferred, REPEATEDLY);
                     } else if let Some(later) = (own.filter(|own| own.count == uses))
+                        .filter(|_| self.folds_loads || !matches!(inst.op, Op::Load(_)))
                         .and_then(|own| folded_time(function, inst, own, now))
                     {
                         (*place, time) = (Place::Folded, later);
@@ -149,6 +155,10 @@ impl Folding {
 
     pub fn is_last_use(&self, value: Value) -> bool {
         self.uses[value.index()] == 1
+    }
+
+    pub fn is_used_once(&self, value: Value) -> bool {
+        self.all_uses[value.index()] == 1
     }
 
     pub fn is_used(&self, value: Value) -> bool {

@@ -3,7 +3,7 @@
 use regalloc2::{PReg, PRegSet, RegClass};
 
 use super::layout::Layout;
-use super::mir::{Condition, Reg, Width};
+use super::mir::{Body, Condition, Label, Reg, Width};
 use super::select::Selector;
 use crate::cpu::passes::Abilities;
 use crate::cpu::ssa::{Inst, Value};
@@ -19,6 +19,9 @@ pub(super) trait InstructionSet: Abilities + Copy {
 
     /// An instruction of no bytes, whose operands only tell the allocator where values are.
     const NOTHING: Self::Code;
+
+    /// Whether arithmetic can take an operand from memory, so that a load may wait for its user.
+    const READS_MEMORY: bool;
 
     /// Its name in reports.
     fn tier(self) -> Tier;
@@ -39,6 +42,13 @@ pub(super) trait InstructionSet: Abilities + Copy {
 
     /// Returns `count - 1`, and the condition under which that is not zero.
     fn count_down(selector: &mut Selector<Self>, count: Reg) -> (Reg, Condition);
+
+    /// Improves the blocks of an innermost loop, given the one before it and those of its failures.
+    fn tidy_loop(self, _: &mut Body<Self::Code>, _before: Label, _: &[Label], _failures: &[Label]) {
+    }
+
+    /// Improves a function that has been selected whole.
+    fn tidy(self, _: &mut Body<Self::Code>) {}
 
     /// The bytes of a whole function, with its frame and its constants. An error says why there are none.
     fn encode(self, layout: &Layout<Self::Code>) -> Result<Encoded, String>;

@@ -71,7 +71,7 @@ impl Reg {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Address {
     pub base: Reg,
     pub index: Option<Reg>,
@@ -106,7 +106,7 @@ pub(super) struct Constant {
     pub width: Width,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Arg {
     Read(Reg),
     /// A register that is read, where memory would do as well.
@@ -164,6 +164,17 @@ impl Arg {
 pub(super) struct Inst<C> {
     pub code: C,
     pub args: SmallVec<[Arg; 4]>,
+}
+
+impl<C> Inst<C> {
+    pub fn touches_memory(&self) -> bool {
+        self.args.iter().any(|arg| matches!(arg, Arg::Memory(_)))
+    }
+
+    /// Whether it may write memory, which then comes first among its operands.
+    pub fn stores(&self) -> bool {
+        matches!(self.args.first(), Some(Arg::Memory(_)))
+    }
 }
 
 /// A condition on the flags. `Less` and `Greater` are signed; `Below` and `Above` are unsigned.

@@ -11,6 +11,7 @@
 //!       │ select      blocks on virtual registers       compute, access, test, count_down
 //!       ▼
 //!     mir::Body
+//!       │ tidy        what selection left over          tidy_loop, tidy
 //!       │ constants   into a loop's spare registers     registers, moves
 //!       │ pressure    invariants out of a full loop     registers, moves
 //!       │ allocate    regalloc2                         registers
@@ -23,9 +24,10 @@
 //! ```
 //!
 //! No stage knows any machine but through [`InstructionSet`]. A new instruction set is a folder
-//! beside [`x86`] that implements it, and a variant of [`Compiler`].
+//! beside [`x86`] and [`arm`] that implements it, and a variant of [`Compiler`].
 
 mod allocate;
+pub(super) mod arm;
 mod constants;
 mod control;
 mod extension;
@@ -44,23 +46,25 @@ use self::layout::Layout;
 use super::passes::{Abilities, legalize};
 use super::ssa::Function;
 use super::tier::Tier;
-use crate::target::Features;
+use crate::host::Features;
 
 /// The tier, for one instruction set.
 #[derive(Clone, Copy)]
 pub(super) enum Compiler {
     X86(x86::X86),
+    Arm(arm::Arm),
 }
 
 impl Compiler {
     /// `None` if Cranelift must compile everything for a CPU with these `features`.
     pub fn new(features: Features) -> Option<Self> {
-        x86::X86::new(features).map(Self::X86)
+        (x86::X86::new(features).map(Self::X86)).or(arm::Arm::new(features).map(Self::Arm))
     }
 
     pub fn abilities(&self) -> &dyn Abilities {
         match self {
             Self::X86(isa) => isa,
+            Self::Arm(isa) => isa,
         }
     }
 
@@ -73,6 +77,7 @@ impl Compiler {
     ) -> Result<(Function, MachineCode), String> {
         match self {
             Self::X86(isa) => compile(function, isa, verify),
+            Self::Arm(isa) => compile(function, isa, verify),
         }
     }
 }

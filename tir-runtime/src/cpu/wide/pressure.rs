@@ -134,9 +134,7 @@ pub(super) fn load_again<I: InstructionSet>(body: &mut Body<I::Code>, blocks: &[
     }
     let only_computes = |inst: &Inst<I::Code>| match inst.args.first() {
         Some(Arg::Write(_) | Arg::WriteEarly(_) | Arg::Update(..)) => true,
-        Some(Arg::Read(_) | Arg::Source(_)) => {
-            !inst.args.iter().any(|it| matches!(it, Arg::Memory(_)))
-        }
+        Some(Arg::Read(_) | Arg::Source(_)) => !inst.touches_memory(),
         _ => false,
     };
     for &block in blocks {

@@ -9,7 +9,8 @@ use super::extension::Extension;
 use super::folding::Folding;
 use super::isa::InstructionSet;
 use super::mir::{Arg, Body, Condition, Inst, Label, Reg, Width};
-use crate::cpu::ssa::{Function, Node, Op, Value, bytes};
+use crate::cpu::library::{self, FloatFunction};
+use crate::cpu::ssa::{self, Function, Node, Op, Value, bytes};
 
 pub(super) struct Selector<'a, I: InstructionSet> {
     pub function: &'a Function,
@@ -40,7 +41,10 @@ pub(super) fn select<I: InstructionSet>(
 ) -> Body<I::Code> {
     let mut body = Body::new();
     let (block, parameters) = (body.block(), [(); 2].map(|()| body.reg(Width::Int64)));
-    let (folding, regs) = (Folding::of(function), vec![None; function.value_count()]);
+    let (folding, regs) = (
+        Folding::of(function, I::READS_MEMORY),
+        vec![None; function.value_count()],
+    );
     let mut selector = Selector {
         function,
         isa,
@@ -63,6 +67,7 @@ pub(super) fn select<I: InstructionSet>(
         &[0, 1].map(|nth| Arg::WriteIn(parameters[nth], arguments[nth])),
     );
     selector.nodes(&function.body.nodes);
+    isa.tidy(&mut selector.body);
     selector.body
 }
 
@@ -159,6 +164,25 @@ impl<I: InstructionSet> Selector<'_, I> {
     /// Whether the innermost loop around this point defines `value`.
     pub fn is_local(&self, value: Value) -> bool {
         self.function.depth(value) >= self.within.map_or(0, |(_, depth)| depth)
+    }
+
+    /// A call of `function` for each lane, as one instruction: its result, two operands, and then the
+    /// last arguments of [`library::lane_by_lane`] and the address of that.
+    pub fn call_library(
+        &mut self,
+        code: I::Code,
+        inst: &ssa::Inst,
+        function: FloatFunction,
+    ) -> Reg {
+        let each_lane = library::lane_by_lane(inst.ty.scalar);
+        let operands = [0, inst.args.len() - 1].map(|nth| self.read(inst.args[nth]));
+        let numbers = [function as usize, inst.ty.lanes.into(), each_lane as usize];
+        let numbers = numbers.map(|it| Arg::Immediate(it as i64));
+        self.write(
+            code,
+            self.width(inst.ty),
+            &[&operands[..], &numbers].concat(),
+        )
     }
 
     fn compute(&mut self, value: Value) -> Reg {

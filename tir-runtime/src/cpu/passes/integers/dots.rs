@@ -26,6 +26,16 @@ const DEPTH: u32 = 6;
 /// With fewer lanes, a term is not worth folding.
 const FEWEST_LANES: u16 = 8;
 
+/// An instruction that multiplies bytes, and their types.
+type Bytes = (Op, [Scalar; 2]);
+
+const DOTS: &[Bytes] = &[
+    (Op::DotBytes(Scalar::I8), [Scalar::I8; 2]),
+    (Op::DotBytes(Scalar::U8), [Scalar::U8; 2]),
+    (Op::Math(Math::DotU8I8), [Scalar::U8, Scalar::I8]),
+    (Op::MulAddBytes, [Scalar::U8, Scalar::I8]),
+];
+
 /// One of the things that a term adds up.
 #[derive(Clone, Copy)]
 pub(super) struct Part {
@@ -247,7 +257,9 @@ impl Total<'_> {
         let (s, b) = (self.shaper, self.shaper.b);
         let (ty, lanes) = (b.ty(self.value), b.ty(factors[0]).lanes);
         let suits = ty.scalar.bytes() >= 4 && lanes >= FEWEST_LANES;
-        (suits && has(b, self.abilities, Op::MulAddPairs, factors[0])).then_some(())?;
+        let has = |op: &Op| has(b, self.abilities, op.clone(), factors[0]);
+        let (has_words, dots) = (has(&Op::MulAddPairs), DOTS.iter().filter(|(op, _)| has(op)));
+        (suits && (has_words || dots.clone().next().is_some())).then_some(())?;
         let facts = factors.map(|it| s.fact(it));
         let all = (facts[0].span.times(facts[1].span)?).times(Span::new(0, lanes.into()))?;
         if ty.scalar.bytes() == 8 && !self.is_ordered && all.fits(Scalar::I32) {
@@ -276,10 +288,8 @@ impl Total<'_> {
             let fit = [span.plus(Span::point(offset)), Span::point(offset)];
             (facts[nth].low == 1 && fit.iter().all(|it| it.fits(scalar))).then_some(offset)
         };
-        let has_dots = has(b, self.abilities, Op::Math(Math::DotU8I8), factors[0]);
-        let has_pairs = has(b, self.abilities, Op::MulAddBytes, factors[0]);
-        let arrangement = |left: usize| {
-            let offsets = [offset(left, Scalar::U8)?, offset(1 - left, Scalar::I8)?];
+        let arrangement = |(left, (op, scalars)): (usize, &'static Bytes)| {
+            let offsets = [offset(left, scalars[0])?, offset(1 - left, scalars[1])?];
             let spans = [left, 1 - left].map(|nth| facts[nth].span);
             let moved = offsets.iter().position(|&it| it != 0);
             let reach = [0, 1].map(|at| match offsets[at] {
@@ -287,28 +297,36 @@ impl Total<'_> {
                 offset => (spans[at].plus(Span::point(offset))).union(Span::point(offset)),
             });
             let pair = reach[0].times(reach[1])?.times(Span::point(2))?;
-            let is_exact = has_dots || has_pairs && pair.fits(Scalar::I16);
+            let is_exact = *op != Op::MulAddBytes || pair.fits(Scalar::I16);
             // The product of the constant is made once for all that share the other factor.
             let cost = moved.map_or(0, |at| 2 - u8::from(is_shared[[1 - left, left][at]]));
-            (is_exact && offsets.contains(&0)).then_some((cost, left, offsets, pair))
+            let rank = (*op == Op::MulAddBytes, cost);
+            (is_exact && offsets.contains(&0)).then_some((
+                rank,
+                op,
+                [(left, scalars[0]), (1 - left, scalars[1])],
+                offsets,
+                pair,
+            ))
         };
-        let in_bytes = ([0, 1].into_iter().filter_map(arrangement)).min_by_key(|it| it.0);
+        let choices = dots.flat_map(|bytes| [(0, bytes), (1, bytes)]);
+        let in_bytes = choices.filter_map(arrangement).min_by_key(|it| it.0);
         match in_bytes.filter(|_| !self.is_ordered || lanes >= 4 * ty.lanes) {
-            Some((_, left, offsets, pair)) => {
+            Some((_, op, sides, offsets, pair)) => {
                 // A masked lane is zero.
-                let pair = (!has_dots).then(|| pair.union(Span::point(0)));
-                let mut bytes = [(left, Scalar::U8), (1 - left, Scalar::I8)]
-                    .map(|(nth, scalar)| retyped(b, factors[nth], scalar));
+                let pair = pair.union(Span::point(0));
+                let mut bytes = sides.map(|(nth, scalar)| retyped(b, factors[nth], scalar));
                 let moved = usize::from(offsets[1] != 0);
                 bytes[1 - moved] = self.masked(part, bytes[1 - moved]);
                 let offset = b.like(bytes[moved], offsets[moved]);
                 bytes[moved] = b.add(bytes[moved], offset);
-                self.add_bytes(bytes, part.is_negated, pair);
+                self.add_bytes(op, bytes, part.is_negated, pair);
                 if offsets[moved] != 0 {
                     bytes[moved] = offset;
-                    self.add_bytes(bytes, !part.is_negated, pair);
+                    self.add_bytes(op, bytes, !part.is_negated, pair);
                 }
             }
+            None if !has_words => return None,
             None => {
                 let [x, y] = factors.map(|it| retyped(b, it, Scalar::I16));
                 let is_square = factors[0] == factors[1];
@@ -324,21 +342,18 @@ impl Total<'_> {
         Some(())
     }
 
-    /// Adds the products of `bytes`: in fours, or else in pairs that have this span.
-    fn add_bytes(&mut self, bytes: [Value; 2], is_negated: bool, pair: Option<Span>) {
-        let (b, op) = (self.shaper.b, Op::Math(Math::DotU8I8));
-        let Some(span) = pair else {
+    /// Adds the products of `bytes` by `op`: in fours, or else in pairs that have this `span`.
+    fn add_bytes(&mut self, op: &Op, bytes: [Value; 2], is_negated: bool, span: Span) {
+        let b = self.shaper.b;
+        if *op != Op::MulAddBytes {
             let fours = bytes.map(|it| regrouped(b, it, Scalar::I32));
-            if self.accumulate(&op, fours, is_negated).is_none() {
-                let sums = b.emit(
-                    op,
-                    b.ty(fours[0]),
-                    &[b.like(fours[0], 0), fours[0], fours[1]],
-                );
+            if self.accumulate(op, fours, is_negated).is_none() {
+                let args = [b.like(fours[0], 0), fours[0], fours[1]];
+                let sums = b.emit(op.clone(), b.ty(fours[0]), &args);
                 self.take(b.convert(sums, b.ty(self.value).scalar), is_negated);
             }
             return;
-        };
+        }
         let pairs = bytes.map(|it| regrouped(b, it, Scalar::I16));
         let (before, sums) = (self.value, b.emit(Op::MulAddBytes, b.ty(pairs[0]), &pairs));
         let last = (self.pairs.borrow().get(&before).copied())

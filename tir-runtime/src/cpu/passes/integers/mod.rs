@@ -65,7 +65,7 @@ fn is_integers(ty: DType) -> bool {
 }
 
 /// Whether the tier has `op` for vectors of the type of `like`.
-fn has(b: &Builder, abilities: &dyn Abilities, op: Op, like: Value) -> bool {
+pub(super) fn has(b: &Builder, abilities: &dyn Abilities, op: Op, like: Value) -> bool {
     let (ty, args) = (b.ty(like), [like; 2][..].into());
     abilities.has(&b.function(), &Inst { op, ty, args })
 }

@@ -75,7 +75,7 @@ pub(super) fn high_part(
             return product(Op::MulHigh, factors);
         }
         let fits = bits == 16 && by <= bits && span.high - span.low < 1 << bits;
-        if !fits || addend != 0 && !rounds {
+        if !fits || addend != 0 && !rounds || abilities.works_on_halves() {
             return None;
         }
         // The bits that are kept lie across both halves of the product.

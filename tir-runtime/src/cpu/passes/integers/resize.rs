@@ -18,6 +18,7 @@ const BLOCK: usize = 16;
 /// Whether one instruction gives a register of the low `size` bytes of lanes of type `from`.
 pub(super) fn truncates_quickly(from: DType, size: usize, abilities: &dyn Abilities) -> bool {
     match bytes(from) > abilities.vector_bytes() {
+        _ if abilities.works_on_halves() => true,
         true => abilities.permuted_bytes(size) > abilities.vector_bytes(),
         false => abilities.truncated_bytes() >= bytes(from),
     }
@@ -33,6 +34,9 @@ pub(super) fn truncate(b: &Builder, value: Value, to: Scalar, abilities: &dyn Ab
         );
         b.shuffle(parts, parts, (0..from.lanes).map(|lane| lane * step as u16))
     };
+    if abilities.works_on_halves() {
+        return b.convert(low_parts(unsigned(from.scalar.bytes() / 2)), to);
+    }
     if truncates_quickly(from, to.bytes(), abilities) {
         return low_parts(to);
     }

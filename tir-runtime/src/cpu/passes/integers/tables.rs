@@ -80,10 +80,13 @@ pub(super) fn expand(b: &Builder, index: Value, table: Value, abilities: &dyn Ab
     let register = |index: Value| {
         // Permutations across blocks begin at two blocks.
         let least = if is_in_blocks { BLOCK } else { 2 * BLOCK };
-        let width = (bytes(b.ty(index)).max(usize::from(entries) * size))
-            .clamp(least, abilities.vector_bytes());
+        let width = (bytes(b.ty(index))
+            .max(usize::from(entries) * size)
+            .max(least))
+        .min(abilities.vector_bytes());
         let lanes = (width / size) as u16;
-        let near = match is_in_blocks && ty.lanes > entries {
+        // Where a register is one block, an index past the table gives zero instead of wrapping.
+        let near = match (is_in_blocks || abilities.vector_bytes() == BLOCK) && ty.lanes > entries {
             true => b.and(index, b.like(index, entries - 1)),
             false => index,
         };

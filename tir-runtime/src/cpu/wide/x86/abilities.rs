@@ -79,7 +79,7 @@ impl Abilities for X86 {
             Op::Math(_) | Op::Reduce(_) => false,
             Op::Compress => self.features.avx512 && size >= 4 && (16..=64).contains(&bytes(ty)),
             Op::MulHigh => size == if is_vector { 2 } else { 8 },
-            Op::Saturate | Op::Lookup => false,
+            Op::Saturate | Op::Lookup | Op::Extremum(_) | Op::DotBytes(_) => false,
             Op::RotateRight(_) => !is_vector || self.features.avx512,
             Op::MulAddPairs => is_vector,
             Op::Convert if is_float => match inst.ty.scalar {

@@ -9,34 +9,17 @@
 
 use iced_x86::{Code, IcedError, Instruction, Register};
 use regalloc2::PReg;
-use tir_core::ir::Scalar;
 
 use super::X86;
 use super::encode::stack;
-use super::registers::register;
-use crate::cpu::library::{self, FloatFunction};
-use crate::cpu::ssa::Inst;
+use super::registers::{SYSTEM_V, register};
+use crate::cpu::passes::Abilities;
 use crate::cpu::wide::isa::InstructionSet;
 use crate::cpu::wide::layout::ALIGNMENT;
-use crate::cpu::wide::mir::{self, Arg, Body, MASK, Reg, VECTOR};
-use crate::cpu::wide::select::Selector;
+use crate::cpu::wide::mir::{self, Arg, Body, MASK, VECTOR};
 
 /// The code that stands for the whole sequence.
 pub(super) const LIBRARY_CALL: Code = Code::Call_rm64;
-
-impl Selector<'_, X86> {
-    pub(super) fn call_library(&mut self, inst: &Inst, function: FloatFunction) -> Reg {
-        let each_lane = match inst.ty.scalar {
-            Scalar::F32 => library::each_lane::<f32> as *const u8,
-            _ => library::each_lane::<f64> as *const u8,
-        };
-        let operands = [0, inst.args.len() - 1].map(|nth| self.read(inst.args[nth]));
-        let numbers = [function as usize, inst.ty.lanes.into(), each_lane as usize];
-        let numbers = numbers.map(|it| Arg::Immediate(it as i64));
-        let args = [&operands[..], &numbers].concat();
-        self.write(LIBRARY_CALL, self.width(inst.ty), &args)
-    }
-}
 
 /// The instructions of `call`, whose result and two operands are in `places`.
 pub(super) fn sequence(
@@ -46,7 +29,7 @@ pub(super) fn sequence(
     places: &[PReg],
 ) -> Result<Vec<Instruction>, IcedError> {
     use Register::{R8, RAX, RBP, RCX, RDI, RDX, RSI, RSP};
-    let mut saved = Vec::from_iter(isa.registers().volatile);
+    let mut saved = Vec::from_iter(SYSTEM_V.registers(isa.vector_registers()).volatile);
     saved.retain(|reg| reg.class() != MASK || isa.features.avx512);
     saved.sort_by_key(|reg| reg.class() != VECTOR);
     let mut slots = Vec::new();

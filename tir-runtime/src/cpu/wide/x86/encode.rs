@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
-use regalloc2::{Allocation, PReg};
+use regalloc2::{Allocation, PReg, RegClass};
 use smallvec::SmallVec;
 
 use super::calls::{self, LIBRARY_CALL};
@@ -14,7 +14,7 @@ use super::registers::register;
 use super::{X86, opcodes as x};
 use crate::cpu::wide::isa::{Encoded, InstructionSet, Moves};
 use crate::cpu::wide::layout::{ALIGNMENT, Destination, Item, Layout};
-use crate::cpu::wide::mir::{Arg, GENERAL, Inst, Width};
+use crate::cpu::wide::mir::{Arg, GENERAL, Inst, VECTOR, Width};
 
 /// A frame is touched this often as it grows, so that it cannot step over the guard page.
 const PAGE: usize = 4096;
@@ -135,18 +135,34 @@ impl Assembler<'_> {
         Ok(())
     }
 
+    /// The preserved registers of `class` that the function overwrites.
+    fn saved(&self, class: RegClass) -> Vec<PReg> {
+        let saved = self.layout.saved.iter().copied();
+        saved.filter(|reg| reg.class() == class).collect()
+    }
+
+    /// Where in the frame each preserved vector is kept, above the spills, and where they end.
+    fn vector_slots(&self) -> (Vec<(Register, usize)>, usize) {
+        let (saved, size) = (self.saved(VECTOR), Width::Vec128.bytes());
+        let offset = |nth: usize| self.layout.frame_bytes + nth * size;
+        let slots = (0..)
+            .zip(&saved)
+            .map(|(nth, &reg)| (register(reg, Width::Vec128), offset(nth)));
+        (slots.collect(), offset(saved.len()))
+    }
+
     /// Saves registers, and makes an aligned frame, with the old stack pointer just above it.
     fn enter(&mut self) -> Result {
         use Register::{RAX, RSP};
-        let layout = self.layout;
-        for &saved in &layout.saved {
+        for saved in self.saved(GENERAL) {
             self.put(Instruction::with1(
                 Code::Push_r64,
                 register(saved, Width::Int64),
             )?)?;
         }
-        if layout.frame_bytes > 0 {
-            let size = (layout.frame_bytes + size_of::<u64>()).next_multiple_of(ALIGNMENT);
+        let (vectors, end) = self.vector_slots();
+        if end > 0 {
+            let size = (end + size_of::<u64>()).next_multiple_of(ALIGNMENT);
             self.put(Instruction::with2(Code::Mov_r64_rm64, RAX, RSP)?)?;
             self.put(Instruction::with2(
                 Code::And_rm64_imm8,
@@ -154,35 +170,42 @@ impl Assembler<'_> {
                 -(ALIGNMENT as i32),
             )?)?;
             for start in (0..size).step_by(PAGE / 2) {
-                self.put(Instruction::with2(
-                    Code::Sub_rm64_imm32,
-                    RSP,
-                    (size - start).min(PAGE / 2) as i32,
-                )?)?;
+                let step = (size - start).min(PAGE / 2) as i32;
+                self.put(Instruction::with2(Code::Sub_rm64_imm32, RSP, step)?)?;
                 self.put(Instruction::with2(Code::Mov_rm64_r64, stack(0), RAX)?)?;
             }
+            self.put(Instruction::with2(Code::Mov_rm64_r64, stack(end), RAX)?)?;
+        }
+        for (vector, at) in vectors {
             self.put(Instruction::with2(
-                Code::Mov_rm64_r64,
-                stack(layout.frame_bytes),
-                RAX,
+                Code::VEX_Vmovups_xmmm128_xmm,
+                stack(at),
+                vector,
             )?)?;
         }
         Ok(())
     }
 
     fn leave(&mut self) -> Result {
-        let layout = self.layout;
-        if layout.body.streams {
+        if self.layout.body.streams {
             self.put(Instruction::with(Code::Sfence))?;
         }
-        if layout.frame_bytes > 0 {
+        let (vectors, end) = self.vector_slots();
+        for (vector, at) in vectors {
+            self.put(Instruction::with2(
+                Code::VEX_Vmovups_xmm_xmmm128,
+                vector,
+                stack(at),
+            )?)?;
+        }
+        if end > 0 {
             self.put(Instruction::with2(
                 Code::Mov_r64_rm64,
                 Register::RSP,
-                stack(layout.frame_bytes),
+                stack(end),
             )?)?;
         }
-        for &saved in layout.saved.iter().rev() {
+        for saved in self.saved(GENERAL).into_iter().rev() {
             self.put(Instruction::with1(
                 Code::Pop_r64,
                 register(saved, Width::Int64),

@@ -25,7 +25,7 @@ pub(super) fn disassemble(text: &[u8]) -> String {
 }
 
 /// Checks that `text` is all valid instructions, ends in a return, and has EVEX only if it may.
-#[cfg(all(test, unix))]
+#[cfg(test)]
 pub(in crate::cpu) fn assert_decodes(text: &[u8], may_have_evex: bool) {
     let last = decode(text).last().map(|last| last.code());
     assert_eq!(last, Some(iced_x86::Code::Retnq));

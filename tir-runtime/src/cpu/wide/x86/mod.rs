@@ -14,7 +14,6 @@ mod select;
 
 use iced_x86::Code;
 
-use self::registers::Convention;
 use super::isa::{Encoded, InstructionSet, Moves, Registers};
 use super::layout::Layout;
 use super::mir::{Condition, GENERAL, MASK, Reg, VECTOR, Width};
@@ -22,22 +21,17 @@ use super::select::Selector;
 use crate::cpu::passes::Abilities;
 use crate::cpu::ssa::{Inst, Value};
 use crate::cpu::tier::Tier;
-use crate::target::Features;
+use crate::host::Features;
 
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct X86 {
     features: Features,
-    convention: &'static Convention,
 }
 
 impl X86 {
-    /// `None` without AVX2, or on a platform whose calling convention it lacks.
+    /// `None` without AVX2.
     pub(super) fn new(features: Features) -> Option<Self> {
-        let convention = Convention::NATIVE?;
-        features.avx2.then_some(Self {
-            features,
-            convention,
-        })
+        features.avx2.then_some(Self { features })
     }
 }
 
@@ -45,6 +39,7 @@ impl InstructionSet for X86 {
     type Code = Code;
 
     const NOTHING: Code = Code::Zero_bytes;
+    const READS_MEMORY: bool = true;
 
     fn tier(self) -> Tier {
         if self.features.avx512 {
@@ -55,7 +50,7 @@ impl InstructionSet for X86 {
     }
 
     fn registers(self) -> Registers {
-        self.convention.registers(self.vector_registers())
+        registers::NATIVE.registers(self.vector_registers())
     }
 
     fn moves(self, width: Width) -> Moves<Code> {

@@ -1,5 +1,7 @@
 //! The registers, and how a calling convention divides them.
 
+use std::ops::Range;
+
 use iced_x86::Register;
 use regalloc2::PReg;
 
@@ -9,42 +11,53 @@ use crate::cpu::wide::mir::{GENERAL, MASK, VECTOR, Width};
 pub(super) const RAX: PReg = PReg::new(0, GENERAL);
 pub(super) const RDX: PReg = PReg::new(2, GENERAL);
 
-/// General registers, by their numbers in an encoding. No vector or mask register is preserved.
+/// Registers, by their numbers in an encoding. No mask register is preserved.
 pub(super) struct Convention {
     arguments: [usize; 2],
     volatile: &'static [usize],
     preserved: &'static [usize],
+    /// Those whose first 128 bits are.
+    preserved_vectors: Range<usize>,
 }
 
-const SYSTEM_V: Convention = Convention {
+pub(super) const SYSTEM_V: Convention = Convention {
     // `rdi` and `rsi`.
     arguments: [7, 6],
     volatile: &[0, 1, 2, 6, 7, 8, 9, 10, 11],
     preserved: &[3, 5, 12, 13, 14, 15],
+    preserved_vectors: 0..0,
 };
 
-impl Convention {
-    /// The one by which Cranelift's code calls a nest on this platform, if the tier has it.
-    pub const NATIVE: Option<&Self> = if cfg!(all(target_arch = "x86_64", not(windows))) {
-        Some(&SYSTEM_V)
-    } else {
-        None
-    };
+const WINDOWS: Convention = Convention {
+    // `rcx` and `rdx`.
+    arguments: [1, 2],
+    volatile: &[0, 1, 2, 8, 9, 10, 11],
+    preserved: &[3, 5, 6, 7, 12, 13, 14, 15],
+    preserved_vectors: 6..16,
+};
 
+/// The one by which Rust and Cranelift's code call a nest on this platform.
+pub(super) const NATIVE: Convention = if cfg!(windows) { WINDOWS } else { SYSTEM_V };
+
+impl Convention {
     pub fn registers(&self, vector_registers: usize) -> Registers {
         let general = |&number: &usize| PReg::new(number, GENERAL);
+        let vectors = |are_preserved: bool| {
+            (0..vector_registers)
+                .filter(move |number| self.preserved_vectors.contains(number) == are_preserved)
+                .map(|number| PReg::new(number, VECTOR))
+        };
         // `k0` cannot mask an instruction.
         let masks = (1..8).map(|number| PReg::new(number, MASK));
-        let vectors = (0..vector_registers).map(|number| PReg::new(number, VECTOR));
+        let volatile = self.volatile.iter().map(general).chain(masks);
         Registers {
-            volatile: (self
-                .volatile
+            volatile: volatile.chain(vectors(false)).collect(),
+            preserved: self
+                .preserved
                 .iter()
                 .map(general)
-                .chain(masks)
-                .chain(vectors))
-            .collect(),
-            preserved: self.preserved.iter().map(general).collect(),
+                .chain(vectors(true))
+                .collect(),
             arguments: self.arguments.each_ref().map(general),
         }
     }

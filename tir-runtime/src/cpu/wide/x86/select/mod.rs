@@ -14,6 +14,7 @@ use tir_core::ir::DType;
 
 use self::constants::imm8;
 use super::X86;
+use super::calls::LIBRARY_CALL;
 use super::opcodes::{self as x, General, Opcode};
 use crate::cpu::library;
 use crate::cpu::ssa::{Inst, Op, Value};
@@ -32,7 +33,9 @@ impl Selector<'_> {
         let inst = &self.function[value];
         let (ty, operand) = (inst.ty, self.function.operand_type(inst));
         match inst.op {
-            _ if let Some(function) = library::called_by(inst) => self.call_library(inst, function),
+            _ if let Some(function) = library::called_by(inst) => {
+                self.call_library(LIBRARY_CALL, inst, function)
+            }
             Op::Constant(_) | Op::Lanes(_) => self.constant(value),
             Op::Load(access) => self.load(inst, access),
             Op::Reinterpret => self.reinterpret(value),

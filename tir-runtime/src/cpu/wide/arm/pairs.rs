@@ -1,0 +1,70 @@
+//! Joins two loads, or two stores, of neighbouring registers' worth.
+//!
+//! ```text
+//! x = load [p + 16]; y = load [p + 32]   =>   x, y = load pair [p + 16]
+//! ```
+//!
+//! A load moves up past other loads, and a store down past nothing that touches memory.
+
+use super::immediates::is_pair_offset;
+use super::opcodes::{self as a, Code, Form};
+use crate::cpu::wide::mir::{Address, Arg, Block, Inst};
+
+/// The furthest that an access moves. Its register is taken for so much longer.
+const REACH: usize = 4;
+
+/// The register and the address of a load or a store that has no index.
+fn parts(inst: &Inst<Code>) -> Option<(Arg, Address)> {
+    match (inst.code.form, &inst.args[..]) {
+        (Form::Access(_), &[data, Arg::Memory(at)] | &[Arg::Memory(at), data]) => {
+            at.index.is_none().then_some((data, at))
+        }
+        _ => None,
+    }
+}
+
+/// The one instruction that does both.
+fn joined(first: &Inst<Code>, second: &Inst<Code>) -> Option<Inst<Code>> {
+    let mut both = [
+        parts(first)?,
+        parts(second).filter(|_| first.code == second.code)?,
+    ];
+    both.sort_by_key(|(_, at)| at.offset);
+    let [(low, at), (high, next)] = both;
+    let code = a::pair(first.code).filter(|_| at.base == next.base)?;
+    let Form::Pair(bytes) = code.form else {
+        return None;
+    };
+    let suits = next.offset - at.offset == bytes as i32 && is_pair_offset(at.offset.into(), bytes);
+    let args = match first.stores() {
+        true => [Arg::Memory(at), low, high],
+        false => [low, high, Arg::Memory(at)],
+    };
+    suits.then(|| Inst {
+        code,
+        args: args[..].into(),
+    })
+}
+
+pub(super) fn join(block: &mut Block<Code>) {
+    let mut done: Vec<Inst<Code>> = Vec::new();
+    'next: for inst in std::mem::take(&mut block.insts) {
+        let nearby = (0..done.len()).rev().take(REACH);
+        for at in nearby.filter(|_| parts(&inst).is_some()) {
+            if let Some(pair) = joined(&done[at], &inst) {
+                if inst.stores() {
+                    done.remove(at);
+                    done.push(pair);
+                } else {
+                    done[at] = pair;
+                }
+                continue 'next;
+            }
+            if done[at].stores() || inst.stores() && done[at].touches_memory() {
+                break;
+            }
+        }
+        done.push(inst);
+    }
+    block.insts = done;
+}
