@@ -167,6 +167,9 @@ enum Way<'k> {
 
 impl<O: Outputs> Ways<'_, O> {
     fn run(&mut self, bench: &mut Bench, settings: &Settings, ir: Module) -> Result<()> {
+        if bench.options.trace {
+            return self.trace(settings);
+        }
         let (target, ir) = (Target::installed(), Schedule::new(ir));
         let fixed = self.with_arguments(|passed| with_sizes_fixed(&ir, passed))?;
         let unscheduled = Kernel::compile(&fixed, target)?;
@@ -223,6 +226,21 @@ impl<O: Outputs> Ways<'_, O> {
         };
         row.print();
         bench.rows.push(row);
+        Ok(())
+    }
+
+    fn trace(&mut self, settings: &Settings) -> Result<()> {
+        self.sample(Way::Plain, 1)?;
+        println!("traced {}", settings.name);
+        for way in [Way::Plain, Way::Rust] {
+            self.restore();
+            mark_in_trace();
+            match way {
+                Way::Plain => (self.plain)(&mut self.outputs, 1),
+                _ => (self.rust)(&mut self.outputs, 1),
+            }?;
+            mark_in_trace();
+        }
         Ok(())
     }
 
@@ -321,6 +339,11 @@ impl<O: Outputs> Ways<'_, O> {
         }
         Ok(best.map(|best| best.as_secs_f64() / f64::from(calls)))
     }
+}
+
+#[inline(never)]
+fn mark_in_trace() {
+    black_box("mark");
 }
 
 /// `ir` with the sizes and integers fixed that a first plain call on `passed` would fix.

@@ -62,6 +62,9 @@ struct Options {
     /// Also checks and times each schedule that differs from the automatic one in one decision
     #[arg(long)]
     candidates: bool,
+    /// Times nothing, and calls each kernel and then its Rust between marks, for an emulator to trace
+    #[arg(long)]
+    trace: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,

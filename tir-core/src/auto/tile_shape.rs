@@ -160,9 +160,10 @@ impl Planner<'_> {
         let streams = depth <= SHALLOW
             && sweep.row(column).is_none()
             && sweep.vector_reads(column).any(is_strided);
-        // Each row of an operand needs an address register, unless its stride is a constant.
+        // Each row of an operand needs an address register, unless its stride is a constant. Arm has plenty.
         let most_rows = match row {
             _ if streams => 1,
+            _ if self.machine.is_neon() => 12,
             Some(row) if row.fixed => 8,
             _ => 6,
         };

@@ -354,3 +354,17 @@ fn a_block_within_a_moved_one_forgets_the_old_loops() {
         s.compute_at("t", i)
     });
 }
+
+#[test]
+fn a_tile_of_one_step_starts_an_empty_window() {
+    let program = "fn f<K>(x: &Buffer<i32, K>, y: &mut Buffer<i32, 7>) {
+        y.compute(|i| 5 + ((i - 2).max(0)..(i + 1).min(K)).map(|k| x[k]).sum::<i32>());
+    }";
+    keeps_meaning(program, |s| {
+        let [sum] = s.get_child_blocks("y")?;
+        let [k] = s.get_loops(sum)?;
+        let [_, _, inner] = s.split(k, [Some(1), None, Some(8)])?;
+        let [_, unit] = s.split(inner, [None, Some(1)])?;
+        s.blockize(unit).map(drop)
+    });
+}

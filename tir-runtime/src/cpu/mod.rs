@@ -45,9 +45,12 @@ pub(crate) fn compile(lowered: &Lowered, target: &Target) -> Result<Box<dyn Exec
 }
 
 /// Compiles `entry` for AArch64 and drops the code, so that tests on other machines cover that
-/// back end. It needs the `arm64` feature of `cranelift-codegen`.
+/// back end. On AArch64 itself it does nothing. It needs the `arm64` feature of `cranelift-codegen`.
 pub fn compile_for_aarch64(module: &Module, entry: &str) -> Result<()> {
-    for tiers in Tiers::aarch64()? {
+    for tiers in Tiers::aarch64()?
+        .into_iter()
+        .filter(|_| !cfg!(target_arch = "aarch64"))
+    {
         let lowered = lower(module, entry, &Options::new(tiers.machine))?;
         Build::new(&lowered.module, &tiers, false)?;
     }

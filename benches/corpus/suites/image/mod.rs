@@ -14,5 +14,7 @@ pub fn run(bench: &mut Bench) {
 
 /// The height and width of a frame.
 fn frame(bench: &mut Bench) -> [usize; 2] {
-    [bench.size(720), bench.size(bench.options.width.into())]
+    // A trace has a line for each block that runs.
+    let height = if bench.options.trace { 24 } else { 720 };
+    [bench.size(height), bench.size(bench.options.width.into())]
 }

@@ -63,6 +63,8 @@ pub(super) struct Lanes {
     pub needs_a_lane: bool,
     /// Whether to make what is quick, and not just what TVM would.
     pub is_for_machine: bool,
+    /// Whether no load has a mask on that machine, so that one is dropped wherever it can be.
+    pub lacks_masks: bool,
 }
 
 /// The first lane and the step between lanes, of a scalar or a `Ramp`.
@@ -135,6 +137,7 @@ impl Lanes {
             mask: None,
             needs_a_lane: false,
             is_for_machine: false,
+            lacks_masks: false,
         }
     }
 
@@ -360,7 +363,7 @@ impl Lanes {
         let (buffer, indices) = self.element(&load.buffer, &load.indices);
         self.loaded.insert(buffer.clone());
         let is_vector = indices.iter().any(|index| index.lanes() > 1);
-        let most = if is_vector {
+        let most = if is_vector && !self.lacks_masks {
             UNMASKED_ELEMENTS
         } else {
             i64::MAX

@@ -103,6 +103,7 @@ fn vectorize_within(
     };
     let lanes = &mut Lanes::new(&inner.var, inner.range.min.clone(), count, counter);
     lanes.is_for_machine = machine.is_some();
+    lanes.lacks_masks = machine.is_some_and(Machine::is_neon);
     let own = machine
         .map(|_| inner.body.allocated_buffers())
         .unwrap_or_default();

@@ -165,7 +165,7 @@ pub(super) fn blockize_loop(
     (outer.reads, outer.writes) = (relaxed(&inner.reads), relaxed(&inner.writes));
     if let Some(init) = inner.init.take() {
         tiling.check_init_moves(step, block, &parts)?;
-        outer.init = Some(tiling.init_nest(&inner, init, &loops));
+        outer.init = Some(tiling.init_nest([block, &inner], init, &loops));
         inner.reads.splice(..0, inner.writes.clone());
     }
     let around = |body, inner: &&Loop| inner.with_body(body).into();
@@ -397,13 +397,13 @@ impl Tiling {
         Ok(())
     }
 
-    /// The `init` of `block` for a whole tile.
-    fn init_nest(&self, block: &Block, init: Stmt, loops: &[&Loop]) -> Stmt {
+    /// The `init` of `block` for a whole tile. Its axes lack the loops of one step that the `original`'s have.
+    fn init_nest(&self, [original, block]: [&Block; 2], init: Stmt, loops: &[&Loop]) -> Stmt {
         let (reducing, spatial): (Vec<&Axis>, Vec<&Axis>) = block
             .axes
             .iter()
             .partition(|axis| axis.kind == AxisKind::Reduce);
-        let is_reducing = |var: &Var| feeds(block, var) == (true, false);
+        let is_reducing = |var: &Var| feeds(original, var) == (true, false);
         let guards = block.predicate.iter().flat_map(Expr::conjuncts);
         let kept = guards.filter(|guard| !guard.free_vars().iter().any(is_reducing));
         let mut body = Stmt::from(updated!(Block {

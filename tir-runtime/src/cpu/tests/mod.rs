@@ -61,7 +61,8 @@ impl Program {
             assert!(error.to_string().contains("it fails"), "{error}");
         }
 
-        for tiers in Tiers::aarch64().unwrap() {
+        let foreign = (!cfg!(target_arch = "aarch64")).then(|| Tiers::aarch64().unwrap());
+        for tiers in foreign.into_iter().flatten() {
             let build = Build::new(&module, &tiers, true).unwrap();
             (build.emitted.iter()).for_each(|emitted| decodes(&emitted.code));
         }

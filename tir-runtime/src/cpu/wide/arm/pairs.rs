@@ -6,6 +6,7 @@
 //!
 //! A load moves up past other loads, and a store down past nothing that touches memory.
 
+use super::WHOLE;
 use super::immediates::is_pair_offset;
 use super::opcodes::{self as a, Code, Form};
 use crate::cpu::wide::mir::{Address, Arg, Block, Inst};
@@ -47,10 +48,14 @@ fn joined(first: &Inst<Code>, second: &Inst<Code>) -> Option<Inst<Code>> {
 }
 
 pub(super) fn join(block: &mut Block<Code>) {
+    // Neoverse cores dispatch a pair of whole vectors in three slots, and two loads in two.
+    let is_hot = block.is_aligned;
+    let pays =
+        |inst: &Inst<Code>| parts(inst).is_some() && !(is_hot && inst.code == a::load(true, WHOLE));
     let mut done: Vec<Inst<Code>> = Vec::new();
     'next: for inst in std::mem::take(&mut block.insts) {
         let nearby = (0..done.len()).rev().take(REACH);
-        for at in nearby.filter(|_| parts(&inst).is_some()) {
+        for at in nearby.filter(|_| pays(&inst)) {
             if let Some(pair) = joined(&done[at], &inst) {
                 if inst.stores() {
                     done.remove(at);
