@@ -53,7 +53,7 @@ tir! {
     }
 
     /// The inputs are quantised too, so that the sum within a block is one of integers.
-    #[varies(M)]
+    #[varies(M, N, B)]
     pub fn linear_q8<M, N, B>(x: &Buffer<f32, M, B, BLOCK>, w: &Buffer<Q8, N, B>, y: &mut Buffer<f32, M, N>) {
         let xq = compute([M, B], |m, b| to_q8(|j| x[[m, b, j]]));
         y.compute(|m, n| (0..B).map(|b| {
@@ -63,7 +63,7 @@ tir! {
         }).sum());
     }
 
-    #[varies(M)]
+    #[varies(M, N, B)]
     pub fn linear_q4<M, N, B>(x: &Buffer<f32, M, B, BLOCK>, w: &Buffer<Q4, N, B>, y: &mut Buffer<f32, M, N>) {
         let xq = compute([M, B], |m, b| to_q8(|j| x[[m, b, j]]));
         y.compute(|m, n| (0..B).map(|b| {

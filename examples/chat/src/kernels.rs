@@ -8,7 +8,7 @@ tir! {
         y.compute(|m, k| w[[rows[m], k]] as f32);
     }
 
-    #[varies(M)]
+    #[varies(M, N, K)]
     pub fn linear_bf16<M, N, K>(x: &Buffer<f32, M, K>, w: &Buffer<bf16, N, K>, y: &mut Buffer<f32, M, N>) {
         y.compute(|m, n| (0..K).map(|k| x[[m, k]] * w[[n, k]] as f32).sum());
     }

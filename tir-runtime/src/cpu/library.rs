@@ -23,35 +23,49 @@ macro_rules! float_function {
     }};
 }
 
+/// Rust's own method, which is quicker than the `libm` crate and gives the bits that the caller's code does.
+/// Only MinGW's is passed over, since it is wrong for large arguments.
+macro_rules! platform {
+    ($method:ident, $portable:ident) => {
+        platform!(@ |x, _| x.$method(), libm::$portable(x))
+    };
+    ($method:ident, $portable:ident, y) => {
+        platform!(@ |x, y| x.$method(y), libm::$portable(x, y))
+    };
+    (@ |$x:ident, $y:pat_param| $own:expr, $portable:expr) => {
+        float_function!(|$x, $y| if cfg!(all(windows, target_env = "gnu")) { $portable } else { $own })
+    };
+}
+
 pub(super) const REMAINDER: FloatFunction = float_function!(|x, y| x % y);
 
 /// What computes `math`, if no instruction does. Like the interpreter, `f32` goes by way of `f64`.
 pub(super) fn function(math: Math) -> Option<FloatFunction> {
     Some(match math {
-        Math::Cbrt => float_function!(|x, _| libm::cbrt(x)),
-        Math::Exp => float_function!(|x, _| libm::exp(x)),
-        Math::Exp2 => float_function!(|x, _| libm::exp2(x)),
-        Math::ExpM1 => float_function!(|x, _| libm::expm1(x)),
-        Math::Ln => float_function!(|x, _| libm::log(x)),
-        Math::Ln1p => float_function!(|x, _| libm::log1p(x)),
-        Math::Log2 => float_function!(|x, _| libm::log2(x)),
-        Math::Log10 => float_function!(|x, _| libm::log10(x)),
+        Math::Cbrt => platform!(cbrt, cbrt),
+        Math::Exp => platform!(exp, exp),
+        Math::Exp2 => platform!(exp2, exp2),
+        Math::ExpM1 => platform!(exp_m1, expm1),
+        Math::Ln => platform!(ln, log),
+        Math::Ln1p => platform!(ln_1p, log1p),
+        Math::Log2 => platform!(log2, log2),
+        Math::Log10 => platform!(log10, log10),
         Math::Erf => float_function!(|x, _| libm::erf(x)),
-        Math::Sin => float_function!(|x, _| libm::sin(x)),
-        Math::Cos => float_function!(|x, _| libm::cos(x)),
-        Math::Tan => float_function!(|x, _| libm::tan(x)),
-        Math::Asin => float_function!(|x, _| libm::asin(x)),
-        Math::Acos => float_function!(|x, _| libm::acos(x)),
-        Math::Atan => float_function!(|x, _| libm::atan(x)),
-        Math::Sinh => float_function!(|x, _| libm::sinh(x)),
-        Math::Cosh => float_function!(|x, _| libm::cosh(x)),
-        Math::Tanh => float_function!(|x, _| libm::tanh(x)),
+        Math::Sin => platform!(sin, sin),
+        Math::Cos => platform!(cos, cos),
+        Math::Tan => platform!(tan, tan),
+        Math::Asin => platform!(asin, asin),
+        Math::Acos => platform!(acos, acos),
+        Math::Atan => platform!(atan, atan),
+        Math::Sinh => platform!(sinh, sinh),
+        Math::Cosh => platform!(cosh, cosh),
+        Math::Tanh => platform!(tanh, tanh),
         Math::Asinh => float_function!(|x, _| libm::asinh(x)),
         Math::Acosh => float_function!(|x, _| libm::acosh(x)),
         Math::Atanh => float_function!(|x, _| libm::atanh(x)),
-        Math::Pow => float_function!(|x, y| libm::pow(x, y)),
-        Math::Atan2 => float_function!(|x, y| libm::atan2(x, y)),
-        Math::Hypot => float_function!(|x, y| libm::hypot(x, y)),
+        Math::Pow => platform!(powf, pow, y),
+        Math::Atan2 => platform!(atan2, atan2, y),
+        Math::Hypot => platform!(hypot, hypot, y),
         _ => return None,
     })
 }

@@ -117,11 +117,14 @@ impl Program {
     }
 }
 
-/// Which NaN an operation gives, and which zero is the lesser, are unspecified.
+/// Which NaN an operation gives, and which zero is the lesser, are unspecified. So is the last bit of
+/// a function of the platform's library.
 fn tolerance(operation: &str) -> Tolerance {
-    match operation.contains("min") || operation.contains("max") {
-        true => Tolerance::Relative(0.0),
-        false => Tolerance::Bits,
+    let has = |names: &[&str]| names.iter().any(|name| operation.contains(name));
+    match () {
+        _ if has(&["min", "max"]) => Tolerance::Relative(0.0),
+        _ if has(&["cbrt", "exp", "ln", "tan", "pow"]) => Tolerance::Relative(4.0 * f64::EPSILON),
+        _ => Tolerance::Bits,
     }
 }
 
