@@ -3,9 +3,9 @@
     scripts/cross/aarch64 python3 benches/peers/arm_model.py products [--ggml FOLDER]
     scripts/cross/aarch64 python3 benches/peers/arm_model.py corpus [KERNELS]
 
-`products` models the innermost loop of each product. `corpus` has qemu trace one plain call and the same
-loops as rustc compiles them for that core, and models the instructions that ran. The model has no
-caches, and predicts every branch.
+`products` models the innermost loop of each product. `corpus` has qemu trace one plain call, and
+the same loops as rustc compiles them for that core, and models the instructions that ran. The
+model has no caches, and predicts every branch.
 """
 
 import argparse
@@ -40,7 +40,9 @@ Listing = list[tuple[int, str]]
 
 
 def run(*command: str | Path, given: str | None = None) -> str:
-    done = subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT)
+    done = subprocess.run(
+        command, input=given, stdout=subprocess.PIPE, text=True, check=True, cwd=ROOT
+    )
     return done.stdout
 
 
@@ -50,7 +52,12 @@ def tool(name: str) -> str:
 
 def built(*arguments: str) -> str:
     """The program that cargo builds."""
-    command = [os.environ.get("CARGO", "cargo"), "rustc", "--message-format=json-render-diagnostics", *arguments]
+    command = [
+        os.environ.get("CARGO", "cargo"),
+        "rustc",
+        "--message-format=json-render-diagnostics",
+        *arguments,
+    ]
     messages = map(json.loads, run(*command).splitlines())
     return str([it["executable"] for it in messages if it.get("executable")][-1])
 
@@ -59,8 +66,16 @@ def cycles(instructions: Iterable[str], iterations: int) -> float:
     """For one pass over them."""
     # Where a jump or a constant lies does not change its cost, and a call's is not modelled.
     near = r"^(b|b\.\w+|cbn?z|tbn?z|adrp?|ldr)(\s(?:[^\[]*,)?\s*)#?-?(0x[0-9a-f]+|\d+)$"
-    lines = (re.sub(near, r"\1\2.", line) for line in instructions if not line.startswith(("bl", "ret")))
-    command = [f"-mtriple={TRIPLE}", f"-mcpu={CORE}", f"-iterations={iterations}", "-all-views=false", "-summary-view"]
+    lines = (
+        re.sub(near, r"\1\2.", line) for line in instructions if not line.startswith(("bl", "ret"))
+    )
+    command = [
+        f"-mtriple={TRIPLE}",
+        f"-mcpu={CORE}",
+        f"-iterations={iterations}",
+        "-all-views=false",
+        "-summary-view",
+    ]
     summary = run(tool("llvm-mca"), *command, given="\n".join(lines))
     return int(re.findall(r"Total Cycles:\s+(\d+)", summary)[0]) / iterations
 
@@ -96,10 +111,19 @@ def ggml_rate(folder: Path, file: str, function: str) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "ggml.o")
         source = folder / "src/ggml-cpu/arch/arm" / file
-        flags = [f"--target={TRIPLE}", f"-mcpu={CORE}+nosve", "-O3", "-DNDEBUG", "-D_GNU_SOURCE", "-w"]
+        flags = [
+            f"--target={TRIPLE}",
+            f"-mcpu={CORE}+nosve",
+            "-O3",
+            "-DNDEBUG",
+            "-D_GNU_SOURCE",
+            "-w",
+        ]
         sysroot = f"--sysroot={os.environ['QEMU_LD_PREFIX'].split('/usr/')[0]}/"
         run(tool("clang"), *flags, sysroot, *includes, "-c", source, "-o", output)
-        text = run(tool("llvm-objdump"), "--no-show-raw-insn", f"--disassemble-symbols={function}", output)
+        text = run(
+            tool("llvm-objdump"), "--no-show-raw-insn", f"--disassemble-symbols={function}", output
+        )
     return product_rate(parsed(text), "dot")
 
 
@@ -109,7 +133,17 @@ def products(options: argparse.Namespace) -> None:
     for name, (kernel, sizes, product) in PRODUCTS.items():
         arguments = [f"--arg={size}={value}" for size, value in sizes.items()]
         file = f"benches/operators/{kernel}.tir"
-        text = run(*QEMU, tir, "emit", file, "--auto", "--threads=1", "--as=asm", "--constant=w", *arguments)
+        text = run(
+            *QEMU,
+            tir,
+            "emit",
+            file,
+            "--auto",
+            "--threads=1",
+            "--as=asm",
+            "--constant=w",
+            *arguments,
+        )
         rates[name] = max(
             product_rate(listing, product)
             for listing in map(parsed, re.split(r"^; u0", text, flags=re.MULTILINE))
@@ -119,7 +153,8 @@ def products(options: argparse.Namespace) -> None:
     # A dot product takes four steps in each lane.
     print(f"u8 x i8 against f32: {4 * rates['u8 x i8'] / rates['f32']:.2f}")
     for file, function in GGML.items() if options.ggml else []:
-        print(f"Q4_0 against {function}: {rates['Q4_0 x Q8_0, one row'] / ggml_rate(options.ggml, file, function):.2f}")
+        ratio = rates["Q4_0 x Q8_0, one row"] / ggml_rate(options.ggml, file, function)
+        print(f"Q4_0 against {function}: {ratio:.2f}")
 
 
 def traces(log: Iterable[str], mark: int) -> Iterator[list[str]]:
@@ -146,8 +181,14 @@ def traces(log: Iterable[str], mark: int) -> Iterator[list[str]]:
 
 def trace_cycles(words: list[str], shown: int) -> float:
     step = max(WINDOW, len(words) // WINDOWS)
-    sample = [word for start in range(0, len(words), step) for word in words[start + (step - WINDOW) // 2 :][:WINDOW]]
-    data = "\n".join(" ".join(f"{byte:#x}" for byte in bytes.fromhex(word)[::-1]) for word in sample)
+    sample = [
+        word
+        for start in range(0, len(words), step)
+        for word in words[start + (step - WINDOW) // 2 :][:WINDOW]
+    ]
+    data = "\n".join(
+        " ".join(f"{byte:#x}" for byte in bytes.fromhex(word)[::-1]) for word in sample
+    )
     text = run(tool("llvm-mc"), "--disassemble", f"-triple={TRIPLE}", f"-mcpu={CORE}", given=data)
     lines = [" ".join(line.split("//")[0].split()) for line in text.splitlines()]
     lines = [line for line in lines if line and line[0] != "."]
@@ -160,15 +201,33 @@ def corpus(options: argparse.Namespace) -> None:
     # At a fixed address, all that lies far above it is compiled code.
     flags = [f"-Ctarget-cpu={CORE}", "-Copt-level=3", "-Cdebug-assertions=off", "-Ccodegen-units=1"]
     flags += ["-Crelocation-model=static", "-Ctarget-feature=+crt-static"]
-    program = options.program or built("--profile", options.profile, "--bench", "corpus", "--", *flags)
+    program = options.program or built(
+        "--profile", options.profile, "--bench", "corpus", "--", *flags
+    )
     # The symbols of each object file follow its name.
     files = re.split(r" FILE .*", run(tool("llvm-readelf"), "--symbols", program))
     symbols = next(it for it in files if "mark_in_trace" in it)
-    own = {name: int(start, 16) for start, name in re.findall(r"(\w{16}) +\d+ FUNC +LOCAL .* (\S+)", symbols)}
+    own = {
+        name: int(start, 16)
+        for start, name in re.findall(r"(\w{16}) +\d+ FUNC +LOCAL .* (\S+)", symbols)
+    }
     mark = next(start for name, start in own.items() if "mark_in_trace" in name)
-    ranges = f"{min(own.values()):#x}..{max(own.values()) + (1 << 12):#x},{1 << 32:#x}..{1 << 48:#x}"
-    command = [*QEMU, "-d", "in_asm,exec,nochain", "-dfilter", ranges, program, "--trace", options.kernels]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as qemu:
+    ranges = (
+        f"{min(own.values()):#x}..{max(own.values()) + (1 << 12):#x},{1 << 32:#x}..{1 << 48:#x}"
+    )
+    command = [
+        *QEMU,
+        "-d",
+        "in_asm,exec,nochain",
+        "-dfilter",
+        ranges,
+        program,
+        "--trace",
+        options.kernels,
+    ]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as qemu:
         assert qemu.stdout and qemu.stderr
         times = [trace_cycles(trace, options.show) for trace in traces(qemu.stderr, mark)]
         names = re.findall(r"^traced (\w+)", qemu.stdout.read(), re.MULTILINE)
@@ -182,13 +241,25 @@ def corpus(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("what", choices=["products", "corpus"])
-    parser.add_argument("kernels", nargs="?", default="loops,image", help="suites, or parts of names")
-    parser.add_argument("--show", type=int, default=0, help="prints so many instructions of each trace")
-    parser.add_argument("--ggml", type=Path, help="the folder of ggml's source, to compile with Clang")
-    parser.add_argument("--program", type=Path, help="what it would build, if that is built already")
-    parser.add_argument("--profile", default="release", help="how to build tir, which does not change its code")
+    parser.add_argument(
+        "kernels", nargs="?", default="loops,image", help="suites, or parts of names"
+    )
+    parser.add_argument(
+        "--show", type=int, default=0, help="prints so many instructions of each trace"
+    )
+    parser.add_argument(
+        "--ggml", type=Path, help="the folder of ggml's source, to compile with Clang"
+    )
+    parser.add_argument(
+        "--program", type=Path, help="what it would build, if that is built already"
+    )
+    parser.add_argument(
+        "--profile", default="release", help="how to build tir, which does not change its code"
+    )
     options = parser.parse_args()
     {"products": products, "corpus": corpus}[options.what](options)
 

@@ -24,16 +24,19 @@ fn check(module: Module, sizes: &[(&str, i64)]) -> Schedule {
             .collect()
     };
     let shapes: Vec<Vec<usize>> = fixed.func().unwrap().buffers().map(shape).collect();
-    let mut last = fixed.clone();
+    let scheduled = |start: &Schedule, target: Target| {
+        let mut schedule = start.clone();
+        schedule.auto(&target.with_threads(2).machine()).unwrap();
+        schedule
+    };
     for (target, start) in [(Target::host(), &Schedule::new(&module))]
         .into_iter()
         .chain(tiers().map(|tier| (tier, &fixed)))
     {
-        last = start.clone();
-        last.auto(&target.with_threads(2).machine()).unwrap();
-        assert_same_outputs(&module, &last, target, &shapes);
+        assert_same_outputs(&module, &scheduled(start, target), target, &shapes);
     }
-    last
+    // What the cost model chooses depends on the machine.
+    scheduled(&fixed, Target::avx2())
 }
 
 fn has_loop(schedule: &Schedule, kind: LoopKind) -> bool {

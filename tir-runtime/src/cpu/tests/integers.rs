@@ -91,7 +91,11 @@ fn check(source: &str, inputs: &[Array], result: Array, wanted: &str) {
 }
 
 #[cfg(feature = "asm")]
-fn has_instruction<'a>(codes: impl Iterator<Item = &'a Code>, wanted: &str, source: &str) {
+pub(super) fn has_instruction<'a>(
+    codes: impl Iterator<Item = &'a Code>,
+    wanted: &str,
+    source: &str,
+) {
     let listings = codes.filter_map(|code| match code {
         Code::Wide(code) => Some(code.disassemble()),
         Code::Cranelift(..) => None,
@@ -108,7 +112,7 @@ fn has_instruction<'a>(codes: impl Iterator<Item = &'a Code>, wanted: &str, sour
 }
 
 #[cfg(not(feature = "asm"))]
-fn has_instruction<'a>(_: impl Iterator<Item = &'a Code>, _: &str, _: &str) {}
+pub(super) fn has_instruction<'a>(_: impl Iterator<Item = &'a Code>, _: &str, _: &str) {}
 
 fn scalar(name: &str) -> Scalar {
     *(Scalar::ELEMENTS.iter().find(|it| it.to_string() == name)).unwrap()

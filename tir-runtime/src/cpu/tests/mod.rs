@@ -5,6 +5,7 @@ mod failures;
 mod integers;
 mod lanes;
 mod memory;
+mod neon;
 mod operations;
 mod programs;
 mod scalars;

@@ -15,7 +15,7 @@ use crate::cpu::wide::mir::{Arg, Condition, Constant, GENERAL, Inst, VECTOR};
 /// A frame is touched this often as it grows, so that it cannot step over the guard page.
 const PAGE: usize = 4096;
 /// The bytes that a near reference reaches, and a far one.
-const NEAR: usize = 1 << 20;
+pub(super) const NEAR: usize = 1 << 20;
 const FAR: usize = 1 << 24;
 /// Innermost loops start at a multiple of so many instructions.
 const LOOP_ALIGNMENT: usize = 4;
@@ -45,7 +45,7 @@ pub(super) struct Assembler<'a> {
 }
 
 pub(super) fn encode(layout: &Layout<Code>, isa: Arm) -> Result<Encoded, String> {
-    for (is_far, reach) in [(false, NEAR), (true, FAR)] {
+    for (is_far, reach) in [(false, isa.near), (true, FAR)] {
         let out = Assembler {
             layout,
             isa,

@@ -11,7 +11,11 @@ fn words(text: &[u8]) -> impl Iterator<Item = (u64, u32)> {
 pub(super) fn disassemble(text: &[u8]) -> String {
     let line = |(at, word)| match decoder::decode(word) {
         Some(inst) => {
-            let text = inst.display_at(at).to_string();
+            let mut text = inst.display_at(at).to_string();
+            // The decoder calls every interleaving access one of four channels.
+            if text.starts_with("ld4") || text.starts_with("st4") {
+                text.replace_range(2..3, &(4 - (word >> 14 & 3)).to_string());
+            }
             format!(
                 "{at:6x}  {}\n",
                 Vec::from_iter(text.split_whitespace()).join(" ")

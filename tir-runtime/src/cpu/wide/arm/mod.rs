@@ -33,12 +33,15 @@ const HALF: usize = 8;
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct Arm {
     features: Features,
+    /// The bytes of the longest function that has near references. Tests lower it.
+    pub(in crate::cpu) near: usize,
 }
 
 impl Arm {
     /// `None` without NEON.
     pub(super) fn new(features: Features) -> Option<Self> {
-        features.neon.then_some(Self { features })
+        let near = encode::NEAR;
+        features.neon.then_some(Self { features, near })
     }
 }
 
