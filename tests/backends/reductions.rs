@@ -221,3 +221,19 @@ fn an_empty_reduction_starts_from_a_true_quotient() {
     let integers = |b: i32| [vec![3_i32.into(), b.into()], empty(Scalar::I32)].concat();
     dividing("i32").faults(integers(0), "by zero", integers(2));
 }
+
+#[test]
+fn a_term_that_names_no_lane_is_summed_in_both_copies_of_a_pretested_loop() {
+    let source = "fn f<N, M>(x: &Buffer<i32, M>, c: &Buffer<i32, 1>, total: &mut Buffer<i32, 1>, y: &mut Buffer<i32, N>) {
+        for outer in 0..(N + 63) / 64 {
+            #[vectorize]
+            for lane in 0..64 {
+                if outer * 64 + lane < N {
+                    total[0] -= c[0];
+                    y[outer * 64 + lane] += x[outer * 64 + lane + 2];
+                }
+            }
+        }
+    }";
+    program(source).agrees(&[&[0, 0], &[5, 7], &[64, 66], &[131, 140]]);
+}

@@ -253,7 +253,11 @@ impl Splitter<'_> {
                 && !stmt.same(site.stmt)
                 && !stmt.as_store().is_some_and(|it| keeps_apart(it, store))
         };
-        if self.contended.contains(&store.buffer)
+        // A copy of its loop shares the very statement, if that does not name the loop's variable.
+        let mut copies = 0;
+        outermost.visit(|stmt| copies += usize::from(stmt.same(site.stmt)));
+        if copies > 1
+            || self.contended.contains(&store.buffer)
             || !store.indices.iter().all(is_fixed)
             || outermost.any(touches_target)
         {
