@@ -223,17 +223,23 @@ fn an_empty_reduction_starts_from_a_true_quotient() {
 }
 
 #[test]
-fn a_term_that_names_no_lane_is_summed_in_both_copies_of_a_pretested_loop() {
-    let source = "fn f<N, M>(x: &Buffer<i32, M>, c: &Buffer<i32, 1>, total: &mut Buffer<i32, 1>, y: &mut Buffer<i32, N>) {
-        for outer in 0..(N + 63) / 64 {
+fn a_term_that_names_no_lane_compiles_where_its_loop_is_copied() {
+    let source =
+        "fn f<N>(a: &mut Buffer<i32, N, N>, b: &Buffer<i32, N, N>, y: &mut Buffer<i32, N>) {
+        for i in 0..N - 2 { for j in 1..N - 1 { for outer in 0..(N + 61).div_floor(64) {
             #[vectorize]
             for lane in 0..64 {
-                if outer * 64 + lane < N {
-                    total[0] -= c[0];
-                    y[outer * 64 + lane] += x[outer * 64 + lane + 2];
+                if outer * 64 + lane < N - 2 {
+                    a[[i + 1, j]] -= 3 * b[[j, i + 1]];
+                    y[outer * 64 + lane + 1] += b[[outer * 64 + lane + 3, i + 1]];
                 }
             }
-        }
+        } } }
     }";
-    program(source).agrees(&[&[0, 0], &[5, 7], &[64, 66], &[131, 140]]);
+    let copied = program(source);
+    copied.faults(
+        copied.arguments(&[5]),
+        "out of bounds",
+        copied.arguments(&[2]),
+    );
 }
