@@ -9,10 +9,11 @@
 
 use super::stage::Stage;
 use super::sweep::{Axis, Sweep};
+use super::tile_shape::NARROW;
 use super::{Planner, ceil_div, unsuitable};
 use crate::constants::{Steady, marked};
 use crate::cost::{Guesses, Stream, product};
-use crate::ir::{Buffer, Scalar};
+use crate::ir::Buffer;
 use crate::schedule::{divisor_of, loads_of};
 use crate::{Device, Result};
 
@@ -64,10 +65,11 @@ impl Planner<'_> {
 
     /// The vectors across one panel of a constant.
     pub(super) fn panel_vectors(&self, sweep: &Sweep, column: &Axis) -> i64 {
-        // Widening a half takes NEON as long as two products, so its tiles are best narrow and tall.
-        let has_halves = (sweep.vector_reads(column)).any(|read| read.buffer.elem == Scalar::F16);
-        let halving = 1 + i64::from(has_halves && self.machine.is_neon());
-        let width = (self.usual_width(sweep) / halving).min(column.length);
+        let width = match self.widens_slowly(sweep, column) {
+            true => NARROW * sweep.lanes(self.machine),
+            false => self.usual_width(sweep),
+        };
+        let width = width.min(column.length);
         ceil_div(width, sweep.lanes(self.machine))
     }
 

@@ -12,9 +12,13 @@ use super::sweep::{Axis, Stride, Sweep};
 use super::{Planner, ceil_div};
 use crate::cost::{Carried, Cut, Plan, Stream, Table, product};
 use crate::ir::LoopKind::{Serial, Unrolled, Vectorized};
+use crate::ir::Scalar;
 
 /// The widest tile, in vectors: enough to keep two pipelined multipliers busy with one row.
 pub(super) const MOST_VECTORS: i64 = 8;
+/// The vectors and the rows of the tallest tile, which only Arm has the registers for.
+pub(super) const NARROW: i64 = 2;
+const TALL: i64 = 12;
 /// A reduction of up to so many steps is over before the next tile has to wait for it.
 const SHALLOW: i64 = 16;
 
@@ -163,7 +167,7 @@ impl Planner<'_> {
         // Each row of an operand needs an address register, unless its stride is a constant. Arm has plenty.
         let most_rows = match row {
             _ if streams => 1,
-            _ if self.machine.is_neon() => 12,
+            _ if self.machine.is_neon() => TALL,
             Some(row) if row.fixed => 8,
             _ => 6,
         };
@@ -197,7 +201,11 @@ impl Planner<'_> {
             false => 1,
         };
         let fits_panels = |vectors: &i64| vectors % panel == 0;
-        let widths = (1..=breadth.min(MOST_VECTORS))
+        let widest = match height >= TALL && self.widens_slowly(sweep, column) {
+            true => NARROW,
+            false => MOST_VECTORS,
+        };
+        let widths = (1..=breadth.min(widest))
             .filter(is_usable)
             .filter(fits_panels);
         let tiles = widths.flat_map(|vectors| {
@@ -228,6 +236,12 @@ impl Planner<'_> {
             dot_depth: self.dot_depth(sweep),
             ..Plan::new(cuts)
         }
+    }
+
+    /// Whether each vector along `column` takes as long to widen as two products, so that many rows should share it.
+    pub(super) fn widens_slowly(&self, sweep: &Sweep, column: &Axis) -> bool {
+        let mut reads = sweep.vector_reads(column);
+        self.machine.is_neon() && reads.any(|read| read.buffer.elem == Scalar::F16)
     }
 
     /// The columns of a tile that fills the registers.
