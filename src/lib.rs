@@ -139,12 +139,13 @@ pub mod cuda {
     //!
     //! A kernel compiled for [`Target::cuda`](crate::Target::cuda) takes host arrays, which it copies to
     //! the GPU and back, or else a [`View`] or a [`ViewMut`] of device memory for each buffer, which it
-    //! uses where it lies.
+    //! uses where it lies. A plain call on such views runs on their GPU.
 
     #[doc(no_inline)]
     pub use tir_runtime::cuda::cudarc;
     pub use tir_runtime::cuda::{
-        Assembly, Memory, MemoryMut, View, ViewMut, assemble, default_stream, source,
+        Assembly, LaunchReport, Memory, MemoryMut, Report, View, ViewMut, assemble, default_stream,
+        release_memory, report, source,
     };
 }
 

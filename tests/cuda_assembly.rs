@@ -2,12 +2,14 @@
 
 #![cfg(feature = "cuda")]
 
-#[path = "cuda/automatic.rs"]
-mod automatic;
 #[path = "cuda/dlight.rs"]
 mod dlight;
+#[path = "cuda/formulas.rs"]
+mod formulas;
 #[path = "../benches/gpu/kernels.rs"]
 mod kernels;
+#[path = "cuda/launches.rs"]
+mod launches;
 #[path = "cuda/programs.rs"]
 mod programs;
 #[path = "cuda/schedules.rs"]
@@ -18,16 +20,21 @@ use tir::cuda::{Assembly, assemble};
 use tir::ir::Module;
 use tir::{ErrorKind, Target};
 
-fn assembled(module: &Module, capability: u32) -> Option<Assembly> {
-    match assemble(module, Target::cuda_for(capability)) {
+/// Nothing, if there is no NVRTC.
+fn unless_absent<T>(result: tir::Result<T>) -> Option<T> {
+    match result {
         Err(error)
             if error.kind() == ErrorKind::Environment && std::env::var_os("CI").is_none() =>
         {
             println!("skipped: {error}");
             None
         }
-        result => Some(result.unwrap_or_else(|error| panic!("{error}\n{module}"))),
+        result => Some(result.unwrap_or_else(|error| panic!("{error}"))),
     }
+}
+
+fn assembled(module: &Module, capability: u32) -> Option<Assembly> {
+    unless_absent(assemble(module, Target::cuda_for(capability)))
 }
 
 fn check([_, module]: [&Module; 2], _sizes: &[&[i64]], _expected: &[&str]) {

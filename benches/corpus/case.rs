@@ -172,6 +172,13 @@ impl<O: Outputs> Ways<'_, O> {
         }
         let (target, ir) = (Target::installed(), Schedule::new(ir));
         let fixed = self.with_arguments(|passed| with_sizes_fixed(&ir, passed))?;
+        #[cfg(all(feature = "cuda", target_os = "linux"))]
+        if bench.options.cuda {
+            return match bench.sweep {
+                Some(_) => self.check_on_gpu(settings, [&fixed, &ir]),
+                None => crate::cuda::print_launches(settings.name, &fixed),
+            };
+        }
         let unscheduled = Kernel::compile(&fixed, target)?;
         let wanted = self.outcome(Way::Rust)?;
         let mut check = |what, way| {
@@ -224,8 +231,29 @@ impl<O: Outputs> Ways<'_, O> {
             one_thread,
             compiling,
         };
+        if bench.rows.is_empty() {
+            crate::print_head();
+        }
         row.print();
         bench.rows.push(row);
+        Ok(())
+    }
+
+    /// Open sizes are taken to be large, so those get the launches of large arrays.
+    #[cfg(all(feature = "cuda", target_os = "linux"))]
+    fn check_on_gpu(&mut self, settings: &Settings, plain: [&Schedule; 2]) -> Result<()> {
+        let wanted = self.outcome(Way::Rust)?;
+        println!("{}", settings.name);
+        for (plain, what) in plain
+            .into_iter()
+            .zip(["with fixed sizes", "with open sizes"])
+        {
+            let kernel = crate::cuda::compiled(plain).context(what)?;
+            let found = self.outcome(Way::Compiled(&kernel));
+            let found = found.with_context(|| format!("{what}: {}", crate::cuda::findings()))?;
+            // A GPU also reorders the sums that a CPU leaves alone.
+            compare(&found, &wanted, settings.tolerance.max(1e-6)).context(what)?;
+        }
         Ok(())
     }
 

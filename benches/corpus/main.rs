@@ -19,8 +19,13 @@
 //! ```
 
 mod case;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
 mod data;
 mod peer;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[path = "../../tests/cuda/stand_in/mod.rs"]
+mod stand_in;
 mod suites;
 mod table;
 
@@ -47,6 +52,9 @@ struct Options {
     /// The seed of the sweep's sizes
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// The largest of the sweep's sizes
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u8).range(1..))]
+    largest: u8,
     /// The threads of tir and of the libraries. Plain Rust has one
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     threads: u8,
@@ -65,6 +73,10 @@ struct Options {
     /// Times nothing, and calls each kernel and then its Rust between marks, for an emulator to trace
     #[arg(long)]
     trace: bool,
+    /// Times nothing, and lists each kernel's launches. In a sweep it runs them, on a GPU or on the stand-in
+    #[cfg(all(feature = "cuda", target_os = "linux"))]
+    #[arg(long)]
+    cuda: bool,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -88,7 +100,7 @@ impl Bench {
         let Some(rng) = &mut self.sweep else {
             return black_box(full);
         };
-        let most = [4, 20, 70, 200][rng.usize(..4)];
+        let most = [4, 20, 70, 200][rng.usize(..4)].min(self.options.largest.into());
         rng.usize(1..=full.min(most))
     }
 
@@ -117,10 +129,6 @@ fn main() -> Result<()> {
         failures: 0,
         options,
     };
-    if bench.sweep.is_none() {
-        warn_of_an_unfair_build();
-        table::print_head(Target::installed());
-    }
     for _ in 0..bench.options.sweep.unwrap_or(1) {
         for (name, run) in suites::ALL {
             bench.suite = name;
@@ -132,6 +140,12 @@ fn main() -> Result<()> {
     ensure!(bench.failures == 0, "{} checks failed", bench.failures);
     println!("{} checks passed", bench.checked);
     Ok(())
+}
+
+/// What comes before the first row of timings.
+fn print_head() {
+    warn_of_an_unfair_build();
+    table::print_head(Target::installed());
 }
 
 fn warn_of_an_unfair_build() {

@@ -51,22 +51,18 @@ impl Cublas {
         }
     }
 
-    /// `c = a * b` for square, row-major matrices of `f32` or `f16`.
+    /// `c = a * b` for row-major matrices of `f32` or `f16`.
     pub fn matmul(
         &self,
         elem: Scalar,
-        side: usize,
+        [m, n, k]: [i64; 3],
         a: &CudaSlice<u8>,
         b: &CudaSlice<u8>,
         c: &mut CudaSlice<u8>,
     ) -> Result<()> {
-        ensure!(
-            [a, b, c]
-                .iter()
-                .all(|it| it.len() == side * side * elem.bytes()),
-            "wrong size"
-        );
-        let (stream, n) = (a.stream(), c_int::try_from(side)?);
+        let bytes = [m * k, k * n, m * n].map(|it| it as usize * elem.bytes());
+        ensure!([a.len(), b.len(), c.len()] == bytes, "wrong size");
+        let (stream, m, n, k) = (a.stream(), m.try_into()?, n.try_into()?, k.try_into()?);
         let ty = if elem == Scalar::F16 {
             CUDA_R_16F
         } else {
@@ -77,28 +73,13 @@ impl Cublas {
             b.device_ptr(stream).0,
             c.device_ptr_mut(stream).0,
         );
-        // SAFETY: the three have the size that was just checked. cuBLAS is column-major, so `b` is first.
+        // SAFETY: the three have the sizes that were just checked. cuBLAS is column-major, so `b` is first.
+        #[rustfmt::skip]
         let status = unsafe {
             (self.gemm)(
-                self.handle,
-                0,
-                0,
-                n,
-                n,
-                n,
-                &1.0,
-                b,
-                ty,
-                n,
-                a,
-                ty,
-                n,
-                &0.0,
-                c,
-                ty,
-                n,
-                CUBLAS_COMPUTE_32F,
-                CUBLAS_GEMM_DEFAULT,
+                self.handle, 0, 0, n, m, k,
+                &1.0, b, ty, n, a, ty, k,
+                &0.0, c, ty, n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT,
             )
         };
         ensure!(status == 0, "cuBLAS failed with status {status}");

@@ -23,7 +23,15 @@ const TOLERANCE: Tolerance = Tolerance::OfLargest(|ty| match ty {
 });
 
 /// `sizes` are in the order in which the function declares them. It panics if the results differ.
-pub fn with_interpreter([plain, module]: [&Module; 2], sizes: &[i64]) -> tir::Result<()> {
+pub fn with_interpreter(modules: [&Module; 2], sizes: &[i64]) -> tir::Result<()> {
+    on_targets(modules, sizes, [Target::interpreter(), Target::cuda()])
+}
+
+pub fn on_targets(
+    [plain, module]: [&Module; 2],
+    sizes: &[i64],
+    [reference, target]: [Target; 2],
+) -> tir::Result<()> {
     let (func, mut rng) = (module.entry()?, fastrand::Rng::with_seed(7));
     let args = arguments(func, &sizes_in_order(func, sizes), |_, ty| match ty {
         Scalar::Bool => rng.bool().into(),
@@ -32,8 +40,8 @@ pub fn with_interpreter([plain, module]: [&Module; 2], sizes: &[i64]) -> tir::Re
     });
     let on =
         |module: &Module, target| run(&Kernel::compile(module, target)?, &args, &[], Layout::Dense);
-    let wanted = on(plain, Target::interpreter()).unwrap();
-    if let Err(difference) = TOLERANCE.compare(func, &on(module, Target::cuda())?, &wanted) {
+    let wanted = on(plain, reference).unwrap();
+    if let Err(difference) = TOLERANCE.compare(func, &on(module, target)?, &wanted) {
         panic!("sizes {sizes:?}: {difference}\n{module}");
     }
     Ok(())

@@ -6,13 +6,16 @@ mod automatic;
 mod calls;
 mod compare;
 mod dlight;
+mod formulas;
 #[path = "../../benches/gpu/kernels.rs"]
 mod kernels;
 mod language;
 mod programs;
 mod refusals;
 mod schedules;
+mod simulated;
 mod stand_in;
+mod streams;
 
 use tir::ir::Module;
 

@@ -152,7 +152,7 @@ programs! {
     #[private] #[attr(target = "cuda")]
     fn twice<N>(row: &mut Buffer<f32, N>) { #[bind("blockIdx.x")] for i in 0..N { row[i] *= 2.0; } }"#
 
-    a_temporary_of_unknown_size_lies_in_global_memory [&[3, 11]] has ["float *row"] r#"
+    a_temporary_of_unknown_size_lies_in_global_memory [&[3, 11]] has ["float *__restrict__ row"] r#"
     fn f<M, N>(x: &mut Buffer<f32, M, N>) {
         #[bind("threadIdx.x")] for i in 0..M {
             let mut row = alloc::<f32>([N]);

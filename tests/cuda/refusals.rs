@@ -70,9 +70,9 @@ fn each_barrier_of_a_tiled_matmul_is_needed() {
     let source = tir::cuda::source(&module, Target::cuda()).unwrap();
     assert_eq!(source.matches("__syncthreads").count(), 2, "{source}");
     for barrier in 0..2 {
-        stand_in::DELETED_BARRIER.set(Some(barrier));
+        stand_in::EDIT.set(Some(("__syncthreads();", "", barrier..barrier + 1)));
         assert!(compare::with_interpreter([&plain, &module], &[16, 32, 16]).is_err());
         assert!(stand_in::REPORT.take().contains("data race"));
     }
-    stand_in::DELETED_BARRIER.set(None);
+    stand_in::EDIT.set(None);
 }

@@ -36,6 +36,7 @@ const THEMES: &[(&[&str], &str)] = &[
 
 /// The moves of a plain call and of the tuner.
 const AUTOMATIC: &[&str] = &[
+    "bind_remaining_loops",
     "specialize",
     "fix_sizes",
     "mark_constant",
@@ -116,6 +117,15 @@ impl Case {
             kinds = stages.iter().copied().map(Some).collect();
             let at = rng.usize(..2).min(moves.len());
             moves.splice(at..at, named(&[primitive]));
+        }
+        // Most plain calls on a GPU are of the automatic schedule, which otherwise gets few cases.
+        if std::env::var("TIR_FUZZ_TARGETS").is_ok_and(|it| it == "cuda") {
+            match rng.u8(..4) {
+                0 => moves = named(&["gpu_auto"]),
+                1 => moves = named(&["fix_sizes", "gpu_auto"]),
+                2 => moves = named(&["bind_remaining_loops"]),
+                _ => {}
+            }
         }
         match rng.u8(..16) {
             0..3 => drop(moves.splice(..0, named(&["mark_constant"]))),

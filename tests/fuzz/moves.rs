@@ -619,6 +619,7 @@ moves! { p;
     }
     1 tuned { p.tuned() }
     2 gpu_tiling { p.map_to_threads()? }
+    1 bind_remaining_loops { p.s.bind_remaining_loops_with(p.rng.i64(0..6)) }
     1 gpu_auto { p.s.auto(&Machine::cuda()) }
     1 fix_sizes { fix_sizes(&mut p.s, p.sizes) }
     1 specialize {

@@ -100,14 +100,17 @@ pub fn check(
     #[cfg(feature = "cuda")]
     if seed.is_multiple_of(2)
         && let Err(error) = tir::cuda::source(scheduled, Target::cuda_for(80))
-        && !is_unfit_for_gpu(&error)
+        && !is_unfit_for_gpu(schedule, &error)
     {
         return Err(Failure::new("cuda source", error));
     }
 
     for &target in targets {
         let kernel = match Kernel::compile(scheduled, target.with_threads(2)) {
-            Err(error) if target.machine().device == Device::Cuda && is_unfit_for_gpu(&error) => {
+            Err(error)
+                if target.machine().device == Device::Cuda
+                    && is_unfit_for_gpu(schedule, &error) =>
+            {
                 continue;
             }
             compiled => compiled.map_err(|error| Failure::new(target, error))?,
@@ -137,9 +140,12 @@ fn unrolls_past_the_limit(stmt: &Stmt, outer: usize) -> bool {
     is_past
 }
 
-/// A CPU runs every other schedule, but a GPU may refuse one.
-fn is_unfit_for_gpu(error: &tir::Error) -> bool {
-    matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
+/// A CPU runs every other schedule, but a GPU may refuse one that was made by hand.
+fn is_unfit_for_gpu(schedule: &Schedule, error: &tir::Error) -> bool {
+    let is_bound = |stmt: &Stmt| stmt.as_loop().is_some_and(|it| it.kind != LoopKind::Serial);
+    let is_automatic = schedule.trace().to_rust().contains("bind_remaining_loops")
+        && !schedule.func().is_ok_and(|func| func.body.any(is_bound));
+    !is_automatic && matches!(error.kind(), ErrorKind::Compile | ErrorKind::Limit)
 }
 
 /// Whether the floats stayed small enough for the order of a sum to matter no more than the tolerance allows.

@@ -168,6 +168,9 @@ pub struct Emit {
     /// What to show
     #[arg(long = "as", value_name = "STAGE")]
     pub stage: Stage,
+    /// Print a GPU's report as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -190,7 +193,7 @@ pub enum Stage {
     Cuda,
     /// What NVRTC makes of that
     Ptx,
-    /// For each loop: its tier, vector width, spills and remaining checks
+    /// For each loop: its tier, vector width, spills and remaining checks. For a GPU, its launches
     Report,
 }
 

@@ -98,6 +98,18 @@ impl Machine {
         Ok(())
     }
 
+    /// The most shared memory that a GPU gives one block.
+    pub(crate) fn shared_bytes(&self) -> i64 {
+        let kibibytes = match self.compute_capability {
+            90 | 100 | 103 | 110 => 227,
+            80 | 87 => 163,
+            80.. => 99,
+            75 => 64,
+            _ => 48,
+        };
+        kibibytes << 10
+    }
+
     /// Whether its vectors are Arm's, which are short and many.
     pub(crate) fn is_neon(&self) -> bool {
         self.vector_bytes == 16 && self.vector_registers >= 32

@@ -1,5 +1,6 @@
 //! The least and greatest that an integer can be, and what arithmetic makes of that.
 
+use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Math, Scalar, UnaryOp};
 
 /// Bounds on a number as its type reads it. Both are included.
@@ -26,6 +27,16 @@ impl Span {
     pub fn of(scalar: Scalar) -> Self {
         let (low, high) = scalar.int_range().unwrap_or((0, 1));
         Self { low, high }
+    }
+
+    /// What the integer `value` can be by its types alone, unless it is too large to go through.
+    pub fn by_types(value: &Expr) -> Option<Self> {
+        const MOST_NODES: usize = 256;
+        fn span(expr: &Expr) -> Span {
+            let operands = expr.descend(|| Vec::from_iter(expr.operands().into_iter().map(span)));
+            Span::of_expr(expr, &operands)
+        }
+        (value.scalar().is_int() && value.nodes() <= MOST_NODES).then(|| span(value))
     }
 
     /// Whether `other` has all of it.

@@ -1,7 +1,8 @@
-// Runs one launch, with a fiber for each thread of a block. Its input is the launch's shape, its
-// memory and its parameters; its output is that memory afterwards.
+// Runs one launch after another, with a fiber for each thread of a block. Each input is a library, the name of a
+// kernel in it, the launch's shape, its memory and its parameters. Its output is that memory afterwards.
 #include "fibers.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,32 +19,42 @@ __attribute__((weak)) void __tsan_release(void *);
 namespace fibers {
 namespace {
 
-enum State { READY, AT_BARRIER, AT_EXCHANGE, DONE };
+enum State { READY, WAITING, DONE };
 
 struct Fiber {
     ucontext_t context;
     void *sanitized;
     State state;
-    int line;
-    Copies *copies;
+    Meeting meeting;
+    int size, place;
+    Started *started;
 };
 
-const size_t STACK_BYTES = 96 << 10;
+// The meetings of one group of threads. It has two clocks, so that a thread which runs on to the next barrier does
+// not synchronise with laggards.
+struct Group {
+    int meetings;
+    char clocks[2];
+};
+
+const size_t STACK_BYTES = 256 << 10;
 const unsigned NO_SYNC = 1;
 
-Fiber scheduler, threads[1024];
-Offers offered[32], published[32];
-Word shape[7];
+Fiber scheduler, threads[WHOLE_BLOCK];
+Offer offered[WHOLE_BLOCK], published[WHOLE_BLOCK];
+Group groups[2 * WHOLE_BLOCK];
+Word shape[7], params[256];
 Index current_block;
-int current, count, barriers;
+int current, count;
+bool is_backwards;
 unsigned char *shared;
 void (*start)(const Word *);
-Word params[256];
-// Two for barriers, so that a thread which runs on to the next does not synchronise with laggards.
-char barrier_clocks[2], block_started, block_ended;
+char block_started, block_ended;
 
 void acquire(char &clock) { if (__tsan_acquire) __tsan_acquire(&clock); }
 void release(char &clock) { if (__tsan_release) __tsan_release(&clock); }
+
+Group &group_of(int thread, int size) { return groups[(WHOLE_BLOCK + thread) / size]; }
 
 void jump(Fiber &from, Fiber &to) {
     if (__tsan_switch_to_fiber) __tsan_switch_to_fiber(to.sanitized, NO_SYNC);
@@ -69,34 +80,35 @@ void run_thread() {
     _Exit(1);
 }
 
-// Wakes the threads `first..end`, if all those that have not exited wait in `state` at one place.
-bool wake(int first, int end, State state) {
-    int line = -1;
+// Wakes the group that `waiting` is in, if all of it that has not exited is there.
+bool wake(int waiting) {
+    const Fiber &own = threads[waiting];
+    const int size = own.size, first = waiting / size * size, end = first + size < count ? first + size : count;
+    bool is_whole = end == first + size;
     for (int at = first; at < end; at++) {
-        if (threads[at].state == DONE) continue;
-        if (threads[at].state != state || (line >= 0 && threads[at].line != line)) return false;
-        line = threads[at].line;
+        const Fiber &other = threads[at];
+        is_whole &= other.state != DONE;
+        if (other.state != DONE && (other.state != WAITING || other.size != size || other.place != own.place)) return false;
     }
+    if (own.meeting == EXCHANGE && !is_whole) fail("an instruction of a whole warp runs without some of its lanes");
     for (int at = first; at < end; at++) {
-        if (threads[at].state == state) threads[at].state = READY;
+        for (int word = 0; word < 8; word++) published[at][word] = threads[at].state == DONE ? 0 : offered[at][word];
+        if (threads[at].state == WAITING) threads[at].state = READY;
     }
-    return line >= 0;
+    group_of(first, size).meetings++;
+    return true;
 }
 
 void run_block() {
     release(block_started);
     for (int at = 0; at < count; at++) threads[at].state = READY;
     for (bool woke = true; woke;) {
-        for (current = 0; current < count; current++) {
+        for (int at = 0; at < count; at++) {
+            current = is_backwards ? count - 1 - at : at;
             if (threads[current].state == READY) jump(scheduler, threads[current]);
         }
-        woke = wake(0, count, AT_BARRIER);
-        barriers += woke;
-        for (int warp = 0; warp * 32 + 32 <= count; warp++) {
-            if (!wake(warp * 32, warp * 32 + 32, AT_EXCHANGE)) continue;
-            woke = true;
-            for (int at = 0; at < 256; at++) published[warp].words[at / 8][at % 8] = offered[warp].words[at / 8][at % 8];
-        }
+        woke = false;
+        for (int at = 0; at < count; at++) woke |= threads[at].state == WAITING && wake(at);
     }
     for (int at = 0; at < count; at++) {
         if (threads[at].state != DONE) fail("divergent barrier or shuffle");
@@ -105,7 +117,7 @@ void run_block() {
 }
 
 void read(void *to, size_t bytes) {
-    if (fread(to, 1, bytes, stdin) != bytes) fail("the input is cut short");
+    if (fread(to, 1, bytes, stdin) != bytes) _Exit(0);
 }
 
 Word word() {
@@ -114,44 +126,41 @@ Word word() {
     return value;
 }
 
+void read_text(char (&text)[4096]) {
+    const Word length = word();
+    read(text, length);
+    text[length] = 0;
+}
+
 unsigned char *aligned(size_t alignment, size_t bytes) {
     void *memory;
     if (posix_memalign(&memory, alignment, bytes)) fail("out of memory");
     return (unsigned char *)memory;
 }
 
-} // namespace
-
-Index thread() { return {unsigned(current % shape[3]), unsigned(current / shape[3] % shape[4]), unsigned(current / shape[3] / shape[4])}; }
-Index block() { return current_block; }
-int thread_number() { return current; }
-unsigned char *dynamic_shared() { return shared; }
-Copies &copies() { return *threads[current].copies; }
-
-void barrier(int line) {
-    char &clock = barrier_clocks[barriers % 2];
-    threads[current].line = line;
-    release(clock);
-    wait(AT_BARRIER);
-    acquire(clock);
+void make_fibers() {
+    for (Fiber *fiber = threads; fiber < threads + count; fiber++) {
+        if (fiber->started) continue;
+        getcontext(&fiber->context);
+        fiber->context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
+        makecontext(&fiber->context, run_thread, 0);
+        // AddressSanitizer would clear its record of the whole stack at every switch.
+        fiber->context.uc_stack = {};
+        fiber->started = (Started *)calloc(1, sizeof(Started));
+        if (__tsan_create_fiber) fiber->sanitized = __tsan_create_fiber(0);
+    }
 }
 
-Offers exchange(const unsigned *words, int count) {
-    for (int at = 0; at < count; at++) offered[current / 32].words[current % 32][at] = words[at];
-    threads[current].line = count;
-    wait(AT_EXCHANGE);
-    Offers all;
-    for (int at = 0; at < 256; at++) all.words[at / 8][at % 8] = published[current / 32].words[at / 8][at % 8];
-    return all;
-}
-
-} // namespace fibers
-
-int main(int, char **argv) {
-    using namespace fibers;
-    const Kernel *kernel = kernels;
-    while (strcmp(kernel->name, argv[1])) kernel++;
+void run_launch() {
+    char path[4096], name[4096];
+    read_text(path);
+    read_text(name);
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library) fail(dlerror());
+    const Kernel *kernel = (const Kernel *)dlsym(library, "stand_in_kernels");
+    while (strcmp(kernel->name, name)) kernel++;
     start = kernel->start;
+    is_backwards = word();
     read(shape, sizeof shape);
     struct { unsigned char *bytes; Word size; } memory[256];
     const Word allocations = word();
@@ -167,21 +176,46 @@ int main(int, char **argv) {
     shared = aligned(1024, shape[6]);
     memset(shared, 0xff, shape[6]);
     count = shape[3] * shape[4] * shape[5];
-    if (__tsan_get_current_fiber) scheduler.sanitized = __tsan_get_current_fiber();
-    for (Fiber *fiber = threads; fiber < threads + count; fiber++) {
-        getcontext(&fiber->context);
-        fiber->context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
-        makecontext(&fiber->context, run_thread, 0);
-        // AddressSanitizer would clear its record of the whole stack at every switch.
-        fiber->context.uc_stack = {};
-        fiber->copies = (Copies *)calloc(1, sizeof(Copies));
-        if (__tsan_create_fiber) fiber->sanitized = __tsan_create_fiber(0);
-    }
-    for (Word at = 0; at < shape[0] * shape[1] * shape[2]; at++) {
+    make_fibers();
+    for (Word turn = 0, blocks = shape[0] * shape[1] * shape[2]; turn < blocks; turn++) {
+        const Word at = is_backwards ? blocks - 1 - turn : turn;
         current_block = {unsigned(at % shape[0]), unsigned(at / shape[0] % shape[1]), unsigned(at / shape[0] / shape[1])};
         run_block();
     }
-    for (Word at = 0; at < allocations; at++) fwrite(memory[at].bytes, 1, memory[at].size, stdout);
+    for (Word at = 0; at < allocations; at++) {
+        fwrite(memory[at].bytes, 1, memory[at].size, stdout);
+        free(memory[at].bytes);
+    }
+    free(shared);
+    // So that even a launch with no memory has an answer.
+    putchar(0);
     fflush(stdout);
-    _Exit(0);
+}
+
+} // namespace
+
+Index thread() { return {unsigned(current % shape[3]), unsigned(current / shape[3] % shape[4]), unsigned(current / shape[3] / shape[4])}; }
+Index block() { return current_block; }
+int thread_number() { return current; }
+int thread_count() { return count; }
+unsigned char *dynamic_shared() { return shared; }
+Started &started() { return *threads[current].started; }
+
+const Offer *meet(Meeting meeting, int size, int place, const unsigned *words, int count) {
+    Fiber &own = threads[current];
+    own.meeting = meeting, own.size = size, own.place = place;
+    for (int at = 0; at < count; at++) offered[current][at] = words[at];
+    Group &group = group_of(current, size);
+    char &clock = group.clocks[group.meetings % 2];
+    if (meeting == BARRIER) release(clock);
+    wait(WAITING);
+    if (meeting == BARRIER) acquire(clock);
+    return &published[current / size * size];
+}
+
+} // namespace fibers
+
+int main() {
+    if (__tsan_get_current_fiber) fibers::scheduler.sanitized = __tsan_get_current_fiber();
+    for (;;) fibers::run_launch();
 }

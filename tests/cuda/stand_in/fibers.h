@@ -9,19 +9,37 @@ struct Index {
     unsigned x, y, z;
 };
 
-// The asynchronous copies that one thread has started, oldest first.
-struct Copies {
+// What one thread has started and not waited for, oldest first.
+template <class Work> struct Pending {
     struct {
-        char *to;
-        const char *from;
-        int bytes, group;
+        Work work;
+        int group;
     } list[512];
     int first, end, groups;
+
+    void start(Work work) { list[end++ % 512] = {work, groups}; }
+
+    template <class Finish> void wait(int unfinished, Finish finish) {
+        for (; first < end && list[first % 512].group < groups - unfinished; first++) finish(list[first % 512].work);
+    }
 };
 
-// What each lane of a warp offered to the others.
-struct Offers {
-    unsigned words[32][8];
+struct Copy {
+    char *to;
+    const char *from;
+    int bytes;
+};
+
+struct Product {
+    float *sums;
+    const unsigned short *a, *b;
+    int columns, a_panel, b_panel;
+    float (*widen)(unsigned short);
+};
+
+struct Started {
+    Pending<Copy> copies;
+    Pending<Product> products;
 };
 
 struct Kernel {
@@ -29,15 +47,23 @@ struct Kernel {
     void (*start)(const Word *params);
 };
 
+enum Meeting {
+    // It orders the threads' accesses to memory, and goes on without those that have exited.
+    BARRIER,
+    // It does neither, as on a GPU.
+    EXCHANGE,
+};
+
+const int WHOLE_BLOCK = 1024;
+using Offer = unsigned[8];
+
 Index thread();
 Index block();
 int thread_number();
+int thread_count();
 unsigned char *dynamic_shared();
-Copies &copies();
-void barrier(int line);
-// Waits for the warp. As on a GPU, this does not order its accesses to memory.
-Offers exchange(const unsigned *words, int count);
-
-extern const Kernel kernels[];
+Started &started();
+// Waits until the aligned group of `size` threads is at the same `place`. It gives what each offered, in their order.
+const Offer *meet(Meeting meeting, int size, int place, const unsigned *words = nullptr, int count = 0);
 
 } // namespace fibers

@@ -18,7 +18,7 @@ use crate::arith::Analyzer;
 use crate::cost::Stream;
 use crate::ext::*;
 use crate::ir::{BinaryOp, Expr, ExprKind, Scalar};
-use crate::schedule::{fits_i16, loads_of, span_of, summed_products};
+use crate::schedule::{fits_i16, loads_of, summed_products};
 use crate::span::Span;
 
 /// A sum of fewer instructions than this is over before its copies have paid.
@@ -73,7 +73,9 @@ impl Planner<'_> {
     pub(super) fn offset_to_bytes(&mut self, stage: &Stage) -> Result<Stage> {
         let column = stage.column().ok_or_else(unsuitable)?;
         let products = stage.products(column).ok_or_else(unsuitable)?;
-        let lowest = products.iter().filter_map(|[factor, _]| span_of(factor));
+        let lowest = products
+            .iter()
+            .filter_map(|[factor, _]| Span::by_types(factor));
         let to_unsigned = -lowest.map(|span| span.low).min().unwrap_or(0);
         let has_zero_point = |[factor, _]: &[Expr; 2]| matches!(factor.kind(), ExprKind::Binary(BinaryOp::Sub, _, zero) if zero.as_number().is_some());
         let gains = match self.dot_depth(stage) {
@@ -98,7 +100,10 @@ impl Planner<'_> {
     /// Whether the machine multiplies all of `products` as bytes, when the first factors are moved `by` so much.
     fn are_bytes(&self, products: &[[Expr; 2]], by: i128) -> bool {
         let suit = |[first, second]: &[Expr; 2]| {
-            let (a, b) = (span_of(first)?.plus(Span::point(by)), span_of(second)?);
+            let (a, b) = (
+                Span::by_types(first)?.plus(Span::point(by)),
+                Span::by_types(second)?,
+            );
             let have_signs = |a: Span, b: Span| a.fits(Scalar::U8) && b.fits(Scalar::I8);
             let pair = a.times(b)?.times(Span::point(2))?;
             let is_exact =

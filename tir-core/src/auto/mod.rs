@@ -13,6 +13,8 @@
 //! | List the ways to run each, and rank them by the cost model | `propose.rs`, `channels.rs`, `tile_shape.rs` |
 //! | Apply the best | `apply.rs`, `tile.rs`, `pack.rs`, `product.rs`, `dot.rs`, `constants.rs` |
 //! | Share it among threads | `threads.rs` |
+//!
+//! For a GPU it only inlines. Lowering does the rest, in `lower/cuda/remaining/`.
 
 mod across;
 mod apply;
@@ -22,7 +24,6 @@ mod choices;
 mod constants;
 mod dot;
 mod fuse;
-mod gpu;
 mod inline;
 mod masks;
 mod neighbours;
@@ -50,6 +51,9 @@ use crate::ext::*;
 use crate::ir::{LoopKind, PrimFunc, Stmt, Var};
 use crate::schedule::{LoopRef, Schedule, is_partly_marked, narrowed};
 use crate::{Device, Machine, Result, internal};
+
+/// How many of the next best ways to run its nests on a GPU the tuner may try.
+const TUNED_WAYS: i64 = 4;
 
 impl Schedule {
     /// Applies the automatic schedule for `machine`, which is what a plain call runs.
@@ -120,9 +124,9 @@ pub fn schedule_with(
     }
     as_plain_call(s, |s| s.plan(machine, dense, choices))?;
     if is_for_cpu {
-        s.vectorize_remaining_loops()?;
+        return s.vectorize_remaining_loops();
     }
-    Ok(())
+    s.bind_remaining_loops_with(choices.choose("the nests", "way", 0, 1..=TUNED_WAYS))
 }
 
 struct Planner<'a> {
@@ -146,11 +150,8 @@ impl Planner<'_> {
         if self.machine.device == Device::Cpu && !narrowed(self.s.func()?).is_empty() {
             self.s.narrow_temporaries()?;
         }
-        if !has_plain_stores(self.s.func()?) {
+        if !has_plain_stores(self.s.func()?) || self.machine.device == Device::Cuda {
             Ok(())
-        } else if self.machine.device == Device::Cuda {
-            self.s.distribute_loops()?;
-            self.s.wrap_in_blocks()
         } else {
             self.separate_nested_sums()?;
             self.choose_structures()?;
@@ -173,7 +174,7 @@ impl Planner<'_> {
         }
         let mut pending = self.inline_cheap_stages()?;
         if self.machine.device == Device::Cuda {
-            return self.plan_for_gpu();
+            return Ok(());
         }
         pending = self.tile_nested_sums(pending)?;
         self.drop_unread_arms(&mut pending);

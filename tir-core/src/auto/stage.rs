@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use super::Planner;
-use super::sweep::{Axis, Place, Sweep};
+use super::sweep::{Axis, Sweep};
 use crate::Result;
 use crate::cost::Guesses;
+use crate::cost::Place;
 use crate::ext::*;
 use crate::ir::{
     self, AxisKind, BlockId, Loop, LoopKind, PrimFunc, Range, Rewriter, Stmt, StmtKind,
@@ -144,8 +145,7 @@ impl Planner<'_> {
         {
             nest.walk(&mut |stmt| {
                 free.extend(stmt.as_block().map(|block| block.id));
-                // On a GPU, even the start of an empty reduction needs its threads.
-                !is_marked(stmt) && (!is_empty(stmt) || self.machine.device == crate::Device::Cuda)
+                !is_marked(stmt) && !is_empty(stmt)
             });
         }
         let mut names = Vec::new();

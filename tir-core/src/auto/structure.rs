@@ -14,9 +14,10 @@
 use super::apply::comes_before;
 use super::propose::{Proposal, Shape};
 use super::stage::guesses_with_lengths;
-use super::sweep::{Axis, Place, Sweep};
+use super::sweep::{Axis, Sweep};
 use super::{Planner, unsuitable};
 use crate::Result;
+use crate::cost::Place;
 use crate::cost::Plan;
 use crate::ext::*;
 use crate::ir::{Loop, LoopKind, Stmt, StmtKind, Var, holds_return};

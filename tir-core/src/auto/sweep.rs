@@ -6,43 +6,12 @@ use std::cell::OnceCell;
 
 use super::propose::Proposal;
 use crate::Machine;
-use crate::arith::Analyzer;
-use crate::cost::{Carried, Guesses, Nest, Stream, product};
-use crate::ir::{Expr, Loop, PrimFunc, Range, Stmt, Var, nest};
+use crate::cost::{Carried, Nest, Place, Stream, product};
+use crate::ir::{Range, Stmt, Var, nest};
 use crate::schedule::LoopRef;
 
 /// The longest step, in elements, that stays near enough for shuffles.
 const NEAR: i64 = 8;
-
-/// What is known, and what is guessed, at some point of a function.
-#[derive(Clone)]
-pub(super) struct Place {
-    pub facts: Analyzer,
-    pub guesses: Guesses,
-}
-
-impl Place {
-    pub fn of(func: &PrimFunc) -> Self {
-        Self {
-            facts: Analyzer::for_func(func),
-            guesses: Guesses::of(func),
-        }
-    }
-
-    pub fn enter(&mut self, outer: &Loop) {
-        self.facts.bind_range(&outer.var, &outer.range);
-        self.guesses.enter(&outer.var, &outer.range);
-    }
-
-    pub fn define(&mut self, var: &Var, value: &Expr) {
-        self.facts.bind_value(var, value);
-        self.guesses.define(var, value);
-    }
-
-    pub fn describe(&self, stmt: &Stmt) -> Nest {
-        Nest::under(stmt, &self.guesses, &self.facts)
-    }
-}
 
 pub(super) struct Sweep {
     pub name: String,

@@ -8,9 +8,9 @@
 //! work stays serial.
 
 use super::stage::Stage;
-use super::sweep::Place;
 use super::{Planner, ceil_div, unsuitable};
 use crate::Result;
+use crate::cost::Place;
 use crate::cost::{Table, product};
 use crate::ir::{Loop, LoopKind};
 use crate::schedule::{BlockRef, LoopRef};

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ext::*;
-use crate::ir::{Expr, Number, PrimFunc, Range, Var, evaluate_index};
+use crate::ir::{Expr, Number, PrimFunc, Range, Stmt, StmtKind, Var, evaluate_index};
 
 /// What a symbolic size is taken to be, if nothing says.
 const ASSUMED_SIZE: i64 = 1024;
@@ -60,6 +60,15 @@ impl Guesses {
         self.value(extent)
             .unwrap_or(ASSUMED_TRIPS)
             .clamp(1, 1 << 30)
+    }
+
+    /// How often `stmt` runs what it holds.
+    pub fn trips(&self, stmt: &Stmt) -> i64 {
+        match stmt.kind() {
+            StmtKind::For(inner) => self.length(&inner.range.extent),
+            StmtKind::While(..) => ASSUMED_TRIPS,
+            _ => 1,
+        }
     }
 
     /// `None` if it depends on data.

@@ -2,29 +2,34 @@
 //!
 //! | Part | File |
 //! |---|---|
-//! | What sizes and loop variables are taken to be | `guess.rs` |
+//! | What sizes and loop variables are taken to be | `guess.rs`, `place.rs` |
 //! | The description of a nest: its loops, its strides and what each loop carries | `nest.rs`, `streams.rs` |
 //! | The arithmetic in it | `operations.rs` |
 //! | The widths of its lanes, and their number | `widths.rs` |
 //! | A way to run it, which need not have been applied | `plan.rs` |
 //! | What each thing costs on an instruction set | `table.rs` |
 //! | The cycles in the core, and those spent waiting for caches | `pipeline/`, `caches.rs` |
+//! | The same for a launch on a GPU | `gpu.rs` |
 //!
 //! These are estimates. They choose among schedules, and no result depends on their being right.
 
 mod caches;
+mod gpu;
 mod guess;
 mod nest;
 mod operations;
 mod pipeline;
+mod place;
 mod plan;
 mod streams;
 mod table;
 mod widths;
 
+pub(crate) use gpu::{LAUNCH, MULTIPROCESSORS, RARE, ROUND_TRIP, launch_cycles};
 pub use guess::typical_size_key;
 pub(crate) use guess::{Guesses, product};
 pub(crate) use nest::{Carried, Nest};
+pub(crate) use place::Place;
 pub(crate) use plan::{Cut, Plan};
 pub(crate) use streams::{LONGEST_PERIOD, Stream};
 pub(crate) use table::Table;

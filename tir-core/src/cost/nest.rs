@@ -139,6 +139,38 @@ impl Nest {
         each.sum::<f64>() as i64
     }
 
+    /// How often the accesses within the loop over `var` are made, each with how far that loop moves it.
+    fn accesses_along(&self, var: &Var) -> impl Iterator<Item = (&Stream, f64, Option<i64>)> {
+        let level = self.position(var);
+        let streams = self.streams.iter().filter(|it| !it.is_in_register);
+        streams.filter_map(move |stream| {
+            let level = self.outwards(stream.home).find(|it| Some(*it) == level)?;
+            let trips = self
+                .outwards(stream.home)
+                .map(|it| self.levels[it].trips as f64);
+            Some((stream, trips.product(), stream.step_along(level)))
+        })
+    }
+
+    /// How well the loop over `var` runs along memory: the accesses that it moves by little, and most so the stores.
+    pub fn closeness(&self, var: &Var) -> f64 {
+        let score = |(stream, count, step): (&Stream, f64, Option<i64>)| match step?
+            .saturating_abs()
+        {
+            step @ 1..=8 => Some(count * (1.0 + f64::from(stream.is_write) / 2.0) / step as f64),
+            _ => None,
+        };
+        self.accesses_along(var).filter_map(score).sum()
+    }
+
+    /// How many reads of inputs are the same for each iteration of the loop over `var`.
+    pub fn sharing(&self, var: &Var) -> f64 {
+        let shared = self
+            .accesses_along(var)
+            .filter(|(it, _, step)| !it.is_private() && *step == Some(0));
+        shared.map(|(_, count, _)| count).sum()
+    }
+
     /// What the loop at `level` carries, within one iteration of those around it.
     pub fn carried(&self, level: usize) -> Carried {
         *self.levels[level].carried.get_or_init(|| {

@@ -240,7 +240,7 @@ fn stream(access: &Access, spelt: &[Expr], home: Option<usize>, survey: &Survey)
 }
 
 /// The elements between neighbours in each dimension.
-fn pitches(buffer: &Buffer, guesses: &Guesses) -> Vec<i64> {
+pub(super) fn pitches(buffer: &Buffer, guesses: &Guesses) -> Vec<i64> {
     let lengths = Vec::from_iter(buffer.shape.iter().map(|extent| {
         // Even if it is usually small, code for any size cannot count on that.
         extent

@@ -1,18 +1,16 @@
 //! CUDA C that needs no header.
-//!
-//! A thread whose check fails says so in the status and exits, which releases any barrier that
-//! waits for it. Nothing traps, so the context stays usable.
 
 use rustc_hash::FxHashSet;
 
 use super::code::{ANY, Code, Level, list};
+use super::cuda_checks::{Exits, together};
 use super::names::letters;
 use super::printer::{Dialect, Printer, TYPES, element_name, length};
 use crate::Result;
 use crate::SourceLine;
 use crate::ext::*;
 use crate::ir::*;
-use crate::limits::{FAULT_VALUES, UNROLLED_COPIES};
+use crate::limits::UNROLLED_COPIES;
 use crate::lower::cuda::{Kernel, Launch, Shared};
 
 const STATUS: &str = "\
@@ -22,19 +20,19 @@ struct tir_status {
     u64 returned, result;
 };";
 
-const FAIL: &str = "\
-if (atomicCAS(&status->check, 0ull, check) != 0) return;
-status->values[0] = a;
-status->values[1] = b;
-status->values[2] = c;
-status->values[3] = d;";
-
 /// All the registers of a thread. Unrolling for a larger array would only slow NVRTC down.
 const REGISTER_BYTES: i64 = 1024;
 
+/// The registers of a multiprocessor. A thread is held to as few as let several blocks share them: those that its arrays
+/// take and some for the rest, and no fewer than most code can do with.
+const ALL_REGISTERS: i64 = 1 << 16;
+const SCALAR_REGISTERS: i64 = 24;
+const FEWEST_REGISTERS: i64 = 128;
+
 #[derive(Default)]
 pub(super) struct State {
-    checks: Checks,
+    pub checks: Checks,
+    pub exits: Exits,
     pub swizzled: FxHashSet<Buffer>,
     /// The arrays that can lie in a thread's registers.
     pub registers: FxHashSet<Buffer>,
@@ -83,14 +81,16 @@ impl Printer {
     fn kernel(&mut self, launch: &Launch, kernel: &Kernel) -> Result<()> {
         let mark = self.names.mark();
         let mut params = Vec::new();
+        // With this, a compiler may keep in a register what another thread has since written.
+        let exchanges = together(&kernel.body) > 1;
         for param in &launch.params {
             params.push(match param {
                 Param::Scalar(var) => self.declare(var, None),
-                Param::Buffer { buffer, .. } if param.is_output() => {
+                Param::Buffer { buffer, .. } if param.is_output() && exchanges => {
                     self.declare_pointer(buffer, true)
                 }
                 Param::Buffer { buffer, .. } => self
-                    .declare_pointer(buffer, false)
+                    .declare_pointer(buffer, param.is_output())
                     .replace('*', "*__restrict__ "),
                 _ => unreachable!("tir-ir has no other kind of parameter"),
             });
@@ -105,8 +105,11 @@ impl Printer {
             .try_fold(1i64, |all, it| all.checked_mul(it.as_int()?));
         // Without a bound, the compiler could use more registers than a large block has.
         let threads = threads.unwrap_or(1024).clamp(1, 1024);
+        let registers =
+            (live_bytes(&kernel.body) / 4 + SCALAR_REGISTERS).clamp(FEWEST_REGISTERS, 256);
+        let blocks = (ALL_REGISTERS / registers / threads).clamp(1, 8);
         let head = format!(
-            "extern \"C\" __global__ void __launch_bounds__({threads}) {}({})",
+            "extern \"C\" __global__ void __launch_bounds__({threads}, {blocks}) {}({})",
             launch.name,
             list(params)
         );
@@ -119,6 +122,7 @@ impl Printer {
                 .shared
                 .iter()
                 .try_for_each(|shared| printer.shared(shared))?;
+            printer.start_checks(launch, exchanges);
             printer.body(&kernel.body)
         })?;
         self.line("");
@@ -198,22 +202,6 @@ impl Printer {
         Ok(())
     }
 
-    pub fn cuda_fail(&mut self, check: &Assert, line: Option<SourceLine>, mut values: Vec<Code>) {
-        self.helper(
-            "void",
-            "tir_fail",
-            "tir_status *status, u64 check, i64 a, i64 b, i64 c, i64 d",
-            FAIL,
-        );
-        self.device().checks.push((check.clone(), line));
-        let number = self.device().checks.len();
-        values.resize(FAULT_VALUES, Code::atom("0"));
-        self.line(format!(
-            "return tir_fail(status, {number}, {});",
-            list(values)
-        ));
-    }
-
     pub fn cuda_return(&mut self, value: Option<&Expr>) -> Result<()> {
         if let Some(value) = value {
             let (code, ty) = (self.value(value)?, self.type_name(value.dtype()));
@@ -238,6 +226,18 @@ impl Printer {
 
 fn array_length(buffer: &Buffer) -> i64 {
     length(buffer).as_int().unwrap_or(1).max(1)
+}
+
+/// The most bytes of a thread's small arrays that are allocated at once.
+fn live_bytes(stmt: &Stmt) -> i64 {
+    let (mut own, mut inner) = (0, 0);
+    stmt.for_each_child(|child| match child.kind() {
+        StmtKind::Alloc(buffer) if !matches!(buffer.scope, Scope::Shared | Scope::SharedDyn) => {
+            own += (array_length(buffer) * buffer.elem.bytes() as i64).min(REGISTER_BYTES)
+        }
+        _ => inner = inner.max(live_bytes(child)),
+    });
+    own + inner
 }
 
 /// Whether the variable of `nest` is part of an index into one of `buffers`.

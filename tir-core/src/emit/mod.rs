@@ -7,6 +7,7 @@
 mod c;
 mod code;
 mod cuda;
+mod cuda_checks;
 mod cuda_program;
 mod export;
 mod expr;

@@ -175,15 +175,14 @@ impl Printer {
 
     /// Writes the statements of one scope.
     pub fn body(&mut self, body: &Stmt) -> Result<()> {
-        let write = |printer: &mut Self| {
-            let mut stmts = body.as_slice().iter();
-            stmts.try_for_each(|stmt| with_stack(|| printer.stmt(stmt)))
-        };
-        if self.is_cuda() {
-            write(self)
-        } else {
-            self.c_scope(write)
+        match self.is_cuda() {
+            true => self.cuda_scope(body.as_slice()),
+            false => self.c_scope(|printer| printer.stmts(body.as_slice())),
         }
+    }
+
+    pub fn stmts(&mut self, stmts: &[Stmt]) -> Result<()> {
+        (stmts.iter()).try_for_each(|stmt| with_stack(|| self.stmt(stmt)))
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Result<()> {

@@ -54,14 +54,10 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
             // The dot product rounds in its own way too.
             (machine.fma, machine.dot_bf16) = (false, false);
         }
-        let func = if machine.fma {
-            sums::fuse_products(&func)
-        } else {
-            func
-        };
         match machine.device {
             Device::Cuda => for_gpu(&func, layouts, &module, &machine),
             Device::Cpu => {
+                let func = fused(&func, &machine);
                 let func = safety::settle_loop_kinds(&func, callees_are_serial, &mut notes);
                 let lowered = for_cpu(&func, layouts, &module, &machine, &mut notes)?;
                 if options.explains {
@@ -148,9 +144,19 @@ fn for_gpu(
 ) -> Result<PrimFunc> {
     let func = safety::insert_checks(func);
     let func = safety::hoist_checks(&func, true);
+    // From here on, each pass must keep accesses valid by itself.
+    let func = cuda::bind_remaining(&func, machine);
+    let func = fused(&func, machine);
     let func = safety::exclude_overflow(&func)?;
     let func = sums::sum_in_blocks(&func, machine, Reach::All);
     Ok(flatten(&func, layouts, module))
+}
+
+fn fused(func: &PrimFunc, machine: &Machine) -> PrimFunc {
+    match machine.fma {
+        true => sums::fuse_products(func),
+        false => func.clone(),
+    }
 }
 
 fn check_entry(entry: &PrimFunc, module: &Module) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::ir::{BinaryOp, Expr, ExprKind, UnaryOp};
 pub(super) struct Offer {
     /// How the candidate compares with the best so far when it takes its place.
     pub beats: BinaryOp,
-    /// NaN where there is none.
+    /// Where there is none, a value that beats nothing: NaN, or the worst integer.
     pub candidate: Expr,
 }
 
@@ -52,8 +52,16 @@ impl Offer {
 
     fn only_if(self, guard: &Expr) -> Option<Self> {
         let dtype = self.candidate.dtype();
-        dtype.scalar.is_float().then(|| Self {
-            candidate: Expr::if_else(guard.clone(), self.candidate, Expr::float(f64::NAN, dtype)),
+        let loser = match self.beats {
+            _ if dtype.scalar.is_float() => Expr::float(f64::NAN, dtype),
+            BinaryOp::Gt if dtype.scalar.is_int() => {
+                Expr::saturating(f64::NEG_INFINITY, dtype.scalar)
+            }
+            BinaryOp::Lt if dtype.scalar.is_int() => Expr::saturating(f64::INFINITY, dtype.scalar),
+            _ => return None,
+        };
+        Some(Self {
+            candidate: Expr::if_else(guard.clone(), self.candidate, loser),
             ..self
         })
     }

@@ -52,8 +52,8 @@ pub use arguments::{
 pub use handle::{BlockRef, Handles, LoopRef, ValueRef};
 pub use primitives::TensorIntrinsic;
 pub(crate) use primitives::{
-    divisor_of, fits_i16, is_long_nest, is_partly_marked, loads_of, narrowed, span_of,
-    started_nest, summed_products,
+    divisor_of, fits_i16, is_long_nest, is_partly_marked, loads_of, narrowed, started_nest,
+    summed_products,
 };
 pub use trace::{Instruction, InstructionKind, Trace};
 

@@ -18,6 +18,9 @@ pub const FIRST_SIZE: &str = "tir.first_size";
 /// On a function whose unmarked innermost loops are to be vectorised where that pays.
 pub const REMAINING_LOOPS: &str = "tir.vectorize_remaining";
 
+/// On a function whose unbound nests a GPU is to share out: how many of the best ways to pass over.
+pub const UNBOUND_LOOPS: &str = "tir.bind_remaining";
+
 /// On a loop that [`REMAINING_LOOPS`] does not apply to, nor to any inside it.
 pub const SCALAR_LOOP: &str = "tir.scalar";
 

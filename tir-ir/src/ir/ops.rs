@@ -194,8 +194,15 @@ named_enum! {
 named_enum! {
     /// A call that only lowering for a GPU makes. It prints, but no program can spell it.
     GpuOp {
-        /// `(value, lanes)`: the value in the lane whose number differs by `lanes`, bit for bit.
+        /// `(value, distance, lanes)`: the value in the lane whose number differs by `distance`, bit for bit.
+        /// So many neighbouring `lanes` of a warp take part.
         ShuffleXor = "gpu_shuffle_xor",
+        /// `(lanes)`: waits for those lanes, and shows each what the others have written.
+        SyncLanes = "gpu_sync_lanes",
+        /// `(element, term, operator)`: updates an element that other threads may be updating.
+        Atomic = "gpu_atomic",
+        /// `(a, b)`: the sum of the products of their four bytes, which are signed if their word is.
+        DotBytes = "gpu_dot_bytes",
         /// `(value, operator, dimension)`: combines a scalar buffer over a block's threads.
         AllReduce = "gpu_all_reduce",
         /// `(to, from)`: copies one aligned run of 4, 8 or 16 bytes.
@@ -206,15 +213,15 @@ named_enum! {
         CommitCopies = "gpu_commit_copies",
         /// `(groups)`: waits until at most so many groups of copies are unfinished.
         WaitCopies = "gpu_wait_copies",
-        /// `(fragment, row, transposed)`: a warp loads a 16×16 tile from shared memory.
+        /// `(fragment, row, transposed)`: a warp loads 16 rows of 32 bytes from shared memory.
         LoadMatrix = "gpu_load_matrix",
-        /// `(c, a, b)`: a warp adds the product of two 16×16 fragments to a third.
+        /// `(c, a, b)`: a warp adds the product of two such fragments to 16×16 sums.
         Mma = "gpu_mma",
         /// `()`: comes before a run of `GroupMma`.
         GroupBegin = "gpu_group_begin",
         /// `(c, a, b, a's stride, b's stride)`: four warps start a product of shared tiles.
         GroupMma = "gpu_group_mma",
-        /// `(c…)`: waits for the products that were started.
+        /// `(c, runs)`: ends such a run, and waits until at most so many are unfinished.
         GroupEnd = "gpu_group_end",
     }
 }

@@ -1,23 +1,29 @@
 //! NVIDIA GPUs, through NVRTC and `cudarc`.
 
+mod call;
 mod code;
 mod device;
 mod host;
 mod nvrtc;
+mod report;
 mod steps;
 mod view;
+mod workspace;
 
 pub use cudarc;
 use tir_core::emit;
 use tir_core::{Device, Result, ensure};
 
+pub(crate) use self::call::{OnDevice, call};
 pub(crate) use self::code::compile;
 pub(crate) use self::device::available;
 pub use self::device::default_stream;
 pub(crate) use self::host::time;
 pub use self::nvrtc::Assembly;
-pub(crate) use self::view::{DeviceArray, call};
+pub use self::report::{LaunchReport, Report, report};
+pub(crate) use self::view::DeviceArray;
 pub use self::view::{Memory, MemoryMut, View, ViewMut};
+pub use self::workspace::release_memory;
 use crate::target::Backend;
 use crate::{Program, Target};
 

@@ -1,11 +1,11 @@
 //! From CUDA source to machine code.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 use std::sync::LazyLock;
 
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
-use tir_core::{Result, error};
+use tir_core::{Error, Result, error};
 
 use crate::Target;
 
@@ -39,6 +39,7 @@ pub(super) fn available() -> Result<()> {
 pub(super) fn assemble(source: &str, target: Target) -> Result<Assembly> {
     available()?;
     let capability = target.machine().compute_capability;
+    check_architecture(capability)?;
     // `wgmma` exists only in the instruction set that is particular to this one generation.
     let variant = if capability == 90 { "a" } else { "" };
     let options = [
@@ -48,7 +49,6 @@ pub(super) fn assemble(source: &str, target: Target) -> Result<Assembly> {
         "--ptxas-options=-v".into(),
         "--disable-warnings".into(),
     ];
-    let failed = |cause: NvrtcError| error!(Environment, "NVRTC failed: {:?}", cause.0);
     let source = CString::new(source).map_err(|cause| error!(Compile, "{cause}"))?;
     let unit = Unit(result::create_program(&source, Some(c"kernel.cu")).map_err(failed)?);
     // SAFETY: the program is alive, and so is its source.
@@ -80,6 +80,36 @@ pub(super) fn assemble(source: &str, target: Target) -> Result<Assembly> {
             .map_err(failed)?,
         log,
     })
+}
+
+fn check_architecture(capability: u32) -> Result<()> {
+    static KNOWN: LazyLock<Result<Vec<c_int>, NvrtcError>> = LazyLock::new(|| {
+        let mut count = 0;
+        // SAFETY: NVRTC is present, and writes one integer.
+        unsafe { sys::nvrtcGetNumSupportedArchs(&raw mut count) }.result()?;
+        let mut all = vec![0; count as usize];
+        // SAFETY: there is room for as many as it said.
+        unsafe { sys::nvrtcGetSupportedArchs(all.as_mut_ptr()) }.result()?;
+        Ok(all)
+    });
+    let known = KNOWN.as_ref().map_err(|cause| failed(*cause))?;
+    if known.iter().any(|&it| it as u32 == capability) {
+        return Ok(());
+    }
+    let names = Vec::from_iter(known.iter().map(|it| format!("sm_{it}"))).join(", ");
+    let is_older = known.iter().all(|&it| capability < it as u32);
+    Err(error!(
+        Environment,
+        "this NVRTC cannot compile for sm_{capability}, but only for {names}"
+    )
+    .with_help(match is_older {
+        true => "use the NVRTC of an older CUDA, with the feature `cuda-any-version`",
+        false => "check the compute capability, or else install a newer NVRTC",
+    }))
+}
+
+fn failed(cause: NvrtcError) -> Error {
+    error!(Environment, "NVRTC failed: {:?}", cause.0)
 }
 
 struct Unit(nvrtcProgram);

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, PushKernelArg};
+use cudarc::driver::{CudaStream, PushKernelArg};
 use rustc_hash::FxHashMap;
 use tir_core::emit::CudaProgram;
 use tir_core::ext::*;
@@ -15,14 +15,17 @@ use tir_core::{Error, ErrorKind, Result, error};
 
 use super::code::Loaded;
 use super::device::failed;
+use super::workspace::Temporary;
 
 /// The words of the device's `tir_status`: the check, its values, whether it returned, and what.
 const STATUS_WORDS: usize = FAULT_VALUES + 3;
+const STATUS_BYTES: usize = STATUS_WORDS * size_of::<u64>();
 
 /// Goes on, or leaves the function with a result.
 type Flow = ControlFlow<u64>;
 
 /// The values of a function's parameters and of what it has defined since.
+#[derive(Default)]
 pub(super) struct Values(FxHashMap<Var, Number>);
 
 impl Values {
@@ -34,7 +37,7 @@ impl Values {
         Self(params.iter().zip(slots).filter_map(scalar).collect())
     }
 
-    fn number(&self, expr: &Expr) -> Result<Number> {
+    pub fn number(&self, expr: &Expr) -> Result<Number> {
         evaluate(expr, &|var| self.0.get(var).copied())
     }
 
@@ -42,7 +45,17 @@ impl Values {
         evaluate_index(expr, &|var| self.0.get(var).copied())
     }
 
-    fn holds(&self, condition: &Expr) -> Result<bool> {
+    pub fn product(&self, factors: &[Expr]) -> Result<i64> {
+        (factors.iter()).try_fold(1i64, |all, it| {
+            Ok(all.saturating_mul(self.index(it)?.max(0)))
+        })
+    }
+
+    pub fn set(&mut self, var: &Var, value: Number) {
+        self.0.insert(var.clone(), value);
+    }
+
+    pub fn holds(&self, condition: &Expr) -> Result<bool> {
         Ok(self.number(condition)?.to_bits() != 0)
     }
 }
@@ -80,12 +93,12 @@ struct Host<'a> {
     values: Values,
     addresses: FxHashMap<Buffer, u64>,
     /// Held while a launch that reports to it has not been waited for.
-    status: Option<CudaSlice<u64>>,
+    status: Option<Temporary>,
 }
 
 impl Host<'_> {
     fn steps(&mut self, steps: &[HostStep]) -> Result<Flow> {
-        // They are freed in the order of the stream, after the launches that use them.
+        // What uses them next is on the same stream, and so comes after the launches here.
         let mut temporaries = Vec::new();
         for step in steps {
             let flow = self.step(step, &mut temporaries)?;
@@ -96,14 +109,9 @@ impl Host<'_> {
         Ok(Continue(()))
     }
 
-    fn step(&mut self, step: &HostStep, temporaries: &mut Vec<CudaSlice<u8>>) -> Result<Flow> {
+    fn step(&mut self, step: &HostStep, temporaries: &mut Vec<Temporary>) -> Result<Flow> {
         match step {
-            HostStep::Let(var, value) => {
-                _ = self
-                    .values
-                    .0
-                    .insert(var.clone(), self.values.number(value)?)
-            }
+            HostStep::Let(var, value) => self.values.set(var, self.values.number(value)?),
             HostStep::Assert(check, _) if self.values.holds(&check.cond)? => {}
             HostStep::Assert(check, line) => {
                 let values = check.values.iter().map(|value| self.values.index(value));
@@ -119,16 +127,17 @@ impl Host<'_> {
                 }
             }
             HostStep::Read(var, number) => {
+                // What it reads may have been checked by a launch before it.
+                self.wait()?;
                 self.launch(*number)?;
                 let value = Number::from_bits(self.wait()?.unwrap_or(0), var.dtype().scalar);
-                self.values.0.insert(var.clone(), value);
+                self.values.set(var, value);
             }
             HostStep::For(var, range, body) => {
                 let first = self.values.index(&range.min)?;
                 for count in 0..self.values.index(&range.extent)? {
                     self.values
-                        .0
-                        .insert(var.clone(), Number::from(first.wrapping_add(count)));
+                        .set(var, Number::from(first.wrapping_add(count)));
                     if let Break(result) = self.steps(body)? {
                         return Ok(Break(result));
                     }
@@ -156,13 +165,10 @@ impl Host<'_> {
         Ok(Continue(()))
     }
 
-    fn allocate(&mut self, buffer: &Buffer, factors: &[Expr]) -> Result<CudaSlice<u8>> {
-        let mut length = 1i64;
-        for factor in factors {
-            length = length.saturating_mul(self.values.index(factor)?.max(0));
-        }
+    fn allocate(&mut self, buffer: &Buffer, factors: &[Expr]) -> Result<Temporary> {
+        let length = self.values.product(factors)?;
         let bytes = length.clamp(1, SIZE) as usize * buffer.elem.bytes();
-        let memory = self.stream.alloc_zeros(bytes).map_err(|cause| {
+        let mut memory = Temporary::new(self.stream, bytes).map_err(|cause| {
             error!(
                 Fault,
                 "cannot allocate {length} elements for `{}`: {}",
@@ -170,8 +176,7 @@ impl Host<'_> {
                 failed(cause).message()
             )
         })?;
-        self.addresses
-            .insert(buffer.clone(), memory.device_ptr(self.stream).0);
+        self.addresses.insert(buffer.clone(), memory.address());
         Ok(memory)
     }
 
@@ -204,9 +209,14 @@ impl Host<'_> {
         if launch.may_fail || launch.may_return {
             let status = match self.status.take() {
                 Some(status) => status,
-                None => self.stream.alloc_zeros(STATUS_WORDS).map_err(failed)?,
+                None => {
+                    let mut status = Temporary::new(self.stream, STATUS_BYTES).map_err(failed)?;
+                    let mut used = status.memory().slice_mut(..STATUS_BYTES);
+                    self.stream.memset_zeros(&mut used).map_err(failed)?;
+                    status
+                }
             };
-            words.push(self.status.insert(status).device_ptr(self.stream).0);
+            words.push(self.status.insert(status).address());
         }
         let mut builder = self.stream.launch_builder(&self.loaded.functions[number]);
         words.iter().for_each(|word| _ = builder.arg(word));
@@ -217,12 +227,15 @@ impl Host<'_> {
 
     /// Waits for the launches that report to the status, and gives what one of them returned.
     fn wait(&mut self) -> Result<Option<u64>> {
-        let Some(status) = self.status.take() else {
+        let Some(mut status) = self.status.take() else {
             return Ok(None);
         };
         let mut words = [0u64; STATUS_WORDS];
         self.stream
-            .memcpy_dtoh(&status, &mut words)
+            .memcpy_dtoh(
+                &status.memory().slice(..STATUS_BYTES),
+                bytemuck::cast_slice_mut::<_, u8>(&mut words),
+            )
             .and_then(|()| self.stream.synchronize())
             .map_err(failed)?;
         let [check, values @ .., returned, result] = words;

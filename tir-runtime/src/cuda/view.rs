@@ -1,4 +1,4 @@
-//! Calls on the user's own device memory and stream.
+//! The user's own device memory, as arguments.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,13 +7,10 @@ use std::sync::Arc;
 use cudarc::driver::{
     CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, SyncOnDrop,
 };
-use tir_core::ir::{Number, Scalar};
-use tir_core::{Result, bail, ensure};
+use tir_core::ir::Scalar;
 
-use super::code::Code;
 use crate::args::Kind;
-use crate::kernel::Slots;
-use crate::{Argument, Element, Input, Kernel, Output};
+use crate::{Argument, Element, Input, Output};
 
 mod sealed {
     pub trait Sealed {}
@@ -37,8 +34,8 @@ impl<T> MemoryMut<T> for CudaViewMut<'_, T> {}
 /// A row-major array on a GPU, which a kernel reads on a stream.
 ///
 /// A call with such arguments copies nothing. It returns once its work is in the stream, unless the
-/// kernel has a result or a check that could fail. `cudarc` orders other streams after that work
-/// when the view is dropped.
+/// kernel has a result or a check that could fail. If the memory was allocated on another stream, the
+/// call comes after what that has been given, and before what it is given later, such as freeing the memory.
 pub struct View<'a, T, const RANK: usize>(Borrowed<'a, T, RANK>);
 
 /// A row-major array on a GPU, which a kernel may write on a stream. See [`View`].
@@ -46,8 +43,8 @@ pub struct ViewMut<'a, T, const RANK: usize>(Borrowed<'a, T, RANK>);
 
 struct Borrowed<'a, T, const RANK: usize> {
     stream: &'a Arc<CudaStream>,
-    /// The context that the memory belongs to is the stream's.
-    is_reachable: bool,
+    /// The stream that the memory was allocated on, and will be freed on.
+    home: Arc<CudaStream>,
     address: u64,
     length: usize,
     shape: [usize; RANK],
@@ -62,11 +59,11 @@ impl<'a, T: Element, const RANK: usize> View<'a, T, RANK> {
         memory: &'a impl Memory<T>,
         shape: [usize; RANK],
     ) -> Self {
-        let (is_reachable, length) = (memory.stream().context() == stream.context(), memory.len());
+        let (home, length) = (memory.stream().clone(), memory.len());
         let (address, _use) = memory.device_ptr(stream);
         Self(Borrowed {
             stream,
-            is_reachable,
+            home,
             address,
             length,
             shape,
@@ -83,11 +80,11 @@ impl<'a, T: Element, const RANK: usize> ViewMut<'a, T, RANK> {
         memory: &'a mut impl MemoryMut<T>,
         shape: [usize; RANK],
     ) -> Self {
-        let (is_reachable, length) = (memory.stream().context() == stream.context(), memory.len());
+        let (home, length) = (memory.stream().clone(), memory.len());
         let (address, _use) = memory.device_ptr_mut(stream);
         Self(Borrowed {
             stream,
-            is_reachable,
+            home,
             address,
             length,
             shape,
@@ -99,7 +96,7 @@ impl<'a, T: Element, const RANK: usize> ViewMut<'a, T, RANK> {
 
 impl<T: Element, const RANK: usize> Borrowed<'_, T, RANK> {
     fn argument(&self, mutable: bool) -> Argument<'_> {
-        if !self.is_reachable {
+        if self.home.context() != self.stream.context() {
             return Argument::invalid(
                 "its memory and its stream belong to different CUDA contexts".into(),
             );
@@ -112,6 +109,7 @@ impl<T: Element, const RANK: usize> Borrowed<'_, T, RANK> {
         } = *self;
         Argument::new(Kind::Device(DeviceArray {
             stream,
+            home: &self.home,
             address,
             length,
             mutable,
@@ -154,7 +152,8 @@ impl<T: Element, const RANK: usize> fmt::Debug for ViewMut<'_, T, RANK> {
 /// Device memory in the context of `stream`, borrowed for `'a`, uniquely if it is `mutable`.
 #[derive(Clone, Copy)]
 pub(crate) struct DeviceArray<'a> {
-    stream: &'a Arc<CudaStream>,
+    pub(super) stream: &'a Arc<CudaStream>,
+    pub(super) home: &'a Arc<CudaStream>,
     address: u64,
     length: usize,
     mutable: bool,
@@ -174,50 +173,14 @@ impl fmt::Display for DeviceArray<'_> {
     }
 }
 
-/// Calls `kernel` on arguments of which at least one is device memory.
-pub(crate) fn call(kernel: &Kernel, args: &mut [Argument]) -> Result<Option<Number>> {
-    let code = Code::of(kernel)?;
-    let (mut stream, mut described) = (None, Vec::new());
-    for (at, arg) in args.iter_mut().enumerate() {
-        let name = || {
-            kernel
-                .func()
-                .params
-                .get(at)
-                .map_or("?", |param| param.name())
-        };
-        described.push(match arg.kind {
-            Kind::Array(_) => bail!(
-                Argument,
-                "argument `{}` is on the host, and others are on a GPU",
-                name()
-            ),
-            Kind::Device(array) => {
-                let is_same = *stream.get_or_insert(array.stream) == array.stream;
-                ensure!(
-                    is_same,
-                    Argument,
-                    "argument `{}` is for another stream than those before it",
-                    name()
-                );
-                let start = std::ptr::without_provenance_mut(array.address as usize);
-                // SAFETY: only the checker sees this argument, and it never follows the pointer.
-                unsafe {
-                    Argument::dense(start, array.length, array.mutable, array.elem, array.shape)
-                }
-            }
-            _ => arg.reborrow(),
-        });
+impl<'a> DeviceArray<'a> {
+    /// # Safety
+    /// Nothing may follow the pointer of the result, which is only for checking.
+    pub(super) unsafe fn described(&self) -> Argument<'a> {
+        let start = std::ptr::without_provenance_mut(self.address as usize);
+        // SAFETY: the caller's promise.
+        unsafe { Argument::dense(start, self.length, self.mutable, self.elem, self.shape) }
     }
-    let mut slots = Slots::new();
-    kernel.0.checker.check(&described, &mut slots)?;
-    let Some(stream) = stream else {
-        bail!(Argument, "no argument is on a GPU")
-    };
-    // SAFETY: the arguments were just checked. `cudarc` frees memory only after the uses that its
-    // guards record, and the views hold those guards until after this call.
-    let bits = unsafe { code.start(stream, bytemuck::cast_slice(&slots)) }?;
-    Ok(kernel.func().ret.map(|ty| Number::from_bits(bits, ty)))
 }
 
 impl Argument<'_> {

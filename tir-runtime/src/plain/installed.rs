@@ -7,7 +7,7 @@ use tir_core::{Device, Result, error};
 use super::chain::Chain;
 use crate::Target;
 
-/// Each target other than the host that has been installed.
+/// Each target other than the host that a plain call has had.
 static TARGETS: Chain<Target> = Chain::new();
 static CURRENT: AtomicUsize = AtomicUsize::new(0);
 
@@ -20,6 +20,13 @@ impl Installed {
     #[inline(always)]
     pub fn now() -> Self {
         Self(CURRENT.load(Ordering::Acquire))
+    }
+
+    pub fn of(target: Target) -> Self {
+        if target != Target::host() {
+            TARGETS.find_or_add(|known| *known == target, || target);
+        }
+        Self((TARGETS.iter().position(|known| *known == target)).map_or(0, |at| at + 1))
     }
 
     pub fn target(self) -> Target {
@@ -49,15 +56,16 @@ impl Target {
     /// ```
     pub fn install(self) -> Result<()> {
         if self.machine().device != Device::Cpu {
-            let refusal = error!(Compile, "a plain call cannot run on the target `{self}`");
-            return Err(refusal.with_help("pass it to the function's `compile`, with a schedule"));
+            let refusal = error!(
+                Compile,
+                "a plain call on host arrays cannot run on the target `{self}`"
+            );
+            return Err(
+                refusal.with_help("give the call views of device memory, and it runs on their GPU")
+            );
         }
         self.check_available()?;
-        if self != Self::host() {
-            TARGETS.find_or_add(|known| *known == self, || self);
-        }
-        let position = TARGETS.iter().position(|known| *known == self);
-        CURRENT.store(position.map_or(0, |at| at + 1), Ordering::Release);
+        CURRENT.store(Installed::of(self).0, Ordering::Release);
         Ok(())
     }
 

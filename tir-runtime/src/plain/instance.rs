@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use tir_core::auto::{Choices, typical_size_key};
 use tir_core::ir::{Expr, Module, Number, Var, evaluate_index, verify};
 use tir_core::schedule::Schedule;
-use tir_core::{ErrorKind, Result, internal};
+use tir_core::{Device, ErrorKind, Result, internal};
 
 use super::chain::Chain;
 use super::fixing::{
@@ -107,7 +107,25 @@ impl Instance {
     /// The kernel that runs a call with `args`, which is compiled now if need be.
     #[inline]
     pub fn kernel_for(&'static self, args: &[Argument]) -> Result<Cow<'static, Kernel>> {
-        let (mut slots, installed) = (Slots::new(), Installed::now());
+        #[cfg(feature = "cuda")]
+        if args.iter().any(Argument::is_on_device) {
+            let call = crate::cuda::OnDevice::new(&self.checker.func, args)?;
+            let target = call
+                .target()?
+                .with_strict_math(Installed::now().target().strict);
+            // SAFETY: choosing code looks only at the arrays' shapes.
+            return self.kernel_on(Installed::of(target), unsafe { call.described() });
+        }
+        self.kernel_on(Installed::now(), args)
+    }
+
+    #[inline]
+    fn kernel_on(
+        &'static self,
+        installed: Installed,
+        args: &[Argument],
+    ) -> Result<Cow<'static, Kernel>> {
+        let mut slots = Slots::new();
         let dense = self.checker.check(args, &mut slots)?;
         if dense && let Some(kernel) = self.recorded.kernel_for(&self.plain, args, installed) {
             return Ok(Cow::Owned(kernel));
@@ -144,7 +162,8 @@ impl Instance {
                 target
             };
             let kernel = self.compile(&variant.pattern.rules, args, dense, target)?;
-            let ranges = variant.ranges.as_ref().filter(|_| dense && !has_constants);
+            let is_direct = dense && !has_constants && target.machine().device == Device::Cpu;
+            let ranges = variant.ranges.as_ref().filter(|_| is_direct);
             if let Some(shortcut) = ranges.and_then(|ranges| Shortcut::new(&kernel, ranges)) {
                 own.shortcuts[usize::from(brief)].get_or_init(|| shortcut);
             }

@@ -131,7 +131,8 @@ fn divide(body: &Stmt, kernel: &Stmt, variance: &Variance) -> Option<(Vec<Buffer
     (!tiles.is_empty()).then(|| (tiles.into_iter().collect(), fetch, compute))
 }
 
-fn marked(stmt: &Stmt) -> Stmt {
+/// `stmt`, whose copies may finish late.
+pub(super) fn marked(stmt: &Stmt) -> Stmt {
     let stmt = stmt.map_children(marked);
     let Some(mut nest) = stmt.as_loop().cloned() else {
         return stmt;

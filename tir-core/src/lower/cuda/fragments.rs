@@ -327,18 +327,10 @@ impl<'a> TileLoops<'a> {
         if self.rows != SIDE || buffer.elem.bytes() != 2 || !is_shared(buffer) || !is_aligned {
             return None;
         }
-        // Each lane names one line of 8 elements. The four 8×8 blocks go down and then across.
-        let (lane, transposed) = (lane.expr(), source.vars[0] != self.loops[0].var);
-        let (line, row) = (
-            lane.mod_floor(8),
-            band * SIDE + lane.div_floor(8).mod_floor(2) * 8,
-        );
-        let column = tile * SIDE + lane.div_floor(16) * 8;
-        let offsets = if transposed {
-            [column + line, row]
-        } else {
-            [row + line, column]
-        };
+        let transposed = source.vars[0] != self.loops[0].var;
+        let [row, column] = matrix_line(&lane.expr(), transposed, 8);
+        let mut offsets = [band * SIDE + row, tile * SIDE + column];
+        offsets.rotate_left(transposed.into());
         let target = fragment.offset(own, band.expr(), analyzer) + tile * 8;
         let args = [
             run(&fragment.registers, vec![target], 8),
@@ -348,5 +340,16 @@ impl<'a> TileLoops<'a> {
             GpuOp::LoadMatrix,
             args.into_iter().chain([constant(transposed.into())]),
         ))
+    }
+}
+
+/// The row and the column of a fragment at which the line starts that `lane` names to `ldmatrix`. A line has so many
+/// `elements`, and runs down the fragment if that is `transposed`. The four blocks go down and then across.
+pub(super) fn matrix_line(lane: &Expr, transposed: bool, elements: i64) -> [Expr; 2] {
+    let (line, row) = (lane.mod_floor(8), lane.div_floor(8).mod_floor(2) * 8);
+    let column = lane.div_floor(16) * elements;
+    match transposed {
+        true => [row, column + line],
+        false => [row + line, column],
     }
 }

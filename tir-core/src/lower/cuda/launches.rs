@@ -12,10 +12,12 @@
 
 use std::collections::BTreeSet;
 
+use super::bytes::use_dot_products;
 use super::tree::*;
 use super::vector_accesses::{MAX_ACCESS_BYTES, Memory, vectorize_accesses};
 use crate::analysis::facts::learn;
 use crate::arith::Analyzer;
+use crate::cost::{Guesses, LAUNCH, launch_cycles};
 use crate::ext::*;
 use crate::ir::*;
 use crate::{Result, error};
@@ -24,7 +26,7 @@ use crate::{Result, error};
 const STATIC_SHARED_BYTES: i64 = 48 << 10;
 /// A larger buffer of one thread lies in global memory, since the driver would reserve it for
 /// every thread that the device can hold.
-const LOCAL_BYTES: i64 = 16 << 10;
+pub(super) const LOCAL_BYTES: i64 = 16 << 10;
 /// The alignment of what four warps read for a product.
 const PANEL_BYTES: i64 = 1024;
 
@@ -69,6 +71,8 @@ pub struct Launch {
     pub may_fail: bool,
     /// Whether it holds a `return`.
     pub may_return: bool,
+    /// About how long it runs once it has started, if open sizes are not large.
+    pub cycles: f64,
 }
 
 /// The code of a launch.
@@ -296,7 +300,7 @@ impl Host<'_> {
             global,
             shared: shared.iter().map(|it| it.1.clone()).collect(),
         };
-        let body = vectorize_accesses(&body, &memory, analyzer);
+        let body = use_dot_products(&vectorize_accesses(&body, &memory, analyzer));
         let (shared, shared_bytes) = lay_out(shared, &body, analyzer);
 
         let ((mut vars, buffers), outputs) = (free_names(&body), written(&body));
@@ -319,6 +323,7 @@ impl Host<'_> {
             params: buffers.chain(vars.into_iter().map(Param::Scalar)).collect(),
             may_fail: body.any(|it| matches!(it.kind(), StmtKind::Assert(_))),
             may_return: holds_return(&body),
+            cycles: launch_cycles(stmt, &Guesses::default()) - LAUNCH,
         });
         self.kernels.push(Kernel { body, shared });
         Ok(self.launches.len() - 1)

@@ -3,15 +3,18 @@
 //! A bound loop means what a serial loop means. `map_to_threads` rewrites each nest of them as the
 //! code of one thread, or refuses if it cannot prove that the threads together compute the same.
 //! Lowering then checks and flattens that code like any other, and `divide` cuts the result
-//! into launches and the steps of the host.
+//! into launches and the steps of the host. Between the two, `bind_remaining` may write the code of threads for the
+//! nests that have no bound loop.
 
 mod barriers;
+mod bytes;
 mod fetch_ahead;
 mod fragments;
 mod launches;
 mod products;
 mod races;
 mod reduce;
+mod remaining;
 mod spread;
 mod storage;
 mod threads;
@@ -22,7 +25,8 @@ mod virtual_threads;
 
 pub(crate) use launches::{Division, Kernel, Shared, divide};
 pub use launches::{HostStep, Launch};
-pub(crate) use tree::free_names;
+pub(super) use remaining::bind_remaining;
+pub(crate) use tree::{OPERATORS, free_names, gpu_op};
 
 use self::tree::{any_loop, bound_axis};
 use crate::analysis::facts::{learn, try_map_within};

@@ -19,7 +19,7 @@ use crate::ext::*;
 use crate::ir::*;
 
 /// The rows of a product by four warps, and the columns of one panel of its operands.
-const GROUP: i64 = 64;
+pub(super) const GROUP: i64 = 64;
 
 pub(super) fn use_tensor_cores(kernel: &Stmt, analyzer: &mut Analyzer, machine: &Machine) -> Stmt {
     if !kernel.holds_block() {
@@ -125,6 +125,10 @@ impl Product {
         })
     }
 
+    fn is_of(&self, ty: Scalar) -> bool {
+        self.operands[1].0.buffer.elem == ty
+    }
+
     fn layout(&self) -> Layout {
         self.operands[0].1
     }
@@ -203,7 +207,7 @@ impl Context {
         has_whole_warps
             && match product.layout().rows {
                 GROUP => self.capability == 90 && (1..3).all(is_in_place),
-                _ => self.capability >= 80,
+                _ => self.capability >= if product.is_of(Scalar::F16) { 75 } else { 80 },
             }
     }
 }
@@ -395,7 +399,7 @@ fn fence_groups(stmt: &Stmt) -> Stmt {
             let fence = |it| {
                 layout.each_lane(
                     &Var::index("lane"),
-                    call(it, [Arg::Buffer(sums.buffer.full_region())]),
+                    call(it, [Arg::Buffer(sums.buffer.full_region()), constant(0)]),
                 )
             };
             Stmt::seq([

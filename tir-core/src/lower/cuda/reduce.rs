@@ -20,8 +20,6 @@ use crate::ext::*;
 use crate::ir::*;
 use crate::lower::context::{is_total, is_within};
 
-/// The operators that [`GpuOp::AllReduce`] names by position.
-const OPERATORS: &[BinaryOp] = BinaryOp::ALL;
 const DIMS: [Dim; 3] = [Dim::X, Dim::Y, Dim::Z];
 
 /// Gives each thread its own accumulator for every element that a whole thread loop updates.
@@ -145,10 +143,9 @@ impl SoleUpdate {
         }
         code.push(reduce_each(&nest.with_body(body), dim, others, facts));
         for (partial, op, _) in &partials {
-            let position = OPERATORS.iter().position(|it| it == op)? as i64;
             let combine = [
                 run(partial, Vec::new(), 1),
-                constant(position),
+                operator(*op),
                 constant(dim as i64),
             ];
             code.push(call(GpuOp::AllReduce, combine));
@@ -248,8 +245,7 @@ pub(super) fn expand(stmt: &Stmt, threads: &Threads, repeats: bool) -> Option<St
     if let Some((stride, lanes @ 2..)) = together {
         let (step, mine) = (Var::index("step"), Var::data("mine", own.elem));
         let distance = Expr::binary(BinaryOp::Shl, stride.into(), step.expr());
-        let args = [mine.expr(), distance].map(Arg::Value).into();
-        let theirs = Expr::call(Callee::Gpu(GpuOp::ShuffleXor), args, own.elem);
+        let theirs = shuffled(&mine.expr(), distance, WARP);
         let both = Expr::binary(op, mine.expr(), theirs);
         let body = Stmt::seq([Stmt::bind(mine, value.clone()), own.store(&copy, both)]);
         code.push(counted(

@@ -56,6 +56,19 @@ pub(super) fn barrier() -> Stmt {
     StmtKind::Eval(Expr::builtin(Builtin::Barrier, [], Scalar::Void)).into()
 }
 
+/// The operators that an operation names by position.
+pub(crate) const OPERATORS: &[BinaryOp] = BinaryOp::ALL;
+
+pub(super) fn operator(op: BinaryOp) -> Arg {
+    constant(OPERATORS.iter().take_while(|it| **it != op).count() as i64)
+}
+
+/// [`GpuOp::ShuffleXor`].
+pub(super) fn shuffled(value: &Expr, distance: impl Into<Expr>, lanes: i64) -> Expr {
+    let args = [value.clone(), distance.into(), lanes.into()].map(Arg::Value);
+    Expr::call(Callee::Gpu(GpuOp::ShuffleXor), args.into(), value.dtype())
+}
+
 pub(super) fn constant(value: i64) -> Arg {
     Arg::Value(value.into())
 }
@@ -73,7 +86,7 @@ pub(super) fn run(buffer: &Buffer, start: Vec<Expr>, length: i64) -> Arg {
 }
 
 /// The operation and its operands, if `stmt` is one of a GPU's.
-pub(super) fn gpu_op(stmt: &Stmt) -> Option<(GpuOp, &[Arg])> {
+pub(crate) fn gpu_op(stmt: &Stmt) -> Option<(GpuOp, &[Arg])> {
     let call = stmt.as_call()?;
     match call.callee {
         Callee::Gpu(op) => Some((op, &call.args)),

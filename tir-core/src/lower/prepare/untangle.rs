@@ -31,6 +31,8 @@ struct Untangler {
     prelude: Vec<Stmt>,
     /// Whether the statement in hand has a call, which may change what a load reads.
     keeps_order: bool,
+    /// The indices that the prelude has named, so that `h[x[i]] += 1` stays an update of one element.
+    named: Vec<(Expr, Expr)>,
     renamed: FxHashMap<Var, Expr>,
     buffers: FxHashMap<Buffer, Buffer>,
 }
@@ -45,10 +47,15 @@ impl Untangler {
 
     fn without_loads(&mut self, expr: &Expr) -> Expr {
         let value = self.expr(expr);
-        match value.reads_memory() {
-            true => self.bind(Var::data("at", value.dtype()), value),
-            false => value,
+        if !value.reads_memory() {
+            return value;
         }
+        if let Some((_, name)) = self.named.iter().find(|(known, _)| *known == value) {
+            return name.clone();
+        }
+        let name = self.bind(Var::data("at", value.dtype()), value.clone());
+        (self.named).extend((!self.keeps_order).then(|| (value, name.clone())));
+        name
     }
 
     fn indices(&mut self, indices: &[Expr]) -> Vec<Expr> {
@@ -65,8 +72,9 @@ impl Untangler {
 
     /// Rewrites `expr`, and gives the statements that it needs apart from the others.
     fn isolated(&mut self, expr: &Expr) -> (Vec<Stmt>, Expr) {
-        let outer = mem::take(&mut self.prelude);
+        let (outer, named) = (mem::take(&mut self.prelude), self.named.len());
         let value = self.expr(expr);
+        self.named.truncate(named);
         (mem::replace(&mut self.prelude, outer), value)
     }
 
@@ -168,7 +176,9 @@ impl Rewriter for Untangler {
         stmt.for_each_expr(|expr| has_call |= expr.has_call());
         let outer = mem::take(&mut self.prelude);
         let kept_order = mem::replace(&mut self.keeps_order, has_call);
+        self.named.clear();
         let (stmt, line) = (self.own_parts(stmt), stmt.line());
+        self.named.clear();
         self.keeps_order = kept_order;
         match mem::replace(&mut self.prelude, outer) {
             prelude if prelude.is_empty() => stmt,

@@ -24,14 +24,23 @@ use crate::limits::{FAULT_VALUES, SIZE};
 use crate::lower::context::{self, assuming};
 
 pub(crate) fn insert_checks(func: &PrimFunc) -> PrimFunc {
-    func.with_body(check(&func.body, func, &mut context::on_entry(func)))
+    func.with_body(check(
+        &func.body,
+        &func.params,
+        &mut context::on_entry(func),
+    ))
 }
 
-fn check(stmt: &Stmt, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {
+/// The same for a part of a function that has had its checks.
+pub(crate) fn with_checks(stmt: &Stmt, facts: &mut Analyzer) -> Stmt {
+    check(stmt, &[], facts)
+}
+
+fn check(stmt: &Stmt, params: &[Param], facts: &mut Analyzer) -> Stmt {
     let mut checker = Checker::default();
     stmt.for_each_expr(|expr| checker.expr(expr, facts));
     match stmt.kind() {
-        StmtKind::Store(store) if func.params.contains(&Param::input(store.buffer.clone())) => {
+        StmtKind::Store(store) if params.contains(&Param::input(store.buffer.clone())) => {
             let message = format!("it writes to `{}`, which is an input", shown(&store.buffer));
             return Stmt::assert(false.into(), message, Vec::new());
         }
@@ -39,7 +48,7 @@ fn check(stmt: &Stmt, func: &PrimFunc, facts: &mut Analyzer) -> Stmt {
         StmtKind::Alloc(buffer) => checker.allocation(buffer, facts),
         _ => {}
     }
-    let stmt = map_within(stmt, facts, &mut |child, facts| check(child, func, facts));
+    let stmt = map_within(stmt, facts, &mut |child, facts| check(child, params, facts));
     if checker.checks.is_empty() {
         return stmt;
     }

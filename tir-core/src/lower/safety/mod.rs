@@ -6,7 +6,7 @@ mod overflow;
 mod pretest;
 mod races;
 
-pub(super) use checks::insert_checks;
+pub(super) use checks::{insert_checks, with_checks};
 pub(super) use hoist::hoist_checks;
 pub(super) use overflow::exclude_overflow;
 pub(super) use pretest::pretest_checks;

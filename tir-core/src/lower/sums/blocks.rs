@@ -29,7 +29,7 @@ use crate::updated;
 use crate::{Device, Machine};
 
 /// The annotation of a loop that is one block already, whatever later passes make of its bounds.
-const ONE_BLOCK: &str = "tir.one_block";
+pub(crate) const ONE_BLOCK: &str = "tir.one_block";
 
 /// The sums that one run of the pass takes.
 #[derive(Clone, Copy, PartialEq)]

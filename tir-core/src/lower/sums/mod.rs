@@ -5,5 +5,5 @@ mod fuse;
 mod spell;
 mod totals;
 
-pub(super) use blocks::{Reach, sum_in_blocks};
+pub(super) use blocks::{ONE_BLOCK, Reach, sum_in_blocks};
 pub(super) use fuse::fuse_products;

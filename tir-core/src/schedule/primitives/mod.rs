@@ -58,7 +58,7 @@ pub(crate) use constants::divisor_of;
 pub(crate) use distribute::{is_long_nest, started_nest};
 pub(crate) use narrow::narrowed;
 pub(crate) use offset_factor::summed_products;
-pub(crate) use pack::{fits_i16, loads_of, span_of};
+pub(crate) use pack::{fits_i16, loads_of};
 pub(super) use query::GET_BLOCK;
 pub(crate) use remaining_loops::is_partly_marked;
 pub(super) use specialize::SPECIALIZE;
@@ -119,6 +119,7 @@ pub(super) static ALL: &[&super::declare::Primitive] = &[
     &reindex::REINDEX,
     &reindex::REINDEX_CACHE_READ,
     &reindex::REINDEX_CACHE_WRITE,
+    &remaining_loops::BIND_REMAINING_LOOPS,
     &remaining_loops::KEEP_MARKED_NESTS,
     &remaining_loops::VECTORIZE_REMAINING_LOOPS,
     &reorder::REORDER,

@@ -69,16 +69,7 @@ primitive! {
 
 /// Whether `value` is an integer that an `i16` holds, whatever it is made from.
 pub(crate) fn fits_i16(value: &Expr) -> bool {
-    span_of(value).is_some_and(|span| span.fits(Scalar::I16))
-}
-
-/// What the integer `value` can be, by its types alone.
-pub(crate) fn span_of(value: &Expr) -> Option<Span> {
-    fn span(expr: &Expr) -> Span {
-        let operands = expr.descend(|| Vec::from_iter(expr.operands().into_iter().map(span)));
-        Span::of_expr(expr, &operands)
-    }
-    (value.scalar().is_int() && value.nodes() <= OPERAND_NODES).then(|| span(value))
+    Span::by_types(value).is_some_and(|span| span.fits(Scalar::I16))
 }
 
 /// Whether `body` has `load` nowhere but in `operand`, so that one copy replaces it.

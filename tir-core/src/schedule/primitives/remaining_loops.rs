@@ -1,8 +1,8 @@
-//! Asking for the loops that a schedule leaves unmarked to be vectorised.
+//! Asking for the loops that a schedule leaves unmarked to be vectorised, or shared out on a GPU.
 
 use super::prelude::*;
 use crate::ext::*;
-use crate::ir::keys::{REMAINING_LOOPS, SCALAR_LOOP};
+use crate::ir::keys::{REMAINING_LOOPS, SCALAR_LOOP, UNBOUND_LOOPS};
 use crate::ir::{LoopKind, Stmt, StmtKind};
 
 primitive! {
@@ -28,6 +28,38 @@ primitive! {
 
 fn vectorize_remaining_loops(step: &mut Step) -> Result<()> {
     step.func.attrs.insert(REMAINING_LOOPS.into(), true.into());
+    Ok(())
+}
+
+primitive! {
+    /// Has each nest with no bound loop shared among a GPU's threads, in the way that keeps its result and is likely
+    /// to be fastest. Nests may be joined, taken apart or tiled.
+    ///
+    /// That is done in lowering for CUDA, so the interpreter shows no change. Floats keep the rules of a plain call.
+    ///
+    /// ```
+    /// # use tir_core::{Machine, lower::{Options, lower}, schedule::Schedule, syntax::parse};
+    /// let mut s = Schedule::new(parse("fn clear(x: &mut [i32]) { x.fill(0); }")?);
+    /// s.bind_remaining_loops()?;
+    /// # let lowered = lower(s.module(), "clear", &Options::new(Machine::cuda()))?;
+    /// # assert!(lowered.module.to_string().contains("blockIdx.x"));
+    /// # Ok::<(), tir_core::Error>(())
+    /// ```
+    pub fn bind_remaining_loops();
+    /// [`bind_remaining_loops`](Self::bind_remaining_loops), which passes over so many of the ways that seem fastest.
+    pub fn bind_remaining_loops_with(.., passed_over: i64 = 0i64 => attr(Plain));
+    static BIND_REMAINING_LOOPS = ("BindRemainingLoops", bind_remaining_loops).names_function();
+}
+
+fn bind_remaining_loops(step: &mut Step, passed_over: i64) -> Result<()> {
+    ensure!(
+        passed_over >= 0,
+        Schedule,
+        "it cannot pass over {passed_over} ways"
+    );
+    step.func
+        .attrs
+        .insert(UNBOUND_LOOPS.into(), passed_over.into());
     Ok(())
 }
 
