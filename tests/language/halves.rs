@@ -1,4 +1,4 @@
-//! Sums and products of half precision are taken in `f32`, as those of the `half` crate are.
+//! Sums and products of half precision are taken in `f32`, as the `half` crate takes them, except for `f16` on Arm.
 
 use tir::schedule::Schedule;
 use tir::{Result, Target, View, ViewMut, bf16, f16, tir};
@@ -34,7 +34,7 @@ fn a_sum_rounds_once() -> Result<()> {
         total::compile::<bf16>(&Schedule::new(total::ir::<bf16>()), Target::interpreter())?;
     assert_eq!(interpreted.call(&ones)?, ones.iter().sum());
     assert_eq!(total(&ones)?, ones.iter().sum());
-    assert_eq!(total_f16(&eighths)?, eighths.iter().sum());
+    assert_eq!(total_f16(&eighths)?, f16::from_f32(9001.0 / 8.0));
     assert_eq!(
         total_by_statements(&ones)?,
         ones.iter().map(|v| v + v).sum()
@@ -45,7 +45,7 @@ fn a_sum_rounds_once() -> Result<()> {
 #[test]
 fn a_product_rounds_once() -> Result<()> {
     let x = [4096.0, 4096.0, 1.0 / 4096.0].map(f16::from_f32);
-    assert_eq!(product(&x)?, x.iter().product());
+    assert_eq!(product(&x)?, f16::from_f32(4096.0));
     assert_eq!(product(&[3, 5])?, 15);
     Ok(())
 }

@@ -135,7 +135,7 @@ impl<I: InstructionSet> Selector<'_, I> {
                 second
             }
             _ => {
-                let condition = I::test(self, condition);
+                let condition = self.condition(condition);
                 self.fork(condition).map(|target| smallvec![target])
             }
         }

@@ -37,8 +37,14 @@ pub(super) trait InstructionSet: Abilities + Copy {
     /// Selects a store or a prefetch.
     fn access(selector: &mut Selector<Self>, inst: &Inst);
 
-    /// Sets the flags, and returns the condition on them under which `value` is true.
-    fn test(selector: &mut Selector<Self>, value: Value) -> Condition;
+    /// Sets the flags by a comparison or a negation, and returns the condition on them under which it is true.
+    fn evaluate(selector: &mut Selector<Self>, value: Value) -> Condition;
+
+    /// Compares a `bool` in its register with zero.
+    fn test(selector: &mut Selector<Self>, value: Value);
+
+    /// Whether the flags are surely the same after it.
+    fn keeps_flags(code: Self::Code) -> bool;
 
     /// Returns `count - 1`, and the condition under which that is not zero.
     fn count_down(selector: &mut Selector<Self>, count: Reg) -> (Reg, Condition);

@@ -148,6 +148,30 @@ impl<I: InstructionSet> Selector<'_, I> {
         Arg::Read(self.reg(value))
     }
 
+    /// Sets the flags unless they still tell `value`, and returns the condition on them under which it is true.
+    pub fn condition(&mut self, value: Value) -> Condition {
+        if let Some((tested, condition, block, end)) = self.tested
+            && (tested, block) == (value, self.block)
+            && let Some(since) = self.body[block].insts.get(end..)
+            && since.iter().all(|inst| I::keeps_flags(inst.code))
+        {
+            return condition;
+        }
+        let sets_flags = |op: &Op| match op {
+            Op::Binary(op) => op.is_comparison(),
+            _ => matches!(op, Op::Unary(_)),
+        };
+        let condition = if self.folded(value, sets_flags).is_some() {
+            I::evaluate(self, value)
+        } else {
+            I::test(self, value);
+            Condition::NotEqual
+        };
+        let end = self.body[self.block].insts.len();
+        self.tested = Some((value, condition, self.block, end));
+        condition
+    }
+
     /// The operands of `value`, if it is folded into its user and `test` accepts what it does.
     pub fn folded(&self, value: Value, test: impl Fn(&Op) -> bool) -> Option<&'_ [Value]> {
         let inst = &self.function[value];

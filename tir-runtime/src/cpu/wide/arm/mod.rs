@@ -88,8 +88,16 @@ impl InstructionSet for Arm {
         selector.store_or_prefetch(inst);
     }
 
-    fn test(selector: &mut Selector<Self>, value: Value) -> Condition {
-        selector.condition(value)
+    fn evaluate(selector: &mut Selector<Self>, value: Value) -> Condition {
+        selector.evaluate(value)
+    }
+
+    fn test(selector: &mut Selector<Self>, value: Value) {
+        selector.test(value);
+    }
+
+    fn keeps_flags(code: Code) -> bool {
+        code.keeps_flags()
     }
 
     fn count_down(selector: &mut Selector<Self>, count: Reg) -> (Reg, Condition) {
@@ -100,6 +108,7 @@ impl InstructionSet for Arm {
     fn tidy_loop(self, body: &mut Body<Code>, before: Label, blocks: &[Label], failures: &[Label]) {
         tidy::simplify(body, &[blocks, failures].concat());
         tidy::hoist(body, before, blocks, &self.registers());
+        tidy::index_far_offsets(body, before, blocks, failures, &self.registers());
     }
 
     fn tidy(self, body: &mut Body<Code>) {

@@ -119,6 +119,12 @@ impl Code {
         self.with(condition_bits(condition), 12)
     }
 
+    /// The multiple of 4096 that it adds to an address, if that is what it does.
+    pub(super) fn far_addend(self) -> Option<i32> {
+        let pages = self.word >> 10 & 0xfff;
+        (self == ADD_NUMBER.long(true).with(pages, 10).with(1, 22)).then_some((pages << 12) as i32)
+    }
+
     /// Whether the flags are the same after it.
     pub(super) fn keeps_flags(self) -> bool {
         !matches!(self.form, Form::Test | Form::Call) && self != COUNT_DOWN

@@ -11,11 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::WHOLE;
 use super::opcodes::{self as a, Code, Form};
 use crate::cpu::wide::isa::Registers;
-use crate::cpu::wide::mir::{Address, Arg, Body, CLASSES, Inst, Label};
+use crate::cpu::wide::mir::{Address, Arg, Body, CLASSES, GENERAL, Inst, Label, Width};
 use crate::cpu::wide::pressure::Lives;
 
 /// Registers that hoisting leaves to the constants of a loop.
 const SLACK: usize = 4;
+const FEW_ACCESSES: usize = 2;
 
 fn each_register(inst: &Inst<Code>, written: bool, mut visit: impl FnMut(VReg)) {
     for mut arg in inst.args.iter().copied() {
@@ -30,12 +31,7 @@ fn each_register(inst: &Inst<Code>, written: bool, mut visit: impl FnMut(VReg)) 
 /// Drops what nothing uses, and adds an index within the only access that needs the sum. `blocks` hold
 /// every use of what they define, each after its definition.
 pub(super) fn simplify(body: &mut Body<Code>, blocks: &[Label]) {
-    let mut uses = FxHashMap::<VReg, u32>::default();
-    for block in blocks.iter().map(|&block| &body[block]) {
-        let mut count = |vreg| *uses.entry(vreg).or_default() += 1;
-        block.exit.values().iter().copied().for_each(&mut count);
-        (block.insts.iter()).for_each(|inst| each_register(inst, false, &mut count));
-    }
+    let mut uses = count_uses(body, blocks);
     for &block in blocks.iter().rev() {
         let insts = &mut body[block].insts;
         drop_unused(insts, &mut uses);
@@ -43,6 +39,16 @@ pub(super) fn simplify(body: &mut Body<Code>, blocks: &[Label]) {
             drop_unused(insts, &mut uses);
         }
     }
+}
+
+fn count_uses(body: &Body<Code>, blocks: &[Label]) -> FxHashMap<VReg, u32> {
+    let mut uses = FxHashMap::<VReg, u32>::default();
+    for block in blocks.iter().map(|&block| &body[block]) {
+        let mut count = |vreg| *uses.entry(vreg).or_default() += 1;
+        block.exit.values().iter().copied().for_each(&mut count);
+        (block.insts.iter()).for_each(|inst| each_register(inst, false, &mut count));
+    }
+    uses
 }
 
 fn drop_unused(insts: &mut Vec<Inst<Code>>, uses: &mut FxHashMap<VReg, u32>) {
@@ -86,6 +92,71 @@ fn join_indices(insts: &mut [Inst<Code>], uses: &mut FxHashMap<VReg, u32>) -> bo
         }
     }
     has_changed
+}
+
+/// Gives an access whose offset is too large for it an index instead, which is set at the end of `before`. That saves a
+/// loop the addition, if it has registers to spare and few accesses share that.
+pub(super) fn index_far_offsets(
+    body: &mut Body<Code>,
+    before: Label,
+    blocks: &[Label],
+    failures: &[Label],
+    registers: &Registers,
+) {
+    let far = |inst: &Inst<Code>| match (inst.code.far_addend()?, &inst.args[..]) {
+        (addend, &[Arg::Write(sum), Arg::Read(base)]) => Some((sum.vreg, base, addend)),
+        _ => None,
+    };
+    let sums = Vec::from_iter(
+        blocks
+            .iter()
+            .flat_map(|&it| &body[it].insts)
+            .filter_map(far),
+    );
+    if sums.is_empty() {
+        return;
+    }
+    let all = [blocks, failures].concat();
+    let (uses, pressure) = (
+        count_uses(body, &all),
+        Lives::of(body, blocks, GENERAL).pressure(),
+    );
+    let mut spare = registers.count(GENERAL).saturating_sub(pressure + SLACK);
+    for (sum, base, addend) in sums {
+        let mut accesses = Vec::new();
+        for &block in blocks {
+            for (at, inst) in body[block].insts.iter().enumerate() {
+                let is_own = |arg: &Arg| matches!(arg, Arg::Memory(it) if (it.base.vreg, it.index) == (sum, None));
+                let own = inst.args.iter().position(is_own);
+                // Whole vectors are better in pairs.
+                accesses.extend(
+                    own.filter(|_| matches!(inst.code.form, Form::Access(..WHOLE)))
+                        .map(|arg| (block, at, arg)),
+                );
+            }
+        }
+        if uses.get(&sum) != Some(&(accesses.len() as u32))
+            || accesses.len() > FEW_ACCESSES.min(spare)
+        {
+            continue;
+        }
+        spare -= accesses.len();
+        for (block, at, arg) in accesses {
+            let index = body.reg(Width::Int64);
+            if let Arg::Memory(address) = &mut body[block].insts[at].args[arg] {
+                let old = std::mem::replace(address, Address::at(base, 0).plus(index, 1));
+                let offset = body.constant(
+                    &(i64::from(addend) + i64::from(old.offset)).to_le_bytes(),
+                    Width::Int64,
+                );
+                body[before].push(
+                    a::load(false, 8),
+                    &[Arg::Write(index), Arg::Constant(offset)],
+                );
+            }
+        }
+    }
+    simplify(body, &all);
 }
 
 /// Moves what a rule made of invariants to the end of `before`, while the loop has registers to spare.

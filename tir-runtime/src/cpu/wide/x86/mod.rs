@@ -12,7 +12,7 @@ mod opcodes;
 mod registers;
 mod select;
 
-use iced_x86::Code;
+use iced_x86::{Code, Mnemonic};
 
 use super::isa::{Encoded, InstructionSet, Moves, Registers};
 use super::layout::Layout;
@@ -73,8 +73,19 @@ impl InstructionSet for X86 {
         selector.store_or_prefetch(inst);
     }
 
-    fn test(selector: &mut Selector<Self>, value: Value) -> Condition {
-        selector.condition(value)
+    fn evaluate(selector: &mut Selector<Self>, value: Value) -> Condition {
+        selector.evaluate(value)
+    }
+
+    fn test(selector: &mut Selector<Self>, value: Value) {
+        selector.test(value);
+    }
+
+    fn keeps_flags(code: Code) -> bool {
+        use Mnemonic::*;
+        // These are what comes between choices.
+        matches!(code.mnemonic(), Mov | Movzx | Movsx | Movsxd | Lea)
+            || (Cmova..=Cmovs).contains(&code.mnemonic())
     }
 
     fn count_down(selector: &mut Selector<Self>, count: Reg) -> (Reg, Condition) {

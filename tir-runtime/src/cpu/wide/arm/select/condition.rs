@@ -14,33 +14,13 @@ impl Selector<'_> {
         self.write(code, Width::Int64, &[a::ZERO, a::ZERO])
     }
 
-    /// Sets the flags, and returns the condition on them under which `value` is true.
-    pub(in crate::cpu::wide::arm) fn condition(&mut self, value: Value) -> Condition {
-        if let Some((tested, condition, block, end)) = self.tested
-            && (tested, block) == (value, self.block)
-            && let Some(since) = self.body[block].insts.get(end..)
-            && since.iter().all(|inst| inst.code.keeps_flags())
-        {
-            return condition;
-        }
-        let sets_flags = |op: &Op| match op {
-            Op::Binary(op) => op.is_comparison(),
-            _ => matches!(op, Op::Unary(_)),
-        };
-        let condition = if self.folded(value, sets_flags).is_some() {
-            self.evaluate(value)
-        } else {
-            let reg = self.read(value);
-            self.push(a::CMP_NUMBER, &[reg]);
-            Condition::NotEqual
-        };
-        let end = self.body[self.block].insts.len();
-        self.tested = Some((value, condition, self.block, end));
-        condition
+    pub(in crate::cpu::wide::arm) fn test(&mut self, value: Value) {
+        let reg = self.read(value);
+        self.push(a::CMP_NUMBER, &[reg]);
     }
 
     /// Sets the flags by a comparison or a negation.
-    fn evaluate(&mut self, value: Value) -> Condition {
+    pub(in crate::cpu::wide::arm) fn evaluate(&mut self, value: Value) -> Condition {
         let (inst, args) = (&self.function[value], &self.function[value].args);
         match inst.op {
             Op::Binary(op) if self.ty(args[0]).scalar.is_float() => {

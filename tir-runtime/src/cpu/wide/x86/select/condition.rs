@@ -1,6 +1,6 @@
 //! Selects scalar conditions, which live in the flags wherever they can.
 
-use iced_x86::{Code, Mnemonic};
+use iced_x86::Code;
 use tir_core::ir::{BinaryOp, Scalar};
 
 use super::{General, Selector, x};
@@ -15,13 +15,6 @@ const KORTEST: [Code; 4] = [
     Code::VEX_Kortestq_kr_kr,
 ];
 
-/// Whether `code` is one of those that come between choices, and that leave the flags alone.
-fn keeps_flags(code: Code) -> bool {
-    use Mnemonic::*;
-    matches!(code.mnemonic(), Mov | Movzx | Movsx | Movsxd | Lea)
-        || (Cmova..=Cmovs).contains(&code.mnemonic())
-}
-
 impl Selector<'_> {
     /// A scalar comparison or negation, as zero or one.
     pub(super) fn boolean(&mut self, value: Value) -> Reg {
@@ -31,32 +24,13 @@ impl Selector<'_> {
         self.update(code, zero, &[]).at(Width::Int64)
     }
 
-    /// Sets the flags, and returns the condition on them under which `value` is true.
-    pub(in crate::cpu::wide::x86) fn condition(&mut self, value: Value) -> Condition {
-        if let Some((tested, condition, block, end)) = self.tested
-            && (tested, block) == (value, self.block)
-            && (self.body[block].insts[end..].iter()).all(|inst| keeps_flags(inst.code))
-        {
-            return condition;
-        }
-        let sets_flags = |op: &Op| match op {
-            Op::Binary(op) => op.is_comparison(),
-            _ => matches!(op, Op::Unary(_)),
-        };
-        let condition = if self.folded(value, sets_flags).is_some() {
-            self.evaluate(value)
-        } else {
-            let reg = Arg::Read(self.general(value));
-            self.push(Code::Test_rm32_r32, &[reg, reg]);
-            Condition::NotEqual
-        };
-        let end = self.body[self.block].insts.len();
-        self.tested = Some((value, condition, self.block, end));
-        condition
+    pub(in crate::cpu::wide::x86) fn test(&mut self, value: Value) {
+        let reg = Arg::Read(self.general(value));
+        self.push(Code::Test_rm32_r32, &[reg, reg]);
     }
 
     /// Sets the flags by a comparison or a negation.
-    fn evaluate(&mut self, value: Value) -> Condition {
+    pub(in crate::cpu::wide::x86) fn evaluate(&mut self, value: Value) -> Condition {
         let (inst, args) = (&self.function[value], &self.function[value].args);
         match inst.op {
             Op::Binary(op) if self.ty(args[0]).scalar.is_float() => {
