@@ -16,7 +16,7 @@ pub fn source_has(module: &Module, expected: &[&str]) {
     }
 }
 
-const TOLERANCE: Tolerance = Tolerance::OfLargest(|ty| match ty {
+pub const TOLERANCE: Tolerance = Tolerance::OfLargest(|ty| match ty {
     Scalar::F16 => 4e-3,
     Scalar::BF16 => 1e-2,
     _ => 1e-5,

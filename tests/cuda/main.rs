@@ -6,10 +6,12 @@ mod automatic;
 mod calls;
 mod compare;
 mod dlight;
+mod failures;
 mod formulas;
 #[path = "../../benches/gpu/kernels.rs"]
 mod kernels;
 mod language;
+mod operators;
 mod programs;
 mod refusals;
 mod schedules;

@@ -121,6 +121,13 @@ pub fn check(
             let strides = (rng.u8(..3) == 0).then(|| rng.u64(..));
             for edge in [Edge::Start, Edge::End] {
                 let actual = run(&kernel, inputs, sizes, Layout::Drawn(strides, edge));
+                // An error that was expected could hide it.
+                #[cfg(all(feature = "cuda", target_os = "linux"))]
+                if let found = crate::stand_in::REPORT.take()
+                    && !found.is_empty()
+                {
+                    return Err(Failure::new(target, found));
+                }
                 compare(&target.to_string(), sizes, actual, expected)?;
             }
         }

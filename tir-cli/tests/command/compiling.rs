@@ -126,3 +126,35 @@ fn a_constant_is_packed_once() {
         assert!(table.contains("median"), "{table}");
     }
 }
+
+#[test]
+fn a_gpu_report_lists_launches() {
+    let absent = tir::cuda::assemble(
+        &tir::syntax::parse("fn f() {}").unwrap(),
+        tir::Target::cuda(),
+    )
+    .err();
+    if let Some(why) = absent.filter(|_| std::env::var_os("CI").is_none()) {
+        return println!("skipped: {why}");
+    }
+    let (folder, command) = (
+        Folder::new(),
+        format!("emit {MATMUL} --auto --target cuda --as report"),
+    );
+    assert!(folder.tir(&command).contains(" registers, 0 bytes spilled"));
+    let report: Value = folder.tir(&format!("{command} --json")).parse().unwrap();
+    let launch = &report["launches"][0];
+    let threads = ["grid", "block"].map(|it| {
+        launch[it]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_u64().unwrap())
+            .product::<u64>()
+    });
+    assert!(
+        threads[0] * threads[1] >= 32 && launch["shared_bytes"].is_u64(),
+        "{report}"
+    );
+    assert_eq!(report["temporary_bytes"], 0);
+}

@@ -23,7 +23,8 @@ const RESIDENT_SHARED_BYTES: i64 = 200 << 10;
 /// The instructions of warps that a multiprocessor starts in a cycle.
 const SCHEDULERS: f64 = 4.0;
 const BYTES_PER_CYCLE: f64 = 1500.0;
-/// What the shared cache brings to each multiprocessor.
+/// What the shared cache holds, and what it brings to each multiprocessor.
+const CACHE_BYTES: f64 = 32e6;
 const CACHE_BYTES_PER_CYCLE: f64 = 32.0;
 const LINE_BYTES: i64 = 128;
 /// The cycles for which a multiprocessor's memory path is busy with each line, and with each atomic update.
@@ -58,8 +59,16 @@ pub(crate) fn launch_cycles(launch: &Stmt, guesses: &Guesses) -> f64 {
     let warps = each * (warp.threads as f64 / WARP as f64).ceil();
     let all_threads = warp.blocks as f64 * warp.threads as f64;
     let bytes = warp.moved.iter().map(|(buffer, accesses)| {
-        let size = product(buffer.shape.iter().map(|it| guesses.length(it)));
-        (accesses * all_threads).min(size as f64) * buffer.elem.bytes() as f64
+        let length = product(buffer.shape.iter().map(|it| guesses.length(it))) as f64;
+        let [size, moved] =
+            [length, accesses * all_threads].map(|it| it * buffer.elem.bytes() as f64);
+        // What is read again comes from the cache, if that holds the share of the blocks which run at once.
+        let in_use = size * (resident as f64 / each).min(1.0);
+        if in_use > CACHE_BYTES {
+            moved
+        } else {
+            moved.min(size)
+        }
     });
     let bounds = [
         (warp.waiting + warp.instructions * INSTRUCTION_WAIT) * (each / resident as f64).ceil(),

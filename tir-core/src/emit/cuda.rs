@@ -95,7 +95,7 @@ impl Printer {
                 _ => unreachable!("tir-ir has no other kind of parameter"),
             });
         }
-        if launch.may_fail || launch.may_return {
+        if launch.has_status() {
             self.define("tir_status", || STATUS.into());
             params.push("tir_status *status".into());
         }

@@ -3,6 +3,7 @@
 //! It cannot just exit: the instructions that a warp runs together are undefined without all its lanes, and others might
 //! wait for ever for what it would have written. So it jumps to the end of the largest statement that it is alone in.
 //! There the threads that are together vote, and they all jump further if any has failed, until the whole block exits.
+//! Later launches then do nothing.
 
 use super::code::{Code, list};
 use super::printer::Printer;
@@ -67,6 +68,10 @@ impl Printer {
     /// At the start of a kernel, whose threads may `exchange` values.
     pub fn start_checks(&mut self, launch: &Launch, exchange: bool) {
         let flag = self.names.claim("failed");
+        if launch.follows_check {
+            // A block of this launch may be failing too, so the threads must agree on what they saw.
+            self.line("if (__syncthreads_or(*(volatile u64 *)&status->check != 0)) return;");
+        }
         if launch.may_fail && exchange {
             self.line(format!("bool {flag} = false;"));
         }

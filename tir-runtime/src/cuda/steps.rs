@@ -206,7 +206,7 @@ impl Host<'_> {
                 .ok_or_else(|| error!(Invalid, "`{}` has no memory", param.name())),
         };
         let mut words = launch.params.iter().map(word).collect::<Result<Vec<_>>>()?;
-        if launch.may_fail || launch.may_return {
+        if launch.has_status() {
             let status = match self.status.take() {
                 Some(status) => status,
                 None => {

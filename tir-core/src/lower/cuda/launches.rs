@@ -65,14 +65,23 @@ pub struct Launch {
     pub block: [Expr; 3],
     /// Bytes of dynamic shared memory.
     pub shared_bytes: Expr,
-    /// What it takes, before a pointer to the status if it may fail or return.
+    /// What it takes, before a pointer to the status if it [has one](Self::has_status).
     pub params: Vec<Param>,
     /// Whether it holds a check.
     pub may_fail: bool,
     /// Whether it holds a `return`.
     pub may_return: bool,
+    /// Whether it may start after one that has failed, and whose results it must then not use.
+    pub follows_check: bool,
     /// About how long it runs once it has started, if open sizes are not large.
     pub cycles: f64,
+}
+
+impl Launch {
+    /// Whether it writes or reads the status.
+    pub fn has_status(&self) -> bool {
+        self.may_fail || self.may_return || self.follows_check
+    }
 }
 
 /// The code of a launch.
@@ -114,6 +123,7 @@ pub(crate) fn divide(
         kernels: Vec::new(),
     };
     let steps = host.steps(&func.body, &mut Analyzer::new())?;
+    mark_followers(&steps, &mut host.launches, false);
     let in_vectors = BTreeSet::from_iter(host.kernels.iter().flat_map(|it| passed(&it.body)));
     let aligned = func.buffers().filter(|buffer| in_vectors.contains(buffer));
     Ok(Division {
@@ -122,6 +132,30 @@ pub(crate) fn divide(
         launches: host.launches,
         kernels: host.kernels,
     })
+}
+
+/// Says whether the host may not yet know of a failure after `steps`, given whether that is so before them.
+fn mark_followers(steps: &[HostStep], launches: &mut [Launch], is_pending: bool) -> bool {
+    steps
+        .iter()
+        .fold(is_pending, |is_pending, step| match step {
+            HostStep::Launch(number) => {
+                let launch = &mut launches[*number];
+                launch.follows_check |= is_pending;
+                is_pending || launch.may_fail
+            }
+            HostStep::Read(..) => false,
+            HostStep::If(_, then, otherwise) => {
+                mark_followers(then, launches, is_pending)
+                    | mark_followers(otherwise, launches, is_pending)
+            }
+            HostStep::For(.., body) | HostStep::While(.., body) => {
+                let after = mark_followers(body, launches, is_pending);
+                // The second round may follow the first's checks.
+                is_pending || after && mark_followers(body, launches, true)
+            }
+            _ => is_pending,
+        })
 }
 
 struct Host<'a> {
@@ -323,6 +357,7 @@ impl Host<'_> {
             params: buffers.chain(vars.into_iter().map(Param::Scalar)).collect(),
             may_fail: body.any(|it| matches!(it.kind(), StmtKind::Assert(_))),
             may_return: holds_return(&body),
+            follows_check: false,
             cycles: launch_cycles(stmt, &Guesses::default()) - LAUNCH,
         });
         self.kernels.push(Kernel { body, shared });

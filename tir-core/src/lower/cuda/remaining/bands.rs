@@ -97,12 +97,12 @@ fn in_tiles(nest: &Stmt, place: &Place) -> Option<Stmt> {
         guards: body.guards,
     };
 
-    let kind = |stmt: &Stmt| (!written(stmt).is_disjoint(&carried), is_long(stmt));
+    let kind = |stmt: &Stmt| (carried.iter().any(|it| stmt.uses_buffer(it)), is_long(stmt));
     let mut cuts = Vec::new();
     let (mut carries, mut has_loop) = (false, false);
     for (at, stmt) in body.stmts.iter().enumerate() {
         let (is_carried, is_long) = kind(stmt);
-        // What follows a sum is its epilogue, up to the first update of a total.
+        // What follows a sum is its epilogue, up to the first use of a total.
         if is_carried != carries && (is_carried || is_long)
             || is_long && (has_loop || is_carried)
             || carries && has_loop

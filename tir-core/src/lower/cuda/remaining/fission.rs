@@ -4,7 +4,7 @@
 //! for i { alloc s; s = f(i); y[i] = g(s); }   =>   alloc s[n];  for i { s[i] = f(i); }  for i { y[i] = g(s[i]); }
 //! ```
 //!
-//! A launch that fails does not stop the next, so each copy repeats the checks before it.
+//! Each copy repeats the checks before it, which its accesses may be proved from again.
 
 use std::collections::BTreeSet;
 

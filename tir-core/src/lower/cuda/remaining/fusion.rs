@@ -34,7 +34,9 @@ pub(super) fn fuse(body: &Stmt, depth: Depth, place: &Place) -> Stmt {
             stmts.insert(*at, stmt.clone());
             *at += 1;
         } else {
-            let sweep = Some(stmt).filter(|it| it.as_loop().is_some() && !any_loop(it, |_| true));
+            let sweep = Some(stmt).filter(|it| {
+                it.as_loop().is_some() && !any_loop(it, |_| true) && !holds_return(it)
+            });
             let sweep = sweep.filter(|_| body.as_slice().len() > 1);
             let sweep = sweep.map(|it| Sweep::independent(it, &place));
             let earlier = open.take().filter(|it| it.2 < MOST_JOINED);
@@ -56,6 +58,8 @@ pub(super) fn fuse(body: &Stmt, depth: Depth, place: &Place) -> Stmt {
 
 fn joined(first: &Sweep, second: &Sweep, depth: Depth, place: &Place) -> Option<Sweep> {
     let (a, b) = (&first.body, &second.body);
+    // All of the first's checks may be what makes it end.
+    (!has_checks(a) || !has_while(b)).then_some(())?;
     let uses = |stmt| &read(stmt) | &written(stmt);
     let common = &uses(a) & &uses(b);
     let passed = &common & &(&written(a) | &written(b));

@@ -150,8 +150,7 @@ fn with_old_values(stmt: &Stmt, others: &[Expr], place: &Place) -> Option<Vec<St
     let is_other = |it: &&Access| !stores.iter().any(|store| is_spelt(it, &store.indices));
     let is_new = |read| (accesses.of_buffer(buffer)).any(|it| it.is_write && is_seen(it, read));
     // A `while` is no loop to the accesses.
-    let has_rounds = stmt.any(|it| matches!(it.kind(), StmtKind::While(..)));
-    if has_rounds || accesses.of_buffer(buffer).filter(is_other).any(is_new) {
+    if has_while(stmt) || accesses.of_buffer(buffer).filter(is_other).any(is_new) {
         return None;
     }
     let old = Buffer::scratch(format!("{}_old", buffer.name), buffer.elem, &buffer.shape);

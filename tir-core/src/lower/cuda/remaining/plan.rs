@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::sweep::{interfere, is_declaration};
+use super::sweep::{has_checks, interfere, is_declaration};
 use crate::cost::LAUNCH;
 use crate::ir::{Buffer, Loop, Stmt, StmtKind, ThreadAxis};
 use crate::lower::cuda::tree::bound_axis;
@@ -73,7 +73,7 @@ impl Plan {
             let can_wait = |it: &Piece| {
                 it.source
                     .as_ref()
-                    .is_some_and(|source| !interfere(source, &piece.code))
+                    .is_some_and(|source| !interfere(source, &piece.code) && !has_checks(source))
             };
             if piece.source.is_some() && may_join(piece) {
                 waiting.push(piece.clone());

@@ -158,9 +158,11 @@ impl Passes {
                 Combiner::Max,
                 exponent(term).cast(Scalar::I32),
             );
+            // Adding -0.0 changes nothing, not even a -0.0.
+            let counts = bits(term).not_equals(bits(&Expr::float(-0.0, ty)));
             StmtKind::If(
                 is_finite(term),
-                scale,
+                Stmt::when(counts, scale),
                 Some(update(&odd.load(at), Combiner::Or, up + down * 2)),
             )
             .into()

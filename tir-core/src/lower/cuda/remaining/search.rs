@@ -105,10 +105,19 @@ fn breaking(before: &[Stmt], after: &[Stmt]) -> Option<(Loop, Expr, Expr)> {
 fn first_find(own: &Loop, place: &Place) -> Option<(Stmt, Expr)> {
     let changed = written_outside(&own.body);
     let always_acts = |it: &Stmt| it.as_store().is_some_and(|it| changed.contains(&it.buffer));
-    // A `while` might never end, in an iteration that would not have been reached.
+    // Such a loop might never end, in an iteration that would not have been reached.
+    let own_values = own.body.defined_vars();
+    let is_unbounded = |it: &Loop| {
+        let most = place
+            .facts
+            .bounds_over(&it.range.extent, &[own.counter()])
+            .max;
+        most.is_none_or(|it| it.uses_any(&own_values))
+    };
     let is_it = place.guesses.length(&own.range.extent) > LONG_SEARCH
         && !own.body.as_slice().iter().any(always_acts)
-        && !own.body.any(|it| matches!(it.kind(), StmtKind::While(..)))
+        && !has_while(&own.body)
+        && !own.body.any(|it| it.as_loop().is_some_and(is_unbounded))
         && !any_loop(&own.clone().into(), |_| true);
     is_it.then_some(())?;
     let cells = [("first", Scalar::I64), ("is_idle", Scalar::Bool)]

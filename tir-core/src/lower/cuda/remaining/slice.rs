@@ -15,7 +15,7 @@ use crate::ir::*;
 use crate::lower::cuda::tree::*;
 use crate::lower::safety::with_checks;
 
-/// What `body` does to the `wanted` buffers, with the checks that this needs. It must not depend on the
+/// What `body` does to the `wanted` buffers, with those of its checks that can come along. It must not depend on the
 /// `unstable` ones, nor on anything else that the body has written by then.
 pub(super) fn slice(
     body: &Stmt,
@@ -23,26 +23,50 @@ pub(super) fn slice(
     unstable: &BTreeSet<Buffer>,
     facts: &Analyzer,
 ) -> Option<Stmt> {
-    let mut slicer = Slicer {
+    let with = |checks: &[Stmt]| {
+        sliced(body, wanted, unstable, &|check| {
+            checks.iter().any(|it| it.same(check))
+        })
+    };
+    let (bare, mut checks) = (with(&[])?, Vec::new());
+    body.visit(|stmt| {
+        checks.extend(matches!(stmt.kind(), StmtKind::Assert(_)).then(|| stmt.clone()))
+    });
+    let looks_at_no_more = |checked: &Stmt| {
+        (wanted.iter()).all(|it| loads_of(checked, it).len() == loads_of(&bare, it).len())
+    };
+    if let Some(checked) = with(&checks).filter(looks_at_no_more) {
+        return Some(checked.duplicate());
+    }
+    checks.retain(|it| with(std::slice::from_ref(it)).is_some_and(|it| looks_at_no_more(&it)));
+    // What is left may have been proved from a check that is not.
+    Some(with_checks(&with(&checks)?, &mut facts.clone()).duplicate())
+}
+
+/// The same with all the checks, for a slice that takes the place of `body`.
+pub(super) fn checked_slice(
+    body: &Stmt,
+    wanted: &BTreeSet<Buffer>,
+    unstable: &BTreeSet<Buffer>,
+) -> Option<Stmt> {
+    Some(sliced(body, wanted, unstable, &|_| true)?.duplicate())
+}
+
+fn sliced(
+    body: &Stmt,
+    wanted: &BTreeSet<Buffer>,
+    unstable: &BTreeSet<Buffer>,
+    keeps_check: &dyn Fn(&Stmt) -> bool,
+) -> Option<Stmt> {
+    let slicer = Slicer {
         own: body.allocated_buffers(),
         buffers: wanted.clone(),
         vars: FxHashSet::default(),
-        keeps_checks: true,
+        keeps_check,
     };
-    let changing = &written_outside(body) - wanted;
-    let is_valid = |sliced: &Stmt| {
-        let used = &read(sliced) & &changing;
-        used.is_disjoint(unstable) && used.iter().all(|it| is_read_first(body, it))
-    };
-    let checked = slicer.clone().settle(body);
-    slicer.keeps_checks = false;
-    let bare = slicer.settle(body);
-    let looks_at_no_more = |it| loads_of(&checked, it).len() == loads_of(&bare, it).len();
-    if is_valid(&checked) && wanted.iter().all(looks_at_no_more) {
-        return Some(checked.duplicate());
-    }
-    // What is left may have been proved from a check that is not.
-    is_valid(&bare).then(|| with_checks(&bare, &mut facts.clone()).duplicate())
+    let sliced = slicer.settle(body);
+    let used = &read(&sliced) & &(&written_outside(body) - wanted);
+    (used.is_disjoint(unstable) && used.iter().all(|it| is_read_first(body, it))).then_some(sliced)
 }
 
 /// Whether no read of `buffer` in `body` can come after a write.
@@ -57,16 +81,15 @@ fn is_read_first(body: &Stmt, buffer: &Buffer) -> bool {
     is_first
 }
 
-#[derive(Clone)]
-struct Slicer {
+struct Slicer<'a> {
     own: BTreeSet<Buffer>,
     /// What is needed.
     buffers: BTreeSet<Buffer>,
     vars: FxHashSet<Var>,
-    keeps_checks: bool,
+    keeps_check: &'a dyn Fn(&Stmt) -> bool,
 }
 
-impl Slicer {
+impl Slicer<'_> {
     /// A loop may need what a later statement in it makes, so this goes on until nothing is added.
     fn settle(mut self, body: &Stmt) -> Stmt {
         loop {
@@ -88,7 +111,7 @@ impl Slicer {
             StmtKind::Alloc(buffer) | StmtKind::Store(Store { buffer, .. }) => {
                 self.buffers.contains(buffer).then(|| stmt.clone())
             }
-            StmtKind::Assert(_) => self.keeps_checks.then(|| stmt.clone()),
+            StmtKind::Assert(_) => (self.keeps_check)(stmt).then(|| stmt.clone()),
             _ => {
                 let inside = stmt.map_children(|child| self.stmt(child));
                 (!written(&inside).is_empty() || only_checks(&inside)).then_some(inside)

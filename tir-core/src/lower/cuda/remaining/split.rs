@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 use super::carried::Run;
 use super::cells::*;
-use super::slice::slice;
+use super::slice::checked_slice;
 use super::sweep::*;
 use crate::cost::Place;
 use crate::ext::*;
@@ -140,11 +140,10 @@ impl<'a> Splittable<'a> {
         if !self.stmt.same(&self.sweep.body) {
             let wanted = BTreeSet::from_iter(temporaries);
             let unstable = written_outside(&self.stmt);
-            main = slice(
-                &self.replaced(main),
+            main = checked_slice(
+                &self.ending_with(&self.sweep.body, &main),
                 &wanted,
                 &unstable,
-                &place.inside(&outer).facts,
             )?;
         }
         stmts.push(independent(&outer, main).duplicate());
@@ -172,6 +171,19 @@ impl<'a> Splittable<'a> {
         };
         let loops = [&[counter(cut[0].0.name(), &length)], whole].concat();
         (counter("part", parts), loops, cut)
+    }
+
+    /// `body` as far as the loop, with `last` in its place. What follows needs the totals.
+    fn ending_with(&self, body: &Stmt, last: &Stmt) -> Stmt {
+        let holds = |stmt: &Stmt| stmt.any(|it| it.same(&self.stmt));
+        let Some(at) = body.as_slice().iter().position(holds) else {
+            return Stmt::empty();
+        };
+        let own = match &body.as_slice()[at] {
+            own if own.same(&self.stmt) => last.clone(),
+            own => own.map_children(|it| self.ending_with(it, last)),
+        };
+        Stmt::seq(body.as_slice()[..at].iter().cloned().chain([own]))
     }
 
     /// The body, with `stmt` in the loop's place.

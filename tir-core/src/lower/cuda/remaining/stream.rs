@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use super::fission::Statements;
 use super::scalars::as_values;
-use super::slice::slice;
+use super::slice::{checked_slice, slice};
 use super::sweep::*;
 use crate::cost::Place;
 use crate::ext::*;
@@ -92,7 +92,7 @@ pub(super) fn streamed(body: &Stmt, kept: i64, place: &Place) -> Option<Stmt> {
             );
         }
         if !wanted.is_empty() || has_checks(stmt) {
-            let needed = slice(&body, &wanted, &BTreeSet::new(), facts)?;
+            let needed = checked_slice(&body, &wanted, &BTreeSet::new())?;
             done.push(Stmt::serial(
                 own.var.clone(),
                 own.range.clone(),

@@ -316,3 +316,7 @@ pub(super) fn assign(element: &Expr, value: Expr) -> Stmt {
 pub(super) fn is_spelt(access: &Access, indices: &[Expr]) -> bool {
     (access.spelling().ranges.iter().map(|it| &it.min)).eq(indices)
 }
+
+pub(super) fn has_while(stmt: &Stmt) -> bool {
+    stmt.any(|inner| matches!(inner.kind(), StmtKind::While(..)))
+}
