@@ -93,6 +93,8 @@ fn running_totals() {
 fn what_other_iterations_write() {
     automatic("deltas", &[], LENGTHS, &["blockIdx.x"]);
     automatic("shift", &[], LENGTHS, &["x_old"]);
+    automatic("shortest_paths", &[], &[&[0], &[1], &[9]], &["kernel_2"]);
+    automatic("echo", &[], LENGTHS, &["threadIdx.x"]);
     automatic("substitution", &[], &[&[0], &[67]], &["__shfl_xor_sync"]);
     automatic(
         "normal_equations",

@@ -147,17 +147,35 @@ fn gather_out_of_bounds(capability: u32) -> tir::Error {
 
 #[test]
 fn a_failed_check_leaves_no_warp_short_of_a_thread() {
-    let here = Target::cuda().machine().compute_capability;
-    let capabilities = if is_real() { vec![here] } else { vec![80, 90] };
-    for capability in capabilities.into_iter().filter(|_| has_gpu()) {
+    let capabilities = match has_gpu() {
+        true if is_real() => vec![Target::cuda().machine().compute_capability],
+        true => vec![80, 90],
+        false => Vec::new(),
+    };
+    for capability in capabilities {
         for is_simulated in [false, can_simulate()] {
             IS_SIMULATED.set(is_simulated);
             let error = gather_out_of_bounds(capability);
+            assert_eq!(REPORT.take(), "");
             assert!(
                 error.kind() == ErrorKind::Fault && error.message().contains("index 31"),
                 "{error}\n{}",
                 REPORT.take()
             );
         }
+    }
+}
+
+#[test]
+fn the_stand_in_notices_a_thread_that_exits_before_a_product() {
+    for is_simulated in [false, true].into_iter().filter(|_| can_simulate()) {
+        IS_SIMULATED.set(is_simulated);
+        let (old, new) = match is_simulated {
+            false => ("failed = true; goto", "return; goto"),
+            true => ("atom.global.cas", "exit;\natom.global.cas"),
+        };
+        EDIT.set(Some((old, new, 0..usize::MAX)));
+        gather_out_of_bounds(80);
+        assert!(REPORT.take().contains("without some of its lanes"));
     }
 }

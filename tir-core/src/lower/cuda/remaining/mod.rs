@@ -12,7 +12,7 @@
 //! | Long rows computed again, and bands of them | `stream.rs`, `bands.rs` |
 //! | A long loop in parts, for different blocks | `split.rs` |
 //! | A search that starts at its first find | `search.rs` |
-//! | Stores that may meet, and arrays that change in place | `scatter.rs`, `in_place.rs` |
+//! | Stores that may meet, and arrays that change in place | `scatter.rs`, `in_place.rs`, `ranges.rs` |
 //!
 //! It runs after checks are inserted, so each of these must keep accesses valid by itself. What they reorder is only
 //! what a plain call may, and never differently from one call to the next.
@@ -28,6 +28,7 @@ mod hazards;
 mod in_place;
 mod plan;
 mod product;
+mod ranges;
 mod scalars;
 mod scatter;
 mod search;

@@ -12,6 +12,7 @@ use super::fusion::{Depth, fuse};
 use super::in_place::{with_value_carried, without_reads_across};
 use super::plan::{Piece, Plan};
 use super::product::Product;
+use super::ranges::in_runs;
 use super::scatter::with_atomics;
 use super::split::{Parts, Splittable};
 use super::stream::{LONG_ROW, streamed};
@@ -152,6 +153,7 @@ impl Planner<'_> {
         };
         if sweep.loops.is_empty() {
             ways.extend(around_carried(stmt, place).map(apart));
+            ways.extend(in_runs(stmt, place).map(|it| self.sequence(&it, place, false)));
         }
         if !sweep.loops.is_empty()
             && product.is_none()
