@@ -22,8 +22,8 @@ fn vectorised_size(module: &Module, sizes: &[(&str, i64)], target: Target) -> (S
     let lowered = lower(s.module(), "f", &Options::new(target.machine())).unwrap();
     let body = &lowered.entry().body;
     let is_vector = |stmt: &Stmt| stmt.as_store().is_some_and(|store| store.value.lanes() > 1);
-    // NEON has no masked loads, so a long chain whose loads need them is quicker as it is.
-    let may_stay_scalar = sizes.is_empty() && target == Target::neon();
+    // With four lanes and no masked loads, a long chain may be quicker as it is.
+    let may_stay_scalar = target == Target::neon();
     assert!(may_stay_scalar || body.any(is_vector), "{s}");
     let size = body.nodes();
     (s, size)

@@ -114,7 +114,11 @@ impl InstructionSet for Arm {
     fn tidy(self, body: &mut Body<Code>) {
         let blocks = Vec::from_iter(body.order());
         tidy::simplify(body, &blocks);
-        blocks.iter().for_each(|&it| pairs::join(&mut body[it]));
+        let uses = tidy::count_uses(body, &blocks);
+        for block in blocks {
+            pairs::join(&mut body[block]);
+            pairs::widen_from_wholes(body, block, &uses);
+        }
     }
 
     fn encode(self, layout: &Layout<Code>) -> Result<Encoded, String> {

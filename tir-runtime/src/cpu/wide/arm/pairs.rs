@@ -6,10 +6,13 @@
 //!
 //! A load moves up past other loads, and a store down past nothing that touches memory.
 
-use super::WHOLE;
-use super::immediates::is_pair_offset;
+use regalloc2::VReg;
+use rustc_hash::FxHashMap;
+
+use super::immediates::{is_offset, is_pair_offset};
 use super::opcodes::{self as a, Code, Form};
-use crate::cpu::wide::mir::{Address, Arg, Block, Inst};
+use super::{HALF, WHOLE};
+use crate::cpu::wide::mir::{Address, Arg, Block, Body, Inst, Label, Reg, Width};
 
 /// The furthest that an access moves. Its register is taken for so much longer.
 const REACH: usize = 4;
@@ -72,4 +75,34 @@ pub(super) fn join(block: &mut Block<Code>) {
         done.push(inst);
     }
     block.insts = done;
+}
+
+/// Loads a pair of half vectors as one whole, if all that is done with each is to widen its floats.
+pub(super) fn widen_from_wholes(body: &mut Body<Code>, block: Label, uses: &FxHashMap<VReg, u32>) {
+    for at in 0..body[block].insts.len() {
+        let insts = &body[block].insts;
+        let [Arg::Write(low), Arg::Write(high), Arg::Memory(address)] = insts[at].args[..] else {
+            continue;
+        };
+        let widening = |half: Reg| {
+            let is_it =
+                |inst: &Inst<Code>| inst.code == a::FCVTL && inst.args[1] == Arg::Read(half);
+            (at..insts.len())
+                .find(|&it| is_it(&insts[it]))
+                .filter(|_| uses.get(&half.vreg) == Some(&1))
+        };
+        if Some(insts[at].code) == a::pair(a::load(true, HALF))
+            && is_offset(address.offset.into(), WHOLE)
+            && let [Some(low), Some(high)] = [low, high].map(widening)
+        {
+            let whole = body.reg(Width::Vec128);
+            let insts = &mut body[block].insts;
+            insts[at] = Inst {
+                code: a::load(true, WHOLE),
+                args: [Arg::Write(whole), Arg::Memory(address)][..].into(),
+            };
+            (insts[low].args[1], insts[high].args[1]) = (Arg::Read(whole), Arg::Read(whole));
+            insts[high].code = a::FCVTL.upper(true);
+        }
+    }
 }

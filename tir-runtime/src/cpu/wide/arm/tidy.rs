@@ -41,7 +41,7 @@ pub(super) fn simplify(body: &mut Body<Code>, blocks: &[Label]) {
     }
 }
 
-fn count_uses(body: &Body<Code>, blocks: &[Label]) -> FxHashMap<VReg, u32> {
+pub(super) fn count_uses(body: &Body<Code>, blocks: &[Label]) -> FxHashMap<VReg, u32> {
     let mut uses = FxHashMap::<VReg, u32>::default();
     for block in blocks.iter().map(|&block| &body[block]) {
         let mut count = |vreg| *uses.entry(vreg).or_default() += 1;
