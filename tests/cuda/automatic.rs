@@ -48,6 +48,7 @@ fn rows_with_totals() {
         automatic(name, &[("N", 19)], &[&[70]], &["!kernel_1"]);
         automatic(name, &[("M", 2), ("N", 1500)], &[&[]], &["__syncthreads"]);
     }
+    automatic("centre_rows", &[], &[&[5]], &["blockIdx.x"]);
     automatic("margins", &[], &[&[5, 70], &[130, 3], &[0, 3]], &[]);
 }
 
@@ -80,6 +81,7 @@ fn stores_that_may_meet() {
 #[test]
 fn running_totals() {
     automatic("prefix_sum", &[], LENGTHS, &["__shfl_xor_sync"]);
+    automatic("running_sum", &[], LENGTHS, &["__shfl_xor_sync"]);
     automatic("compact", &[], LENGTHS, &["__shfl_xor_sync"]);
     automatic(
         "prefix_rows",
@@ -193,6 +195,7 @@ fn products_on_tensor_cores() {
         );
     }
     automatic("half_matmul", &[], &[&[5, 7, 67]], &["wgmma.mma_async"]);
+    automatic("masked_update", &[], &[&[5, 7, 67], &[2, 2, 0]], &["mma"]);
     automatic("byte_matmul", &[], &[&[17, 33, 70]], &["mma.sync"]);
     automatic(
         "convolution",

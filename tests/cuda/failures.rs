@@ -157,3 +157,37 @@ fn scattered_negative_zeros_stay_negative() {
     }",
     );
 }
+
+#[test]
+fn a_strict_helper_keeps_its_order() {
+    for body in [
+        "for i in 1..y.len() { y[i] = y[i - 1] + y[i]; }",
+        "y[0] = y.iter().sum();",
+    ] {
+        check(
+            false,
+            &[2000],
+            &format!(
+                "#[strict] #[private] fn sums(y: &mut [f32]) {{ {body} }}
+        pub fn f<N>(x: &Buffer<f32, N>, y: &mut Buffer<f32, N>) {{
+            y.compute(|i| 1.0 / (x[i] + 0.37));
+            sums(y);
+        }}"
+            ),
+        );
+    }
+}
+
+#[test]
+fn the_size_of_an_unused_temporary_cannot_fail() {
+    check(
+        false,
+        &[0, 45],
+        "fn f<Z, N>(x: &Buffer<i32, N>, y: &mut Buffer<i32, Z>) {
+        for h in 0..Z {
+            let t = compute([N / Z], |j| x[j] * 3 + h as i32);
+            y[h] = (0..N / Z).map(|j| t[j] * t[N / Z - 1 - j]).sum();
+        }
+    }",
+    );
+}

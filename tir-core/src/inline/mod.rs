@@ -29,6 +29,7 @@ use crate::analysis::{CallGraph, called};
 use crate::arith::Analyzer;
 use crate::blocks::{Indices, Views, resolve_matches, rooted};
 use crate::ext::*;
+use crate::ir::keys::STRICT;
 use crate::ir::{
     Arg, BinaryOp, Block, BlockId, Expr, ExprKind, Module, Param, PrimFunc, Rewriter, Scalar, Stmt,
     StmtKind, Substitution, Var, VarKind,
@@ -66,12 +67,31 @@ pub(crate) fn inline_as_strict(module: &Module) -> Result<Module> {
     })
 }
 
+/// As [`inline_calls`], for a GPU, where no call can stay. A caller becomes strict if it must.
+pub(crate) fn inline_all_calls(module: &Module) -> Result<Module> {
+    let (graph, mut module) = (CallGraph::of(module), module.clone());
+    for at in graph.components().into_iter().flatten() {
+        let keeps = |&callee: &usize| keeps_strictness(&module.funcs[at], &module.funcs[callee]);
+        if !graph.callees[at].iter().all(keeps) {
+            module.funcs[at].attrs.insert(STRICT.into(), true.into());
+        }
+    }
+    inline_calls(&module)
+}
+
 /// Whether `callee` rounds as it must inside `caller`. Strictness is lost there, which matters only
 /// to a function that updates floats, or calls another that may.
 fn keeps_strictness(caller: &PrimFunc, callee: &PrimFunc) -> bool {
     let updates_floats = |stmt: &Stmt| {
-        (stmt.as_store())
-            .is_some_and(|store| store.buffer.elem.is_float() && Update::of(store).is_some())
+        let Some(store) = stmt.as_store().filter(|it| it.buffer.elem.is_float()) else {
+            return false;
+        };
+        // `y[i] = y[i - 1] + x[i]` is a running sum too.
+        let is_other = |node: &Expr| {
+            (node.as_load())
+                .is_some_and(|it| it.buffer == store.buffer && it.indices != store.indices)
+        };
+        Update::of(store).is_some() || callee.body.any_expr(|expr| expr.any(is_other))
     };
     caller.is_strict()
         || !callee.is_strict()

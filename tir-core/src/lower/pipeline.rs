@@ -30,7 +30,10 @@ pub fn lower(module: &Module, entry: &str, options: &Options) -> Result<Lowered>
     verify(module)?;
     check_entry(module.func(entry)?, module)?;
     let module = inline::pass_flags_down(module, &[STRICT, BLOCKED_SUMS, REMAINING_LOOPS]);
-    let module = inline::inline_calls(&module)?;
+    let module = match options.machine.device {
+        Device::Cuda => inline::inline_all_calls(&module)?,
+        _ => inline::inline_calls(&module)?,
+    };
     let (module, is_recursive) = prepare_reachable(&module, entry, &options.machine)?;
     let callees = &module.funcs[usize::from(!is_recursive)..];
     let callees_are_serial = !callees.iter().any(|func| func.body.any(is_concurrent));

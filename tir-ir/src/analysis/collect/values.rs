@@ -22,6 +22,8 @@ impl Collector {
             .push((var.clone(), self.place.loops.len()));
         if value.scalar() == Scalar::Handle {
             self.handles.insert(var.clone(), self.owner_of(value));
+        } else if var.kind() == VarKind::Index && value.as_load().is_some() {
+            // It is its own unknown, so that what is computed from it stays exact.
         } else if value.scalar().int_range().is_some() && value.nodes() <= INLINED_NODES {
             let resolved = self.resolve(value);
             // Data wraps, so it may stand in an index only where that makes no difference.

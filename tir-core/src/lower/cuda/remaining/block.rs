@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use super::hazards::Hazards;
 use super::sweep::*;
 use crate::Machine;
+use crate::arith::Analyzer;
 use crate::cost::{MULTIPROCESSORS, Place, product};
 use crate::ext::*;
 use crate::ir::*;
@@ -41,14 +42,24 @@ pub(super) struct Block<'a> {
     defined: FxHashSet<Var>,
     /// The buffers of which each thread has its own.
     pub private: BTreeSet<Buffer>,
-    scratch: Vec<Buffer>,
+    /// Those in global memory, each with the copies that a block has.
+    scratch: Vec<(Buffer, i64)>,
     /// Shared buffers that last for all of the launch.
     staging: Vec<Buffer>,
     shared_bytes: i64,
+    /// What is known where the host allocates.
+    on_host: &'a Analyzer,
+    /// The size of the teams that run the launch's own points, and the most of those that can have work.
+    outermost: (i64, Expr),
 }
 
 impl<'a> Block<'a> {
-    pub fn new(machine: &'a Machine, threads: i64, sweep: &Sweep) -> Self {
+    pub fn new(
+        machine: &'a Machine,
+        [threads, size]: [i64; 2],
+        sweep: &Sweep,
+        place: &'a Place,
+    ) -> Self {
         Self {
             machine,
             threads,
@@ -61,11 +72,18 @@ impl<'a> Block<'a> {
             scratch: Vec::new(),
             staging: Vec::new(),
             shared_bytes: 0,
+            on_host: &place.facts,
+            outermost: (size, sweep.points()),
         }
     }
 
     /// A launch in which a team of `size` threads runs each point of `sweep`.
-    pub fn launch(machine: &'a Machine, sweep: &Sweep, size: i64, place: &Place) -> Option<Stmt> {
+    pub fn launch(
+        machine: &'a Machine,
+        sweep: &Sweep,
+        size: i64,
+        place: &'a Place,
+    ) -> Option<Stmt> {
         let points = place.points(&sweep.loops);
         let lanes = match size == 1 && points >= PLENTY {
             true => sweep.lanes(place),
@@ -76,7 +94,7 @@ impl<'a> Block<'a> {
             true => size,
             false => (1 << spread.ilog2()).clamp(WARP, THREADS),
         };
-        let mut block = Self::new(machine, threads, sweep);
+        let mut block = Self::new(machine, [threads, size], sweep, place);
         let code = block.team(&sweep.body, size, &place.inside(&sweep.loops))?;
         block.finish(&sweep.with_body(code), size, lanes, place)
     }
@@ -88,7 +106,8 @@ impl<'a> Block<'a> {
         (place.facts).bind_range(&self.number, &Range::up_to(&self.resident));
         let code = self.sequence(body, size, &place, &mut hazards)?;
         let own = code.allocated_buffers();
-        let is_reused = hazards.any(|buffer| own.contains(buffer) || self.scratch.contains(buffer));
+        let is_reused = hazards
+            .any(|buffer| own.contains(buffer) || self.scratch.iter().any(|it| it.0 == *buffer));
         Some(Stmt::seq(
             [code].into_iter().chain(is_reused.then(|| self.sync(size))),
         ))
@@ -98,9 +117,9 @@ impl<'a> Block<'a> {
     pub fn finish(self, sweep: &Sweep, size: i64, lanes: i64, place: &Place) -> Option<Stmt> {
         let (teams, turn) = (self.threads / size, Var::index("turn"));
         let blocks = div_ceil(&sweep.points(), teams * lanes);
-        let bytes = |buffer: &Buffer| {
+        let bytes = |(buffer, copies): &(Buffer, i64)| {
             let extents = buffer.shape[1..].iter().map(|it| place.guesses.length(it));
-            product(extents) * buffer.elem.bytes() as i64
+            product(extents.chain([*copies])) * buffer.elem.bytes() as i64
         };
         let most = match self.scratch.iter().map(bytes).sum() {
             0 => MOST_BLOCKS,
@@ -127,7 +146,7 @@ impl<'a> Block<'a> {
             code,
         );
         let code = bound(&self.number, &resident, ThreadAxis::Block(Dim::X), code);
-        let whole = Stmt::seq(self.scratch.iter().map(alloc).chain([code]));
+        let whole = Stmt::seq(self.scratch.iter().map(|it| alloc(&it.0)).chain([code]));
         (self.shared_bytes <= self.machine.shared_bytes())
             .then(|| whole.substitute(&self.resident, resident))
     }
@@ -167,9 +186,9 @@ impl<'a> Block<'a> {
     ) -> Option<(Buffer, Vec<Expr>)> {
         let longest = |extent: &Expr| {
             let most = place.facts.bounds_over(extent, &self.around).max?.max(1);
-            let is_known = !most.uses_any(&self.defined) && is_total(&most, &place.facts);
-            let known = is_known.then(|| place.facts.simplify_index(&most));
-            known.filter(|it| !it.uses_any(&self.defined))
+            let is_known = |it: &Expr| !it.uses_any(&self.defined) && is_total(it, self.on_host);
+            let known = is_known(&most).then(|| place.facts.simplify_index(&most));
+            known.filter(is_known)
         };
         let shape: Vec<Expr> = buffer.shape.iter().map(longest).collect::<Option<_>>()?;
         let length = (shape.iter().map(Expr::as_int).collect::<Option<Vec<_>>>()).map(product);
@@ -182,17 +201,22 @@ impl<'a> Block<'a> {
         } else if size > 1 && fits(room / teams / bytes) {
             (Scope::Shared, vec![teams.into()], vec![self.slot(size)])
         } else {
-            let outer = vec![self.resident.expr(), teams.into()];
+            let all = &self.resident * teams;
+            let all = if size == self.outermost.0 {
+                all.min(&self.outermost.1)
+            } else {
+                all
+            };
             (
                 Scope::Global,
-                outer,
-                vec![self.number.expr(), self.slot(size)],
+                vec![all],
+                vec![&self.number * teams + self.slot(size)],
             )
         };
         let placed = Buffer::scratch(&buffer.name, buffer.elem, [outer, shape].concat());
         let placed = placed.with(|info| info.scope = scope);
         match scope {
-            Scope::Global => self.scratch.push(placed.clone()),
+            Scope::Global => self.scratch.push((placed.clone(), teams)),
             Scope::Shared => self.count_shared(&placed),
             _ => _ = self.private.insert(placed.clone()),
         }

@@ -75,7 +75,7 @@ pub(crate) fn bind_remaining(func: &PrimFunc, machine: &Machine) -> PrimFunc {
         budget: BUDGET.into(),
     };
     let body = with_epilogues(
-        &without_unit_dimensions(&unmarked(&func.body)),
+        &search::with_ranges_stated(&without_unit_dimensions(&unmarked(&func.body))),
         &mut place.clone(),
     );
     let plan = planner.sequence(&fuse(&body, Depth::Any, &place), &place, true);

@@ -8,10 +8,12 @@
 //! The order of the iterations is the same, so it is for the usual analysis to find them independent.
 
 use super::sweep::*;
+use crate::arith::Analyzer;
 use crate::cost::Place;
 use crate::ext::*;
 use crate::ir::*;
 use crate::lower::context::is_total;
+use crate::simplify::simplify_stmt;
 
 /// A shorter run is not worth a barrier.
 const SHORTEST_RUN: i64 = 8;
@@ -44,6 +46,16 @@ pub(super) fn in_runs(stmt: &Stmt, place: &Place) -> Option<Stmt> {
             }
         }
     }
+    let mut later = place.inside(&[own.counter()]).facts;
+    let is_open = |it: &Expr, facts: &Analyzer| !facts.can_prove(it) && !facts.can_prove(&!it);
+    let mut tests = Vec::new();
+    own.body.visit_exprs(|node| {
+        let compares = matches!(node.kind(), ExprKind::Binary(op, a, b) if op.is_comparison() && a.is_index() && b.is_index());
+        tests.extend((compares && node.uses_var(var) && is_open(node, &later)).then_some(node));
+    });
+    later.assume(&var.expr().gt(min));
+    // The first iteration is a case of its own.
+    pivots.extend(tests.iter().any(|it| !is_open(it, &later)).then_some(min));
     let body =
         || in_runs(&own.body, &place.inside(&[own.counter()])).unwrap_or_else(|| own.body.clone());
     if let Some(&pivot) = pivots.first().filter(|_| is_total(&end, &place.facts)) {
@@ -59,11 +71,8 @@ pub(super) fn in_runs(stmt: &Stmt, place: &Place) -> Option<Stmt> {
             pivot.ge(min).and(pivot.lt(&end)),
             body.substitute(var, pivot).duplicate(),
         );
-        return Some(Stmt::seq([
-            part(min, pivot.min(&end)),
-            alone,
-            part(&after, end),
-        ]));
+        let parts = Stmt::seq([part(min, pivot.min(&end)), alone, part(&after, end)]);
+        return Some(simplify_stmt(&parts, &mut place.facts.clone()));
     }
     let length = distances
         .into_iter()

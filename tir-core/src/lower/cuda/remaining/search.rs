@@ -10,6 +10,7 @@
 
 use std::collections::BTreeSet;
 
+use super::fission::Statements;
 use super::sweep::*;
 use crate::cost::{Place, RARE};
 use crate::ext::*;
@@ -47,6 +48,33 @@ pub(super) fn with_head_starts(body: &Stmt, place: &Place) -> Stmt {
         place.pass(stmt);
     }
     Stmt::seq(stmts)
+}
+
+/// `stmt`, in which each loop with a `break` tests that its counter is in its range. It always is, but the analysis of
+/// what a `while` touches cannot tell.
+pub(super) fn with_ranges_stated(stmt: &Stmt) -> Stmt {
+    if stmt.as_loop().and_then(bound_axis).is_some() {
+        return stmt.clone();
+    }
+    let stmt = stmt.map_children(with_ranges_stated);
+    let StmtKind::Seq(old) = stmt.kind() else {
+        return stmt;
+    };
+    let stated = |at: usize| {
+        let (before, after) = old.split_at(at.checked_sub(1)?);
+        let (own, ..) = breaking(before, after)?;
+        let is_inside = own
+            .var
+            .expr()
+            .ge(&own.range.min)
+            .and(own.var.expr().lt(own.range.end()));
+        Some(old[at].map_children(|body| {
+            let (all, last) = (body.as_slice(), body.as_slice().len() - 1);
+            let guarded = Stmt::when(is_inside.clone(), own.body.clone());
+            Stmt::seq([all[0].clone(), all[1].clone(), guarded, all[last].clone()])
+        }))
+    };
+    Stmt::seq((0..old.len()).map(|at| stated(at).unwrap_or_else(|| old[at].clone())))
 }
 
 /// The loop that `break` has made a `while` of, with its counter and the flag that keeps it going:
@@ -88,6 +116,7 @@ fn breaking(before: &[Stmt], after: &[Stmt]) -> Option<(Loop, Expr, Expr)> {
             .all(|it| sets(it, again, goes_on.and(&is_inside)))
         && matches!(before.last()?.kind(), StmtKind::Alloc(_))
         && !body.uses_buffer(&start.buffer)
+        && !goes_on.uses_any(&body.defined_vars())
         && !goes_on.uses_buffer(&start.buffer)
         && [&start.value, extent, &var.expr()]
             .iter()
@@ -115,7 +144,7 @@ fn first_find(own: &Loop, place: &Place) -> Option<(Stmt, Expr)> {
         most.is_none_or(|it| it.uses_any(&own_values))
     };
     let is_it = place.guesses.length(&own.range.extent) > LONG_SEARCH
-        && !own.body.as_slice().iter().any(always_acts)
+        && !Statements::of(&own.body).stmts.iter().any(always_acts)
         && !has_while(&own.body)
         && !own.body.any(|it| it.as_loop().is_some_and(is_unbounded))
         && !any_loop(&own.clone().into(), |_| true);

@@ -91,7 +91,12 @@ impl Product {
             let origin = [&tiles[0].0 * group + &tiles[2].0, tiles[1].0.expr()];
             let mut sweep = Sweep::once(&Stmt::empty());
             sweep.loops = [&self.batch[..], &tiles].concat();
-            let mut block = Block::new(machine, THREADS, &sweep.with_body(self.rest.clone()));
+            let mut block = Block::new(
+                machine,
+                [THREADS; 2],
+                &sweep.with_body(self.rest.clone()),
+                place,
+            );
             let code =
                 Tile::new(self, tiling, origin, &place.inside(&sweep.loops)).code(&mut block)?;
             block.finish(&sweep.with_body(code), THREADS, 1, place)
@@ -138,8 +143,9 @@ impl Product {
             }
             Some(_) => Unit::Warp,
         };
-        // Wide sums, or many operands, leave no room for the largest tile of a thread.
-        let is_light = self.term.scalar().bytes() <= 4
+        // Wide sums, many operands or a test of each step leave no room for the largest tile of a thread.
+        let is_light = self.is_plain
+            && self.term.scalar().bytes() <= 4
             && (self.sides.iter()).all(|it| {
                 it.operands.len() <= 1 && it.operands.iter().all(|it| it.1.scalar().bytes() <= 4)
             });

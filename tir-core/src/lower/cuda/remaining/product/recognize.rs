@@ -55,6 +55,12 @@ impl Product {
             items.extend(guard.conjuncts().into_iter().map(Item::Guard));
             term = then.clone();
         }
+        let mut added = sum.expr();
+        if let ExprKind::Unary(UnaryOp::Neg, opposite) = term.clone().kind()
+            && op == Combiner::Sum
+        {
+            (term, added) = (opposite.clone(), -added);
+        }
         let mut uses = Uses::of(&items, unstable(sweep, sums, &element, place));
         let [batch, rows, columns] = uses.divide(&term, &sweep.loops, &steps)?;
 
@@ -63,20 +69,22 @@ impl Product {
         let doubtful = dims.filter(|(index, extent)| !is_within(index, extent, &inside.facts));
         let mut guards =
             Vec::from_iter(doubtful.map(|(index, extent)| index.ge(0).and(index.lt(extent))));
+        let can_precede_loop = |guard: &Expr| {
+            let probe = Stmt::bind(Var::data("guard", guard.dtype()), guard.clone());
+            !guard.uses_any(&defined)
+                && uses.is_stable(guard)
+                && !has_checks(&with_checks(&probe, &mut inside.facts.clone()))
+        };
         for item in &items[outside..] {
             if let Item::Guard(guard) = item
                 && !uses.depends_on(guard, &steps)
             {
-                guards.insert(
-                    0,
-                    Some(guard.clone())
-                        .filter(|it| !it.uses_any(&defined) && is_total(it, &inside.facts))?,
-                );
+                guards.insert(0, Some(guard.clone()).filter(can_precede_loop)?);
             }
         }
         let total = guarded(
             guards,
-            assign(&element, Expr::binary(op.op(), element.clone(), sum.expr())),
+            assign(&element, Expr::binary(op.op(), element.clone(), added)),
         );
         let rest = (sweep.body).replace(&mut |it| it.same(sums).then(|| total.clone()));
         let has_own_elements = || {
