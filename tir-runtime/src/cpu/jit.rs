@@ -57,7 +57,8 @@ unsafe fn show_to_fetches(start: *const u8, bytes: usize) {
             // SAFETY: the caller's promise.
             unsafe { sys_icache_invalidate(start, bytes) }
         }
-        all(target_arch = "aarch64", target_os = "linux") => {
+        // Other C libraries do not link it. Linux does the same as it makes a page executable.
+        all(target_arch = "aarch64", target_os = "linux", target_env = "gnu") => {
             unsafe extern "C" {
                 fn __clear_cache(start: *const u8, end: *const u8);
             }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::abi::{Context, with_room};
 
-/// On a cache line of its own.
-#[repr(align(64))]
+/// On a cache line of its own, even Apple's.
+#[repr(align(128))]
 struct Counter(AtomicUsize);
 
 /// One parallel loop. Each thread has its own run of chunks, so that it meets the same data in

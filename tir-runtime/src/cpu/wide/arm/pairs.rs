@@ -77,7 +77,7 @@ pub(super) fn join(block: &mut Block<Code>) {
     block.insts = done;
 }
 
-/// Loads a pair of half vectors as one whole, if all that is done with each is to widen its floats.
+/// Loads a pair of half vectors as one whole, if all that is done with each is to widen its `f16`s.
 pub(super) fn widen_from_wholes(body: &mut Body<Code>, block: Label, uses: &FxHashMap<VReg, u32>) {
     for at in 0..body[block].insts.len() {
         let insts = &body[block].insts;
